@@ -1,0 +1,92 @@
+# The everyday commands. CMake does the building; docs/testing.md describes the rest.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+CMAKE_OPTIONS ?=
+PYTEST_OPTIONS ?=
+FUZZ ?= $(patsubst tests/fuzz/%.fuzz.c,%,$(wildcard tests/fuzz/*.fuzz.c))
+FUZZ_SECONDS ?= 10
+export PREFIX
+
+VENV ?= $(BUILD)/venv
+LINT_PACKAGES = ruff==0.17.8 mypy==2.5.0 mpi4py 'pytest>=8'
+TEST_PACKAGES = 'pytest>=8' pytest-timeout 'pytest-xdist>=3.8'
+C_FILES = $(shell find src tools tests bench examples -name '*.[ch]')
+LEGACY_FILES = $(wildcard src/abi/legacy/*.c)
+TIDY = clang-tidy --quiet --extra-arg=-w --extra-arg=-fno-caret-diagnostics
+
+# The generator can be chosen only once for each build folder.
+GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
+CMAKE_BUILD = cmake --build $(BUILD) --parallel $(JOBS) --target
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all configure core programs demo bench test lint format fuzz fuzz-build install package clean
+.NOTPARALLEL:
+
+all: configure
+	$(CMAKE_BUILD) product
+
+configure:
+	cmake -S . -B $(BUILD) $(GENERATOR) --log-level=WARNING -DDUNLIN_TESTS=ON $(CMAKE_OPTIONS)
+
+core: configure
+	$(CMAKE_BUILD) mpi_abi mpicc mpiexec
+
+programs: configure
+	$(CMAKE_BUILD) all
+
+demo: core
+	$(BUILD)/bin/mpicc -O2 examples/heat.c -o $(BUILD)/heat -lm
+	$(BUILD)/bin/mpiexec -n 4 $(BUILD)/heat
+
+bench: core
+	$(BUILD)/bin/mpicc -O2 bench/bench.c -o $(BUILD)/bench
+	$(BUILD)/bin/mpiexec -n $(or $(RANKS),2) $(BUILD)/bench $(CASES)
+
+test: programs $(VENV)/test-packages
+	TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile --no-loadscope-reorder \
+		$(PYTEST_OPTIONS)
+
+lint: configure $(VENV)/lint-packages
+	@clang-format --dry-run -Werror $(C_FILES)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	@printf '%s\n' $(filter-out %.h $(LEGACY_FILES),$(C_FILES)) | xargs -P $(JOBS) -n 8 $(TIDY) -p $(BUILD)
+	@$(TIDY) $(LEGACY_FILES) -- -D_GNU_SOURCE -DABI_IS_MPICH -Isrc -I$(BUILD)/generated-mpich
+
+format: $(VENV)/lint-packages
+	@clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff format
+
+fuzz:
+	$(MAKE) fuzz-build BUILD=$(BUILD)-fuzz \
+		CMAKE_OPTIONS='-DCMAKE_C_COMPILER=clang -DDUNLIN_SANITIZE=fuzzer-no-link,address,undefined'
+	printf '%s\n' $(FUZZ) | xargs -P $(JOBS) -n 1 tests/fuzz/run $(BUILD)-fuzz $(FUZZ_SECONDS)
+
+fuzz-build: configure
+	$(CMAKE_BUILD) fuzzers
+
+install: all
+	cmake --install $(BUILD) --prefix "$$PREFIX"
+
+package: all $(VENV)/wheel-packages
+	packaging/make-packages $(BUILD)
+	PATH="$(abspath $(VENV))/bin:$$PATH" packaging/make-wheel $(BUILD) $(BUILD)/packages
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-fuzz
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+$(VENV)/test-packages: Makefile | $(VENV)/pyvenv.cfg
+	$(VENV)/bin/python -m pip install -q $(TEST_PACKAGES) && touch $@
+
+$(VENV)/wheel-packages: Makefile | $(VENV)/pyvenv.cfg
+	$(VENV)/bin/python -m pip install -q 'pip>=23' 'auditwheel>=6.2' patchelf && touch $@
+
+$(VENV)/lint-packages: Makefile | $(VENV)/pyvenv.cfg
+	$(VENV)/bin/python -m pip install -q $(LINT_PACKAGES) && touch $@

@@ -1,0 +1,1 @@
+"""Turns the API table into a header and bindings."""
