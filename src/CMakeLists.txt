@@ -1,0 +1,79 @@
+file(GLOB base_sources CONFIGURE_DEPENDS base/*.c)
+file(GLOB legacy_sources CONFIGURE_DEPENDS abi/legacy/*.c)
+file(GLOB fortran_sources CONFIGURE_DEPENDS fortran/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.c)
+list(REMOVE_ITEM core_sources ${base_sources} ${legacy_sources} ${fortran_sources})
+list(FILTER core_sources EXCLUDE REGEX "/ucx/module/[^/]*$")
+list(FILTER fortran_sources EXCLUDE REGEX sentinels)
+
+# What Dunlin's own code is compiled with for an ABI.
+function(add_headers target abi)
+    add_library(${target} INTERFACE)
+    target_include_directories(${target} INTERFACE . ${generated_${abi}})
+    string(TOUPPER ${abi} upper)
+    target_compile_definitions(${target} INTERFACE DUNLIN_VERSION="${PROJECT_VERSION}" ABI_IS_${upper})
+    target_compile_options(${target} INTERFACE $<$<COMPILE_LANGUAGE:C>:-pthread>)
+    target_link_libraries(${target} INTERFACE -pthread)
+endfunction()
+
+# Makes FOLDER/libNAME.so.VERSION from the remaining arguments. It finds the libraries beside it.
+function(add_mpi_library target folder name version)
+    add_library(${target} SHARED ${ARGN})
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version} LINKER_LANGUAGE C
+        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+    target_link_options(${target} PRIVATE LINKER:-O1)
+    if(NOT DUNLIN_SANITIZE) # a sanitizer's runtime is in the program
+        target_link_options(${target} PRIVATE LINKER:-z,defs)
+    endif()
+    install(TARGETS ${target} LIBRARY DESTINATION ${folder})
+endfunction()
+
+function(depend_on_neighbor target neighbor)
+    target_link_libraries(${target} PUBLIC ${neighbor})
+    target_link_options(${target} PRIVATE LINKER:--no-as-needed)
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+endfunction()
+
+# The standard ABI. The tools share its base.
+add_headers(dunlin_headers standard)
+add_library(dunlin_base STATIC ${base_sources})
+set_target_properties(dunlin_base PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(dunlin_base PUBLIC dunlin_headers)
+
+add_mpi_library(mpi_abi lib mpi_abi 1 ${core_sources} ${bindings_standard})
+target_include_directories(mpi_abi INTERFACE ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(mpi_abi PRIVATE dunlin_base ${CMAKE_DL_LIBS})
+
+# Everything but the bindings is hidden and nothing calls a binding, so no call within the library goes through
+# the PLT, and the loader looks up libc's functions alone.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(mpi_abi PROPERTIES LINK_DEPENDS ${exports})
+target_link_options(mpi_abi PRIVATE LINKER:--version-script=${exports})
+
+# The Fortran libraries are C, and need no Fortran compiler; only the modules do. The generated glue does little
+# but pass arguments on, and is long, so it is not worth optimising hard.
+function(add_fortran_library target abi folder name version c_library headers)
+    add_mpi_library(${target} ${folder} ${name} ${version} ${fortran_sources} ${generated_${abi}}/fortran/glue.c)
+    set_source_files_properties(${generated_${abi}}/fortran/glue.c PROPERTIES COMPILE_OPTIONS -Og)
+    target_link_libraries(${target} PRIVATE ${headers})
+    depend_on_neighbor(${target} ${c_library})
+endfunction()
+
+if(DUNLIN_FORTRAN)
+    add_fortran_library(mpifort_abi standard lib mpifort_abi 1 mpi_abi dunlin_headers)
+    target_sources(mpifort_abi PRIVATE fortran/sentinels.c)
+    if(CMAKE_Fortran_COMPILER_ID STREQUAL GNU)
+        target_sources(mpifort_abi PRIVATE ${generated_standard}/fortran/mpi.f90)
+        set_target_properties(mpifort_abi PROPERTIES Fortran_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/include)
+        foreach(module mpi mpi_ext mpi_f08 mpi_f08_ext mpi_types)
+            install(FILES ${PROJECT_BINARY_DIR}/include/${module}.mod DESTINATION include)
+        endforeach()
+    endif()
+endif()
+
+if(DUNLIN_UCX)
+    include(transport/ucx/module/module.cmake)
+endif()
+if(DUNLIN_DROP_INS)
+    include(abi/legacy/drop-ins.cmake)
+endif()

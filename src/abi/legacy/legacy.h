@@ -1,0 +1,29 @@
+/* What MPICH and Open MPI offer beyond the standard ABI. Only their libraries are built with this folder. */
+#pragma once
+
+#include "base/numbers.h"
+#include "datatype/datatype.h"
+
+#define LEGACY_NO_GPU() 0
+
+static inline int legacy_deny_gpu(int *is_supported)
+{
+    *is_supported = LEGACY_NO_GPU();
+    return MPI_SUCCESS;
+}
+
+static inline int legacy_copy_status(void *to, const void *from)
+{
+    memcpy(to, from, sizeof(MPI_Status));
+    return MPI_SUCCESS;
+}
+
+static inline int legacy_answer(MPI_Aint *result, int64_t value)
+{
+    *result = value;
+    return MPI_SUCCESS;
+}
+
+/* As datatype_construct_struct, but MPI_LB and MPI_UB may be among the types. */
+int legacy_construct_struct(bool is_large, const struct numbers *arguments, const MPI_Datatype *handles,
+                            struct datatype **result);

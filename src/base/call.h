@@ -1,0 +1,65 @@
+/* The MPI call that a thread is in, and the library's one lock.
+ *
+ * The lock guards all of the library's state. Below MPI_THREAD_MULTIPLE only the functions that may be called
+ * at any time take it. A thread gives it up while it sleeps and while it runs a user's callback, so state may
+ * change across any wait and any callback, and nowhere else.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/compiler.h"
+
+struct caller {
+    const char *function;
+    bool holds_lock;
+
+    /* Kept only while calls are observed. */
+    const void *origin;  /* where the binding returns to */
+    uintptr_t sent_type; /* the handles that a point-to-point call was given, else zero */
+    uintptr_t received_type;
+    int64_t began;
+    int64_t spent_before;
+};
+
+/* Sees every call but the queries, under the lock, provided that `is_threaded` is set. */
+struct call_observer {
+    void (*begin)(void);
+    /* With the objects that the call gave the program, or NULL. */
+    void (*end)(const void *made, const void *also_made);
+    void (*before_abort)(void); /* perhaps without the lock */
+};
+
+struct library {
+    _Atomic bool is_running;
+    _Atomic bool is_threaded;
+    _Atomic uint32_t lock;
+    _Atomic uint32_t contenders;
+    /* Set while threads wait, since whoever held the lock may have done what they wait for. */
+    void (*before_unlock)(void);
+    const struct call_observer *observer;
+};
+
+extern INTERNAL _Thread_local struct caller caller __attribute__((tls_model("initial-exec")));
+extern INTERNAL struct library library;
+
+/* Whether a call may skip the lock and whatever else watches calls. */
+static inline bool library_is_plain(void)
+{
+    return atomic_load_explicit(&library.is_running, memory_order_relaxed) &&
+           !atomic_load_explicit(&library.is_threaded, memory_order_relaxed);
+}
+
+void library_lock(void);
+void library_unlock(void);
+
+/* The same two, at the start and the end of a call. */
+void library_enter(const char *function, const void *origin, uintptr_t sent_type, uintptr_t received_type);
+void library_leave(const void *made, const void *also_made);
+
+/* Lets the threads that want the lock have it before this one goes on. */
+void library_share_lock(void);
+
+/* Brackets a user's callback, which may call MPI itself. */
+struct caller callback_begin(void);
+void callback_end(struct caller outer);

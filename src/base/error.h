@@ -1,0 +1,29 @@
+/* Errors. Every function that can fail returns MPI_SUCCESS or an MPI error class.
+ *
+ * Whoever first classifies an error explains it with fail(); callers only pass the class on. The code that a
+ * program sees is the class itself, since programs written for Open MPI compare the two, and the explanation
+ * is kept beside it: the latest one for each class.
+ */
+#pragma once
+
+#include "api/mpi_types.h"
+#include "base/compiler.h"
+
+/* Records a sentence without a full stop that says what is wrong, and evaluates to the class. */
+#define fail(error_class, ...) (error_record((error_class), __VA_ARGS__), (error_class))
+#define fail_no_memory(what) fail(MPI_ERR_NO_MEM, "out of memory for %s", (what))
+
+COLD void error_record(int error_class, const char *format, ...) PRINTF_LIKE(2);
+
+/* Copies the latest explanation of a class, which starts with the name of the call. False if there is none.
+ */
+bool error_explanation(int error_class, char text[MPI_MAX_ERROR_STRING]);
+
+/* Names this process in the messages below, as in "rank 3 on node2". */
+void error_set_identity(int rank, const char *host);
+
+/* Writes "dunlin: IDENTITY: TEXT" to standard error as one line. */
+COLD void error_print(const char *format, ...) PRINTF_LIKE(1);
+
+/* For a failure that has no caller to return to. The launcher sees this process fail and ends the job. */
+COLD _Noreturn void error_fatal(const char *format, ...) PRINTF_LIKE(1);

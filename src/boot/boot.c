@@ -1,0 +1,176 @@
+#include "boot/boot.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/call.h"
+#include "base/error.h"
+#include "boot/cpus.h"
+#include "boot/foreign.h"
+#include "boot/line.h"
+#include "boot/spawn.h"
+#include "boot/welcome.h"
+
+struct boot boot;
+
+static enum { ORIGIN_UNKNOWN, ORIGIN_MPIEXEC, ORIGIN_FOREIGN, ORIGIN_ALONE } origin;
+
+int boot_find_local_ranks(void)
+{
+    int host = job_host_of(boot.job, boot.rank);
+    int count = 0;
+    for (int rank = 0; rank < boot.job->size; rank++)
+        count += job_host_of(boot.job, rank) == host;
+    boot.local_ranks = calloc(maximum(count, 1), sizeof(int));
+    if (!boot.local_ranks)
+        return fail_no_memory("the list of local ranks");
+    for (int rank = 0; rank < boot.job->size; rank++) {
+        if (rank == boot.rank)
+            boot.local_rank = boot.local_size;
+        if (job_host_of(boot.job, rank) == host)
+            boot.local_ranks[boot.local_size++] = rank;
+    }
+    return MPI_SUCCESS;
+}
+
+static int start_alone(void)
+{
+    struct job_id id;
+    if (TEMP_FAILURE_RETRY(getrandom(&id, sizeof id, 0)) != sizeof id)
+        return fail(MPI_ERR_OTHER, "cannot draw a name for the job: %s", strerror(errno));
+    if (!host_share_create(&boot.share, 1))
+        return fail(MPI_ERR_OTHER, "cannot make the job's shared memory: %s", strerror(errno));
+    origin = ORIGIN_ALONE;
+    boot.universe_size = cpus_available();
+    boot.job = job_intern(id, 1);
+    return boot.job ? boot_find_local_ranks() : fail_no_memory("the job");
+}
+
+static int accept_welcome(void)
+{
+    if (gethostname(boot.host, sizeof boot.host - 1) != 0 || !boot.host[0])
+        strcpy(boot.host, "localhost");
+    int error = welcome_accept(&line_descriptor);
+    if (line_descriptor >= 0)
+        origin = ORIGIN_MPIEXEC;
+    boot.tolerates_faults = boot_info(CONTROL_TOLERANCE_KEY);
+    return error;
+}
+
+static int join_foreign(void)
+{
+    bool is_joined = false;
+    int error = foreign_start(&is_joined);
+    if (is_joined)
+        origin = ORIGIN_FOREIGN;
+    return error;
+}
+
+static int find_origin(void)
+{
+    int error = accept_welcome();
+    if (!error && origin == ORIGIN_UNKNOWN)
+        error = join_foreign();
+    if (!error && origin == ORIGIN_UNKNOWN)
+        error = start_alone();
+    return error;
+}
+
+int boot_start(void)
+{
+    int error = origin == ORIGIN_UNKNOWN ? find_origin() : MPI_SUCCESS;
+    if (error)
+        return error;
+    if (!boot.local_ranks)
+        return fail(MPI_ERR_OTHER, "this process has already failed to join its job");
+    if (origin == ORIGIN_FOREIGN)
+        foreign_set_finished(false);
+    return origin == ORIGIN_MPIEXEC ? line_send_kind(CONTROL_JOINED) : MPI_SUCCESS;
+}
+
+int boot_finish(void)
+{
+    int error = origin == ORIGIN_MPIEXEC ? line_send_kind(CONTROL_LEFT) : MPI_SUCCESS;
+    spawn_finish();
+    if (origin == ORIGIN_FOREIGN)
+        foreign_set_finished(true);
+    return error;
+}
+
+static bool tell_mpiexec_of_abort(int status, const char *reason)
+{
+    struct writer message = line_message(CONTROL_ABORT);
+    put_number(&message, status);
+    put_text(&message, reason);
+    return line_send(&message) == MPI_SUCCESS;
+}
+
+void boot_abort(int code, const char *reason)
+{
+    int status = control_exit_status(code);
+    fflush(NULL);
+    if (library.observer)
+        library.observer->before_abort();
+    if (origin == ORIGIN_UNKNOWN)
+        accept_welcome();
+    bool is_reported = origin == ORIGIN_MPIEXEC && tell_mpiexec_of_abort(status, reason);
+    if (!is_reported && reason)
+        error_print("%s", reason);
+    if (origin == ORIGIN_FOREIGN)
+        foreign_abort(status);
+    _exit(status);
+}
+
+const char *boot_info(const char *key)
+{
+    size_t length = strlen(key);
+    for (const char **entry = boot.info; entry && *entry; entry++)
+        if (strncmp(*entry, key, length) == 0 && (*entry)[length] == '=')
+            return *entry + length + 1;
+    return NULL;
+}
+
+int boot_publish_card(const struct card *card)
+{
+    int error = job_set_card((struct process){boot.job, boot.rank}, card);
+    if (error || origin == ORIGIN_ALONE)
+        return error;
+    if (origin == ORIGIN_FOREIGN)
+        return foreign_publish_card(card);
+    struct writer message = line_message(CONTROL_PUBLISH);
+    put_bytes(&message, card->bytes, card->length);
+    return line_send(&message);
+}
+
+static int ask_mpiexec_for_card(struct process process)
+{
+    struct writer message = line_message(CONTROL_LOOK_UP);
+    struct reply reply;
+    put_number(&message, process.rank);
+    int error = line_send(&message);
+    if (!error)
+        error = line_await(CONTROL_CARD, &reply);
+    if (error)
+        return error;
+    if (!get_number(&reply.fields, false, true))
+        return fail(MPI_ERR_OTHER,
+                    "rank %d ended without a network address; do all ranks have the same DUNLIN_TRANSPORTS?",
+                    process.rank);
+    struct card card = {.length = get_number(&reply.fields, 0, CARD_LIMIT)};
+    get_raw(&reply.fields, card.bytes, card.length);
+    return job_set_card(process, &card);
+}
+
+int boot_look_up_card(int rank)
+{
+    struct process process = {boot.job, rank};
+    if (job_card(process))
+        return MPI_SUCCESS;
+    if (origin == ORIGIN_ALONE)
+        return fail(MPI_ERR_INTERN, "this process has not published its network address");
+    return origin == ORIGIN_FOREIGN ? foreign_look_up_card(rank) : ask_mpiexec_for_card(process);
+}

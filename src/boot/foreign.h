@@ -1,0 +1,22 @@
+/* Starting under another launcher: Hydra, Flux and srun --mpi=pmi2 speak PMI-1; Open MPI's mpirun and
+ * srun --mpi=pmix speak PMIx. Unlike our own launcher, they make the ranks wait for each other at the start.
+ */
+#pragma once
+
+#include "boot/boot.h"
+
+/* For a process that our launcher did not start; call it once. Sets *is_joined and fills all of `boot` but
+ * `host`, or leaves both alone if this process is a job of its own, as one that a rank started is. It fails
+ * for one of several tasks that has no way to join the others. */
+int foreign_start(bool *is_joined);
+
+/* The rest is for a process that foreign_start joined, and does what boot.h says. */
+
+/* True from boot_finish, false from a later boot_start. The launcher hears of it when the process exits. */
+void foreign_set_finished(bool is_finished);
+
+/* Asks the launcher to end the job, and returns. The caller prints the reason before, and exits after. */
+void foreign_abort(int code);
+
+int foreign_publish_card(const struct card *card);
+int foreign_look_up_card(int rank);

@@ -1,0 +1,63 @@
+/* Process names. A process is a rank of a job, and a job is the processes that were started together. */
+#pragma once
+
+#include "base/list.h"
+
+/* Random, so that jobs that meet later never collide. */
+struct job_id {
+    uint64_t words[2];
+};
+
+/* Interned: there is one struct for each id, so jobs compare by address. */
+struct job {
+    struct link link;
+    struct job_id id;
+    int size;
+    int64_t references;
+    int64_t holds;       /* while it is positive, the peers are not destroyed */
+    int *hosts;          /* for each rank a number that the ranks of one host share; NULL if all share one */
+    struct peer **peers; /* by rank; each is made on first use */
+    struct card **cards; /* by rank, each from malloc; NULL until job_set_card */
+};
+
+/* How to reach a process over a network, and the secret that it asks of callers. Only the transports read the
+ * bytes. Cards travel only over lines that are already trusted. */
+enum { CARD_LIMIT = 448 };
+
+struct card {
+    uint32_t length;
+    uint8_t bytes[CARD_LIMIT];
+};
+
+struct process {
+    struct job *job;
+    int rank;
+};
+
+extern struct list jobs;
+
+struct job *job_find(struct job_id id);
+
+/* Finds or makes the job, and retains it. NULL if memory ran out. */
+struct job *job_intern(struct job_id id, int size);
+
+static inline void job_retain(struct job *job)
+{
+    job->references++;
+}
+
+/* Frees the job with its last reference. Each peer holds one. */
+void job_release(struct job *job);
+
+static inline int job_host_of(const struct job *job, int rank)
+{
+    return job->hosts ? job->hosts[rank] : 0;
+}
+
+/* Keeps a copy of the process's card for as long as its job is known. */
+int job_set_card(struct process process, const struct card *card);
+
+static inline const struct card *job_card(struct process process)
+{
+    return process.job->cards ? process.job->cards[process.rank] : NULL;
+}

@@ -1,0 +1,86 @@
+#include "coll/services.h"
+
+#include "coll/coll.h"
+#include "coll/movement.h"
+
+static const struct form blocking = {FORM_BLOCKING, NULL};
+
+/* The root of a service also tells its pattern from the others. */
+static struct plan *begin(struct plan *storage, struct comm *comm, enum collective pattern, int root,
+                          int64_t bytes, const struct form *form)
+{
+    int variant = root * COLLECTIVE_SERVICE + (int)pattern;
+    return plan_begin(storage, comm, (struct terms){COLLECTIVE_SERVICE, OP_NULL, variant, bytes}, form);
+}
+
+static int broadcast(struct comm *comm, int root, void *data, int64_t bytes, const struct form *form)
+{
+    struct plan storage;
+    struct plan *plan = begin(&storage, comm, COLLECTIVE_BROADCAST, root, bytes, form);
+    if (!plan)
+        return MPI_ERR_NO_MEM;
+    struct payload payload = payload_of_bytes(data, bytes);
+    plan_broadcast(plan, plan->team, root, &payload);
+    return plan_end(plan, form);
+}
+
+static int allgather(struct comm *comm, const void *own, void *all, int64_t bytes, const struct form *form)
+{
+    struct plan storage;
+    struct plan *plan = begin(&storage, comm, COLLECTIVE_ALLGATHER, 0, bytes, form);
+    if (!plan)
+        return MPI_ERR_NO_MEM;
+    struct payload payload = payload_of_bytes(own, bytes);
+    struct blocks blocks = blocks_of_bytes(all, bytes);
+    plan_allgather(plan, plan->team, &payload, &blocks);
+    return plan_end(plan, form);
+}
+
+int service_barrier(struct comm *comm)
+{
+    struct plan storage;
+    struct plan *plan = begin(&storage, comm, COLLECTIVE_BARRIER, 0, 0, &blocking);
+    if (!plan)
+        return MPI_ERR_NO_MEM;
+    plan_barrier(plan, plan->team);
+    return plan_end(plan, &blocking);
+}
+
+int service_broadcast(struct comm *comm, int root, void *data, int64_t bytes)
+{
+    return broadcast(comm, root, data, bytes, &blocking);
+}
+
+int service_allgather(struct comm *comm, const void *own, void *all, int64_t bytes)
+{
+    return allgather(comm, own, all, bytes, &blocking);
+}
+
+int service_alltoall(struct comm *comm, const void *outgoing, void *incoming, int64_t bytes)
+{
+    struct plan storage;
+    struct plan *plan = begin(&storage, comm, COLLECTIVE_ALLTOALL, 0, bytes, &blocking);
+    if (!plan)
+        return MPI_ERR_NO_MEM;
+    struct blocks sent = blocks_of_bytes(outgoing, bytes);
+    struct blocks received = blocks_of_bytes(incoming, bytes);
+    plan_alltoall(plan, plan->team, outgoing == incoming ? &received : &sent, &received);
+    return plan_end(plan, &blocking);
+}
+
+int service_allreduce(struct comm *comm, void *values, int count, uint32_t datatype, uint32_t op)
+{
+    return coll_allreduce(MPI_IN_PLACE, values, count, datatype_predefined(datatype), op_predefined(op), comm,
+                          &blocking);
+}
+
+int service_start_broadcast(struct comm *comm, int root, void *data, int64_t bytes, struct request **request)
+{
+    return broadcast(comm, root, data, bytes, &(struct form){FORM_NONBLOCKING, request});
+}
+
+int service_start_allgather(struct comm *comm, const void *own, void *all, int64_t bytes,
+                            struct request **request)
+{
+    return allgather(comm, own, all, bytes, &(struct form){FORM_NONBLOCKING, request});
+}

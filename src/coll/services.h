@@ -1,0 +1,22 @@
+/* Collectives on plain memory, for the library's own use. They run on intracommunicators, and take their turn
+ * in the communicator's order of collectives like any other. */
+#pragma once
+
+#include "engine/request.h"
+
+int service_barrier(struct comm *comm);
+int service_broadcast(struct comm *comm, int root, void *data, int64_t bytes);
+
+/* Every rank gives `bytes` bytes and gets those of all, in rank order. */
+int service_allgather(struct comm *comm, const void *own, void *all, int64_t bytes);
+
+/* Every rank gives `bytes` bytes for each rank. */
+int service_alltoall(struct comm *comm, const void *outgoing, void *incoming, int64_t bytes);
+
+/* In place. The datatype and the operation are predefined, and given by index. */
+int service_allreduce(struct comm *comm, void *values, int count, uint32_t datatype, uint32_t op);
+
+/* Nonblocking forms. The caller ends the request with request_finish. */
+int service_start_broadcast(struct comm *comm, int root, void *data, int64_t bytes, struct request **request);
+int service_start_allgather(struct comm *comm, const void *own, void *all, int64_t bytes,
+                            struct request **request);

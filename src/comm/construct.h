@@ -1,0 +1,83 @@
+/* Making communicators.
+ *
+ * Every constructor has the same three steps: each member drafts a communicator, which gives it an id; the
+ * members gather each other's ids; each completes its draft. Nothing needs agreement.
+ *
+ * An intercommunicator comes with two private intracommunicators: `local` over its own group, and `united`
+ * over both. Its constructors run on `united`, so they are those of an intracommunicator.
+ */
+#pragma once
+
+#include "comm/communicator.h"
+#include "engine/request.h"
+
+/* Collective. A live duplicate with no attributes, hints or topology. */
+int comm_duplicate_bare(struct comm *parent, struct comm **comm);
+
+/* The same, but the program cannot name it. It is for the window or file `host`, which may be NULL, and ends
+ * with comm_release. */
+int comm_duplicate_private(struct comm *parent, void *host, struct comm **comm);
+
+/* Collective over the group, whose members need share no communicator. Calls that overlap in time on the same
+ * group need different keys. The result is live, and has the handler MPI_ERRORS_ARE_FATAL. */
+int comm_from_group(struct group *group, uint64_t key, struct comm **comm);
+
+/* The same over two disjoint groups, of which this process is in the first. */
+int intercomm_from_groups(struct group *group, struct group *remote, uint64_t key, struct comm **comm);
+
+enum { NO_COLOR = -1 };
+
+/* MPI_Comm_split with wider colors. A process whose color is negative gets NULL. */
+int comm_split_wide(struct comm *parent, int64_t color, int key, struct comm **comm);
+
+/* Gives a new communicator the error handler and session of the one that it was made from. */
+void comm_inherit(struct comm *comm, const struct comm *parent);
+
+/* The three steps one by one, for those who carry the ids themselves. */
+
+enum { DRAFT_MAIN, DRAFT_LOCAL, DRAFT_UNITED, DRAFT_PARTS };
+
+/* What each member tells the others. An intracommunicator has only its main part. */
+struct draft_ids {
+    struct comm_id parts[DRAFT_PARTS];
+};
+
+/* The result is live and accepts messages. It ends with comm_release, whether completed or not. */
+int comm_draft(bool is_inter, struct comm **comm, struct draft_ids *own);
+
+/* There are ids for each rank of either group. For an intracommunicator, pass its group and ids twice. */
+int comm_complete(struct comm *comm, struct group *group, const struct draft_ids *ids, struct group *remote,
+                  const struct draft_ids *remote_ids);
+
+/* The halves of comm_complete for a communicator with the members of another. In the second, the ids are in
+ * the order of comm_everyone, and each is cut short after the parts that the communicator has. */
+int comm_copy_groups(struct comm *comm, const struct comm *model);
+int comm_take_ids(struct comm *comm, const struct comm_id *ids);
+
+/* Collective. Makes every member reachable from other jobs, and gives it the cards of the others. */
+int comm_share_cards(struct comm *comm);
+
+/* Runs before that, to prepare this process for other jobs. */
+extern INTERNAL int (*cards_observer)(void);
+
+/* Writes a group for a process that may never have heard of its members: their jobs' ids, sizes and hosts,
+ * and the cards that are known. The bytes come from malloc. */
+int group_encode(const struct group *group, void **bytes, int64_t *length);
+
+/* Gives a group with one reference and no handle. Bytes that make no sense are an error. */
+int group_decode(const void *bytes, int64_t length, struct group **group);
+
+/* The MPI functions. A duplicate is made in the background if `request` is not NULL. */
+int comm_duplicate(struct comm *parent, const struct info *hints, struct comm **comm,
+                   struct request **request);
+int comm_split(struct comm *parent, int color, int key, struct comm **comm);
+int comm_split_type(struct comm *parent, int type, int key, struct info *info, struct comm **comm);
+int comm_create(struct comm *parent, const struct group *group, struct comm **comm);
+int comm_create_group(struct comm *parent, struct group *group, int tag, struct comm **comm);
+int comm_create_from_group(MPI_Group group, const char *tag, MPI_Info info, MPI_Errhandler errhandler,
+                           MPI_Comm *handle);
+int intercomm_create(struct comm *local, int leader, MPI_Comm bridge, int remote_leader, int tag,
+                     struct comm **comm);
+int intercomm_create_from_groups(MPI_Group group, int leader, MPI_Group remote, int remote_leader,
+                                 const char *tag, MPI_Info info, MPI_Errhandler errhandler, MPI_Comm *handle);
+int intercomm_merge(struct comm *parent, bool is_high, struct comm **comm);

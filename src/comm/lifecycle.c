@@ -1,0 +1,54 @@
+#include "comm/lifecycle.h"
+
+#include "comm/attribute.h"
+#include "comm/communicator.h"
+#include "comm/environment.h"
+#include "comm/errhandler.h"
+#include "datatype/datatype.h"
+
+static int copy_datatype_attributes(struct datatype *from, struct datatype *to)
+{
+    return attributes_copy(from, &from->attributes, to, &to->attributes);
+}
+
+static int clear_datatype_attributes(struct datatype *datatype)
+{
+    return attributes_clear(datatype, &datatype->attributes);
+}
+
+int comm_layer_prepare(void)
+{
+    datatype_hooks = (struct datatype_hooks){copy_datatype_attributes, clear_datatype_attributes};
+    int error = errhandler_prepare();
+    return error ? error : environment_prepare();
+}
+
+static int open_predefined(uint32_t index)
+{
+    struct comm *comm = comm_predefined(index);
+    comm->owner.object.id |= OBJECT_LIVE;
+    errhandler_attach(&comm->owner, errhandler_initial());
+    return comm_set_name(comm, abi_predefined[OBJECT_COMM][index].name);
+}
+
+int comm_layer_open_world(void)
+{
+    int error = open_predefined(COMM_WORLD);
+    if (!error)
+        error = open_predefined(COMM_SELF);
+    return error ? error : environment_add_job();
+}
+
+int comm_layer_close_world(void)
+{
+    struct comm *self = comm_predefined(COMM_SELF);
+    struct comm *world = comm_predefined(COMM_WORLD);
+    int error = comm_vacate(self);
+    if (!error)
+        error = comm_vacate(world);
+    if (error)
+        errhandler_blame(&(self->attributes ? self : world)->owner);
+    object_retire(self);
+    object_retire(world);
+    return error;
+}

@@ -1,0 +1,159 @@
+/* A datatype's life, its name, and the checks on buffers. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/name.h"
+#include "datatype/functions.h"
+
+/* Linux maps nothing below this address. */
+enum { LOWEST_ADDRESS = 4 * KIB };
+
+struct datatype_hooks datatype_hooks;
+
+static int build_with_handle(struct recipe *recipe, bool is_large, struct datatype **result)
+{
+    recipe->is_large = is_large;
+    int error = datatype_build(recipe, result);
+    if (!error) {
+        shared_object_open(&(*result)->shared);
+        datatype_release(*result);
+    }
+    return error;
+}
+
+int datatype_construct(enum combiner combiner, bool is_large, const struct numbers *arguments,
+                       struct datatype *old, struct datatype **result)
+{
+    struct recipe *recipe;
+    int error = recipe_of_arguments(combiner, arguments, &recipe);
+    if (error)
+        return error;
+    recipe->types[0] = old;
+    return build_with_handle(recipe, is_large, result);
+}
+
+int datatype_construct_struct(bool is_large, const struct numbers *arguments, const MPI_Datatype *handles,
+                              struct datatype **result)
+{
+    struct recipe *recipe;
+    int error = recipe_of_arguments(COMBINER_STRUCT, arguments, &recipe);
+    if (error)
+        return error;
+    for (int64_t i = 0; i < recipe->type_count; i++) {
+        recipe->types[i] = datatype_from_handle(handles[i]);
+        if (!recipe->types[i]) {
+            char name[48];
+            snprintf(name, sizeof name, "array_of_types[%" PRId64 "]", i);
+            error = check_datatype(handles[i], name, &recipe->types[i]);
+            free(recipe);
+            return error;
+        }
+    }
+    return build_with_handle(recipe, is_large, result);
+}
+
+static void close_handle(struct datatype **datatype)
+{
+    shared_object_close(&(*datatype)->shared);
+    datatype_release(*datatype);
+    *datatype = NULL;
+}
+
+int datatype_dup(struct datatype *old, struct datatype **result)
+{
+    int error = datatype_construct(COMBINER_DUP, false, NULL, old, result);
+    if (error)
+        return error;
+    (*result)->is_committed = old->is_committed;
+    error = old->attributes ? datatype_hooks.copy(old, *result) : MPI_SUCCESS;
+    if (error) {
+        if ((*result)->attributes)
+            datatype_hooks.delete_all(*result);
+        close_handle(result);
+    }
+    return error;
+}
+
+/* The layout was made with the datatype, since that of a later type builds on it. */
+int datatype_commit(struct datatype **datatype)
+{
+    if (!(*datatype)->is_committed)
+        (*datatype)->is_committed = true;
+    return MPI_SUCCESS;
+}
+
+int datatype_free(struct datatype **datatype)
+{
+    struct datatype *freed = *datatype;
+    int handles = freed->shared.handles - freed->lent;
+    if (freed->is_predefined)
+        return fail(MPI_ERR_TYPE, "%s is predefined, and cannot be freed", datatype_name(freed));
+    if (handles == 0)
+        return fail(MPI_ERR_TYPE, "datatype was already freed");
+    int error = handles == 1 && freed->attributes ? datatype_hooks.delete_all(freed) : MPI_SUCCESS;
+    if (!error)
+        close_handle(datatype);
+    return error;
+}
+
+void datatype_destroy(struct datatype *datatype)
+{
+    while (datatype) {
+        struct datatype *next = datatype->next_visited;
+        for (int64_t i = 0; i < datatype->recipe->type_count; i++) {
+            struct datatype *old = datatype->recipe->types[i];
+            if (--old->shared.references == 0) {
+                old->next_visited = next;
+                next = old;
+            }
+        }
+        layouts_free(datatype->layouts);
+        free(datatype->members);
+        free(datatype->recipe);
+        free(datatype->name);
+        object_destroy(datatype);
+        datatype = next;
+    }
+}
+
+static const char *given_name(const struct datatype *datatype)
+{
+    if (datatype->name)
+        return datatype->name;
+    return datatype->recipe ? "" : abi_predefined[OBJECT_DATATYPE][object_index(datatype)].name;
+}
+
+const char *datatype_name(const struct datatype *datatype)
+{
+    const char *name = given_name(datatype);
+    return *name ? name : "an unnamed datatype";
+}
+
+int datatype_set_name(struct datatype *datatype, const char *name)
+{
+    return name_replace(&datatype->name, name, "a datatype's name");
+}
+
+int datatype_get_name(const struct datatype *datatype, char *name, int *length)
+{
+    *length =
+        snprintf(name, MPI_MAX_OBJECT_NAME, "%s", datatype ? given_name(datatype) : "MPI_DATATYPE_NULL");
+    return MPI_SUCCESS;
+}
+
+int check_unusual_buffer(const struct buffer *buffer, const char *name, const char *datatype_name)
+{
+    const struct datatype *datatype = buffer->datatype;
+    int64_t bytes;
+    if (!datatype->is_committed)
+        return fail(MPI_ERR_TYPE, "%s is not committed; call MPI_Type_commit first", datatype_name);
+    if (__builtin_mul_overflow(buffer->count, datatype->size, &bytes))
+        return fail(MPI_ERR_COUNT, "%s has %" PRId64 " elements of %" PRId64 " bytes, too many for 64 bits",
+                    name, buffer->count, datatype->size);
+    if (buffer->address == MPI_IN_PLACE && buffer->count > 0)
+        return fail(MPI_ERR_BUFFER, "%s is MPI_IN_PLACE, which is not allowed here", name);
+    if (!buffer->address && bytes > 0 && (uint64_t)datatype->true_lower_bound < LOWEST_ADDRESS)
+        return fail(MPI_ERR_BUFFER, "%s is a null pointer, but must hold %" PRId64 " bytes", name, bytes);
+    return MPI_SUCCESS;
+}

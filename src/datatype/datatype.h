@@ -1,0 +1,194 @@
+/* Datatypes, as the rest of the library uses them. */
+#pragma once
+
+#include <string.h>
+
+#include "api/handles.h"
+#include "datatype/format.h"
+#include "datatype/layout.h"
+
+/* The standard's groups of predefined types, which decide the operations that apply. */
+enum family {
+    FAMILY_INTEGER = 1 << 0,
+    FAMILY_REAL = 1 << 1,
+    FAMILY_COMPLEX = 1 << 2,
+    FAMILY_LOGICAL = 1 << 3,
+    FAMILY_BYTE = 1 << 4,
+    FAMILY_PAIR = 1 << 5,
+    FAMILY_OPAQUE = 1 << 6,
+};
+
+struct datatype {
+    struct shared_object shared;
+    int64_t size;
+    int64_t lower_bound;
+    int64_t extent;
+    int64_t true_lower_bound;
+    int64_t true_extent;
+    bool is_committed;
+    /* Any number of elements are one run of bytes, in the type map's order, from the true lower bound on. */
+    bool is_contiguous;
+    bool is_run; /* the same, for a single element */
+    /* Cannot be freed. Only the named ones, below DATATYPE_PREDEFINED, have the same index everywhere. */
+    bool is_predefined;
+    bool has_markers; /* its bounds were set, and do not follow from its data */
+    uint8_t alignment;
+    uint8_t format;       /* of a datatype that is its own `basic`; for a pair, that of its value */
+    uint8_t family;       /* likewise */
+    uint8_t index_format; /* of a pair */
+    int lent;             /* how many of the handles are held by running callbacks */
+    /* The one predefined type that it is made of, or NULL. A pair such as MPI_2INT counts as one. */
+    struct datatype *basic;
+    int64_t external_size;  /* in external32 */
+    struct piece element;   /* where the bytes of one element are */
+    struct piece stream;    /* the same for any number of elements; its count stands for one */
+    struct layout *layouts; /* those that it owns */
+    /* Its type signature repeats that of `pattern`, which is a single basic element or has members. */
+    const struct datatype *pattern;
+    struct members *members;
+    struct recipe *recipe; /* NULL for a named type */
+    int64_t depth;         /* more than that of any type in its recipe */
+    struct attributes *attributes;
+    char *name; /* NULL until the program sets one */
+    /* For traversals, which would overflow the stack if they recursed. NULL outside them. */
+    struct datatype *next_visited;
+};
+
+/* Set by the layer that implements attributes, and called only for a datatype whose `attributes` is not NULL.
+ * If `copy` fails, `delete_all` is called on the copy. If `delete_all` fails, MPI_Type_free does. */
+struct datatype_hooks {
+    int (*copy)(struct datatype *from, struct datatype *to);
+    int (*delete_all)(struct datatype *datatype);
+};
+
+extern INTERNAL struct datatype_hooks datatype_hooks;
+
+/* Memory as a program describes it. */
+struct buffer {
+    char *address;
+    int64_t count;
+    struct datatype *datatype;
+};
+
+/* The same memory as a sequence of bytes, which is all that moving it takes. */
+struct payload {
+    char *address;
+    int64_t bytes;
+    struct datatype *layout; /* NULL if the bytes are contiguous from `address` on */
+};
+
+/* Makes the predefined datatypes. */
+int datatype_prepare(void);
+
+static inline struct datatype *datatype_predefined(uint32_t index)
+{
+    return object_at(OBJECT_DATATYPE, index);
+}
+
+/* For messages: its name, or a description if it has none. */
+const char *datatype_name(const struct datatype *datatype);
+
+void datatype_destroy(struct datatype *datatype);
+
+static inline void datatype_retain(struct datatype *datatype)
+{
+    datatype->shared.references++;
+}
+
+/* Never runs a user's callback, so the engine may call it at any point. */
+static inline void datatype_release(struct datatype *datatype)
+{
+    if (unlikely(--datatype->shared.references == 0))
+        datatype_destroy(datatype);
+}
+
+/* Bracket the time in which a user's callback may be given the datatype, whose handle then stays valid even
+ * if the program frees it. */
+static inline void datatype_lend(struct datatype *datatype)
+{
+    shared_object_open(&datatype->shared);
+    datatype->lent++;
+}
+
+static inline void datatype_take_back(struct datatype *datatype)
+{
+    datatype->lent--;
+    shared_object_close(&datatype->shared);
+    datatype_release(datatype);
+}
+
+/* Copy `bytes` bytes of the packed form of consecutive elements at `address`, from its byte `position` on.
+ * They keep no state between calls, start and stop at any byte, allocate nothing and cannot fail. */
+void datatype_gather(const struct datatype *datatype, const char *address, int64_t position, void *packed,
+                     int64_t bytes);
+void datatype_scatter(const struct datatype *datatype, char *address, int64_t position, const void *packed,
+                      int64_t bytes);
+
+/* Lists where the bytes from `*position` to `end` of the packed form of consecutive elements are, in the type
+ * map's order, with adjacent runs merged. Stops when `capacity` runs are full, advances `*position` past them
+ * and returns their number. Offsets count from the address of the first element. */
+int datatype_runs(const struct datatype *datatype, int64_t *position, int64_t end, struct run *runs,
+                  int capacity);
+
+/* Decides on a buffer that the quick test in check_buffer doubts. */
+int check_unusual_buffer(const struct buffer *buffer, const char *name, const char *datatype_name);
+
+/* Completes a buffer whose count is not negative: the datatype is committed, the address is neither null (but
+ * for MPI_BOTTOM with absolute addresses) nor MPI_IN_PLACE, and the size in bytes does not overflow. */
+static inline int check_buffer(struct buffer *buffer, struct datatype *datatype, const char *name,
+                               const char *datatype_name)
+{
+    int64_t bytes;
+    buffer->datatype = datatype;
+    bool is_plain_address = (buffer->address && buffer->address != MPI_IN_PLACE) || buffer->count == 0;
+    if (likely(datatype->is_committed && is_plain_address &&
+               !__builtin_mul_overflow(buffer->count, datatype->size, &bytes)))
+        return MPI_SUCCESS;
+    return check_unusual_buffer(&(struct buffer){buffer->address, buffer->count, datatype}, name,
+                                datatype_name);
+}
+
+/* Goes through integers, since MPI_BOTTOM is a null pointer. */
+static inline char *address_add(const void *address, int64_t displacement)
+{
+    return (char *)((uintptr_t)address + (uintptr_t)displacement);
+}
+
+static inline struct payload payload_of_bytes(const void *address, int64_t bytes)
+{
+    return (struct payload){(char *)address, bytes, NULL};
+}
+
+static inline struct payload payload_of(const struct buffer *buffer)
+{
+    struct datatype *datatype = buffer->datatype;
+    int64_t bytes = buffer->count * datatype->size;
+    if (likely(datatype->is_contiguous) || (datatype->is_run && buffer->count == 1))
+        return payload_of_bytes(address_add(buffer->address, datatype->true_lower_bound), bytes);
+    return (struct payload){buffer->address, bytes, datatype};
+}
+
+static inline void payload_read(const struct payload *payload, int64_t position, void *to, int64_t bytes)
+{
+    if (payload->layout)
+        datatype_gather(payload->layout, payload->address, position, to, bytes);
+    else if (bytes > 0)
+        memcpy(to, payload->address + position, bytes);
+}
+
+static inline void payload_write(const struct payload *payload, int64_t position, const void *from,
+                                 int64_t bytes)
+{
+    if (payload->layout)
+        datatype_scatter(payload->layout, payload->address, position, from, bytes);
+    else if (bytes > 0)
+        memcpy(payload->address + position, from, bytes);
+}
+
+/* Copies as many bytes as the shorter of the two has. Allocates nothing. */
+void payload_copy(const struct payload *to, const struct payload *from);
+
+/* Conversions for MPI_Get_elements and MPI_Status_set_elements. The first gives -1 if the bytes end inside a
+ * basic element, the second if the result would overflow. */
+int64_t datatype_elements_in_bytes(const struct datatype *datatype, int64_t bytes);
+int64_t datatype_bytes_of_elements(const struct datatype *datatype, int64_t elements);

@@ -1,0 +1,138 @@
+/* Values are big-endian. Those that are wider here lose their upper bytes, and long double is IEEE binary128.
+ */
+#include "datatype/external32.h"
+
+#include "datatype/signature.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "native values are little-endian");
+
+enum { CHUNK_BYTES = 4 * KIB };
+
+/* Copies the first `width` bytes of each value in reverse order. */
+static ALWAYS_INLINE void reverse_each(char *to, int to_size, const char *from, int from_size, int width,
+                                       int64_t count)
+{
+    for (; count > 0; count--, to += to_size, from += from_size) {
+        for (int done = 0, step = (int)minimum(width, 8); done < width; done += step) {
+            uint64_t word = 0;
+            memcpy(&word, from + done, step);
+            word = __builtin_bswap64(word) >> (64 - 8 * step);
+            memcpy(to + width - done - step, &word, step);
+        }
+    }
+}
+
+static void reverse(char *to, int to_size, const char *from, int from_size, int64_t count)
+{
+    switch (minimum(to_size, from_size)) {
+    case 1:
+        memcpy(to, from, count);
+        break;
+    case 2:
+        reverse_each(to, to_size, from, from_size, 2, count);
+        break;
+    case 4:
+        reverse_each(to, to_size, from, from_size, 4, count);
+        break;
+    case 8:
+        reverse_each(to, to_size, from, from_size, 8, count);
+        break;
+    default:
+        reverse_each(to, to_size, from, from_size, 16, count);
+    }
+}
+
+static int external_width(const struct datatype *scalar)
+{
+    return (int)(scalar->family == FAMILY_COMPLEX ? scalar->external_size / 2 : scalar->external_size);
+}
+
+/* Spoils the native values. */
+static void encode(const struct datatype *scalar, char *native, char *external, int64_t bytes)
+{
+    int width = format_size(scalar->format);
+    for (int64_t at = 0; scalar->format == FORMAT_LONG_DOUBLE && at < bytes; at += width) {
+        long double value;
+        memcpy(&value, native + at, sizeof value);
+        memcpy(native + at, &(float128){value}, sizeof(float128));
+    }
+    reverse(external, external_width(scalar), native, width, bytes / width);
+}
+
+static void decode(const struct datatype *scalar, char *native, const char *external, int64_t bytes)
+{
+    int width = format_size(scalar->format);
+    int stored = external_width(scalar);
+    reverse(native, width, external, stored, bytes / width);
+    for (int64_t at = 0; stored < width && at < bytes; at += width) {
+        bool is_negative = scalar->format == FORMAT_INT64 && (signed char)native[at + stored - 1] < 0;
+        memset(native + at + stored, is_negative ? -1 : 0, width - stored);
+    }
+    for (int64_t at = 0; scalar->format == FORMAT_LONG_DOUBLE && at < bytes; at += width) {
+        float128 wide;
+        long double value;
+        memcpy(&wide, native + at, sizeof wide);
+        memset(&value, 0, sizeof value);
+        value = (long double)wide;
+        memcpy(native + at, &value, sizeof value);
+    }
+}
+
+/* Converts the whole elements that lie both in a chunk of the packed form and in the `*room` bytes at
+ * `*external`, which it uses up. Returns their native size. */
+static int64_t convert_chunk(const struct datatype *datatype, int64_t position, char *chunk, int64_t length,
+                             char **external, int64_t *room, bool is_encoding)
+{
+    int64_t done = 0;
+    while (done < length) {
+        int64_t bytes = length - done;
+        const struct datatype *scalar = signature_at(datatype, position + done, &bytes);
+        int64_t count = minimum(bytes / scalar->size, *room / scalar->external_size);
+        if (count == 0)
+            break;
+        if (is_encoding)
+            encode(scalar, chunk + done, *external, count * scalar->size);
+        else
+            decode(scalar, chunk + done, *external, count * scalar->size);
+        done += count * scalar->size;
+        *external += count * scalar->external_size;
+        *room -= count * scalar->external_size;
+    }
+    return done;
+}
+
+static int64_t convert(const struct buffer *buffer, int64_t *position, char *external, int64_t bytes,
+                       bool is_encoding)
+{
+    struct payload payload = payload_of(buffer);
+    char chunk[CHUNK_BYTES];
+    int64_t room = bytes;
+    int64_t done;
+    do {
+        int64_t length = minimum(payload.bytes - *position, CHUNK_BYTES);
+        if (is_encoding)
+            payload_read(&payload, *position, chunk, length);
+        done = convert_chunk(buffer->datatype, *position, chunk, length, &external, &room, is_encoding);
+        if (!is_encoding)
+            payload_write(&payload, *position, chunk, done);
+        *position += done;
+    } while (done > 0 && room > 0);
+    return bytes - room;
+}
+
+int64_t external32_write(const struct buffer *buffer, int64_t *position, void *external, int64_t bytes)
+{
+    return convert(buffer, position, external, bytes, true);
+}
+
+int64_t external32_read(const struct buffer *buffer, int64_t *position, const void *external, int64_t bytes)
+{
+    return convert(buffer, position, (char *)external, bytes, false);
+}
+
+int external32_sizer(struct datatype *named, void *context, int64_t *size)
+{
+    (void)context;
+    *size = named->external_size;
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,71 @@
+/* Where a datatype's bytes are, with its basic types forgotten and its regularities folded.
+ *
+ * A layout takes memory in proportion to the arguments of one constructor and shares those of the older
+ * types, so a type is never flattened. Any byte of the packed form is found by division and binary search.
+ */
+#pragma once
+
+#include "base/compiler.h"
+
+/* `count` units, `stride` bytes apart. */
+struct piece {
+    int64_t displacement;
+    int64_t count;
+    int64_t stride;
+    int64_t unit;                /* the packed size of each */
+    const struct layout *layout; /* of each; NULL if it is one run of bytes */
+};
+
+struct entry {
+    int64_t position; /* in the packed form of the list */
+    struct piece piece;
+};
+
+/* A list of pieces, none of them empty, or a table of runs of one length. */
+struct layout {
+    struct layout *next; /* of the same owner */
+    int64_t count;
+    int64_t height;         /* of the tree of layouts from here down */
+    int64_t run_length;     /* of a table; zero in a list */
+    int64_t *offsets;       /* of a table */
+    bool is_small;          /* a list of a few short runs */
+    struct entry entries[]; /* of a list; one more holds the final position */
+};
+
+struct run {
+    int64_t offset;
+    int64_t length;
+};
+
+/* Wraps around: only the sum of all displacements on the way to a run is known to be in range. */
+static inline int64_t displacement_add(int64_t left, int64_t right)
+{
+    return (int64_t)((uint64_t)left + (uint64_t)right);
+}
+
+static inline bool piece_is_run(const struct piece *piece)
+{
+    return !piece->layout && piece->count == 1;
+}
+
+/* The functions below put new layouts on the list `*owned`, and return false if memory ran out. The caller
+ * has made sure that no size overflows. */
+
+/* Rewrites a piece so that the units that would follow its last are those of its copies `stride` bytes apart.
+ */
+bool piece_tile(struct layout **owned, struct piece *piece, int64_t stride);
+
+/* So many copies of a tiled piece. */
+struct piece piece_times(struct piece tiled, int64_t copies);
+
+/* Collects up to a stated number of pieces, and then gives the simplest piece that equals their sequence. */
+struct piece_list {
+    struct layout *layout;
+    bool absorbs_lists;
+};
+
+bool piece_list_begin(struct piece_list *list, int64_t pieces);
+void piece_list_append(struct piece_list *list, struct piece piece);
+bool piece_list_end(struct layout **owned, struct piece_list *list, struct piece *result);
+
+void layouts_free(struct layout *owned);

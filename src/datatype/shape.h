@@ -1,0 +1,48 @@
+/* The algebra of type maps that every constructor is written in: repeat, move, join and set bounds.
+ *
+ * A builder remembers its first error, and all later steps give an empty shape, so only the last step needs a
+ * check.
+ */
+#pragma once
+
+#include "datatype/datatype.h"
+
+/* All zeros is the empty type map. */
+struct shape {
+    int64_t size;
+    int64_t low; /* the bounds of the data, if it has any */
+    int64_t high;
+    int64_t lower_bound; /* its markers, or else the bounds of the older types that hold its data */
+    int64_t upper_bound;
+    bool has_markers;
+    struct piece piece;
+};
+
+struct builder {
+    struct datatype *datatype;
+    int error;
+};
+
+struct shape_list {
+    struct shape joined;
+    struct piece_list pieces;
+};
+
+/* Arithmetic whose overflow is an error. */
+int64_t builder_add(struct builder *builder, int64_t left, int64_t right);
+int64_t builder_multiply(struct builder *builder, int64_t left, int64_t right);
+
+/* `count` consecutive elements of a datatype. */
+struct shape shape_block(struct builder *builder, const struct datatype *datatype, int64_t count);
+struct shape shape_repeat(struct builder *builder, struct shape shape, int64_t count, int64_t stride);
+struct shape shape_move(struct builder *builder, struct shape shape, int64_t displacement);
+struct shape shape_resize(struct builder *builder, struct shape shape, int64_t lower_bound, int64_t extent);
+
+/* Joins up to `count` shapes. Every list that was begun must be ended. */
+struct shape_list shape_list_begin(struct builder *builder, int64_t count);
+void shape_list_append(struct builder *builder, struct shape_list *list, struct shape shape);
+struct shape shape_list_end(struct builder *builder, struct shape_list *list);
+
+/* Gives the builder's datatype, whose alignment is known, its size, bounds and layout. Returns the builder's
+ * error. */
+int builder_finish(struct builder *builder, struct shape shape);

@@ -1,0 +1,302 @@
+#include "dynamic/port.h"
+
+#include <stdlib.h>
+
+#include "base/system.h"
+#include "boot/boot.h"
+#include "comm/groups.h"
+#include "engine/peer.h"
+#include "engine/wait.h"
+#include "transport/tcp/alarm.h"
+#include "transport/tcp/tcp.h"
+
+/* One client's call at a port, as either side sees it. */
+struct visit {
+    struct link link;
+    struct peer *peer; /* its job is held */
+    uint32_t number;
+    bool is_client;
+    enum step heard;         /* STEP_KNOCK until the other side has replied */
+    const struct port *port; /* while the visit queues for an accept */
+    struct writer bytes;     /* the other side's */
+};
+
+struct deadline {
+    struct alarm alarm;
+    bool has_passed;
+};
+
+/* What a wait for the other side depends on. */
+struct vigil {
+    const struct port *port;
+    const struct visit *visit;
+    struct deadline deadline;
+};
+
+static struct list ports, visits;
+
+static void pass_deadline(struct alarm *alarm)
+{
+    CONTAINER_OF(alarm, struct deadline, alarm)->has_passed = true;
+}
+
+static void set_deadline(struct deadline *deadline, int64_t patience)
+{
+    *deadline = (struct deadline){.alarm.ring = pass_deadline};
+    if (patience != FOREVER)
+        alarm_set(&deadline->alarm, patience);
+}
+
+/* A process may be both another's client and its server, so a packet says which end it is from. */
+static int say(const struct visit *visit, enum step step, const void *body, size_t length)
+{
+    struct header header = step_header(step);
+    header.slot = visit->number;
+    header.generation = visit->is_client;
+    return packet_send(visit->peer, &header, body, (int64_t)length);
+}
+
+static struct visit *begin_visit(struct peer *peer, uint32_t number, bool is_client)
+{
+    struct visit *visit = peer ? malloc(sizeof *visit) : NULL;
+    if (!visit)
+        return NULL;
+    *visit = (struct visit){.peer = peer, .number = number, .is_client = is_client, .heard = STEP_KNOCK};
+    peer->process.job->holds++;
+    list_append(&visits, &visit->link);
+    return visit;
+}
+
+static void end_visit(struct visit *visit)
+{
+    list_remove(&visits, &visit->link);
+    visit->peer->process.job->holds--;
+    free(visit->bytes.bytes);
+    free(visit);
+}
+
+static struct visit *find_visit(const struct peer *peer, uint32_t number, bool is_client)
+{
+    for (struct link *link = visits.first; link; link = link->next) {
+        struct visit *visit = CONTAINER_OF(link, struct visit, link);
+        if (visit->peer == peer && visit->number == number && visit->is_client == is_client)
+            return visit;
+    }
+    return NULL;
+}
+
+static struct visit *first_in_queue(const struct port *port)
+{
+    for (struct link *link = visits.first; link; link = link->next)
+        if (CONTAINER_OF(link, struct visit, link)->port == port)
+            return CONTAINER_OF(link, struct visit, link);
+    return NULL;
+}
+
+static struct port *port_numbered(uint64_t number)
+{
+    for (struct link *link = ports.first; link; link = link->next)
+        if (CONTAINER_OF(link, struct port, link)->number == number)
+            return CONTAINER_OF(link, struct port, link);
+    return NULL;
+}
+
+static void hear_knock(struct peer *peer, uint32_t number, struct reader body)
+{
+    uint64_t port_number;
+    get_raw(&body, &port_number, sizeof port_number);
+    const struct port *port = body.failed ? NULL : port_numbered(port_number);
+    struct visit *visit = port ? begin_visit(peer, number, false) : NULL;
+    if (!visit) {
+        say(&(struct visit){.peer = peer, .number = number}, STEP_DECLINE, NULL, 0);
+        return;
+    }
+    visit->port = port;
+    put_raw(&visit->bytes, body.next, body.left);
+}
+
+void port_hear(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    struct visit *visit = find_visit(peer, header->slot, !header->generation);
+    if (header->lane == STEP_KNOCK) {
+        hear_knock(peer, header->slot, reader_of(body, length));
+    } else if (visit && visit->port) {
+        end_visit(visit);
+    } else if (visit) {
+        visit->heard = header->lane;
+        if (length > 0)
+            put_raw(&visit->bytes, body, length);
+    }
+}
+
+/* Numbers are scattered so that a slip in a name does not lead to another port. */
+int port_open(struct port **result, char name[PORT_NAME_LIMIT])
+{
+    static uint64_t opened;
+    char card[SHORT_CARD_LIMIT];
+    int error = tcp_own_short_card(card);
+    if (error)
+        return error;
+    struct port *port = malloc(sizeof *port);
+    if (!port)
+        return fail_no_memory("a port");
+    uint64_t number = hash_combine(hash_combine(boot.job->id.words[0], boot.rank), ++opened);
+    *port = (struct port){.number = number, .references = 1};
+    list_append(&ports, &port->link);
+    port_name_write(name, number, card);
+    *result = port;
+    return MPI_SUCCESS;
+}
+
+static int read_name(const char *text, struct port_name *name)
+{
+    if (port_name_read(text, name))
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_PORT, "\"%.40s\" is not a port's name, as MPI_Open_port gives", text);
+}
+
+int port_find(const char *text, struct port **port)
+{
+    struct port_name name;
+    int error = read_name(text, &name);
+    if (error)
+        return error;
+    *port = port_numbered(name.number);
+    return *port ? MPI_SUCCESS : fail(MPI_ERR_PORT, "the port is closed, or another process opened it");
+}
+
+static void release_port(struct port *port)
+{
+    if (--port->references == 0)
+        free(port);
+}
+
+void port_close(struct port *port)
+{
+    for (struct visit *visit; (visit = first_in_queue(port));) {
+        if (!visit->peer->error)
+            say(visit, STEP_DECLINE, NULL, 0);
+        end_visit(visit);
+    }
+    list_remove(&ports, &port->link);
+    port->is_closed = true;
+    release_port(port);
+}
+
+void ports_close_all(void)
+{
+    while (ports.first)
+        port_close(CONTAINER_OF(ports.first, struct port, link));
+}
+
+static bool has_client(const struct wait *wait)
+{
+    const struct vigil *vigil = wait->subject;
+    return vigil->port->is_closed || vigil->deadline.has_passed || first_in_queue(vigil->port);
+}
+
+static bool has_reply(const struct wait *wait)
+{
+    const struct vigil *vigil = wait->subject;
+    return vigil->visit->heard != STEP_KNOCK || vigil->visit->peer->error || vigil->deadline.has_passed;
+}
+
+static void await_reply(const struct visit *visit, int64_t patience, const char *purpose)
+{
+    struct vigil vigil = {.visit = visit};
+    set_deadline(&vigil.deadline, patience);
+    engine_wait(&(struct wait){.is_over = has_reply, .subject = &vigil, .purpose = purpose});
+    alarm_cancel(&vigil.deadline.alarm);
+}
+
+static int take_bytes(const struct visit *visit, struct writer *bytes)
+{
+    put_raw(bytes, visit->bytes.bytes, visit->bytes.length);
+    return visit->bytes.failed || bytes->failed ? fail_no_memory("the other group's description")
+                                                : MPI_SUCCESS;
+}
+
+/* The client may confirm at any moment, so no deadline applies. */
+static bool is_confirmed(struct visit *visit, const struct writer *own)
+{
+    visit->port = NULL;
+    if (say(visit, STEP_ANSWER, own->bytes, own->length) != MPI_SUCCESS)
+        return false;
+    await_reply(visit, FOREVER, "for a client to confirm");
+    return visit->heard == STEP_CONFIRM;
+}
+
+int port_accept(struct port *port, int64_t patience, const struct writer *own, struct writer *other)
+{
+    struct vigil vigil = {.port = port};
+    set_deadline(&vigil.deadline, patience);
+    port->references++;
+    int error = MPI_SUCCESS;
+    for (bool is_done = false; !is_done && !error;) {
+        engine_wait(&(struct wait){.is_over = has_client, .subject = &vigil, .purpose = "for a client"});
+        struct visit *visit = first_in_queue(port);
+        if (visit) {
+            is_done = is_confirmed(visit, own);
+            error = is_done ? take_bytes(visit, other) : MPI_SUCCESS;
+            end_visit(visit);
+        } else if (port->is_closed) {
+            error = fail(MPI_ERR_PORT, "the port was closed while this call waited for a client");
+        } else {
+            error = fail(MPI_ERR_PORT, "no client came within the time that the info key \"timeout\" allows");
+        }
+    }
+    alarm_cancel(&vigil.deadline.alarm);
+    release_port(port);
+    return error;
+}
+
+static int explain_no_answer(const struct visit *visit, int64_t patience)
+{
+    if (visit->heard == STEP_DECLINE)
+        return fail(MPI_ERR_PORT, "the port is closed");
+    if (visit->peer->error)
+        return fail(MPI_ERR_PORT, "the port is dead: %s", visit->peer->failure ? visit->peer->failure : "");
+    say(visit, STEP_DECLINE, NULL, 0);
+    return fail(MPI_ERR_PORT,
+                "nobody accepted at the port within %g seconds; the info key \"timeout\" or "
+                "DUNLIN_PORT_TIMEOUT can allow more",
+                (double)patience / SECOND);
+}
+
+static int pay_visit(struct visit *visit, uint64_t port_number, int64_t patience, const struct writer *own,
+                     struct writer *other)
+{
+    struct writer knock = {0};
+    put_raw(&knock, &port_number, sizeof port_number);
+    put_raw(&knock, own->bytes, own->length);
+    int error = knock.failed ? fail_no_memory("a group's description")
+                             : say(visit, STEP_KNOCK, knock.bytes, knock.length);
+    free(knock.bytes);
+    if (error && !visit->peer->error)
+        return error;
+    await_reply(visit, patience, "for the server to accept");
+    if (visit->heard != STEP_ANSWER)
+        return explain_no_answer(visit, patience);
+    error = take_bytes(visit, other);
+    int reply_error = say(visit, error ? STEP_DECLINE : STEP_CONFIRM, NULL, 0);
+    return error ? error : reply_error;
+}
+
+int port_connect(const char *text, int64_t patience, const struct writer *own, struct writer *other)
+{
+    static uint32_t visits_paid;
+    struct port_name name;
+    struct process server;
+    int error = read_name(text, &name);
+    if (!error)
+        error = tcp_read_short_card(name.card, name.card_length, &server);
+    if (error)
+        return error;
+    struct visit *visit = begin_visit(peer_of(server), ++visits_paid, true);
+    job_release(server.job);
+    if (!visit)
+        return fail_no_memory("a call at a port");
+    error = pay_visit(visit, name.number, patience, own, other);
+    end_visit(visit);
+    return error;
+}

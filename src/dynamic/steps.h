@@ -1,0 +1,19 @@
+/* What a PACKET_DYNAMIC says. The header's lane holds it. */
+#pragma once
+
+#include "engine/packet.h"
+
+enum step {
+    STEP_PROBE,    /* nothing: the sender only wants to know whether it can be delivered */
+    STEP_FAREWELL, /* the sender is finalizing, and will start no more operations */
+    /* See port.h. */
+    STEP_KNOCK,
+    STEP_ANSWER,
+    STEP_CONFIRM,
+    STEP_DECLINE,
+};
+
+static inline struct header step_header(enum step step)
+{
+    return (struct header){.kind = PACKET_DYNAMIC, .lane = step};
+}

@@ -1,0 +1,162 @@
+/* Sends control packets, and takes in the packets of every kind that arrive in pieces. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "engine/peer.h"
+#include "engine/unexpected.h"
+
+static packet_handler *handlers[PACKET_KINDS] = {
+    [PACKET_ANNOUNCE] = receive_announcement,     [PACKET_ACCEPT] = rendezvous_accepted,
+    [PACKET_ASSIST] = rendezvous_assist,          [PACKET_ASSISTED] = rendezvous_assisted,
+    [PACKET_FETCHED] = rendezvous_fetched,        [PACKET_CANCEL] = cancel_requested,
+    [PACKET_CANCELLED] = cancel_confirmed,        [PACKET_PAUSE] = unexpected_pause_or_resume,
+    [PACKET_RESUME] = unexpected_pause_or_resume,
+};
+
+void packet_set_handler(enum packet_kind kind, packet_handler *handler)
+{
+    handlers[kind] = handler;
+}
+
+static bool write_into_ring(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    struct record *record = length <= peer->express_limit ? ring_reserve(&peer->ring, length) : NULL;
+    if (!record)
+        return false;
+    copy_bytes(record->body, body, length);
+    packet_publish(peer, record, header, length);
+    return true;
+}
+
+int packet_send(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    if (write_into_ring(peer, header, body, length))
+        return MPI_SUCCESS;
+    int error = peer->error ? peer_explain_loss(peer) : peer_choose_transport(peer);
+    if (error)
+        return error;
+    char *copy = length > 0 ? malloc(length) : NULL;
+    struct request *request = copy || length == 0 ? object_create(OBJECT_REQUEST, sizeof *request) : NULL;
+    if (!request) {
+        free(copy);
+        return fail_no_memory("a packet");
+    }
+    object_retire(request);
+    request->kind = REQUEST_PACKET;
+    request->state = REQUEST_QUEUED;
+    request->flags = REQUEST_ABANDONED;
+    request->header = *header;
+    request->body = payload_of_bytes(copy, length);
+    payload_write(&request->body, 0, body, length);
+    backlog_add(peer, request);
+    return MPI_SUCCESS;
+}
+
+void packet_reply(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    int error = peer->error ? MPI_SUCCESS : packet_send(peer, header, body, length);
+    if (error)
+        peer_fail(peer, error);
+}
+
+static void run_handler(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    if (header->kind < PACKET_KINDS && handlers[header->kind])
+        handlers[header->kind](peer, header, body, length);
+    else
+        peer_fail(peer, fail(MPI_ERR_INTERN, "rank %d sent a packet of the unknown kind %d",
+                             peer->process.rank, header->kind));
+}
+
+void packet_dispatch(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    if (header->kind == PACKET_DATA) {
+        packet_begin(peer, header, length);
+        packet_continue(peer, body, length);
+    } else if (header->kind == HEADER_KIND_OF_TRANSPORTS) {
+        transports_hear(peer, header, body);
+    } else {
+        peer->packets_received++;
+        run_handler(peer, header, body, length);
+    }
+}
+
+/* Whether the reception's subject is memory in which a body is gathered for a handler. If not, it is a
+ * request or a message. A packet with no subject is dropped, or is a segment that others follow. */
+static bool is_gathered(const struct reception *reception)
+{
+    int kind = reception->header.kind;
+    return kind != PACKET_DATA && (kind != PACKET_EAGER || reception->length <= MESSAGE_INLINE_LIMIT);
+}
+
+void packet_begin(struct peer *peer, const struct header *header, int64_t length)
+{
+    struct reception *reception = &peer->reception;
+    *reception = (struct reception){.length = length, .header = *header};
+    if (is_gathered(reception)) {
+        reception->subject = malloc(length + 1);
+        if (reception->subject)
+            reception->target = payload_of_bytes(reception->subject, length);
+        else
+            peer_fail(peer, fail(MPI_ERR_NO_MEM, "out of memory for a packet of %" PRId64 " bytes", length));
+    } else if (header->kind == PACKET_EAGER) {
+        receive_begin_eager(peer, header, length);
+    } else {
+        rendezvous_begin_data(peer, header, length);
+    }
+}
+
+static void *take_subject(struct reception *reception)
+{
+    void *subject = reception->subject;
+    reception->subject = NULL;
+    reception->target = payload_of_bytes(NULL, 0);
+    return subject;
+}
+
+static void end_reception(struct peer *peer)
+{
+    struct reception *reception = &peer->reception;
+    void *subject = take_subject(reception);
+    if (subject && is_gathered(reception)) {
+        struct header header = reception->header;
+        packet_arrived(peer, &header, subject, reception->length);
+        free(subject);
+        return;
+    }
+    peer->packets_received++;
+    if (subject && object_kind(subject) == OBJECT_MESSAGE)
+        ((struct message *)subject)->form = MESSAGE_HELD;
+    else if (subject)
+        request_complete(subject, MPI_SUCCESS);
+}
+
+void packet_advance(struct peer *peer, int64_t bytes)
+{
+    peer->reception.position += bytes;
+    if (peer->reception.position == peer->reception.length)
+        end_reception(peer);
+}
+
+void packet_continue(struct peer *peer, const void *piece, int64_t bytes)
+{
+    const struct reception *reception = &peer->reception;
+    const struct payload *target = &reception->target;
+    int64_t kept = minimum(bytes, target->bytes - reception->position);
+    if (kept > 0 && target->layout)
+        datatype_scatter(target->layout, target->address, reception->layout_offset + reception->position,
+                         piece, kept);
+    else if (kept > 0)
+        copy_bytes(target->address + reception->position, piece, kept);
+    packet_advance(peer, bytes);
+}
+
+/* A request that was its subject is left to be failed with the peer's others. */
+void reception_abort(struct peer *peer)
+{
+    void *subject = take_subject(&peer->reception);
+    if (subject && is_gathered(&peer->reception))
+        free(subject);
+    else if (subject && object_kind(subject) == OBJECT_MESSAGE)
+        ((struct message *)subject)->form = MESSAGE_BROKEN;
+}

@@ -1,0 +1,55 @@
+/* Packets that a handler acts on when they arrive, with no matching. They keep their order with everything
+ * else that goes to the same peer, and are not subject to flow control, so keep their bodies short. */
+#pragma once
+
+#include "engine/comm.h"
+#include "transport/shm/shm.h"
+
+enum packet_kind {
+    PACKET_EAGER,    /* an envelope with its data */
+    PACKET_ANNOUNCE, /* an envelope alone */
+    PACKET_ACCEPT,   /* the receiver wants the data of an announced message streamed */
+    PACKET_DATA,
+    PACKET_ASSIST, /* the receiver is copying the data out of the sender, who may help */
+    PACKET_ASSISTED,
+    PACKET_FETCHED, /* the receiver has the data */
+    PACKET_CANCEL,
+    PACKET_CANCELLED,
+    PACKET_PAUSE, /* the receiver holds all the unexpected data that it will */
+    PACKET_RESUME,
+    /* These belong to the layers above, which tell their packets apart by the header's lane and tag. */
+    PACKET_WINDOW,
+    PACKET_FILE,
+    PACKET_DYNAMIC,
+    PACKET_FAULT,
+    PACKET_TERMS,
+    PACKET_CHECK,
+    PACKET_KINDS,
+};
+
+/* Runs inside a poll. It may send packets and start sends and receives in LANE_SERVICE, but must not wait or
+ * run a user's callback. The body is contiguous, aligned to 8 bytes, and gone after the call. */
+typedef void packet_handler(struct peer *peer, const struct header *header, const void *body, int64_t length);
+
+void packet_set_handler(enum packet_kind kind, packet_handler *handler);
+
+/* A header that the target's handler can pass to comm_find, with this process's rank as its source. */
+static inline struct header packet_header(enum packet_kind kind, const struct comm *comm, int target)
+{
+    struct comm_id id = comm_id_at(comm, target);
+    return (struct header){.kind = kind, .generation = id.generation, .slot = id.slot, .source = comm->rank};
+}
+
+/* Sends a packet whose body the caller has written into a record of the peer's ring. */
+static ALWAYS_INLINE void packet_publish(struct peer *peer, struct record *record,
+                                         const struct header *header, int64_t length)
+{
+    record->header = *header;
+    ring_publish(&peer->ring, record, RECORD_WHOLE, length);
+    peer->packets_sent++;
+    if (unlikely(ring_needs_doorbell(&peer->ring)))
+        shm_ring_doorbell(peer);
+}
+
+/* Sends the packet now, or queues a copy. */
+int packet_send(struct peer *peer, const struct header *header, const void *body, int64_t length);

@@ -1,0 +1,176 @@
+#include "engine/peer.h"
+
+#include <stdlib.h>
+
+#include "base/call.h"
+#include "boot/boot.h"
+#include "engine/message.h"
+#include "engine/protocol.h"
+#include "engine/wait.h"
+
+int lost_peer_count;
+int trouble_count;
+void (*foreign_loss_observer)(const struct peer *peer);
+
+struct peer *peer_of(struct process process)
+{
+    struct peer **slot = &process.job->peers[process.rank];
+    if (likely(*slot))
+        return *slot;
+    struct peer *peer = aligned_alloc(CACHE_LINE, round_up(sizeof *peer, CACHE_LINE));
+    if (!peer)
+        return NULL;
+    *peer = (struct peer){.process = process, .express_limit = -1, .ring_body_limit = -1};
+    job_retain(process.job);
+    *slot = peer;
+    return peer;
+}
+
+int peer_choose_transport(struct peer *peer)
+{
+    if (peer->transport)
+        return MPI_SUCCESS;
+    int error = peer->error ? peer_explain_loss(peer) : transports_choose(peer);
+    /* The checks must see every message. */
+    if (match_observer)
+        peer->ring_body_limit = -1;
+    peer_update_express(peer);
+    return error;
+}
+
+int peer_explain_loss(const struct peer *peer)
+{
+    return fail(peer->error, "%s", peer->failure ? peer->failure : "a peer was lost");
+}
+
+static const struct peer *lost_peer_at(const struct comm *comm, int target)
+{
+    struct process process = group_process(comm->targets, target);
+    const struct peer *peer = process.job->peers[process.rank];
+    return peer && peer->error ? peer : NULL;
+}
+
+static int check_not_finalized(const struct comm *comm, int target)
+{
+    struct process process = group_process(comm->targets, target);
+    const struct peer *peer = process.job->peers[process.rank];
+    if (!peer || !peer->has_finalized)
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_OTHER, "rank %d of %s, which is in another job, has finalized", target,
+                comm_name(comm));
+}
+
+int comm_check_losses(const struct comm *comm, int target)
+{
+    /* Those who meet to make a communicator could not tell each other that they have given up. */
+    bool needs_all = target == MPI_ANY_SOURCE || comm->mailbox != comm;
+    int end = needs_all ? comm->target_count : target + 1;
+    for (int rank = needs_all ? 0 : target; rank < end; rank++) {
+        const struct peer *lost = lost_peer_at(comm, rank);
+        if (lost && !(needs_all && lost->death > 0 && lost->death <= comm->acknowledged))
+            return peer_explain_loss(lost);
+    }
+    return target == MPI_ANY_SOURCE ? MPI_SUCCESS : check_not_finalized(comm, target);
+}
+
+void receive_check_losses(struct request *receive)
+{
+    int error = comm_check_losses(receive->comm, receive->entry.source);
+    receive->error = MPI_SUCCESS;
+    if (error == MPIX_ERR_PROC_FAILED && receive->entry.source == MPI_ANY_SOURCE &&
+        (receive->flags & REQUEST_LANE_MASK) == LANE_USER)
+        receive->error = fail(MPIX_ERR_PROC_FAILED_PENDING,
+                              "a rank of %s has died, and may have been the sender; to go on waiting, call "
+                              "MPIX_Comm_ack_failed",
+                              comm_name(receive->comm));
+    else if (error)
+        receive_withdraw(receive, error);
+}
+
+/* The explanation is kept without the name of the call that happened to notice. */
+static char *copy_explanation(int error)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    if (!error_explanation(error, text))
+        return NULL;
+    const char *colon = strstr(text, ": ");
+    return strdup(strncmp(text, "MPI", 3) == 0 && colon ? colon + 2 : text);
+}
+
+static void fail_if_involved(struct request *request, const struct peer *peer)
+{
+    if (request->state == REQUEST_POSTED) {
+        receive_check_losses(request);
+    } else if (request->state == REQUEST_ANNOUNCED || request->state == REQUEST_MATCHED) {
+        if (request_peer(request) == peer)
+            request_complete(request, peer->error);
+    }
+}
+
+void peer_fail(struct peer *peer, int error)
+{
+    if (peer->error)
+        return;
+    peer->error = error;
+    peer->failure = copy_explanation(error);
+    peer_update_express(peer);
+    lost_peer_count++;
+    trouble_count++;
+    reception_abort(peer);
+    while (peer->backlog.first) {
+        struct request *request = request_of_entry(peer->backlog.first);
+        backlog_remove(peer, request);
+        request_complete(request, error);
+    }
+    struct request *request;
+    for (uint32_t index = 0; (request = object_next(OBJECT_REQUEST, &index));)
+        fail_if_involved(request, peer);
+    if (foreign_loss_observer && peer->process.job != boot.job)
+        foreign_loss_observer(peer);
+    engine_note_change();
+}
+
+/* A send that the peer has not accepted by now will never be. */
+static void end_if_stranded(struct request *request, const struct peer *peer)
+{
+    if (request->state == REQUEST_POSTED) {
+        fail_if_involved(request, peer);
+    } else if (request->state == REQUEST_ANNOUNCED && request_peer(request) == peer) {
+        bool is_cancelled = request->flags & REQUEST_CANCELLING;
+        request->flags |= is_cancelled ? REQUEST_CANCELLED : 0;
+        request_complete(request, is_cancelled ? MPI_SUCCESS
+                                               : check_not_finalized(request->comm, request->entry.source));
+    }
+}
+
+void peer_set_finalized(struct peer *peer, bool has_finalized)
+{
+    lost_peer_count += has_finalized - peer->has_finalized;
+    trouble_count += has_finalized - peer->has_finalized;
+    peer->has_finalized = has_finalized;
+    struct request *request;
+    for (uint32_t index = 0; has_finalized && (request = object_next(OBJECT_REQUEST, &index));)
+        end_if_stranded(request, peer);
+}
+
+void peer_destroy(struct peer *peer)
+{
+    struct job *job = peer->process.job;
+    if (job == boot.job)
+        return;
+    transports_forget(peer);
+    reception_abort(peer);
+    while (peer->backlog.first) {
+        struct request *request = request_of_entry(peer->backlog.first);
+        backlog_remove(peer, request);
+        request_complete(request, fail(MPI_ERR_OTHER, "the peer was disconnected before the message left"));
+    }
+    groups_forget_peer(peer);
+    peer_set_finalized(peer, false);
+    lost_peer_count -= peer->error != MPI_SUCCESS;
+    trouble_count -= peer->error != MPI_SUCCESS;
+    job->peers[peer->process.rank] = NULL;
+    free(peer->failure);
+    free(peer);
+    job_release(job);
+}

@@ -1,0 +1,129 @@
+/* One pass over everything that can move without blocking. */
+#include <sched.h>
+
+#include "base/call.h"
+#include "base/system.h"
+#include "boot/boot.h"
+#include "engine/peer.h"
+#include "engine/progress.h"
+#include "transport/watch.h"
+
+enum { POLLS_BETWEEN_CLOCK_READS = 32, IDLE_TESTS_BEFORE_YIELD = 1024 };
+
+#define WATCH_INTERVAL (20 * MICROSECOND)
+
+struct progress progress;
+
+/* A pass over the tasks that is under way. Steps run callbacks, so there can be several. */
+struct pass {
+    struct link link;
+    struct task *current; /* NULL once it has stopped */
+    struct link *next;
+};
+
+static struct list passes;
+
+void engine_note_change(void)
+{
+    progress.has_changed = true;
+}
+
+void task_start(struct task *task)
+{
+    task->is_stepping = false;
+    list_append(&progress.tasks, &task->link);
+    engine_note_change();
+}
+
+void task_stop(struct task *task)
+{
+    for (struct link *link = passes.first; link; link = link->next) {
+        struct pass *pass = (struct pass *)link;
+        if (pass->current == task)
+            pass->current = NULL;
+        if (pass->next == &task->link)
+            pass->next = task->link.next;
+    }
+    task->is_stepping = false;
+    list_remove(&progress.tasks, &task->link);
+}
+
+static bool step_tasks(void)
+{
+    bool has_progressed = false;
+    struct pass pass = {.next = progress.tasks.first};
+    list_append(&passes, &pass.link);
+    while (pass.next) {
+        struct task *task = CONTAINER_OF(pass.next, struct task, link);
+        pass.next = pass.next->next;
+        if (task->is_stepping)
+            continue;
+        pass.current = task;
+        task->is_stepping = true;
+        has_progressed |= task->step(task);
+        if (pass.current)
+            pass.current->is_stepping = false;
+        pass.current = NULL;
+    }
+    list_remove(&passes, &pass.link);
+    return has_progressed;
+}
+
+static bool poll_watches_if_due(void)
+{
+    progress.polls_until_clock_read = POLLS_BETWEEN_CLOCK_READS;
+    int64_t now = clock_now();
+    if (now < progress.watches_due)
+        return false;
+    progress.watches_due = now + WATCH_INTERVAL;
+    return watch_poll();
+}
+
+static ALWAYS_INLINE bool poll_transports(void)
+{
+    progress.is_polling = true;
+    bool has_progressed = transports_poll();
+    if (unlikely(watch_is_any()) && --progress.polls_until_clock_read <= 0)
+        has_progressed |= poll_watches_if_due();
+    if (unlikely(backlogged_peers.first))
+        has_progressed |= backlogs_push();
+    progress.is_polling = false;
+    return has_progressed;
+}
+
+bool engine_progress(void)
+{
+    bool has_progressed = poll_transports();
+    if (progress.tasks.first)
+        has_progressed |= step_tasks();
+    progress.has_changed |= has_progressed;
+    return has_progressed;
+}
+
+void engine_drain(void)
+{
+    if (progress.is_polling)
+        return;
+    progress.polls_until_clock_read = 0;
+    progress.has_changed |= poll_transports();
+}
+
+void engine_yield(void)
+{
+    struct caller outer = callback_begin();
+    sched_yield();
+    callback_end(outer);
+}
+
+/* Even a host that is not crowded may have put two ranks, or two threads, on one core. */
+void engine_test(void)
+{
+    static unsigned idle_tests;
+    if (caller.holds_lock)
+        library_share_lock();
+    progress.polls_until_clock_read = 0;
+    if (engine_progress())
+        idle_tests = 0;
+    else if (boot.is_crowded || ++idle_tests % IDLE_TESTS_BEFORE_YIELD == 0)
+        engine_yield();
+}

@@ -1,0 +1,180 @@
+/* Moves the data of an announced message once it has a receive. */
+#include "boot/boot.h"
+#include "engine/counters.h"
+#include "engine/peer.h"
+#include "engine/protocol.h"
+#include "engine/wait.h"
+#include "transport/shm/shm.h"
+
+/* The body of a PACKET_ACCEPT or PACKET_ASSIST. */
+struct destination {
+    int64_t bytes;
+    uint64_t address;
+};
+
+struct request *rendezvous_find(const struct peer *peer, uint32_t token, enum request_state state)
+{
+    struct request *request = object_find_any(OBJECT_REQUEST, token);
+    return request && request->state == state && request_peer(request) == peer ? request : NULL;
+}
+
+/* If that loses the peer, the receive has failed and may be gone. */
+static void tell_sender(enum packet_kind kind, const struct request *receive)
+{
+    struct header header = {
+        .kind = kind, .send_token = receive->token, .receive_token = object_index(receive)};
+    struct destination destination = {receive->payload.bytes, (uintptr_t)receive->payload.address};
+    packet_reply(request_peer(receive), &header, &destination, sizeof destination);
+}
+
+static void finish_fetch(struct request *receive)
+{
+    if (receive->flags & REQUEST_COPY_FAILED) {
+        tell_sender(PACKET_ACCEPT, receive);
+        return;
+    }
+    struct peer *peer = request_peer(receive);
+    struct header header = {.kind = PACKET_FETCHED, .send_token = receive->token};
+    request_complete(receive, MPI_SUCCESS);
+    packet_reply(peer, &header, NULL, 0);
+}
+
+/* Receives that take a flood one by one would otherwise wait for the sender each time. */
+static bool is_working_off_flood(void)
+{
+    enum { FLOOD = 1024 };
+    return counters.unexpected_messages > FLOOD;
+}
+
+/* Once the sender falls behind in reading the answers, waiting for it keeps them from piling up. */
+static bool wants_single_copy(struct peer *peer, int64_t bytes)
+{
+    return is_working_off_flood() ? !peer->backlog.first && single_copy_works(peer)
+                                  : single_copy_pays(peer, bytes);
+}
+
+static void fetch(struct peer *peer, struct request *receive, uint64_t address)
+{
+    struct joint_copy transfer = {peer, receive->token, receive->payload.address, address,
+                                  receive->payload.bytes};
+    struct joint_copy_outcome outcome = {0};
+    if (boot.is_crowded || is_working_off_flood()) {
+        outcome.has_failed = !single_copy_read(peer, transfer.local, address, transfer.bytes);
+    } else {
+        joint_copy_open(&transfer);
+        tell_sender(PACKET_ASSIST, receive);
+        if (peer->error)
+            return;
+        outcome = joint_copy_pull(&transfer);
+    }
+    if (outcome.has_failed)
+        receive->flags |= REQUEST_COPY_FAILED;
+    else
+        counters.single_copy_bytes += transfer.bytes;
+    if (!outcome.sender_took_part)
+        finish_fetch(receive);
+}
+
+static void copy_from_self(struct peer *self, struct request *receive)
+{
+    struct request *send = rendezvous_find(self, receive->token, REQUEST_ANNOUNCED);
+    payload_copy(&receive->payload, &send->payload);
+    request_complete(send, MPI_SUCCESS);
+    request_complete(receive, MPI_SUCCESS);
+    engine_note_change();
+}
+
+void rendezvous_start(struct request *receive, const struct announcement *announcement)
+{
+    struct peer *peer;
+    int error = comm_peer(receive->comm, receive->entry.source, &peer);
+    if (error || peer->error) {
+        request_complete(receive, error ? error : peer_explain_loss(peer));
+        return;
+    }
+    receive->token = announcement->token;
+    const struct payload *payload = &receive->payload;
+    if (peer->process.job == boot.job && peer->process.rank == boot.rank)
+        copy_from_self(peer, receive);
+    else if (payload->bytes == 0)
+        finish_fetch(receive);
+    else if (announcement->address && !payload->layout && wants_single_copy(peer, payload->bytes))
+        fetch(peer, receive, announcement->address);
+    else
+        tell_sender(PACKET_ACCEPT, receive);
+}
+
+/* The send that a receiver's packet is about, if the packet makes sense. */
+static struct request *find_send(const struct peer *peer, const struct header *header, const void *body,
+                                 int64_t length, struct destination *destination)
+{
+    struct request *send = rendezvous_find(peer, header->send_token, REQUEST_ANNOUNCED);
+    if (!send || length != sizeof *destination)
+        return NULL;
+    memcpy(destination, body, sizeof *destination);
+    return destination->bytes > 0 && destination->bytes <= send->payload.bytes ? send : NULL;
+}
+
+void rendezvous_accepted(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    struct destination destination;
+    struct request *send = find_send(peer, header, body, length, &destination);
+    if (!send)
+        return;
+    send->state = REQUEST_STREAMING;
+    send->payload.bytes = destination.bytes;
+    send->token = header->receive_token;
+    send->order = 0;
+    backlog_add(peer, send);
+}
+
+void rendezvous_assist(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    struct destination destination;
+    struct request *send = find_send(peer, header, body, length, &destination);
+    if (!send || !single_copy_works(peer))
+        return;
+    struct joint_copy_outcome outcome = joint_copy_push(&(struct joint_copy){
+        peer, header->send_token, send->payload.address, destination.address, destination.bytes});
+    struct header reply = {
+        .kind = PACKET_ASSISTED, .slot = outcome.has_failed, .receive_token = header->receive_token};
+    if (outcome.sender_took_part)
+        packet_reply(peer, &reply, NULL, 0);
+}
+
+void rendezvous_assisted(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    (void)body;
+    (void)length;
+    struct request *receive = rendezvous_find(peer, header->receive_token, REQUEST_MATCHED);
+    if (!receive)
+        return;
+    if (header->slot)
+        receive->flags |= REQUEST_COPY_FAILED;
+    finish_fetch(receive);
+}
+
+void rendezvous_fetched(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    (void)body;
+    (void)length;
+    struct request *send = rendezvous_find(peer, header->send_token, REQUEST_ANNOUNCED);
+    if (send)
+        request_complete(send, MPI_SUCCESS);
+}
+
+void rendezvous_begin_data(struct peer *peer, const struct header *header, int64_t length)
+{
+    struct request *receive = rendezvous_find(peer, header->receive_token, REQUEST_MATCHED);
+    int64_t offset = (int64_t)header->slot * SEGMENT_SIZE;
+    if (!receive || length > receive->payload.bytes - offset)
+        return;
+    struct reception *reception = &peer->reception;
+    reception->subject = offset + length == receive->payload.bytes ? receive : NULL;
+    reception->target = receive->payload;
+    reception->target.bytes = length;
+    if (receive->payload.layout)
+        reception->layout_offset = offset;
+    else
+        reception->target.address += offset;
+}

@@ -1,0 +1,209 @@
+/* Blocking: spin, then yield, then sleep. Of the threads that wait, one polls for all and the others park. */
+#include <sched.h>
+
+#include "base/call.h"
+#include "base/settings.h"
+#include "base/system.h"
+#include "boot/boot.h"
+#include "engine/counters.h"
+#include "engine/peer.h"
+#include "engine/progress.h"
+#include "transport/shm/doorbell.h"
+#include "transport/shm/placement.h"
+#include "transport/watch.h"
+
+enum { SPINS_BETWEEN_CLOCK_READS = 64, SPINS_OF_A_SYSTEM_CALL = 8 };
+enum { YIELDS_BEFORE_PARKING = 32, YIELD_PENALTY = 4 };
+enum { NOT_PARKED, PARKED_YIELDING, PARKED_ASLEEP };
+
+/* After this a spinning rank offers its core, in case the rank that it waits for is queued behind it. */
+#define TIME_BEFORE_YIELDING (10 * MICROSECOND)
+#define COSTLY_YIELD (1000 * MICROSECOND)
+#define LONGEST_WITHOUT_YIELDS (100 * MILLISECOND)
+
+static struct {
+    struct list all;
+    const struct caller *poller; /* identifies the thread */
+    const struct wait *sleeper;
+    int64_t yields_resume;
+} waits;
+
+int outside_events;
+const struct wait_observer *wait_observer;
+const struct wait_recorder *wait_recorder;
+
+/* How long a wait has gone without anything happening. */
+struct idleness {
+    unsigned spins;
+    int64_t since;
+};
+
+static void unpark(struct wait *wait)
+{
+    if (atomic_exchange(&wait->is_parked, NOT_PARKED) == PARKED_ASLEEP)
+        futex_wake(&wait->is_parked);
+}
+
+/* Wakes each thread whose wait is over, and one to poll if nobody does or is about to. */
+static void wake_waiters(void)
+{
+    struct wait *successor = NULL;
+    bool is_anyone_coming = waits.poller;
+    for (struct link *link = waits.all.first; link; link = link->next) {
+        struct wait *wait = CONTAINER_OF(link, struct wait, link);
+        if (atomic_load_explicit(&wait->is_parked, memory_order_relaxed) != NOT_PARKED && wait->is_over(wait))
+            unpark(wait);
+        if (atomic_load_explicit(&wait->is_parked, memory_order_relaxed) == NOT_PARKED)
+            is_anyone_coming = true;
+        else
+            successor = wait;
+    }
+    if (successor && !is_anyone_coming)
+        unpark(successor);
+    if (waits.sleeper && (progress.has_changed || waits.sleeper->is_over(waits.sleeper)))
+        doorbell_wake_self();
+}
+
+static void park(struct wait *wait)
+{
+    atomic_store(&wait->is_parked, PARKED_YIELDING);
+    struct caller outer = callback_begin();
+    for (int turn = 0; turn < YIELDS_BEFORE_PARKING && atomic_load(&wait->is_parked) != NOT_PARKED; turn++)
+        sched_yield();
+    uint32_t expected = PARKED_YIELDING;
+    atomic_compare_exchange_strong(&wait->is_parked, &expected, PARKED_ASLEEP);
+    while (atomic_load(&wait->is_parked) != NOT_PARKED)
+        futex_wait(&wait->is_parked, PARKED_ASLEEP, FOREVER);
+    callback_end(outer);
+}
+
+/* False if the last look found something to do. Giving up the lock checks the parked threads' waits. */
+static bool sleep_once(struct wait *wait)
+{
+    int64_t limit = wait_observer ? wait_observer->before_sleep(wait, &waits.all) : FOREVER;
+    if (wait_recorder)
+        limit = earlier(limit, wait_recorder->before_sleep(wait));
+    int64_t timeout = earlier(transports_drowse(), limit);
+    bool is_idle = !engine_progress() && !wait->is_over(wait);
+    if (is_idle) {
+        counters.sleeps++;
+        progress.has_changed = false;
+        waits.sleeper = wait;
+        struct caller outer = callback_begin();
+        transports_sleep(timeout);
+        callback_end(outer);
+        waits.sleeper = NULL;
+        progress_hasten_watches();
+    }
+    transports_rouse();
+    return is_idle;
+}
+
+/* A yield may hand the core to a program that keeps it for a whole time slice, whatever arrives meanwhile. A
+ * sleeper gets it back when it is woken, so after such a yield, waits sleep instead for a while. */
+static void yield_and_learn(int64_t before)
+{
+    if (!boot.is_crowded)
+        placement_avoid_neighbors(before);
+    engine_yield();
+    int64_t after = clock_now();
+    if (after - before > COSTLY_YIELD)
+        waits.yields_resume = after + minimum(YIELD_PENALTY * (after - before), LONGEST_WITHOUT_YIELDS);
+}
+
+static NEVER_INLINE void rest(struct wait *wait, struct idleness *idleness)
+{
+    int64_t now = clock_now();
+    if (!idleness->since)
+        idleness->since = now;
+    int64_t elapsed = now - idleness->since;
+    bool wants_to_yield = boot.is_crowded || elapsed >= TIME_BEFORE_YIELDING;
+    if (elapsed < settings.spin_time * MICROSECOND && !(wants_to_yield && now < waits.yields_resume)) {
+        if (wants_to_yield)
+            yield_and_learn(now);
+    } else if (sleep_once(wait)) {
+        /* Unless it was woken for a reason, it goes straight back to sleep. */
+        idleness->spins = SPINS_BETWEEN_CLOCK_READS - 1;
+    } else {
+        *idleness = (struct idleness){0};
+    }
+}
+
+/* A poll that looks at the network makes a system call, and so counts for several. */
+static bool is_time_to_rest(struct idleness *idleness)
+{
+    idleness->spins += watch_is_any() ? SPINS_OF_A_SYSTEM_CALL : 1;
+    if (idleness->spins < SPINS_BETWEEN_CLOCK_READS)
+        return false;
+    idleness->spins = 0;
+    return true;
+}
+
+static ALWAYS_INLINE void poll_until_over(struct wait *wait, bool is_among_threads)
+{
+    struct idleness idleness = {0};
+    for (;;) {
+        bool has_progressed = engine_progress();
+        if (wait->is_over(wait))
+            return;
+        if (is_among_threads) {
+            if (waits.all.first != waits.all.last)
+                wake_waiters();
+            library_share_lock();
+        }
+        if (has_progressed)
+            idleness = (struct idleness){0};
+        else if (boot.is_crowded || is_time_to_rest(&idleness))
+            rest(wait, &idleness);
+        else
+            cpu_relax();
+    }
+}
+
+/* A callback that the poller runs may wait in its turn, and then polls in its place. */
+static NEVER_INLINE void wait_among_threads(struct wait *wait)
+{
+    atomic_store_explicit(&wait->is_parked, NOT_PARKED, memory_order_relaxed);
+    wait->began = wait_recorder ? clock_now() : 0;
+    list_append(&waits.all, &wait->link);
+    library.before_unlock = wake_waiters;
+    while (waits.poller && waits.poller != &caller && !wait->is_over(wait))
+        park(wait);
+    if (!wait->is_over(wait)) {
+        const struct caller *outer = waits.poller;
+        waits.poller = &caller;
+        poll_until_over(wait, true);
+        waits.poller = outer;
+    }
+    list_remove(&waits.all, &wait->link);
+    if (!waits.all.first)
+        library.before_unlock = NULL;
+    if (wait_recorder && wait->began)
+        wait_recorder->after_wait(wait);
+}
+
+void engine_wait(struct wait *wait)
+{
+    if (wait->is_over(wait))
+        return;
+    wait->function = caller.function;
+    doorbell_set_attentive(true);
+    if (caller.holds_lock)
+        wait_among_threads(wait);
+    else
+        poll_until_over(wait, false);
+    doorbell_set_attentive(waits.poller);
+    if (unlikely(wait->seen_since))
+        wait_observer->after_wait();
+}
+
+static bool is_flushed(const struct wait *wait)
+{
+    (void)wait;
+    return !backlogged_peers.first && transports_are_flushed();
+}
+
+void engine_flush(void)
+{
+    engine_wait(&(struct wait){.is_over = is_flushed, .purpose = "for its messages to leave"});
+}

@@ -1,0 +1,87 @@
+/* Progress, and the one loop in which the library blocks. */
+#pragma once
+
+#include "engine/comm.h"
+
+/* An operation of several steps, such as a nonblocking collective, which moves on whenever the library polls.
+ */
+struct task {
+    struct link link;
+    /* Does what it can without waiting, and says whether that was anything. It may stop and free its own
+     * task, start others, and run a user's callback; it is not entered again meanwhile. */
+    bool (*step)(struct task *task);
+    bool is_stepping;
+};
+
+void task_start(struct task *task);
+void task_stop(struct task *task);
+
+/* Polls the transports and steps the tasks, once. True if anything happened. */
+bool engine_progress(void);
+
+/* As engine_progress, for a call that tests instead of waiting: it lets a crowded host run something else. */
+void engine_test(void);
+
+/* Takes in what has arrived and steps no task. Does nothing inside a poll. */
+void engine_drain(void);
+
+/* Something that a task may wait for has happened outside engine_progress, so a thread that sleeps must look.
+ */
+void engine_note_change(void);
+
+/* What a thread is blocked on. */
+struct wait {
+    /* Has no side effects, and may be called by any thread that holds the lock. Whatever makes it true must
+     * be a packet, a watch, a task, another thread's call, or a write to shared memory followed by shm_wake.
+     */
+    bool (*is_over)(const struct wait *wait);
+    void *subject;
+
+    /* The reason, for reports: as much of it as applies. A request or an envelope promises that only another
+     * rank's MPI call can end the wait; without either, it is never taken for part of a deadlock. */
+    const struct comm *comm;
+    const struct request *request;
+    const struct envelope *envelope;
+    /* If any of several requests ends the wait: the one that has. */
+    const struct request *(*ended_by)(const struct wait *wait);
+    const char *purpose; /* as in "for the lock on a window" */
+    bool is_background;  /* the thread is the library's own */
+
+    /* Filled by the engine. */
+    const char *function;
+    struct link link;
+    _Atomic uint32_t is_parked;
+    int64_t began; /* only with a recorder */
+
+    int64_t seen_since; /* the observer's; zero until it has seen the wait */
+};
+
+/* How many things are pending that may end a wait without any rank's doing, such as generalized requests.
+ * While there is one, no deadlock is certain. */
+extern INTERNAL int outside_events;
+
+/* Set while someone watches the waits that last. Both run under the lock. */
+struct wait_observer {
+    /* Before each sleep. `all` has the waits of all threads, or is empty if threads take no lock. It may poll
+     * and send. Returns for how many nanoseconds the sleep may last. */
+    int64_t (*before_sleep)(struct wait *sleeper, const struct list *all);
+    /* After each wait whose `seen_since` is set. */
+    void (*after_wait)(void);
+};
+
+extern INTERNAL const struct wait_observer *wait_observer;
+
+/* Set while a job is profiled or checked, in which every call takes the lock. Both run under it. */
+struct wait_recorder {
+    /* As the observer's. */
+    int64_t (*before_sleep)(const struct wait *wait);
+    void (*after_wait)(const struct wait *wait);
+};
+
+extern INTERNAL const struct wait_recorder *wait_recorder;
+
+/* Polls for a short time and then sleeps, until the wait is over. */
+void engine_wait(struct wait *wait);
+
+/* Blocks until all that this process sent has left it. */
+void engine_flush(void);

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "boot/job.h"
+
+/* The number of the process's death, from 1, or 0 if none is known. */
+int death_of(struct process process);

@@ -1,0 +1,129 @@
+/* What the generated Fortran procedures are made of.
+ *
+ * This folder is a library of its own, and a plain client of the C interface, so a profiling library written
+ * for C sees Fortran's calls too. It follows gfortran's conventions: lower-case names with an underscore, the
+ * lengths of strings after the other arguments, and 1 for true.
+ */
+#pragma once
+
+#include "fortran/sentinels.h"
+
+enum { GLUE_MEMORY = 1024, LONGEST_ANSWER = 8192 };
+
+/* Something to undo when the call ends. */
+struct cleanup {
+    struct cleanup *next;
+    void (*end)(struct cleanup *cleanup); /* also disposes of the struct; NULL to just free it */
+};
+
+/* The object whose error handler a call uses. */
+enum owner_kind { OWNER_NONE, OWNER_COMM, OWNER_WIN, OWNER_FILE, OWNER_SESSION };
+
+/* One call's temporaries. After a conversion has failed, the C function is not called. */
+struct glue {
+    int error;
+    enum owner_kind owner_kind;
+    int owner;
+    const char *function;
+    size_t used;
+    struct cleanup *cleanups;
+    _Alignas(16) char memory[GLUE_MEMORY];
+};
+
+static inline void glue_begin(struct glue *glue, const char *function, enum owner_kind owner_kind, int owner)
+{
+    glue->error = MPI_SUCCESS;
+    glue->owner_kind = owner_kind;
+    glue->owner = owner;
+    glue->function = function;
+    glue->used = 0;
+    glue->cleanups = NULL;
+}
+
+void glue_clean_up(struct cleanup *cleanups);
+
+static inline void glue_end(struct glue *glue, int *error)
+{
+    if (glue->cleanups)
+        glue_clean_up(glue->cleanups);
+    if (error)
+        *error = glue->error;
+}
+
+/* Raises an error of this layer's own, with its reason as the error string, and returns the code. */
+int fortran_raise(int error_class, const char *reason);
+
+/* The same within a call, unless it has already failed. */
+void glue_fail(struct glue *glue, int error_class, const char *reason);
+
+/* Memory for the length of the call. NULL if it ran out. */
+void *glue_take(struct glue *glue, int64_t count, size_t size);
+
+/* The same, for a struct that starts with a struct cleanup. */
+void *glue_defer(struct glue *glue, size_t size, void (*end)(struct cleanup *cleanup));
+
+MPI_Aint *glue_widen(struct glue *glue, const int *values, int count);
+
+/* Without their padding. Lists of arguments end at a blank one. */
+char *glue_string(struct glue *glue, const char *text, size_t length, bool keeps_indent);
+char **glue_strings(struct glue *glue, const char *texts, size_t length, int count);
+char **glue_argv(struct glue *glue, const char *texts, size_t length);
+char ***glue_argvs(struct glue *glue, const char *texts, size_t length, int count);
+
+/* A string that the C function may write. If it doesn't, the program's stays as it was. */
+struct answer {
+    char text[LONGEST_ANSWER];
+};
+
+void answer_prepare(struct answer *answer);
+void answer_give(const struct answer *answer, char *text, size_t length);
+
+/* What matters at the root alone may be undefined elsewhere. */
+bool fortran_is_root(int comm, int root);
+
+/* The lengths of a collective's arrays. */
+int fortran_count_targets(int comm);
+int fortran_count_neighbors(int comm, bool are_destinations);
+
+static inline void *fortran_address(void *address)
+{
+    if (address == FORTRAN_IN_PLACE)
+        return MPI_IN_PLACE;
+    if (address == FORTRAN_BUFFER_AUTOMATIC)
+        return MPI_BUFFER_AUTOMATIC;
+    return address == FORTRAN_BOTTOM ? MPI_BOTTOM : address;
+}
+
+static inline MPI_Status *fortran_status(void *status)
+{
+    return status == FORTRAN_STATUS_IGNORE || status == FORTRAN_STATUSES_IGNORE ? MPI_STATUS_IGNORE : status;
+}
+
+static inline int *fortran_weights(void *weights)
+{
+    if (weights == FORTRAN_UNWEIGHTED)
+        return MPI_UNWEIGHTED;
+    return weights == FORTRAN_WEIGHTS_EMPTY ? MPI_WEIGHTS_EMPTY : weights;
+}
+
+static inline int *fortran_error_codes(int *codes)
+{
+    return codes == FORTRAN_ERRCODES_IGNORE ? MPI_ERRCODES_IGNORE : codes;
+}
+
+/* In MPICH a predefined keyval is one greater in Fortran than in C, where it is odd. */
+static inline int fortran_keyval(int keyval)
+{
+#ifdef ABI_IS_MPICH
+    if (keyval > MPI_TAG_UB && keyval % 2 == 0)
+        return keyval - 1;
+#endif
+    return keyval;
+}
+
+static inline void count_from_one(int *indices, int count)
+{
+    for (int position = 0; position < count; position++)
+        if (indices[position] != MPI_UNDEFINED)
+            indices[position]++;
+}

@@ -1,0 +1,110 @@
+/* Operations and error handlers, whose callbacks get a handle by address and no extra state.
+ *
+ * In two of the ABIs a C handle starts with the bytes of its Fortran form, so C can call a Fortran procedure
+ * as it is. Open MPI's needs a function in between. With no state to tell them apart, each procedure gets one
+ * of its own.
+ */
+#include <stdatomic.h>
+
+#include "fortran/callbacks.h"
+
+enum role { FOR_COMM, FOR_WIN, FOR_FILE, FOR_SESSION, FOR_OP };
+
+#ifndef ABI_IS_OPENMPI
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a handle's first bytes are its low ones");
+
+static any_function *adapt(any_function *procedure, enum role role)
+{
+    (void)role;
+    return procedure;
+}
+#else
+enum { RELAYS = 64 };
+
+static _Atomic(any_function *) procedures[FOR_OP + 1][RELAYS];
+
+static void relay_op(int relay, void *in, void *inout, void *count, const MPI_Datatype *datatype)
+{
+    ((void (*)(void *, void *, void *, int *))procedures[FOR_OP][relay])(in, inout, count,
+                                                                         &(int){PMPI_Type_toint(*datatype)});
+}
+
+static void relay_error(enum role role, int relay, int handle, int *code)
+{
+    ((void (*)(int *, int *))procedures[role][relay])(&handle, code);
+}
+
+#define DEFINE_ERROR_RELAY(role, stem, number)                                                               \
+    static void relay_##stem##_##number(const MPI_##stem *handle, int *code, ...)                            \
+    {                                                                                                        \
+        relay_error(role, number, PMPI_##stem##_toint(*handle), code);                                       \
+    }
+#define DEFINE_RELAYS(number)                                                                                \
+    DEFINE_ERROR_RELAY(FOR_COMM, Comm, number)                                                               \
+    DEFINE_ERROR_RELAY(FOR_WIN, Win, number)                                                                 \
+    DEFINE_ERROR_RELAY(FOR_FILE, File, number)                                                               \
+    DEFINE_ERROR_RELAY(FOR_SESSION, Session, number)                                                         \
+    static void relay_Op_##number(void *in, void *inout, void *count, MPI_Datatype *datatype)                \
+    {                                                                                                        \
+        relay_op(number, in, inout, count, datatype);                                                        \
+    }
+#define LIST_RELAYS(number)                                                                                  \
+    {(any_function *)relay_Comm_##number, (any_function *)relay_Win_##number,                                \
+     (any_function *)relay_File_##number, (any_function *)relay_Session_##number,                            \
+     (any_function *)relay_Op_##number},
+
+/* The numbers are octal. */
+#define EIGHT(each, high)                                                                                    \
+    each(high##0) each(high##1) each(high##2) each(high##3) each(high##4) each(high##5) each(high##6)        \
+        each(high##7)
+#define ALL(each)                                                                                            \
+    EIGHT(each, 00)                                                                                          \
+    EIGHT(each, 01)                                                                                          \
+    EIGHT(each, 02) EIGHT(each, 03) EIGHT(each, 04) EIGHT(each, 05) EIGHT(each, 06) EIGHT(each, 07)
+
+ALL(DEFINE_RELAYS)
+
+static any_function *adapt(any_function *procedure, enum role role)
+{
+    static any_function *const relays[RELAYS][FOR_OP + 1] = {ALL(LIST_RELAYS)};
+    for (int relay = 0; relay < RELAYS; relay++) {
+        any_function *owner = NULL;
+        if (atomic_compare_exchange_strong(&procedures[role][relay], &owner, procedure) || owner == procedure)
+            return relays[relay][role];
+    }
+    fortran_raise(MPI_ERR_OTHER,
+                  "Open MPI's ABI allows 64 different Fortran procedures for each kind of callback");
+    return NULL;
+}
+#endif
+
+int fortran_comm_create_errhandler(any_function *function, MPI_Errhandler *errhandler)
+{
+    return MPI_Comm_create_errhandler((MPI_Comm_errhandler_function *)adapt(function, FOR_COMM), errhandler);
+}
+
+int fortran_win_create_errhandler(any_function *function, MPI_Errhandler *errhandler)
+{
+    return MPI_Win_create_errhandler((MPI_Win_errhandler_function *)adapt(function, FOR_WIN), errhandler);
+}
+
+int fortran_file_create_errhandler(any_function *function, MPI_Errhandler *errhandler)
+{
+    return MPI_File_create_errhandler((MPI_File_errhandler_function *)adapt(function, FOR_FILE), errhandler);
+}
+
+int fortran_session_create_errhandler(any_function *function, MPI_Errhandler *errhandler)
+{
+    return MPI_Session_create_errhandler((MPI_Session_errhandler_function *)adapt(function, FOR_SESSION),
+                                         errhandler);
+}
+
+int fortran_op_create(any_function *function, int commutes, MPI_Op *op)
+{
+    return MPI_Op_create((MPI_User_function *)adapt(function, FOR_OP), commutes, op);
+}
+
+int fortran_op_create_c(any_function *function, int commutes, MPI_Op *op)
+{
+    return PMPI_Op_create_c((MPI_User_function_c *)adapt(function, FOR_OP), commutes, op);
+}

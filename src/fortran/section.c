@@ -1,0 +1,105 @@
+#include "fortran/section.h"
+
+#include <stdlib.h>
+
+struct temporary_datatype {
+    struct cleanup cleanup;
+    MPI_Datatype datatype;
+};
+
+static void free_datatype(struct cleanup *cleanup)
+{
+    MPI_Datatype *datatype = &((struct temporary_datatype *)cleanup)->datatype;
+    if (*datatype != MPI_DATATYPE_NULL)
+        PMPI_Type_free(datatype);
+    free(cleanup);
+}
+
+/* A place for a datatype that is freed when the call ends. NULL after an error. */
+static MPI_Datatype *temporary(struct glue *glue)
+{
+    struct temporary_datatype *holder = glue_defer(glue, sizeof *holder, free_datatype);
+    if (!holder)
+        return NULL;
+    holder->datatype = MPI_DATATYPE_NULL;
+    return &holder->datatype;
+}
+
+/* The first `bytes` bytes along the first `axes` axes: whole slices, and then a part of the next. */
+static MPI_Datatype describe(struct glue *glue, const struct shape *shape, int axes, int64_t bytes,
+                             MPI_Datatype element, MPI_Aint extent)
+{
+    MPI_Datatype *result = temporary(glue);
+    if (result && axes == 0)
+        glue->error = PMPI_Type_contiguous_c(bytes / extent, element, result);
+    if (!result || axes == 0)
+        return result ? *result : MPI_DATATYPE_NULL;
+    int64_t slice = bytes_within(shape, axes - 1);
+    int64_t stride = shape->strides[axes - 1];
+    MPI_Datatype whole = describe(glue, shape, axes - 1, slice, element, extent);
+    if (!glue->error)
+        glue->error = PMPI_Type_create_hvector_c(bytes / slice, 1, stride, whole, result);
+    if (bytes % slice == 0)
+        return *result;
+    MPI_Datatype parts[] = {*result, describe(glue, shape, axes - 1, bytes % slice, element, extent)};
+    result = temporary(glue);
+    if (result)
+        glue->error =
+            PMPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, bytes / slice * stride}, parts, result);
+    return result ? *result : MPI_DATATYPE_NULL;
+}
+
+/* Zero after an error. */
+static MPI_Aint extent_of(struct glue *glue, MPI_Datatype datatype, const struct shape *shape)
+{
+    MPI_Aint lower_bound;
+    MPI_Aint extent = 0;
+    if (!glue->error)
+        glue->error = PMPI_Type_get_extent(datatype, &lower_bound, &extent);
+    if (extent <= 0 || shape->run % extent != 0)
+        glue_fail(glue, MPI_ERR_TYPE, "an element of the datatype would span a gap of the array section");
+    return glue->error ? 0 : extent;
+}
+
+struct layout section_layout(struct glue *glue, const struct shape *shape, MPI_Count count, int datatype)
+{
+    struct layout layout = {count, PMPI_Type_fromint(datatype)};
+    MPI_Aint extent = shape->axes > 0 && count > 0 ? extent_of(glue, layout.datatype, shape) : 0;
+    if (!extent)
+        return layout;
+    if (count > bytes_within(shape, shape->axes) / extent) {
+        glue_fail(glue, MPI_ERR_COUNT, "count exceeds the array section");
+        return layout;
+    }
+    layout = (struct layout){1, describe(glue, shape, shape->axes, count * extent, layout.datatype, extent)};
+    if (!glue->error)
+        glue->error = PMPI_Type_commit(&layout.datatype);
+    return layout;
+}
+
+static void refuse_gaps(struct glue *glue)
+{
+    glue_fail(glue, MPI_ERR_BUFFER, "this call cannot take that array section; pass a contiguous array");
+}
+
+MPI_Datatype section_spread(struct glue *glue, const struct shape *shape, int datatype)
+{
+    MPI_Datatype element = PMPI_Type_fromint(datatype);
+    if (shape->axes == 0)
+        return element;
+    if (extent_of(glue, element, shape) != shape->run || shape->axes > 1)
+        refuse_gaps(glue);
+    MPI_Datatype *spread = temporary(glue);
+    if (spread)
+        glue->error = PMPI_Type_create_resized(element, 0, shape->strides[0], spread);
+    if (spread && !glue->error)
+        glue->error = PMPI_Type_commit(spread);
+    return spread ? *spread : element;
+}
+
+void *section_contiguous(struct glue *glue, const struct shape *shape)
+{
+    if (shape->axes > 0)
+        refuse_gaps(glue);
+    return shape->address;
+}

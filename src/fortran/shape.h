@@ -1,0 +1,23 @@
+/* Where the elements lie of an array that mpi_f08 passes as a buffer. */
+#pragma once
+
+#include "fortran/glue.h"
+
+enum { RANK_LIMIT = 15 };
+
+/* Runs of adjacent bytes, repeated along axes, the fastest first. Without axes there are no gaps. */
+struct shape {
+    void *address; /* of the first element, or what a sentinel stands for */
+    int64_t run;
+    int axes;
+    int64_t counts[RANK_LIMIT];
+    int64_t strides[RANK_LIMIT];
+};
+
+/* An array of assumed rank comes with gfortran's own descriptor, or to a BIND(C) procedure with Fortran
+ * 2018's. */
+void shape_from_native(struct shape *shape, const void *descriptor);
+void shape_from_standard(struct shape *shape, const void *descriptor);
+
+/* The bytes that the first `axes` axes span, without gaps. */
+int64_t bytes_within(const struct shape *shape, int axes);

@@ -1,0 +1,218 @@
+#include "io/aggregator.h"
+
+#include <stdlib.h>
+
+#include "io/disk.h"
+
+enum state {
+    CALLING,   /* about to listen to `rank`, or a later one */
+    LISTENING, /* for the messages of `rank` */
+    CLOSING,   /* all were heard, and the window's replies are leaving */
+};
+
+struct aggregator {
+    struct division *division;
+    struct file *file;
+    bool is_write;
+    enum state state;
+    int64_t start;   /* of the window */
+    struct run used; /* the part of the window within the division's range */
+    int rank;
+    struct request *incoming[2];
+    struct verdict verdict;
+
+    char *image; /* of the window */
+    char *given; /* for each byte of the image, whether a rank wrote it */
+    struct span *spans;
+    char *data; /* one rank's, when writing; the replies under way, when reading */
+    int64_t data_used;
+    int reply_count;
+    struct request *replies[]; /* two for each rank */
+};
+
+/* Most of it is touched only if the spans are as short as they can be. */
+struct aggregator *aggregator_create(struct division *division, int64_t largest_window)
+{
+    struct file *file = division->transfer->file;
+    size_t head = sizeof(struct aggregator) + 2 * sizeof(struct request *) * file->comm->size;
+    struct aggregator *aggregator = malloc(head + largest_window * (sizeof(struct span) + 4));
+    if (!aggregator)
+        return NULL;
+    *aggregator = (struct aggregator){
+        .division = division, .file = file, .is_write = division->transfer->feed.is_write};
+    aggregator->spans = (struct span *)((char *)aggregator + head);
+    aggregator->image = (char *)(aggregator->spans + largest_window);
+    aggregator->given = aggregator->image + largest_window;
+    aggregator->data = aggregator->given + largest_window;
+    return aggregator;
+}
+
+bool aggregator_is_done(const struct aggregator *aggregator)
+{
+    return aggregator->start >= aggregator->division->end;
+}
+
+static void open_window(struct aggregator *aggregator, int64_t start)
+{
+    const struct division *division = aggregator->division;
+    aggregator->start = start;
+    if (aggregator_is_done(aggregator))
+        return;
+    int64_t first = maximum(division->first - start, 0);
+    struct run used = {first, minimum(division->end - start, division->window) - first};
+    aggregator->used = used;
+    aggregator->state = CALLING;
+    aggregator->rank = 0;
+    if (aggregator->is_write) {
+        memset(aggregator->given + first, false, used.length);
+        return;
+    }
+    int number;
+    used.offset += start;
+    int64_t moved = disk_move(aggregator->file, false, used, aggregator->image + first, &number);
+    aggregator->verdict = (struct verdict){first + moved, number};
+}
+
+void aggregator_start(struct aggregator *aggregator)
+{
+    const struct division *division = aggregator->division;
+    int64_t start = division->first - division->first % division->window;
+    for (int turn = 0; turn < division->aggregator_count; turn++, start += division->window) {
+        if (division_aggregator_at(division, start) == aggregator->file->comm->rank) {
+            open_window(aggregator, start);
+            return;
+        }
+    }
+    aggregator->start = division->end;
+}
+
+static bool takes_part(const struct aggregator *aggregator, int rank)
+{
+    const struct share *share = &aggregator->division->shares[rank];
+    int64_t start = aggregator->start;
+    return share->runs && share->first < start + aggregator->division->window && share->end > start;
+}
+
+static void reply(struct aggregator *aggregator, int rank, const void *data, int64_t bytes)
+{
+    struct request *request = division_send(aggregator->division, FROM_AGGREGATOR, rank, data, bytes);
+    aggregator->replies[aggregator->reply_count++] = request;
+}
+
+static bool have_replies_left(struct aggregator *aggregator)
+{
+    for (; aggregator->reply_count > 0; aggregator->reply_count--) {
+        struct request *request = aggregator->replies[aggregator->reply_count - 1];
+        if (!request_is_complete(request))
+            return false;
+        division_finish(aggregator->division, request);
+    }
+    aggregator->data_used = 0;
+    return true;
+}
+
+/* Writes each stretch of bytes that were given. What lies between them is not ours, and is never touched. */
+static struct verdict write_image(const struct aggregator *aggregator)
+{
+    const char *end = aggregator->given + aggregator->used.offset + aggregator->used.length;
+    const char *hole = aggregator->given + aggregator->used.offset;
+    for (const char *stretch; (stretch = memchr(hole, true, end - hole));) {
+        hole = memchr(stretch, false, end - stretch);
+        hole = hole ? hole : end;
+        int64_t offset = stretch - aggregator->given;
+        struct run run = {aggregator->start + offset, hole - stretch};
+        int number;
+        int64_t moved = disk_move(aggregator->file, true, run, aggregator->image + offset, &number);
+        if (number)
+            return (struct verdict){offset + moved, number};
+    }
+    return (struct verdict){aggregator->division->window, 0};
+}
+
+static void close_window(struct aggregator *aggregator)
+{
+    aggregator->state = CLOSING;
+    if (!aggregator->is_write)
+        return;
+    aggregator->verdict = write_image(aggregator);
+    for (int rank = 0; rank < aggregator->file->comm->size; rank++)
+        if (takes_part(aggregator, rank))
+            reply(aggregator, rank, &aggregator->verdict, sizeof aggregator->verdict);
+}
+
+static bool call(struct aggregator *aggregator)
+{
+    struct division *division = aggregator->division;
+    int size = aggregator->file->comm->size;
+    while (aggregator->rank < size && !takes_part(aggregator, aggregator->rank))
+        aggregator->rank++;
+    int rank = aggregator->rank;
+    if (rank == size) {
+        close_window(aggregator);
+        return true;
+    }
+    /* The data has room for two windows, and one rank may want a whole one. */
+    if (aggregator->data_used > division->window && !have_replies_left(aggregator))
+        return false;
+    int64_t spans_bytes = division->window * (int64_t)sizeof(struct span);
+    aggregator->incoming[0] = division_receive(division, TO_AGGREGATOR, rank, aggregator->spans, spans_bytes);
+    if (aggregator->is_write)
+        aggregator->incoming[1] =
+            division_receive(division, TO_AGGREGATOR, rank, aggregator->data, division->window);
+    aggregator->state = LISTENING;
+    return true;
+}
+
+static void take_data(struct aggregator *aggregator, int64_t count, int64_t bytes)
+{
+    const char *data = aggregator->data;
+    for (int64_t index = 0; index < count && bytes > 0; index++) {
+        struct span span = aggregator->spans[index];
+        memcpy(aggregator->image + span.offset, data, span.length);
+        memset(aggregator->given + span.offset, true, span.length);
+        data += span.length;
+    }
+}
+
+static void give_data(struct aggregator *aggregator, int64_t count)
+{
+    char *data = aggregator->data + aggregator->data_used;
+    int64_t bytes = 0;
+    for (int64_t index = 0; index < count; index++) {
+        struct span span = aggregator->spans[index];
+        int64_t length = span_bytes_within(span, aggregator->verdict.reach);
+        memcpy(data + bytes, aggregator->image + span.offset, length);
+        bytes += length;
+    }
+    aggregator->data_used += bytes;
+    reply(aggregator, aggregator->rank, data, bytes);
+    reply(aggregator, aggregator->rank, &aggregator->verdict, sizeof aggregator->verdict);
+}
+
+static bool hear(struct aggregator *aggregator)
+{
+    if (!request_is_complete(aggregator->incoming[0]) || !request_is_complete(aggregator->incoming[1]))
+        return false;
+    int64_t count =
+        division_finish(aggregator->division, aggregator->incoming[0]) / (int64_t)sizeof(struct span);
+    if (aggregator->is_write)
+        take_data(aggregator, count, division_finish(aggregator->division, aggregator->incoming[1]));
+    else
+        give_data(aggregator, count);
+    aggregator->rank++;
+    aggregator->state = CALLING;
+    return true;
+}
+
+bool aggregator_step(struct aggregator *aggregator)
+{
+    const struct division *division = aggregator->division;
+    if (aggregator_is_done(aggregator))
+        return false;
+    if (aggregator->state != CLOSING)
+        return aggregator->state == CALLING ? call(aggregator) : hear(aggregator);
+    if (!have_replies_left(aggregator))
+        return false;
+    open_window(aggregator, aggregator->start + division->window * division->aggregator_count);
+    return true;
+}

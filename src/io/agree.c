@@ -1,0 +1,71 @@
+#include "io/agree.h"
+
+#include <stdio.h>
+
+#include "coll/services.h"
+
+/* A class crosses the wire as its position here. The first stands for any that is missing. */
+static const int classes[] = {
+    MPI_ERR_IO,
+    MPI_ERR_ACCESS,
+    MPI_ERR_AMODE,
+    MPI_ERR_ARG,
+    MPI_ERR_BAD_FILE,
+    MPI_ERR_CONVERSION,
+    MPI_ERR_FILE_EXISTS,
+    MPI_ERR_NO_MEM,
+    MPI_ERR_FILE_IN_USE,
+    MPI_ERR_NO_SPACE,
+    MPI_ERR_QUOTA,
+    MPI_ERR_NO_SUCH_FILE,
+    MPI_ERR_TYPE,
+    MPI_ERR_READ_ONLY,
+    MPI_ERR_UNSUPPORTED_DATAREP,
+    MPI_ERR_UNSUPPORTED_OPERATION,
+};
+
+struct complaint {
+    uint32_t position;
+    char text[252];
+};
+
+static struct complaint complaint_of(int error)
+{
+    struct complaint complaint = {0};
+    for (uint32_t position = 0; position < LENGTH_OF(classes); position++)
+        if (classes[position] == error)
+            complaint.position = position;
+    char text[MPI_MAX_ERROR_STRING];
+    const char *after_function = error_explanation(error, text) ? strstr(text, ": ") : NULL;
+    if (after_function)
+        snprintf(complaint.text, sizeof complaint.text, "%s", after_function + 2);
+    return complaint;
+}
+
+static int spread_error(struct comm *comm, int source, int error)
+{
+    struct complaint complaint = complaint_of(error);
+    int failure = service_broadcast(comm, source, &complaint, sizeof complaint);
+    if (error || failure)
+        return error ? error : failure;
+    return fail(classes[complaint.position], "on rank %d: %s", source, complaint.text);
+}
+
+int agree_on_value(struct comm *comm, int error, int64_t value, const char *name)
+{
+    /* The least complement is that of the greatest value. */
+    int64_t least[] = {error ? comm->rank : comm->size, value, ~value};
+    int failure = service_allreduce(comm, least, LENGTH_OF(least), DATATYPE_INT64_T, OP_MIN);
+    if (failure)
+        return failure;
+    if (least[0] < comm->size)
+        return spread_error(comm, (int)least[0], error);
+    if (least[1] != ~least[2])
+        return fail(MPI_ERR_NOT_SAME, "%s must be the same on all ranks", name);
+    return error;
+}
+
+int agree_on_outcome(struct comm *comm, int error)
+{
+    return agree_on_value(comm, error, 0, "the call");
+}

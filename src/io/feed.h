@@ -1,0 +1,38 @@
+/* A program's buffer as the sequence of bytes that the file holds, which is taken or given in order, in
+ * pieces of any length. Taking and giving need not hold the library's lock. */
+#pragma once
+
+#include "io/datarep.h"
+
+struct feed {
+    struct buffer buffer; /* its datatype is retained */
+    struct payload payload;
+    const struct datarep *datarep;
+    bool is_write;
+    int64_t bytes;    /* in the file */
+    int64_t position; /* how much of the payload was used */
+
+    /* A conversion works on whole units: basic elements if they are all alike, else items of the datatype. */
+    int64_t unit_in_memory;
+    int64_t unit_in_file;
+    char *stage; /* NULL if nothing is converted */
+    int64_t stage_capacity;
+    int64_t stage_first;
+    int64_t stage_end;
+};
+
+/* After an error there is nothing to close. */
+int feed_open(struct feed *feed, const struct buffer *buffer, const struct datarep *datarep, bool is_write);
+void feed_close(struct feed *feed);
+
+/* The whole sequence, if it lies in memory as it is, or else NULL. It is then used in place. */
+static inline char *feed_in_place(const struct feed *feed)
+{
+    return feed->stage || feed->payload.layout ? NULL : feed->payload.address;
+}
+
+int feed_take(struct feed *feed, char *to, int64_t bytes);
+int feed_give(struct feed *feed, const char *from, int64_t bytes);
+
+/* Ends a transfer that moved so many bytes of the file, and says how many of the buffer they were. */
+int feed_finish(struct feed *feed, int64_t moved, int64_t *bytes_in_memory);

@@ -1,0 +1,193 @@
+#include "io/pointer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "coll/services.h"
+#include "engine/packet.h"
+#include "engine/wait.h"
+#include "io/agree.h"
+#include "io/disk.h"
+#include "transport/shm/shm.h"
+
+/* A question carries a number of etypes, and its answer the earlier offset. Answers come in order. */
+enum { QUESTION, ANSWER };
+
+static int send_number(struct comm *comm, int target, int tag, int64_t number)
+{
+    struct peer *peer;
+    struct header header = packet_header(PACKET_FILE, comm, target);
+    header.tag = tag;
+    int error = comm_peer(comm, target, &peer);
+    return error ? error : packet_send(peer, &header, &number, sizeof number);
+}
+
+static void handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    (void)peer;
+    struct comm *comm = comm_find(header->slot, header->generation);
+    struct file *file = comm ? comm->host : NULL;
+    if (!file || length != sizeof(int64_t))
+        return;
+    int64_t number = *(const int64_t *)body;
+    if (header->tag == QUESTION) {
+        if (send_number(comm, header->source, ANSWER, atomic_fetch_add(file->shared_pointer, number)))
+            error_fatal("cannot tell rank %d the shared pointer of '%s'", header->source, file->name);
+    } else if (file->tickets.first) {
+        struct ticket *ticket = CONTAINER_OF(file->tickets.first, struct ticket, link);
+        list_remove(&file->tickets, &ticket->link);
+        ticket->offset = number;
+        ticket->is_served = true;
+    }
+}
+
+static bool is_on_one_host(const struct comm *comm)
+{
+    for (int rank = 0; rank < comm->size; rank++)
+        if (rank != comm->rank && !shm_is_local(group_process(comm->group, rank)))
+            return false;
+    return true;
+}
+
+int pointer_open(struct file *file)
+{
+    struct comm *comm = file->comm;
+    packet_set_handler(PACKET_FILE, handle_packet);
+    struct {
+        int64_t pointer;
+        int64_t heap_offset;
+    } start = {file->pointer, 0};
+    bool wants_heap = comm->rank == 0 && comm->size > 1 && is_on_one_host(comm);
+    if (wants_heap && shm_heap_allocate(sizeof(int64_t), &start.heap_offset))
+        start.heap_offset = 0; /* packets will do */
+    int error = service_broadcast(comm, 0, &start, sizeof start);
+    file->pointer = start.pointer;
+    file->heap_offset = start.heap_offset;
+    void *address = comm->rank == 0 ? &file->private_shared_pointer : NULL;
+    if (!error && file->heap_offset)
+        error = shm_heap_map(file->heap_offset, sizeof(int64_t), &address);
+    if (error)
+        return error;
+    file->shared_pointer = address;
+    if (comm->rank == 0)
+        atomic_store(file->shared_pointer, file->pointer);
+    return MPI_SUCCESS;
+}
+
+void pointer_close(struct file *file)
+{
+    if (file->heap_offset && file->shared_pointer)
+        shm_heap_unmap((void *)file->shared_pointer, sizeof(int64_t));
+    if (file->heap_offset && file->comm->rank == 0)
+        shm_heap_free(file->heap_offset, sizeof(int64_t));
+}
+
+int pointer_advance(struct file *file, int64_t etypes, struct ticket *ticket)
+{
+    ticket->is_served = file->shared_pointer != NULL;
+    if (ticket->is_served) {
+        ticket->offset = atomic_fetch_add(file->shared_pointer, etypes);
+        return MPI_SUCCESS;
+    }
+    list_append(&file->tickets, &ticket->link);
+    int error = send_number(file->comm, 0, QUESTION, etypes);
+    if (error)
+        list_remove(&file->tickets, &ticket->link);
+    return error;
+}
+
+/* The sums are unsigned so that they may wrap; an absurd offset is refused when it is used. */
+int pointer_advance_together(struct file *file, int64_t etypes, int64_t *offset)
+{
+    struct comm *comm = file->comm;
+    uint64_t *wanted = malloc(comm->size * sizeof *wanted);
+    if (!wanted)
+        return fail_no_memory("an ordered access");
+    file_quiesce(file);
+    int error = service_allgather(comm, &etypes, wanted, sizeof etypes);
+    uint64_t before = 0;
+    uint64_t total = 0;
+    for (int rank = 0; rank < comm->size && !error; rank++) {
+        before += rank < comm->rank ? wanted[rank] : 0;
+        total += wanted[rank];
+    }
+    free(wanted);
+    uint64_t first = comm->rank == 0 ? atomic_fetch_add(file->shared_pointer, (int64_t)total) : 0;
+    if (!error)
+        error = service_broadcast(comm, 0, &first, sizeof first);
+    *offset = (int64_t)(first + before);
+    return error;
+}
+
+static int move(struct file *file, int64_t offset, int whence, int64_t *pointer)
+{
+    int64_t base = whence == MPI_SEEK_CUR ? *pointer : 0;
+    if (whence == MPI_SEEK_END) {
+        int error = disk_size(file, &base);
+        if (error)
+            return error;
+        base = view_etypes_before(&file->view, base);
+    } else if (whence != MPI_SEEK_SET && whence != MPI_SEEK_CUR) {
+        return fail(MPI_ERR_ARG, "whence is %d, but must be MPI_SEEK_SET, MPI_SEEK_CUR or MPI_SEEK_END",
+                    whence);
+    }
+    int64_t target;
+    if (__builtin_add_overflow(base, offset, &target) || target < 0)
+        return fail(MPI_ERR_ARG, "a move by %" PRId64 " from position %" PRId64 " leaves the view", offset,
+                    base);
+    *pointer = target;
+    return MPI_SUCCESS;
+}
+
+int pointer_set_together(struct file *file, int64_t offset, int whence)
+{
+    int error = MPI_SUCCESS;
+    if (file->comm->rank == 0) {
+        int64_t pointer = atomic_load(file->shared_pointer);
+        error = move(file, offset, whence, &pointer);
+        atomic_store(file->shared_pointer, pointer);
+    }
+    return agree_on_outcome(file->comm, error);
+}
+
+int file_seek(struct file *file, int64_t offset, int whence)
+{
+    int error = file_check_seekable(file);
+    return error ? error : move(file, offset, whence, &file->pointer);
+}
+
+int file_seek_shared(struct file *file, int64_t offset, int whence)
+{
+    file_quiesce(file);
+    uint64_t both = (uint64_t)offset * 3 + (whence == MPI_SEEK_SET ? 0 : whence == MPI_SEEK_CUR ? 1 : 2);
+    int error = agree_on_value(file->comm, file_check_seekable(file), (int64_t)both, "offset and whence");
+    return error ? error : pointer_set_together(file, offset, whence);
+}
+
+int file_get_position(struct file *file, int64_t *offset)
+{
+    *offset = file->pointer;
+    return file_check_seekable(file);
+}
+
+static bool is_served(const struct wait *wait)
+{
+    const struct ticket *ticket = wait->subject;
+    return ticket->is_served;
+}
+
+int file_get_position_shared(struct file *file, int64_t *offset)
+{
+    struct ticket ticket;
+    int error = pointer_advance(file, 0, &ticket);
+    if (error)
+        return error;
+    struct wait wait = {.is_over = is_served, .subject = &ticket, .purpose = "for a file's shared pointer"};
+    /* A program may poll the pointer, and rank 0 must then answer those who are to move it. */
+    if (ticket.is_served)
+        engine_test();
+    else
+        engine_wait(&wait);
+    *offset = ticket.offset;
+    return MPI_SUCCESS;
+}

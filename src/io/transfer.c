@@ -1,0 +1,133 @@
+#include "io/transfer.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "base/call.h"
+#include "io/disk.h"
+
+/* A system call costs about as much as copying a page, so runs that start closer together than that are
+ * sieved out of larger reads. */
+enum { SIEVE_DISTANCE = 4 * KIB, SIEVE_BYTES = 256 * KIB, SCRATCH_BYTES = MIB };
+
+struct sieve {
+    char *memory; /* NULL if runs are read one by one */
+    struct run held;
+    int64_t end; /* of what the transfer needs */
+};
+
+void transfer_note_errno(struct transfer *transfer, int number)
+{
+    if (number && !transfer->error)
+        transfer->error = disk_fail(number, transfer->feed.is_write ? "write" : "read", transfer->file->name);
+}
+
+static struct sieve sieve_for(const struct transfer *transfer)
+{
+    const struct view *view = &transfer->file->view;
+    int64_t runs = transfer->bytes / view->run_bytes;
+    if (transfer->feed.is_write || transfer->file->is_pipe || runs < 2)
+        return (struct sieve){0};
+    struct run hull = view_hull(view, transfer->position, transfer->bytes);
+    char *memory = hull.length / runs <= SIEVE_DISTANCE ? malloc(minimum(hull.length, SIEVE_BYTES)) : NULL;
+    return (struct sieve){.memory = memory, .end = hull.offset + hull.length};
+}
+
+static bool sieve_holds(const struct sieve *sieve, struct run run)
+{
+    return run.offset + run.length <= sieve->held.offset + sieve->held.length;
+}
+
+/* A run that cannot be sieved out is read by itself, which also finds out why. */
+static bool sieve_read(struct sieve *sieve, struct file *file, struct run run, char *to)
+{
+    if (!sieve->memory || run.length > SIEVE_BYTES)
+        return false;
+    if (!sieve_holds(sieve, run)) {
+        int number;
+        struct run wanted = {run.offset, minimum(sieve->end - run.offset, SIEVE_BYTES)};
+        sieve->held = (struct run){run.offset, disk_move(file, false, wanted, sieve->memory, &number)};
+        if (!sieve_holds(sieve, run))
+            return false;
+    }
+    memcpy(to, sieve->memory + (run.offset - sieve->held.offset), run.length);
+    return true;
+}
+
+static int64_t move_runs(struct transfer *transfer, struct cursor *cursor, struct sieve *sieve, char *memory,
+                         int64_t bytes)
+{
+    int64_t done = 0;
+    while (done < bytes && cursor_peek(cursor)) {
+        struct run run = cursor_take(cursor, bytes - done);
+        int number = 0;
+        int64_t moved = sieve_read(sieve, transfer->file, run, memory + done)
+                            ? run.length
+                            : disk_move(transfer->file, transfer->feed.is_write, run, memory + done, &number);
+        done += moved;
+        if (moved < run.length) {
+            transfer_note_errno(transfer, number);
+            break;
+        }
+    }
+    return done;
+}
+
+static void move_through_scratch(struct transfer *transfer, struct cursor *cursor, struct sieve *sieve)
+{
+    struct feed *feed = &transfer->feed;
+    char *scratch = malloc(minimum(transfer->bytes, SCRATCH_BYTES));
+    if (!scratch)
+        transfer_note(transfer, fail_no_memory("packing data for a file"));
+    for (int64_t end = 0; transfer->moved == end && end < transfer->bytes && !transfer->error;) {
+        int64_t bytes = minimum(transfer->bytes - end, SCRATCH_BYTES);
+        end += bytes;
+        if (feed->is_write)
+            transfer_note(transfer, feed_take(feed, scratch, bytes));
+        int64_t moved = transfer->error ? 0 : move_runs(transfer, cursor, sieve, scratch, bytes);
+        if (!feed->is_write)
+            transfer_note(transfer, feed_give(feed, scratch, moved));
+        transfer->moved += moved;
+    }
+    free(scratch);
+}
+
+static void move_all(struct transfer *transfer)
+{
+    struct cursor cursor;
+    cursor_start(&cursor, &transfer->file->view, transfer->position, transfer->bytes);
+    struct sieve sieve = sieve_for(transfer);
+    char *memory = feed_in_place(&transfer->feed);
+    if (memory)
+        transfer->moved = move_runs(transfer, &cursor, &sieve, memory, transfer->bytes);
+    else
+        move_through_scratch(transfer, &cursor, &sieve);
+    free(sieve.memory);
+}
+
+/* Whoever holds a lock waits for no other process, so it is safe to wait for one without making progress. */
+static void move_atomically(struct transfer *transfer)
+{
+    struct file *file = transfer->file;
+    struct run hull = view_hull(&file->view, transfer->position, transfer->bytes);
+    pthread_mutex_lock(&file->atomic_turn);
+    transfer_note(transfer, disk_lock(file, transfer->feed.is_write ? F_WRLCK : F_RDLCK, hull));
+    if (!transfer->error) {
+        move_all(transfer);
+        transfer_note(transfer, disk_lock(file, F_UNLCK, hull));
+    }
+    pthread_mutex_unlock(&file->atomic_turn);
+}
+
+void transfer_alone(struct transfer *transfer)
+{
+    if (transfer->bytes == 0 || transfer->error)
+        return;
+    bool is_atomic = transfer->file->is_atomic;
+    struct caller outer = callback_begin();
+    if (is_atomic)
+        move_atomically(transfer);
+    else
+        move_all(transfer);
+    callback_end(outer);
+}

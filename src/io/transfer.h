@@ -1,0 +1,26 @@
+/* The movement of one buffer to or from a range of a view, and how a process does it alone. */
+#pragma once
+
+#include "io/feed.h"
+#include "io/file.h"
+
+struct transfer {
+    struct file *file;
+    struct feed feed;
+    int64_t position; /* in the view */
+    int64_t bytes;    /* how many are to move, counted in the file */
+    int64_t moved;    /* how many did, up to the first that did not */
+    int error;        /* the first */
+};
+
+static inline void transfer_note(struct transfer *transfer, int error)
+{
+    if (!transfer->error)
+        transfer->error = error;
+}
+
+/* The same for an errno, or zero. */
+void transfer_note_errno(struct transfer *transfer, int number);
+
+/* Moves the data without the library's lock. A write touches only the bytes of the view. */
+void transfer_alone(struct transfer *transfer);

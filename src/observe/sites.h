@@ -1,0 +1,29 @@
+/* The places in the program from which it calls MPI, and tables that tie things to objects. A check that has
+ * no memory cannot be trusted, so these end the job if it runs out. */
+#pragma once
+
+#include "diagnose/place.h"
+
+enum { SITE_NAME_LIMIT = PLACE_LIMIT + 64 };
+
+/* Lasts as long as the process. */
+struct site {
+    const void *origin;
+    const char *function;
+    bool is_in_library;         /* as when the call came through the Fortran bindings */
+    int64_t patience;           /* for how long its sends are held back (sends.h) */
+    char name[SITE_NAME_LIMIT]; /* as in "MPI_Send at ring.c:12" */
+};
+
+/* That of the call that this thread is in. */
+struct site *site_of_call(void);
+
+/* A pointer for each index of one kind of object, NULL at first. All zeros is an empty one. */
+struct ledger {
+    void **items;
+    size_t capacity;
+};
+
+void **ledger_at(struct ledger *ledger, size_t index);
+
+void *require_memory(void *memory);

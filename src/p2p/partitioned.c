@@ -1,0 +1,344 @@
+#include "p2p/partitioned.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "engine/message.h"
+#include "engine/wait.h"
+#include "p2p/completion.h"
+
+/* Parcels have negative tags, below the wildcards of every ABI, so that they never meet an offer. */
+enum { PARCEL_LIMIT = 16, FIRST_PARCEL_TAG = -16, STREAM_LIMIT = 1 << 26 };
+
+struct offer {
+    int64_t bytes;
+    int64_t parcel_bytes;
+    int32_t parcels;
+    int32_t stream; /* tells this transfer's parcels from others' */
+};
+
+struct partitioned {
+    struct offer offer; /* first, so that its message can free the whole */
+    struct task task;
+    struct request *request;
+    struct envelope envelope;
+    struct buffer buffer;
+    int partitions;
+    struct request *offering;
+    struct request *parcels[PARCEL_LIMIT];
+    int error;
+
+    /* A sender's. */
+    int partitions_a_parcel;
+    int unready[PARCEL_LIMIT];
+
+    /* A receiver's. Parcels are staged if they would end inside an element that has holes. */
+    bool parcels_posted;
+    char *stage;
+
+    bool is_ready[];
+};
+
+static const struct request_class send_class, receive_class;
+
+static struct envelope parcel_envelope(const struct partitioned *transfer, int parcel)
+{
+    struct envelope envelope = transfer->envelope;
+    envelope.tag = FIRST_PARCEL_TAG - transfer->offer.stream * PARCEL_LIMIT - parcel;
+    return envelope;
+}
+
+static struct payload parcel_payload(const struct partitioned *transfer, int parcel)
+{
+    struct payload payload = payload_of(&transfer->buffer);
+    int64_t start = parcel * transfer->offer.parcel_bytes;
+    payload.bytes = minimum(transfer->offer.parcel_bytes, transfer->offer.bytes - start);
+    if (transfer->stage)
+        return payload_of_bytes(transfer->stage + start, payload.bytes);
+    if (payload.layout && start > 0)
+        start = start / payload.layout->size * payload.layout->extent;
+    payload.address = address_add(payload.address, start);
+    return payload;
+}
+
+static void note_error(struct partitioned *transfer, int error)
+{
+    transfer->error = transfer->error ? transfer->error : error;
+}
+
+static int start_send(struct request *request)
+{
+    struct partitioned *transfer = request->subject;
+    memset(transfer->is_ready, 0, transfer->partitions);
+    transfer->error = MPI_SUCCESS;
+    for (int parcel = 0; parcel < transfer->offer.parcels; parcel++) {
+        request_abandon(transfer->parcels[parcel]);
+        transfer->parcels[parcel] = NULL;
+        int64_t first = (int64_t)parcel * transfer->partitions_a_parcel;
+        transfer->unready[parcel] = (int)minimum(transfer->partitions_a_parcel, transfer->partitions - first);
+    }
+    return MPI_SUCCESS;
+}
+
+static bool send_is_done(const struct request *request)
+{
+    const struct partitioned *transfer = request->subject;
+    for (int parcel = 0; parcel < transfer->offer.parcels; parcel++)
+        if (transfer->unready[parcel] > 0 || !request_is_complete(transfer->parcels[parcel]))
+            return false;
+    return true;
+}
+
+static int report_send(struct request *request, MPI_Status *status)
+{
+    (void)status;
+    struct partitioned *transfer = request->subject;
+    for (int parcel = 0; parcel < transfer->offer.parcels; parcel++)
+        note_error(transfer, request_report(transfer->parcels[parcel], NULL));
+    return transfer->error;
+}
+
+static int check_partition(const struct request *request, const struct request_class *class, int partition)
+{
+    if (request->kind != REQUEST_COMPOUND || request->class != class)
+        return fail(MPI_ERR_REQUEST, "request is not %s", class->noun);
+    int partitions = ((const struct partitioned *)request->subject)->partitions;
+    if (partition < 0 || partition >= partitions)
+        return fail(MPI_ERR_ARG, "there is no partition %d among the request's %d", partition, partitions);
+    return MPI_SUCCESS;
+}
+
+static int mark_ready(struct request *request, int partition)
+{
+    int error = check_partition(request, &send_class, partition);
+    if (error)
+        return error;
+    struct partitioned *transfer = request->subject;
+    if (request->state == REQUEST_INACTIVE)
+        return fail(MPI_ERR_REQUEST, "the request was not started");
+    if (transfer->is_ready[partition])
+        return fail(MPI_ERR_ARG, "partition %d was marked ready before", partition);
+    transfer->is_ready[partition] = true;
+    int parcel = partition / transfer->partitions_a_parcel;
+    if (--transfer->unready[parcel] > 0 || transfer->envelope.rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    struct envelope envelope = parcel_envelope(transfer, parcel);
+    struct payload payload = parcel_payload(transfer, parcel);
+    error = send_start(&envelope, &payload, &transfer->parcels[parcel]);
+    note_error(transfer, error);
+    return error;
+}
+
+int partitioned_ready_range(int low, int high, struct request *request)
+{
+    int error = check_partition(request, &send_class, high);
+    if (!error && low > high)
+        error = fail(MPI_ERR_ARG, "partition_low is %d, which is above partition_high, %d", low, high);
+    for (int partition = low; partition <= high && !error; partition++)
+        error = mark_ready(request, partition);
+    return error ? request_blame(request, error) : MPI_SUCCESS;
+}
+
+int partitioned_ready_list(int length, const int *partitions, struct request *request)
+{
+    int error = MPI_SUCCESS;
+    for (int index = 0; index < length && !error; index++)
+        error = mark_ready(request, partitions[index]);
+    return error ? request_blame(request, error) : MPI_SUCCESS;
+}
+
+static int accept_offer(struct partitioned *transfer)
+{
+    const struct offer *offer = &transfer->offer;
+    struct payload whole = payload_of(&transfer->buffer);
+    if (offer->bytes > whole.bytes)
+        return fail(MPI_ERR_TRUNCATE,
+                    "rank %d sends %" PRId64 " bytes in its partitions, but these hold %" PRId64,
+                    transfer->envelope.rank, offer->bytes, whole.bytes);
+    if (transfer->stage || !whole.layout || whole.bytes == 0 || offer->parcel_bytes % whole.layout->size == 0)
+        return MPI_SUCCESS;
+    transfer->stage = malloc(offer->bytes);
+    return transfer->stage ? MPI_SUCCESS : fail_no_memory("a copy of the partitions");
+}
+
+/* After an error the parcels are still taken, into nothing, so that the sender completes. */
+static void post_parcels(struct partitioned *transfer)
+{
+    transfer->error = transfer->offering->error ? transfer->offering->error : accept_offer(transfer);
+    for (int parcel = 0; parcel < transfer->offer.parcels; parcel++) {
+        struct envelope envelope = parcel_envelope(transfer, parcel);
+        struct payload payload =
+            transfer->error ? payload_of_bytes(NULL, 0) : parcel_payload(transfer, parcel);
+        note_error(transfer, receive_start(&envelope, &payload, &transfer->parcels[parcel]));
+    }
+    transfer->parcels_posted = true;
+}
+
+/* Ends the receive of a parcel if it is complete. */
+static bool collect_parcel(struct partitioned *transfer, int parcel)
+{
+    struct request *receive = transfer->parcels[parcel];
+    if (!receive || !request_is_complete(receive))
+        return false;
+    transfer->parcels[parcel] = NULL;
+    note_error(transfer, request_finish(receive, NULL));
+    if (transfer->stage && !transfer->error) {
+        struct payload whole = payload_of(&transfer->buffer);
+        struct payload staged = parcel_payload(transfer, parcel);
+        payload_write(&whole, staged.address - transfer->stage, staged.address, staged.bytes);
+    }
+    return true;
+}
+
+static bool step_receive(struct task *task)
+{
+    struct partitioned *transfer = CONTAINER_OF(task, struct partitioned, task);
+    if (!request_is_complete(transfer->offering))
+        return false;
+    bool has_progressed = !transfer->parcels_posted;
+    if (!transfer->parcels_posted)
+        post_parcels(transfer);
+    bool is_pending = false;
+    for (int parcel = 0; parcel < transfer->offer.parcels; parcel++) {
+        has_progressed |= collect_parcel(transfer, parcel);
+        is_pending |= transfer->parcels[parcel] != NULL;
+    }
+    if (!is_pending) {
+        task_stop(task);
+        request_complete(transfer->request, MPI_SUCCESS);
+    }
+    return has_progressed;
+}
+
+static int start_receive(struct request *request)
+{
+    struct partitioned *transfer = request->subject;
+    transfer->parcels_posted = false;
+    if (transfer->envelope.rank == MPI_PROC_NULL)
+        request_complete(request, MPI_SUCCESS);
+    else
+        task_start(&transfer->task);
+    return MPI_SUCCESS;
+}
+
+static int report_receive(struct request *request, MPI_Status *status)
+{
+    const struct partitioned *transfer = request->subject;
+    int source = transfer->envelope.rank;
+    status_fill(status, source, source == MPI_PROC_NULL ? MPI_ANY_TAG : transfer->envelope.tag,
+                transfer->error ? 0 : transfer->offer.bytes);
+    return transfer->error;
+}
+
+int partitioned_arrived(struct request *request, int partition, int *flag)
+{
+    int error = request ? check_partition(request, &receive_class, partition) : MPI_SUCCESS;
+    if (error)
+        return request_blame(request, error);
+    if (request && request->state == REQUEST_ACTIVE)
+        engine_test();
+    *flag = !request || request->state != REQUEST_ACTIVE;
+    if (*flag)
+        return MPI_SUCCESS;
+    const struct partitioned *transfer = request->subject;
+    int64_t bytes = payload_of(&transfer->buffer).bytes / transfer->partitions;
+    *flag = transfer->parcels_posted && !transfer->error;
+    for (int parcel = 0; parcel < transfer->offer.parcels && *flag; parcel++) {
+        int64_t start = parcel * transfer->offer.parcel_bytes;
+        bool overlaps =
+            start < (partition + 1) * bytes && partition * bytes < start + transfer->offer.parcel_bytes;
+        if (overlaps || bytes == 0)
+            *flag = !transfer->parcels[parcel];
+    }
+    return MPI_SUCCESS;
+}
+
+static int destroy(struct request *request)
+{
+    struct partitioned *transfer = request->subject;
+    for (int parcel = 0; parcel < PARCEL_LIMIT; parcel++)
+        request_abandon(transfer->parcels[parcel]);
+    datatype_release(transfer->buffer.datatype);
+    free(transfer->stage);
+    /* An offer that is still on its way must find its memory, and keeps later ones in step. */
+    message_abandon_with_memory(transfer->offering, transfer);
+    return MPI_SUCCESS;
+}
+
+static const struct request_class send_class = {.noun = "a partitioned send",
+                                                .start = start_send,
+                                                .is_done = send_is_done,
+                                                .report = report_send,
+                                                .destroy = destroy,
+                                                .must_complete = true};
+static const struct request_class receive_class = {.noun = "a partitioned receive",
+                                                   .start = start_receive,
+                                                   .report = report_receive,
+                                                   .destroy = destroy,
+                                                   .must_complete = true};
+
+static int make_offer(struct partitioned *transfer, int64_t count)
+{
+    static uint32_t streams;
+    int share = (int)maximum(round_up(transfer->partitions, PARCEL_LIMIT) / PARCEL_LIMIT, 1);
+    transfer->partitions_a_parcel = share;
+    transfer->offer = (struct offer){.bytes = payload_of(&transfer->buffer).bytes,
+                                     .parcel_bytes = share * count * transfer->buffer.datatype->size,
+                                     .parcels = (int32_t)(round_up(transfer->partitions, share) / share),
+                                     .stream = (int32_t)(streams++ % STREAM_LIMIT)};
+    struct payload payload = payload_of_bytes(&transfer->offer, sizeof transfer->offer);
+    if (transfer->envelope.rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    return send_start(&transfer->envelope, &payload, &transfer->offering);
+}
+
+static int expect_offer(struct partitioned *transfer)
+{
+    struct payload payload = payload_of_bytes(&transfer->offer, sizeof transfer->offer);
+    transfer->task.step = step_receive;
+    if (transfer->envelope.rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    return receive_start(&transfer->envelope, &payload, &transfer->offering);
+}
+
+static int create(const struct request_class *class, struct buffer buffer, int partitions,
+                  const struct envelope *envelope, struct request **request)
+{
+    int64_t count = buffer.count;
+    if (__builtin_mul_overflow(count, partitions, &buffer.count))
+        return fail(MPI_ERR_COUNT, "%d partitions of %" PRId64 " elements are too many", partitions, count);
+    int error = check_buffer(&buffer, buffer.datatype, "buf", "datatype");
+    if (error)
+        return error;
+    struct partitioned *transfer = calloc(1, sizeof *transfer + partitions);
+    error = transfer ? request_create(class, envelope->comm, transfer, request) : fail_no_memory("a request");
+    if (error) {
+        free(transfer);
+        return error;
+    }
+    transfer->request = *request;
+    transfer->envelope = *envelope;
+    transfer->buffer = buffer;
+    transfer->partitions = partitions;
+    datatype_retain(buffer.datatype);
+    error = class == &send_class ? make_offer(transfer, count) : expect_offer(transfer);
+    if (error) {
+        request_destroy(*request);
+        *request = NULL;
+    }
+    return error;
+}
+
+int partitioned_send_init(const void *address, int partitions, int64_t count, struct datatype *datatype,
+                          int dest, int tag, struct comm *comm, struct request **request)
+{
+    return create(&send_class, (struct buffer){(char *)address, count, datatype}, partitions,
+                  &(struct envelope){comm, LANE_PARTITIONED, dest, tag}, request);
+}
+
+int partitioned_receive_init(void *address, int partitions, int64_t count, struct datatype *datatype,
+                             int source, int tag, struct comm *comm, struct request **request)
+{
+    return create(&receive_class, (struct buffer){address, count, datatype}, partitions,
+                  &(struct envelope){comm, LANE_PARTITIONED, source, tag}, request);
+}

@@ -1,0 +1,17 @@
+/* Partitioned communication. The sender groups its partitions into a few parcels, and sends each as soon as
+ * all of its partitions are ready. An offer, matched once by the program's tag, tells the receiver how the
+ * data is cut. */
+#pragma once
+
+#include "engine/request.h"
+
+int partitioned_send_init(const void *address, int partitions, int64_t count, struct datatype *datatype,
+                          int dest, int tag, struct comm *comm, struct request **request);
+int partitioned_receive_init(void *address, int partitions, int64_t count, struct datatype *datatype,
+                             int source, int tag, struct comm *comm, struct request **request);
+
+int partitioned_ready_range(int low, int high, struct request *request);
+int partitioned_ready_list(int length, const int *partitions, struct request *request);
+
+/* Accepts a null request. */
+int partitioned_arrived(struct request *request, int partition, int *flag);

@@ -1,0 +1,86 @@
+/* Probes, and receives of the messages that matched probes claim. */
+#include "comm/errhandler.h"
+#include "engine/closure.h"
+#include "engine/peer.h"
+#include "engine/wait.h"
+#include "p2p/p2p.h"
+
+static int check_losses(const struct envelope *envelope)
+{
+    return unlikely(lost_peer_count > 0) ? comm_check_losses(envelope->comm, envelope->rank) : MPI_SUCCESS;
+}
+
+static bool is_decided(const struct wait *wait)
+{
+    return message_find(wait->subject) || check_losses(wait->subject) ||
+           comm_lane_is_closed(wait->comm, LANE_USER);
+}
+
+static struct message *message_from_nobody(void)
+{
+    return object_at(OBJECT_MESSAGE, MESSAGE_NO_PROC);
+}
+
+static int probe(int source, int tag, struct comm *comm, int *flag, struct message **claimed,
+                 MPI_Status *status)
+{
+    struct envelope envelope = {comm, LANE_USER, source, tag};
+    struct message *message = message_from_nobody();
+    int64_t bytes = 0;
+    tag = MPI_ANY_TAG;
+    if (source != MPI_PROC_NULL) {
+        if (!flag)
+            engine_wait(&(struct wait){.is_over = is_decided,
+                                       .subject = &envelope,
+                                       .comm = comm,
+                                       .envelope = &envelope,
+                                       .purpose = "for a message to probe"});
+        else if (!message_find(&envelope))
+            engine_test();
+        message = comm_lane_is_closed(comm, LANE_USER) ? NULL : message_find(&envelope);
+    }
+    if (flag)
+        *flag = message != NULL;
+    if (!message)
+        return comm_lane_is_closed(comm, LANE_USER) ? comm_explain_closure(comm) : check_losses(&envelope);
+    if (source != MPI_PROC_NULL) {
+        message_describe(message, &source, &tag, &bytes);
+        if (claimed)
+            message_claim(&envelope, message);
+    }
+    if (claimed)
+        *claimed = message;
+    status_fill(status, source, tag, bytes);
+    return MPI_SUCCESS;
+}
+
+/* Another thread may free the communicator during the wait. */
+int p2p_probe(int source, int tag, struct comm *comm, int *flag, struct message **claimed, MPI_Status *status)
+{
+    int error = probe(source, tag, comm_retain(comm), flag, claimed, status);
+    comm_release(comm);
+    return error;
+}
+
+int p2p_ireceive_message(const struct buffer *buffer, struct message **message, struct request **request)
+{
+    struct payload payload = payload_of(buffer);
+    struct envelope nobody = {comm_predefined(COMM_SELF), LANE_USER, MPI_PROC_NULL, MPI_ANY_TAG};
+    int error = *message == message_from_nobody() ? p2p_start_receive(&nobody, &payload, request)
+                                                  : message_receive(*message, &payload, request);
+    if (!error)
+        *message = NULL;
+    return error;
+}
+
+int p2p_receive_message(const struct buffer *buffer, struct message **message, MPI_Status *status)
+{
+    struct request *request;
+    int error = p2p_ireceive_message(buffer, message, &request);
+    if (error)
+        return error;
+    request_wait(request);
+    if (request->error)
+        errhandler_blame(&request->comm->owner);
+    return request_finish(request, status);
+}

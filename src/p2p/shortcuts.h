@@ -1,0 +1,68 @@
+/* Short sends and plain receives, in a program without threads: from the raw arguments into the ring or the
+ * queue, with no call. The bindings try these first, and leave whatever they doubt, errors included, to the
+ * checked form. */
+#pragma once
+
+#include "base/call.h"
+#include "engine/peer.h"
+#include "p2p/p2p.h"
+
+/* The caller has bounded the count, so that the bytes cannot overflow. NULL if anything is unusual. */
+static ALWAYS_INLINE struct comm *check_plainly(const void *address, int64_t count,
+                                                MPI_Datatype datatype_handle, int rank, int tag,
+                                                MPI_Comm comm_handle, struct payload *payload)
+{
+    if (unlikely(!library_is_plain() || tag < 0 || !address || address == MPI_IN_PLACE))
+        return NULL;
+    const struct datatype *datatype = datatype_from_handle(datatype_handle);
+    if (unlikely(!datatype || !datatype->is_predefined || !datatype->is_contiguous))
+        return NULL;
+    *payload = payload_of_bytes(address, count * datatype->size);
+    struct comm *comm = comm_from_handle(comm_handle);
+    return likely(comm && (unsigned)rank < (unsigned)comm->target_count) ? comm : NULL;
+}
+
+static ALWAYS_INLINE MPI_Request handle_of_new(const struct request *request)
+{
+    return (MPI_Request)(abi_first_handle(OBJECT_REQUEST) + object_index(request));
+}
+
+static ALWAYS_INLINE bool shortcut_send(const void *address, int64_t count, MPI_Datatype datatype, int dest,
+                                        int tag, MPI_Comm handle)
+{
+    struct payload payload;
+    if (unlikely((uint64_t)count > COPY_INLINE_LIMIT))
+        return false;
+    struct comm *comm = check_plainly(address, count, datatype, dest, tag, handle, &payload);
+    return likely(comm && (uint64_t)payload.bytes <= COPY_INLINE_LIMIT) &&
+           send_express(&(struct envelope){comm, LANE_USER, dest, tag}, &payload);
+}
+
+static ALWAYS_INLINE bool shortcut_isend(const void *address, int64_t count, MPI_Datatype datatype, int dest,
+                                         int tag, MPI_Comm handle, MPI_Request *result)
+{
+    if (unlikely(!result || !shortcut_send(address, count, datatype, dest, tag, handle)))
+        return false;
+    *result = handle_of_new(request_already_complete);
+    return true;
+}
+
+static ALWAYS_INLINE bool shortcut_irecv(void *address, int64_t count, MPI_Datatype datatype, int source,
+                                         int tag, MPI_Comm handle, MPI_Request *result)
+{
+    struct payload payload;
+    if (unlikely(!result || (uint64_t)count > INT32_MAX || trouble_count > 0))
+        return false;
+    struct comm *comm = check_plainly(address, count, datatype, source, tag, handle, &payload);
+    if (unlikely(!comm || match_first(&comm->lanes[LANE_USER].unexpected) ||
+                 comm->lanes[LANE_USER].posted.index || !slabs[OBJECT_REQUEST].vacancies))
+        return false;
+    struct request *request = request_take(REQUEST_RECEIVE, comm, LANE_USER, &payload);
+    receive_post(request, &(struct envelope){comm, LANE_USER, source, tag});
+    *result = handle_of_new(request);
+    return true;
+}
+
+#define shortcut_send_c shortcut_send
+#define shortcut_isend_c shortcut_isend
+#define shortcut_irecv_c shortcut_irecv

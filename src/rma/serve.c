@@ -1,0 +1,93 @@
+#include "rma/serve.h"
+
+#include "engine/packet.h"
+#include "rma/lock.h"
+#include "rma/outbox.h"
+
+static void send_reply(struct win *win, int origin, const struct reply *reply)
+{
+    int64_t length = (int64_t)sizeof *reply + (reply->is_refused ? 0 : reply->bytes);
+    window_check_answer(win, origin, window_notify(win, origin, NOTICE_REPLY, reply, length));
+}
+
+static void serve_slice(struct win *win, int origin, const struct slice *slice)
+{
+    union {
+        struct reply reply;
+        char room[sizeof(struct reply) + SLICE_BYTES];
+    } space;
+    struct reply *reply = &space.reply;
+    *reply = (struct reply){.mark = slice->mark, .bytes = slice->flags & SLICE_FETCHES ? slice->bytes : 0};
+    for (const struct run *run = slice->runs; run < slice->runs + slice->run_count; run++)
+        reply->is_refused |= !window_exposes(win, run->offset, run->length);
+    if (!reply->is_refused)
+        slice_apply(slice, window_self(win)->memory, reply->data);
+    if (reply->is_refused || (slice->flags & SLICE_WANTS_REPLY))
+        send_reply(win, origin, reply);
+}
+
+/* The origin tracks the transfer. One that is refused still takes place, with no memory at this end. */
+static void serve_transfer(struct win *win, int origin, enum notice notice, const struct run *run)
+{
+    struct payload payload = payload_of_bytes(NULL, 0);
+    if (window_exposes(win, run->offset, run->length))
+        payload = payload_of_bytes(address_add(window_self(win)->memory, run->offset), run->length);
+    else
+        send_reply(win, origin, &(struct reply){.is_refused = true});
+    struct envelope envelope = transfer_envelope(win, origin, notice);
+    struct request *request = NULL;
+    int error = notice == NOTICE_LONG_PUT ? receive_start(&envelope, &payload, &request)
+                                          : send_start(&envelope, &payload, &request);
+    window_check_answer(win, origin, error);
+    request_abandon(request);
+}
+
+void serve_notice(struct win *win, int origin, enum notice notice, const void *body, int64_t length)
+{
+    switch (notice) {
+    case NOTICE_SLICE:
+        if (slice_is_sound(body, length))
+            serve_slice(win, origin, body);
+        break;
+    case NOTICE_LONG_PUT:
+    case NOTICE_LONG_GET:
+        if (length == sizeof(struct run))
+            serve_transfer(win, origin, notice, body);
+        break;
+    case NOTICE_REPLY:
+        if (win->outboxes && length >= (int64_t)sizeof(struct reply))
+            outbox_take_reply(win, origin, body, length);
+        break;
+    case NOTICE_LOCK_SHARED:
+    case NOTICE_LOCK_EXCLUSIVE:
+        lock_serve_request(win, origin, notice == NOTICE_LOCK_SHARED ? LOCK_SHARED : LOCK_EXCLUSIVE);
+        break;
+    case NOTICE_GRANT:
+        win->targets[origin].claim = CLAIM_GRANTED;
+        break;
+    case NOTICE_UNLOCK:
+        lock_serve_release(win);
+        break;
+    case NOTICE_POST:
+        win->targets[origin].posts++;
+        break;
+    case NOTICE_COMPLETE:
+        win->targets[origin].completions++;
+        break;
+    }
+}
+
+/* Nobody waits for the release of a lock, so it may find its window gone. */
+static void handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    (void)peer;
+    const struct comm *comm = comm_find(header->slot, header->generation);
+    struct win *win = comm ? comm->host : NULL;
+    if (win && object_kind(win) == OBJECT_WIN && window_has_rank(win, header->source))
+        serve_notice(win, header->source, header->lane, body, length);
+}
+
+void serve_prepare(void)
+{
+    packet_set_handler(PACKET_WINDOW, handle_packet);
+}

@@ -1,0 +1,122 @@
+#include "rma/window.h"
+
+#include "engine/message.h"
+#include "rma/serve.h"
+
+/* A poll costs several operations on a direct window, and a yield hundreds. */
+enum { DIRECT_CALLS_PER_POLL = 256 };
+
+struct win *recent_window;
+
+struct window_wait {
+    struct wait wait;
+    window_condition *holds;
+    int rank;
+    uint64_t value;
+};
+
+int window_notify(struct win *win, int rank, enum notice notice, const void *body, int64_t length)
+{
+    if (rank == win->rank) {
+        serve_notice(win, rank, notice, body, length);
+        return MPI_SUCCESS;
+    }
+    struct peer *peer;
+    int error = comm_peer(win->comm, rank, &peer);
+    if (error)
+        return error;
+    struct header header = packet_header(PACKET_WINDOW, win->comm, rank);
+    header.lane = notice;
+    return packet_send(peer, &header, body, length);
+}
+
+static int loss_of(const struct win *win, int rank)
+{
+    const struct peer *peer = win->comm->peers[rank];
+    return peer ? peer->error : MPI_SUCCESS;
+}
+
+void window_check_answer(const struct win *win, int rank, int error)
+{
+    char explanation[MPI_MAX_ERROR_STRING];
+    if (error && !loss_of(win, rank))
+        error_fatal("cannot answer rank %d of a window: %s", rank,
+                    error_explanation(error, explanation) ? explanation : "the cause is unknown");
+}
+
+int window_check_alive(const struct win *win, int rank)
+{
+    int error = loss_of(win, rank);
+    return error ? fail(error, "rank %d of the window can no longer be reached", rank) : MPI_SUCCESS;
+}
+
+static bool is_over(const struct wait *wait)
+{
+    const struct window_wait *own = CONTAINER_OF(wait, struct window_wait, wait);
+    return own->holds(wait->subject, own->rank, own->value) || loss_of(wait->subject, own->rank);
+}
+
+int window_await(struct win *win, int rank, window_condition *holds, uint64_t value, const char *purpose)
+{
+    if (holds(win, rank, value))
+        return MPI_SUCCESS;
+    struct envelope envelope = {.comm = win->comm, .lane = LANE_SERVICE, .rank = rank};
+    struct window_wait wait = {
+        {.is_over = is_over, .subject = win, .comm = win->comm, .envelope = &envelope, .purpose = purpose},
+        holds,
+        rank,
+        value};
+    engine_wait(&wait.wait);
+    win->patience++; /* this call has polled enough */
+    return holds(win, rank, value) ? MPI_SUCCESS : window_check_alive(win, rank);
+}
+
+void window_poll_now(struct win *win)
+{
+    win->patience = win->is_direct ? DIRECT_CALLS_PER_POLL : 1;
+    if (win->is_direct)
+        recent_window = win;
+    engine_test();
+}
+
+int window_explain_rank(const struct win *win, int rank, const char *name)
+{
+    return fail(MPI_ERR_RANK, "%s is %d, but the ranks of the window are 0 to %d", name, rank, win->size - 1);
+}
+
+int window_explain_epoch(const struct win *win, const char *wanted)
+{
+    static const char *const states[] = {
+        [EPOCH_NONE] = "has no access epoch on the window",
+        [EPOCH_AFTER_FENCE] = "last called MPI_Win_fence on the window",
+        [EPOCH_FENCE] = "has operations on the window that await MPI_Win_fence",
+        [EPOCH_START] = "called MPI_Win_start and not yet MPI_Win_complete",
+        [EPOCH_LOCK] = "called MPI_Win_lock and not yet MPI_Win_unlock",
+        [EPOCH_LOCK_ALL] = "called MPI_Win_lock_all and not yet MPI_Win_unlock_all",
+    };
+    return fail(MPI_ERR_RMA_SYNC, "the call needs %s, but this process %s", wanted, states[win->epoch]);
+}
+
+int window_check_not_exposed(const struct win *win)
+{
+    if (!win->exposed.ranks)
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_RMA_SYNC, "this process called MPI_Win_post and not yet MPI_Win_wait");
+}
+
+int window_check_assertions(int assertions, int allowed)
+{
+    if (!(assertions & ~allowed))
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_ASSERT, "assert is %d, which has bits that are no assertion of this call",
+                assertions);
+}
+
+bool window_exposes(const struct win *win, int64_t offset, int64_t length)
+{
+    if (length < 0)
+        return false;
+    if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
+        return regions_cover(&win->attached, offset, length);
+    return offset >= 0 && offset <= window_self(win)->size - length;
+}

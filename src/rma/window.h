@@ -1,0 +1,196 @@
+/* A window, as the files of this folder share it.
+ *
+ * A window is direct if the library allocated its memory and all its processes talk through shm. Every
+ * operation is then complete when its call returns, and locks are words in shared memory. In any other window
+ * the owner of the memory grants the locks and applies the accumulates, and an origin reaches it through an
+ * outbox; only puts and gets on memory that is mapped here still go straight to it.
+ */
+#pragma once
+
+#include "engine/wait.h"
+#include "rma/regions.h"
+
+/* The access epoch that this process is in. */
+enum epoch {
+    EPOCH_NONE,
+    EPOCH_AFTER_FENCE, /* a fence opens an epoch only if an operation follows it */
+    EPOCH_FENCE,
+    EPOCH_START,
+    EPOCH_LOCK,
+    EPOCH_LOCK_ALL,
+};
+
+enum lock_type { LOCK_NONE, LOCK_SHARED, LOCK_EXCLUSIVE };
+enum lock_claim { CLAIM_NONE, CLAIM_PENDING, CLAIM_GRANTED };
+
+/* Offsets in one rank's memory. */
+struct span {
+    int64_t first;
+    int64_t end;
+};
+
+/* What this process knows of one rank of the window. */
+struct target {
+    char *memory; /* in this process, if it is mapped */
+    int64_t size;
+    int64_t unit;
+    uint64_t address;      /* of the memory in its own process */
+    struct span unguarded; /* as this process last saw it; see mapped.h */
+    bool is_mapped;
+    bool is_open;  /* a start or a lock lets operations go to it */
+    uint8_t lock;  /* the type that this process's epoch on it has */
+    uint8_t claim; /* stays CLAIM_NONE under MPI_MODE_NOCHECK */
+
+    /* The notices that it sent and that no call has used yet. */
+    int posts;
+    int completions;
+
+    /* Its place in the queue for this process's lock. */
+    uint8_t wanted_lock;
+    struct link queued;
+};
+
+/* The ranks in the window of the group that a start or a post named. */
+struct partners {
+    int *ranks; /* from malloc; NULL outside the epoch */
+    int count;
+};
+
+/* The memory of the window's ranks on this host. */
+struct segment {
+    char *address;
+    int64_t offset;
+    int64_t bytes;
+    bool is_owned; /* this process returns it to the heap */
+};
+
+struct win {
+    struct owner owner;
+    MPI_Win handle;
+    struct target *targets;
+    int size;
+    int rank;
+    bool is_direct;
+    bool has_unfenced_stores;
+    enum epoch epoch;
+    int patience; /* how many more calls may pass before one polls */
+    /* The predefined integer type that MPI_Fetch_and_op was last called with. */
+    MPI_Datatype counter_type;
+    int64_t counter_width;
+    int lock_count;
+    struct partners accessed;
+    struct partners exposed;
+    struct comm *comm;
+    struct segment segment;
+
+    /* For a window that is not direct. */
+    struct outboxes *outboxes;
+    struct regions attached;
+    int empty_attachments;
+    int lock_holders; /* -1 for an exclusive one */
+    struct list lock_queue;
+    bool uses_progress_thread;
+
+    /* Attributes point to these three. */
+    int flavor;
+    int unit;
+    int model;
+    struct attributes *attributes;
+    struct info *hints;
+    char name[MPI_MAX_OBJECT_NAME];
+};
+
+/* The direct window that polled last, or NULL. */
+extern INTERNAL struct win *recent_window;
+
+/* The kinds of PACKET_WINDOW, in the header's lane. */
+enum notice {
+    NOTICE_SLICE,
+    NOTICE_LONG_PUT,
+    NOTICE_LONG_GET,
+    NOTICE_REPLY,
+    NOTICE_LOCK_SHARED,
+    NOTICE_LOCK_EXCLUSIVE,
+    NOTICE_GRANT,
+    NOTICE_UNLOCK,
+    NOTICE_POST,
+    NOTICE_COMPLETE,
+};
+
+/* For a call that must go through all its steps, whichever fail. */
+static inline int first_error(int earlier, int later)
+{
+    return earlier ? earlier : later;
+}
+
+static inline struct target *window_self(const struct win *win)
+{
+    return &win->targets[win->rank];
+}
+
+/* A notice to this process itself takes effect at once. */
+int window_notify(struct win *win, int rank, enum notice notice, const void *body, int64_t length);
+
+/* For a handler, which has no caller to fail: ends the job unless the error is the loss of that rank. */
+void window_check_answer(const struct win *win, int rank, int error);
+
+/* Fails if the rank can no longer be reached. */
+int window_check_alive(const struct win *win, int rank);
+
+/* Blocks until the condition holds, or the rank is lost. */
+typedef bool window_condition(const struct win *win, int rank, uint64_t value);
+int window_await(struct win *win, int rank, window_condition *holds, uint64_t value, const char *purpose);
+
+void window_poll_now(struct win *win);
+
+/* Ends each call that a program may spin on, so that the rank that it waits for is served and gets a CPU. */
+static inline void window_poll(struct win *win)
+{
+    if (unlikely(--win->patience <= 0))
+        window_poll_now(win);
+}
+
+/* Orders this process's operations on mapped memory before whatever it does next. On x86-64, only
+ * plain stores need a fence for that. */
+static inline void window_order_memory(struct win *win)
+{
+    if (unlikely(win->has_unfenced_stores)) {
+        win->has_unfenced_stores = false;
+        full_fence();
+    }
+#if !defined(__x86_64__)
+    full_fence();
+#endif
+}
+
+COLD int window_explain_rank(const struct win *win, int rank, const char *name);
+
+/* Fails with MPI_ERR_RMA_SYNC, and says which epoch the process is in instead of the `wanted` one. */
+COLD int window_explain_epoch(const struct win *win, const char *wanted);
+
+static inline bool window_has_rank(const struct win *win, int rank)
+{
+    return (unsigned)rank < (unsigned)win->size;
+}
+
+/* Whether an operation may go to the rank without more ado. */
+static inline bool window_is_open(const struct win *win, int rank)
+{
+    return likely(win->targets[rank].is_open) || win->epoch == EPOCH_FENCE;
+}
+
+static inline bool window_has_locked(const struct win *win, int rank)
+{
+    return window_has_rank(win, rank) && win->targets[rank].lock != LOCK_NONE;
+}
+
+static inline int window_check_no_epoch(const struct win *win)
+{
+    return win->epoch <= EPOCH_AFTER_FENCE ? MPI_SUCCESS : window_explain_epoch(win, "no open epoch");
+}
+
+int window_check_not_exposed(const struct win *win);
+int window_check_assertions(int assertions, int allowed);
+
+/* Whether this process exposes these bytes. They count from its base, or from zero in a dynamic window. */
+bool window_exposes(const struct win *win, int64_t offset, int64_t length);

@@ -1,0 +1,188 @@
+#include "runtime/runtime.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+#include "base/call.h"
+#include "base/settings.h"
+#include "boot/boot.h"
+#include "coll/prepare.h"
+#include "coll/terms.h"
+#include "comm/lifecycle.h"
+#include "datatype/op.h"
+#include "diagnose/vigil.h"
+#include "dynamic/dynamic.h"
+#include "engine/message.h"
+#include "engine/wait.h"
+#include "fault/fault.h"
+#include "observe/observe.h"
+#include "p2p/buffered.h"
+#include "rma/progress.h"
+
+static struct {
+    bool is_prepared;
+    bool has_engine; /* once started, it stays for sessions that open later */
+    int users;
+    _Atomic int thread_level; /* sessions raise it, until MPI_Init has told it to the program */
+    _Atomic bool was_initialized;
+    _Atomic bool was_finalized;
+    bool is_finalizing;
+    pthread_t main_thread;
+} runtime;
+
+static int run_in_order(int (*const steps[])(void), int count)
+{
+    int error = MPI_SUCCESS;
+    for (int step = 0; step < count && !error; step++)
+        error = steps[step]();
+    return error;
+}
+
+int runtime_prepare(void)
+{
+    static int (*const steps[])(void) = {comm_layer_prepare, datatype_prepare, op_prepare,
+                                         group_prepare,      request_prepare,  message_prepare};
+    if (likely(runtime.is_prepared))
+        return MPI_SUCCESS;
+    runtime.is_prepared = true;
+    int error = run_in_order(steps, LENGTH_OF(steps));
+    return error ? error : settings_load();
+}
+
+/* The settings are read again, since the program or the launcher may have added some. */
+static int start(void)
+{
+    static int (*const steps[])(void) = {settings_load, coll_prepare, comm_prepare, transports_open};
+    int error = boot_start();
+    if (error || runtime.has_engine)
+        return error;
+    error_set_identity(boot.rank, boot.host);
+    error = run_in_order(steps, LENGTH_OF(steps));
+    runtime.has_engine = !error;
+    return error;
+}
+
+int runtime_acquire(int thread_level)
+{
+    int error = runtime.users == 0 ? start() : MPI_SUCCESS;
+    if (!error && runtime.users == 0)
+        error = observe_start(&runtime.thread_level);
+    if (error)
+        return error;
+    if (runtime.users++ == 0 && !runtime.was_initialized)
+        runtime.main_thread = pthread_self();
+    if (thread_level > runtime.thread_level && !runtime.was_initialized)
+        runtime.thread_level = thread_level;
+    if (thread_level == MPI_THREAD_MULTIPLE || settings.progress_thread == PROGRESS_THREAD_ON)
+        library.is_threaded = true;
+    library.is_running = true;
+    static int (*const steps[])(void) = {vigil_start, fault_start, dynamic_start, fault_note_connected};
+    return runtime.users == 1 ? run_in_order(steps, LENGTH_OF(steps)) : MPI_SUCCESS;
+}
+
+static int leave(void)
+{
+    if (--runtime.users > 0)
+        return MPI_SUCCESS;
+    progress_thread_stop();
+    dynamic_finish();
+    transports_finish();
+    engine_flush();
+    /* Another thread may have opened a session during the wait. */
+    if (runtime.users > 0)
+        return MPI_SUCCESS;
+    observe_finish();
+    library.is_running = false;
+    vigil_finish();
+    return boot_finish();
+}
+
+int runtime_release(void)
+{
+    if (runtime.users == 1) {
+        bsend_pool_close(&bsend_process_pool);
+        sends_await_abandoned();
+    }
+    return leave();
+}
+
+int runtime_explain_not_running(void)
+{
+    if (runtime.was_finalized)
+        return fail(MPI_ERR_OTHER, "it was called after MPI_Finalize");
+    return fail(MPI_ERR_OTHER, "it was called before MPI_Init, with no session open");
+}
+
+static bool is_thread_level(int level)
+{
+    return level == MPI_THREAD_SINGLE || level == MPI_THREAD_FUNNELED || level == MPI_THREAD_SERIALIZED ||
+           level == MPI_THREAD_MULTIPLE;
+}
+
+int runtime_init(int required, int *provided)
+{
+    if (runtime.was_initialized)
+        return fail(MPI_ERR_OTHER, "MPI was initialized before; to start it again, use sessions");
+    if (!is_thread_level(required))
+        return fail(MPI_ERR_ARG, "required is %d, which is none of the MPI_THREAD_ levels", required);
+    int error = runtime_acquire(required);
+    if (error)
+        return error;
+    runtime.main_thread = pthread_self();
+    runtime.was_initialized = true;
+    if (provided)
+        *provided = runtime.thread_level;
+    return comm_layer_open_world();
+}
+
+/* After the barrier no rank needs anything more from this one, such as data to copy or an answer to a cancel.
+ * The flush before it hands over all that was sent while its receivers are certain to be there. */
+int runtime_finalize(void)
+{
+    if (!runtime.was_initialized)
+        return fail(MPI_ERR_OTHER, "it was called before MPI_Init");
+    if (runtime.is_finalizing)
+        return fail(MPI_ERR_OTHER, "it was called before");
+    runtime.is_finalizing = true;
+    int error = comm_layer_close_world();
+    if (runtime.users == 1)
+        bsend_pool_close(&bsend_process_pool);
+    engine_flush();
+    int barrier_error = fault_await_survivors(comm_predefined(COMM_WORLD));
+    if (!barrier_error)
+        barrier_error = journal_check_strays();
+    int leave_error = leave();
+    runtime.was_finalized = true;
+    return error ? error : barrier_error ? barrier_error : leave_error;
+}
+
+int runtime_initialized(int *flag)
+{
+    *flag = runtime.was_initialized;
+    return MPI_SUCCESS;
+}
+
+int runtime_finalized(int *flag)
+{
+    *flag = runtime.was_finalized;
+    return MPI_SUCCESS;
+}
+
+int runtime_query_thread(int *provided)
+{
+    *provided = runtime.thread_level;
+    return MPI_SUCCESS;
+}
+
+int runtime_is_thread_main(int *flag)
+{
+    *flag = pthread_equal(pthread_self(), runtime.main_thread) != 0;
+    return MPI_SUCCESS;
+}
+
+int runtime_abort(int code)
+{
+    char reason[64];
+    snprintf(reason, sizeof reason, "called MPI_Abort with code %d", code);
+    boot_abort(code, reason);
+}

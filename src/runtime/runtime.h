@@ -1,0 +1,22 @@
+/* The library's life: what MPI_Init and sessions start and end. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* Reads the settings and makes the predefined objects, once. Starts nothing. */
+int runtime_prepare(void);
+
+/* The library runs while it has users: the world model, and each open session. The thread level only rises.
+ */
+int runtime_acquire(int thread_level);
+int runtime_release(void);
+
+COLD int runtime_explain_not_running(void);
+
+int runtime_init(int required, int *provided);
+int runtime_finalize(void);
+int runtime_initialized(int *flag);
+int runtime_finalized(int *flag);
+int runtime_query_thread(int *provided);
+int runtime_is_thread_main(int *flag);
+_Noreturn int runtime_abort(int code);

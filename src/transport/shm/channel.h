@@ -1,0 +1,62 @@
+/* This process's view of its two rings with one local peer. */
+#pragma once
+
+#include "transport/shm/segment.h"
+#include "transport/transport.h"
+
+enum { NOT_IN_POOL = -1 };
+
+/* The body of a RECORD_FIRST or RECORD_PIECE. */
+struct fragment {
+    int64_t packet_length;
+    int32_t bytes;
+    int32_t offset; /* in the sender's pool; with NOT_IN_POOL, the bytes follow */
+    char data[];
+};
+
+enum heat {
+    HEAT_COLD,    /* read when the doorbell rings */
+    HEAT_HOT,     /* polled; the sender rings no doorbell */
+    HEAT_COOLING, /* still polled, since the sender may not have seen yet that it must ring */
+};
+
+struct channel {
+    /* Receiving. */
+    struct ring_cursor reader;
+    uint64_t publish_at; /* the position at which the sender is next told how far the reader got */
+    struct peer *peer;
+    int place;
+    enum heat heat;
+    uint64_t position_last_seen; /* by the search for an idle hot ring */
+    int64_t cooling_since;
+
+    /* Sending; the writer itself is in the peer. The blocks that it has lent form a queue. */
+    int oldest_block;
+    int newest_block;
+    int block_count;
+    int newest_used; /* bytes */
+    struct link borrower;
+
+    enum { COPY_UNTRIED, COPY_WORKS, COPY_REFUSED } single_copy;
+};
+
+/* Made on first use. NULL if memory ran out. */
+struct channel *channel_at(int place);
+
+void channel_publish_position(struct channel *channel);
+
+/* Steps past the record that has been read. */
+static inline void channel_advance(struct channel *channel, uint32_t stamp)
+{
+    channel->reader.position = ring_next_position(&channel->reader, stamp_length(stamp));
+    if (unlikely(channel->reader.position >= channel->publish_at))
+        channel_publish_position(channel);
+}
+
+/* The halves of the transport. */
+bool shm_send(struct peer *peer);
+int64_t shm_drowse(void);
+void shm_rouse(void);
+
+/* Lets local peers find out whether they can reach this process's memory. */
+void single_copy_offer(void);

@@ -1,0 +1,67 @@
+#include "transport/shm/copy.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+enum { STRIDE = 128, LEAST_FOR_STRINGS = 2 * KIB };
+
+bool copy_has_fast_strings;
+
+static ALWAYS_INLINE void copy_strides(char *to, const char *from, size_t bytes)
+{
+    typedef char vector __attribute__((vector_size(32), aligned(1)));
+    for (size_t offset = 0; offset < bytes; offset += STRIDE) {
+        size_t start = offset + STRIDE <= bytes ? offset : bytes - STRIDE;
+        const vector *source = (const vector *)(from + start);
+        vector *target = (vector *)(to + start);
+        target[0] = source[0];
+        target[1] = source[1];
+        target[2] = source[2];
+        target[3] = source[3];
+    }
+}
+
+#if defined(__x86_64__)
+/* Fast short strings mark the generations whose long ones are fast between cores too. */
+void copy_prepare(void)
+{
+    enum { EXTENDED_FEATURES = 7, FAST_SHORT_STRINGS = 1 << 4 };
+    unsigned unused;
+    unsigned features = 0;
+    __get_cpuid_count(EXTENDED_FEATURES, 0, &unused, &unused, &unused, &features);
+    copy_has_fast_strings = features & FAST_SHORT_STRINGS;
+}
+
+__attribute__((target("avx2"))) static void copy_with_avx(char *to, const char *from, size_t bytes)
+{
+    copy_strides(to, from, bytes);
+}
+
+static void copy_long(void *to, const void *from, size_t bytes)
+{
+    if (bytes >= LEAST_FOR_STRINGS && copy_has_fast_strings)
+        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
+    else if (__builtin_cpu_supports("avx2"))
+        copy_with_avx(to, from, bytes);
+    else
+        copy_strides(to, from, bytes);
+}
+#else
+void copy_prepare(void)
+{
+}
+
+static void copy_long(void *to, const void *from, size_t bytes)
+{
+    copy_strides(to, from, bytes);
+}
+#endif
+
+void copy_between_cores(void *to, const void *from, size_t bytes)
+{
+    if (bytes < STRIDE)
+        memcpy(to, from, bytes);
+    else
+        copy_long(to, from, bytes);
+}

@@ -1,0 +1,40 @@
+/* Copies into and out of memory that another core has just touched. */
+#pragma once
+
+#include <string.h>
+
+#include "base/compiler.h"
+
+/* Whether the CPU's string instruction overwrites cache lines without first fetching them from the other
+ * core. If not, vector loads and stores do better, as they keep more lines in flight. */
+extern INTERNAL bool copy_has_fast_strings;
+
+void copy_prepare(void);
+void copy_between_cores(void *to, const void *from, size_t bytes);
+
+/* Copies `width` to twice `width` bytes as two pieces that may overlap. */
+static ALWAYS_INLINE void copy_ends(char *to, const char *from, size_t bytes, size_t width)
+{
+    memcpy(to, from, width);
+    memcpy(to + bytes - width, from + bytes - width, width);
+}
+
+/* Makes no call for the lengths that fit a ring's first cache line, whose latency matters most. */
+enum { COPY_INLINE_LIMIT = 40 };
+
+static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t bytes)
+{
+    if (likely(bytes - 8 <= 8)) {
+        copy_ends(to, from, bytes, 8);
+    } else if (bytes - 4 < 4) {
+        copy_ends(to, from, bytes, 4);
+    } else if (bytes > COPY_INLINE_LIMIT) {
+        copy_between_cores(to, from, bytes);
+    } else if (bytes > 16) {
+        copy_ends(to, from, bytes, 16);
+        memcpy((char *)to + bytes / 2 - 4, (const char *)from + bytes / 2 - 4, 8);
+    } else if (bytes > 0) {
+        copy_ends(to, from, bytes, 1);
+        ((char *)to)[bytes / 2] = ((const char *)from)[bytes / 2];
+    }
+}

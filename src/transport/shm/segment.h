@@ -1,0 +1,69 @@
+/* The memory that the ranks of a job on one host share.
+ *
+ * Every rank works out the same layout from the number of local ranks, and all zeros is a valid state, so
+ * nobody initialises the segment and nobody waits for it. Pages cost memory only once they are touched.
+ *
+ *   header | a station for each rank | a ring for each ordered pair | a pool for each rank | the heap
+ */
+#pragma once
+
+#include "boot/job.h"
+#include "transport/shm/ring.h"
+
+enum { BLOCK_SIZE = 16 * KIB, POOL_BLOCK_LIMIT = 64, DIRECT_SENDERS = 63 };
+
+struct segment_header {
+    _Alignas(2 * CACHE_LINE) _Atomic int64_t heap_used;
+};
+
+/* Where a rank can be reached. */
+struct station {
+    /* Written once, when the rank opens the segment: see single_copy.c. */
+    _Alignas(2 * CACHE_LINE) _Atomic int32_t pid;
+    uint64_t probe_address;
+
+    /* A hint that the rank is polling in a wait, and so will answer at once. Others seldom read it. */
+    _Alignas(2 * CACHE_LINE) _Atomic bool is_attentive;
+    _Atomic int32_t core; /* one more than the CPU on which it last offered to yield */
+
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t sleep;
+    /* A bit for each sender that has written since the last look. The top one stands for `more_senders`. */
+    _Atomic uint64_t senders;
+    _Atomic uint64_t more_senders[];
+};
+
+struct segment {
+    char *base;
+    struct station *own;
+    int64_t station_size;
+    int64_t ring_size;
+    int64_t ring_capacity;
+    int64_t ring_body_limit;
+    int pool_blocks;
+    int64_t rings_offset;
+    int64_t pools_offset;
+    int64_t heap_offset;
+};
+
+extern INTERNAL struct segment segment;
+
+int segment_open(void);
+
+/* Makes the file at least this long, and commits the last `committed` bytes. Never shrinks it. */
+int segment_extend(int64_t length, int64_t committed);
+
+/* A process's position among the ranks that map the segment, or -1. */
+int segment_place_of(struct process process);
+
+static inline struct station *segment_station(int place)
+{
+    return (struct station *)(segment.base + sizeof(struct segment_header) + place * segment.station_size);
+}
+
+/* A cursor at the start of a ring. */
+struct ring_cursor segment_ring(int sender, int receiver);
+
+static inline char *segment_pool(int owner)
+{
+    return segment.base + segment.pools_offset + (int64_t)owner * segment.pool_blocks * BLOCK_SIZE;
+}

@@ -1,0 +1,109 @@
+/* Writes packets into a ring: whole if they are short, else in pieces that the receiver copies out while the
+ * next ones are copied in. */
+#include "boot/boot.h"
+#include "transport/shm/doorbell.h"
+#include "transport/shm/pool.h"
+#include "transport/shm/shm.h"
+
+void shm_ring_doorbell(struct peer *peer)
+{
+    const struct channel *channel = peer->link;
+    doorbell_ring(boot.local_rank, channel->place);
+}
+
+/* The last line stays free, since publishing a record may clear the word after it. */
+static struct record *reserve(struct ring_writer *writer, int64_t length)
+{
+    struct record *record = ring_reserve(writer, length);
+    if (likely(record))
+        return record;
+    /* Orders the reader's use of the records before they are overwritten. */
+    uint64_t read = atomic_load_explicit(&writer->cursor.ring->read_position, memory_order_acquire);
+    writer->limit = read + segment.ring_capacity - CACHE_LINE;
+    return ring_reserve(writer, length);
+}
+
+static void copy_from_body(const struct transmission *transmission, void *to, int64_t bytes)
+{
+    const struct payload *body = &transmission->body;
+    if (body->layout)
+        datatype_gather(body->layout, body->address, transmission->progress, to, bytes);
+    else
+        copy_bytes(to, address_add(body->address, transmission->progress), bytes);
+}
+
+static bool write_whole(struct peer *peer)
+{
+    struct transmission *transmission = &peer->transmission;
+    int64_t bytes = transmission->body.bytes;
+    struct record *record = reserve(&peer->ring, bytes);
+    if (!record)
+        return false;
+    copy_from_body(transmission, record->body, bytes);
+    record->header = transmission->header;
+    ring_publish(&peer->ring, record, RECORD_WHOLE, bytes);
+    return true;
+}
+
+/* Short pieces let the receiver start sooner, and long ones copy faster. */
+static int64_t piece_size(const struct payload *body)
+{
+    enum { SHORTEST = 4 * KIB, PIECES_WANTED = 4 };
+    int64_t size = BLOCK_SIZE;
+    while (size > SHORTEST && size * PIECES_WANTED > body->bytes)
+        size /= 2;
+    return size;
+}
+
+/* A peer that holds no block and can get none is served through its ring alone, so that it never depends on
+ * whether other peers are reading. */
+static bool write_piece(struct peer *peer)
+{
+    struct transmission *transmission = &peer->transmission;
+    struct channel *channel = peer->link;
+    struct record *record = reserve(&peer->ring, segment.ring_body_limit);
+    if (!record)
+        return false;
+    int64_t bytes =
+        minimum(transmission->body.bytes - transmission->progress, piece_size(&transmission->body));
+    int offset = pool_lend(channel, (int)bytes);
+    bool is_inline = offset == NOT_IN_POOL;
+    if (is_inline && channel->block_count > 0)
+        return false;
+    struct fragment *fragment = (struct fragment *)record->body;
+    if (is_inline)
+        bytes = minimum(bytes, segment.ring_body_limit - (int64_t)sizeof *fragment);
+    copy_from_body(transmission, is_inline ? fragment->data : segment_pool(boot.local_rank) + offset, bytes);
+    record->header = transmission->header;
+    *fragment = (struct fragment){transmission->body.bytes, (int32_t)bytes, offset};
+    ring_publish(&peer->ring, record, transmission->progress == 0 ? RECORD_FIRST : RECORD_PIECE,
+                 sizeof *fragment + (is_inline ? bytes : 0));
+    transmission->progress += bytes;
+    return true;
+}
+
+static bool write_all(struct peer *peer)
+{
+    struct transmission *transmission = &peer->transmission;
+    bool is_whole = transmission->body.bytes <= segment.ring_body_limit;
+    do {
+        if (!(is_whole ? write_whole(peer) : write_piece(peer)))
+            return false;
+        if (ring_needs_doorbell(&peer->ring))
+            shm_ring_doorbell(peer);
+    } while (!is_whole && transmission->progress < transmission->body.bytes);
+    return true;
+}
+
+bool shm_send(struct peer *peer)
+{
+    if (write_all(peer))
+        return true;
+    struct ring *ring = peer->ring.cursor.ring;
+    if (atomic_load_explicit(&ring->writer_waits, memory_order_relaxed))
+        return false;
+    atomic_store_explicit(&ring->writer_waits, true, memory_order_relaxed);
+    /* Orders the request for a wake-up before another look at the reader's position. */
+    full_fence();
+    return write_all(peer);
+}

@@ -1,0 +1,89 @@
+#include "transport/shm/shm.h"
+
+#include <stdlib.h>
+
+#include "boot/boot.h"
+#include "transport/shm/channel.h"
+#include "transport/shm/doorbell.h"
+
+/* By place. They last as long as the process. */
+static struct channel **channels;
+
+struct channel *channel_at(int place)
+{
+    if (likely(channels[place]))
+        return channels[place];
+    struct peer *peer = peer_of((struct process){boot.job, boot.local_ranks[place]});
+    struct channel *channel = peer ? malloc(sizeof *channel) : NULL;
+    if (!channel)
+        return NULL;
+    *channel = (struct channel){
+        .reader = segment_ring(place, boot.local_rank),
+        .publish_at = segment.ring_capacity / 4,
+        .peer = peer,
+        .place = place,
+    };
+    channels[place] = channel;
+    return channel;
+}
+
+static int shm_open_transport(void)
+{
+    copy_prepare();
+    int error = segment_open();
+    if (error)
+        return error;
+    channels = calloc(boot.local_size, sizeof(struct channel *));
+    if (!channels)
+        return fail_no_memory("the table of local ranks");
+    single_copy_offer();
+    return MPI_SUCCESS;
+}
+
+static bool shm_adopt(struct peer *peer)
+{
+    int place = segment_place_of(peer->process);
+    if (place < 0)
+        return false;
+    peer->link = channel_at(place);
+    if (!peer->link)
+        error_fatal("out of memory for a channel to rank %d", peer->process.rank);
+    peer->ring.cursor = segment_ring(boot.local_rank, place);
+    peer->ring.limit = segment.ring_capacity - CACHE_LINE;
+    peer->ring_body_limit = segment.ring_body_limit;
+    return true;
+}
+
+/* It may have died between writing a record and ringing, and cannot give back the blocks lent to it. */
+static void shm_sever(struct peer *peer)
+{
+    int place = segment_place_of(peer->process);
+    if (place < 0)
+        return;
+    doorbell_ring(place, boot.local_rank);
+    shm_poll();
+    if (peer->transport)
+        atomic_store(&peer->ring.cursor.ring->read_position, peer->ring.cursor.position);
+}
+
+bool shm_is_local(struct process process)
+{
+    return segment_place_of(process) >= 0;
+}
+
+void shm_wake(struct process process)
+{
+    doorbell_wake(segment_place_of(process));
+}
+
+const struct transport shm_transport = {
+    .name = "shm",
+    .eager_limit = INT64_C(64) * KIB,
+    .open = shm_open_transport,
+    .adopt = shm_adopt,
+    .send = shm_send,
+    .poll = shm_poll,
+    .sever = shm_sever,
+    .drowse = shm_drowse,
+    .rouse = shm_rouse,
+};

@@ -1,0 +1,23 @@
+/* Things to do later, from inside a poll. An alarm that is due wakes a sleeping process. */
+#pragma once
+
+#include "base/list.h"
+
+struct alarm {
+    struct link link;
+    int64_t due; /* zero while it is not set */
+    /* May set, cancel and free any alarm. */
+    void (*ring)(struct alarm *alarm);
+};
+
+int alarms_open(void);
+
+/* Replaces the time of one that is set already. The delay is in nanoseconds. */
+void alarm_set(struct alarm *alarm, int64_t delay);
+void alarm_cancel(struct alarm *alarm);
+
+static inline void alarm_set_unless_pending(struct alarm *alarm, int64_t delay)
+{
+    if (!alarm->due)
+        alarm_set(alarm, delay);
+}

@@ -1,0 +1,266 @@
+#include "transport/tcp/channel.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "base/system.h"
+#include "boot/boot.h"
+#include "transport/tcp/dial.h"
+#include "transport/tcp/interfaces.h"
+#include "transport/tcp/listener.h"
+#include "transport/tcp/polling.h"
+#include "transport/ucx/ucx.h"
+
+enum { BUCKETS = 256, PATROLS_PER_TIMEOUT = 8 };
+
+/* When a rank dies, the launcher ends the job and names the cause. Waiting for that keeps the other ranks
+ * from reporting the consequence first. */
+#define LAUNCHER_GRACE SECOND
+
+/* Where jobs survive deaths, its word is what all ranks go by, for other jobs too. */
+#define TOLERANT_GRACE (10 * SECOND)
+
+struct list open_channels;
+
+static struct list table[BUCKETS];
+
+static struct list *bucket_of(struct process process)
+{
+    return &table[(process.job->id.words[0] + process.rank) % BUCKETS];
+}
+
+static struct peer *peer_if_any(const struct channel *channel)
+{
+    return channel->process.job->peers[channel->process.rank];
+}
+
+struct channel *channel_find(struct process process)
+{
+    for (struct link *link = bucket_of(process)->first; link; link = link->next) {
+        struct channel *channel = CONTAINER_OF(link, struct channel, namesakes);
+        if (channel->process.job == process.job && channel->process.rank == process.rank)
+            return channel;
+    }
+    return NULL;
+}
+
+static void destroy(struct channel *channel)
+{
+    ucx_line_destroy(channel->ucx_line);
+    dial_stop(channel);
+    alarm_cancel(&channel->verdict);
+    list_remove(bucket_of(channel->process), &channel->namesakes);
+    job_release(channel->process.job);
+    free(channel->failure);
+    free(channel);
+}
+
+static void pronounce_failure(struct alarm *alarm)
+{
+    struct channel *channel = CONTAINER_OF(alarm, struct channel, verdict);
+    struct peer *peer = peer_if_any(channel);
+    if (!peer) {
+        destroy(channel);
+        return;
+    }
+    int error = channel->state == CHANNEL_BROKEN ? MPI_ERR_PROC_ABORTED : MPI_ERR_OTHER;
+    channel->state = CHANNEL_BROKEN;
+    peer_fail(peer,
+              fail(error, "rank %d%s%s%s %s", channel->process.rank,
+                   channel->process.job == boot.job ? "" : " of another job", *channel->host ? " on " : "",
+                   channel->host, channel->failure ? channel->failure : "is lost"));
+}
+
+struct channel *channel_of(struct process process)
+{
+    struct channel *channel = channel_find(process);
+    if (channel || !(channel = malloc(sizeof *channel)))
+        return channel;
+    *channel = (struct channel){.process = process, .verdict.ring = pronounce_failure};
+    job_retain(process.job);
+    list_append(bucket_of(process), &channel->namesakes);
+    return channel;
+}
+
+static void disconnect(struct channel *channel, enum channel_state state)
+{
+    polling_remove(channel);
+    list_remove(&open_channels, &channel->open);
+    stream_close(&channel->frames.stream);
+    channel->state = state;
+}
+
+/* After a failed dial the state stays as it is until the verdict, since the other process may yet call. */
+void channel_fail(struct channel *channel, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    free(channel->failure);
+    if (vasprintf(&channel->failure, format, arguments) < 0)
+        channel->failure = NULL;
+    va_end(arguments);
+    dial_stop(channel);
+    if (channel->state == CHANNEL_OPEN)
+        disconnect(channel, CHANNEL_BROKEN);
+    int64_t grace = channel->process.job == boot.job ? LAUNCHER_GRACE : 0;
+    alarm_set(&channel->verdict, boot.tolerates_faults ? TOLERANT_GRACE : grace);
+}
+
+static void close_in_order(struct channel *channel)
+{
+    bool has_exited = !channel->is_closing && channel->process.job == boot.job;
+    disconnect(channel, has_exited ? CHANNEL_FINISHED : CHANNEL_IDLE);
+    struct peer *peer = peer_if_any(channel);
+    if (!peer)
+        destroy(channel);
+    else if (channel->frames.is_writing)
+        peer->transmission.progress = 0;
+}
+
+static void fail_for_silence(struct channel *channel)
+{
+    channel_fail(channel,
+                 "is lost: its host has not answered for %d seconds (DUNLIN_LINK_TIMEOUT), so it or the "
+                 "network is down",
+                 (int)settings.link_timeout);
+}
+
+static void take_end(struct channel *channel)
+{
+    int cause = channel->frames.stream.cause;
+    if (channel->frames.heard_done)
+        close_in_order(channel);
+    else if (cause == 0 || cause == ECONNRESET || cause == EPIPE)
+        channel_fail(channel, "is lost: it ended without finalizing");
+    else if (cause == ETIMEDOUT)
+        fail_for_silence(channel);
+    else
+        channel_fail(channel, "is lost: %s", strerror(cause));
+}
+
+enum arrival channel_serve(struct channel *channel)
+{
+    enum arrival arrival = frames_receive(&channel->frames);
+    if (unlikely(arrival == ARRIVED_END)) {
+        take_end(channel);
+    } else if (unlikely(arrival == ARRIVED_NONSENSE)) {
+        channel_fail(channel, "is lost: it sent bytes that are not Dunlin's protocol");
+    } else if (unlikely(channel->frames.notes_owed || channel->is_closing)) {
+        if (frames_say(&channel->frames, 0) && channel->is_closing) {
+            close_in_order(channel);
+            return ARRIVED_END;
+        }
+    }
+    return arrival;
+}
+
+static void say_leave(struct channel *channel)
+{
+    if (!channel->said_leave)
+        frames_say(&channel->frames, NOTE_LEAVE);
+    channel->said_leave = true;
+}
+
+static void hear_note(struct frames *frames, enum note note)
+{
+    struct channel *channel = CONTAINER_OF(frames, struct channel, frames);
+    if (note == NOTE_STAY) {
+        channel->said_leave = false;
+    } else if (note == NOTE_DONE) {
+        stream_hasten(&frames->stream);
+    } else if (channel->said_leave || !peer_if_any(channel)) {
+        say_leave(channel);
+        channel->is_closing = true;
+    } else {
+        frames_say(frames, NOTE_STAY);
+    }
+}
+
+/* The kernel's probes find a dead host only while the connection is idle. */
+static void patrol(struct alarm *alarm)
+{
+    int64_t now = clock_now();
+    for (struct link *link = open_channels.first, *next; link; link = next) {
+        struct channel *channel = CONTAINER_OF(link, struct channel, open);
+        struct stream *stream = &channel->frames.stream;
+        next = link->next;
+        if (stream_is_local(stream))
+            continue;
+        if (stream_silence(stream, now) >= settings.link_timeout * SECOND)
+            fail_for_silence(channel);
+        else
+            alarm_set_unless_pending(alarm, settings.link_timeout * SECOND / PATROLS_PER_TIMEOUT);
+    }
+}
+
+void channel_open(struct channel *channel, struct call *call)
+{
+    static struct alarm patrol_alarm = {.ring = patrol};
+    const struct greeting *other = &call->handshake.other;
+    host_copy(channel->host, other->host, sizeof other->host);
+    channel->frames = (struct frames){.process = channel->process, .hear = hear_note};
+    channel->said_leave = channel->is_closing = false;
+    channel->is_on_this_host = call->is_local || connection_stays_on_host(call->watch.descriptor);
+    channel->uses_ucx =
+        ucx_is_chosen(call->handshake.own.ucx_offer, other->ucx_offer, channel->is_on_this_host);
+    ucx_line_destroy(channel->ucx_line);
+    alarm_cancel(&channel->verdict);
+
+    /* Each side's patrol counts on the other's probes, so both probe at the pace of the less patient. */
+    int timeout = (int)minimum(settings.link_timeout, maximum(other->link_timeout, 1));
+    struct watch watch = {call->watch.descriptor, polling_notice};
+    watch_stop(&call->watch);
+    call->watch.descriptor = -1;
+    if (stream_open(&channel->frames.stream, watch, call->pipes, timeout) != MPI_SUCCESS) {
+        channel->state = CHANNEL_BROKEN;
+        channel_fail(channel, "is lost: cannot watch its connection: %s", strerror(errno));
+        return;
+    }
+    dial_stop(channel);
+    listener_end_calls(channel->process);
+    channel->state = CHANNEL_OPEN;
+    list_append(&open_channels, &channel->open);
+    polling_add(channel);
+    if (!stream_is_local(&channel->frames.stream))
+        alarm_set_unless_pending(&patrol_alarm, 0);
+}
+
+bool channel_send(struct channel *channel, struct transmission *transmission)
+{
+    if (likely(channel->state == CHANNEL_OPEN))
+        return !channel->said_leave && frames_send(&channel->frames, transmission);
+    if (channel->state == CHANNEL_IDLE) {
+        channel->state = CHANNEL_DIALLING;
+        dial_start(channel);
+    }
+    return channel->state == CHANNEL_FINISHED;
+}
+
+void channel_forget(struct channel *channel)
+{
+    /* Nothing can follow half a packet. */
+    if (channel->state == CHANNEL_OPEN && channel->frames.is_writing)
+        disconnect(channel, CHANNEL_BROKEN);
+    if (channel->state != CHANNEL_OPEN) {
+        destroy(channel);
+        return;
+    }
+    channel->frames.is_dropping = true;
+    say_leave(channel);
+}
+
+void channel_sever(struct channel *channel)
+{
+    while (channel->state == CHANNEL_OPEN && frames_receive(&channel->frames) == ARRIVED_SOME)
+        continue;
+    if (channel->state == CHANNEL_OPEN)
+        disconnect(channel, CHANNEL_BROKEN);
+    channel->state = CHANNEL_BROKEN;
+    dial_stop(channel);
+    listener_end_calls(channel->process);
+    alarm_cancel(&channel->verdict);
+}

@@ -1,0 +1,73 @@
+/* All that this transport knows of one other process: at most one connection, and how it began and ends.
+ *
+ * The end of a stream is a failure unless the last thing on it was a note that excuses it:
+ *
+ *     DONE   the sender has finalized.
+ *     LEAVE  the sender has forgotten this process, and sends no packet until it has an answer. The answer
+ *            is LEAVE if this process has forgotten it too, and both close; else it is STAY.
+ *
+ * So a connection outlives the engine's peer until neither side needs it, and no packet is lost to a close.
+ */
+#pragma once
+
+#include "transport/tcp/alarm.h"
+#include "transport/tcp/call.h"
+#include "transport/tcp/frames.h"
+
+enum channel_state {
+    CHANNEL_IDLE,
+    CHANNEL_DIALLING,
+    CHANNEL_OPEN,
+    CHANNEL_FINISHED, /* a rank of this job that finalized and exited: as in shared memory, sends vanish */
+    CHANNEL_BROKEN,
+};
+
+struct channel {
+    struct process process; /* holds a reference to the job */
+    struct link namesakes;  /* in the table of channels */
+    enum channel_state state;
+    char host[HOST_LIMIT];
+    struct dial *dial;
+
+    /* While it is open. */
+    struct frames frames;
+    struct link open;
+    bool said_leave;
+    bool is_closing;
+    bool is_on_this_host;
+
+    /* Packets then go that way, and the connection only watches over the other side. */
+    bool uses_ucx;
+    struct ucx_line *ucx_line;
+
+    /* For polling.c. */
+    struct link polled;
+    bool is_polled;
+    int idle_polls;
+
+    struct alarm verdict;
+    char *failure;
+};
+
+extern INTERNAL struct list open_channels;
+
+struct channel *channel_find(struct process process);
+
+/* Finds or makes it. NULL if memory ran out. */
+struct channel *channel_of(struct process process);
+
+/* Takes over the connection of a finished handshake. */
+void channel_open(struct channel *channel, struct call *call);
+
+/* As the transport's `send` and `forget`. */
+bool channel_send(struct channel *channel, struct transmission *transmission);
+void channel_forget(struct channel *channel);
+
+/* Reads an open channel, and sends the notes that it owes. It may close and free the channel. */
+enum arrival channel_serve(struct channel *channel);
+
+/* A later poll fails the peer. The text completes a sentence that starts with the peer's name. */
+void channel_fail(struct channel *channel, const char *format, ...) PRINTF_LIKE(2);
+
+/* The other process has died. Takes in what has arrived, and refuses its calls from now on. */
+void channel_sever(struct channel *channel);

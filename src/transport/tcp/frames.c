@@ -1,0 +1,190 @@
+#include "transport/tcp/frames.h"
+
+#include "base/error.h"
+
+enum {
+    /* A body up to this length is copied behind its frame, as one buffer is cheaper to send than two. */
+    JOIN_LIMIT = 2 * KIB,
+    /* Read while the next frame is unknown. It takes many short packets at once, but little of a long body,
+     * whose remainder then goes straight to its target. */
+    LOOK_AHEAD = 16 * KIB,
+    STAGE_SIZE = 128 * KIB,
+    READS_PER_POLL = 16,
+    BODY_ALIGNMENT = 8,
+};
+
+/* No buffer is this long. */
+#define LENGTH_LIMIT (UINT64_C(1) << 48)
+
+/* All streams share these: nothing stays in them between calls. A handler may send while a packet arrives. */
+static _Alignas(CACHE_LINE) char outgoing[STAGE_SIZE];
+static _Alignas(CACHE_LINE) char incoming[STAGE_SIZE];
+
+bool frames_say(struct frames *frames, unsigned notes)
+{
+    frames->notes_owed |= notes;
+    frames->said_done |= (notes & (NOTE_DONE | NOTE_LEAVE)) != 0;
+    while (frames->notes_owed && !frames->is_writing && !frames->stream.is_full) {
+        uint8_t note = frames->notes_owed & -frames->notes_owed;
+        if (stream_write(&frames->stream, &(struct iovec){&note, 1}, 1) == 0)
+            break;
+        frames->notes_owed ^= note;
+    }
+    return frames->notes_owed == 0;
+}
+
+/* Writes on from `progress`, which counts the frame too. False if the stream took less than it was offered.
+ */
+static bool write_some(struct stream *stream, struct transmission *transmission)
+{
+    const struct payload *body = &transmission->body;
+    struct frame frame = {(uint64_t)body->bytes << FRAME_LENGTH_SHIFT, transmission->header};
+    int64_t frame_sent = minimum(transmission->progress, sizeof frame);
+    int64_t body_sent = transmission->progress - frame_sent;
+    int64_t bytes = body->bytes - body_sent;
+    struct iovec parts[2] = {{outgoing + frame_sent, sizeof frame - frame_sent}};
+    int count = 1;
+    memcpy(outgoing, &frame, sizeof frame);
+    if (body->layout || bytes <= JOIN_LIMIT) {
+        bytes = minimum(bytes, STAGE_SIZE - sizeof frame);
+        payload_read(body, body_sent, outgoing + sizeof frame, bytes);
+        parts[0].iov_len += bytes;
+    } else {
+        parts[count++] = (struct iovec){body->address + body_sent, bytes};
+    }
+    int64_t written = stream_write(stream, parts, count);
+    transmission->progress += written;
+    return written == (int64_t)sizeof frame - frame_sent + bytes;
+}
+
+bool frames_send(struct frames *frames, struct transmission *transmission)
+{
+    if (unlikely(frames->notes_owed) && !frames->is_writing && !frames_say(frames, 0))
+        return false;
+    if (frames->stream.is_full)
+        return false;
+    int64_t total = (int64_t)sizeof(struct frame) + transmission->body.bytes;
+    while (write_some(&frames->stream, transmission) && transmission->progress < total)
+        continue;
+    frames->said_done = false;
+    frames->is_writing = transmission->progress > 0 && transmission->progress < total;
+    if (unlikely(frames->notes_owed))
+        frames_say(frames, 0);
+    return transmission->progress == total;
+}
+
+static struct peer *receiving_peer(const struct frames *frames)
+{
+    return frames->is_dropping ? NULL : frames->process.job->peers[frames->process.rank];
+}
+
+/* Returns the bytes of the body that it used. */
+static int64_t take_packet(struct frames *frames, const struct frame *frame, char *body, int64_t available)
+{
+    int64_t length = (int64_t)(frame->shifted_length >> FRAME_LENGTH_SHIFT);
+    struct peer *peer = peer_of(frames->process);
+    if (unlikely(!peer))
+        error_fatal("out of memory for a new peer");
+    frames->heard_done = false;
+    if (length > available) {
+        frames->body_left = length;
+        frames->is_dropping = false;
+        packet_begin(peer, &frame->header, length);
+        return 0;
+    }
+    /* The frame before the body has been read, so its place is free. */
+    char *aligned = body - (uintptr_t)body % BODY_ALIGNMENT;
+    if (aligned != body)
+        memmove(aligned, body, length);
+    packet_arrived(peer, &frame->header, aligned, length);
+    return length;
+}
+
+static int64_t take_piece(struct frames *frames, const char *piece, int64_t available)
+{
+    int64_t bytes = minimum(available, frames->body_left);
+    struct peer *peer = receiving_peer(frames);
+    frames->body_left -= bytes;
+    if (peer)
+        packet_continue(peer, piece, bytes);
+    return bytes;
+}
+
+/* False if the bytes make no sense. */
+static bool take_frames(struct frames *frames, char *next, const char *end)
+{
+    while (next < end) {
+        struct frame frame;
+        if (frames->body_left > 0) {
+            next += take_piece(frames, next, end - next);
+        } else if (unlikely(*next != 0)) {
+            enum note note = (uint8_t)*next++;
+            if (note != NOTE_STAY && note != NOTE_DONE && note != NOTE_LEAVE)
+                return false;
+            frames->heard_done |= note != NOTE_STAY;
+            frames->hear(frames, note);
+        } else if (end - next < (int64_t)sizeof frame) {
+            frames->partial_length = (int)(end - next);
+            frames->heard_done = false;
+            memcpy(frames->partial, next, frames->partial_length);
+            break;
+        } else {
+            memcpy(&frame, next, sizeof frame);
+            if (frame.shifted_length >> FRAME_LENGTH_SHIFT >= LENGTH_LIMIT)
+                return false;
+            next += sizeof frame;
+            next += take_packet(frames, &frame, next, end - next);
+        }
+    }
+    return true;
+}
+
+/* Where the rest of the body under way can be read to directly; it has no length if there is no such place.
+ */
+static struct iovec direct_target(const struct frames *frames)
+{
+    const struct peer *peer = frames->body_left > 0 ? receiving_peer(frames) : NULL;
+    if (!peer)
+        return (struct iovec){0};
+    const struct reception *reception = &peer->reception;
+    int64_t room = reception->target.bytes - reception->position;
+    if (reception->target.layout || room <= 0)
+        return (struct iovec){0};
+    return (struct iovec){reception->target.address + reception->position, minimum(room, frames->body_left)};
+}
+
+/* Sets *may_have_more if the read filled all the room that it was given. */
+static enum arrival read_once(struct frames *frames, bool *may_have_more)
+{
+    int kept = frames->partial_length;
+    struct iovec parts[2] = {direct_target(frames), {incoming + kept, LOOK_AHEAD}};
+    int64_t direct_room = (int64_t)parts[0].iov_len;
+    if (direct_room == 0 && frames->body_left > LOOK_AHEAD)
+        parts[1].iov_len = STAGE_SIZE;
+    int64_t bytes =
+        direct_room ? stream_read(&frames->stream, parts, 2) : stream_read(&frames->stream, parts + 1, 1);
+    *may_have_more = bytes == direct_room + (int64_t)parts[1].iov_len;
+    if (bytes <= 0)
+        return bytes == 0 ? ARRIVED_NOTHING : ARRIVED_END;
+
+    int64_t direct = minimum(bytes, direct_room);
+    if (direct > 0) {
+        frames->body_left -= direct;
+        packet_advance(receiving_peer(frames), direct);
+    }
+    memcpy(incoming, frames->partial, kept);
+    frames->partial_length = 0;
+    return take_frames(frames, incoming, incoming + kept + bytes - direct) ? ARRIVED_SOME : ARRIVED_NONSENSE;
+}
+
+enum arrival frames_receive(struct frames *frames)
+{
+    bool may_have_more;
+    enum arrival arrival = read_once(frames, &may_have_more);
+    for (int reads = 1; arrival == ARRIVED_SOME && may_have_more && reads < READS_PER_POLL; reads++) {
+        enum arrival next = read_once(frames, &may_have_more);
+        if (next != ARRIVED_NOTHING)
+            arrival = next;
+    }
+    return arrival;
+}

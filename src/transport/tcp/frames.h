@@ -1,0 +1,45 @@
+/* What a stream carries: packets, and between them notes of one byte about the connection itself. */
+#pragma once
+
+#include "transport/tcp/stream.h"
+#include "transport/transport.h"
+
+/* Bits, so that a set of them can wait for room; they are sent in this order. See channel.h. */
+enum note { NOTE_STAY = 1, NOTE_DONE = 2, NOTE_LEAVE = 4 };
+
+/* Precedes a packet's body. Its first byte is zero, which no note is. */
+struct frame {
+    uint64_t shifted_length;
+    struct header header;
+};
+
+enum { FRAME_LENGTH_SHIFT = 8 };
+
+struct frames {
+    struct process process;
+    struct stream stream;
+
+    unsigned notes_owed;
+    bool is_writing; /* a packet is partly written */
+    bool said_done;  /* no packet has followed a note that excuses this process's exit */
+    bool heard_done;
+
+    int64_t body_left;
+    bool is_dropping; /* that body's peer is gone */
+    int partial_length;
+    char partial[sizeof(struct frame)];
+
+    /* Runs for each note that arrives, in order with the packets. */
+    void (*hear)(struct frames *frames, enum note note);
+};
+
+/* As the transport's `send`. */
+bool frames_send(struct frames *frames, struct transmission *transmission);
+
+/* Sends the notes now, if it can, along with any that are owed. True if none is left. */
+bool frames_say(struct frames *frames, unsigned notes);
+
+enum arrival { ARRIVED_NOTHING, ARRIVED_SOME, ARRIVED_END, ARRIVED_NONSENSE };
+
+/* Passes what has arrived to the engine. */
+enum arrival frames_receive(struct frames *frames);

@@ -1,0 +1,163 @@
+/* The socket that was read last is read again at once, which saves a system call on each message. Pipes are
+ * read until they have been idle for a while, and from then on their writer rings. */
+#include "transport/tcp/polling.h"
+
+#include "base/system.h"
+
+enum { POLLS_PER_EPOLL = 16, IDLE_POLLS_OF_PIPES = 4096, STREAK_TO_UNWATCH = 32 };
+
+/* A network that has been idle this long gets one look in each interval, to spare shared memory's latency. */
+#define IDLE_TIME (200 * MICROSECOND)
+#define IDLE_INTERVAL (2 * MICROSECOND)
+
+static struct {
+    struct list pipes;
+    bool is_drowsy; /* a thread sleeps, so even the writers of polled pipes must ring */
+
+    int socket_count;
+    struct channel *hot_socket;
+    int streak;         /* reads of it with no sleep and no other socket between */
+    bool is_expecting;  /* since the last poll */
+    bool expects_epoll; /* what is expected will not come from reading the hot socket */
+    unsigned polls;
+    int64_t active_at;
+    int64_t polled_at;
+} polling;
+
+static bool is_local(const struct channel *channel)
+{
+    return stream_is_local(&channel->frames.stream);
+}
+
+static void start_polling_pipes(struct channel *channel)
+{
+    if (!channel->is_polled)
+        list_append(&polling.pipes, &channel->polled);
+    channel->is_polled = true;
+    channel->idle_polls = 0;
+    pipes_set_polling(&channel->frames.stream.pipes, !polling.is_drowsy);
+}
+
+static void stop_polling_pipes(struct channel *channel)
+{
+    channel->is_polled = false;
+    pipes_set_polling(&channel->frames.stream.pipes, false);
+    list_remove(&polling.pipes, &channel->polled);
+}
+
+static void set_hot_socket(struct channel *channel)
+{
+    if (polling.hot_socket)
+        stream_set_watched(&polling.hot_socket->frames.stream, true);
+    polling.hot_socket = channel;
+    polling.streak = 0;
+}
+
+static void extend_streak(void)
+{
+    if (!polling.is_drowsy && polling.streak < STREAK_TO_UNWATCH && ++polling.streak == STREAK_TO_UNWATCH)
+        stream_set_watched(&polling.hot_socket->frames.stream, false);
+}
+
+void polling_set_drowsy(bool is_drowsy)
+{
+    set_hot_socket(polling.hot_socket);
+    polling.is_drowsy = is_drowsy;
+    for (struct link *link = polling.pipes.first; link; link = link->next)
+        pipes_set_polling(&CONTAINER_OF(link, struct channel, polled)->frames.stream.pipes, !is_drowsy);
+}
+
+static bool serve_pipes(struct channel *channel)
+{
+    if (++channel->idle_polls > IDLE_POLLS_OF_PIPES)
+        stop_polling_pipes(channel);
+    enum arrival arrival = channel_serve(channel);
+    if (arrival == ARRIVED_SOME && channel->is_polled)
+        channel->idle_polls = 0;
+    else if (arrival == ARRIVED_SOME)
+        start_polling_pipes(channel);
+    return arrival != ARRIVED_NOTHING;
+}
+
+void polling_add(struct channel *channel)
+{
+    if (is_local(channel))
+        return;
+    polling.socket_count++;
+    set_hot_socket(channel);
+}
+
+void polling_remove(struct channel *channel)
+{
+    if (channel->is_polled)
+        stop_polling_pipes(channel);
+    if (channel == polling.hot_socket)
+        polling.hot_socket = NULL;
+    polling.socket_count -= !is_local(channel);
+}
+
+void polling_notice(struct watch *watch, uint32_t events)
+{
+    struct channel *channel = CONTAINER_OF(watch, struct channel, frames.stream.watch);
+    stream_notice(&channel->frames.stream, events);
+    if (is_local(channel)) {
+        start_polling_pipes(channel);
+    } else {
+        set_hot_socket(channel);
+        polling.is_expecting = true;
+    }
+    channel_serve(channel);
+}
+
+void polling_expect(struct channel *channel)
+{
+    if (channel->state == CHANNEL_OPEN && is_local(channel))
+        return;
+    polling.is_expecting = true;
+    polling.expects_epoll |= channel->state != CHANNEL_OPEN || channel->frames.stream.is_full;
+}
+
+static bool poll_pipes(void)
+{
+    bool is_active = false;
+    for (struct link *link = polling.pipes.first, *next; link; link = next) {
+        next = link->next;
+        is_active |= serve_pipes(CONTAINER_OF(link, struct channel, polled));
+    }
+    return is_active;
+}
+
+static bool network_is_due(void)
+{
+    int64_t now = clock_now();
+    if (polling.is_expecting)
+        polling.active_at = now;
+    polling.is_expecting = false;
+    if (now - polling.active_at > IDLE_TIME && now - polling.polled_at < IDLE_INTERVAL)
+        return false;
+    polling.polled_at = now;
+    return true;
+}
+
+static bool poll_network(void)
+{
+    enum arrival arrival = polling.hot_socket ? channel_serve(polling.hot_socket) : ARRIVED_NOTHING;
+    if (arrival == ARRIVED_SOME)
+        extend_streak();
+    bool is_active = arrival != ARRIVED_NOTHING;
+    polling.is_expecting |= is_active;
+    bool others_matter = polling.expects_epoll || polling.socket_count > (polling.hot_socket != NULL);
+    if ((others_matter && !is_active) || ++polling.polls % POLLS_PER_EPOLL == 0) {
+        polling.expects_epoll = false;
+        is_active |= watch_poll();
+    }
+    return is_active;
+}
+
+bool polling_run(void)
+{
+    bool is_active = polling.pipes.first && poll_pipes();
+    if ((polling.socket_count > 0 || polling.expects_epoll) && network_is_due())
+        is_active |= poll_network();
+    return is_active;
+}

@@ -1,0 +1,59 @@
+/* Bytes to and from one process, in order: through a TCP socket, or through pipes beside a local socket.
+ * Nothing here blocks. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "transport/tcp/pipes.h"
+#include "transport/watch.h"
+
+enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
+
+struct stream {
+    struct watch watch;
+    struct pipes pipes;
+    uint32_t events; /* that the socket is being watched for */
+    bool is_full;
+    bool has_ended; /* nothing more will be added to what can be read */
+    int cause;      /* the errno that ended it, if any */
+    uint32_t segments_heard;
+    int64_t heard_at;
+};
+
+static inline bool stream_is_local(const struct stream *stream)
+{
+    return stream->pipes.both;
+}
+
+/* Has the kernel probe a TCP connection that is idle, and end it if `seconds` pass without an answer. Before
+ * the connection carries a stream, the same holds for connecting and sending. */
+void socket_set_timeout(int socket, int seconds, bool carries_stream);
+
+/* Call it when errno says why a descriptor could not be made. True if trying again may now succeed. */
+bool raise_descriptor_limit(void);
+
+/* Takes over the socket and pipes, also if it fails. */
+int stream_open(struct stream *stream, struct watch watch, struct pipes pipes, int timeout);
+void stream_close(struct stream *stream);
+
+/* A socket that is not watched is cheaper for the kernel to deliver to. One that is full is always watched.
+ */
+void stream_set_watched(struct stream *stream, bool is_watched);
+
+/* The watch's function passes its events here before it reads. */
+void stream_notice(struct stream *stream, uint32_t events);
+
+/* The bytes written. After a short write, the watch runs when there is room or the stream ends. */
+int64_t stream_write(struct stream *stream, struct iovec *parts, int count);
+
+/* The bytes read, or -1 at the end. */
+int64_t stream_read(struct stream *stream, struct iovec *parts, int count);
+
+/* Whether all that was written has reached the other host. */
+bool stream_is_delivered(const struct stream *stream);
+
+/* Asks for acknowledgements without their usual delay, for another process that may be waiting to exit. */
+void stream_hasten(struct stream *stream);
+
+/* For how long the other host's kernel has sent nothing, as far as calls to this function can tell. */
+int64_t stream_silence(struct stream *stream, int64_t now);

@@ -1,0 +1,149 @@
+#include "transport/tcp/tcp.h"
+
+#include "base/error.h"
+#include "base/system.h"
+#include "boot/boot.h"
+#include "transport/shm/shm.h"
+#include "transport/tcp/listener.h"
+#include "transport/tcp/polling.h"
+
+/* No event says that the other host has acknowledged everything. */
+#define FLUSH_INTERVAL (200 * MICROSECOND)
+
+static bool is_finishing;
+
+int tcp_own_card(struct card *card)
+{
+    int error = listener_start();
+    if (!error)
+        contact_encode(&own_contact, CARD_LIMIT, card);
+    return error;
+}
+
+int tcp_own_short_card(char text[SHORT_CARD_LIMIT])
+{
+    struct name name = name_of((struct process){boot.job, boot.rank});
+    int error = listener_start();
+    if (!error)
+        short_card_encode(&name, &own_contact, text);
+    return error;
+}
+
+int tcp_read_short_card(const char *text, size_t length, struct process *process)
+{
+    struct name name;
+    struct card card;
+    const char *flaw = short_card_decode(text, length, &name, &card);
+    if (flaw)
+        return fail(MPI_ERR_PORT, "the port's name %s", flaw);
+    int error = listener_start();
+    if (error)
+        return error;
+    *process = (struct process){job_intern(name.job, name.job_size), name.rank};
+    if (!process->job)
+        return fail_no_memory("another job");
+    error = job_card(*process) ? MPI_SUCCESS : job_set_card(*process, &card);
+    if (error)
+        job_release(process->job);
+    return error;
+}
+
+static int tcp_open(void)
+{
+    int rank = 0;
+    while (rank < boot.job->size && (rank == boot.rank || shm_is_local((struct process){boot.job, rank})))
+        rank++;
+    if (rank == boot.job->size)
+        return MPI_SUCCESS;
+    struct card card;
+    int error = tcp_own_card(&card);
+    return error ? error : boot_publish_card(&card);
+}
+
+static bool tcp_adopt(struct peer *peer)
+{
+    peer->link = listener_start() == MPI_SUCCESS ? channel_of(peer->process) : NULL;
+    return peer->link;
+}
+
+static bool tcp_send(struct peer *peer)
+{
+    bool is_sent = channel_send(peer->link, &peer->transmission);
+    polling_expect(peer->link);
+    return is_sent;
+}
+
+static void tcp_finish(void)
+{
+    is_finishing = true;
+}
+
+static void wake_only(struct alarm *alarm)
+{
+    (void)alarm;
+}
+
+/* The engine asks only once it has nothing left to send, so half a packet is one that it gave up on. */
+static bool is_flushed(struct frames *frames)
+{
+    if (frames->is_writing)
+        return true;
+    if (is_finishing && !frames->said_done) {
+        frames_say(frames, NOTE_DONE);
+        stream_hasten(&frames->stream);
+    }
+    return !frames->notes_owed && stream_is_delivered(&frames->stream);
+}
+
+static bool tcp_is_flushed(void)
+{
+    static struct alarm next_look = {.ring = wake_only};
+    bool are_flushed = true;
+    for (struct link *link = open_channels.first; link; link = link->next)
+        are_flushed &= is_flushed(&CONTAINER_OF(link, struct channel, open)->frames);
+    if (are_flushed)
+        is_finishing = false;
+    else
+        alarm_set_unless_pending(&next_look, FLUSH_INTERVAL);
+    return are_flushed;
+}
+
+static void tcp_forget(struct peer *peer)
+{
+    struct channel *channel = channel_find(peer->process);
+    if (channel)
+        channel_forget(channel);
+}
+
+static void tcp_sever(struct peer *peer)
+{
+    struct channel *channel = shm_is_local(peer->process) ? NULL : channel_of(peer->process);
+    if (channel)
+        channel_sever(channel);
+}
+
+static int64_t tcp_drowse(void)
+{
+    polling_set_drowsy(true);
+    return FOREVER;
+}
+
+static void tcp_rouse(void)
+{
+    polling_set_drowsy(false);
+}
+
+const struct transport tcp_transport = {
+    .name = "tcp",
+    .eager_limit = 128 * KIB,
+    .open = tcp_open,
+    .adopt = tcp_adopt,
+    .send = tcp_send,
+    .poll = polling_run,
+    .finish = tcp_finish,
+    .is_flushed = tcp_is_flushed,
+    .forget = tcp_forget,
+    .sever = tcp_sever,
+    .drowse = tcp_drowse,
+    .rouse = tcp_rouse,
+};

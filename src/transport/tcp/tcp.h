@@ -1,0 +1,27 @@
+/* The transport to every process that does not map this job's segment: TCP between hosts, and pipes in shared
+ * memory between the jobs of one host. It connects on first use, to the process's card.
+ *
+ * Whoever holds a process's card may call it, and is answered over that connection without a card of its own.
+ * A process that cannot be reached, or is lost, fails through peer_fail. One that finalizes does not.
+ *
+ * A connection is made by dial.c and listener.c, which meet in call.c. It then belongs to a channel
+ * (channel.c), and carries frames (frames.c) over a stream of bytes (stream.c).
+ */
+#pragma once
+
+#include "transport/transport.h"
+
+extern INTERNAL const struct transport tcp_transport;
+
+/* Starts to listen, unless this process does already. */
+int tcp_own_card(struct card *card);
+
+/* The size of a short card with its terminator, at most. */
+enum { SHORT_CARD_LIMIT = 192 };
+
+/* This process's name and card as letters, digits, '-' and '_', with as many of its addresses as fit. */
+int tcp_own_short_card(char text[SHORT_CARD_LIMIT]);
+
+/* Finds the process that `length` characters name, and sets its card unless it has one, so that sending to it
+ * dials it. The caller releases process->job. Any other text is an MPI_ERR_PORT. */
+int tcp_read_short_card(const char *text, size_t length, struct process *process);

@@ -1,0 +1,135 @@
+/* Puts a line's messages in order, and gives them to the engine. */
+#include <stdlib.h>
+
+#include "transport/ucx/line.h"
+
+static struct peer *peer_of_line(const struct ucx_line *line)
+{
+    struct peer *peer = peer_of(line->channel->process);
+    if (!peer)
+        error_fatal("out of memory for a new peer");
+    return peer;
+}
+
+static void begin_packet_if_first(struct ucx_line *line, const struct label *label)
+{
+    if (line->packet_left > 0)
+        return;
+    line->packet_left = label->packet_length;
+    packet_begin(peer_of_line(line), &label->header, label->packet_length);
+}
+
+static void deliver(struct ucx_line *line, const struct label *label, const void *data, int64_t length)
+{
+    if (line->packet_left == 0 && length == label->packet_length && (uintptr_t)data % 8 == 0) {
+        packet_arrived(peer_of_line(line), &label->header, data, length);
+        return;
+    }
+    begin_packet_if_first(line, label);
+    line->packet_left -= length;
+    packet_continue(peer_of_line(line), data, length);
+}
+
+static void keep(struct ucx_line *line, const struct label *label, void *data, size_t length, bool is_remote)
+{
+    struct parcel *parcel = malloc(sizeof *parcel + (is_remote ? 0 : length));
+    if (!parcel)
+        error_fatal("out of memory for a message of %zu bytes from UCX", length);
+    struct parcel **place = &line->parcels;
+    while (*place && (int32_t)((*place)->label.sequence - label->sequence) < 0)
+        place = &(*place)->next;
+    *parcel = (struct parcel){*place, *label, is_remote ? data : NULL, (int64_t)length};
+    if (!is_remote && length > 0)
+        memcpy(parcel->data, data, length);
+    *place = parcel;
+    line_make_busy(line);
+}
+
+void line_take_message(const void *raw_label, size_t label_length, void *data, size_t length, bool is_remote)
+{
+    struct label label = {0};
+    if (label_length == sizeof label)
+        memcpy(&label, raw_label, sizeof label);
+    struct ucx_line *line = line_find(label.line);
+    if (!line || line->channel->state == CHANNEL_BROKEN) {
+        if (is_remote)
+            ucx->drop(data);
+    } else if (is_remote || !line->endpoint || label.sequence != line->next_sequence) {
+        keep(line, &label, data, length, is_remote);
+    } else {
+        line->next_sequence++;
+        deliver(line, &label, data, (int64_t)length);
+    }
+}
+
+/* Straight into the packet's target, if that is contiguous and has room. */
+static void start_fetch(struct ucx_line *line, struct parcel *parcel)
+{
+    begin_packet_if_first(line, &parcel->label);
+    const struct reception *reception = &peer_of_line(line)->reception;
+    bool is_direct =
+        !reception->target.layout && parcel->length <= reception->target.bytes - reception->position;
+    line->fetched = is_direct ? NULL : malloc(parcel->length);
+    if (!is_direct && !line->fetched)
+        error_fatal("out of memory for a long message from UCX");
+    char *target = is_direct ? reception->target.address + reception->position : line->fetched;
+    line->fetching = ucx->fetch(parcel->remote, target, parcel->length);
+    line->is_fetching = true;
+}
+
+static void finish_fetch(struct ucx_line *line, int64_t length)
+{
+    line->is_fetching = false;
+    line->packet_left -= length;
+    if (line->fetching.failure)
+        line_fail(line, line->fetching.failure);
+    else if (line->fetched)
+        packet_continue(peer_of_line(line), line->fetched, length);
+    else
+        packet_advance(peer_of_line(line), length);
+    free(line->fetched);
+    line->fetched = NULL;
+}
+
+static bool is_due(const struct ucx_line *line)
+{
+    return line->endpoint && line->channel->state != CHANNEL_BROKEN && line->parcels &&
+           line->parcels->label.sequence == line->next_sequence;
+}
+
+bool line_deliver(struct ucx_line *line)
+{
+    bool has_progressed = false;
+    while (is_due(line)) {
+        struct parcel *parcel = line->parcels;
+        if (parcel->remote && !line->is_fetching) {
+            start_fetch(line, parcel);
+            has_progressed = true;
+        }
+        if (!ucx->is_done(&line->fetching))
+            break;
+        line->parcels = parcel->next;
+        line->next_sequence++;
+        if (parcel->remote)
+            finish_fetch(line, parcel->length);
+        else
+            deliver(line, &parcel->label, parcel->data, parcel->length);
+        free(parcel);
+        has_progressed = true;
+    }
+    return has_progressed;
+}
+
+void line_drop_parcels(struct ucx_line *line)
+{
+    ucx->abandon(&line->fetching);
+    while (line->parcels) {
+        struct parcel *parcel = line->parcels;
+        line->parcels = parcel->next;
+        if (parcel->remote && !line->is_fetching)
+            ucx->drop(parcel->remote);
+        line->is_fetching = false;
+        free(parcel);
+    }
+    free(line->fetched);
+}

@@ -1,0 +1,50 @@
+/* The module that calls UCX, as the library sees it. It is a shared object of its own, the same for every
+ * ABI, and uses nothing of the library's. All calls are made under the library's lock, and none blocks. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* All zeros is an operation that is done. */
+struct ucx_operation {
+    void *request;
+    const char *failure;
+};
+
+/* Runs inside `progress`. The label is gone after the call, and so is the data, unless it `is_remote`. It
+ * then stands for data that is still with the sender, and must be passed to `fetch` or `drop`. */
+typedef void ucx_arrival(const void *label, size_t label_length, void *data, size_t length, bool is_remote);
+
+struct ucx_worker {
+    int descriptor; /* becomes readable after `arm`, when there is something to do */
+    const void *address;
+    size_t address_length;
+};
+
+struct ucx_module {
+    /* NULL, or a sentence that says why UCX cannot be used. */
+    const char *(*open)(ucx_arrival *arrival, struct ucx_worker *worker);
+
+    /* Both leave operations that are under way to fail or finish unseen. */
+    const char *(*connect)(const void *address, bool is_on_this_host, void **endpoint);
+    void (*disconnect)(void *endpoint);
+
+    /* The label and the data must last until it is done. Only with `may_stay` does the data wait to be
+     * fetched. */
+    struct ucx_operation (*send)(void *endpoint, const void *label, size_t label_length, const void *data,
+                                 size_t length, bool may_stay);
+    struct ucx_operation (*fetch)(void *remote, void *target, size_t length);
+    void (*drop)(void *remote);
+    struct ucx_operation (*flush)(void);
+
+    bool (*is_done)(struct ucx_operation *operation);
+    void (*abandon)(struct ucx_operation *operation);
+
+    bool (*progress)(void);
+
+    /* False if there is work left, so that sleeping now could miss it. */
+    bool (*arm)(void);
+};
+
+#define UCX_MODULE_FILE "libdunlin-ucx.so"
+#define UCX_MODULE_SYMBOL "dunlin_ucx_module"

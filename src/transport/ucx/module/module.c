@@ -1,0 +1,192 @@
+/* The only code that calls UCX: its stable UCP interface, with active messages. */
+#include "transport/ucx/module.h"
+
+#include <stdio.h>
+#include <ucp/api/ucp.h>
+#include <unistd.h>
+
+/* The first release whose active messages have a header and a rendezvous. */
+#define OLDEST_MINOR 10
+#define QUOTE(text) #text
+#define TEXT_OF(macro) QUOTE(macro)
+
+_Static_assert(
+    UCP_API_MAJOR > 1 || UCP_API_MINOR >= OLDEST_MINOR,
+    "Dunlin needs UCX 1." TEXT_OF(OLDEST_MINOR) " or later, but these headers are those of " TEXT_OF(
+        UCP_API_MAJOR) "." TEXT_OF(UCP_API_MINOR));
+
+enum { MESSAGE_ID = 0 };
+
+static struct {
+    ucp_context_h context;
+    ucp_worker_h worker;
+    ucp_address_t *address;
+    ucx_arrival *arrival;
+    pid_t owner;
+} ucx;
+
+static const char *explain(const char *step, ucs_status_t status)
+{
+    static char text[256];
+    snprintf(text, sizeof text, "UCX cannot %s: %s", step, ucs_status_string(status));
+    return status == UCS_OK ? NULL : text;
+}
+
+static const char *check_version(void)
+{
+    static char text[128];
+    unsigned major;
+    unsigned minor;
+    unsigned release;
+    ucp_get_version(&major, &minor, &release);
+    snprintf(text, sizeof text, "UCX is version %u.%u.%u, but Dunlin needs 1.%d or later", major, minor,
+             release, OLDEST_MINOR);
+    return major > 1 || minor >= OLDEST_MINOR ? NULL : text;
+}
+
+static ucs_status_t hear(void *unused, const void *label, size_t label_length, void *data, size_t length,
+                         const ucp_am_recv_param_t *parameters)
+{
+    (void)unused;
+    bool is_remote = parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
+    ucx.arrival(label, label_length, data, length, is_remote);
+    return is_remote ? UCS_INPROGRESS : UCS_OK;
+}
+
+static const char *make_worker(void)
+{
+    ucp_params_t wishes = {.field_mask = UCP_PARAM_FIELD_FEATURES,
+                           .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
+    ucp_worker_params_t threads = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                   .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    /* Asking for the oldest interface lets a module that was built on a new UCX run on an old one. */
+    const char *failure = explain("start", ucp_init_version(1, OLDEST_MINOR, &wishes, NULL, &ucx.context));
+    return failure ? failure
+                   : explain("make a worker", ucp_worker_create(ucx.context, &threads, &ucx.worker));
+}
+
+static const char *open_module(ucx_arrival *arrival, struct ucx_worker *worker)
+{
+    ucp_am_handler_param_t handler = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
+                                                    UCP_AM_HANDLER_PARAM_FIELD_CB |
+                                                    UCP_AM_HANDLER_PARAM_FIELD_FLAGS,
+                                      .id = MESSAGE_ID,
+                                      .flags = UCP_AM_FLAG_WHOLE_MSG,
+                                      .cb = hear};
+    ucx.arrival = arrival;
+    ucx.owner = getpid();
+    const char *failure = check_version();
+    if (!failure)
+        failure = make_worker();
+    if (!failure)
+        failure = explain("take messages", ucp_worker_set_am_recv_handler(ucx.worker, &handler));
+    if (!failure)
+        failure = explain("wake a sleeper", ucp_worker_get_efd(ucx.worker, &worker->descriptor));
+    if (!failure)
+        failure = explain("tell its address",
+                          ucp_worker_get_address(ucx.worker, &ucx.address, &worker->address_length));
+    worker->address = ucx.address;
+    return failure;
+}
+
+/* Sessions may open again until the process ends. A forked child must leave its parent's segments alone. */
+__attribute__((destructor)) static void close_module(void)
+{
+    if (ucx.owner != getpid())
+        return;
+    if (ucx.address)
+        ucp_worker_release_address(ucx.worker, ucx.address);
+    if (ucx.worker)
+        ucp_worker_destroy(ucx.worker);
+    if (ucx.context)
+        ucp_cleanup(ucx.context);
+}
+
+/* The operations on the endpoint fail, and the library's own connection tells a death from an orderly end. */
+static void ignore_failure(void *unused, ucp_ep_h endpoint, ucs_status_t status)
+{
+    (void)unused;
+    (void)endpoint;
+    (void)status;
+}
+
+/* Asking UCX to survive a peer's failure rules out its shared-memory transports, so a local peer does
+ * without. */
+static const char *connect_to(const void *address, bool is_on_this_host, void **endpoint)
+{
+    ucp_ep_params_t parameters = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = address};
+    if (!is_on_this_host) {
+        parameters.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+        parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+        parameters.err_handler.cb = ignore_failure;
+    }
+    return explain("reach it", ucp_ep_create(ucx.worker, &parameters, (ucp_ep_h *)endpoint));
+}
+
+static struct ucx_operation operation_of(ucs_status_ptr_t result)
+{
+    if (UCS_PTR_IS_ERR(result))
+        return (struct ucx_operation){.failure = ucs_status_string(UCS_PTR_STATUS(result))};
+    return (struct ucx_operation){.request = result};
+}
+
+static void abandon(struct ucx_operation *operation)
+{
+    if (operation->request)
+        ucp_request_free(operation->request);
+    operation->request = NULL;
+}
+
+static bool is_done(struct ucx_operation *operation)
+{
+    ucs_status_t status = operation->request ? ucp_request_check_status(operation->request) : UCS_OK;
+    if (status == UCS_INPROGRESS)
+        return false;
+    if (status != UCS_OK)
+        operation->failure = ucs_status_string(status);
+    abandon(operation);
+    return true;
+}
+
+static void disconnect(void *endpoint)
+{
+    struct ucx_operation closing = operation_of(ucp_ep_close_nbx(endpoint, &(ucp_request_param_t){0}));
+    abandon(&closing);
+}
+
+static struct ucx_operation send_message(void *endpoint, const void *label, size_t label_length,
+                                         const void *data, size_t length, bool may_stay)
+{
+    ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                      .flags = may_stay ? 0 : UCP_AM_SEND_FLAG_EAGER};
+    return operation_of(
+        ucp_am_send_nbx(endpoint, MESSAGE_ID, label, label_length, data, length, &parameters));
+}
+
+static struct ucx_operation fetch(void *remote, void *target, size_t length)
+{
+    return operation_of(ucp_am_recv_data_nbx(ucx.worker, remote, target, length, &(ucp_request_param_t){0}));
+}
+
+static void drop(void *remote)
+{
+    ucp_am_data_release(ucx.worker, remote);
+}
+
+static struct ucx_operation flush(void)
+{
+    return operation_of(ucp_worker_flush_nbx(ucx.worker, &(ucp_request_param_t){0}));
+}
+
+static bool progress(void)
+{
+    return ucp_worker_progress(ucx.worker) > 0;
+}
+
+static bool arm(void)
+{
+    return ucp_worker_arm(ucx.worker) == UCS_OK;
+}
+
+__attribute__((visibility("default"))) const struct ucx_module dunlin_ucx_module = {
+    open_module, connect_to, disconnect, send_message, fetch, drop, flush, is_done, abandon, progress, arm};
