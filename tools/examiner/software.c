@@ -1,0 +1,130 @@
+/* The programs and libraries that Dunlin uses if they are there. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "examiner.h"
+#include "transport/ucx/load.h"
+
+enum { STATUS_NOT_FOUND = 127 };
+
+#define BRIEFLY(command) "timeout 10 " command " 2>&1 </dev/null"
+
+/* Returns the exit status, with the start of the output. */
+static int run(const char *command, char output[KIB])
+{
+    FILE *stream = popen(command, "re"); // NOLINT(cert-env33-c): the commands are constants
+    output[stream ? fread(output, 1, KIB - 1, stream) : 0] = '\0';
+    int status = stream ? pclose(stream) : -1;
+    return status >= 0 && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+static int line_length(const char *text)
+{
+    return (int)strcspn(text, "\n");
+}
+
+void examine_ssh(void)
+{
+    char output[KIB];
+    int status = run(BRIEFLY("ssh -V"), output);
+    if (status == STATUS_NOT_FOUND)
+        say(VERDICT_ABSENT, "ssh",
+            "is not installed, so other hosts can be started only by Slurm or with --ssh");
+    else if (status == 0)
+        say(VERDICT_OK, "ssh", "runs (%.*s)", (int)strcspn(output, ",\n"), output);
+    else
+        say(VERDICT_OK, "ssh", "is there, but does not tell its version");
+}
+
+/* Without a configuration, srun would search the network for one. */
+static bool is_slurm_configured(void)
+{
+    const char *path = getenv("SLURM_CONF");
+    if (path)
+        return access(path, R_OK) == 0;
+    return getenv("SLURM_JOB_ID") || access("/etc/slurm/slurm.conf", R_OK) == 0 ||
+           access("/run/slurm/conf/slurm.conf", R_OK) == 0;
+}
+
+void examine_slurm(void)
+{
+    char output[KIB];
+    int status = is_slurm_configured() ? run(BRIEFLY("srun --mpi=list"), output) : STATUS_NOT_FOUND;
+    if (status == STATUS_NOT_FOUND)
+        say(VERDICT_ABSENT, "Slurm", "is not set up here");
+    else if (status != 0)
+        say(VERDICT_BROKEN, "Slurm", "srun --mpi=list fails: %.*s", line_length(output), output);
+    else if (strstr(output, "pmi2") || strstr(output, "pmix"))
+        say(VERDICT_OK, "Slurm", "use mpiexec in an allocation, or srun --mpi=%s",
+            strstr(output, "pmi2") ? "pmi2" : "pmix");
+    else
+        say(VERDICT_OK, "Slurm", "use mpiexec in an allocation; srun alone offers neither pmi2 nor pmix");
+}
+
+void examine_pmix(void)
+{
+    void *library = dlopen("libpmix.so.2", RTLD_NOW);
+    const char *(*get_version)(void) = NULL;
+    if (library)
+        *(void **)&get_version = dlsym(library, "PMIx_Get_version");
+    const char *version = get_version ? get_version() : NULL;
+    const char *details = version ? strstr(version, " (") : NULL;
+    if (version)
+        say(VERDICT_OK, "PMIx", "its library loads (%.*s)",
+            details ? (int)(details - version) : line_length(version), version);
+    else
+        say(VERDICT_ABSENT, "PMIx",
+            "libpmix.so.2 does not load; only launchers such as srun --mpi=pmix need it");
+}
+
+static void ignore_arrival(const void *label, size_t label_length, void *data, size_t length, bool is_remote)
+{
+    (void)label;
+    (void)label_length;
+    (void)data;
+    (void)length;
+    (void)is_remote;
+}
+
+/* Starts UCX as the library would. Its module lies beside this program. */
+static void try_ucx(void)
+{
+    char path[PATH_MAX] = "";
+    const struct ucx_module *module;
+    struct ucx_worker worker;
+    const char *failure = readlink("/proc/self/exe", path, sizeof path - 1) > 0
+                              ? ucx_load(dirname(path), ignore_arrival, &module, &worker)
+                              : "its module cannot be found without /proc";
+    if (failure && host_has_rdma_device())
+        say(VERDICT_SLOW, "UCX", "%s, so traffic between hosts takes TCP and not this host's RDMA device",
+            failure);
+    else if (failure)
+        say(VERDICT_ABSENT, "UCX", "%s; there is no RDMA device here that would need it", failure);
+    else
+        say(VERDICT_OK, "UCX", "starts, %s",
+            host_has_rdma_device()
+                ? "and this host has an RDMA device"
+                : "but there is no RDMA device here, so it is used only if DUNLIN_TRANSPORTS asks for it");
+}
+
+/* In a child, since a UCX that does not suit the host's drivers may crash. */
+void examine_ucx(void)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        try_ucx();
+        _exit(0);
+    }
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) != child)
+        say(VERDICT_BROKEN, "UCX", "cannot be tried: %s", strerror(errno));
+    else if (status != 0)
+        say(VERDICT_BROKEN, "UCX", "crashes as it starts; leave it out with DUNLIN_TRANSPORTS=shm,tcp");
+}

@@ -1,0 +1,183 @@
+#include "hostlist.h"
+
+#include <ctype.h>
+
+#include "frame.h"
+
+#define BLANKS " \t\r"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+enum { NAME_LIMIT = 255, DIGIT_LIMIT = 9 };
+
+static bool is_host_name(const char *name)
+{
+    for (const char *next = name; *next; next++)
+        if (!isalnum((unsigned char)*next) && !strchr("._-:@%", *next))
+            return false;
+    return name[0] && name[0] != '-' && !strstr(name, "@-") && strlen(name) <= NAME_LIMIT;
+}
+
+static char *add_host(struct host_list *list, const char *name)
+{
+    if (!is_host_name(name))
+        return format_text("\"%.*s\" is not a host name", NAME_LIMIT, name);
+    if (list->count >= HOST_LIMIT / 8)
+        return format_text("there are more than %d hosts", list->count);
+    list->entries = grow(list->entries, list->count, sizeof *list->entries);
+    list->entries[list->count++] = (struct host_entry){copy_unless_empty(name), 1};
+    return NULL;
+}
+
+static char *set_slots(struct host_list *list, const char *text)
+{
+    if (parse_integer(text, 1, RANK_LIMIT, &list->entries[list->count - 1].slots))
+        return NULL;
+    return format_text("\"%s\" is not a number of slots", text);
+}
+
+/* An IPv6 address needs brackets to be given slots. */
+static char *add_host_and_slots(struct host_list *list, char *word)
+{
+    char *colon = strchr(word, ':');
+    char *bracket = word[0] == '[' ? strchr(word, ']') : NULL;
+    if (bracket && (!bracket[1] || bracket[1] == ':')) {
+        colon = bracket[1] ? bracket + 1 : NULL;
+        *bracket = '\0';
+        word++;
+    } else if (colon != strrchr(word, ':')) {
+        colon = NULL;
+    }
+    if (colon)
+        *colon = '\0';
+    char *problem = add_host(list, word);
+    return problem || !colon ? problem : set_slots(list, colon + 1);
+}
+
+char *host_list_parse(struct host_list *list, const char *text)
+{
+    char *copy = format_text("%s", text);
+    char *problem = NULL;
+    for (char *rest = copy; rest && !problem;)
+        problem = add_host_and_slots(list, strsep(&rest, ","));
+    free(copy);
+    return problem;
+}
+
+static char *parse_line(struct host_list *list, char *line)
+{
+    line[strcspn(line, "#")] = '\0';
+    char *rest;
+    char *host = strtok_r(line, BLANKS, &rest);
+    char *problem = host ? add_host_and_slots(list, host) : NULL;
+    for (const char *key; host && !problem && (key = strtok_r(NULL, BLANKS "=", &rest));) {
+        const char *value = strtok_r(NULL, BLANKS "=", &rest);
+        if (value && (strcmp(key, "slots") == 0 || strcmp(key, "cpu") == 0))
+            problem = set_slots(list, value);
+        else if (!value || (strcmp(key, "max_slots") != 0 && strcmp(key, "max-slots") != 0))
+            problem = format_text("\"%s\" is not understood; write HOST, HOST:N or HOST slots=N", key);
+    }
+    return problem;
+}
+
+char *host_list_parse_file(struct host_list *list, const char *text, size_t length)
+{
+    if (memchr(text, '\0', length))
+        return format_text("it is not plain text; save it as UTF-8");
+    char *copy = memcpy(allocate(length + 1, 1), text, length);
+    char *rest = copy + (starts_with(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    int count_before = list->count;
+    int number = 0;
+    char *problem = NULL;
+    for (; rest && !problem; number++)
+        problem = parse_line(list, strsep(&rest, "\n"));
+    free(copy);
+    if (!problem)
+        return list->count > count_before ? NULL : format_text("it names no host");
+    char *placed = format_text("line %d: %s", number, problem);
+    free(problem);
+    return placed;
+}
+
+static bool read_digits(const char **text, int *value)
+{
+    size_t length = strspn(*text, "0123456789");
+    if (length == 0 || length > DIGIT_LIMIT)
+        return false;
+    *value = (int)strtol(*text, NULL, 10);
+    *text += length;
+    return true;
+}
+
+/* Replaces the first brackets by each of their numbers in turn. Names grow no longer, so the depth is
+ * bounded.
+ */
+static char *expand(struct host_list *list, const char *pattern) /* NOLINT(misc-no-recursion) */
+{
+    const char *opening = strchr(pattern, '[');
+    const char *closing = opening ? strchr(opening, ']') : NULL;
+    if (!closing || opening - pattern > NAME_LIMIT)
+        return add_host(list, pattern);
+    char *problem = NULL;
+    for (const char *next = opening; next < closing && !problem;) {
+        const char *digits = ++next;
+        int first = 0;
+        bool is_range = read_digits(&next, &first);
+        int width = (int)(next - digits);
+        int last = first;
+        if (is_range && *next == '-') {
+            next++;
+            is_range = read_digits(&next, &last) && last >= first;
+        }
+        if (!is_range || (*next != ',' && next != closing))
+            return format_text("\"%s\" has a malformed range", pattern);
+        for (int number = first; number <= last && !problem; number++) {
+            char *name =
+                format_text("%.*s%0*d%s", (int)(opening - pattern), pattern, width, number, closing + 1);
+            problem = expand(list, name);
+            free(name);
+        }
+    }
+    return problem;
+}
+
+static char *set_slurm_slots(struct host_list *list, int index, const char *tasks)
+{
+    for (const char *next = tasks; *next; next += *next == ',') {
+        int slots = 0;
+        int repeats = 1;
+        bool is_valid = read_digits(&next, &slots) && slots > 0 && slots <= RANK_LIMIT;
+        if (is_valid && starts_with(next, "(x")) {
+            next += 2;
+            is_valid = read_digits(&next, &repeats) && *next++ == ')';
+        }
+        if (!is_valid)
+            return format_text("\"%s\" is not a list of task counts", tasks);
+        while (repeats-- > 0 && index < list->count)
+            list->entries[index++].slots = slots;
+    }
+    return NULL;
+}
+
+char *host_list_parse_slurm(struct host_list *list, const char *nodes, const char *tasks)
+{
+    int count_before = list->count;
+    char *problem = NULL;
+    do {
+        size_t length = 0;
+        for (bool is_inside = false; nodes[length] && (is_inside || nodes[length] != ','); length++)
+            is_inside = nodes[length] == '[' || (is_inside && nodes[length] != ']');
+        char *pattern = format_text("%.*s", (int)length, nodes);
+        problem = expand(list, pattern);
+        free(pattern);
+        nodes += length;
+    } while (!problem && *nodes++);
+    return problem || !tasks ? problem : set_slurm_slots(list, count_before, tasks);
+}
+
+void host_list_free(struct host_list *list)
+{
+    for (int i = 0; i < list->count; i++)
+        free(list->entries[i].name);
+    free(list->entries);
+    *list = (struct host_list){0};
+}

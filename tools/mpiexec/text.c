@@ -1,0 +1,65 @@
+#include "text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "frame.h"
+
+struct writer read_whole_file(const char *path)
+{
+    struct writer text = {0};
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    for (ssize_t length = 1; length > 0; text.length += length) {
+        uint8_t *room = writer_reserve(&text, CHUNK_LIMIT);
+        length = file >= 0 && room ? read(file, room, CHUNK_LIMIT) : -1;
+        if (length < 0 || text.length > FRAME_LIMIT)
+            quit(STATUS_USAGE, "cannot read %s: %s", path, strerror(length < 0 ? errno : EFBIG));
+    }
+    close(file);
+    text.bytes[text.length] = '\0';
+    return text;
+}
+
+static const char *split_word(const char *text, struct words *words)
+{
+    struct writer word = {0};
+    char quote = '\0';
+    for (; *text && (quote || !isspace((unsigned char)*text)); text++) {
+        if (quote ? *text == quote : *text == '"' || *text == '\'') {
+            quote = quote ? '\0' : *text;
+            continue;
+        }
+        text += *text == '\\' && quote != '\'' && text[1];
+        put_raw(&word, text, 1);
+    }
+    put_raw(&word, "", 1);
+    require(!word.failed, "get memory");
+    words_take(words, (char *)word.bytes);
+    return text;
+}
+
+const char *split_line(const char *text, struct words *words)
+{
+    while (*text && *text != '\n') {
+        if (*text == '#')
+            text += strcspn(text, "\n");
+        else if (starts_with(text, "\\\n") || starts_with(text, "\\\r\n"))
+            text = strchr(text, '\n') + 1;
+        else
+            text = isspace((unsigned char)*text) ? text + 1 : split_word(text, words);
+    }
+    return text + (*text == '\n');
+}
+
+char *quote_word(const char *word)
+{
+    struct writer quoted = {0};
+    put_raw(&quoted, "'", 1);
+    for (; *word; word++)
+        put_raw(&quoted, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    put_raw(&quoted, "'", 2);
+    require(!quoted.failed, "get memory");
+    return (char *)quoted.bytes;
+}
