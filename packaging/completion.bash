@@ -1,0 +1,37 @@
+# Completion for dunlin, mpiexec and mpirun. Commands and options come from the programs' own help.
+
+_dunlin_offer() {
+    mapfile -t COMPREPLY < <(compgen "$@" -- "${COMP_WORDS[COMP_CWORD]}")
+}
+
+_dunlin() {
+    if ((COMP_CWORD == 1)); then
+        _dunlin_offer -W "$("$1" help 2>/dev/null | awk '/^  [a-z]/ { print $1 }')"
+    elif [[ $3 == doctor ]]; then
+        _dunlin_offer -A hostname
+    elif [[ $3 == env ]]; then
+        _dunlin_offer -W 'mpich openmpi standard'
+    fi
+}
+
+_dunlin_mpiexec() {
+    local levels='hwthread core l1cache l2cache l3cache numa socket'
+    case ${3#-} in
+    -abi) _dunlin_offer -W 'mpich openmpi standard none' ;;
+    -bind-to) _dunlin_offer -W "none $levels" ;;
+    -map-by) _dunlin_offer -W "node slot $levels" ;;
+    host | -host | hosts | H) _dunlin_offer -A hostname ;;
+    wdir | wd | path) _dunlin_offer -d ;;
+    x | env | genv) _dunlin_offer -e ;;
+    *)
+        if [[ $2 == -* ]]; then
+            _dunlin_offer -W "$("$1" --help 2>/dev/null | awk '{ for (i = 1; $i ~ /^-/; i++) print $i }')"
+        elif [[ $3 =~ ^([0-9]+|:)$ || $COMP_CWORD == 1 ]] && [[ $2 && $2 != */* ]]; then
+            _dunlin_offer -c
+        fi
+        ;;
+    esac
+}
+
+complete -F _dunlin dunlin
+complete -o default -F _dunlin_mpiexec mpiexec mpirun
