@@ -1,0 +1,45 @@
+# The files, wildcards allowed, that follow "sources:" in a program's opening comment.
+function(listed_sources program result)
+    file(STRINGS ${program} lines REGEX "^ \\* sources: ")
+    string(REGEX MATCHALL "[^ ;]+\\.c" patterns "${lines}")
+    set(sources)
+    if(patterns)
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${program})
+        list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
+        file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+    endif()
+    set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# Each tests/AREA/NAME.c becomes the program tests/AREA/NAME of the build folder. One that lists sources
+# is built with those and src/base instead of the library.
+file(GLOB programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c)
+list(FILTER programs EXCLUDE REGEX "^fuzz/")
+add_custom_target(threaded_tests)
+foreach(program ${programs})
+    get_filename_component(area ${program} DIRECTORY)
+    get_filename_component(name ${program} NAME_WE)
+    listed_sources(${program} sources)
+    add_executable(${area}_${name} ${program} ${sources})
+    set_target_properties(${area}_${name} PROPERTIES
+        OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${area})
+    target_include_directories(${area}_${name} PRIVATE support)
+    # Tests compile much faster this way, and their speed is the library's.
+    target_compile_options(${area}_${name} PRIVATE -O1)
+    if(sources)
+        target_link_libraries(${area}_${name} PRIVATE dunlin_base)
+    else()
+        target_link_libraries(${area}_${name} PRIVATE mpi_abi m -pthread)
+    endif()
+    file(STRINGS ${program} threaded REGEX MPI_THREAD_MULTIPLE)
+    if(threaded)
+        add_dependencies(threaded_tests ${area}_${name})
+    endif()
+endforeach()
+
+# These are built with mpicc, as a user would. The target tells the lint how to read them.
+file(GLOB samples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c ${PROJECT_SOURCE_DIR}/bench/*.c)
+add_library(samples OBJECT EXCLUDE_FROM_ALL ${samples})
+target_link_libraries(samples PRIVATE mpi_abi)
+
+add_subdirectory(fuzz)

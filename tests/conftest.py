@@ -1,0 +1,83 @@
+"""Makes tests of the C programs.
+
+Each line "run: RANKS... [NAME=VALUE...]" in a program's opening comment runs it on those numbers of
+ranks, with those settings. A program without such a line is there for a Python test to use.
+"""
+
+import contextlib
+import re
+import zlib
+
+import harness
+import pytest
+import rigs
+import ucx
+
+LAUNCH = pytest.StashKey()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--mixed-hosts", action="store_true", help="spread each C program over several hosts")
+    parser.addoption("--ucx", action="store_true", help="run each C program over one variant of UCX")
+
+
+def on_mixed_hosts(config):
+    """A function that starts a program there. Hosts are set up at the first call, and last to the end."""
+    if LAUNCH not in config.stash:
+        hosts = contextlib.ExitStack()
+        config.add_cleanup(hosts.close)
+        config.stash[LAUNCH] = hosts.enter_context(rigs.mixed_hosts())
+    return config.stash[LAUNCH]
+
+
+def pytest_report_header():
+    return f"build: {harness.BUILD}, TEST_SEED={harness.SEED}"
+
+
+def pytest_collection_modifyitems(items):
+    """By far the longest file starts first, so that the others run beside it."""
+    items.sort(key=lambda item: item.path.name != "test_mpi4py.py")
+
+
+def pytest_collect_file(parent, file_path):
+    return ProgramFile.from_parent(parent, path=file_path) if file_path.suffix == ".c" else None
+
+
+class ProgramFile(pytest.File):
+    def collect(self):
+        source = self.path.read_text()
+        if self.config.getoption("ucx") and " * not over UCX: " in source:
+            return
+        self.add_marker("program")
+        if "MPI_THREAD_MULTIPLE" in source:
+            self.add_marker("threaded")
+        for line in re.findall(r"^[ /]\* run: (.*?)(?: \*/)?$", source, re.MULTILINE):
+            settings = [word for word in line.split() if "=" in word]
+            for ranks in (int(word) for word in line.split() if "=" not in word):
+                name = " ".join([f"{ranks} ranks", *settings])
+                yield ProgramRun.from_parent(self, name=name, ranks=ranks, settings=settings)
+
+
+class ProgramRun(pytest.Item):
+    def __init__(self, *, ranks, settings, **arguments):
+        super().__init__(**arguments)
+        self.ranks = ranks
+        self.settings = dict(setting.split("=", 1) for setting in settings)
+
+    def runtest(self):
+        program = harness.program(f"{self.path.parent.name}/{self.path.stem}")
+        settings, spans_hosts = self.settings, self.config.getoption("mixed_hosts")
+        if self.config.getoption("ucx"):
+            choice = zlib.crc32(self.nodeid.encode()) + int(harness.SEED)
+            release, transport = ucx.VARIANTS[choice % len(ucx.VARIANTS)]
+            print(f"over the {release} UCX and its {transport} transport")
+            settings, spans_hosts = ucx.settings(release, transport) | settings, transport == "tcp"
+        launch = on_mixed_hosts(self.config) if spans_hosts else harness.mpiexec
+        result = launch(self.ranks, program, env=settings)
+        harness.assert_passed(result, self.ranks)
+
+    def repr_failure(self, excinfo):
+        return excinfo.exconly()
+
+    def reportinfo(self):
+        return self.path, 0, f"{self.path.parent.name}/{self.path.name}, {self.name}"

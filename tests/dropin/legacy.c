@@ -1,0 +1,125 @@
+/* What MPICH and Open MPI offer beyond the standard ABI. Built with the latter, it checks the conversions to
+ * Fortran alone.
+ *
+ * run: 2
+ */
+#include "check.h"
+
+static void convert_handles(void)
+{
+    MPI_Comm comm;
+    MPI_Request request;
+    MPI_Status status;
+    MPI_Fint fortran_status[sizeof status / sizeof(MPI_Fint)];
+    char letters[5] = "word";
+    int count;
+    MPI_Comm_dup(MPI_COMM_SELF, &comm);
+    CHECK(MPI_Comm_f2c(MPI_Comm_c2f(comm)) == comm);
+    CHECK(MPI_Type_f2c(MPI_Type_c2f(MPI_DOUBLE)) == MPI_DOUBLE);
+    MPI_Isend("abc", 3, MPI_CHAR, 0, 9, comm, &request);
+    request = MPI_Request_f2c(MPI_Request_c2f(request));
+    MPI_Recv(letters, 5, MPI_CHAR, 0, 9, comm, &status);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQUAL(MPI_Status_c2f(&status, fortran_status), MPI_SUCCESS);
+    memset(&status, 0, sizeof status);
+    CHECK_EQUAL(MPI_Status_f2c(fortran_status, &status), MPI_SUCCESS);
+    MPI_Get_count(&status, MPI_CHAR, &count);
+    CHECK_EQUAL(count, 3);
+    MPI_Comm_free(&comm);
+}
+
+#ifdef MPIX_C_FLOAT16
+/* Open MPI's header defines these names only to refuse them. */
+#undef MPI_Address
+#undef MPI_Errhandler_create
+#undef MPI_Errhandler_get
+#undef MPI_Errhandler_set
+#undef MPI_Type_extent
+#undef MPI_Type_hindexed
+#undef MPI_Type_hvector
+#undef MPI_Type_lb
+#undef MPI_Type_struct
+#undef MPI_Type_ub
+#ifdef OPEN_MPI
+#undef MPI_LB
+#undef MPI_UB
+#define MPI_LB ((MPI_Datatype)&ompi_mpi_lb)
+#define MPI_UB ((MPI_Datatype)&ompi_mpi_ub)
+#endif
+
+static void check_bounds(MPI_Datatype type, MPI_Aint lower, MPI_Aint upper)
+{
+    MPI_Aint value;
+    MPI_Type_lb(type, &value);
+    CHECK_EQUAL(value, lower);
+    MPI_Type_ub(type, &value);
+    CHECK_EQUAL(value, upper);
+    MPI_Type_extent(type, &value);
+    CHECK_EQUAL(value, upper - lower);
+    MPI_Type_free(&type);
+}
+
+static void construct_types(void)
+{
+    MPI_Datatype type;
+    MPI_Aint address;
+    MPI_Address(&type, &address);
+    CHECK_EQUAL(address, &type);
+    MPI_Type_hvector(3, 1, (MPI_Aint)10, MPI_SHORT, &type);
+    check_bounds(type, 0, 22);
+    MPI_Type_hindexed(2, (int[]){1, 2}, (MPI_Aint[]){4, 16}, MPI_INT, &type);
+    check_bounds(type, 4, 24);
+    MPI_Type_struct(3, (int[]){1, 1, 1}, (MPI_Aint[]){-3, 0, 6}, (MPI_Datatype[]){MPI_LB, MPI_INT, MPI_UB},
+                    &type);
+    check_bounds(type, -3, 6);
+}
+
+static int errors_seen;
+
+static void count_error(MPI_Comm *comm, int *code, ...)
+{
+    errors_seen += *comm == MPI_COMM_WORLD && class_of(*code) == MPI_ERR_RANK;
+}
+
+static void handle_errors(void)
+{
+    MPI_Errhandler handler;
+    MPI_Errhandler found;
+    MPI_Errhandler_create(count_error, &handler);
+    MPI_Errhandler_set(MPI_COMM_WORLD, handler);
+    MPI_Errhandler_get(MPI_COMM_WORLD, &found);
+    CHECK(found == handler);
+    MPI_Send(NULL, 0, MPI_INT, world_size, 0, MPI_COMM_WORLD);
+    CHECK_EQUAL(errors_seen, 1);
+}
+
+static void use_extensions(void)
+{
+    uint16_t half = 0x3c00; /* 1.0 */
+    MPI_Allreduce(MPI_IN_PLACE, &half, 1, MPIX_C_FLOAT16, MPI_SUM, MPI_COMM_WORLD);
+    CHECK_EQUAL(half, 0x4000);
+    CHECK_EQUAL(MPIX_Query_cuda_support(), 0);
+#ifdef OPEN_MPI
+    extern __typeof__(MPI_Bcast_init) MPIX_Bcast_init;
+    MPI_Request request;
+    int value = world_rank;
+    MPIX_Bcast_init(&value, 1, MPI_INT, 1, MPI_COMM_WORLD, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Request_free(&request);
+    CHECK_EQUAL(value, 1);
+#endif
+}
+#endif
+
+int main(void)
+{
+    test_start();
+    convert_handles();
+#ifdef MPIX_C_FLOAT16
+    construct_types();
+    use_extensions();
+    handle_errors();
+#endif
+    return test_end();
+}

@@ -1,0 +1,320 @@
+/* What survivors see after deaths at known points. The argument names a scenario, most for five ranks. */
+#include <pthread.h>
+
+#include "faults.h"
+
+enum { VICTIM = 3, SECOND_VICTIM = 1 };
+
+static char data[LONG];
+static const char *program;
+
+static void die_if(int rank)
+{
+    if (world_rank != rank)
+        return;
+    printf("last words of rank %d\n", rank);
+    raise(SIGKILL);
+}
+
+/* Frees the group, and gives the world rank of its last member. */
+static int last_of(MPI_Group group, int expected_size)
+{
+    MPI_Group world;
+    int size;
+    int rank;
+    MPI_Group_size(group, &size);
+    CHECK_EQUAL(size, expected_size);
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Group_translate_ranks(group, 1, &(int){size - 1}, world, &rank);
+    MPI_Group_free(&world);
+    MPI_Group_free(&group);
+    return rank;
+}
+
+static void await_deaths(int count)
+{
+    for (int known = 0; known < count;) {
+        MPI_Group group;
+        MPIX_Comm_get_failed(MPI_COMM_WORLD, &group);
+        MPI_Group_size(group, &known);
+        MPI_Group_free(&group);
+    }
+}
+
+static int receive_from(int source, int tag)
+{
+    return MPI_Recv(data, LONG, MPI_CHAR, source, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static void messages(void)
+{
+    MPI_Request request;
+    MPI_Isend(data, LONG, MPI_CHAR, VICTIM, 0, MPI_COMM_WORLD, &request);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int rank = 0; world_rank == VICTIM && rank < world_size; rank++) {
+        MPI_Ssend(NULL, 0, MPI_CHAR, rank == VICTIM ? MPI_PROC_NULL : rank, 9, MPI_COMM_WORLD);
+        MPI_Isend(data, LONG, MPI_CHAR, rank, 2, MPI_COMM_WORLD, &request);
+        MPI_Send("last words", 11, MPI_CHAR, rank, 1, MPI_COMM_WORLD);
+    }
+    die_if(VICTIM);
+    receive_from(VICTIM, 9);
+    CHECK_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    CHECK_ERROR(receive_from(VICTIM, 1), MPI_SUCCESS);
+    CHECK(strcmp(data, "last words") == 0);
+    CHECK_ERROR(receive_from(VICTIM, 2), MPIX_ERR_PROC_FAILED);
+    CHECK_ERROR(receive_from(VICTIM, 3), MPIX_ERR_PROC_FAILED);
+    CHECK_ERROR(MPI_Probe(VICTIM, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    CHECK_ERROR(MPI_Isend(data, 1, MPI_CHAR, VICTIM, 0, MPI_COMM_WORLD, &request), MPI_SUCCESS);
+    CHECK_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    char text[MPI_MAX_ERROR_STRING];
+    MPI_Error_string(MPIX_ERR_PROC_FAILED, text, &(int){0});
+    CHECK(strstr(text, "rank 3 on") && strstr(text, "signal 9"));
+    if (world_rank == 0)
+        CHECK_ERROR(MPI_Send(data, LONG, MPI_CHAR, 4, 4, MPI_COMM_WORLD), MPI_SUCCESS);
+    if (world_rank == 4)
+        CHECK_ERROR(receive_from(0, 4), MPI_SUCCESS);
+}
+
+static void wildcards(void)
+{
+    MPI_Request requests[3];
+    MPI_Status status;
+    int values[3] = {0};
+    int flag;
+    MPI_Irecv(&values[0], 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &requests[0]);
+    MPI_Recv_init(&values[1], 1, MPI_INT, MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, &requests[1]);
+    MPI_Start(&requests[1]);
+    die_if(VICTIM);
+    CHECK_ERROR(receive_from(MPI_ANY_SOURCE, 3), MPIX_ERR_PROC_FAILED);
+    CHECK_ERROR(MPI_Irecv(&values[2], 1, MPI_INT, MPI_ANY_SOURCE, 2, MPI_COMM_WORLD, &requests[2]),
+                MPI_SUCCESS);
+    for (int index = 0; index < LENGTH_OF(requests); index++)
+        CHECK_ERROR(MPI_Wait(&requests[index], &status), MPIX_ERR_PROC_FAILED_PENDING);
+    CHECK_ERROR(MPI_Test(&requests[0], &flag, &status), MPIX_ERR_PROC_FAILED_PENDING);
+    CHECK(!flag);
+    CHECK_ERROR(MPI_Waitall(1, requests, &status), MPI_ERR_IN_STATUS);
+    CHECK_EQUAL(status.MPI_ERROR, MPIX_ERR_PROC_FAILED_PENDING);
+
+    /* A stalled receive can still be matched. */
+    MPI_Ssend(&(int){7}, 1, MPI_INT, world_rank, 0, MPI_COMM_WORLD);
+    CHECK_ERROR(MPI_Wait(&requests[0], &status), MPI_SUCCESS);
+    MPI_Cancel(&requests[2]);
+    CHECK_ERROR(MPI_Wait(&requests[2], &status), MPI_SUCCESS);
+    MPIX_Comm_ack_failed(MPI_COMM_WORLD, 1, &flag);
+    CHECK_ERROR(MPI_Test(&requests[1], &flag, &status), MPI_SUCCESS);
+    CHECK(!flag);
+    MPI_Send(&(int){8}, 1, MPI_INT, world_rank, 1, MPI_COMM_WORLD);
+    CHECK_ERROR(MPI_Wait(&requests[1], &status), MPI_SUCCESS);
+    CHECK(values[0] == 7 && values[1] == 8 && values[2] == 0);
+    MPI_Request_free(&requests[1]);
+}
+
+static void collectives(void)
+{
+    MPI_Comm comms[5];
+    MPI_Comm unharmed;
+    MPI_Comm made;
+    MPI_Group group;
+    MPI_Request request;
+    MPI_Comm_split(MPI_COMM_WORLD, world_rank == VICTIM, 0, &unharmed);
+    for (int index = 0; index < LENGTH_OF(comms); index++)
+        comms[index] = duplicate(MPI_COMM_WORLD);
+    die_if(VICTIM);
+    CHECK_ERROR(MPI_Barrier(comms[0]), MPIX_ERR_PROC_FAILED);
+    MPIX_Comm_get_failed(comms[0], &group);
+    CHECK_EQUAL(last_of(group, 1), VICTIM);
+    CHECK_ERROR(MPI_Allreduce(MPI_IN_PLACE, data, LONG, MPI_BYTE, MPI_BOR, comms[1]), MPIX_ERR_PROC_FAILED);
+    CHECK_ERROR(MPI_Ibcast(data, 1, MPI_CHAR, VICTIM, comms[2], &request), MPI_SUCCESS);
+    CHECK_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    CHECK_ERROR(MPI_Comm_split(comms[3], 0, 0, &made), MPIX_ERR_PROC_FAILED);
+    MPI_Comm_group(comms[4], &group);
+    CHECK_ERROR(MPI_Comm_create_group(comms[4], group, 0, &made), MPIX_ERR_PROC_FAILED);
+    MPI_Group_free(&group);
+    for (int index = 0; index < LENGTH_OF(comms); index++)
+        CHECK_ERROR(MPI_Comm_free(&comms[index]), MPI_SUCCESS);
+    check_works(unharmed, world_size - 1);
+}
+
+static void check_agreement(MPI_Comm comm, int expected_error, int voters)
+{
+    int flag = ~(1 << world_rank);
+    CHECK_ERROR(MPIX_Comm_agree(comm, &flag), expected_error);
+    CHECK_EQUAL(~flag, voters);
+}
+
+static void agreements(void)
+{
+    MPI_Group group;
+    int count;
+    die_if(VICTIM);
+    check_agreement(MPI_COMM_WORLD, MPIX_ERR_PROC_FAILED, 0x17);
+    MPIX_Comm_ack_failed(MPI_COMM_WORLD, world_rank > 0, &count);
+    CHECK_EQUAL(count, world_rank > 0);
+    check_agreement(MPI_COMM_WORLD, MPIX_ERR_PROC_FAILED, 0x17);
+    MPIX_Comm_failure_ack(MPI_COMM_WORLD);
+    check_agreement(MPI_COMM_WORLD, MPI_SUCCESS, 0x17);
+    die_if(SECOND_VICTIM);
+    await_deaths(2);
+    MPIX_Comm_get_failed(MPI_COMM_WORLD, &group);
+    CHECK_EQUAL(last_of(group, 2), SECOND_VICTIM);
+    MPIX_Comm_failure_get_acked(MPI_COMM_WORLD, &group);
+    CHECK_EQUAL(last_of(group, 1), VICTIM);
+    MPIX_Comm_ack_failed(MPI_COMM_WORLD, 0, &count);
+    CHECK_EQUAL(count, 1);
+    MPI_Comm shrunk;
+    CHECK_ERROR(MPIX_Comm_shrink(MPI_COMM_WORLD, &shrunk), MPI_SUCCESS);
+    CHECK_EQUAL(rank_in(shrunk), world_rank / 2);
+    check_works(shrunk, world_size - 2);
+}
+
+static void intercommunicators(void)
+{
+    MPI_Comm inter = make_intercomm();
+    MPI_Comm shrunk;
+    MPI_Group group;
+    bool is_even = world_rank % 2 == 0;
+    check_agreement(inter, MPI_SUCCESS, is_even ? 0x0a : 0x15);
+    die_if(VICTIM);
+    CHECK_ERROR(MPI_Barrier(inter), MPIX_ERR_PROC_FAILED);
+    MPIX_Comm_get_failed(inter, &group);
+    CHECK_EQUAL(last_of(group, 1), VICTIM);
+    CHECK_ERROR(MPIX_Comm_shrink(inter, &shrunk), MPI_SUCCESS);
+    check_works(shrunk, is_even ? 1 : 3);
+    check_agreement(inter, MPIX_ERR_PROC_FAILED, is_even ? 0x02 : 0x15);
+    die_if(SECOND_VICTIM);
+    CHECK_ERROR(MPIX_Comm_shrink(inter, &shrunk), MPIX_ERR_PROC_FAILED);
+    MPI_Comm_free(&inter);
+}
+
+static void last_will(void)
+{
+    MPI_Comm comm = duplicate(MPI_COMM_WORLD);
+    if (world_rank == VICTIM)
+        MPIX_Comm_revoke(comm);
+    die_if(VICTIM);
+    CHECK_ERROR(MPI_Recv(data, 1, MPI_CHAR, world_rank, 0, comm, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
+    MPI_Comm_free(&comm);
+}
+
+static void *wait_for_victim(void *unused)
+{
+    CHECK_ERROR(MPI_Recv(NULL, 0, MPI_CHAR, VICTIM, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE),
+                MPIX_ERR_PROC_FAILED);
+    return unused;
+}
+
+static void threads(void)
+{
+    pthread_t others[2];
+    for (int index = 0; index < LENGTH_OF(others); index++)
+        CHECK_EQUAL(pthread_create(&others[index], NULL, wait_for_victim, NULL), 0);
+    check_agreement(MPI_COMM_WORLD, MPI_SUCCESS, 0x1f);
+    die_if(VICTIM);
+    check_agreement(MPI_COMM_WORLD, MPIX_ERR_PROC_FAILED, 0x17);
+    for (int index = 0; index < LENGTH_OF(others); index++)
+        pthread_join(others[index], NULL);
+}
+
+/* The test cuts off the host of ranks 2 and 3. */
+static void lost_host(void)
+{
+    MPI_Comm shrunk;
+    MPI_Barrier(MPI_COMM_WORLD);
+    puts("ready");
+    CHECK_ERROR(receive_from(VICTIM, 0), MPIX_ERR_PROC_FAILED);
+    CHECK_ERROR(MPIX_Comm_shrink(MPI_COMM_WORLD, &shrunk), MPI_SUCCESS);
+    check_works(shrunk, world_size - 2);
+}
+
+/* Children that die before their MPI_Init fail the spawn, and those that die later are dead ranks like
+ * others. */
+static void children(void)
+{
+    MPI_Comm family;
+    MPI_Comm_get_parent(&family);
+    bool is_child = family != MPI_COMM_NULL;
+    if (!is_child) {
+        CHECK_ERROR(MPI_Comm_spawn("false", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &family,
+                                   MPI_ERRCODES_IGNORE),
+                    MPI_ERR_SPAWN);
+        CHECK_ERROR(MPI_Comm_spawn(program, (char *[]){"children", NULL}, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
+                                   &family, MPI_ERRCODES_IGNORE),
+                    MPI_SUCCESS);
+    }
+    MPI_Comm_set_errhandler(family, MPI_ERRORS_RETURN);
+    MPIX_Comm_agree(family, &(int){0});
+    die_if(is_child ? SECOND_VICTIM : VICTIM);
+    CHECK_ERROR(MPI_Barrier(family), MPIX_ERR_PROC_FAILED);
+    MPI_Comm shrunk;
+    CHECK_ERROR(MPIX_Comm_shrink(family, &shrunk), MPI_SUCCESS);
+    check_works(shrunk, is_child ? 4 : 1);
+    MPI_Comm_free(&family);
+}
+
+/* With a job of another launcher, whose port is TEST_PORT; without it, prints its own. */
+static void strangers(void)
+{
+    char port[MPI_MAX_PORT_NAME] = "";
+    MPI_Comm inter;
+    MPI_Comm shrunk;
+    const char *given = getenv("TEST_PORT");
+    if (!given && world_rank == 0) {
+        MPI_Open_port(MPI_INFO_NULL, port);
+        puts(port);
+    }
+    CHECK_ERROR((given ? MPI_Comm_connect : MPI_Comm_accept)(given ? given : port, MPI_INFO_NULL, 0,
+                                                             MPI_COMM_WORLD, &inter),
+                MPI_SUCCESS);
+    if (given && world_rank == 1)
+        MPIX_Comm_revoke(inter);
+    CHECK_ERROR(MPI_Barrier(inter), MPIX_ERR_REVOKED);
+    check_agreement(inter, MPI_SUCCESS, (1 << world_size) - 1);
+    CHECK_ERROR(MPIX_Comm_shrink(inter, &shrunk), MPI_SUCCESS);
+    check_works(shrunk, world_size);
+    MPI_Comm_free(&inter);
+}
+
+/* The verdict is longer than one message of the launcher's. */
+static void crowd(void)
+{
+    MPI_Comm shrunk;
+    die_if(VICTIM);
+    CHECK_ERROR(MPIX_Comm_shrink(MPI_COMM_WORLD, &shrunk), MPI_SUCCESS);
+    check_works(shrunk, world_size - 1);
+}
+
+static void fatal(void)
+{
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    die_if(VICTIM);
+    receive_from(world_rank == 0 ? VICTIM : 0, 0);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } scenarios[] = {
+        {"messages", messages},
+        {"wildcards", wildcards},
+        {"collectives", collectives},
+        {"agreements", agreements},
+        {"intercommunicators", intercommunicators},
+        {"last-will", last_will},
+        {"threads", threads},
+        {"fatal", fatal},
+        {"lost-host", lost_host},
+        {"children", children},
+        {"strangers", strangers},
+        {"crowd", crowd},
+    };
+    CHECK_EQUAL(argc, 2);
+    program = argv[0];
+    test_start_threads(strcmp(argv[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
+    test_return_errors();
+    for (int index = 0; index < LENGTH_OF(scenarios); index++)
+        if (strcmp(argv[1], scenarios[index].name) == 0)
+            scenarios[index].run();
+    return test_end();
+}

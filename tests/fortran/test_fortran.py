@@ -1,0 +1,96 @@
+"""The Fortran interfaces: Dunlin's own, and those that programs built for MPICH and Open MPI bring."""
+
+import re
+from pathlib import Path
+
+import harness
+import pytest
+
+HERE = Path(__file__).parent
+MPIFORT = harness.BUILD / "bin/mpifort"
+LIBRARY = harness.BUILD / "lib/libmpifort_abi.so.1"
+STRICT = ["-Wall", "-Werror", "-std=f2018"]
+INTERFACES = {"mpif.h": ["-fallow-argument-mismatch", "-w"], "module": ["-DUSE_MODULE"]}
+FOREIGN_LIBRARIES = {"mpich": ["mpifort"], "openmpi": ["mpi_mpifh", "mpi_usempi_ignore_tkr"]}
+
+
+@pytest.fixture(autouse=True)
+def gfortran():
+    harness.need_program("gfortran")
+
+
+def build_and_run(folder, compiler, source, *options):
+    harness.output_of([compiler, HERE / "check.f90", HERE / source, *options, "-o", "program"], cwd=folder)
+    harness.assert_passed(harness.mpiexec(3, folder / "program", cwd=folder), 3)
+
+
+def procedures(*libraries):
+    listing = harness.output_of(["nm", "-D", "--defined-only", *libraries])
+    return set(re.findall(r" [TW] (\w+)$", listing, re.MULTILINE))
+
+
+def test_fixed_form(tmp_path):
+    build_and_run(tmp_path, MPIFORT, "fixed.f", "-Wall", "-Werror")
+
+
+@pytest.mark.parametrize("interface", INTERFACES)
+def test_classic(tmp_path, interface):
+    build_and_run(tmp_path, MPIFORT, "classic.F90", *INTERFACES[interface])
+
+
+def test_mpi_f08(tmp_path):
+    build_and_run(tmp_path, MPIFORT, "modern.f90", *STRICT)
+
+
+def test_array_sections(tmp_path):
+    build_and_run(tmp_path, MPIFORT, "sections.f90", "-O2", *STRICT)
+
+
+def test_example(tmp_path):
+    harness.output_of([MPIFORT, *STRICT, harness.ROOT / "examples/life.f90", "-o", tmp_path / "life"])
+    output = harness.output_of([harness.MPIEXEC, "-n", 4, tmp_path / "life"])
+    assert output == "The glider is home after 128 steps.\n"
+
+
+@pytest.mark.parametrize("module", ["mpi", "mpi_f08"])
+def test_every_procedure_exists(tmp_path, module):
+    """The standard gives Fortran all of C's functions but those for tools and for handles as integers."""
+    header = (harness.need_conda("mpich") / "include/mpi_abi.h").read_text()
+    names = set(re.findall(r"^\w+ (P?MPI_(?!T_)\w+)(?<!_toint)(?<!_fromint)\(", header, re.MULTILINE))
+    absent = r".*_c" if module == "mpi" else r"P?MPI_(Attr|Keyval)_.*"
+    names = {name for name in names if not re.fullmatch(absent, name)}
+    assert len(names) > 800
+    suffix = "_" if module == "mpi" else "_f08_"
+    exported = {re.sub("_f08ts_?", "_f08_", symbol.lower()) for symbol in procedures(LIBRARY)}
+    assert {name for name in names if name.lower() + suffix not in exported} == set()
+    generics = {name.removesuffix("_c") for name in names} | {"MPI_Sizeof", "MPI_F_sync_reg"}
+    (tmp_path / "uses.f90").write_text(f"use {module}, only: " + ", &\n".join(generics) + "\nend\n")
+    harness.output_of([MPIFORT, "-fsyntax-only", "-fmax-errors=0", tmp_path / "uses.f90"])
+
+
+def foreign_options(abi, interface):
+    """conda-forge's MPICH has its module from a later gfortran than Debian's, which cannot read it."""
+    if (abi, interface) == ("mpich", "module"):
+        harness.need_program("mpif90.mpich")
+        return harness.output_of(["mpif90.mpich", "-show"]).split()[1:]
+    prefix = harness.need_conda(abi)
+    libraries = [f"-l{name}" for name in (*FOREIGN_LIBRARIES[abi], "mpi")]
+    return [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", *libraries]
+
+
+@pytest.mark.parametrize("interface", INTERFACES)
+@pytest.mark.parametrize("abi", FOREIGN_LIBRARIES)
+def test_program_built_for_another_mpi(tmp_path, abi, interface):
+    options = [*INTERFACES[interface], *foreign_options(abi, interface), "-Wl,--allow-shlib-undefined"]
+    build_and_run(tmp_path, "gfortran", "classic.F90", *options)
+
+
+@pytest.mark.parametrize("abi", FOREIGN_LIBRARIES)
+def test_drop_in_has_what_the_mpi_module_imports(abi):
+    folder = harness.need_conda(abi) / "lib"
+    theirs = procedures(*(folder / f"lib{name}.so" for name in FOREIGN_LIBRARIES[abi]))
+    ours = procedures(harness.BUILD / f"lib/dunlin/{abi}/lib{FOREIGN_LIBRARIES[abi][0]}.so")
+    wanted = r"mpi_[a-z0-9_]*[a-z0-9]_|__mpi_(constants|sizeofs|types)_MOD_[a-z].*"
+    unwanted = r".*(_f08(ts)?(_large)?_$|stream).*"
+    missing = {name for name in theirs - ours if re.fullmatch(wanted, name)}
+    assert {name for name in missing if not re.fullmatch(unwanted, name)} == set()

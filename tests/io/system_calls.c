@@ -1,0 +1,154 @@
+/* What the library asks of the kernel, seen by standing in for pread and pwrite.
+ *
+ * run: 3
+ */
+#include <errno.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+
+#include "scratch.h"
+
+#define VISIBLE __attribute__((visibility("default")))
+
+enum { RUN = 8, BYTES = 80000 };
+
+static int calls;
+static int64_t bytes_written;
+static bool is_stingy; /* every other call is interrupted, and the rest move a few bytes */
+static int read_errno;
+static void (*while_writing)(void);
+static char data[BYTES];
+
+static ssize_t stand_in(long number, int descriptor, const void *memory, size_t bytes, off_t offset)
+{
+    if (calls++ % 2 && is_stingy) {
+        errno = EINTR;
+        return -1;
+    }
+    return syscall(number, descriptor, memory, is_stingy && bytes > 999 ? 999 : bytes, offset);
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved. */
+VISIBLE ssize_t pwrite(int descriptor, const void *memory, size_t bytes, off_t offset)
+{
+    if (while_writing)
+        while_writing();
+    bytes_written += (int64_t)bytes;
+    return stand_in(SYS_pwrite64, descriptor, memory, bytes, offset);
+}
+
+VISIBLE ssize_t pread(int descriptor, void *memory, size_t bytes, off_t offset)
+{
+    errno = read_errno;
+    return read_errno ? -1 : stand_in(SYS_pread64, descriptor, memory, bytes, offset);
+}
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+/* Of all ranks, since this was last asked. */
+static int count_calls(void)
+{
+    int total;
+    MPI_Allreduce(&calls, &total, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    calls = 0;
+    return total;
+}
+
+static void write_and_read_back(MPI_File file)
+{
+    static char back[BYTES];
+    for (int index = 0; index < BYTES; index++)
+        data[index] = (char)(index % 101 + world_rank + is_stingy);
+    OK(MPI_File_write_at_all(file, 0, data, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
+    OK(MPI_File_read_at_all(file, 0, back, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
+    CHECK_EQUAL(memcmp(data, back, BYTES), 0);
+}
+
+static void test_aggregation(MPI_File file)
+{
+    view_dealt(file, RUN, world_size);
+    count_calls();
+    write_and_read_back(file);
+    CHECK_EQUAL(count_calls(), 2);
+    OK(MPI_File_read_at(file, 0, data, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
+    CHECK_EQUAL(count_calls(), world_size);
+
+    MPI_File reader = open_file("data", MPI_MODE_RDONLY);
+    view_dealt(reader, world_rank == 0 ? BYTES : RUN, world_size);
+    OK(MPI_File_read_all(reader, data, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
+    CHECK_EQUAL(count_calls(), 2);
+    OK(MPI_File_close(&reader));
+
+    view_dealt(file, BYTES / 2, world_size);
+    write_and_read_back(file);
+    CHECK_EQUAL(calls, 4);
+}
+
+static void test_holes_are_not_written(MPI_File file)
+{
+    view_dealt(file, RUN, world_size + 1);
+    bytes_written = 0;
+    count_calls();
+    OK(MPI_File_write_at_all(file, 0, data, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
+    CHECK_EQUAL(count_calls(), BYTES / RUN);
+    MPI_Allreduce(MPI_IN_PLACE, &bytes_written, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
+    CHECK_EQUAL(bytes_written, BYTES * world_size);
+}
+
+static void test_short_and_interrupted_calls(MPI_File file)
+{
+    is_stingy = true;
+    view_dealt(file, RUN, world_size);
+    write_and_read_back(file);
+    view_dealt(file, BYTES, world_size);
+    write_and_read_back(file);
+    is_stingy = false;
+}
+
+static void test_failed_reads(MPI_File file)
+{
+    MPI_Status status;
+    view_dealt(file, RUN, world_size);
+    read_errno = EIO;
+    CHECK_ERROR(MPI_File_read_at_all(file, 0, data, BYTES, MPI_BYTE, &status), MPI_ERR_IO);
+    CHECK_EQUAL(count_of(&status, MPI_BYTE), 0);
+    CHECK_ERROR(MPI_File_read_at(file, 0, data, BYTES, MPI_BYTE, &status), MPI_ERR_IO);
+    read_errno = 0;
+}
+
+static void *call_mpi(void *unused)
+{
+    MPI_Barrier(MPI_COMM_SELF);
+    return unused;
+}
+
+static void await_another_thread(void)
+{
+    pthread_t thread;
+    CHECK_EQUAL(pthread_create(&thread, NULL, call_mpi, NULL), 0);
+    pthread_join(thread, NULL);
+}
+
+static void test_other_threads_go_on(MPI_File file)
+{
+    view_dealt(file, RUN, world_size);
+    while_writing = await_another_thread;
+    write_and_read_back(file);
+    OK(MPI_File_write_at(file, 0, data, 1, MPI_BYTE, MPI_STATUS_IGNORE));
+    while_writing = NULL;
+}
+
+int main(void)
+{
+    test_start_threads(MPI_THREAD_MULTIPLE);
+    scratch_enter();
+    MPI_File file = open_temporary();
+    test_aggregation(file);
+    test_holes_are_not_written(file);
+    test_short_and_interrupted_calls(file);
+    test_failed_reads(file);
+    test_other_threads_go_on(file);
+    OK(MPI_File_close(&file));
+    scratch_leave();
+    return test_end();
+}

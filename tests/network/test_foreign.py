@@ -1,0 +1,126 @@
+"""Starting under Slurm, MPICH's Hydra and Open MPI's mpirun."""
+
+import re
+import subprocess
+
+import harness
+import pytest
+import rigs
+
+SCENARIO = harness.program("network/scenario")
+TRAFFIC = harness.program("network/traffic")
+
+# After any program's abort, one of mpirun's daemons may hang and keep a pipe open.
+THROUGH_FILES = 'cd $(mktemp -dp /run); "$@" >out 2>errors; status=$?; cat out; cat errors >&2; exit $status'
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with rigs.Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def slurm(cluster):
+    cluster.start_slurm()
+
+
+@pytest.fixture(params=["pmi2", "pmix", "hydra", "mpirun"])
+def launch(request, cluster):
+    """Runs a command with two ranks on each of the first hosts."""
+
+    def words(ranks):
+        hosts = cluster.hosts[: -(-ranks // 2)]
+        slots = ",".join(f"{host}:2" for host in hosts)
+        if request.param == "hydra":
+            hydra = harness.need_conda("mpich") / "bin/mpiexec"
+            return [hydra, "-launcher-exec", "/run/rig/bin/ssh", "-iface", "eth0", "-hosts", slots]
+        if request.param == "mpirun":
+            return [
+                harness.need_conda("openmpi") / "bin/mpirun",
+                "--allow-run-as-root",
+                "--bind-to",
+                "none",
+                "--host",
+                slots,
+            ]
+        request.getfixturevalue("slurm")
+        return ["srun", f"--mpi={request.param}", "-N", len(hosts), "--distribution=cyclic"]
+
+    def run(ranks, *command):
+        result = cluster.run(
+            ["sh", "-c", THROUGH_FILES, "-", *words(ranks), "-n", ranks, *command], timeout=60
+        )
+        # mpirun prints this when its own ssh starts quickly.
+        result.stderr = re.sub(r".*plm:ssh: Warning: setpgid.*\n", "", result.stderr)
+        return result
+
+    return run
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 5])
+def test_ranks_share_memory_within_a_host_and_use_tcp_between(launch, ranks):
+    harness.assert_passed(launch(ranks, TRAFFIC), ranks)
+
+
+def test_a_program_that_a_rank_starts_is_a_job_of_its_own(launch):
+    harness.assert_passed(launch(2, SCENARIO, "child"), 2)
+
+
+def test_a_session_can_be_opened_again(launch):
+    harness.assert_passed(launch(3, harness.program("network/reopen")), 3)
+
+
+def test_abort_ends_the_job(launch):
+    result = launch(3, SCENARIO, "abort")
+    assert result.returncode != 0
+    assert "MPI_Abort" in result.stderr
+
+
+def test_ranks_that_cannot_pass_memory_are_different_hosts(cluster):
+    """Each is in a container with its own network, whatever the launcher believes."""
+    hydra = harness.need_conda("mpich") / "bin/mpiexec"
+    enter = 'exec nsenter -t $(cat /run/rig/pids/node$((PMI_RANK % 2 + 1))) -n -u "$0"'
+    harness.assert_passed(cluster.run([hydra, "-n", 4, "sh", "-c", enter, TRAFFIC]), 4)
+
+
+def test_srun_without_pmi_fails_and_says_what_to_do(cluster, slurm):
+    result = cluster.run(["srun", "--mpi=none", "-n", 2, SCENARIO, "greet"])
+    assert (result.returncode != 0, result.stdout) == (True, "")
+    assert "use srun --mpi=pmi2" in result.stderr
+
+
+@pytest.mark.parametrize("words", [["srun", "--mpi=none", "-n", 1], ["salloc", "--quiet", "-n", 4]])
+def test_a_single_task_of_slurm_is_a_job_of_one_rank(cluster, slurm, words):
+    harness.assert_passed(cluster.run([*words, SCENARIO, "alone"]), 1)
+
+
+def test_a_wrapper_that_closes_the_descriptor_is_reported(cluster):
+    hydra = harness.need_conda("mpich") / "bin/mpiexec"
+    result = cluster.run([hydra, "-n", 2, "bash", "-c", 'eval "exec $PMI_FD>&-"; "$0" greet', SCENARIO])
+    assert result.returncode != 0
+    assert "PMI_FD was closed" in result.stderr
+
+
+def test_the_declarations_of_pmix_agree_with_its_header(tmp_path):
+    harness.need_program("pkg-config")
+    flags = harness.run(["pkg-config", "--cflags", "--libs", "pmix"])
+    harness.need(flags.returncode == 0, "pmix.h")
+    facts = [
+        "X_SCOPE_GLOBAL == PMIX_GLOBAL && X_RANK_WILDCARD == PMIX_RANK_WILDCARD",
+        *(f"X_TYPE_{name} == PMIX_{name}" for name in ("BOOL", "STRING", "UINT32")),
+        *(f"!strcmp(X_KEY_{name}, PMIX_{name})" for name in ("JOB_SIZE", "COLLECT_DATA")),
+        "!strcmp(X_KEY_UNIVERSE_SIZE, PMIX_UNIV_SIZE) && !strcmp(X_KEY_APP_NUMBER, PMIX_APPNUM)",
+    ]
+    for ours, theirs, last, their_last in [
+        ("process", "proc", "rank", "rank"),
+        ("value", "value", "flag", "data"),
+        ("info", "info", "value", "value"),
+    ]:
+        facts.append(f"sizeof(struct x_{ours}) == sizeof(pmix_{theirs}_t)")
+        facts.append(f"offsetof(struct x_{ours}, {last}) == offsetof(pmix_{theirs}_t, {their_last})")
+    includes = f'#include <assert.h>\n#include <pmix.h>\n#include "{harness.ROOT}/src/boot/pmi_x_abi.h"\n'
+    source = includes + "int main(void) {" + "".join(f"assert({fact});\n" for fact in facts) + "}"
+    command = ["cc", "-D_GNU_SOURCE", "-xc", "-", "-o", tmp_path / "check", *flags.stdout.split()]
+    subprocess.run(command, input=source, text=True, check=True)
+    subprocess.run([tmp_path / "check"], check=True)

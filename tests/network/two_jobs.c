@@ -1,0 +1,409 @@
+/* Two jobs of one process each drive the transport through a stand-in for the engine, so that they can force
+ * what MPI calls leave to chance. Its arguments are a scenario and a number of rounds.
+ *
+ * sources: src/transport/tcp/?*.c src/transport/watch.c src/boot/job.c
+ * sources: src/transport/ucx/?*.c src/boot/install.c
+ */
+#include <dirent.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "base/system.h"
+#include "boot/boot.h"
+#include "transport/shm/doorbell.h"
+#include "transport/shm/shm.h"
+#include "transport/tcp/channel.h"
+#include "transport/tcp/tcp.h"
+
+#define CHECK(condition) ((condition) ? (void)0 : error_fatal("line %d: not %s", __LINE__, #condition))
+
+enum { LONGEST = 700000 };
+
+static struct {
+    char cards[2][SHORT_CARD_LIMIT];
+    _Atomic int arrivals;
+} * board;
+
+struct boot boot;
+
+static int side;
+static unsigned seed;
+static struct process other;
+static int sent, received, failure;
+static char pattern[LONGEST + 256], inbox[LONGEST];
+
+bool shm_is_local(struct process process)
+{
+    return process.job == boot.job;
+}
+
+int doorbell_descriptor(void)
+{
+    return eventfd(0, 0);
+}
+
+void doorbell_wake_self(void)
+{
+}
+
+int boot_publish_card(const struct card *card)
+{
+    error_fatal("a job of one rank published %u bytes", card->length);
+}
+
+int boot_look_up_card(int rank)
+{
+    error_fatal("a job of one rank looked up rank %d", rank);
+}
+
+/* Bodies here have no layout. */
+void datatype_gather(const struct datatype *datatype, const char *address, int64_t position, void *packed,
+                     int64_t bytes)
+{
+    (void)datatype, (void)address, (void)position, (void)packed, (void)bytes;
+    abort();
+}
+
+struct peer *peer_of(struct process process)
+{
+    struct peer **slot = &process.job->peers[process.rank];
+    if (!*slot) {
+        CHECK((*slot = calloc(1, sizeof **slot)));
+        (*slot)->process = other = process;
+        job_retain(process.job);
+    }
+    return *slot;
+}
+
+void packet_arrived(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    CHECK(peer->process.job == other.job && (uintptr_t)body % 8 == 0);
+    CHECK(header->tag == received++ && header->source == length);
+    CHECK(memcmp(body, pattern + header->tag % 256, length) == 0);
+}
+
+void packet_begin(struct peer *peer, const struct header *header, int64_t length)
+{
+    peer->reception =
+        (struct reception){.target = payload_of_bytes(inbox, length), .length = length, .header = *header};
+}
+
+void packet_advance(struct peer *peer, int64_t bytes)
+{
+    struct reception *reception = &peer->reception;
+    reception->position += bytes;
+    if (reception->position == reception->length)
+        packet_arrived(peer, &reception->header, inbox, reception->length);
+}
+
+void packet_continue(struct peer *peer, const void *piece, int64_t bytes)
+{
+    memcpy(inbox + peer->reception.position, piece, bytes);
+    packet_advance(peer, bytes);
+}
+
+void peer_fail(struct peer *peer, int error)
+{
+    peer->error = failure = error;
+}
+
+static void forget(void)
+{
+    struct peer *peer = peer_of(other);
+    tcp_transport.forget(peer);
+    other.job->peers[other.rank] = NULL;
+    free(peer);
+    job_release(other.job);
+}
+
+static int below(int limit)
+{
+    return rand_r(&seed) % limit;
+}
+
+/* Sleeps as the engine does, without a limit, so a lost wake-up is a hang. */
+static void await_event(bool (*is_over)(void))
+{
+    char text[MPI_MAX_ERROR_STRING];
+    if (failure && error_explanation(failure, text))
+        error_fatal("%s", text);
+    for (int yields = below(3); yields > 0; yields--)
+        sched_yield();
+    tcp_transport.drowse();
+    if (!tcp_transport.poll() && !watch_poll() && !is_over())
+        watch_sleep(FOREVER);
+    tcp_transport.rouse();
+}
+
+static void await(bool (*is_over)(void))
+{
+    while (!is_over())
+        await_event(is_over);
+}
+
+/* Gives up after a while, so that one side's failure does not leave the other spinning. */
+static void meet(bool is_polling)
+{
+    static int meetings;
+    meetings += 2;
+    int64_t deadline = clock_now() + 60 * SECOND;
+    for (board->arrivals++; board->arrivals < meetings; sched_yield()) {
+        CHECK(clock_now() < deadline);
+        if (is_polling && !tcp_transport.poll())
+            watch_poll();
+    }
+}
+
+static bool has_left(void)
+{
+    struct peer *peer = peer_of(other);
+    if (peer->is_transmitting && tcp_transport.send(peer))
+        peer->is_transmitting = false;
+    return !peer->is_transmitting;
+}
+
+static void start_send(void)
+{
+    int length = below(50) == 0 ? below(LONGEST) : below(3000);
+    struct peer *peer = peer_of(other);
+    CHECK(peer->link || tcp_transport.adopt(peer));
+    peer->transmission = (struct transmission){.header = {.source = length, .tag = sent},
+                                               .body = payload_of_bytes(pattern + sent % 256, length)};
+    peer->is_transmitting = true;
+    sent++;
+    has_left();
+}
+
+static void send_packet(void)
+{
+    start_send();
+    await(has_left);
+}
+
+static bool is_level(void)
+{
+    return received >= sent;
+}
+
+static bool is_behind(void)
+{
+    return received > sent;
+}
+
+static void read_other_card(void)
+{
+    const char *card = board->cards[!side];
+    CHECK(tcp_read_short_card(card, strlen(card), &other) == MPI_SUCCESS);
+}
+
+static int count_descriptors(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    int count = 0;
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+static int idle_descriptors;
+
+static bool has_one_connection(void)
+{
+    return count_descriptors() == idle_descriptors + 1;
+}
+
+static bool has_nothing_left(void)
+{
+    return count_descriptors() == idle_descriptors && jobs.first == jobs.last;
+}
+
+/* Both have dialled before either has polled. */
+static void cross(void)
+{
+    read_other_card();
+    start_send();
+    meet(false);
+    await(has_left);
+    send_packet();
+    await(is_level);
+    await(has_one_connection);
+    CHECK(stream_is_local(&channel_find(other)->frames.stream) == settings_allow_transport("shm"));
+    meet(true);
+    forget();
+    job_release(other.job);
+    await(has_nothing_left);
+    meet(true);
+}
+
+/* Side 0 has no card of side 1, and knows nothing of its job between the rounds. */
+static void visit(void)
+{
+    if (side == 1) {
+        read_other_card();
+        send_packet();
+        await(is_level);
+        job_release(other.job);
+    } else {
+        await(is_behind);
+        send_packet();
+    }
+    forget();
+    await(has_nothing_left);
+    meet(true);
+}
+
+/* Goodbyes cross packets, new dials and each other. */
+static void come_and_go(void)
+{
+    if (!other.job)
+        read_other_card();
+    send_packet();
+    if (below(2))
+        await(is_level);
+    const struct channel *channel = channel_find(other);
+    if (below(2) && channel->frames.body_left == 0)
+        forget();
+}
+
+static bool has_failed(void)
+{
+    return failure;
+}
+
+static bool is_disconnected(void)
+{
+    return !open_channels.first;
+}
+
+static void finish(void)
+{
+    tcp_transport.finish();
+    await(tcp_transport.is_flushed);
+}
+
+static void expect_failure(int error, const char *words)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    await(has_failed);
+    CHECK(failure == error && error_explanation(error, text));
+    CHECK(strstr(text, "rank 0 of another job on there") && strstr(text, words));
+}
+
+static void end_side_1(bool is_orderly)
+{
+    read_other_card();
+    send_packet();
+    await(is_level);
+    if (side == 1 && is_orderly)
+        finish();
+    meet(true);
+    if (side == 1)
+        _exit(0);
+}
+
+static void die(void)
+{
+    end_side_1(false);
+    expect_failure(MPI_ERR_PROC_ABORTED, "without finalizing");
+}
+
+static void exit_in_order(void)
+{
+    end_side_1(true);
+    await(is_disconnected);
+    CHECK(waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOWAIT) == 0);
+    watch_poll();
+    CHECK(!failure);
+    start_send();
+    expect_failure(MPI_ERR_OTHER, "cannot be reached");
+}
+
+/* Each slip in a short card is noticed, and a card with the wrong secret gets nobody in. */
+static void forge(void)
+{
+    char *text = board->cards[1];
+    size_t length = strlen(text);
+    for (size_t index = 0; index < length && side == 0; index++) {
+        char original = text[index];
+        text[index] = original == 'A' ? 'B' : 'A';
+        CHECK(tcp_read_short_card(text, length, &other) == MPI_ERR_PORT);
+        text[index] = original;
+        CHECK(tcp_read_short_card(text, index, &other) == MPI_ERR_PORT);
+    }
+    if (side == 0) {
+        struct contact contact;
+        read_other_card();
+        CHECK(!contact_decode(job_card(other), &contact));
+        contact.secret.words[1] ^= 1;
+        contact_encode(&contact, CARD_LIMIT, other.job->cards[0]);
+        start_send();
+        expect_failure(MPI_ERR_OTHER, "refused the call");
+    }
+    meet(true);
+    CHECK(side == 0 || jobs.first == jobs.last);
+}
+
+/* The expected values are those of `openssl mac SIPHASH`. */
+static void hash(void)
+{
+    uint8_t bytes[63];
+    struct token key;
+    for (size_t index = 0; index < sizeof bytes; index++)
+        bytes[index] = (uint8_t)index;
+    memcpy(&key, bytes, sizeof key);
+    CHECK(tokens_are_equal(siphash(key, bytes, 0), (struct token){{0xe6a825ba047f81a3, 0x930255c71472f66d}}));
+    CHECK(
+        tokens_are_equal(siphash(key, bytes, 63), (struct token){{0x4a83502f77d15051, 0x7cbd3f979a063e50}}));
+}
+
+static const struct {
+    const char *name;
+    void (*play_round)(void);
+} scenarios[] = {{"cross", cross}, {"visit", visit},        {"come-and-go", come_and_go},
+                 {"die", die},     {"exit", exit_in_order}, {"forge", forge},
+                 {"hash", hash}};
+
+static void start_job(void)
+{
+    const char *seed_text = getenv("TEST_SEED");
+    seed = 2 * (seed_text ? strtoul(seed_text, NULL, 10) : 1) + side;
+    strcpy(boot.host, side ? "there" : "here");
+    error_set_identity(0, boot.host);
+    CHECK((boot.job = job_intern((struct job_id){{side + 1}}, 1)));
+    int descriptors = count_descriptors();
+    CHECK(settings_load() == MPI_SUCCESS && tcp_transport.open() == MPI_SUCCESS);
+    CHECK(count_descriptors() == descriptors);
+    CHECK(tcp_own_short_card(board->cards[side]) == MPI_SUCCESS);
+    idle_descriptors = count_descriptors();
+    meet(false);
+}
+
+int main(int argc, char **argv)
+{
+    for (size_t index = 0; index < sizeof pattern; index++)
+        pattern[index] = (char)below(256);
+    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(argc == 3 && board != MAP_FAILED);
+    side = fork() == 0;
+    start_job();
+    size_t index = 0;
+    while (strcmp(scenarios[index].name, argv[1]) != 0)
+        CHECK(++index < LENGTH_OF(scenarios));
+    for (long round = strtol(argv[2], NULL, 10); round > 0; round--)
+        scenarios[index].play_round();
+    if (!failure) {
+        await(is_level);
+        finish();
+    }
+    int status = 0;
+    CHECK(side == 1 || (wait(&status) > 0 && status == 0));
+    return 0;
+}

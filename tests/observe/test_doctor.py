@@ -1,0 +1,79 @@
+"""dunlin doctor. Each host is one of a rig's, so the machine's own set-up plays no part."""
+
+import os
+import re
+
+import harness
+import pytest
+import rigs
+
+DOCTOR = [harness.DUNLIN, "doctor"]
+SUBJECTS = ["single copy", "messages", "CPUs", "descriptors", "network", "ssh", "Slurm", "PMIx", "UCX"]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with rigs.Cluster() as cluster:
+        yield cluster
+
+
+def findings(output):
+    """For each host, the verdict and the sentence on each subject."""
+    hosts = {}
+    for host, lines in re.findall(r"^(\S+)\n((?:  .*\n)+)", output, re.MULTILINE):
+        rows = re.findall(r"  (\w+) +(single copy|\w+) +(.*)", lines)
+        hosts[host] = {subject: (verdict, sentence) for verdict, subject, sentence in rows}
+    return hosts
+
+
+def test_one_host(cluster):
+    result = cluster.run(DOCTOR)
+    assert (result.returncode, result.stderr) == (0, "")
+    found = findings(result.stdout)["login"]
+    assert list(found) == SUBJECTS
+    assert found["single copy"] == ("ok", "works: one rank read another's memory")
+    assert found["network"] == ("ok", "eth0 10.77.0.4")
+    assert found["Slurm"] == ("absent", "is not set up here")
+    assert re.search(r"\nThe trial job ran on 1 host in [\d.]+ s: 0 broken, \d slow.\n$", result.stdout)
+
+
+def test_it_says_what_is_slow_and_why(cluster):
+    cramped = ["prlimit", "--nofile=512:512", "taskset", "-c", min(os.sched_getaffinity(0))]
+    found = findings(cluster.run([*cramped, *DOCTOR], env={"DUNLIN_SINGLE_COPY": "off"}).stdout)["login"]
+    assert found["single copy"][1].startswith("is turned off by DUNLIN_SINGLE_COPY, so long messages")
+    assert found["descriptors"][1].startswith("a process may have only 512")
+    assert found["single copy"][0] == found["descriptors"][0] == "slow"
+    assert os.cpu_count() == 1 or f"allows 1 of the {os.cpu_count()}, so more ranks" in found["CPUs"][1]
+
+
+def test_it_asks_slurm(cluster):
+    cluster.write("/run/rig/bin/srun", "#!/bin/sh\necho 'srun: fatal: bad configuration'; exit 1\n")
+    result = cluster.run(DOCTOR, env={"SLURM_CONF": "/dev/null"})
+    expected = ("broken", "srun --mpi=list fails: srun: fatal: bad configuration")
+    assert (result.returncode, findings(result.stdout)["login"]["Slurm"]) == (1, expected)
+
+
+def test_several_hosts(cluster):
+    result = cluster.run([*DOCTOR, "node1,node2,node3"], env={"SLURM_CONF": "/none"})
+    assert (result.returncode, result.stderr) == (0, "")
+    hosts = findings(result.stdout)
+    assert list(hosts) == ["node1", "node2", "node3"]
+    for found in hosts.values():
+        assert found["routes"][1].startswith("reach 2 of 2 other hosts; the slowest is node")
+
+
+def test_a_host_that_cannot_be_started(cluster):
+    result = cluster.run([*DOCTOR, "node1,nowhere"])
+    assert result.returncode == 1
+    assert "ssh: no such host: nowhere" in result.stderr
+    assert "The trial job failed, for the reason that mpiexec gave above." in result.stdout
+
+
+def test_a_dead_route():
+    with rigs.Cluster(hosts=("node1", "node2")) as cluster:
+        cluster.shell("ip route flush dev eth0", "node1")
+        cluster.shell("ip route flush dev eth0", "node2")
+        result = cluster.run([*DOCTOR, "node1,node2"], env={"DUNLIN_LINK_TIMEOUT": "3"})
+    verdict, sentence = findings(result.stdout)["node1"]["routes"]
+    assert (result.returncode, verdict) == (1, "broken")
+    assert sentence.startswith("rank 2 on node2 cannot be reached")

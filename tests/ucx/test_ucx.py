@@ -1,0 +1,121 @@
+import os
+import re
+import shutil
+
+import harness
+import pytest
+import rigs
+import ucx
+
+PROBE = harness.program("ucx/probe")
+# UCX then says which of its transports each new endpoint has.
+VERBOSE = {"UCX_LOG_LEVEL": "info"}
+FAKE_DEVICE = """
+mount -t tmpfs rig /sys/class
+mkdir -p /sys/class/infiniband/fake0 /sys/class/net
+ln -s /sys/devices/virtual/net/* /sys/class/net
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    ucx.need_module()
+    with rigs.Cluster() as hosts:
+        for host in ("node1", "node2"):
+            hosts.shell(FAKE_DEVICE, host)
+        yield hosts
+
+
+def endpoints(result):
+    return " ".join(re.findall(r"\bam\((.*?)\)", result.stdout))
+
+
+def on_this_host(ranks, *command, **options):
+    return harness.run(rigs.isolated([harness.MPIEXEC, "-n", ranks, *command]), **options)
+
+
+@pytest.mark.parametrize(("release", "transport"), ucx.VARIANTS)
+def test_remapped_buffers_arrive_whole_and_the_process_is_left_alone(release, transport):
+    result = on_this_host(3, PROBE, env=ucx.settings(release, transport) | VERBOSE)
+    harness.assert_passed(result, 3)
+    assert ucx.TRANSPORTS[transport].split(",")[0] in endpoints(result)
+    assert ("/ucx/lib/libucp" in result.stdout) == (release == "newest")
+    quiet = on_this_host(3, PROBE, env=ucx.settings(release, transport))
+    harness.assert_passed(quiet, 3)
+    assert not re.search("was replaced|was patched|UCX ", quiet.stdout)
+
+
+def test_the_users_own_settings_win():
+    result = on_this_host(2, PROBE, env=ucx.settings() | {"UCX_DEBUG_SIGNO": "HUP"})
+    assert "the handler of signal 1 was replaced" in result.stdout
+
+
+def test_a_job_that_does_not_use_ucx_does_not_load_it():
+    result = on_this_host(2, PROBE, env={"DUNLIN_TRANSPORTS": "tcp"})
+    harness.assert_passed(result, 2)
+    assert "libucp" not in result.stdout
+
+
+@pytest.mark.parametrize("release", ucx.RELEASES)
+def test_ranks_in_separate_user_namespaces_share_memory_and_leave_nothing(cluster, release):
+    command = [harness.MPIEXEC, "-n", 2, "unshare", "-U", "-r", PROBE]
+    result = cluster.run(command, "node3", env=ucx.settings(release) | VERBOSE)
+    harness.assert_passed(result, 2)
+    assert re.search("posix|sysv", endpoints(result))
+    assert cluster.shell("ls /dev/shm", "node3") == ""
+
+
+@pytest.mark.parametrize(
+    ("hosts", "settings", "is_chosen"),
+    [
+        ("node1,node2", {}, True),
+        ("node1,node3", {}, False),
+        ("node1,node2", {"UCX_TLS": "absent", "UCX_LOG_LEVEL": "fatal"}, False),
+    ],
+    ids=["both have a device", "one has", "UCX fails to start"],
+)
+def test_ucx_is_chosen_by_itself_only_if_both_ends_can_use_it(cluster, hosts, settings, is_chosen):
+    result = cluster.run([harness.MPIEXEC, "-hosts", hosts, "-n", 2, PROBE], env=VERBOSE | settings)
+    harness.assert_passed(result, 2)
+    assert bool(endpoints(result)) == is_chosen
+
+
+def test_a_dead_peer_is_an_error(cluster):
+    # Under this wrapper mpiexec sees no death, so the library has to.
+    wrapper = ["sh", "-c", '"$0" die || { [ $? = 137 ] && exec sleep 60; exit 1; }', PROBE]
+    result = cluster.run([harness.MPIEXEC, "-hosts", "node1,node2", "-n", 2, *wrapper], env=ucx.settings())
+    assert result.returncode != 0
+    assert re.search("rank 1 on node2", result.stderr)
+
+
+@pytest.mark.parametrize("transport", ["tcp", "posix"])
+def test_a_waiting_rank_sleeps(transport):
+    result = on_this_host(2, harness.program("p2p/limits"), "idle", env=ucx.settings("system", transport))
+    harness.assert_passed(result, 2)
+    assert max(map(int, re.findall(r"processor microseconds (\d+)", result.stdout))) < 10_000
+
+
+def test_naming_ucx_where_it_is_missing_is_an_error(tmp_path):
+    (tmp_path / "lib").mkdir()
+    shutil.copy(harness.LIBRARY, tmp_path / "lib")
+    settings = {"DUNLIN_TRANSPORTS": "ucx", "LD_LIBRARY_PATH": str(tmp_path / "lib")}
+    result = harness.run([PROBE], env=settings)
+    assert result.returncode != 0
+    assert "DUNLIN_TRANSPORTS names ucx, but this Dunlin was built without UCX's headers" in result.stderr
+
+
+def test_a_release_that_is_too_old_is_refused_at_load(tmp_path):
+    source = "void ucp_get_version(unsigned *x, unsigned *y, unsigned *z) { *x = 1; *y = 9; *z = 0; }"
+    assert harness.run(["cc", "-shared", "-xc", "-", "-o", tmp_path / "old.so"], stdin=source).returncode == 0
+    result = harness.run([PROBE], env=ucx.settings() | {"LD_PRELOAD": str(tmp_path / "old.so")})
+    assert result.returncode != 0
+    assert "UCX is version 1.9.0, but Dunlin needs 1.10 or later" in result.stderr
+
+
+def test_headers_that_are_too_old_are_refused_at_build(tmp_path):
+    header = tmp_path / "ucp/api/ucp.h"
+    header.parent.mkdir(parents=True)
+    header.write_text("#define UCP_API_MAJOR 1\n#define UCP_API_MINOR 9\n")
+    module = harness.ROOT / "src/transport/ucx/module/module.c"
+    result = harness.run(["cc", "-c", "-I", tmp_path, "-I", harness.ROOT / "src", module, "-o", os.devnull])
+    assert "Dunlin needs UCX 1.10 or later, but these headers are those of 1.9" in result.stderr
