@@ -42,8 +42,12 @@ demo: core
 	$(BUILD)/bin/mpiexec -n 4 $(BUILD)/heat
 
 bench: core
-	$(BUILD)/bin/mpicc -O2 bench/bench.c -o $(BUILD)/bench
+	$(BUILD)/bin/mpicc -O2 -pthread bench/bench.c -o $(BUILD)/bench
+ifeq ($(RANKS)$(CASES),)
+	$(PYTHON) bench/report.py $(BUILD) $(SECTIONS) $(BENCH_OPTIONS)
+else
 	$(BUILD)/bin/mpiexec -n $(or $(RANKS),2) $(BUILD)/bench $(CASES)
+endif
 
 test: programs $(VENV)/test-packages
 	TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile --no-loadscope-reorder \

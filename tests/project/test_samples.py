@@ -5,7 +5,7 @@ import pytest
 
 
 def build(source, folder):
-    options = ["-std=c11", "-O2", "-Wall", "-Wextra", "-Werror"]
+    options = ["-std=c11", "-O2", "-Wall", "-Wextra", "-Werror", "-pthread"]
     harness.output_of([harness.MPICC, *options, harness.ROOT / source, "-o", folder / "sample", "-lm"])
     return folder / "sample"
 
@@ -26,4 +26,5 @@ def test_bench_runs_the_cases_asked_for(tmp_path):
     rows = harness.output_of([harness.MPIEXEC, "-n", 2, bench, "barrier", "fetch-add"]).splitlines()[2:]
     assert [row.split()[0] for row in rows] == ["barrier", "fetch-add"]
     assert all(float(row.split()[2]) > 0 for row in rows)
-    assert harness.mpiexec(2, bench, "no-such-case").returncode == 2
+    for mistake in ("no-such-case", "latency:", "latency:-1", "latency:4k", "threads", "--sample=x"):
+        assert harness.mpiexec(2, bench, mistake).returncode == 2
