@@ -8,7 +8,7 @@
 
 #include "check.h"
 
-static MPI_Count size_of(MPI_Datatype type)
+static MPI_Count size_of_type(MPI_Datatype type)
 {
     MPI_Count size, same;
     CHECK_EQUAL(MPI_Type_size_c(type, &size), MPI_SUCCESS);
@@ -55,13 +55,13 @@ static void test_fortran_kinds(void)
     MPI_Datatype type, again;
     int arguments[2];
     MPI_Type_create_f90_integer(10, &type);
-    CHECK_EQUAL(size_of(type), 8);
+    CHECK_EQUAL(size_of_type(type), 8);
     MPI_Type_create_f90_complex(6, 38, &type);
-    CHECK_EQUAL(size_of(type), 16);
+    CHECK_EQUAL(size_of_type(type), 16);
     MPI_Type_create_f90_real(MPI_UNDEFINED, 37, &type);
     MPI_Type_create_f90_real(MPI_UNDEFINED, 37, &again);
     CHECK(type == again);
-    CHECK_EQUAL(size_of(type), 4);
+    CHECK_EQUAL(size_of_type(type), 4);
     CHECK_EQUAL(combiner_of(type), MPI_COMBINER_F90_REAL);
     MPI_Type_get_contents(type, 2, 0, 0, arguments, NULL, NULL);
     CHECK(arguments[0] == MPI_UNDEFINED && arguments[1] == 37);
@@ -171,7 +171,7 @@ static void test_nothing_is_flattened(void)
         extent = 4 * extent + 3;
     }
     MPI_Type_commit(&type);
-    CHECK_EQUAL(size_of(type), INT64_C(1) << 50);
+    CHECK_EQUAL(size_of_type(type), INT64_C(1) << 50);
     MPI_Type_get_true_extent_x(type, &lower, &extent);
     CHECK_EQUAL(extent, (INT64_C(1) << 51) - 1);
     MPI_Type_size(type, &size);
@@ -270,7 +270,7 @@ static void test_freed_contents(void)
     MPI_Type_free(&inner);
     MPI_Type_get_contents(outer, 0, 0, 1, NULL, NULL, &inner);
     MPI_Type_free(&outer);
-    CHECK_EQUAL(size_of(inner), 12);
+    CHECK_EQUAL(size_of_type(inner), 12);
     CHECK_EQUAL(MPI_Type_free(&inner), MPI_SUCCESS);
 }
 

@@ -7,20 +7,6 @@ enum { LONG_COUNT = 100000 }; /* integers in a message that waits for its receiv
 
 static char *program;
 
-static inline int rank_in(MPI_Comm comm)
-{
-    int rank;
-    MPI_Comm_rank(comm, &rank);
-    return rank;
-}
-
-static inline int size_of(MPI_Comm comm)
-{
-    int size;
-    MPI_Comm_size(comm, &size);
-    return size;
-}
-
 static inline int remote_size_of(MPI_Comm comm)
 {
     int size;

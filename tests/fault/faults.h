@@ -8,20 +8,6 @@
 
 enum { LONG = 1 << 20 };
 
-static inline int size_of(MPI_Comm comm)
-{
-    int size;
-    MPI_Comm_size(comm, &size);
-    return size;
-}
-
-static inline int rank_in(MPI_Comm comm)
-{
-    int rank;
-    MPI_Comm_rank(comm, &rank);
-    return rank;
-}
-
 static inline MPI_Comm duplicate(MPI_Comm parent)
 {
     MPI_Comm comm;

@@ -8,7 +8,7 @@
 
 #include "scratch.h"
 
-static MPI_Offset size_of(MPI_File file)
+static MPI_Offset size_of_file(MPI_File file)
 {
     MPI_Offset size;
     OK(MPI_File_get_size(file, &size));
@@ -75,7 +75,7 @@ static void test_sizes_and_append(void)
     OK(MPI_File_preallocate(file, 0));
     OK(MPI_File_preallocate(file, 2));
     OK(MPI_File_sync(file));
-    CHECK_EQUAL(size_of(file), 5000);
+    CHECK_EQUAL(size_of_file(file), 5000);
     OK(MPI_File_set_size(file, 2));
     MPI_File appended = open_file("data", MPI_MODE_WRONLY | MPI_MODE_APPEND);
     check_shared_position(appended, 2);
@@ -88,7 +88,7 @@ static void test_sizes_and_append(void)
 
     const MPI_Offset far = INT64_C(5) << 30;
     OK(MPI_File_write_at_all(file, far, "far", 3, MPI_CHAR, MPI_STATUS_IGNORE));
-    CHECK_EQUAL(size_of(file), far + 3);
+    CHECK_EQUAL(size_of_file(file), far + 3);
     CHECK_EQUAL(chdir("/"), 0);
     OK(MPI_File_close(&file));
     CHECK_EQUAL(chdir(scratch_folder), 0);
@@ -257,7 +257,7 @@ static void test_long_conversion(const char *datarep)
     OK(MPI_Wait(&request, &status));
     CHECK_EQUAL(count_of(&status, MPI_BYTE), 9 * RECORDS);
     MPI_Barrier(MPI_COMM_WORLD);
-    CHECK_EQUAL(size_of(file), 9 * RECORDS * world_size);
+    CHECK_EQUAL(size_of_file(file), 9 * RECORDS * world_size);
     for (int index = 0; index < RECORDS; index++)
         CHECK(records[index].letter == index % 100 && records[index].number == index + world_rank);
     OK(MPI_File_close(&file));

@@ -38,6 +38,20 @@ static inline int class_of(int code)
     return error_class;
 }
 
+static inline int rank_in(MPI_Comm comm)
+{
+    int rank;
+    MPI_Comm_rank(comm, &rank);
+    return rank;
+}
+
+static inline int size_of(MPI_Comm comm)
+{
+    int size;
+    MPI_Comm_size(comm, &size);
+    return size;
+}
+
 static inline void test_start_threads(int level)
 {
     int provided;
