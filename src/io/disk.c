@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/call.h"
+#include "io/scatter.h"
 
 /* Sets `number` to the errno of a call that returns a negative value on failure, or to zero. */
 #define SYSTEM_CALL(number, call)                                                                            \
@@ -122,6 +123,8 @@ int disk_open(struct file *file, bool may_create)
     SYSTEM_CALL(number, fstat(file->descriptor, &status));
     if (!number && S_ISDIR(status.st_mode))
         number = EISDIR;
+    if (!number && S_ISREG(status.st_mode))
+        scatter_prepare(file);
     file->is_pipe = (mode & MPI_MODE_SEQUENTIAL) && lseek(file->descriptor, 0, SEEK_CUR) < 0;
     return outcome(number, "open", file->name);
 }

@@ -22,7 +22,8 @@ struct file {
     char *doomed_path; /* on rank 0 of a file that is deleted on close */
     int descriptor;
     int mode;
-    bool is_pipe; /* opened for sequential access, and unable to seek */
+    bool is_pipe;     /* opened for sequential access, and unable to seek */
+    bool is_mappable; /* a store into a mapping changes those bytes alone; see scatter.h */
     bool is_atomic;
     _Atomic bool needs_sync;
     struct file_hints hints;

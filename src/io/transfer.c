@@ -5,9 +5,10 @@
 
 #include "base/call.h"
 #include "io/disk.h"
+#include "io/scatter.h"
 
 /* A system call costs about as much as copying a page, so runs that start closer together than that are
- * sieved out of larger reads. */
+ * sieved out of larger reads, and written in batches. */
 enum { SIEVE_DISTANCE = 4 * KIB, SIEVE_BYTES = 256 * KIB, SCRATCH_BYTES = MIB };
 
 struct sieve {
@@ -22,15 +23,20 @@ void transfer_note_errno(struct transfer *transfer, int number)
         transfer->error = disk_fail(number, transfer->feed.is_write ? "write" : "read", transfer->file->name);
 }
 
-static struct sieve sieve_for(const struct transfer *transfer)
+static bool has_close_runs(const struct transfer *transfer)
 {
     const struct view *view = &transfer->file->view;
     int64_t runs = transfer->bytes / view->run_bytes;
-    if (transfer->feed.is_write || transfer->file->is_pipe || runs < 2)
+    return runs >= 2 && view_hull(view, transfer->position, transfer->bytes).length / runs <= SIEVE_DISTANCE;
+}
+
+static struct sieve sieve_for(const struct transfer *transfer)
+{
+    if (transfer->feed.is_write || transfer->file->is_pipe || !has_close_runs(transfer))
         return (struct sieve){0};
-    struct run hull = view_hull(view, transfer->position, transfer->bytes);
-    char *memory = hull.length / runs <= SIEVE_DISTANCE ? malloc(minimum(hull.length, SIEVE_BYTES)) : NULL;
-    return (struct sieve){.memory = memory, .end = hull.offset + hull.length};
+    struct run hull = view_hull(&transfer->file->view, transfer->position, transfer->bytes);
+    return (struct sieve){.memory = malloc(minimum(hull.length, SIEVE_BYTES)),
+                          .end = hull.offset + hull.length};
 }
 
 static bool sieve_holds(const struct sieve *sieve, struct run run)
@@ -57,7 +63,8 @@ static bool sieve_read(struct sieve *sieve, struct file *file, struct run run, c
 static int64_t move_runs(struct transfer *transfer, struct cursor *cursor, struct sieve *sieve, char *memory,
                          int64_t bytes)
 {
-    int64_t done = 0;
+    bool is_batched = transfer->feed.is_write && transfer->file->is_mappable && has_close_runs(transfer);
+    int64_t done = is_batched ? scatter_write(transfer->file, cursor, memory, bytes) : 0;
     while (done < bytes && cursor_peek(cursor)) {
         struct run run = cursor_take(cursor, bytes - done);
         int number = 0;

@@ -23,6 +23,11 @@ int main(void)
     CHECK(count < BYTES);
     OK(MPI_File_read_at_all(file, 0, back, count, MPI_BYTE, MPI_STATUS_IGNORE));
     CHECK_EQUAL(memcmp(data, back, count), 0);
+    CHECK_ERROR(MPI_File_write_at(file, 0, data, BYTES, MPI_BYTE, &status), MPI_ERR_NO_SPACE);
+    count = count_of(&status, MPI_BYTE);
+    CHECK(count < BYTES);
+    OK(MPI_File_read_at(file, 0, back, count, MPI_BYTE, MPI_STATUS_IGNORE));
+    CHECK_EQUAL(memcmp(data, back, count), 0);
     OK(MPI_File_close(&file));
     return test_end();
 }

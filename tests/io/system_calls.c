@@ -1,10 +1,14 @@
-/* What the library asks of the kernel, seen by standing in for pread and pwrite.
+/* What the library asks of the kernel, seen by standing in for libc's functions.
  *
  * run: 3
  */
 #include <errno.h>
+#include <limits.h>
+#include <linux/magic.h>
 #include <pthread.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "scratch.h"
 
@@ -15,6 +19,8 @@ enum { RUN = 8, BYTES = 80000 };
 static int calls;
 static int64_t bytes_written;
 static bool is_stingy; /* every other call is interrupted, and the rest move a few bytes */
+static bool may_batch = true;
+static bool is_remote;
 static int read_errno;
 static void (*while_writing)(void);
 static char data[BYTES];
@@ -41,6 +47,22 @@ VISIBLE ssize_t pread(int descriptor, void *memory, size_t bytes, off_t offset)
 {
     errno = read_errno;
     return read_errno ? -1 : stand_in(SYS_pread64, descriptor, memory, bytes, offset);
+}
+
+VISIBLE ssize_t process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count,
+                                 const struct iovec *remote, unsigned long remote_count, unsigned long flags)
+{
+    errno = EPERM;
+    return may_batch ? syscall(SYS_process_vm_readv, pid, local, local_count, remote, remote_count, flags)
+                     : -1;
+}
+
+/* Says that the file is on NFS if `is_remote`, and otherwise in memory. */
+VISIBLE int fstatfs(int descriptor, struct statfs *system)
+{
+    (void)descriptor;
+    *system = (struct statfs){.f_type = is_remote ? NFS_SUPER_MAGIC : TMPFS_MAGIC};
+    return 0;
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
@@ -95,6 +117,44 @@ static void test_holes_are_not_written(MPI_File file)
     CHECK_EQUAL(bytes_written, BYTES * world_size);
 }
 
+/* All ranks write at once, and every fourth run belongs to none of them. */
+static void test_independent_writes(MPI_File file, int mode, int expected_calls)
+{
+    static char whole[4 * BYTES];
+    memset(whole, '-', sizeof whole);
+    view_dealt(file, sizeof whole, 1);
+    if (world_rank == 0)
+        OK(MPI_File_write_at(file, 0, whole, sizeof whole, MPI_BYTE, MPI_STATUS_IGNORE));
+    MPI_File writer = open_file("data", mode);
+    view_dealt(writer, RUN, 4);
+    for (int index = 0; index < BYTES; index++)
+        data[index] = (char)(index % 101 + world_rank);
+    count_calls();
+    OK(MPI_File_write_at(writer, 0, data, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
+    CHECK_EQUAL(calls, expected_calls);
+    OK(MPI_File_close(&writer));
+    CHECK_EQUAL(read_plainly(whole, sizeof whole), sizeof whole);
+    for (int offset = 0; offset < 4 * BYTES; offset++) {
+        int owner = offset / RUN % 4;
+        CHECK_EQUAL(whole[offset],
+                    owner == 3 ? '-' : (offset / (4 * RUN) * RUN + offset % RUN) % 101 + owner);
+    }
+}
+
+/* A batch makes one pwrite, for its last byte. */
+static void test_batches(MPI_File file)
+{
+    enum { RUNS = BYTES / RUN, BATCHES = (RUNS + IOV_MAX - 1) / IOV_MAX };
+    test_independent_writes(file, MPI_MODE_RDWR, BATCHES);
+    test_independent_writes(file, MPI_MODE_WRONLY, BATCHES);
+    may_batch = false;
+    test_independent_writes(file, MPI_MODE_RDWR, 1 + RUNS);
+    may_batch = true;
+    is_remote = true;
+    test_independent_writes(file, MPI_MODE_RDWR, RUNS);
+    is_remote = false;
+}
+
 static void test_short_and_interrupted_calls(MPI_File file)
 {
     is_stingy = true;
@@ -145,6 +205,7 @@ int main(void)
     MPI_File file = open_temporary();
     test_aggregation(file);
     test_holes_are_not_written(file);
+    test_batches(file);
     test_short_and_interrupted_calls(file);
     test_failed_reads(file);
     test_other_threads_go_on(file);
