@@ -218,7 +218,12 @@ def source(area: Area) -> Iterator[str]:
             arguments = ", ".join(each.name for each in function.visible)
             yield from definition(f"static NEVER_INLINE {signature(function, 'checked_' + name)}", body)
             body = iter(
-                [f"return likely(shortcut_{name}({arguments})) ? MPI_SUCCESS : checked_{name}({arguments});"]
+                [
+                    "library_mark(SHORTCUT_MARK);",
+                    f"if (unlikely(!shortcut_{name}({arguments})))\n    return checked_{name}({arguments});",
+                    "library_unmark();",
+                    "return MPI_SUCCESS;",
+                ]
             )
         yield from definition(f"EXPORT {signature(function, 'P' + function.name)}", body)
         yield f"EXPORT {signature(function, function.name)} WEAK_ALIAS(P{function.name});"

@@ -24,8 +24,11 @@ static inline int call_begin_query(const char *function)
 static ALWAYS_INLINE int call_begin_transfer(const char *function, uintptr_t sent_type,
                                              uintptr_t received_type)
 {
-    if (unlikely(atomic_load_explicit(&library.is_threaded, memory_order_relaxed)))
+    library_mark((uintptr_t)&caller);
+    if (unlikely(atomic_load_explicit(&library.is_threaded, memory_order_relaxed))) {
+        library_unmark();
         library_enter(function, __builtin_return_address(0), sent_type, received_type);
+    }
     return call_begin_query(function);
 }
 
@@ -45,6 +48,8 @@ static inline void call_end(const void *made, const void *also_made)
 {
     if (caller.holds_lock)
         library_leave(made, also_made);
+    else
+        library_unmark();
 }
 
 static inline int check_pointer(const void *pointer, const char *name)

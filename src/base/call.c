@@ -51,7 +51,7 @@ void library_enter(const char *function, const void *origin, uintptr_t sent_type
     library_lock();
     if (likely(!library.observer))
         return;
-    caller = (struct caller){function, true, origin, sent_type, received_type, 0, 0};
+    caller = (struct caller){function, true, false, origin, sent_type, received_type, 0, 0};
     library.observer->begin();
 }
 
@@ -80,8 +80,11 @@ void library_share_lock(void)
 struct caller callback_begin(void)
 {
     struct caller outer = caller;
+    outer.held_mark = atomic_load_explicit(&library.mark, memory_order_relaxed) == (uintptr_t)&caller;
     if (outer.holds_lock)
         library_unlock();
+    else if (outer.held_mark)
+        library_unmark();
     return outer;
 }
 
@@ -90,4 +93,8 @@ void callback_end(struct caller outer)
     if (outer.holds_lock)
         library_lock();
     caller = outer;
+    if (outer.held_mark) {
+        library_mark((uintptr_t)&caller);
+        library_lock_if_threaded();
+    }
 }

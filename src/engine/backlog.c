@@ -16,6 +16,19 @@ void backlog_remove(struct peer *peer, struct request *request)
     }
 }
 
+int backlog_detach_first(struct peer *peer)
+{
+    struct request *copy = packet_create(&peer->transmission.header, &peer->transmission.body);
+    if (!copy)
+        return fail_no_memory("a packet");
+    struct link *first = peer->backlog.first;
+    copy->entry.link = *first;
+    *(first->next ? &first->next->previous : &peer->backlog.last) = &copy->entry.link;
+    peer->backlog.first = &copy->entry.link;
+    peer->transmission.body = copy->body;
+    return MPI_SUCCESS;
+}
+
 static void append(struct peer *peer, struct request *request)
 {
     if (!peer->backlog.first)

@@ -1,8 +1,62 @@
 /* Takes back sends and receives that have not been matched. */
+#include <stdlib.h>
+
 #include "engine/message.h"
 #include "engine/peer.h"
 #include "engine/unexpected.h"
 #include "engine/wait.h"
+
+/* A receiver that has stopped using MPI gives no answer, but has freed the communicator, and so will never
+ * match the message. A lookout waits for that beside each cancel. */
+struct lookout {
+    struct task task;
+    uint32_t token;
+};
+
+static void complete_cancelled(struct request *send)
+{
+    send->flags |= REQUEST_CANCELLED;
+    request_complete(send, MPI_SUCCESS);
+}
+
+static bool is_undecided(const struct request *send)
+{
+    return send && send->kind == REQUEST_SEND && send->flags & REQUEST_CANCELLING &&
+           (send->state == REQUEST_QUEUED || send->state == REQUEST_ANNOUNCED);
+}
+
+static void cancel_unanswered(struct peer *peer, struct request *send)
+{
+    if (send->state == REQUEST_QUEUED && backlog_detach_first(peer) != MPI_SUCCESS)
+        error_fatal("out of memory for cancelling a send");
+    complete_cancelled(send);
+}
+
+static bool look_out(struct task *task)
+{
+    struct lookout *lookout = CONTAINER_OF(task, struct lookout, task);
+    struct request *send = object_find_any(OBJECT_REQUEST, lookout->token);
+    if (is_undecided(send)) {
+        struct peer *peer = request_peer(send);
+        if (!peer->has_finalized && !transports_has_left(peer))
+            return false;
+        cancel_unanswered(peer, send);
+    }
+    task_stop(task);
+    free(lookout);
+    return true;
+}
+
+static int post_lookout(struct request *send)
+{
+    struct lookout *lookout = malloc(sizeof *lookout);
+    if (!lookout)
+        return fail_no_memory("cancelling a send");
+    *lookout = (struct lookout){.task.step = look_out, .token = object_index(send)};
+    send->flags |= REQUEST_CANCELLING;
+    task_start(&lookout->task);
+    return MPI_SUCCESS;
+}
 
 static int ask_receiver(struct request *send)
 {
@@ -10,18 +64,17 @@ static int ask_receiver(struct request *send)
                                 send->entry.tag};
     struct header header = envelope_header(PACKET_CANCEL, &envelope);
     uint32_t token = object_index(send);
-    send->flags |= REQUEST_CANCELLING;
-    return packet_send(request_peer(send), &header, &token, sizeof token);
+    int error = post_lookout(send);
+    return error ? error : packet_send(request_peer(send), &header, &token, sizeof token);
 }
 
 static int cancel_queued(struct request *send)
 {
     struct peer *peer = request_peer(send);
     if (peer->is_transmitting && peer->backlog.first == &send->entry.link)
-        return peer->transmission.header.kind == PACKET_ANNOUNCE ? ask_receiver(send) : MPI_SUCCESS;
+        return peer->transmission.header.kind == PACKET_ANNOUNCE ? ask_receiver(send) : post_lookout(send);
     backlog_remove(peer, send);
-    send->flags |= REQUEST_CANCELLED;
-    request_complete(send, MPI_SUCCESS);
+    complete_cancelled(send);
     return MPI_SUCCESS;
 }
 
@@ -85,8 +138,6 @@ void cancel_confirmed(struct peer *peer, const struct header *header, const void
         return;
     /* The answer may be for an earlier send with this token, whose communicator is gone. */
     struct comm_id id = comm_id_at(send->comm, send->entry.source);
-    if (id.slot == header->slot && id.generation == header->generation) {
-        send->flags |= REQUEST_CANCELLED;
-        request_complete(send, MPI_SUCCESS);
-    }
+    if (id.slot == header->slot && id.generation == header->generation)
+        complete_cancelled(send);
 }

@@ -28,18 +28,14 @@ static bool write_into_ring(struct peer *peer, const struct header *header, cons
     return true;
 }
 
-int packet_send(struct peer *peer, const struct header *header, const void *body, int64_t length)
+struct request *packet_create(const struct header *header, const struct payload *body)
 {
-    if (write_into_ring(peer, header, body, length))
-        return MPI_SUCCESS;
-    int error = peer->error ? peer_explain_loss(peer) : peer_choose_transport(peer);
-    if (error)
-        return error;
+    int64_t length = body->bytes;
     char *copy = length > 0 ? malloc(length) : NULL;
     struct request *request = copy || length == 0 ? object_create(OBJECT_REQUEST, sizeof *request) : NULL;
     if (!request) {
         free(copy);
-        return fail_no_memory("a packet");
+        return NULL;
     }
     object_retire(request);
     request->kind = REQUEST_PACKET;
@@ -47,7 +43,21 @@ int packet_send(struct peer *peer, const struct header *header, const void *body
     request->flags = REQUEST_ABANDONED;
     request->header = *header;
     request->body = payload_of_bytes(copy, length);
-    payload_write(&request->body, 0, body, length);
+    payload_read(body, 0, copy, length);
+    return request;
+}
+
+int packet_send(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    if (write_into_ring(peer, header, body, length))
+        return MPI_SUCCESS;
+    int error = peer->error ? peer_explain_loss(peer) : peer_choose_transport(peer);
+    if (error)
+        return error;
+    struct payload payload = payload_of_bytes(body, length);
+    struct request *request = packet_create(header, &payload);
+    if (!request)
+        return fail_no_memory("a packet");
     backlog_add(peer, request);
     return MPI_SUCCESS;
 }
@@ -55,6 +65,8 @@ int packet_send(struct peer *peer, const struct header *header, const void *body
 void packet_reply(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
     int error = peer->error ? MPI_SUCCESS : packet_send(peer, header, body, length);
+    if (error == MPI_ERR_NO_MEM)
+        error_fatal("out of memory for a packet that rank %d waits for", peer->process.rank);
     if (error)
         peer_fail(peer, error);
 }
@@ -95,10 +107,9 @@ void packet_begin(struct peer *peer, const struct header *header, int64_t length
     *reception = (struct reception){.length = length, .header = *header};
     if (is_gathered(reception)) {
         reception->subject = malloc(length + 1);
-        if (reception->subject)
-            reception->target = payload_of_bytes(reception->subject, length);
-        else
-            peer_fail(peer, fail(MPI_ERR_NO_MEM, "out of memory for a packet of %" PRId64 " bytes", length));
+        if (!reception->subject)
+            error_fatal("out of memory for a packet of %" PRId64 " bytes", length);
+        reception->target = payload_of_bytes(reception->subject, length);
     } else if (header->kind == PACKET_EAGER) {
         receive_begin_eager(peer, header, length);
     } else {

@@ -51,5 +51,8 @@ static ALWAYS_INLINE void packet_publish(struct peer *peer, struct record *recor
         shm_ring_doorbell(peer);
 }
 
+/* A request for a peer's backlog, which frees itself once it has left. NULL if memory ran out. */
+struct request *packet_create(const struct header *header, const struct payload *body);
+
 /* Sends the packet now, or queues a copy. */
 int packet_send(struct peer *peer, const struct header *header, const void *body, int64_t length);

@@ -40,7 +40,8 @@ int peer_choose_transport(struct peer *peer)
 
 int peer_explain_loss(const struct peer *peer)
 {
-    return fail(peer->error, "%s", peer->failure ? peer->failure : "a peer was lost");
+    return fail(peer->error, "%s",
+                peer->failure ? peer->failure : "a peer was lost, and memory ran out for the reason");
 }
 
 static const struct peer *lost_peer_at(const struct comm *comm, int target)

@@ -46,6 +46,9 @@ void backlog_add(struct peer *peer, struct request *request);
 /* Takes out a request. The transport must not be in the middle of it, unless the peer is lost. */
 void backlog_remove(struct peer *peer, struct request *request);
 
+/* Takes out the send that the transport is in the middle of, and leaves a copy of its packet in its place. */
+int backlog_detach_first(struct peer *peer);
+
 /* Gives every transport the chance to send more. True if one did. */
 bool backlogs_push(void);
 

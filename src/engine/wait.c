@@ -77,6 +77,18 @@ static void park(struct wait *wait)
     callback_end(outer);
 }
 
+/* A thread without the lock keeps its mark; whoever waits for that to go wakes it. */
+static void sleep_unlocked(int64_t timeout)
+{
+    if (!caller.holds_lock) {
+        transports_sleep(timeout);
+        return;
+    }
+    struct caller outer = callback_begin();
+    transports_sleep(timeout);
+    callback_end(outer);
+}
+
 /* False if the last look found something to do. Giving up the lock checks the parked threads' waits. */
 static bool sleep_once(struct wait *wait)
 {
@@ -89,9 +101,7 @@ static bool sleep_once(struct wait *wait)
         counters.sleeps++;
         progress.has_changed = false;
         waits.sleeper = wait;
-        struct caller outer = callback_begin();
-        transports_sleep(timeout);
-        callback_end(outer);
+        sleep_unlocked(timeout);
         waits.sleeper = NULL;
         progress_hasten_watches();
     }
@@ -150,6 +160,8 @@ static ALWAYS_INLINE void poll_until_over(struct wait *wait, bool is_among_threa
             if (waits.all.first != waits.all.last)
                 wake_waiters();
             library_share_lock();
+        } else if (unlikely(atomic_load_explicit(&library.is_threaded, memory_order_relaxed))) {
+            return;
         }
         if (has_progressed)
             idleness = (struct idleness){0};
@@ -188,10 +200,10 @@ void engine_wait(struct wait *wait)
         return;
     wait->function = caller.function;
     doorbell_set_attentive(true);
-    if (caller.holds_lock)
-        wait_among_threads(wait);
-    else
+    if (!caller.holds_lock)
         poll_until_over(wait, false);
+    if (library_lock_if_threaded())
+        wait_among_threads(wait);
     doorbell_set_attentive(waits.poller);
     if (unlikely(wait->seen_since))
         wait_observer->after_wait();
@@ -200,7 +212,10 @@ void engine_wait(struct wait *wait)
 static bool is_flushed(const struct wait *wait)
 {
     (void)wait;
-    return !backlogged_peers.first && transports_are_flushed();
+    for (const struct link *link = backlogged_peers.first; link; link = link->next)
+        if (!transports_has_left(CONTAINER_OF(link, struct peer, backlogged)))
+            return false;
+    return transports_are_flushed();
 }
 
 void engine_flush(void)

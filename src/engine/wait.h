@@ -83,5 +83,5 @@ extern INTERNAL const struct wait_recorder *wait_recorder;
 /* Polls for a short time and then sleeps, until the wait is over. */
 void engine_wait(struct wait *wait);
 
-/* Blocks until all that this process sent has left it. */
+/* Blocks until all that this process sent has left it, except to peers that have stopped using MPI. */
 void engine_flush(void);

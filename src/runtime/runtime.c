@@ -18,9 +18,11 @@
 #include "observe/observe.h"
 #include "p2p/buffered.h"
 #include "rma/progress.h"
+#include "runtime/locking.h"
+#include "transport/shm/shm.h"
 
 static struct {
-    bool is_prepared;
+    int steps_prepared;
     bool has_engine; /* once started, it stays for sessions that open later */
     int users;
     _Atomic int thread_level; /* sessions raise it, until MPI_Init has told it to the program */
@@ -38,15 +40,20 @@ static int run_in_order(int (*const steps[])(void), int count)
     return error;
 }
 
+/* After a shortage of memory, the next call goes on where this one failed. */
 int runtime_prepare(void)
 {
     static int (*const steps[])(void) = {comm_layer_prepare, datatype_prepare, op_prepare,
                                          group_prepare,      request_prepare,  message_prepare};
-    if (likely(runtime.is_prepared))
+    locking_admit();
+    if (likely(runtime.steps_prepared == LENGTH_OF(steps)))
         return MPI_SUCCESS;
-    runtime.is_prepared = true;
-    int error = run_in_order(steps, LENGTH_OF(steps));
-    return error ? error : settings_load();
+    for (; runtime.steps_prepared < (int)LENGTH_OF(steps); runtime.steps_prepared++) {
+        int error = steps[runtime.steps_prepared]();
+        if (error)
+            return error;
+    }
+    return settings_load();
 }
 
 /* The settings are read again, since the program or the launcher may have added some. */
@@ -64,18 +71,23 @@ static int start(void)
 
 int runtime_acquire(int thread_level)
 {
+    if (thread_level == MPI_THREAD_MULTIPLE)
+        locking_require();
     int error = runtime.users == 0 ? start() : MPI_SUCCESS;
     if (!error && runtime.users == 0)
         error = observe_start(&runtime.thread_level);
     if (error)
         return error;
+    if (runtime.users == 0)
+        locking_note_founder();
     if (runtime.users++ == 0 && !runtime.was_initialized)
         runtime.main_thread = pthread_self();
     if (thread_level > runtime.thread_level && !runtime.was_initialized)
         runtime.thread_level = thread_level;
-    if (thread_level == MPI_THREAD_MULTIPLE || settings.progress_thread == PROGRESS_THREAD_ON)
-        library.is_threaded = true;
+    if (settings.progress_thread == PROGRESS_THREAD_ON)
+        locking_require();
     library.is_running = true;
+    shm_set_left(false);
     static int (*const steps[])(void) = {vigil_start, fault_start, dynamic_start, fault_note_connected};
     return runtime.users == 1 ? run_in_order(steps, LENGTH_OF(steps)) : MPI_SUCCESS;
 }
@@ -91,6 +103,7 @@ static int leave(void)
     /* Another thread may have opened a session during the wait. */
     if (runtime.users > 0)
         return MPI_SUCCESS;
+    shm_set_left(true);
     observe_finish();
     library.is_running = false;
     vigil_finish();

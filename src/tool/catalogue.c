@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "base/call.h"
 #include "base/setting_table.h"
+#include "runtime/locking.h"
 
 static int64_t initializations;
 
@@ -27,7 +27,7 @@ int tool_init(int required, int *provided)
         return MPI_T_ERR_INVALID;
     /* A tool's thread reads what the program's calls write, so from now on those take the lock too. */
     if (required == MPI_THREAD_MULTIPLE)
-        library.is_threaded = true;
+        locking_require();
     *provided = required;
     initializations++;
     return MPI_SUCCESS;

@@ -58,6 +58,14 @@ bool transports_are_flushed(void)
     return true;
 }
 
+bool transports_has_left(const struct peer *peer)
+{
+    FOR_EACH_TRANSPORT (transport)
+        if ((*transport)->has_left && (*transport)->has_left(peer))
+            return true;
+    return false;
+}
+
 void transports_forget(struct peer *peer)
 {
     FOR_EACH_TRANSPORT (transport)

@@ -86,6 +86,10 @@ struct transport {
     /* Optional. Whether everything that was sent will arrive even if this process exits now. */
     bool (*is_flushed)(void);
 
+    /* Optional. Whether the peer has stopped using MPI, and all that it sent has been delivered. After a no,
+     * this process is woken when that changes. */
+    bool (*has_left)(const struct peer *peer);
+
     /* Optional. The peer is about to be freed; any transport may have been receiving from it. */
     void (*forget)(struct peer *peer);
 
@@ -104,6 +108,7 @@ bool transports_poll(void);
 void transports_hear(struct peer *peer, const struct header *header, const void *body);
 void transports_finish(void);
 bool transports_are_flushed(void);
+bool transports_has_left(const struct peer *peer);
 void transports_forget(struct peer *peer);
 void transports_sever(struct peer *peer);
 

@@ -21,6 +21,8 @@ struct station {
     /* Written once, when the rank opens the segment: see single_copy.c. */
     _Alignas(2 * CACHE_LINE) _Atomic int32_t pid;
     uint64_t probe_address;
+    _Atomic bool has_left;  /* it has closed its last session, and may exit */
+    _Atomic bool is_missed; /* some rank wants to be woken when it does */
 
     /* A hint that the rank is polling in a wait, and so will answer at once. Others seldom read it. */
     _Alignas(2 * CACHE_LINE) _Atomic bool is_attentive;

@@ -66,6 +66,26 @@ static void shm_sever(struct peer *peer)
         atomic_store(&peer->ring.cursor.ring->read_position, peer->ring.cursor.position);
 }
 
+/* Each side writes its flag before it reads the other's, so one of them sees both. */
+static bool shm_has_left(const struct peer *peer)
+{
+    if (peer->transport != &shm_transport)
+        return false;
+    const struct channel *channel = peer->link;
+    struct station *station = segment_station(channel->place);
+    if (!atomic_load(&station->is_missed))
+        atomic_store(&station->is_missed, true);
+    return atomic_load(&station->has_left) && !ring_peek(&channel->reader);
+}
+
+void shm_set_left(bool has_left)
+{
+    atomic_store(&segment.own->has_left, has_left);
+    if (has_left && atomic_load(&segment.own->is_missed))
+        for (int place = 0; place < boot.local_size; place++)
+            doorbell_wake(place);
+}
+
 bool shm_is_local(struct process process)
 {
     return segment_place_of(process) >= 0;
@@ -83,6 +103,7 @@ const struct transport shm_transport = {
     .adopt = shm_adopt,
     .send = shm_send,
     .poll = shm_poll,
+    .has_left = shm_has_left,
     .sever = shm_sever,
     .drowse = shm_drowse,
     .rouse = shm_rouse,

@@ -16,6 +16,9 @@ bool shm_is_local(struct process process);
 /* Wakes a local process if it sleeps. Call it after writing something that the process may wait for. */
 void shm_wake(struct process process);
 
+/* Tells the local ranks that this one has stopped using MPI, after all that it sent, or has started again. */
+void shm_set_left(bool has_left);
+
 /* Zeroed memory that any local process can map by its offset. It is committed at once, so a shortage is an
  * error here and not a signal later. Offsets are never reused, and are not zero. */
 int shm_heap_allocate(int64_t bytes, int64_t *offset);

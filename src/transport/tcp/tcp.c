@@ -62,8 +62,12 @@ static int tcp_open(void)
 
 static bool tcp_adopt(struct peer *peer)
 {
-    peer->link = listener_start() == MPI_SUCCESS ? channel_of(peer->process) : NULL;
-    return peer->link;
+    if (listener_start() != MPI_SUCCESS)
+        return false;
+    peer->link = channel_of(peer->process);
+    if (!peer->link)
+        error_fatal("out of memory for a channel to rank %d", peer->process.rank);
+    return true;
 }
 
 static bool tcp_send(struct peer *peer)
@@ -108,6 +112,12 @@ static bool tcp_is_flushed(void)
     return are_flushed;
 }
 
+static bool tcp_has_left(const struct peer *peer)
+{
+    const struct channel *channel = channel_find(peer->process);
+    return channel && channel->state == CHANNEL_FINISHED;
+}
+
 static void tcp_forget(struct peer *peer)
 {
     struct channel *channel = channel_find(peer->process);
@@ -142,6 +152,7 @@ const struct transport tcp_transport = {
     .poll = polling_run,
     .finish = tcp_finish,
     .is_flushed = tcp_is_flushed,
+    .has_left = tcp_has_left,
     .forget = tcp_forget,
     .sever = tcp_sever,
     .drowse = tcp_drowse,
