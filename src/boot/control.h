@@ -20,7 +20,8 @@ enum {
 /* Tells a rank's descendants that mpiexec started them, and the size of the job. */
 #define CONTROL_VARIABLE "MPIEXEC_JOB_SIZE"
 
-/* Makes mpiexec serve the process that started it, over the socket at CONTROL_DESCRIPTOR. */
+/* Makes mpiexec serve the process that started it, over the socket at CONTROL_DESCRIPTOR. The next word is
+ * the size of that process's job. */
 #define CONTROL_ADOPT_OPTION "--adopt"
 
 /* Is in a rank's info if the jobs survive deaths. */

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "boot/boot.h"
 #include "boot/install.h"
 #include "boot/line.h"
 
@@ -35,7 +36,9 @@ static int run_launcher(char *path, int line)
     int cause = posix_spawn_file_actions_init(&actions);
     if (cause)
         return cause;
-    char *words[] = {path, CONTROL_ADOPT_OPTION, NULL};
+    char job_size[sizeof "2147483647"];
+    snprintf(job_size, sizeof job_size, "%d", boot.job->size);
+    char *words[] = {path, CONTROL_ADOPT_OPTION, job_size, NULL};
     cause = posix_spawn_file_actions_adddup2(&actions, line, CONTROL_DESCRIPTOR);
     if (!cause)
         cause = posix_spawn(&own_launcher, path, &actions, NULL, words, environ);

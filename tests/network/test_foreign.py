@@ -67,6 +67,17 @@ def test_a_program_that_a_rank_starts_is_a_job_of_its_own(launch):
     harness.assert_passed(launch(2, SCENARIO, "child"), 2)
 
 
+def test_spawning(launch):
+    harness.assert_passed(launch(3, harness.program("dynamic/spawn")), 3)
+
+
+def test_children_go_to_another_host_of_the_allocation(cluster, slurm):
+    srun = ["srun", "--mpi=pmi2", "-N", 2, "-n", 2, "-w", "node1,node2"]
+    result = cluster.run([*srun, harness.program("dynamic/scenario"), "spawn_on_host", "node2"])
+    harness.assert_passed(result, 2)
+    assert "node2" in result.stdout.splitlines()
+
+
 def test_a_session_can_be_opened_again(launch):
     harness.assert_passed(launch(3, harness.program("network/reopen")), 3)
 

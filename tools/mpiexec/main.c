@@ -1,4 +1,5 @@
 /* mpiexec runs as the head (head.h) or, on other hosts, as an agent (agent.h). frame.h has their protocol. */
+#include <limits.h>
 #include <unistd.h>
 
 #include "agent.h"
@@ -28,7 +29,9 @@ int main(int argc, char **argv)
     process_prepare(is_remote);
     if (is_remote)
         return run_remote_agent(argv[1] + strlen(AGENT_OPTION "="));
-    if (argc != 2 || strcmp(argv[1], CONTROL_ADOPT_OPTION) != 0)
+    bool adopts = argc == 3 && strcmp(argv[1], CONTROL_ADOPT_OPTION) == 0 &&
+                  parse_integer(argv[2], 1, INT_MAX, &options.adopted_job_size);
+    if (!adopts)
         options_parse(argv + (argc > 0), &options, &plan);
     surroundings_read(&options, &plan);
     return head_run(&options, &plan);

@@ -43,6 +43,7 @@ struct options {
     int fanout;
     int pulse_interval; /* milliseconds */
     int cpus;
+    int adopted_job_size; /* the ranks of the job of the process that started mpiexec to spawn, or 0 */
 };
 
 struct section *plan_add_section(struct plan *plan);

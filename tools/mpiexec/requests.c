@@ -161,7 +161,10 @@ static char *read_plan(struct reader *message, const struct section *parent, str
 static int universe_of_children(const struct supervisor *supervisor, const struct launch *parent,
                                 const struct launch *children)
 {
-    int least = supervisor->cluster.options->universe_size ? 0 : parent->size + children->size;
+    const struct options *options = supervisor->cluster.options;
+    bool is_adopted = supervisor->serves_adopted && parent->number == FIRST_JOB;
+    int64_t parents = is_adopted ? options->adopted_job_size : parent->size;
+    int64_t least = options->universe_size ? 0 : minimum(parents + children->size, INT32_MAX);
     return (int)maximum(supervisor->universe_size, least);
 }
 
