@@ -30,12 +30,12 @@ static int quota_in_folder(const char *folder, bool is_version_2)
     char *rest;
     read_file(folder, is_version_2 ? "cpu.max" : "cpu.cfs_quota_us", text, sizeof text);
     int64_t quota = strtoll(text, &rest, 10);
-    if (quota <= 0)
+    if (quota <= 0 || quota > INT64_MAX / 2 / PERCENT)
         return INT_MAX;
     if (!is_version_2)
         read_file(folder, "cpu.cfs_period_us", text, sizeof text);
     int64_t period = strtoll(is_version_2 ? rest : text, NULL, 10);
-    return period > 0 ? (int)minimum(round_up(quota, period) / period, INT_MAX) : INT_MAX;
+    return period > 0 ? (int)minimum(round_up(quota * PERCENT, period) / period, INT_MAX) : INT_MAX;
 }
 
 /* Every ancestor's quota binds too. In a container the mount's root may be the group itself. */
@@ -60,7 +60,7 @@ static bool names_cpu_controller(char *controllers)
     return false;
 }
 
-int cpus_in_quota(void)
+int cpus_quota_percent(void)
 {
     char text[8 * KIB];
     read_file("/proc/self", "cgroup", text, sizeof text);
@@ -74,6 +74,11 @@ int cpus_in_quota(void)
             return quota_of_group(line, false);
     }
     return unified_group ? quota_of_group(unified_group, true) : INT_MAX;
+}
+
+int cpus_in_quota(void)
+{
+    return (int)(round_up(cpus_quota_percent(), PERCENT) / PERCENT);
 }
 
 int cpus_available(void)

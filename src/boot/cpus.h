@@ -1,7 +1,12 @@
 /* How much of the machine this process may use. */
 #pragma once
 
-/* The CPUs' worth of time that its cgroups allow, rounded up. INT_MAX without a quota. */
+enum { PERCENT = 100 };
+
+/* The time that its cgroups allow, in percent of one CPU's. INT_MAX without a quota. */
+int cpus_quota_percent(void);
+
+/* That in whole CPUs, rounded up. */
 int cpus_in_quota(void);
 
 /* The lesser of that and the CPUs in its affinity mask. */

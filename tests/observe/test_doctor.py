@@ -46,6 +46,19 @@ def test_it_says_what_is_slow_and_why(cluster):
     assert os.cpu_count() == 1 or f"allows 1 of the {os.cpu_count()}, so more ranks" in found["CPUs"][1]
 
 
+@pytest.mark.parametrize("share", [0.5, os.cpu_count() - 0.5])
+def test_a_quota_is_told_exactly(cluster, share, tmp_path):
+    harness.need(len(os.sched_getaffinity(0)) == os.cpu_count(), "an affinity mask with all CPUs")
+    (tmp_path / "cpu").mkdir()
+    (tmp_path / "cpu.max").write_text(f"{share * 100000:.0f} 100000\n")
+    (tmp_path / "cpu/cpu.cfs_quota_us").write_text(f"{share * 100000:.0f}\n")
+    (tmp_path / "cpu/cpu.cfs_period_us").write_text("100000\n")
+    limited = ["unshare", "-m", "sh", "-ec", 'mount --bind . /sys/fs/cgroup; exec "$@"', "-"]
+    verdict, sentence = findings(cluster.run([*limited, *DOCTOR], cwd=tmp_path).stdout)["login"]["CPUs"]
+    assert verdict == "slow"
+    assert f"quota allows the time of {share} of the {os.cpu_count()}," in sentence
+
+
 def test_it_asks_slurm(cluster):
     cluster.write("/run/rig/bin/srun", "#!/bin/sh\necho 'srun: fatal: bad configuration'; exit 1\n")
     result = cluster.run(DOCTOR, env={"SLURM_CONF": "/dev/null"})
@@ -67,6 +80,29 @@ def test_a_host_that_cannot_be_started(cluster):
     assert result.returncode == 1
     assert "ssh: no such host: nowhere" in result.stderr
     assert "The trial job failed, for the reason that mpiexec gave above." in result.stdout
+
+
+def test_the_real_ssh_and_slurm():
+    with rigs.Cluster(hosts=("node1", "node2")) as cluster:
+
+        def on_each_host(subject, *command):
+            result = cluster.run(command)
+            assert (result.returncode, result.stderr) == (0, ""), result.stdout
+            return {host: found[subject] for host, found in findings(result.stdout).items()}
+
+        cluster.start_slurm()
+        usable = ("ok", "use mpiexec in an allocation, or srun --mpi=pmi2")
+        assert on_each_host("Slurm", "salloc", "-Q", "-N", 2, *DOCTOR) == {"node1": usable, "node2": usable}
+
+        cluster.start_ssh()
+        routes = on_each_host("routes", *DOCTOR, "node1,node2")
+        assert routes["node1"][1].startswith("reach 1 of 1 other hosts; the slowest is node2")
+
+        cluster.shell("scontrol shutdown slurmctld")
+        cluster.await_condition("! ss -Hltn sport = 6817 | grep -q .")
+        result = cluster.run(DOCTOR)
+    down = ("broken", "no controller answers scontrol ping, so srun can start nothing")
+    assert (result.returncode, findings(result.stdout)["login"]["Slurm"]) == (1, down)
 
 
 def test_a_dead_route():

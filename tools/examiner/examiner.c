@@ -106,7 +106,7 @@ static void examine_neighbor(void)
         say_failure("messages", trial.error);
     else
         say(is_slow ? VERDICT_SLOW : VERDICT_OK, "messages",
-            "between two ranks here take %.2f us, and long ones go at %.1f GB/s%s", trial.speed.microseconds,
+            "between two ranks here take %.2f us, and long ones go at %.2f GB/s%s", trial.speed.microseconds,
             trial.speed.gigabytes_per_second,
             is_slow ? "; the ranks share a CPU, other work is running, or shared memory is turned off" : "");
 }

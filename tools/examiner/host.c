@@ -57,11 +57,17 @@ void examine_cpus(void)
 {
     long online = sysconf(_SC_NPROCESSORS_ONLN);
     int available = cpus_available();
-    if (available >= online)
-        say(VERDICT_OK, "CPUs", "all %ld may be used, and no quota limits them", online);
+    double quota = (double)cpus_quota_percent() / PERCENT;
+    if (quota <= available && quota < (double)online)
+        say(VERDICT_SLOW, "CPUs",
+            "the cgroup's CPU quota allows the time of %g of the %ld, so ranks that need more are stopped in "
+            "between",
+            quota, online);
+    else if (available < online)
+        say(VERDICT_SLOW, "CPUs",
+            "the affinity mask allows %d of the %ld, so more ranks than that take turns", available, online);
     else
-        say(VERDICT_SLOW, "CPUs", "%s allows %d of the %ld, so more ranks than that take turns",
-            cpus_in_quota() == available ? "the cgroup's CPU quota" : "the affinity mask", available, online);
+        say(VERDICT_OK, "CPUs", "all %ld may be used, and no quota limits them", online);
 }
 
 void examine_descriptors(void)

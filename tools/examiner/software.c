@@ -53,6 +53,13 @@ static bool is_slurm_configured(void)
            access("/run/slurm/conf/slurm.conf", R_OK) == 0;
 }
 
+/* One that is up will do, of the primary and its backups. */
+static bool is_controller_down(void)
+{
+    char output[KIB];
+    return run(BRIEFLY("scontrol ping"), output) != STATUS_NOT_FOUND && !strstr(output, "UP");
+}
+
 void examine_slurm(void)
 {
     char output[KIB];
@@ -61,6 +68,8 @@ void examine_slurm(void)
         say(VERDICT_ABSENT, "Slurm", "is not set up here");
     else if (status != 0)
         say(VERDICT_BROKEN, "Slurm", "srun --mpi=list fails: %.*s", line_length(output), output);
+    else if (is_controller_down())
+        say(VERDICT_BROKEN, "Slurm", "no controller answers scontrol ping, so srun can start nothing");
     else if (strstr(output, "pmi2") || strstr(output, "pmix"))
         say(VERDICT_OK, "Slurm", "use mpiexec in an allocation, or srun --mpi=%s",
             strstr(output, "pmi2") ? "pmi2" : "pmix");
