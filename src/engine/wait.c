@@ -113,12 +113,17 @@ static bool sleep_once(struct wait *wait)
  * sleeper gets it back when it is woken, so after such a yield, waits sleep instead for a while. */
 static void yield_and_learn(int64_t before)
 {
-    if (!boot.is_crowded)
-        placement_avoid_neighbors(before);
+    placement_spread(before);
     engine_yield();
     int64_t after = clock_now();
     if (after - before > COSTLY_YIELD)
         waits.yields_resume = after + minimum(YIELD_PENALTY * (after - before), LONGEST_WITHOUT_YIELDS);
+}
+
+/* What other ranks have waiting on the network cannot be seen from here. */
+static bool may_hold_up_others(void)
+{
+    return watch_is_any() || placement_is_core_wanted();
 }
 
 static NEVER_INLINE void rest(struct wait *wait, struct idleness *idleness)
@@ -127,7 +132,7 @@ static NEVER_INLINE void rest(struct wait *wait, struct idleness *idleness)
     if (!idleness->since)
         idleness->since = now;
     int64_t elapsed = now - idleness->since;
-    bool wants_to_yield = boot.is_crowded || elapsed >= TIME_BEFORE_YIELDING;
+    bool wants_to_yield = elapsed >= TIME_BEFORE_YIELDING || (boot.is_crowded && may_hold_up_others());
     if (elapsed < settings.spin_time * MICROSECOND && !(wants_to_yield && now < waits.yields_resume)) {
         if (wants_to_yield)
             yield_and_learn(now);

@@ -1,6 +1,6 @@
-/* Keeps ranks off each other's cores, without pinning them.
+/* Spreads ranks over the cores, without pinning them.
  *
- * The kernel likes to wake a process on its waker's core. Two ranks that then take turns there, each yielding
+ * The kernel likes to wake a process on its waker's core. Ranks that then take turns there, each yielding
  * while it waits, look like light work that is best left together, and may stay so for long while other cores
  * idle.
  */
@@ -8,6 +8,10 @@
 
 #include "base/compiler.h"
 
-/* Call it before a yield, on a host that is not crowded. If a local rank before this one is waiting on the
- * same core, the calling thread moves to one that has no rank, and is then as free to move as it was. */
-void placement_avoid_neighbors(int64_t now);
+/* For a rank that is about to yield: moves it if the job's ranks are spread unevenly over the cores that it
+ * may use. Its affinity ends as it was. */
+void placement_spread(int64_t now);
+
+/* On a crowded host: whether some rank that shares this one's core could get on if it had the core. A hint,
+ * which knows only of this job's ranks and of shared memory. */
+bool placement_is_core_wanted(void);
