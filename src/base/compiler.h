@@ -51,6 +51,17 @@ static inline void cpu_relax(void)
 #endif
 }
 
+static ALWAYS_INLINE void prefetch_for_writing(uintptr_t address)
+{
+#if defined(__x86_64__)
+    /* Processors that lack this instruction ignore it, but compilers emit it only when told that it exists.
+     */
+    __asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch((const void *)address, 1);
+#endif
+}
+
 /* Orders everything before it, stores included, before everything after it. */
 static inline void full_fence(void)
 {

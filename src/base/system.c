@@ -12,7 +12,6 @@ int64_t clock_now(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
-/* A changed word, a signal and a timeout all mean the same to the caller: look again. */
 int64_t clock_offset_of_day(void)
 {
     struct timespec day;
@@ -20,6 +19,7 @@ int64_t clock_offset_of_day(void)
     return day.tv_sec * SECOND + day.tv_nsec - clock_now();
 }
 
+/* A changed word, a signal and a timeout all mean the same to the caller: look again. */
 void futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t timeout)
 {
     struct timespec limit = {timeout / SECOND, timeout % SECOND};

@@ -4,13 +4,16 @@
 #include <stdatomic.h>
 
 #include "coll/reduction.h"
+#include "transport/shm/passage.h"
 #include "transport/shm/shm.h"
 
 enum {
     MEMBER_LIMIT = 64,
     WISHES_BEFORE_BUILDING = 3,
     STAGE_LIMIT = 8, /* for one process */
-    LARGEST_SLOT = 128 * KIB,
+    LARGEST_SLOT = 64 * KIB,
+    PAIR_SLOT = 256 * KIB,
+    PAIR_SEGMENT = PAIR_SLOT / 2,
     ALL_SLOTS = 8 * MIB,
 };
 
@@ -26,6 +29,9 @@ struct stage {
 };
 
 static int stage_count;
+
+/* Several ranks read what this one writes, so one passage stands for all. */
+static struct passage passage;
 
 static struct stage *stage_map(int64_t offset, int64_t size)
 {
@@ -68,7 +74,8 @@ static struct stage *stage_allocate(int64_t size, int64_t slot_bytes)
 static struct stage *stage_build(struct plan *plan, const struct team *team)
 {
     int64_t slots = (int64_t)team->size * (team->size + 1);
-    int64_t slot_bytes = minimum(LARGEST_SLOT, ALL_SLOTS / slots & -2 * CACHE_LINE);
+    int64_t slot_bytes =
+        team->size == 2 ? PAIR_SLOT : minimum(LARGEST_SLOT, ALL_SLOTS / slots & -2 * CACHE_LINE);
     int64_t size = (int64_t)sizeof(struct stage) + slots * slot_bytes;
     bool is_shared = shm_is_local(group_process(team->comm->group, team_shift(team, team->rank, -1)));
     struct stage *stage = team->rank == 0 && is_shared ? stage_allocate(size, slot_bytes) : NULL;
@@ -113,6 +120,14 @@ static char *row_of(const struct plan *plan, int member)
     return stage_of(plan)->rows + (member + 1) * stage_of(plan)->slot_bytes * plan->team->size;
 }
 
+/* Short pieces keep the passage's trials cheap. */
+static void write_in_pieces(char *to, const struct payload *from, int64_t position, int64_t bytes)
+{
+    enum { PIECE = 16 * KIB };
+    for (int64_t done = 0; done < bytes; done += PIECE)
+        passage_write(&passage, to + done, from, position + done, minimum(bytes - done, PIECE));
+}
+
 /* The first barrier of a segment. All members find the same difference in lengths, and so stop together. */
 static bool open_results(struct plan *plan, int64_t position, int64_t bytes)
 {
@@ -148,7 +163,7 @@ void stage_broadcast(struct plan *plan, int root, const struct payload *data)
     for (int64_t position = 0, bytes; has_segment_at(plan, position, data->bytes); position += bytes) {
         bytes = minimum(data->bytes - position, stage->slot_bytes * plan->team->size);
         if (open_results(plan, position, data->bytes) && is_root)
-            payload_read(data, position, stage->rows, bytes);
+            write_in_pieces(stage->rows, data, position, bytes);
         if (close_results(plan) && !is_root)
             payload_write(data, position, stage->rows, bytes);
     }
@@ -169,9 +184,8 @@ static void allreduce_segment(struct plan *plan, const struct payload *input, co
     int64_t part = round_up(bytes, (int64_t)team->size * CACHE_LINE) / team->size;
     for (int member = 0; member < team->size && member * part < bytes; member++)
         if (member != team->rank || input->layout)
-            payload_read(input, position + member * part,
-                         row_of(plan, member) + team->rank * stage->slot_bytes,
-                         minimum(part, bytes - member * part));
+            write_in_pieces(row_of(plan, member) + team->rank * stage->slot_bytes, input,
+                            position + member * part, minimum(part, bytes - member * part));
     int64_t start = team->rank * part;
     if (open_results(plan, position, input->bytes) && start < bytes) {
         struct operands operands = {.team = team,
@@ -185,12 +199,40 @@ static void allreduce_segment(struct plan *plan, const struct payload *input, co
         payload_write(output, position, stage->rows, bytes);
 }
 
+/* Two members each reduce the whole vector, which moves no more data between them than sharing the work
+ * would, and copies less. Each fills its row in turn, so one barrier tells the other both that a segment is
+ * there and that those before it have been read. */
+static void allreduce_in_pair(struct plan *plan, const struct payload *input, const struct payload *output)
+{
+    int rank = plan->team->rank;
+    char *packed_result = output->layout ? plan_scratch(plan, PAIR_SEGMENT) : NULL;
+    for (int64_t position = 0; has_segment_at(plan, position, input->bytes); position += PAIR_SEGMENT) {
+        int64_t bytes = minimum(PAIR_SEGMENT, input->bytes - position);
+        int64_t place = position % (INT64_C(2) * PAIR_SLOT);
+        write_in_pieces(row_of(plan, rank) + place, input, position, bytes);
+        if (!open_results(plan, position, input->bytes))
+            break;
+        const char *own = input->layout ? row_of(plan, rank) + place : input->address + position;
+        const char *other = row_of(plan, 1 - rank) + place;
+        char *result = output->layout ? packed_result : output->address + position;
+        plan_combine(plan, rank == 0 ? own : other, rank == 0 ? other : own, result,
+                     bytes / plan->datatype->size);
+        if (output->layout)
+            payload_write(output, position, packed_result, bytes);
+    }
+    close_results(plan);
+}
+
 void stage_allreduce(struct plan *plan, const char *input, char *output, int64_t count)
 {
     struct payload given = vector_payload(plan, input, count);
     struct payload result = vector_payload(plan, output, count);
     int64_t segment = stage_of(plan)->slot_bytes * plan->team->size;
     plan->datatype = plan->datatype->basic;
+    if (plan->team->size == 2) {
+        allreduce_in_pair(plan, &given, &result);
+        return;
+    }
     for (int64_t position = 0; has_segment_at(plan, position, given.bytes); position += segment)
         allreduce_segment(plan, &given, &result, position, minimum(segment, given.bytes - position));
 }

@@ -11,17 +11,6 @@ static ALWAYS_INLINE void move(uintptr_t to, uintptr_t from, int64_t length, int
         memcpy((void *)(to + length - width), (const void *)(from + length - width), width);
 }
 
-static ALWAYS_INLINE void prefetch_for_writing(uintptr_t address)
-{
-#if defined(__x86_64__)
-    /* Processors that lack this instruction ignore it, but compilers emit it only when told that it exists.
-     */
-    __asm__ volatile("prefetchw (%0)" : : "r"(address));
-#else
-    __builtin_prefetch((const void *)address, 1);
-#endif
-}
-
 /* What each copy of the loop is specialised for. */
 struct manner {
     int64_t width;

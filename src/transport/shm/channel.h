@@ -1,6 +1,7 @@
 /* This process's view of its two rings with one local peer. */
 #pragma once
 
+#include "transport/shm/passage.h"
 #include "transport/shm/segment.h"
 #include "transport/transport.h"
 
@@ -36,6 +37,7 @@ struct channel {
     int block_count;
     int newest_used; /* bytes */
     struct link borrower;
+    struct passage passage;
 
     enum { COPY_UNTRIED, COPY_WORKS, COPY_REFUSED } single_copy;
 };

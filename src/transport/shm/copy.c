@@ -2,6 +2,7 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <immintrin.h>
 #endif
 
 enum { STRIDE = 128, LEAST_FOR_STRINGS = 2 * KIB };
@@ -47,7 +48,30 @@ static void copy_long(void *to, const void *from, size_t bytes)
     else
         copy_strides(to, from, bytes);
 }
+
+void copy_bypassing(char *to, const char *from, size_t bytes)
+{
+    size_t whole_lines = bytes & -(size_t)CACHE_LINE;
+#pragma GCC unroll 4
+    for (size_t offset = 0; offset < whole_lines; offset += sizeof(__m128i))
+        _mm_stream_si128((__m128i *)(to + offset), _mm_loadu_si128((const __m128i *)(from + offset)));
+    memcpy(to + whole_lines, from + whole_lines, bytes - whole_lines);
+}
+
+void copy_end_bypassing(void)
+{
+    _mm_sfence();
+}
 #else
+void copy_bypassing(char *to, const char *from, size_t bytes)
+{
+    memcpy(to, from, bytes);
+}
+
+void copy_end_bypassing(void)
+{
+}
+
 void copy_prepare(void)
 {
 }

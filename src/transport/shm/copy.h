@@ -12,6 +12,17 @@ extern INTERNAL bool copy_has_fast_strings;
 void copy_prepare(void);
 void copy_between_cores(void *to, const void *from, size_t bytes);
 
+#if defined(__x86_64__)
+enum { COPY_CAN_BYPASS = true };
+#else
+enum { COPY_CAN_BYPASS = false };
+#endif
+
+/* Copies to the start of a cache line without going through the caches, where the CPU can. Such stores keep
+ * no order with others until copy_end_bypassing. */
+void copy_bypassing(char *to, const char *from, size_t bytes);
+void copy_end_bypassing(void);
+
 /* Copies `width` to twice `width` bytes as two pieces that may overlap. */
 static ALWAYS_INLINE void copy_ends(char *to, const char *from, size_t bytes, size_t width)
 {

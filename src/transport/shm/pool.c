@@ -2,7 +2,7 @@
 
 #include "boot/boot.h"
 
-enum { SHARES = 4, NO_BLOCK = -1 };
+enum { MOST_SHARES = 4, NO_BLOCK = -1 };
 
 static struct {
     int untouched; /* blocks from here on were never used, and cost no memory yet */
@@ -39,10 +39,11 @@ static int take_block(void)
 }
 
 /* Ranks that share a core share its cache, so they reuse a block as soon as they can. The others look at the
- * reader's position, which costs a miss, only when they must. */
+ * reader's position, which costs a miss, only when they must. They also gain from a long round: a line that
+ * has left the reader's own cache is cheaper to overwrite. */
 static bool add_block(struct channel *channel)
 {
-    int share = segment.pool_blocks / SHARES;
+    int share = segment.pool_blocks / (int)minimum(maximum(boot.local_size - 1, 1), MOST_SHARES);
     if (channel->block_count == share || (boot.is_crowded && pool.free_count == 0))
         reclaim(channel);
     int block = channel->block_count < share ? take_block() : NO_BLOCK;

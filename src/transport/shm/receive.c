@@ -32,7 +32,7 @@ void channel_publish_position(struct channel *channel)
     full_fence();
     if (atomic_load_explicit(&ring->writer_waits, memory_order_relaxed)) {
         atomic_store_explicit(&ring->writer_waits, false, memory_order_relaxed);
-        doorbell_wake(channel->place);
+        doorbell_ring(boot.local_rank, channel->place);
     }
 }
 
@@ -41,10 +41,14 @@ static NEVER_INLINE void deliver_piece(struct channel *channel, const struct rec
     const struct fragment *fragment = (const struct fragment *)record->body;
     const char *data =
         fragment->offset == NOT_IN_POOL ? fragment->data : segment_pool(channel->place) + fragment->offset;
+    channel->publish_at = 0;
+    if (fragment->bytes == fragment->packet_length) {
+        packet_arrived(channel->peer, &record->header, data, fragment->bytes);
+        return;
+    }
     if (stamp_type(stamp) == RECORD_FIRST)
         packet_begin(channel->peer, &record->header, fragment->packet_length);
     packet_continue(channel->peer, data, fragment->bytes);
-    channel->publish_at = 0;
 }
 
 /* Stops after one lap, so that a fast sender cannot keep the caller here. False if it did. */

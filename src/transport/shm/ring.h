@@ -27,6 +27,9 @@ enum record_type {
 /* A stamp is, from the top: the lap, the type, and the length of what follows the header. */
 enum { STAMP_LAP_SHIFT = 16, STAMP_TYPE_SHIFT = 14, STAMP_LENGTH_MASK = (1 << STAMP_TYPE_SHIFT) - 1 };
 
+/* How far ahead each end fetches lines. */
+enum { WRITER_LEAD = 4 * CACHE_LINE, READER_LEAD = CACHE_LINE };
+
 struct record {
     _Atomic uint32_t stamp;
     struct header header;
@@ -90,6 +93,17 @@ static inline struct record *ring_reserve(const struct ring_writer *writer, uint
     return ring_record_at(&writer->cursor, writer->cursor.position);
 }
 
+/* Takes lines from the reader before they are needed, but never the one that it polls. A record is likely to
+ * be as long as the one before it. */
+static inline void ring_prepare_next(const struct ring_cursor *cursor, uint32_t length)
+{
+    uint64_t size = ring_record_size(length);
+    if (size == CACHE_LINE)
+        prefetch_for_writing((uintptr_t)ring_record_at(cursor, cursor->position + WRITER_LEAD));
+    for (uint64_t offset = CACHE_LINE; offset < size; offset += CACHE_LINE)
+        prefetch_for_writing((uintptr_t)ring_record_at(cursor, cursor->position) + offset);
+}
+
 static inline void ring_publish(struct ring_writer *writer, struct record *record, enum record_type type,
                                 uint32_t length)
 {
@@ -104,6 +118,7 @@ static inline void ring_publish(struct ring_writer *writer, struct record *recor
     /* Orders the record's contents, and the clearing above, before the stamp. */
     atomic_store_explicit(&record->stamp, stamp, memory_order_release);
     cursor->position = next;
+    ring_prepare_next(cursor, length);
 }
 
 /* Whether a writer that has just published must ring the doorbell. There is no fence between the stamp and
@@ -121,6 +136,11 @@ static inline uint32_t ring_peek(const struct ring_cursor *reader)
     uint32_t stamp =
         atomic_load_explicit(&ring_record_at(reader, reader->position)->stamp, memory_order_acquire);
     return stamp >> STAMP_LAP_SHIFT == ring_lap(reader, reader->position) ? stamp : 0;
+}
+
+static inline void ring_read_ahead(const struct ring_cursor *reader)
+{
+    __builtin_prefetch(ring_record_at(reader, reader->position + READER_LEAD));
 }
 
 static inline enum record_type stamp_type(uint32_t stamp)

@@ -23,15 +23,6 @@ static struct record *reserve(struct ring_writer *writer, int64_t length)
     return ring_reserve(writer, length);
 }
 
-static void copy_from_body(const struct transmission *transmission, void *to, int64_t bytes)
-{
-    const struct payload *body = &transmission->body;
-    if (body->layout)
-        datatype_gather(body->layout, body->address, transmission->progress, to, bytes);
-    else
-        copy_bytes(to, address_add(body->address, transmission->progress), bytes);
-}
-
 static bool write_whole(struct peer *peer)
 {
     struct transmission *transmission = &peer->transmission;
@@ -39,20 +30,10 @@ static bool write_whole(struct peer *peer)
     struct record *record = reserve(&peer->ring, bytes);
     if (!record)
         return false;
-    copy_from_body(transmission, record->body, bytes);
+    payload_read(&transmission->body, 0, record->body, bytes);
     record->header = transmission->header;
     ring_publish(&peer->ring, record, RECORD_WHOLE, bytes);
     return true;
-}
-
-/* Short pieces let the receiver start sooner, and long ones copy faster. */
-static int64_t piece_size(const struct payload *body)
-{
-    enum { SHORTEST = 4 * KIB, PIECES_WANTED = 4 };
-    int64_t size = BLOCK_SIZE;
-    while (size > SHORTEST && size * PIECES_WANTED > body->bytes)
-        size /= 2;
-    return size;
 }
 
 /* A peer that holds no block and can get none is served through its ring alone, so that it never depends on
@@ -64,16 +45,19 @@ static bool write_piece(struct peer *peer)
     struct record *record = reserve(&peer->ring, segment.ring_body_limit);
     if (!record)
         return false;
-    int64_t bytes =
-        minimum(transmission->body.bytes - transmission->progress, piece_size(&transmission->body));
+    int64_t bytes = minimum(transmission->body.bytes - transmission->progress, BLOCK_SIZE);
     int offset = pool_lend(channel, (int)bytes);
     bool is_inline = offset == NOT_IN_POOL;
     if (is_inline && channel->block_count > 0)
         return false;
     struct fragment *fragment = (struct fragment *)record->body;
-    if (is_inline)
+    if (is_inline) {
         bytes = minimum(bytes, segment.ring_body_limit - (int64_t)sizeof *fragment);
-    copy_from_body(transmission, is_inline ? fragment->data : segment_pool(boot.local_rank) + offset, bytes);
+        payload_read(&transmission->body, transmission->progress, fragment->data, bytes);
+    } else {
+        passage_write(&channel->passage, segment_pool(boot.local_rank) + offset, &transmission->body,
+                      transmission->progress, bytes);
+    }
     record->header = transmission->header;
     *fragment = (struct fragment){transmission->body.bytes, (int32_t)bytes, offset};
     ring_publish(&peer->ring, record, transmission->progress == 0 ? RECORD_FIRST : RECORD_PIECE,

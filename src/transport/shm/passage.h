@@ -1,0 +1,20 @@
+/* Writes data that another core will read.
+ *
+ * Ordinary stores are fastest while the two cores share a cache. Between chiplets or sockets, each line must
+ * first be taken from the reader, and stores that go straight to memory are about twice as fast. Neither a
+ * virtual machine nor an unpinned rank knows which case it is in, so now and then both ways are timed.
+ */
+#pragma once
+
+#include "datatype/datatype.h"
+
+/* What is known of the way to one reader. Starts as zero. */
+struct passage {
+    uint32_t pieces;
+    int votes;           /* positive while going straight to memory is ahead */
+    int64_t cached_pace; /* of the trial under way, in nanoseconds for each MiB */
+};
+
+/* As payload_read. `to` starts a cache line, and a later release store publishes the data. */
+void passage_write(struct passage *passage, char *to, const struct payload *from, int64_t position,
+                   int64_t bytes);
