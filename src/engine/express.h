@@ -1,4 +1,4 @@
-/* The fast path of a blocking receive: no request and no queue, straight from the sender's ring. */
+/* The fast paths of a receive that is waited for: straight from the sender's ring, past the queues. */
 #pragma once
 
 #include "engine/message.h"
@@ -6,51 +6,84 @@
 
 enum { EXPRESS_SPINS = 100, EXPRESS_RECEIVES_IN_A_ROW = 256 };
 
-/* The ring in which the receive's message must be the next match, if the queues have no say in that. Every so
- * often there is none, so that the rest of the engine gets its turn. */
+/* The ring from the envelope's rank, if it is being polled. Every so often there is none, so that the rest of
+ * the engine gets its turn. */
 static ALWAYS_INLINE struct channel *express_channel(const struct envelope *envelope)
 {
     const struct peer *peer = envelope->comm->peers[envelope->rank];
-    const struct lane_queues *queues = &envelope->comm->lanes[envelope->lane];
-    if (!peer || peer->ring_body_limit < 0 || match_first(&queues->posted) ||
-        match_first(&queues->unexpected))
+    if (unlikely(!peer || peer->ring_body_limit < 0))
         return NULL;
     struct channel *channel = peer->link;
     bool is_turn_of_others = peer->packets_received % EXPRESS_RECEIVES_IN_A_ROW == 0;
-    return channel->heat == HEAT_HOT && !is_turn_of_others ? channel : NULL;
+    return likely(channel->heat == HEAT_HOT && !is_turn_of_others) ? channel : NULL;
 }
 
-/* Spins very briefly for a short message from a given rank. `*bytes` is the least length to accept, and then
- * the one that came. False if nothing was taken. */
-static ALWAYS_INLINE bool receive_express(const struct envelope *envelope, const struct payload *payload,
-                                          int *tag, int64_t *bytes)
+/* Zero if nothing came within a very brief spin. */
+static ALWAYS_INLINE uint32_t express_await(const struct channel *channel)
 {
-    struct channel *channel = payload->layout ? NULL : express_channel(envelope);
-    if (!channel)
-        return false;
     uint32_t stamp = ring_peek(&channel->reader);
-    for (int spin = 0; !stamp; spin++) {
-        if (spin == EXPRESS_SPINS)
-            return false;
+    for (int spin = 0; unlikely(!stamp) && spin < EXPRESS_SPINS; spin++) {
         cpu_relax();
         stamp = ring_peek(&channel->reader);
     }
+    return stamp;
+}
+
+/* Takes the next packet from the envelope's rank, if that is a short message that fits. No older receive may
+ * want it. `*bytes` is the least length to accept, and then the one that came. */
+static ALWAYS_INLINE bool express_take(const struct envelope *envelope, const struct payload *payload,
+                                       int *tag, int64_t *bytes)
+{
+    struct channel *channel = unlikely(payload->layout) ? NULL : express_channel(envelope);
+    uint32_t stamp = likely(channel) ? express_await(channel) : 0;
+    if (unlikely(!stamp))
+        return false;
     const struct record *record = ring_record_at(&channel->reader, channel->reader.position);
     const struct header *header = &record->header;
     const struct comm *comm = envelope->comm;
-    int64_t least = *bytes;
-    *bytes = stamp_length(stamp);
-    *tag = header->tag;
+    int64_t length = stamp_length(stamp);
     if (unlikely(stamp_type(stamp) != RECORD_WHOLE || header->kind != PACKET_EAGER ||
                  header->lane != envelope->lane || header->slot != object_index(comm) ||
                  header->generation != comm->generation ||
-                 (*tag != envelope->tag && envelope->tag != MPI_ANY_TAG) || *bytes > payload->bytes ||
-                 *bytes < least))
+                 (header->tag != envelope->tag && envelope->tag != MPI_ANY_TAG) || length > payload->bytes ||
+                 length < *bytes))
         return false;
-    copy_bytes(payload->address, record->body, *bytes);
+    *tag = header->tag;
+    *bytes = length;
+    copy_bytes(payload->address, record->body, length);
     channel_advance(channel, stamp);
     channel->peer->packets_received++;
     counters.messages_received++;
-    counters.bytes_received += *bytes;
+    counters.bytes_received += length;
+    return true;
+}
+
+/* For a blocking receive from a given rank, which then needs no request. False if nothing was taken. */
+static ALWAYS_INLINE bool receive_express(const struct envelope *envelope, const struct payload *payload,
+                                          int *tag, int64_t *bytes)
+{
+    const struct lane_queues *queues = &envelope->comm->lanes[envelope->lane];
+    return !match_first(&queues->posted) && !match_first(&queues->unexpected) &&
+           express_take(envelope, payload, tag, bytes);
+}
+
+/* Completes a program's posted receive, if it is the oldest, and names its rank. */
+static ALWAYS_INLINE bool receive_express_posted(struct request *request)
+{
+    struct match_queue *posted = &request->comm->lanes[LANE_USER].posted;
+    struct match_entry *entry = &request->entry;
+    struct envelope envelope = {request->comm, LANE_USER, entry->source, entry->tag};
+    int64_t bytes = 0;
+    if (unlikely(match_first(posted) != entry || posted->index || entry->source < 0 ||
+                 request->flags != LANE_USER ||
+                 !express_take(&envelope, &request->payload, &entry->tag, &bytes)))
+        return false;
+    /* With more receives posted, more messages are likely to be there. */
+    if (entry->link.next)
+        ring_read_ahead(&((struct channel *)request->comm->peers[entry->source]->link)->reader);
+    list_remove(&posted->entries, &entry->link);
+    counters.posted_receives--;
+    request->payload.bytes = bytes;
+    request->state = REQUEST_COMPLETE;
     return true;
 }

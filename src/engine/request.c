@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "engine/message.h"
+#include "engine/express.h"
 #include "engine/peer.h"
 #include "engine/protocol.h"
 #include "engine/wait.h"
@@ -86,7 +86,8 @@ static bool is_over(const struct wait *wait)
 
 void request_wait(struct request *request)
 {
-    if (!request_is_complete(request))
+    if (!request_is_complete(request) &&
+        !(request->state == REQUEST_POSTED && receive_express_posted(request)))
         engine_wait(&(struct wait){.is_over = is_over, .comm = request->comm, .request = request});
 }
 

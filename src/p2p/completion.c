@@ -1,6 +1,7 @@
 #include "p2p/completion.h"
 
 #include "comm/errhandler.h"
+#include "engine/express.h"
 #include "engine/wait.h"
 
 struct request_array {
@@ -144,8 +145,7 @@ static int test_all(int count, const MPI_Request *requests, int *flag)
     return are_all_complete(count, requests, flag);
 }
 
-/* Consumes the requests from `index` on for as long as they have simply succeeded, and returns where that
- * ended. */
+/* Consumes the requests from `index` on for as long as they simply succeed, and returns where that ended. */
 static NEVER_INLINE int consume_plain(int count, MPI_Request *handles, int index)
 {
     MPI_Request already_complete = request_to_handle(request_already_complete);
@@ -153,7 +153,9 @@ static NEVER_INLINE int consume_plain(int count, MPI_Request *handles, int index
         if (handles[index] == already_complete)
             continue;
         struct request *request = request_from_handle(handles[index]);
-        if (!request || request->state != REQUEST_COMPLETE || !request_is_plain_receive(request))
+        if (unlikely(!request || !request_is_plain_receive(request)))
+            break;
+        if (request->state != REQUEST_COMPLETE && unlikely(!receive_express_posted(request)))
             break;
         request_give_back(request);
     }

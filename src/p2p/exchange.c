@@ -26,7 +26,8 @@ static int start(struct exchange *exchange, const struct buffer *outgoing, int d
     int error = p2p_start_send(SEND_STANDARD, &(struct envelope){comm, LANE_USER, dest, send_tag}, &data,
                                &exchange->send);
     if (!error)
-        error = p2p_ireceive(incoming, source, receive_tag, comm, &exchange->receive);
+        error = p2p_start_receive(&(struct envelope){comm, LANE_USER, source, receive_tag}, &target,
+                                  &exchange->receive);
     if (error) {
         request_finish(exchange->send, NULL);
         free(exchange->copy);

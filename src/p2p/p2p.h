@@ -4,6 +4,7 @@
 
 #include "engine/express.h"
 #include "p2p/buffered.h"
+#include "p2p/known.h"
 
 /* A ready send is a standard one. */
 enum send_mode { SEND_STANDARD, SEND_SYNCHRONOUS, SEND_BUFFERED };
@@ -44,6 +45,8 @@ static ALWAYS_INLINE int p2p_isend(enum send_mode mode, const struct buffer *buf
     struct payload payload = payload_of(buffer);
     if (likely(mode == SEND_STANDARD && dest != MPI_PROC_NULL &&
                send_express(&(struct envelope){comm, LANE_USER, dest, tag}, &payload))) {
+        if (payload.bytes > 0 && payload.bytes <= COPY_INLINE_LIMIT)
+            known_add(comm, buffer->datatype);
         if (request)
             *request = request_already_complete;
         return MPI_SUCCESS;
@@ -62,6 +65,7 @@ static inline int p2p_ireceive(const struct buffer *buffer, int source, int tag,
 {
     struct envelope envelope = {comm, LANE_USER, source, tag};
     struct payload payload = payload_of(buffer);
+    known_add(comm, buffer->datatype);
     return likely(source != MPI_PROC_NULL) ? receive_start(&envelope, &payload, request)
                                            : p2p_start_receive(&envelope, &payload, request);
 }

@@ -14,12 +14,14 @@ static ALWAYS_INLINE struct comm *check_plainly(const void *address, int64_t cou
 {
     if (unlikely(!library_is_plain() || tag < 0 || !address || address == MPI_IN_PLACE))
         return NULL;
-    const struct datatype *datatype = datatype_from_handle(datatype_handle);
-    if (unlikely(!datatype || !datatype->is_predefined || !datatype->is_contiguous))
+    const struct known_type *type = &known.types[known_place((uintptr_t)datatype_handle)];
+    const struct known_comm *entry = &known.comms[known_place((uintptr_t)comm_handle)];
+    if (unlikely(type->handle != (uintptr_t)datatype_handle || entry->handle != (uintptr_t)comm_handle))
         return NULL;
-    *payload = payload_of_bytes(address, count * datatype->size);
-    struct comm *comm = comm_from_handle(comm_handle);
-    return likely(comm && (unsigned)rank < (unsigned)comm->target_count) ? comm : NULL;
+    *payload = payload_of_bytes(address, count * type->size);
+    struct comm *comm = entry->comm;
+    bool is_live = comm->owner.object.id & OBJECT_LIVE;
+    return likely(is_live && (unsigned)rank < (unsigned)comm->target_count) ? comm : NULL;
 }
 
 static ALWAYS_INLINE MPI_Request handle_of_new(const struct request *request)
