@@ -23,7 +23,7 @@ struct station {
     uint64_t probe_address;
     _Atomic bool has_left;  /* it has closed its last session, and may exit */
     _Atomic bool is_missed; /* some rank wants to be woken when it does */
-    _Atomic int32_t core; /* one more than the CPU on which it last waited; seldom changes */
+    _Atomic int32_t core;   /* one more than the CPU on which it last waited; seldom changes */
 
     /* A hint that the rank is polling in a wait, and so will answer at once. Others seldom read it. */
     _Alignas(2 * CACHE_LINE) _Atomic bool is_attentive;
