@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "base/system.h"
 #include "boot/boot.h"
+#include "transport/tcp/burst.h"
 #include "transport/tcp/dial.h"
 #include "transport/tcp/interfaces.h"
 #include "transport/tcp/listener.h"
@@ -88,6 +89,7 @@ struct channel *channel_of(struct process process)
 
 static void disconnect(struct channel *channel, enum channel_state state)
 {
+    burst_end();
     polling_remove(channel);
     list_remove(&open_channels, &channel->open);
     stream_close(&channel->frames.stream);
@@ -231,8 +233,10 @@ void channel_open(struct channel *channel, struct call *call)
 
 bool channel_send(struct channel *channel, struct transmission *transmission)
 {
-    if (likely(channel->state == CHANNEL_OPEN))
+    if (likely(channel->state == CHANNEL_OPEN)) {
+        burst_extend(&channel->frames);
         return !channel->said_leave && frames_send(&channel->frames, transmission);
+    }
     if (channel->state == CHANNEL_IDLE) {
         channel->state = CHANNEL_DIALLING;
         dial_start(channel);

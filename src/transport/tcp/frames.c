@@ -5,12 +5,12 @@
 enum {
     /* A body up to this length is copied behind its frame, as one buffer is cheaper to send than two. */
     JOIN_LIMIT = 2 * KIB,
-    /* Read while the next frame is unknown. It takes many short packets at once, but little of a long body,
-     * whose remainder then goes straight to its target. */
-    LOOK_AHEAD = 16 * KIB,
+    /* A read fills this while the next frame is unknown, as copying it again is cheaper than another read.
+     * The remainder of a longer body goes straight to its target. */
     STAGE_SIZE = 128 * KIB,
     READS_PER_POLL = 16,
     BODY_ALIGNMENT = 8,
+    SPINS_FOR_REST_OF_BODY = 30,
 };
 
 /* No buffer is this long. */
@@ -35,10 +35,11 @@ bool frames_say(struct frames *frames, unsigned notes)
 
 /* Writes on from `progress`, which counts the frame too. False if the stream took less than it was offered.
  */
-static bool write_some(struct stream *stream, struct transmission *transmission)
+static bool write_some(struct frames *frames, struct transmission *transmission)
 {
     const struct payload *body = &transmission->body;
     struct frame frame = {(uint64_t)body->bytes << FRAME_LENGTH_SHIFT, transmission->header};
+    frame.shifted_length |= frames->is_in_burst ? FRAME_IN_BURST : 0;
     int64_t frame_sent = minimum(transmission->progress, sizeof frame);
     int64_t body_sent = transmission->progress - frame_sent;
     int64_t bytes = body->bytes - body_sent;
@@ -52,7 +53,7 @@ static bool write_some(struct stream *stream, struct transmission *transmission)
     } else {
         parts[count++] = (struct iovec){body->address + body_sent, bytes};
     }
-    int64_t written = stream_write(stream, parts, count);
+    int64_t written = stream_write(&frames->stream, parts, count);
     transmission->progress += written;
     return written == (int64_t)sizeof frame - frame_sent + bytes;
 }
@@ -64,7 +65,7 @@ bool frames_send(struct frames *frames, struct transmission *transmission)
     if (frames->stream.is_full)
         return false;
     int64_t total = (int64_t)sizeof(struct frame) + transmission->body.bytes;
-    while (write_some(&frames->stream, transmission) && transmission->progress < total)
+    while (write_some(frames, transmission) && transmission->progress < total)
         continue;
     frames->said_done = false;
     frames->is_writing = transmission->progress > 0 && transmission->progress < total;
@@ -130,6 +131,8 @@ static bool take_frames(struct frames *frames, char *next, const char *end)
             break;
         } else {
             memcpy(&frame, next, sizeof frame);
+            frames->heard_burst = frame.shifted_length & FRAME_IN_BURST;
+            frame.shifted_length &= ~FRAME_IN_BURST;
             if (frame.shifted_length >> FRAME_LENGTH_SHIFT >= LENGTH_LIMIT)
                 return false;
             next += sizeof frame;
@@ -157,10 +160,8 @@ static struct iovec direct_target(const struct frames *frames)
 static enum arrival read_once(struct frames *frames, bool *may_have_more)
 {
     int kept = frames->partial_length;
-    struct iovec parts[2] = {direct_target(frames), {incoming + kept, LOOK_AHEAD}};
+    struct iovec parts[2] = {direct_target(frames), {incoming + kept, STAGE_SIZE - kept}};
     int64_t direct_room = (int64_t)parts[0].iov_len;
-    if (direct_room == 0 && frames->body_left > LOOK_AHEAD)
-        parts[1].iov_len = STAGE_SIZE;
     int64_t bytes =
         direct_room ? stream_read(&frames->stream, parts, 2) : stream_read(&frames->stream, parts + 1, 1);
     *may_have_more = bytes == direct_room + (int64_t)parts[1].iov_len;
@@ -186,5 +187,11 @@ enum arrival frames_receive(struct frames *frames)
         if (next != ARRIVED_NOTHING)
             arrival = next;
     }
+    if (arrival == ARRIVED_SOME && frames->heard_burst)
+        stream_hasten(&frames->stream);
+    /* A read locks the socket against the delivery of the very bytes that it looks for. */
+    for (int spin = 0; arrival == ARRIVED_NOTHING && frames->body_left > 0 && spin < SPINS_FOR_REST_OF_BODY;
+         spin++)
+        cpu_relax();
     return arrival;
 }

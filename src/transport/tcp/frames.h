@@ -15,6 +15,9 @@ struct frame {
 
 enum { FRAME_LENGTH_SHIFT = 8 };
 
+/* Beside the length: more may be held back until this frame is acknowledged. See burst.h. */
+#define FRAME_IN_BURST (UINT64_C(1) << 63)
+
 struct frames {
     struct process process;
     struct stream stream;
@@ -23,6 +26,8 @@ struct frames {
     bool is_writing; /* a packet is partly written */
     bool said_done;  /* no packet has followed a note that excuses this process's exit */
     bool heard_done;
+    bool is_in_burst;
+    bool heard_burst; /* from the latest frame */
 
     int64_t body_left;
     bool is_dropping; /* that body's peer is gone */

@@ -3,6 +3,7 @@
 #include "transport/tcp/polling.h"
 
 #include "base/system.h"
+#include "transport/tcp/burst.h"
 
 enum { POLLS_PER_EPOLL = 16, IDLE_POLLS_OF_PIPES = 4096, STREAK_TO_UNWATCH = 32 };
 
@@ -27,6 +28,12 @@ static struct {
 static bool is_local(const struct channel *channel)
 {
     return stream_is_local(&channel->frames.stream);
+}
+
+/* Beside UCX a connection carries next to nothing, so it is left to its watch. */
+static bool is_polled_socket(const struct channel *channel)
+{
+    return !is_local(channel) && !channel->uses_ucx;
 }
 
 static void start_polling_pipes(struct channel *channel)
@@ -81,7 +88,7 @@ static bool serve_pipes(struct channel *channel)
 
 void polling_add(struct channel *channel)
 {
-    if (is_local(channel))
+    if (!is_polled_socket(channel))
         return;
     polling.socket_count++;
     set_hot_socket(channel);
@@ -93,7 +100,7 @@ void polling_remove(struct channel *channel)
         stop_polling_pipes(channel);
     if (channel == polling.hot_socket)
         polling.hot_socket = NULL;
-    polling.socket_count -= !is_local(channel);
+    polling.socket_count -= is_polled_socket(channel);
 }
 
 void polling_notice(struct watch *watch, uint32_t events)
@@ -102,7 +109,7 @@ void polling_notice(struct watch *watch, uint32_t events)
     stream_notice(&channel->frames.stream, events);
     if (is_local(channel)) {
         start_polling_pipes(channel);
-    } else {
+    } else if (is_polled_socket(channel)) {
         set_hot_socket(channel);
         polling.is_expecting = true;
     }
@@ -156,6 +163,7 @@ static bool poll_network(void)
 
 bool polling_run(void)
 {
+    burst_end();
     bool is_active = polling.pipes.first && poll_pipes();
     if ((polling.socket_count > 0 || polling.expects_epoll) && network_is_due())
         is_active |= poll_network();

@@ -144,6 +144,12 @@ bool stream_is_delivered(const struct stream *stream)
            waiting == 0;
 }
 
+void stream_set_joining(struct stream *stream, bool is_joining)
+{
+    if (!stream_is_local(stream))
+        set_option(stream->watch.descriptor, IPPROTO_TCP, TCP_NODELAY, !is_joining);
+}
+
 void stream_hasten(struct stream *stream)
 {
     if (!stream_is_local(stream))

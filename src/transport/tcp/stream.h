@@ -52,7 +52,10 @@ int64_t stream_read(struct stream *stream, struct iovec *parts, int count);
 /* Whether all that was written has reached the other host. */
 bool stream_is_delivered(const struct stream *stream);
 
-/* Asks for acknowledgements without their usual delay, for another process that may be waiting to exit. */
+/* Whether short writes wait while an earlier one is unacknowledged. Turning it off sends them. */
+void stream_set_joining(struct stream *stream, bool is_joining);
+
+/* Acknowledges without the usual delay, for another process that may be waiting to exit or to send more. */
 void stream_hasten(struct stream *stream);
 
 /* For how long the other host's kernel has sent nothing, as far as calls to this function can tell. */
