@@ -63,10 +63,10 @@ int intercomm_from_groups(struct group *group, struct group *remote, uint64_t ke
     return error;
 }
 
-/* A communicator is told from all others by its id in one agreed process. */
-static uint64_t key_of_tag(int tag, struct comm_id id)
+/* A communicator is told from all others by one agreed process and its id there. */
+static uint64_t key_of_tag(int tag, struct process process, struct comm_id id)
 {
-    return hash_combine(hash_combine(tag, id.slot), id.generation);
+    return hash_combine(hash_combine(hash_combine(process_hash(process), tag), id.slot), id.generation);
 }
 
 int comm_create_group(struct comm *parent, struct group *group, int tag, struct comm **comm)
@@ -76,7 +76,8 @@ int comm_create_group(struct comm *parent, struct group *group, int tag, struct 
         error = comm_require_subgroup(parent, group);
     if (error || group->rank == MPI_UNDEFINED)
         return error;
-    error = comm_from_group(group, key_of_tag(tag, comm_id_at(parent, 0)), comm);
+    uint64_t key = key_of_tag(tag, group_process(parent->group, 0), comm_id_at(parent, 0));
+    error = comm_from_group(group, key, comm);
     if (!error)
         comm_inherit(*comm, parent);
     return error;
@@ -196,8 +197,11 @@ static int meet_remote_leader(const struct group *group, MPI_Comm handle, int ra
     if (!comm_is_inter(bridge) && rank == bridge->rank)
         return fail(MPI_ERR_RANK, "remote_leader is %d, which is the local leader itself", rank);
     introduction->remote_leader = group_process(bridge->targets, rank);
-    bool is_first = process_precedes(group_process(group, group->rank), introduction->remote_leader);
-    introduction->header.key = key_of_tag(tag, is_first ? comm_own_id(bridge) : comm_id_at(bridge, rank));
+    struct process self = group_process(group, group->rank);
+    if (process_precedes(self, introduction->remote_leader))
+        introduction->header.key = key_of_tag(tag, self, comm_own_id(bridge));
+    else
+        introduction->header.key = key_of_tag(tag, introduction->remote_leader, comm_id_at(bridge, rank));
     return swap_introductions(group, introduction);
 }
 

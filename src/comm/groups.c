@@ -31,7 +31,7 @@ uint64_t hash_combine(uint64_t hash, uint64_t value)
     return hash ^ hash >> 32;
 }
 
-static uint64_t process_hash(struct process process)
+uint64_t process_hash(struct process process)
 {
     return hash_combine(process.job->id.words[0], process.rank);
 }

@@ -48,13 +48,19 @@ static void *work(void *argument)
 int main(void)
 {
     test_start_threads(MPI_THREAD_MULTIPLE);
-    for (int number = 0; number < THREADS; number++) {
-        MPI_Comm_dup(MPI_COMM_WORLD, &workers[number].parent);
+    /* Each parent begins at another rank. The padding makes those ranks all give theirs the same id. */
+    MPI_Comm padding[THREADS];
+    for (int number = world_rank; number < THREADS; number++)
+        MPI_Comm_dup(MPI_COMM_SELF, &padding[number]);
+    for (int number = 0; number < THREADS; number++)
+        MPI_Comm_split(MPI_COMM_WORLD, 0, world_rank != number, &workers[number].parent);
+    for (int number = 0; number < THREADS; number++)
         CHECK_EQUAL(pthread_create(&workers[number].thread, NULL, work, &workers[number]), 0);
-    }
     for (int number = 0; number < THREADS; number++) {
         CHECK_EQUAL(pthread_join(workers[number].thread, NULL), 0);
         MPI_Comm_free(&workers[number].parent);
     }
+    for (int number = world_rank; number < THREADS; number++)
+        MPI_Comm_free(&padding[number]);
     return test_end();
 }
