@@ -8,6 +8,7 @@ CMAKE_OPTIONS ?=
 PYTEST_OPTIONS ?=
 FUZZ ?= $(patsubst tests/fuzz/%.fuzz.c,%,$(wildcard tests/fuzz/*.fuzz.c))
 FUZZ_SECONDS ?= 10
+STRESS_SECONDS ?= 60
 export PREFIX
 
 VENV ?= $(BUILD)/venv
@@ -22,7 +23,7 @@ GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ni
 CMAKE_BUILD = cmake --build $(BUILD) --parallel $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure core programs demo bench test lint format fuzz fuzz-build install package clean
+.PHONY: all configure core programs demo bench test stress lint format fuzz fuzz-build install package clean
 .NOTPARALLEL:
 
 all: configure
@@ -52,6 +53,11 @@ endif
 test: programs $(VENV)/test-packages
 	TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile --no-loadscope-reorder \
 		$(PYTEST_OPTIONS)
+
+stress: configure $(VENV)/test-packages
+	$(CMAKE_BUILD) mpi_abi mpiexec dunlin stress_stress
+	TEST_BUILD=$(BUILD) PYTHONPATH=tests/support $(VENV)/bin/python tests/stress/drive.py $(STRESS_JOBS) \
+		--seconds=$(STRESS_SECONDS) $(STRESS_ROUNDS:%=--rounds=%) $(TEST_SEED:%=--seed=%)
 
 lint: configure $(VENV)/lint-packages
 	@clang-format --dry-run -Werror $(C_FILES)

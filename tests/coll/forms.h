@@ -5,7 +5,7 @@
 
 enum form { BLOCKING, NONBLOCKING, PERSISTENT, FORMS };
 
-static MPI_Request form_request;
+static _Thread_local MPI_Request form_request;
 
 /* Evaluates to the call's error. Unless the form is blocking, finish_form must follow a success. */
 #define START_FORM(form, Name, name, ...)                                                                    \

@@ -35,7 +35,7 @@ struct arguments {
     MPI_Datatype types[MOST_TYPES];
 };
 
-static uint64_t state;
+static _Thread_local uint64_t state;
 
 static int between(int least, int most)
 {
