@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 
+import growth
 import harness
 import pytest
 import rigs
@@ -78,6 +79,17 @@ def test_ucx_is_chosen_by_itself_only_if_both_ends_can_use_it(cluster, hosts, se
     result = cluster.run([harness.MPIEXEC, "-hosts", hosts, "-n", 2, PROBE], env=VERBOSE | settings)
     harness.assert_passed(result, 2)
     assert bool(endpoints(result)) == is_chosen
+
+
+@pytest.mark.parametrize("host", ["node1", "node2"])
+def test_children_that_have_gone_leave_no_endpoints(cluster, host):
+    command = [harness.MPIEXEC, "-hosts", "node1", "-n", 1, harness.program("ucx/spawner"), host, 20]
+    result = cluster.run(command, env=ucx.settings("newest") | growth.EXACT_HEAP)
+    harness.assert_passed(result, 1)
+    for measure in ("heap", "mapped"):
+        held = [int(amount) for amount in re.findall(rf"{measure} (\d+)", result.stdout)]
+        # The latest child's connection may or may not have closed yet.
+        assert min(held[14:]) - max(held[1:6]) < 9 * growth.UCX_RECORD, result.stdout
 
 
 def test_a_dead_peer_is_an_error(cluster):

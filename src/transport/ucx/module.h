@@ -27,7 +27,7 @@ struct ucx_module {
 
     /* Both leave operations that are under way to fail or finish unseen. */
     const char *(*connect)(const void *address, bool is_on_this_host, void **endpoint);
-    void (*disconnect)(void *endpoint);
+    void (*disconnect)(void *endpoint, bool is_on_this_host);
 
     /* The label and the data must last until it is done. Only with `may_stay` does the data wait to be
      * fetched. */

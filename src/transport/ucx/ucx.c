@@ -130,7 +130,7 @@ void ucx_line_destroy(struct ucx_line *line)
     ucx->abandon(&line->sending);
     state.sends_under_way -= line->bytes_sending >= 0;
     if (line->endpoint)
-        ucx->disconnect(line->endpoint);
+        ucx->disconnect(line->endpoint, line->channel->is_on_this_host);
     if (line->is_busy)
         list_remove(&state.busy, &line->busy);
     state.lines[line->id & ((1 << SLOT_BITS) - 1)] = NULL;

@@ -148,9 +148,13 @@ static bool is_done(struct ucx_operation *operation)
     return true;
 }
 
-static void disconnect(void *endpoint)
+/* UCX keeps an endpoint as long as the worker unless it is closed by force, which it allows only for one that
+ * survives its peer's failure. */
+static void disconnect(void *endpoint, bool is_on_this_host)
 {
-    struct ucx_operation closing = operation_of(ucp_ep_close_nbx(endpoint, &(ucp_request_param_t){0}));
+    ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                      .flags = is_on_this_host ? 0 : UCP_EP_CLOSE_FLAG_FORCE};
+    struct ucx_operation closing = operation_of(ucp_ep_close_nbx(endpoint, &parameters));
     abandon(&closing);
 }
 
