@@ -18,7 +18,7 @@ enum {
 #pragma clang diagnostic ignored "-Wpass-failed"
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety) unroll(disable)")
 #else
-#pragma GCC optimize("tree-vectorize")
+#pragma GCC optimize("tree-vectorize", "fp-contract=off") /* fused, complex products would not commute */
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 

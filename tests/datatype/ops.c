@@ -254,6 +254,18 @@ static void test_same_bits_at_any_length(void)
     }
 }
 
+/* A fused multiplication would leave a rounding error as the imaginary part, with the operands' order as its
+ * sign. */
+static void test_products_of_conjugates_are_real(void)
+{
+    float complex narrow = 0.1F + 0.3F * I;
+    double complex wide = 0.1 + 0.3 * I;
+    MPI_Reduce_local(&(float complex){conjf(narrow)}, &narrow, 1, MPI_C_COMPLEX, MPI_PROD);
+    MPI_Reduce_local(&(double complex){conj(wide)}, &wide, 1, MPI_C_DOUBLE_COMPLEX, MPI_PROD);
+    CHECK(crealf(narrow) > 0 && cimagf(narrow) == 0);
+    CHECK(creal(wide) > 0 && cimag(wide) == 0);
+}
+
 static MPI_Count values_seen;
 
 /* NOLINTBEGIN(readability-non-const-parameter): the standard fixes these types. */
@@ -340,6 +352,7 @@ int main(void)
     test_pairs();
     test_halves();
     test_same_bits_at_any_length();
+    test_products_of_conjugates_are_real();
     test_user_operations();
     test_counts_beyond_int();
     test_bad_arguments();
