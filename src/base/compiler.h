@@ -47,7 +47,7 @@ static inline void cpu_relax(void)
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
-    __asm__ volatile("yield");
+    __asm__ volatile("isb"); /* a spin must take time, and on most cores `yield` takes none */
 #endif
 }
 

@@ -144,8 +144,11 @@ static ALWAYS_INLINE int start(struct win *win, const struct place *place, struc
                                bool fetches, struct request **request)
 {
     int error = issue(win, place, operation, fetches, request);
-    if (!error && request && !*request)
+    if (!error && request && !*request) {
+        /* The program needs no flush to rely on what was fetched, so this orders it before later accesses. */
+        atomic_thread_fence(memory_order_acquire);
         *request = request_already_complete;
+    }
     return error;
 }
 
