@@ -27,8 +27,7 @@ active [2] proctype sender()
     :: self == 1 -> fetch_or(self, MORE_SENDERS, 1)
     :: else
     fi;
-    fetch_or(self, SENDERS, (1 << self));
-    wake_if_asleep(self)
+    doorbell_ring(self, (1 << self))
 }
 
 inline answer()

@@ -1,5 +1,5 @@
-/* Sleeping and waking, as in src/transport/shm/doorbell.c. A model defines the word SLEEP, and SLEEPER, the
- * CPU that sleeps. A lost wake-up leaves it asleep for ever, which spin reports as an invalid end state.
+/* Sleeping and waking, as in src/transport/shm/doorbell.c. A model defines the words SLEEP and SENDERS, and
+ * SLEEPER, the CPU that sleeps. A lost wake-up leaves it asleep for ever: to spin, an invalid end state.
  */
 #define SLEEP_NOT 0
 #define SLEEP_ON_FUTEX 1
@@ -21,6 +21,12 @@ inline wake_if_asleep(cpu)
            manner = SLEEP_NOT
        }
     fi
+}
+
+inline doorbell_ring(cpu, mark)
+{
+    fetch_or(cpu, SENDERS, mark);
+    wake_if_asleep(cpu)
 }
 
 inline doorbell_wake(cpu)

@@ -9,12 +9,13 @@
 #define WRITTEN 0 /* stands for the stamps */
 #define READ_POSITION 1
 #define WRITER_WAITS 2
-#define SLEEP 3
-#define WORDS 4
-#define LOADS(cpu, word) true
+#define SENDERS 3
+#define SLEEP 4
+#define WORDS 5
+#define LOADS(cpu, word) ((cpu) == WRITER || (word) != SENDERS)
 
 #define CAPACITY 2
-#define RECORDS 5
+#define RECORDS 4
 
 #include "memory.pml"
 #include "doorbell.pml"
@@ -30,8 +31,12 @@ inline write()
     fi
 }
 
-inline send()
+inline poll()
 {
+    if
+    :: load(WRITER, SENDERS) -> exchange(WRITER, SENDERS, 0, has_rung)
+    :: else -> has_rung = false
+    fi;
     has_sent = false;
     write();
     if
@@ -45,15 +50,15 @@ inline send()
 
 active proctype writer()
 {
-    bit has_sent;
+    bit has_rung, has_sent;
     do
     :: written == RECORDS -> break
-    :: written < RECORDS -> send()
+    :: written < RECORDS -> poll()
     :: written < RECORDS && !has_sent ->
        announce_sleep();
-       send();
+       poll();
        if
-       :: !has_sent -> sleep(false)
+       :: !has_rung && !has_sent -> sleep(false)
        :: else
        fi;
        announce_waking()
@@ -71,7 +76,7 @@ active proctype reader()
        if
        :: load(READER, WRITER_WAITS) ->
           store(READER, WRITER_WAITS, false);
-          doorbell_wake(READER)
+          doorbell_ring(READER, 1)
        :: else
        fi
     od

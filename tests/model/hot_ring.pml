@@ -26,12 +26,6 @@
 byte received, heat;
 bit is_grace_over, is_drowsy, has_progressed;
 
-inline doorbell_ring(cpu)
-{
-    fetch_or(cpu, SENDERS, 1);
-    wake_if_asleep(cpu)
-}
-
 active proctype sender()
 {
     byte written, manner;
@@ -39,7 +33,7 @@ active proctype sender()
     :: written == RECORDS -> break
     :: atomic { written < RECORDS; release(SENDER); written++; store(SENDER, WRITTEN, written) }
        if
-       :: !load(SENDER, IS_POLLED) -> doorbell_ring(SENDER)
+       :: !load(SENDER, IS_POLLED) -> doorbell_ring(SENDER, 1)
        :: else
        fi
     od
@@ -71,7 +65,7 @@ inline cool()
     if
     :: d_step { heat == COOLING && is_grace_over; heat = COLD; is_grace_over = false }
        if
-       :: load(RECEIVER, WRITTEN) != received -> doorbell_ring(RECEIVER)
+       :: load(RECEIVER, WRITTEN) != received -> doorbell_ring(RECEIVER, 1)
        :: else
        fi
     :: else

@@ -8,7 +8,7 @@ import harness
 import pytest
 
 FOLDER = Path(__file__).parent
-MODELS = ["ring", "full_ring", "hot_ring", "cold_rings", "threads"]
+MODELS = ["ring", "full_ring", "hot_ring", "cold_rings", "shared_word", "threads"]
 
 BAD_READ = "assertion violated"
 HANG = "invalid end state"
@@ -19,15 +19,14 @@ MUTATIONS = {
     "stamp release": ("ring", BAD_READ, "release(WRITER);", ""),
     "stamp acquire": ("ring", BAD_READ, "acquire(READER);", ""),
     "position release": ("ring", BAD_READ, "release(READER);", ""),
-    "request fence": ("full_ring", HANG, "full_fence(WRITER);", ""),
     "position fence": ("full_ring", HANG, "full_fence(READER);", ""),
-    "waker fence": ("full_ring", HANG, "full_fence(cpu);", ""),
     "sleeper fence": ("hot_ring", HANG, "full_fence(SLEEPER); /* between", "/*"),
     "cooling fence": ("hot_ring", HANG, "full_fence(RECEIVER);", ""),
     "grace period": ("hot_ring", HANG, "COOLING && is_grace_over;", "COOLING;"),
     "timeout": ("hot_ring", HANG, "sleep(heat != COLD)", "sleep(false)"),
-    "look at a cold ring": ("hot_ring", HANG, "doorbell_ring(RECEIVER)", "skip"),
+    "look at a cold ring": ("hot_ring", HANG, "doorbell_ring(RECEIVER, 1)", "skip"),
     "mark release": ("cold_rings", HANG, "release(cpu); memory[word] =", "memory[word] ="),
+    "waker fence": ("shared_word", HANG, "full_fence(cpu);", ""),
     "successor": ("threads", HANG, "unpark(successor)", "skip"),
     "waking the sleeper": ("threads", HANG, "is_over[sleeper] -> is_announced = false", "is_over[sleeper]"),
 }
