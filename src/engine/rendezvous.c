@@ -18,6 +18,19 @@ struct request *rendezvous_find(const struct peer *peer, uint32_t token, enum re
     return request && request->state == state && request_peer(request) == peer ? request : NULL;
 }
 
+/* UCX may deliver the answer to an announcement before it reports that the announcement has left. */
+static struct request *find_announced(struct peer *peer, uint32_t token)
+{
+    struct request *send = object_find_any(OBJECT_REQUEST, token);
+    if (send && send->kind == REQUEST_SEND && peer->is_transmitting &&
+        peer->backlog.first == &send->entry.link && peer->transmission.header.kind == PACKET_ANNOUNCE) {
+        if (backlog_detach_first(peer) != MPI_SUCCESS)
+            error_fatal("out of memory for sending a long message");
+        send->state = REQUEST_ANNOUNCED;
+    }
+    return rendezvous_find(peer, token, REQUEST_ANNOUNCED);
+}
+
 /* If that loses the peer, the receive has failed and may be gone. */
 static void tell_sender(enum packet_kind kind, const struct request *receive)
 {
@@ -105,10 +118,10 @@ void rendezvous_start(struct request *receive, const struct announcement *announ
 }
 
 /* The send that a receiver's packet is about, if the packet makes sense. */
-static struct request *find_send(const struct peer *peer, const struct header *header, const void *body,
+static struct request *find_send(struct peer *peer, const struct header *header, const void *body,
                                  int64_t length, struct destination *destination)
 {
-    struct request *send = rendezvous_find(peer, header->send_token, REQUEST_ANNOUNCED);
+    struct request *send = find_announced(peer, header->send_token);
     if (!send || length != sizeof *destination)
         return NULL;
     memcpy(destination, body, sizeof *destination);
@@ -158,7 +171,7 @@ void rendezvous_fetched(struct peer *peer, const struct header *header, const vo
 {
     (void)body;
     (void)length;
-    struct request *send = rendezvous_find(peer, header->send_token, REQUEST_ANNOUNCED);
+    struct request *send = find_announced(peer, header->send_token);
     if (send)
         request_complete(send, MPI_SUCCESS);
 }
