@@ -159,6 +159,10 @@ static inline struct payload payload_of_bytes(const void *address, int64_t bytes
     return (struct payload){(char *)address, bytes, NULL};
 }
 
+/* A copy made field by field. The original can then stay in registers, and no wide load has to wait for
+ * narrow stores to leave the CPU's buffer. */
+#define PAYLOAD_STORED(from) ((struct payload){(from).address, (from).bytes, (from).layout})
+
 static inline struct payload payload_of(const struct buffer *buffer)
 {
     struct datatype *datatype = buffer->datatype;

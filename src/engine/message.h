@@ -42,6 +42,9 @@ static ALWAYS_INLINE bool send_express(const struct envelope *envelope, const st
     return true;
 }
 
+/* The same for up to COPY_INLINE_LIMIT bytes to a peer that has no ring, where its transport can. */
+bool send_at_once(struct comm *comm, enum lane lane, int rank, int tag, const void *address, int64_t bytes);
+
 /* Every other send. `flags` is zero or REQUEST_SYNCHRONOUS. Outside LANE_SERVICE it may take in what has
  * arrived. */
 int send_start_queued(const struct envelope *envelope, const struct payload *payload, int flags,

@@ -4,6 +4,7 @@
 #include "base/call.h"
 #include "base/system.h"
 #include "boot/boot.h"
+#include "engine/express.h"
 #include "engine/peer.h"
 #include "engine/progress.h"
 #include "transport/watch.h"
@@ -98,6 +99,23 @@ bool engine_progress(void)
         has_progressed |= step_tasks();
     progress.has_changed |= has_progressed;
     return has_progressed;
+}
+
+bool engine_poll_for(const struct request *receive)
+{
+    const struct peer *peer = receive->entry.source < 0 ? NULL : receive->comm->peers[receive->entry.source];
+    if (!peer || !peer->transport || !peer->transport->send_at_once || boot.is_crowded ||
+        backlogged_peers.first || progress.tasks.first ||
+        peer->packets_received % EXPRESS_RECEIVES_IN_A_ROW == 0)
+        return false;
+    bool (*poll)(void) = peer->transport->poll;
+    bool has_progressed = false;
+    progress.is_polling = true;
+    for (int spin = 0; spin < EXPRESS_SPINS && receive->state == REQUEST_POSTED; spin++)
+        has_progressed |= poll();
+    progress.is_polling = false;
+    progress.has_changed |= has_progressed;
+    return receive->state == REQUEST_COMPLETE;
 }
 
 void engine_drain(void)

@@ -86,9 +86,11 @@ static bool is_over(const struct wait *wait)
 
 void request_wait(struct request *request)
 {
-    if (!request_is_complete(request) &&
-        !(request->state == REQUEST_POSTED && receive_express_posted(request)))
-        engine_wait(&(struct wait){.is_over = is_over, .comm = request->comm, .request = request});
+    if (request_is_complete(request))
+        return;
+    if (request->state == REQUEST_POSTED && (receive_express_posted(request) || engine_poll_for(request)))
+        return;
+    engine_wait(&(struct wait){.is_over = is_over, .comm = request->comm, .request = request});
 }
 
 int request_report(struct request *request, MPI_Status *status)

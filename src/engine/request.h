@@ -93,7 +93,7 @@ static inline struct request *request_take(enum request_kind kind, struct comm *
     request->flags = lane;
     request->error = MPI_SUCCESS;
     request->comm = comm_retain(comm);
-    request->payload = *payload;
+    request->payload = PAYLOAD_STORED(*payload);
     if (unlikely(payload->layout))
         datatype_retain(payload->layout);
     return request;

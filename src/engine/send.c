@@ -7,7 +7,7 @@
 
 /* A process that only sends must still hear that it should pause. Each call here counts for some bytes, since
  * it may follow a whole ring of express messages. */
-enum { BYTES_BETWEEN_POLLS = 512 * KIB, BYTES_OF_A_CALL = 4 * KIB };
+enum { BYTES_BETWEEN_POLLS = 512 * KIB, BYTES_OF_A_CALL = 4 * KIB, SENDS_AT_ONCE_IN_A_ROW = 256 };
 
 _Static_assert(sizeof(struct announcement) <= sizeof((struct peer){0}.short_body), "it is built there");
 
@@ -19,6 +19,21 @@ static void poll_now_and_then(int64_t bytes)
         since_poll = 0;
         engine_drain();
     }
+}
+
+bool send_at_once(struct comm *comm, enum lane lane, int rank, int tag, const void *address, int64_t bytes)
+{
+    struct peer *peer = comm->peers[rank];
+    if (!peer || !peer->transport || !peer->transport->send_at_once || peer->error || peer->backlog.first ||
+        peer->is_paused || peer->packets_sent % SENDS_AT_ONCE_IN_A_ROW == 0)
+        return false;
+    struct header header = envelope_header(PACKET_EAGER, &(struct envelope){comm, lane, rank, tag});
+    if (!peer->transport->send_at_once(peer, &header, address, bytes))
+        return false;
+    peer->packets_sent++;
+    counters.messages_sent++;
+    counters.bytes_sent += bytes;
+    return true;
 }
 
 int send_start_queued(const struct envelope *envelope, const struct payload *payload, int flags,
@@ -35,6 +50,10 @@ int send_start_queued(const struct envelope *envelope, const struct payload *pay
         return error;
     if (unlikely(peer->error))
         return peer_explain_loss(peer);
+    if (flags == 0 && payload->bytes <= COPY_INLINE_LIMIT && !payload->layout &&
+        send_at_once(envelope->comm, envelope->lane, envelope->rank, envelope->tag, payload->address,
+                     payload->bytes))
+        return MPI_SUCCESS;
     struct request *request = request_take(REQUEST_SEND, envelope->comm, envelope->lane, payload);
     if (!request)
         return fail_no_memory("a request");

@@ -27,11 +27,11 @@ int p2p_start_send(enum send_mode mode, const struct envelope *envelope, const s
     return unlikely(error) ? defer_failure(envelope->comm, error, request) : MPI_SUCCESS;
 }
 
-int p2p_send_slowly(enum send_mode mode, struct comm *comm, int dest, int tag, struct payload payload,
+int p2p_send_slowly(enum send_mode mode, struct comm *comm, int dest, int tag, const struct payload *payload,
                     struct request **request)
 {
     struct request *send;
-    int error = p2p_start_send(mode, &(struct envelope){comm, LANE_USER, dest, tag}, &payload, &send);
+    int error = p2p_start_send(mode, &(struct envelope){comm, LANE_USER, dest, tag}, payload, &send);
     if (error)
         return error;
     if (!request)
@@ -54,9 +54,10 @@ int p2p_start_receive(const struct envelope *envelope, const struct payload *pay
     return MPI_SUCCESS;
 }
 
-int p2p_receive_slowly(struct comm *comm, int source, int tag, MPI_Status *status, struct payload payload)
+int p2p_receive_slowly(struct comm *comm, int source, int tag, MPI_Status *status,
+                       const struct payload *payload)
 {
     struct request *request;
-    int error = p2p_start_receive(&(struct envelope){comm, LANE_USER, source, tag}, &payload, &request);
+    int error = p2p_start_receive(&(struct envelope){comm, LANE_USER, source, tag}, payload, &request);
     return error ? error : request_finish(request, status);
 }

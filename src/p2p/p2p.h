@@ -35,23 +35,23 @@ static inline int p2p_start_unchecked_send(enum send_mode mode, const struct env
                                  : send_start_synchronous(envelope, payload, request);
 }
 
-/* Without `request`, it waits. The arguments go by value, so that the fast path needn't store them. */
-int p2p_send_slowly(enum send_mode mode, struct comm *comm, int dest, int tag, struct payload payload,
+/* Without `request`, it waits. */
+int p2p_send_slowly(enum send_mode mode, struct comm *comm, int dest, int tag, const struct payload *payload,
                     struct request **request);
 
 static ALWAYS_INLINE int p2p_isend(enum send_mode mode, const struct buffer *buffer, int dest, int tag,
                                    struct comm *comm, struct request **request)
 {
     struct payload payload = payload_of(buffer);
+    if (mode == SEND_STANDARD && payload.bytes > 0 && payload.bytes <= COPY_INLINE_LIMIT)
+        known_add(comm, buffer->datatype);
     if (likely(mode == SEND_STANDARD && dest != MPI_PROC_NULL &&
                send_express(&(struct envelope){comm, LANE_USER, dest, tag}, &payload))) {
-        if (payload.bytes > 0 && payload.bytes <= COPY_INLINE_LIMIT)
-            known_add(comm, buffer->datatype);
         if (request)
             *request = request_already_complete;
         return MPI_SUCCESS;
     }
-    return p2p_send_slowly(mode, comm, dest, tag, payload, request);
+    return p2p_send_slowly(mode, comm, dest, tag, &PAYLOAD_STORED(payload), request);
 }
 
 static ALWAYS_INLINE int p2p_send(enum send_mode mode, const struct buffer *buffer, int dest, int tag,
@@ -70,7 +70,8 @@ static inline int p2p_ireceive(const struct buffer *buffer, int source, int tag,
                                            : p2p_start_receive(&envelope, &payload, request);
 }
 
-int p2p_receive_slowly(struct comm *comm, int source, int tag, MPI_Status *status, struct payload payload);
+int p2p_receive_slowly(struct comm *comm, int source, int tag, MPI_Status *status,
+                       const struct payload *payload);
 
 static ALWAYS_INLINE int p2p_receive(const struct buffer *buffer, int source, int tag, struct comm *comm,
                                      MPI_Status *status)
@@ -80,7 +81,7 @@ static ALWAYS_INLINE int p2p_receive(const struct buffer *buffer, int source, in
     int64_t bytes = 0;
     if (source < 0 ||
         !receive_express(&(struct envelope){comm, LANE_USER, source, tag}, &payload, &actual_tag, &bytes))
-        return p2p_receive_slowly(comm, source, tag, status, payload);
+        return p2p_receive_slowly(comm, source, tag, status, &PAYLOAD_STORED(payload));
     status_fill(status, source, actual_tag, bytes);
     return MPI_SUCCESS;
 }

@@ -37,7 +37,8 @@ static ALWAYS_INLINE bool shortcut_send(const void *address, int64_t count, MPI_
         return false;
     struct comm *comm = check_plainly(address, count, datatype, dest, tag, handle, &payload);
     return likely(comm && (uint64_t)payload.bytes <= COPY_INLINE_LIMIT) &&
-           send_express(&(struct envelope){comm, LANE_USER, dest, tag}, &payload);
+           (likely(send_express(&(struct envelope){comm, LANE_USER, dest, tag}, &payload)) ||
+            send_at_once(comm, LANE_USER, dest, tag, address, payload.bytes));
 }
 
 static ALWAYS_INLINE bool shortcut_isend(const void *address, int64_t count, MPI_Datatype datatype, int dest,

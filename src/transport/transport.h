@@ -73,6 +73,10 @@ struct transport {
      * back: a failure is reported from the next poll. */
     bool (*send)(struct peer *peer);
 
+    /* Optional. Sends a short packet, whose body may arrive at any alignment, while none is under way, if
+     * that takes no waiting. False if it did not. A transport that has this polls without a system call. */
+    bool (*send_at_once)(struct peer *peer, const struct header *header, const void *body, int64_t length);
+
     /* Delivers what has arrived. True if anything happened. A network transport is polled only while some
      * descriptor is watched. */
     bool (*poll)(void);

@@ -3,10 +3,11 @@
 
 #include "transport/ucx/line.h"
 
-static struct peer *peer_of_line(const struct ucx_line *line)
+static inline struct peer *peer_of_line(const struct ucx_line *line)
 {
-    struct peer *peer = peer_of(line->channel->process);
-    if (!peer)
+    struct process process = line->channel->process;
+    struct peer *peer = process.job->peers[process.rank];
+    if (unlikely(!peer) && !(peer = peer_of(process)))
         error_fatal("out of memory for a new peer");
     return peer;
 }
@@ -16,18 +17,28 @@ static void begin_packet_if_first(struct ucx_line *line, const struct label *lab
     if (line->packet_left > 0)
         return;
     line->packet_left = label->packet_length;
+    line->last_header = label->header;
     packet_begin(peer_of_line(line), &label->header, label->packet_length);
+}
+
+static ALWAYS_INLINE void deliver_brief(struct ucx_line *line, int tag, const void *data, int64_t length)
+{
+    line->last_header.tag = tag;
+    packet_arrived(peer_of_line(line), &line->last_header, data, length);
 }
 
 static void deliver(struct ucx_line *line, const struct label *label, const void *data, int64_t length)
 {
-    if (line->packet_left == 0 && length == label->packet_length && (uintptr_t)data % 8 == 0) {
+    if (label->packet_length == LENGTH_OF_BRIEF) {
+        deliver_brief(line, label->header.tag, data, length);
+    } else if (line->packet_left == 0 && length == label->packet_length && (uintptr_t)data % 8 == 0) {
+        line->last_header = label->header;
         packet_arrived(peer_of_line(line), &label->header, data, length);
-        return;
+    } else {
+        begin_packet_if_first(line, label);
+        line->packet_left -= length;
+        packet_continue(peer_of_line(line), data, length);
     }
-    begin_packet_if_first(line, label);
-    line->packet_left -= length;
-    packet_continue(peer_of_line(line), data, length);
 }
 
 static void keep(struct ucx_line *line, const struct label *label, void *data, size_t length, bool is_remote)
@@ -45,20 +56,42 @@ static void keep(struct ucx_line *line, const struct label *label, void *data, s
     line_make_busy(line);
 }
 
-void line_take_message(const void *raw_label, size_t label_length, void *data, size_t length, bool is_remote)
+static bool is_next(const struct ucx_line *line, uint32_t sequence)
 {
-    struct label label = {0};
-    if (label_length == sizeof label)
-        memcpy(&label, raw_label, sizeof label);
-    struct ucx_line *line = line_find(label.line);
+    return line->endpoint && line->channel->state != CHANNEL_BROKEN && sequence == line->next_sequence;
+}
+
+static NEVER_INLINE void take_labelled(const struct label *label, void *data, size_t length, bool is_remote)
+{
+    struct ucx_line *line = line_find(label->line);
     if (!line || line->channel->state == CHANNEL_BROKEN) {
         if (is_remote)
             ucx->drop(data);
-    } else if (is_remote || !line->endpoint || label.sequence != line->next_sequence) {
-        keep(line, &label, data, length, is_remote);
+    } else if (is_remote || !is_next(line, label->sequence)) {
+        keep(line, label, data, length, is_remote);
     } else {
         line->next_sequence++;
-        deliver(line, &label, data, (int64_t)length);
+        deliver(line, label, data, (int64_t)length);
+    }
+}
+
+void line_take_message(const void *raw_label, size_t label_length, void *data, size_t length, bool is_remote)
+{
+    if (label_length != sizeof(struct brief_label) || is_remote) {
+        struct label label = {0};
+        if (label_length == sizeof label)
+            memcpy(&label, raw_label, sizeof label);
+        take_labelled(&label, data, length, is_remote);
+        return;
+    }
+    const struct brief_label *brief = raw_label;
+    struct ucx_line *line = line_find(brief->line);
+    if (likely(line && is_next(line, brief->sequence))) {
+        line->next_sequence++;
+        deliver_brief(line, brief->tag, data, (int64_t)length);
+    } else {
+        struct label label = {brief->line, brief->sequence, {.tag = brief->tag}, LENGTH_OF_BRIEF};
+        take_labelled(&label, data, length, false);
     }
 }
 
@@ -93,8 +126,7 @@ static void finish_fetch(struct ucx_line *line, int64_t length)
 
 static bool is_due(const struct ucx_line *line)
 {
-    return line->endpoint && line->channel->state != CHANNEL_BROKEN && line->parcels &&
-           line->parcels->label.sequence == line->next_sequence;
+    return line->parcels && is_next(line, line->parcels->label.sequence);
 }
 
 bool line_deliver(struct ucx_line *line)

@@ -8,9 +8,20 @@
 struct label {
     uint32_t line;     /* the receiver's id for it */
     uint32_t sequence; /* UCX promises no order */
-    int64_t packet_length;
     struct header header;
+    int64_t packet_length;
 };
+
+/* Stands for the label of a short packet whose header differs from the one before it in the tag at most. The
+ * message then fits one cache line with UCX's own headers. */
+struct __attribute__((packed)) brief_label {
+    uint32_t line;
+    uint32_t sequence;
+    int32_t tag;
+};
+
+/* The `packet_length` of a label that came in brief. */
+enum { LENGTH_OF_BRIEF = -1 };
 
 /* Longer messages may wait to be fetched. Those never go where the engine could redirect them meanwhile. */
 enum { UCX_EAGER_LIMIT = 32 * KIB };
@@ -41,6 +52,7 @@ struct ucx_line {
     char *packed;
 
     uint32_t next_sequence;
+    struct header last_header;
     int64_t packet_left;
     struct parcel *parcels; /* in order */
     struct ucx_operation fetching;

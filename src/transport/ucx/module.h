@@ -33,6 +33,9 @@ struct ucx_module {
      * fetched. */
     struct ucx_operation (*send)(void *endpoint, const void *label, size_t label_length, const void *data,
                                  size_t length, bool may_stay);
+    /* False if it would not have been done on return; nothing is sent then. */
+    bool (*send_at_once)(void *endpoint, const void *label, size_t label_length, const void *data,
+                         size_t length);
     struct ucx_operation (*fetch)(void *remote, void *target, size_t length);
     void (*drop)(void *remote);
     struct ucx_operation (*flush)(void);

@@ -216,6 +216,27 @@ static bool ucx_send(struct peer *peer)
     return true;
 }
 
+static bool differ_in_tag_at_most(const struct header *one, const struct header *other)
+{
+    return one->kind == other->kind && one->lane == other->lane && one->generation == other->generation &&
+           one->slot == other->slot && one->source == other->source;
+}
+
+static bool ucx_send_at_once(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    const struct channel *channel = peer->link;
+    struct ucx_line *line = channel->ucx_line;
+    if (unlikely(!line || !line->endpoint || line->bytes_sending >= 0 || channel->state != CHANNEL_OPEN ||
+                 channel->said_leave || !differ_in_tag_at_most(header, &line->label.header)))
+        return false;
+    struct brief_label label = {line->other_id, line->label.sequence, header->tag};
+    if (unlikely(!ucx->send_at_once(line->endpoint, &label, sizeof label, body, length)))
+        return false;
+    line->label.sequence++;
+    state.needs_flush = true;
+    return true;
+}
+
 static bool ucx_poll(void)
 {
     if (state.lines_made == 0)
@@ -272,6 +293,7 @@ const struct transport ucx_transport = {
     .open = ucx_open,
     .adopt = ucx_adopt,
     .send = ucx_send,
+    .send_at_once = ucx_send_at_once,
     .poll = ucx_poll,
     .hear = hear_introduction,
     .is_flushed = ucx_is_flushed,

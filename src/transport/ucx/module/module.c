@@ -167,6 +167,15 @@ static struct ucx_operation send_message(void *endpoint, const void *label, size
         ucp_am_send_nbx(endpoint, MESSAGE_ID, label, label_length, data, length, &parameters));
 }
 
+static bool send_at_once(void *endpoint, const void *label, size_t label_length, const void *data,
+                         size_t length)
+{
+    static const ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS |
+                                                                   UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
+                                                   .flags = UCP_AM_SEND_FLAG_EAGER};
+    return ucp_am_send_nbx(endpoint, MESSAGE_ID, label, label_length, data, length, &parameters) == NULL;
+}
+
 static struct ucx_operation fetch(void *remote, void *target, size_t length)
 {
     return operation_of(ucp_am_recv_data_nbx(ucx.worker, remote, target, length, &(ucp_request_param_t){0}));
@@ -193,4 +202,5 @@ static bool arm(void)
 }
 
 __attribute__((visibility("default"))) const struct ucx_module dunlin_ucx_module = {
-    open_module, connect_to, disconnect, send_message, fetch, drop, flush, is_done, abandon, progress, arm};
+    open_module, connect_to, disconnect, send_message, send_at_once, fetch,
+    drop,        flush,      is_done,    abandon,      progress,     arm};
