@@ -2,9 +2,7 @@
  * for each instruction set, and works on whole blocks; another takes single values and what is left over. */
 #include "datatype/kernels.h"
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
+#include "base/cpu.h"
 
 enum {
     BLOCK_BYTES = 64,
@@ -138,34 +136,6 @@ static NEVER_INLINE void combine_singly(uint32_t kernel, OPERANDS)
 }
 
 #if defined(__x86_64__)
-enum vectors { VECTORS_UNKNOWN, VECTORS_BASELINE, VECTORS_AVX2, VECTORS_AVX512 };
-
-static COLD enum vectors detect_vectors(void)
-{
-    enum { SAVES_AVX = 0x06, SAVES_AVX512 = 0xe6 };
-    const unsigned avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL;
-    unsigned eax, ebx, ecx, edx, saved;
-    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_OSXSAVE) ||
-        !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx))
-        return VECTORS_BASELINE;
-    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
-    if ((ebx & avx512) == avx512 && (saved & SAVES_AVX512) == SAVES_AVX512)
-        return VECTORS_AVX512;
-    return ebx & bit_AVX2 && (saved & SAVES_AVX) == SAVES_AVX ? VECTORS_AVX2 : VECTORS_BASELINE;
-}
-
-/* Found out at first need rather than at load time, since CPUID is slow in a virtual machine. */
-static enum vectors widest_vectors(void)
-{
-    static _Atomic enum vectors known;
-    enum vectors vectors = atomic_load_explicit(&known, memory_order_relaxed);
-    if (unlikely(vectors == VECTORS_UNKNOWN)) {
-        vectors = detect_vectors();
-        atomic_store_explicit(&known, vectors, memory_order_relaxed);
-    }
-    return vectors;
-}
-
 __attribute__((target("avx2"))) static bool combine_avx2(uint32_t kernel, OPERANDS)
 {
     return combine_common(kernel, left, right, result, bytes, true);
@@ -181,9 +151,9 @@ __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl"))) static bool combin
 static bool combine_blocks(uint32_t kernel, OPERANDS)
 {
 #if defined(__x86_64__)
-    if (bytes >= AVX512_LEAST_BYTES && widest_vectors() >= VECTORS_AVX512)
+    if (bytes >= AVX512_LEAST_BYTES && cpu_has(CPU_AVX512))
         return combine_avx512(kernel, left, right, result, bytes);
-    if (bytes >= AVX2_LEAST_BYTES && widest_vectors() >= VECTORS_AVX2)
+    if (bytes >= AVX2_LEAST_BYTES && cpu_has(CPU_AVX2))
         return combine_avx2(kernel, left, right, result, bytes);
 #endif
     return combine_common(kernel, left, right, result, bytes, true);

@@ -40,6 +40,11 @@ int64_t stream_read(struct stream *stream, struct iovec *parts, int count)
     return done > 0 ? done : -1;
 }
 
+void stream_hasten(struct stream *stream)
+{
+    (void)stream;
+}
+
 /* Receiving sends nothing. */
 int64_t stream_write(struct stream *stream, struct iovec *parts, int count)
 {

@@ -1,13 +1,12 @@
 #include "transport/shm/copy.h"
 
+#include "base/cpu.h"
+
 #if defined(__x86_64__)
-#include <cpuid.h>
 #include <immintrin.h>
 #endif
 
 enum { STRIDE = 128, LEAST_FOR_STRINGS = 2 * KIB };
-
-bool copy_has_fast_strings;
 
 static ALWAYS_INLINE void copy_strides(char *to, const char *from, size_t bytes)
 {
@@ -24,26 +23,17 @@ static ALWAYS_INLINE void copy_strides(char *to, const char *from, size_t bytes)
 }
 
 #if defined(__x86_64__)
-/* Fast short strings mark the generations whose long ones are fast between cores too. */
-void copy_prepare(void)
-{
-    enum { EXTENDED_FEATURES = 7, FAST_SHORT_STRINGS = 1 << 4 };
-    unsigned unused;
-    unsigned features = 0;
-    __get_cpuid_count(EXTENDED_FEATURES, 0, &unused, &unused, &unused, &features);
-    copy_has_fast_strings = features & FAST_SHORT_STRINGS;
-}
-
 __attribute__((target("avx2"))) static void copy_with_avx(char *to, const char *from, size_t bytes)
 {
     copy_strides(to, from, bytes);
 }
 
+/* Without fast strings, vector loads and stores do better, as they keep more lines in flight. */
 static void copy_long(void *to, const void *from, size_t bytes)
 {
-    if (bytes >= LEAST_FOR_STRINGS && copy_has_fast_strings)
+    if (bytes >= LEAST_FOR_STRINGS && cpu_has(CPU_FAST_STRINGS))
         __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
-    else if (__builtin_cpu_supports("avx2"))
+    else if (cpu_has(CPU_AVX2))
         copy_with_avx(to, from, bytes);
     else
         copy_strides(to, from, bytes);
@@ -69,10 +59,6 @@ void copy_bypassing(char *to, const char *from, size_t bytes)
 }
 
 void copy_end_bypassing(void)
-{
-}
-
-void copy_prepare(void)
 {
 }
 

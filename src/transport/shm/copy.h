@@ -5,11 +5,6 @@
 
 #include "base/compiler.h"
 
-/* Whether the CPU's string instruction overwrites cache lines without first fetching them from the other
- * core. If not, vector loads and stores do better, as they keep more lines in flight. */
-extern INTERNAL bool copy_has_fast_strings;
-
-void copy_prepare(void);
 void copy_between_cores(void *to, const void *from, size_t bytes);
 
 #if defined(__x86_64__)

@@ -4,7 +4,8 @@
 #include "transport/shm/copy.h"
 
 enum { LEAST_TO_BYPASS = 4 * KIB, PACKED_AT_ONCE = 4 * KIB };
-enum { PIECES_BETWEEN_TRIALS = 64, VOTE_LIMIT = 3 };
+/* A prime, so that trials fall on all places in a message and in a pool. */
+enum { PIECES_BETWEEN_TRIALS = 61, VOTE_LIMIT = 3 };
 
 /* The reader of bypassed data waits for memory, which the writer's time does not show. */
 enum { LEAD_IN_PERCENT = 115 };

@@ -29,7 +29,6 @@ struct channel *channel_at(int place)
 
 static int shm_open_transport(void)
 {
-    copy_prepare();
     int error = segment_open();
     if (error)
         return error;

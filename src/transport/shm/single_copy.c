@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/cpu.h"
 #include "base/settings.h"
 #include "boot/boot.h"
 #include "transport/shm/channel.h"
@@ -80,7 +81,7 @@ bool single_copy_pays(struct peer *peer, int64_t bytes)
     if (bytes < (boot.is_crowded ? LEAST_WHEN_CROWDED : LEAST_WORTH_COPYING) || !single_copy_works(peer))
         return false;
     const struct station *sender = segment_station(((struct channel *)peer->link)->place);
-    return boot.is_crowded || !copy_has_fast_strings ||
+    return boot.is_crowded || !cpu_has(CPU_FAST_STRINGS) ||
            !atomic_load_explicit(&sender->is_attentive, memory_order_relaxed);
 }
 
