@@ -6,6 +6,7 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 CMAKE_OPTIONS ?=
 PYTEST_OPTIONS ?=
+PROGRAMS ?=
 FUZZ ?= $(patsubst tests/fuzz/%.fuzz.c,%,$(wildcard tests/fuzz/*.fuzz.c))
 FUZZ_SECONDS ?= 10
 STRESS_SECONDS ?= 60
@@ -16,6 +17,8 @@ LINT_PACKAGES = ruff==0.17.8 mypy==2.5.0 mpi4py 'pytest>=8'
 TEST_PACKAGES = 'pytest>=8' pytest-timeout 'pytest-xdist>=3.8'
 C_FILES = $(shell find src tools tests bench examples -name '*.[ch]')
 LEGACY_FILES = $(wildcard src/abi/legacy/*.c)
+AARCH64_OPTIONS = -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DDUNLIN_DROP_INS=OFF -DDUNLIN_FORTRAN=OFF \
+	-DDUNLIN_UCX=OFF --no-warn-unused-cli
 TIDY = clang-tidy --quiet --extra-arg=-w --extra-arg=-fno-caret-diagnostics
 
 # The generator can be chosen only once for each build folder.
@@ -23,7 +26,8 @@ GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ni
 CMAKE_BUILD = cmake --build $(BUILD) --parallel $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure core programs demo bench test stress lint format fuzz fuzz-build install package clean
+.PHONY: all configure core programs demo bench test stress test-aarch64 lint format fuzz fuzz-build install \
+	package clean
 .NOTPARALLEL:
 
 all: configure
@@ -59,6 +63,13 @@ stress: configure $(VENV)/test-packages
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests/support $(VENV)/bin/python tests/stress/drive.py $(STRESS_JOBS) \
 		--seconds=$(STRESS_SECONDS) $(STRESS_ROUNDS:%=--rounds=%) $(TEST_SEED:%=--seed=%)
 
+test-aarch64: configure $(VENV)/test-packages
+	$(CMAKE_BUILD) mpiexec
+	$(MAKE) configure BUILD=$(BUILD)-aarch64 CMAKE_OPTIONS='$(CMAKE_OPTIONS) $(AARCH64_OPTIONS)'
+	cmake --build $(BUILD)-aarch64 --parallel $(JOBS) --target $(or $(subst /,_,$(PROGRAMS)),all)
+	TEST_BUILD=$(BUILD)-aarch64 TEST_MPIEXEC=$(BUILD)/bin/mpiexec $(VENV)/bin/python -m pytest -q -n $(JOBS) \
+		-m program $(PROGRAMS:%=tests/%.c) $(PYTEST_OPTIONS)
+
 lint: configure $(VENV)/lint-packages
 	@clang-format --dry-run -Werror $(C_FILES)
 	$(VENV)/bin/ruff check
@@ -87,7 +98,7 @@ package: all $(VENV)/wheel-packages
 	PATH="$(abspath $(VENV))/bin:$$PATH" packaging/make-wheel $(BUILD) $(BUILD)/packages
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-fuzz
+	rm -rf $(BUILD) $(BUILD)-fuzz $(BUILD)-aarch64
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }

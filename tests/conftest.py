@@ -49,6 +49,8 @@ class ProgramFile(pytest.File):
         if self.config.getoption("ucx") and " * not over UCX: " in source:
             return
         self.add_marker("program")
+        if harness.EMULATED and (reason := re.search(r" \* not under qemu: (.*)", source)):
+            self.add_marker(pytest.mark.skip(reason=reason[1]))
         if "MPI_THREAD_MULTIPLE" in source:
             self.add_marker("threaded")
         for line in re.findall(r"^[ /]\* run: (.*?)(?: \*/)?$", source, re.MULTILINE):

@@ -13,7 +13,8 @@ static const struct {
     {PREFIX "L1Cache", "l1"},   {PREFIX "Core", "core"},      {PREFIX "PU", "hwthread"},
 };
 
-#if __has_include(<hwloc.h>)
+/* A cross compiler may find hwloc.h, but not the part of it that belongs to one architecture. */
+#if __has_include(<hwloc/autogen/config.h>)
 #include <hwloc.h>
 #endif
 

@@ -2,6 +2,7 @@
  * are unmapped and mapped again between messages.
  *
  * not over UCX: its cma transport cannot fall back
+ * not under qemu: it has neither seccomp nor process_vm_readv
  * run: 2 3
  */
 #include <errno.h>

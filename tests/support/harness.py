@@ -11,12 +11,13 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TEST_BUILD", ROOT / "build")).resolve()
-MPIEXEC = BUILD / "bin/mpiexec"
+MPIEXEC = Path(os.environ.get("TEST_MPIEXEC", BUILD / "bin/mpiexec")).resolve()
 MPICC = BUILD / "bin/mpicc"
 DUNLIN = BUILD / "bin/dunlin"
 LIBRARY = BUILD / "lib/libmpi_abi.so.1"
 SEED = os.environ.get("TEST_SEED", "1")
 SANITIZED = "DUNLIN_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
+EMULATED = "\nCMAKE_CROSSCOMPILING_EMULATOR:" in (BUILD / "CMakeCache.txt").read_text()
 
 
 def program(name):

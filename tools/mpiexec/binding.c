@@ -8,7 +8,8 @@ int binding_count_cpus(const struct cpu_mask *masks, int count)
     return CPU_COUNT_S(sizeof all, all.sets);
 }
 
-#if __has_include(<hwloc.h>)
+/* A cross compiler may find hwloc.h, but not the part of it that belongs to one architecture. */
+#if __has_include(<hwloc/autogen/config.h>)
 
 #include <dlfcn.h>
 #include <hwloc.h>
