@@ -29,8 +29,8 @@ static ALWAYS_INLINE uint32_t express_await(const struct channel *channel)
     return stamp;
 }
 
-/* Takes the next packet from the envelope's rank, if that is a short message that fits. No older receive may
- * want it. `*bytes` is the least length to accept, and then the one that came. */
+/* Takes the next packet from the envelope's rank, if that is a message in one piece that fits. No older
+ * receive may want it. `*bytes` is the least length to accept, and then the one that came. */
 static ALWAYS_INLINE bool express_take(const struct envelope *envelope, const struct payload *payload,
                                        int *tag, int64_t *bytes)
 {
@@ -42,15 +42,22 @@ static ALWAYS_INLINE bool express_take(const struct envelope *envelope, const st
     const struct header *header = &record->header;
     const struct comm *comm = envelope->comm;
     int64_t length = stamp_length(stamp);
-    if (unlikely(stamp_type(stamp) != RECORD_WHOLE || header->kind != PACKET_EAGER ||
-                 header->lane != envelope->lane || header->slot != object_index(comm) ||
-                 header->generation != comm->generation ||
+    const char *body = record->body;
+    if (unlikely(stamp_type(stamp) != RECORD_WHOLE)) {
+        const struct fragment *fragment = (const struct fragment *)body;
+        if (fragment->bytes != fragment->packet_length)
+            return false;
+        length = fragment->bytes;
+        body = channel_open_fragment(channel, fragment);
+    }
+    if (unlikely(header->kind != PACKET_EAGER || header->lane != envelope->lane ||
+                 header->slot != object_index(comm) || header->generation != comm->generation ||
                  (header->tag != envelope->tag && envelope->tag != MPI_ANY_TAG) || length > payload->bytes ||
                  length < *bytes))
         return false;
     *tag = header->tag;
     *bytes = length;
-    copy_bytes(payload->address, record->body, length);
+    copy_bytes(payload->address, body, length);
     channel_advance(channel, stamp);
     channel->peer->packets_received++;
     counters.messages_received++;

@@ -149,6 +149,16 @@ void packet_advance(struct peer *peer, int64_t bytes)
         end_reception(peer);
 }
 
+static void copy_piece(char *to, const char *from, int64_t bytes, bool is_bulk)
+{
+    if (!is_bulk) {
+        copy_bytes(to, from, bytes);
+        return;
+    }
+    copy_bypassing(to, from, bytes);
+    copy_end_bypassing();
+}
+
 void packet_continue(struct peer *peer, const void *piece, int64_t bytes)
 {
     const struct reception *reception = &peer->reception;
@@ -158,7 +168,7 @@ void packet_continue(struct peer *peer, const void *piece, int64_t bytes)
         datatype_scatter(target->layout, target->address, reception->layout_offset + reception->position,
                          piece, kept);
     else if (kept > 0)
-        copy_bytes(target->address + reception->position, piece, kept);
+        copy_piece(target->address + reception->position, piece, kept, reception->is_bulk);
     packet_advance(peer, bytes);
 }
 

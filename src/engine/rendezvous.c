@@ -6,6 +6,9 @@
 #include "engine/wait.h"
 #include "transport/shm/shm.h"
 
+/* With its source, this is more than a last-level cache commonly holds. */
+enum { LEAST_BULK = 16 * MIB };
+
 /* The body of a PACKET_ACCEPT or PACKET_ASSIST. */
 struct destination {
     int64_t bytes;
@@ -40,10 +43,18 @@ static void tell_sender(enum packet_kind kind, const struct request *receive)
     packet_reply(request_peer(receive), &header, &destination, sizeof destination);
 }
 
+static void ask_for_stream(const struct request *receive)
+{
+    struct peer *peer = request_peer(receive);
+    peer->bytes_in_run = (peer->bytes_due > 0 ? peer->bytes_in_run : 0) + receive->payload.bytes;
+    peer->bytes_due += receive->payload.bytes;
+    tell_sender(PACKET_ACCEPT, receive);
+}
+
 static void finish_fetch(struct request *receive)
 {
     if (receive->flags & REQUEST_COPY_FAILED) {
-        tell_sender(PACKET_ACCEPT, receive);
+        ask_for_stream(receive);
         return;
     }
     struct peer *peer = request_peer(receive);
@@ -114,7 +125,7 @@ void rendezvous_start(struct request *receive, const struct announcement *announ
     else if (announcement->address && !payload->layout && wants_single_copy(peer, payload->bytes))
         fetch(peer, receive, announcement->address);
     else
-        tell_sender(PACKET_ACCEPT, receive);
+        ask_for_stream(receive);
 }
 
 /* The send that a receiver's packet is about, if the packet makes sense. */
@@ -179,11 +190,13 @@ void rendezvous_fetched(struct peer *peer, const struct header *header, const vo
 void rendezvous_begin_data(struct peer *peer, const struct header *header, int64_t length)
 {
     struct request *receive = rendezvous_find(peer, header->receive_token, REQUEST_MATCHED);
+    peer->bytes_due -= length;
     int64_t offset = (int64_t)header->slot * SEGMENT_SIZE;
     if (!receive || length > receive->payload.bytes - offset)
         return;
     struct reception *reception = &peer->reception;
     reception->subject = offset + length == receive->payload.bytes ? receive : NULL;
+    reception->is_bulk = peer->bytes_in_run >= LEAST_BULK;
     reception->target = receive->payload;
     reception->target.bytes = length;
     if (receive->payload.layout)

@@ -28,6 +28,7 @@ struct reception {
     int64_t length;
     int64_t position;
     int64_t layout_offset; /* where the body starts in a target that has a layout */
+    bool is_bulk;          /* so much is coming that it would only push other data out of the caches */
     struct header header;
     void *subject; /* the engine's */
 };
@@ -57,6 +58,8 @@ struct peer {
     int death;          /* its number among the deaths that mpiexec has announced, from 1; or 0 */
     char *failure;      /* the explanation of that */
     uint64_t short_body[3];
+    int64_t bytes_due;    /* of the long messages that it was asked to stream */
+    int64_t bytes_in_run; /* the same since none were due, including those that have come */
 };
 
 struct transport {

@@ -47,6 +47,13 @@ struct channel *channel_at(int place);
 
 void channel_publish_position(struct channel *channel);
 
+/* The bytes of a RECORD_FIRST or RECORD_PIECE. The next step past a record gives their block back. */
+static inline const char *channel_open_fragment(struct channel *channel, const struct fragment *fragment)
+{
+    channel->publish_at = 0;
+    return fragment->offset == NOT_IN_POOL ? fragment->data : segment_pool(channel->place) + fragment->offset;
+}
+
 /* Steps past the record that has been read. */
 static inline void channel_advance(struct channel *channel, uint32_t stamp)
 {

@@ -41,6 +41,11 @@ static void copy_long(void *to, const void *from, size_t bytes)
 
 void copy_bypassing(char *to, const char *from, size_t bytes)
 {
+    size_t head = minimum((int64_t)(-(uintptr_t)to % CACHE_LINE), (int64_t)bytes);
+    memcpy(to, from, head);
+    to += head;
+    from += head;
+    bytes -= head;
     size_t whole_lines = bytes & -(size_t)CACHE_LINE;
 #pragma GCC unroll 4
     for (size_t offset = 0; offset < whole_lines; offset += sizeof(__m128i))

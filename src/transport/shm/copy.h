@@ -13,7 +13,7 @@ enum { COPY_CAN_BYPASS = true };
 enum { COPY_CAN_BYPASS = false };
 #endif
 
-/* Copies to the start of a cache line without going through the caches, where the CPU can. Such stores keep
+/* Copies without going through the caches, where the CPU can. Such stores keep
  * no order with others until copy_end_bypassing. */
 void copy_bypassing(char *to, const char *from, size_t bytes);
 void copy_end_bypassing(void);

@@ -47,9 +47,19 @@ static NEVER_INLINE void try_way(struct passage *passage, bool bypasses, char *t
         passage->votes -= passage->votes > 1 - VOTE_LIMIT;
 }
 
+/* The processor's own prefetching stops at each page. */
+static void fetch_pages_ahead(const struct payload *from, int64_t start, int64_t bytes)
+{
+    enum { SMALLEST_PAGE = 4 * KIB };
+    int64_t end = from->layout ? 0 : minimum(start + bytes, from->bytes);
+    for (int64_t offset = start; offset < end; offset += SMALLEST_PAGE)
+        __builtin_prefetch(address_add(from->address, offset));
+}
+
 void passage_write(struct passage *passage, char *to, const struct payload *from, int64_t position,
                    int64_t bytes)
 {
+    fetch_pages_ahead(from, position + bytes, bytes);
     if (!COPY_CAN_BYPASS || bytes < LEAST_TO_BYPASS) {
         write_cached(to, from, position, bytes);
         return;

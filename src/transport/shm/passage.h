@@ -15,6 +15,6 @@ struct passage {
     int64_t cached_pace; /* of the trial under way, in nanoseconds for each MiB */
 };
 
-/* As payload_read. `to` starts a cache line, and a later release store publishes the data. */
+/* As payload_read. A later release store publishes the data. */
 void passage_write(struct passage *passage, char *to, const struct payload *from, int64_t position,
                    int64_t bytes);

@@ -39,9 +39,7 @@ void channel_publish_position(struct channel *channel)
 static NEVER_INLINE void deliver_piece(struct channel *channel, const struct record *record, uint32_t stamp)
 {
     const struct fragment *fragment = (const struct fragment *)record->body;
-    const char *data =
-        fragment->offset == NOT_IN_POOL ? fragment->data : segment_pool(channel->place) + fragment->offset;
-    channel->publish_at = 0;
+    const char *data = channel_open_fragment(channel, fragment);
     if (fragment->bytes == fragment->packet_length) {
         packet_arrived(channel->peer, &record->header, data, fragment->bytes);
         return;
