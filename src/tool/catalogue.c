@@ -4,13 +4,17 @@
 #include <string.h>
 
 #include "base/setting_table.h"
+#include "comm/codes.h"
 #include "runtime/locking.h"
 
 static int64_t initializations;
 
+/* By name, since only the standard ABI gives these codes a range of their own. */
 int error_for_tools(int error)
 {
-    if (error >= MPI_T_ERR_CANNOT_INIT && error <= MPI_T_ERR_PVAR_NO_ATOMIC)
+    static const char prefix[] = "MPI_T_";
+    const char *name = code_name(error);
+    if (name && strncmp(name, prefix, strlen(prefix)) == 0)
         return error;
     return error == MPI_ERR_NO_MEM ? MPI_T_ERR_MEMORY : MPI_T_ERR_INVALID;
 }

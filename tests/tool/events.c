@@ -168,7 +168,7 @@ static void test_hints_and_mistakes(void)
     OK(MPI_T_event_callback_set_info(registration, MPI_T_CB_REQUIRE_THREAD_SAFE, MPI_INFO_ENV));
     OK(MPI_T_event_callback_get_info(registration, MPI_T_CB_REQUIRE_THREAD_SAFE, &info));
     check_empty_and_free(info);
-    CHECK_EQUAL(MPI_T_event_callback_set_info(registration, 1, MPI_INFO_NULL), MPI_T_ERR_INVALID);
+    CHECK_EQUAL(MPI_T_event_callback_set_info(registration, 4, MPI_INFO_NULL), MPI_T_ERR_INVALID);
     MPI_Comm null = MPI_COMM_NULL;
     CHECK_EQUAL(MPI_T_event_handle_alloc(event, &null, MPI_INFO_NULL, &registration), MPI_T_ERR_INVALID);
     CHECK_EQUAL(MPI_T_event_handle_alloc(-1, &null, MPI_INFO_NULL, &registration), MPI_T_ERR_INVALID_INDEX);
