@@ -113,12 +113,12 @@ def test_scalapack(run, ranks, flavour, tmp_path):
 
 
 @pytest.mark.parametrize("program", ["NPopenmpi", "NPmpich2"])
-def test_netpipe(program, tmp_path):
-    """It is a program for two ranks; with more it hangs, on its own MPI too."""
+def test_netpipe(run, ranks, program):
+    """The first and the last rank exchange messages. Any others leave after one size, on every MPI."""
     abi = "openmpi" if "open" in program else "mpich"
-    script = f"{harness.need_program(program)} -i -u 262144 -n 5 2>&1"
-    output = run_on_dunlin(2, "--abi", abi, "sh", "-c", script, cwd=tmp_path)
-    assert output.count("Integrity check passed") > 25
+    sizes, least = ("-u 262144", 26) if ranks == 2 else ("-p 0 -l 262144 -u 262145", 1)
+    output = run("--abi", abi, "sh", "-c", f"{harness.need_program(program)} -i {sizes} -n 5 2>&1")
+    assert output.count("Integrity check passed") >= least
     assert "failed" not in output
 
 
