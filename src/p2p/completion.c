@@ -9,8 +9,15 @@ struct request_array {
     const MPI_Request *requests;
 };
 
-/* The statuses of a call that completes several requests. Their MPI_ERROR fields are set only if one fails.
- */
+/* The standard has MPI_ERROR set only if one of several requests fails. MPICH and Open MPI set it on success
+ * too, and programs that were built for them read it. */
+#if defined(ABI_IS_MPICH) || defined(ABI_IS_OPENMPI)
+enum { ALWAYS_SETS_ERROR = true };
+#else
+enum { ALWAYS_SETS_ERROR = false };
+#endif
+
+/* The statuses of a call that completes several requests. */
 struct outcome {
     MPI_Status *statuses;
     int count;
@@ -97,7 +104,7 @@ static ALWAYS_INLINE void conclude_next(struct outcome *outcome, struct request 
     int error = conclude(request, status, handles ? &handles[index] : NULL);
     if (unlikely(error) && !outcome->error)
         note_failure(outcome, index, error);
-    if (unlikely(outcome->error) && status)
+    if ((ALWAYS_SETS_ERROR || unlikely(outcome->error)) && status)
         status->MPI_ERROR = error;
     outcome->count++;
 }

@@ -1,5 +1,5 @@
 /* What MPICH and Open MPI offer beyond the standard ABI. Built with the latter, it checks the conversions to
- * Fortran alone.
+ * Fortran, and that a status is left as the standard says.
  *
  * run: 2
  */
@@ -26,6 +26,16 @@ static void convert_handles(void)
     MPI_Get_count(&status, MPI_CHAR, &count);
     CHECK_EQUAL(count, 3);
     MPI_Comm_free(&comm);
+}
+
+static int error_field_after_success(void)
+{
+    MPI_Request request;
+    MPI_Status status = {.MPI_ERROR = -1};
+    MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &request);
+    MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
+    MPI_Waitall(1, &request, &status);
+    return status.MPI_ERROR;
 }
 
 #ifdef MPIX_C_FLOAT16
@@ -120,6 +130,9 @@ int main(void)
     construct_types();
     use_extensions();
     handle_errors();
+    CHECK_EQUAL(error_field_after_success(), MPI_SUCCESS);
+#else
+    CHECK_EQUAL(error_field_after_success(), -1);
 #endif
     return test_end();
 }
