@@ -34,7 +34,7 @@ struct message;
 struct match_observer {
     void (*prepare)(struct request *receive);
     /* A message has come before its receive. */
-    void (*keep)(const struct header *header, const struct message *message);
+    void (*keep)(const struct peer *peer, const struct header *header, const struct message *message);
     /* Before any data moves. `message` is NULL if the receive came first. */
     void (*match)(struct request *receive, const struct message *message);
     /* The sender has cancelled it. */

@@ -138,7 +138,6 @@ void receive_begin_eager(struct peer *peer, const struct header *header, int64_t
 
 void receive_announcement(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    (void)peer;
     struct announcement announcement;
     struct lane_queues *queues = queues_of(header);
     if (!queues || length != sizeof announcement)
@@ -148,7 +147,7 @@ void receive_announcement(struct peer *peer, const struct header *header, const 
     if (request)
         rendezvous_start(request, &announcement);
     else
-        unexpected_add_announced(&queues->unexpected, header, &announcement);
+        unexpected_add_announced(&queues->unexpected, peer, header, &announcement);
 }
 
 /* Gives a receive the message, which is in no queue any more. */

@@ -13,7 +13,8 @@ void (*unexpected_observer)(const struct header *header, int64_t bytes);
 
 static bool has_paused_any;
 
-static struct message *append(struct match_queue *queue, const struct header *header, int64_t bytes)
+static struct message *append(struct match_queue *queue, const struct peer *peer, const struct header *header,
+                              int64_t bytes)
 {
     struct message *message = object_take(OBJECT_MESSAGE, sizeof *message);
     if (!message)
@@ -28,14 +29,14 @@ static struct message *append(struct match_queue *queue, const struct header *he
     if (unlikely(unexpected_observer) && header->lane == LANE_USER)
         unexpected_observer(header, bytes);
     if (unlikely(match_observer))
-        match_observer->keep(header, message);
+        match_observer->keep(peer, header, message);
     return message;
 }
 
 struct message *unexpected_add(struct match_queue *queue, struct peer *peer, const struct header *header,
                                int64_t bytes)
 {
-    struct message *message = append(queue, header, bytes);
+    struct message *message = append(queue, peer, header, bytes);
     message->form = bytes <= MESSAGE_INLINE_LIMIT ? MESSAGE_INLINE : MESSAGE_HELD;
     if (message->form == MESSAGE_HELD) {
         message->data = malloc(bytes);
@@ -52,10 +53,10 @@ struct message *unexpected_add(struct match_queue *queue, struct peer *peer, con
     return message;
 }
 
-void unexpected_add_announced(struct match_queue *queue, const struct header *header,
+void unexpected_add_announced(struct match_queue *queue, const struct peer *peer, const struct header *header,
                               const struct announcement *announcement)
 {
-    struct message *message = append(queue, header, announcement->bytes);
+    struct message *message = append(queue, peer, header, announcement->bytes);
     message->form = MESSAGE_ANNOUNCED;
     message->address = announcement->address;
     message->token = announcement->token;

@@ -43,7 +43,7 @@ struct message {
 /* Both append a message to the queue. The caller fills the first one's data. */
 struct message *unexpected_add(struct match_queue *queue, struct peer *peer, const struct header *header,
                                int64_t bytes);
-void unexpected_add_announced(struct match_queue *queue, const struct header *header,
+void unexpected_add_announced(struct match_queue *queue, const struct peer *peer, const struct header *header,
                               const struct announcement *announcement);
 
 /* Frees a message that is in no queue. */

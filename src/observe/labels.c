@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "boot/boot.h"
 #include "engine/unexpected.h"
 #include "observe/awaited.h"
 #include "observe/check.h"
@@ -14,6 +15,7 @@
 struct label {
     struct peer *peer;
     struct receipt receipt;
+    int dest;
     const char *site; /* these two point into `body` */
     struct reader types;
     char envelope[ENVELOPE_TEXT_LIMIT]; /* once it waits with its message, which may outlast the communicator
@@ -25,11 +27,12 @@ static struct ledger labels_by_rank; /* those whose message is still to come */
 static struct ledger labels_by_message;
 static struct ledger sites_by_receive;
 
-int labels_send(struct peer *peer, const struct site *site, struct receipt receipt,
+int labels_send(struct peer *peer, int dest, const struct site *site, struct receipt receipt,
                 const struct datatype *datatype, int64_t bytes)
 {
     struct writer body = {0};
     put_raw(&body, &receipt, sizeof receipt);
+    put_number(&body, dest);
     put_text(&body, site->name);
     typing_put(&body, datatype, bytes);
     struct header header = {.kind = PACKET_CHECK, .lane = CHECK_LABEL};
@@ -54,13 +57,13 @@ void labels_receive(struct peer *peer, struct reader body)
     label->peer = peer;
     label->types = reader_of(memcpy(label->body, body.next, body.left), body.left);
     get_raw(&label->types, &label->receipt, sizeof label->receipt);
+    label->dest = get_number(&label->types, 0, INT32_MAX);
     label->site = get_text(&label->types);
     free(exchange(&labels_by_rank, peer->process.rank, label));
 }
 
-static struct label *take_label(const struct comm *comm, int source)
+static struct label *take_label(int rank)
 {
-    int rank = job_rank_of(comm, source);
     return rank == NOBODY ? NULL : exchange(&labels_by_rank, rank, NULL);
 }
 
@@ -71,13 +74,15 @@ static void report_unreceived(struct label *label)
     free(label);
 }
 
-/* A label that is still there went with a message that was dropped with its communicator. */
-static void keep(const struct header *header, const struct message *message)
+/* The communicator may still be a draft, with no ranks. A label that is still there went with a message that
+ * was dropped with its communicator. */
+static void keep(const struct peer *peer, const struct header *header, const struct message *message)
 {
     const struct comm *comm = comm_find(header->slot, header->generation);
-    struct label *label = header->lane == LANE_USER ? take_label(comm, header->source) : NULL;
+    bool is_labelled = header->lane == LANE_USER && peer->process.job == boot.job;
+    struct label *label = is_labelled ? take_label(peer->process.rank) : NULL;
     if (label)
-        envelope_describe(label->envelope, message->bytes, header->source, comm->rank, header->tag, comm);
+        envelope_describe(label->envelope, message->bytes, header->source, label->dest, header->tag, comm);
     report_unreceived(exchange(&labels_by_message, object_index(message), label));
 }
 
@@ -137,7 +142,7 @@ static void match(struct request *receive, const struct message *message)
     if (!is_programs(receive))
         return;
     struct label *label = message ? exchange(&labels_by_message, object_index(message), NULL)
-                                  : take_label(receive->comm, receive->entry.source);
+                                  : take_label(job_rank_of(receive->comm, receive->entry.source));
     if (label) {
         compare_types(label, receive);
         send_receipt(label);

@@ -15,7 +15,7 @@ struct receipt {
     uint32_t serial;
 };
 
-int labels_send(struct peer *peer, const struct site *site, struct receipt receipt,
+int labels_send(struct peer *peer, int dest, const struct site *site, struct receipt receipt,
                 const struct datatype *datatype, int64_t bytes);
 void labels_receive(struct peer *peer, struct reader body);
 

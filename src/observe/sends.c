@@ -106,6 +106,20 @@ static bool is_done(const struct request *request)
     return request_is_complete(checked->send) && !is_held(checked);
 }
 
+/* Within a blocking send, a pending receive is the likely writer. That breaks the standard's rules, but does
+ * no harm where its message is an answer to this one. */
+static void report_change(const struct checked_send *checked)
+{
+    bool is_plain_blocking_call =
+        strcmp(caller.function, checked->site->function) == 0 && !caller.received_type;
+    if (is_plain_blocking_call)
+        add_finding(
+            checked, SEVERITY_WARNING,
+            "shares its buffer with a pending receive or another thread, which wrote to it during the call");
+    else
+        add_finding(checked, SEVERITY_ERROR, "had its buffer changed before the send was completed");
+}
+
 /* Once the program has been told that the send is complete, the buffer is its own again. */
 static int report(struct request *request, MPI_Status *status)
 {
@@ -113,7 +127,7 @@ static int report(struct request *request, MPI_Status *status)
     if (checked->serial)
         expire(checked);
     if (!checked->was_compared && digest_of(&checked->payload) != checked->digest)
-        add_finding(checked, SEVERITY_ERROR, "had its buffer changed before the send was completed");
+        report_change(checked);
     checked->was_compared = true;
     return request_report(checked->send, status);
 }
@@ -214,7 +228,7 @@ static int label(enum send_mode mode, const struct envelope *envelope, const str
     const struct datatype *datatype = payload->layout || !caller.sent_type
                                           ? payload->layout
                                           : datatype_from_handle((MPI_Datatype)caller.sent_type);
-    return labels_send(peer, site, receipt, datatype, datatype ? payload->bytes : 0);
+    return labels_send(peer, envelope->rank, site, receipt, datatype, datatype ? payload->bytes : 0);
 }
 
 int sends_start(enum send_mode mode, const struct envelope *envelope, const struct payload *payload,

@@ -64,6 +64,17 @@ static void mistype_in_other_ways(void)
     MPI_Wait(&request, IGNORE);
 }
 
+/* A message may arrive while its receiver is still making the communicator. */
+static void exchange_on_new_communicators(void)
+{
+    for (int round = 0; round < 50 && world_rank < 2; round++) {
+        MPI_Comm pair;
+        MPI_Intercomm_create(MPI_COMM_SELF, 0, WORLD, !world_rank, 1, &pair);
+        MPI_Sendrecv(&round, 1, MPI_INT, 0, 0, space, 1, MPI_INT, 0, 0, pair, IGNORE);
+        MPI_Comm_free(&pair);
+    }
+}
+
 static void behave(void)
 {
     MPI_Datatype particle = particle_type(MPI_DOUBLE);
@@ -82,6 +93,7 @@ static void behave(void)
     transfer(3, MPI_2INT, 6, MPI_INT32_T);
     MPI_Type_free(&particle);
     MPI_Type_free(&column);
+    exchange_on_new_communicators();
     /* A receiver that is merely late. */
     if (world_rank == 1)
         usleep(20000);
@@ -119,6 +131,20 @@ static void change_buffer(void)
     MPI_Wait(&request, IGNORE);
 }
 
+static void share_buffer(void)
+{
+    int value = world_rank;
+    if (world_rank == 1) {
+        MPI_Irecv(&value, 1, MPI_INT, 0, 0, WORLD, &request);
+        MPI_Ssend(&value, 1, MPI_INT, 0, 0, WORLD); /* shared send */
+        MPI_Wait(&request, IGNORE);
+    } else {
+        MPI_Probe(1, 0, WORLD, IGNORE);
+        MPI_Ssend(&value, 1, MPI_INT, 1, 0, WORLD);
+        MPI_Recv(space, 1, MPI_INT, 1, 0, WORLD, IGNORE);
+    }
+}
+
 static void leak(void)
 {
     MPI_Comm comm;
@@ -150,6 +176,7 @@ int main(int argc, char **argv)
         {"ring", rely_on_buffering},
         {"barrier", send_across_barrier},
         {"change", change_buffer},
+        {"share", share_buffer},
         {"leak", leak},
     };
     CHECK_EQUAL(argc, 2);

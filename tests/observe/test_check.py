@@ -78,6 +78,14 @@ def test_a_buffer_that_changes_in_flight(program):
     ]
 
 
+def test_a_blocking_send_from_the_buffer_of_a_pending_receive(program):
+    assert check(program, 2, "share", 0)[1:] == [
+        f"warning: MPI_Ssend {at('shared send')} shares its buffer with a pending receive or another thread, "
+        "which wrote to it during the call",
+        "once, in rank 1: 4 bytes from rank 1 to rank 0 with tag 0 on MPI_COMM_WORLD",
+    ]
+
+
 def test_what_is_left_at_the_end(program):
     result = mpiexec("-n", 4, "--check", program, "leak", env={"ASAN_OPTIONS": "detect_leaks=0"})
     assert [line.strip() for line in result.stderr.splitlines()] == [
