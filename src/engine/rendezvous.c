@@ -6,8 +6,8 @@
 #include "engine/wait.h"
 #include "transport/shm/shm.h"
 
-/* With its source, this is more than a last-level cache commonly holds. */
-enum { LEAST_BULK = 16 * MIB };
+/* With its source and the data going the other way, this fills a common last-level cache. */
+enum { LEAST_BULK = 8 * MIB };
 
 /* The body of a PACKET_ACCEPT or PACKET_ASSIST. */
 struct destination {

@@ -159,7 +159,8 @@ static NEVER_INLINE int consume_plain(int count, MPI_Request *handles, int index
     for (; index < count; handles[index++] = MPI_REQUEST_NULL) {
         if (handles[index] == already_complete)
             continue;
-        struct request *request = request_from_handle(handles[index]);
+        uintptr_t slot = (uintptr_t)handles[index] - abi_first_handle(OBJECT_REQUEST);
+        struct request *request = object_find(OBJECT_REQUEST, slot);
         if (unlikely(!request || !request_is_plain_receive(request)))
             break;
         if (request->state != REQUEST_COMPLETE && unlikely(!receive_express_posted(request)))

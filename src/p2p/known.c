@@ -1,14 +1,12 @@
 #include "p2p/known.h"
 
-#include "base/call.h"
-
 /* An unused entry would match a handle of zero, so that handle's place starts with one that belongs
  * elsewhere. */
 struct known known = {.types[0].handle = 1, .comms[0].handle = 1};
 
-void known_add(struct comm *comm, const struct datatype *datatype)
+void known_store(struct comm *comm, const struct datatype *datatype)
 {
-    if (!library_is_plain() || !datatype->is_predefined || !datatype->is_contiguous)
+    if (!datatype->is_predefined || !datatype->is_contiguous)
         return;
     uintptr_t type_handle = (uintptr_t)datatype_to_handle(datatype);
     uintptr_t comm_handle = (uintptr_t)comm_to_handle(comm);
