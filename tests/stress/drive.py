@@ -49,7 +49,9 @@ def start(job, seed, rounds, stack):
     if not job.spans_hosts:
         return Supervisor([harness.MPIEXEC, *words], settings, seed)
     cluster = stack.enter_context(rigs.Cluster())
-    command = [harness.MPIEXEC, "-hosts", ",".join(cluster.hosts), "-ppn", 2, *words]
+    # A host that only a later spawn reached would look like a leak of mpiexec's descriptors.
+    hosts = cluster.hosts[: math.ceil(job.ranks / 2)]
+    command = [harness.MPIEXEC, "-hosts", ",".join(hosts), "-ppn", 2, *words]
     kept_per_child = growth.UCX_RECORD if "UCX_TLS" in settings else 0
     return Supervisor(command, cluster.environment | settings, seed, cluster.command, kept_per_child)
 
