@@ -186,6 +186,10 @@ class Binding:
         manner = "anytime" if flags & {"anytime", "tool"} else "query" if "query" in flags else "running"
         yield from self.locals
         yield f"int error = {self.beginning(manner)};"
+        if "shortcut" in flags:
+            yield f"if (call_may_retry_shortcut(error) && {call_of(self.function, 'shortcut')}) {{"
+            yield indent("call_end(NULL, NULL);\nreturn MPI_SUCCESS;")
+            yield "}"
         yield from (f"if (!error)\n    error = {check};" for check in self.handle_checks + self.checks)
         yield "if (!error) {"
         yield from (indent(line) for line in [f"error = {self.core_call()};", *self.results])
@@ -196,6 +200,14 @@ class Binding:
         if manner != "query":
             yield self.ending()
         yield "return error;"
+
+
+def name_of(function: Function, form: str) -> str:
+    return f"{form}_{function.name.removeprefix('MPI_').lower()}"
+
+
+def call_of(function: Function, form: str) -> str:
+    return f"{name_of(function, form)}({', '.join(each.name for each in function.visible)})"
 
 
 def indent(text: str) -> str:
@@ -214,13 +226,13 @@ def source(area: Area) -> Iterator[str]:
     for function in area.functions:
         body = Binding(function).body()
         if "shortcut" in function.flags:
-            name = function.name.removeprefix("MPI_").lower()
-            arguments = ", ".join(each.name for each in function.visible)
-            yield from definition(f"static NEVER_INLINE {signature(function, 'checked_' + name)}", body)
+            checked = signature(function, name_of(function, "checked"))
+            yield from definition(f"static NEVER_INLINE {checked}", body)
             body = iter(
                 [
                     "library_mark(SHORTCUT_MARK);",
-                    f"if (unlikely(!shortcut_{name}({arguments})))\n    return checked_{name}({arguments});",
+                    f"if (unlikely(!library_is_plain() || !{call_of(function, 'shortcut')}))",
+                    indent(f"return {call_of(function, 'checked')};"),
                     "library_unmark();",
                     "return MPI_SUCCESS;",
                 ]

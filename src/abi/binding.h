@@ -44,6 +44,12 @@ static inline int call_begin_anytime(const char *function)
     return runtime_prepare();
 }
 
+/* A threaded program gets its shortcuts under the lock. Observers must see every argument checked. */
+static inline bool call_may_retry_shortcut(int error)
+{
+    return caller.holds_lock && !error && !library.observer;
+}
+
 static inline void call_end(const void *made, const void *also_made)
 {
     if (caller.holds_lock)

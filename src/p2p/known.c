@@ -4,7 +4,7 @@
  * elsewhere. */
 struct known known = {.types[0].handle = 1, .comms[0].handle = 1};
 
-void known_store(struct comm *comm, const struct datatype *datatype)
+void known_add(struct comm *comm, const struct datatype *datatype)
 {
     if (!datatype->is_predefined || !datatype->is_contiguous)
         return;

@@ -6,7 +6,6 @@
  */
 #pragma once
 
-#include "base/call.h"
 #include "engine/comm.h"
 
 enum { KNOWN_PLACES = 128 };
@@ -30,10 +29,4 @@ static inline uint32_t known_place(uintptr_t handle)
     return (handle ^ handle >> 9) % KNOWN_PLACES;
 }
 
-void known_store(struct comm *comm, const struct datatype *datatype);
-
-static inline void known_add(struct comm *comm, const struct datatype *datatype)
-{
-    if (library_is_plain())
-        known_store(comm, datatype);
-}
+void known_add(struct comm *comm, const struct datatype *datatype);

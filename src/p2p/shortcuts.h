@@ -1,9 +1,7 @@
-/* Short sends and plain receives, in a program without threads: from the raw arguments into the ring or the
- * queue, with no call. The bindings try these first, and leave whatever they doubt, errors included, to the
- * checked form. */
+/* Short sends and plain receives: from the raw arguments into the ring or the queue, with no call. The
+ * bindings try these first, and leave whatever they doubt, errors included, to the checked form. */
 #pragma once
 
-#include "base/call.h"
 #include "engine/peer.h"
 #include "p2p/p2p.h"
 
@@ -12,7 +10,7 @@ static ALWAYS_INLINE struct comm *check_plainly(const void *address, int64_t cou
                                                 MPI_Datatype datatype_handle, int rank, int tag,
                                                 MPI_Comm comm_handle, struct payload *payload)
 {
-    if (unlikely(!library_is_plain() || tag < 0 || !address || address == MPI_IN_PLACE))
+    if (unlikely(tag < 0 || !address || address == MPI_IN_PLACE))
         return NULL;
     const struct known_type *type = &known.types[known_place((uintptr_t)datatype_handle)];
     const struct known_comm *entry = &known.comms[known_place((uintptr_t)comm_handle)];

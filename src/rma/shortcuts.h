@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "base/call.h"
 #include "rma/mapped.h"
 
 static inline bool is_address(const void *address)
@@ -33,11 +32,9 @@ static ALWAYS_INLINE bool try_fetch_and_op(const void *origin, void *result, MPI
     return true;
 }
 
-/* NULL unless the handle is that of the recent window, and the call needs neither the lock nor a poll. */
+/* NULL unless the handle is that of the recent window, and the call needs no poll. */
 static ALWAYS_INLINE struct win *window_for_shortcut(MPI_Win handle)
 {
-    if (unlikely(!library_is_plain()))
-        return NULL;
     struct win *win = recent_window;
     return likely(win && win->handle == handle && --win->patience > 0) ? win : NULL;
 }
