@@ -126,19 +126,11 @@ static int find_host(struct cluster *cluster, const char *name)
     return open_host(cluster, name);
 }
 
-static bool is_repeat(const struct host_list *list, int index)
-{
-    for (int before = 0; before < index; before++)
-        if (strcasecmp(list->entries[before].name, list->entries[index].name) == 0)
-            return true;
-    return false;
-}
-
 static int slots_of(const struct options *options, const struct host_list *list, int index)
 {
     if (!options->ranks_per_host)
         return list->entries[index].slots;
-    return is_repeat(list, index) ? 0 : options->ranks_per_host;
+    return list->entries[index].is_repeat ? 0 : options->ranks_per_host;
 }
 
 int cluster_count_slots(const struct cluster *cluster, const struct host_list *list)
@@ -152,7 +144,7 @@ int cluster_count_slots(const struct cluster *cluster, const struct host_list *l
 
 static int turn_length(const struct options *options, const struct host_list *list, int index)
 {
-    return options->deals_by_host ? !is_repeat(list, index) : slots_of(options, list, index);
+    return options->deals_by_host ? !list->entries[index].is_repeat : slots_of(options, list, index);
 }
 
 /* Later jobs go on where the earlier ones stopped. */

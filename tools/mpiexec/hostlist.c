@@ -1,13 +1,14 @@
 #include "hostlist.h"
 
 #include <ctype.h>
+#include <search.h>
 
 #include "frame.h"
 
 #define BLANKS " \t\r"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-enum { NAME_LIMIT = 255, DIGIT_LIMIT = 9 };
+enum { NAME_LIMIT = 255, DIGIT_LIMIT = 9, ENTRY_LIMIT = HOST_LIMIT / 8 };
 
 static bool is_host_name(const char *name)
 {
@@ -17,14 +18,22 @@ static bool is_host_name(const char *name)
     return name[0] && name[0] != '-' && !strstr(name, "@-") && strlen(name) <= NAME_LIMIT;
 }
 
+static int compare_names(const void *left, const void *right)
+{
+    return strcasecmp(left, right);
+}
+
 static char *add_host(struct host_list *list, const char *name)
 {
     if (!is_host_name(name))
         return format_text("\"%.*s\" is not a host name", NAME_LIMIT, name);
-    if (list->count >= HOST_LIMIT / 8)
+    if (list->count >= ENTRY_LIMIT)
         return format_text("there are more than %d hosts", list->count);
+    char *copy = copy_unless_empty(name);
+    char *const *first = tsearch(copy, &list->names, compare_names);
+    require(first, "get memory");
     list->entries = grow(list->entries, list->count, sizeof *list->entries);
-    list->entries[list->count++] = (struct host_entry){copy_unless_empty(name), 1};
+    list->entries[list->count++] = (struct host_entry){copy, 1, *first != copy};
     return NULL;
 }
 
@@ -174,8 +183,14 @@ char *host_list_parse_slurm(struct host_list *list, const char *nodes, const cha
     return problem || !tasks ? problem : set_slurm_slots(list, count_before, tasks);
 }
 
+static void keep_name(void *name)
+{
+    (void)name;
+}
+
 void host_list_free(struct host_list *list)
 {
+    tdestroy(list->names, keep_name);
     for (int i = 0; i < list->count; i++)
         free(list->entries[i].name);
     free(list->entries);

@@ -10,11 +10,13 @@
 struct host_entry {
     char *name;
     int slots;
+    bool is_repeat; /* an earlier entry has the same name */
 };
 
 struct host_list {
     struct host_entry *entries;
     int count;
+    void *names; /* a tree (tsearch) of the entries' names */
 };
 
 /* As in "node1,node2:4". */

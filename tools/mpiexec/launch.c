@@ -20,6 +20,7 @@ static char *soften(struct section *section, const char *soft)
 char *launch_count_ranks(const struct cluster *cluster, struct plan *plan)
 {
     int64_t size = 0;
+    int64_t local_size = 0;
     for (struct section *section = plan->sections; section < plan->sections + plan->count; section++) {
         const char *soft = words_value(&section->info, "soft");
         if (section->count == 0)
@@ -34,8 +35,16 @@ char *launch_count_ranks(const struct cluster *cluster, struct plan *plan)
         if (problem)
             return problem;
         size += section->count;
+        local_size += section->hosts.count + cluster->options->hosts.count == 0 ? section->count : 0;
     }
-    return size > RANK_LIMIT ? format_text("a job can have at most %d ranks", RANK_LIMIT) : NULL;
+    if (size > RANK_LIMIT)
+        return format_text("a job can have at most %d ranks", RANK_LIMIT);
+    /* The agent makes the exact check, but only after gigabytes may have gone into describing the job. */
+    int limit = cluster->options->descriptor_limit;
+    if (limit && local_size > limit)
+        return format_text("%d ranks on one host need more than the %d descriptors that `ulimit -Hn` allows",
+                           (int)local_size, limit);
+    return NULL;
 }
 
 struct launch *launch_create(struct cluster *cluster, struct plan *plan, int number, struct job_id id)

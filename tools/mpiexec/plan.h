@@ -44,6 +44,7 @@ struct options {
     int pulse_interval; /* milliseconds */
     int cpus;
     int adopted_job_size; /* the ranks of the job of the process that started mpiexec to spawn, or 0 */
+    int descriptor_limit; /* the hard one, or 0 if it is not known */
 };
 
 struct section *plan_add_section(struct plan *plan);

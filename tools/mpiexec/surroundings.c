@@ -10,6 +10,7 @@
 #include "base/settings.h"
 #include "boot/cpus.h"
 #include "channel.h"
+#include "process.h"
 
 enum { DEFAULT_FANOUT = 32 };
 
@@ -94,6 +95,7 @@ void surroundings_read(struct options *options, struct plan *plan)
     options->own_program = length > 0 ? format_text("%.*s", (int)length, path) : format_text("mpiexec");
     options->capture = read_capture();
     options->cpus = cpus_available();
+    options->descriptor_limit = process_descriptor_limit();
     read_settings(options, plan);
     read_hosts(options, plan);
 }

@@ -7,6 +7,8 @@
 
 #include "frame.h"
 
+enum { FILE_LIMIT = 64 * MIB };
+
 struct writer read_whole_file(const char *path)
 {
     struct writer text = {0};
@@ -14,8 +16,10 @@ struct writer read_whole_file(const char *path)
     for (ssize_t length = 1; length > 0; text.length += length) {
         uint8_t *room = writer_reserve(&text, CHUNK_LIMIT);
         length = file >= 0 && room ? read(file, room, CHUNK_LIMIT) : -1;
-        if (length < 0 || text.length > FRAME_LIMIT)
-            quit(STATUS_USAGE, "cannot read %s: %s", path, strerror(length < 0 ? errno : EFBIG));
+        if (length < 0)
+            quit(STATUS_USAGE, "cannot read %s: %s", path, strerror(errno));
+        if (text.length + length > FILE_LIMIT)
+            quit(STATUS_USAGE, "cannot read %s: it is longer than %d MiB", path, FILE_LIMIT / MIB);
     }
     close(file);
     text.bytes[text.length] = '\0';
