@@ -1,6 +1,7 @@
 #include "boot/install.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,8 +15,10 @@ int install_path(const char *relative, char path[PATH_MAX])
 {
     Dl_info library;
     char folder[PATH_MAX];
+    errno = ENOENT;
     if (!dladdr(usual_folder, &library) || !realpath(library.dli_fname, folder))
-        return fail(MPI_ERR_SPAWN, "cannot find the MPI library's own file, beside which %s is", relative);
+        return fail(MPI_ERR_SPAWN, "cannot find the MPI library's own file, beside which %s is: %s", relative,
+                    strerror(errno));
     *strrchr(folder, '/') = '\0';
     const char *name = strrchr(folder, '/');
     const char *way_up = name && strcmp(name, usual_folder) == 0 ? ".." : "../../..";

@@ -48,10 +48,13 @@ int line_send(struct writer *message)
     return error;
 }
 
+/* It takes no memory, so that a process which has none can still take its leave. */
 int line_send_kind(enum control_kind kind)
 {
-    struct writer message = line_message(kind);
-    return line_send(&message);
+    uint8_t bytes[sizeof(int32_t)];
+    struct writer message = {.bytes = bytes, .capacity = sizeof bytes};
+    put_number(&message, kind);
+    return send_packet(&message);
 }
 
 static void open_reply(struct reply *reply, size_t length)

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/starting.h"
 #include "boot/boot.h"
 #include "boot/install.h"
 #include "boot/line.h"
@@ -52,6 +53,9 @@ static int start_launcher(void)
     int error = install_path("bin/mpiexec", path);
     if (error)
         return error;
+    if (sysconf(_SC_OPEN_MAX) <= CONTROL_DESCRIPTOR)
+        return fail(MPI_ERR_SPAWN, "starting mpiexec takes descriptor %d; raise `ulimit -n`",
+                    CONTROL_DESCRIPTOR);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return fail(MPI_ERR_SPAWN, "cannot make a socket for mpiexec: %s", strerror(errno));
@@ -60,7 +64,7 @@ static int start_launcher(void)
     if (cause) {
         close(ends[0]);
         own_launcher = 0;
-        return fail(MPI_ERR_SPAWN, "cannot run %s: %s", path, strerror(cause));
+        return fail(MPI_ERR_SPAWN, "cannot run %s: %s", path, describe_failure_to_start(cause));
     }
     line_descriptor = ends[0];
     return line_send_kind(CONTROL_JOINED);

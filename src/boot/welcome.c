@@ -157,7 +157,9 @@ static int parse_description(struct reader reader)
     boot.parent_text = *parent_text ? parent_text : NULL;
     const char **assignments = get_texts(&reader);
     boot.info = get_texts(&reader);
-    int error = reader.failed ? fail_malformed() : restore_settings(assignments);
+    int error = !assignments || !boot.info ? fail_no_memory("the job's description")
+                : reader.failed            ? fail_malformed()
+                                           : restore_settings(assignments);
     free(assignments);
     if (error)
         return error;
@@ -168,9 +170,12 @@ static int parse_description(struct reader reader)
 static int read_description(int file)
 {
     struct stat status;
-    description = fstat(file, &status) == 0 ? malloc(status.st_size) : NULL;
+    bool has_size = fstat(file, &status) == 0;
+    description = has_size ? malloc(status.st_size) : NULL;
     bool is_whole = description && pread(file, description, status.st_size, 0) == status.st_size;
     close(file);
+    if (has_size && !description)
+        return fail_no_memory("the job's description");
     return is_whole ? parse_description(reader_of(description, status.st_size)) : fail_malformed();
 }
 

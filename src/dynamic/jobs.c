@@ -6,6 +6,7 @@
 
 #include "boot/boot.h"
 #include "engine/peer.h"
+#include "engine/protocol.h"
 #include "engine/wait.h"
 #include "transport/watch.h"
 
@@ -13,11 +14,10 @@ struct list births;
 
 static struct watch news_watch = {.descriptor = -1};
 
-/* What cannot be said does not matter. */
 static void say(struct peer *peer, enum step step)
 {
     struct header header = step_header(step);
-    packet_send(peer, &header, NULL, 0);
+    packet_reply(peer, &header, NULL, 0);
 }
 
 static bool was_reached(const struct peer *peer)

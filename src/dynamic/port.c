@@ -56,6 +56,13 @@ static int say(const struct visit *visit, enum step step, const void *body, size
     return packet_send(visit->peer, &header, body, (int64_t)length);
 }
 
+/* The other side may be waiting with no deadline. */
+static void decline(const struct visit *visit)
+{
+    if (!visit->peer->error && say(visit, STEP_DECLINE, NULL, 0) == MPI_ERR_NO_MEM)
+        error_fatal("out of memory for declining a call at a port");
+}
+
 static struct visit *begin_visit(struct peer *peer, uint32_t number, bool is_client)
 {
     struct visit *visit = peer ? malloc(sizeof *visit) : NULL;
@@ -107,8 +114,10 @@ static void hear_knock(struct peer *peer, uint32_t number, struct reader body)
     get_raw(&body, &port_number, sizeof port_number);
     const struct port *port = body.failed ? NULL : port_numbered(port_number);
     struct visit *visit = port ? begin_visit(peer, number, false) : NULL;
+    if (port && !visit)
+        error_print("out of memory for a call at a port, which is turned away");
     if (!visit) {
-        say(&(struct visit){.peer = peer, .number = number}, STEP_DECLINE, NULL, 0);
+        decline(&(struct visit){.peer = peer, .number = number});
         return;
     }
     visit->port = port;
@@ -174,8 +183,7 @@ static void release_port(struct port *port)
 void port_close(struct port *port)
 {
     for (struct visit *visit; (visit = first_in_queue(port));) {
-        if (!visit->peer->error)
-            say(visit, STEP_DECLINE, NULL, 0);
+        decline(visit);
         end_visit(visit);
     }
     list_remove(&ports, &port->link);
@@ -216,14 +224,14 @@ static int take_bytes(const struct visit *visit, struct writer *bytes)
                                                 : MPI_SUCCESS;
 }
 
-/* The client may confirm at any moment, so no deadline applies. */
-static bool is_confirmed(struct visit *visit, const struct writer *own)
+/* The client may confirm at any moment, so no deadline applies. One that is lost is no error. */
+static int answer(struct visit *visit, const struct writer *own)
 {
     visit->port = NULL;
-    if (say(visit, STEP_ANSWER, own->bytes, own->length) != MPI_SUCCESS)
-        return false;
-    await_reply(visit, FOREVER, "for a client to confirm");
-    return visit->heard == STEP_CONFIRM;
+    int error = say(visit, STEP_ANSWER, own->bytes, own->length);
+    if (!error)
+        await_reply(visit, FOREVER, "for a client to confirm");
+    return visit->peer->error ? MPI_SUCCESS : error;
 }
 
 int port_accept(struct port *port, int64_t patience, const struct writer *own, struct writer *other)
@@ -236,8 +244,10 @@ int port_accept(struct port *port, int64_t patience, const struct writer *own, s
         engine_wait(&(struct wait){.is_over = has_client, .subject = &vigil, .purpose = "for a client"});
         struct visit *visit = first_in_queue(port);
         if (visit) {
-            is_done = is_confirmed(visit, own);
-            error = is_done ? take_bytes(visit, other) : MPI_SUCCESS;
+            error = answer(visit, own);
+            is_done = visit->heard == STEP_CONFIRM;
+            if (is_done)
+                error = take_bytes(visit, other);
             end_visit(visit);
         } else if (port->is_closed) {
             error = fail(MPI_ERR_PORT, "the port was closed while this call waited for a client");
@@ -255,8 +265,9 @@ static int explain_no_answer(const struct visit *visit, int64_t patience)
     if (visit->heard == STEP_DECLINE)
         return fail(MPI_ERR_PORT, "the port is closed");
     if (visit->peer->error)
-        return fail(MPI_ERR_PORT, "the port is dead: %s", visit->peer->failure ? visit->peer->failure : "");
-    say(visit, STEP_DECLINE, NULL, 0);
+        return fail(MPI_ERR_PORT, "the port is dead: %s",
+                    visit->peer->failure ? visit->peer->failure : "memory ran out for the reason");
+    decline(visit);
     return fail(MPI_ERR_PORT,
                 "nobody accepted at the port within %g seconds; the info key \"timeout\" or "
                 "DUNLIN_PORT_TIMEOUT can allow more",

@@ -178,10 +178,17 @@ static int fill_codes(struct order *order, int root, struct comm *comm, int chil
     return error;
 }
 
+/* All ranks get these. After any other error, the others may not come to a broadcast. */
+static bool is_roots_verdict(int error)
+{
+    return error == MPI_ERR_SPAWN || error == MPI_ERR_ARG || error == MPI_ERR_INFO ||
+           error == MPI_ERR_INFO_VALUE;
+}
+
 static int spawn(struct order *order, int root, struct comm *comm, struct comm **children, int *codes)
 {
     int error = connect_groups(comm, root, bear_children, order, children);
-    if (error == MPI_ERR_COMM || error == MPI_ERR_ROOT)
+    if (error && !is_roots_verdict(error))
         return error;
     int codes_error = fill_codes(order, root, comm, error ? 0 : (*children)->target_count, codes);
     return comm_deliver(children, error ? error : codes_error);

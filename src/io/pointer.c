@@ -31,8 +31,10 @@ static void handle_packet(struct peer *peer, const struct header *header, const 
         return;
     int64_t number = *(const int64_t *)body;
     if (header->tag == QUESTION) {
-        if (send_number(comm, header->source, ANSWER, atomic_fetch_add(file->shared_pointer, number)))
-            error_fatal("cannot tell rank %d the shared pointer of '%s'", header->source, file->name);
+        int error = send_number(comm, header->source, ANSWER, atomic_fetch_add(file->shared_pointer, number));
+        if (error)
+            error_fatal("cannot tell rank %d the shared pointer of '%s'%s", header->source, file->name,
+                        error == MPI_ERR_NO_MEM ? ": out of memory" : "");
     } else if (file->tickets.first) {
         struct ticket *ticket = CONTAINER_OF(file->tickets.first, struct ticket, link);
         list_remove(&file->tickets, &ticket->link);

@@ -32,6 +32,8 @@ static void report(struct finding *finding, const char *example)
     put_text(&message, finding->headline);
     put_text(&message, example);
     put_wide(&message, finding->unreported);
+    if (message.failed)
+        error_fatal("out of memory for a finding of --check");
     line_send(&message);
     finding->unreported = 0;
 }

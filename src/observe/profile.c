@@ -57,6 +57,8 @@ static _Thread_local struct {
 
 static void send_message(void)
 {
+    if (profile.message.failed)
+        error_fatal("out of memory for the profile");
     /* A broken line means that the job is ending, and is reported by whatever needs it. */
     if (profile.message.length > 0 && line_descriptor >= 0)
         line_send(&profile.message);

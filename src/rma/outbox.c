@@ -71,8 +71,8 @@ static int explain(const struct win *win, int rank)
 {
     const struct outbox *outbox = outbox_to(win, rank);
     if (outbox->failure)
-        return fail(outbox->failure, "operations on rank %d of the window failed: %s", rank,
-                    outbox->failure == MPI_ERR_NO_MEM ? "memory ran out" : "it cannot be reached");
+        return fail(outbox->failure, "operations on rank %d of the window failed: it cannot be reached",
+                    rank);
     if (outbox->was_refused)
         return fail(MPI_ERR_RMA_RANGE,
                     "an operation on rank %d reached outside the memory that it has attached", rank);
@@ -89,8 +89,11 @@ static void finish(struct win *win, int rank, struct pending *pending)
     free(pending);
 }
 
+/* A target that is alive would see the epoch end, and never learn that operations are missing. */
 static void break_off(struct win *win, int rank, int error)
 {
+    if (error == MPI_ERR_NO_MEM)
+        error_fatal("out of memory for operations on rank %d of a window", rank);
     struct outbox *outbox = outbox_to(win, rank);
     outbox->failure = error;
     outbox->unsent = NULL;

@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/call.h"
+#include "base/starting.h"
 #include "engine/wait.h"
 
 /* A new thread may start while the previous one is still ending, so each has its own record. */
@@ -50,7 +50,7 @@ static int start(void)
     if (code) {
         free(server);
         return fail(MPI_ERR_NO_MEM, "cannot start the thread that DUNLIN_PROGRESS_THREAD asks for: %s",
-                    strerror(code));
+                    describe_failure_to_start(code));
     }
     pthread_setname_np(server->thread, "dunlin-progress");
     current = server;

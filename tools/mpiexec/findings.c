@@ -89,9 +89,7 @@ static int by_severity_and_headline(const void *first, const void *second)
 char *findings_format(struct findings *findings, int size, const char *job_name)
 {
     char *result;
-    size_t length;
-    FILE *text = open_memstream(&result, &length);
-    require(text, "get memory");
+    FILE *text = text_open(&result);
     int warnings = findings->count - findings->errors;
     fprintf(text, "the check%s found %d error%s and %d warning%s", job_name, findings->errors,
             findings->errors == 1 ? "" : "s", warnings, warnings == 1 ? "" : "s");
@@ -105,6 +103,6 @@ char *findings_format(struct findings *findings, int size, const char *job_name)
         free(finding->ranks);
     }
     free(findings->items);
-    require(fclose(text) == 0, "get memory");
+    text_close(text);
     return result;
 }

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "agent.h"
+#include "base/starting.h"
 #include "boot/control.h"
 #include "desk.h"
 #include "loop.h"
@@ -229,11 +230,14 @@ static int fork_local_agent(void)
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "open a channel to an agent");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     local_agent = fork();
-    require(local_agent >= 0, "start an agent");
+    if (local_agent < 0)
+        quit(STATUS_FAILURE, "cannot start an agent: %s", describe_failure_to_start(errno));
     close(ends[local_agent == 0 ? 0 : 1]);
     if (local_agent > 0)
         return ends[0];
-    agent_run(ends[1], fcntl(ends[1], F_DUPFD_CLOEXEC, 0), false);
+    int output = fcntl(ends[1], F_DUPFD_CLOEXEC, 0);
+    require(output >= 0, "open a channel to an agent");
+    agent_run(ends[1], output, false);
     _exit(0);
 }
 
@@ -259,6 +263,8 @@ int head_run(const struct options *options, struct plan *plan)
     open_destination(&destinations[STREAM_OUTPUT], STDOUT_FILENO);
     open_destination(&destinations[STREAM_ERROR], STDERR_FILENO);
     desk_open(&supervisor);
+    /* The agent may have ended before its signal was listened for. */
+    reap();
     supervise(options->pulse_interval * MILLISECOND);
     desk_close();
     finish();

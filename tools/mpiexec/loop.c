@@ -31,8 +31,8 @@ void loop_open(const int *signals, void (*handle_signal)(int number))
             sigaddset(&set, *signals);
     sigprocmask(SIG_BLOCK, &set, NULL);
     poller = epoll_create1(EPOLL_CLOEXEC);
-    int descriptor = signalfd(-1, &set, SFD_CLOEXEC);
-    require(poller >= 0 && descriptor >= 0, "set up the event loop");
+    int descriptor = poller < 0 ? -1 : signalfd(-1, &set, SFD_CLOEXEC);
+    require(descriptor >= 0, "set up the event loop");
     signal_handler = handle_signal;
     watch_open(&signal_watch, descriptor, read_signals);
 }

@@ -206,9 +206,7 @@ char *profile_format(struct profile *profile, const char *job_name)
     if (life == 0)
         return NULL;
     char *result;
-    size_t length;
-    FILE *text = open_memstream(&result, &length);
-    require(text, "get memory");
+    FILE *text = text_open(&result);
     fprintf(text, "profile of %d rank%s%s over %.3f s: %.1f%% of the time in MPI, %.1f%% waiting",
             profile->size, profile->size == 1 ? "" : "s", job_name, seconds(longest), 100 * sum.time / life,
             100 * sum.waited / life);
@@ -217,6 +215,6 @@ char *profile_format(struct profile *profile, const char *job_name)
     write_ranks(text, profile);
     if (profile->pair_count > 0)
         write_pairs(text, profile);
-    require(fclose(text) == 0, "get memory");
+    text_close(text);
     return result;
 }

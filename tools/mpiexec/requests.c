@@ -94,6 +94,7 @@ static void publish(struct supervisor *supervisor, struct launch *launch, int ra
         return;
     launch->members[rank].card.length = 0;
     put_bytes(&launch->members[rank].card, card.next, card.left);
+    require(!launch->members[rank].card.failed, "get memory");
     requests_release_waiters(supervisor, launch, rank);
 }
 

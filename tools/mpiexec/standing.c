@@ -36,19 +36,6 @@ struct standing standing_of(const struct supervisor *supervisor, const struct me
                              has_begun_to_wait ? 0 : supervisor->now - note->since};
 }
 
-FILE *text_open(char **text)
-{
-    static size_t unused_length;
-    FILE *stream = open_memstream(text, &unused_length);
-    require(stream, "get memory");
-    return stream;
-}
-
-void text_close(FILE *stream)
-{
-    require(!ferror(stream) && fclose(stream) == 0, "get memory");
-}
-
 char *standing_command(const struct supervisor *supervisor)
 {
     char *text;

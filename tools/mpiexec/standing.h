@@ -14,9 +14,5 @@ struct standing {
 
 struct standing standing_of(const struct supervisor *supervisor, const struct member *member);
 
-/* A stream whose bytes are in `*text`, from malloc, once it is closed. */
-FILE *text_open(char **text);
-void text_close(FILE *stream);
-
 /* The first job's command line, from malloc. */
 char *standing_command(const struct supervisor *supervisor);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "agent.h"
+#include "base/starting.h"
 #include "binding.h"
 #include "boot/control.h"
 #include "boot/cpus.h"
@@ -20,7 +21,7 @@
 #include "streams.h"
 
 enum { STATUS_NOT_RUNNABLE = 126, STATUS_NOT_FOUND = 127 };
-enum { DESCRIPTORS_PER_RANK = 4, SPARE_DESCRIPTORS = 200 };
+enum { LEAST_DESCRIPTORS_PER_RANK = 2, DESCRIPTORS_PER_RANK = 4, SPARE_DESCRIPTORS = 200 };
 
 enum { RANK, SIZE, LOCAL_RANK, LOCAL_SIZE, QUANTITIES };
 
@@ -242,7 +243,7 @@ static pid_t run_program(struct start *start, struct command *command, int contr
         refuse_for_errno(start, "connect its output");
     else if ((pid = process_start(&recipe)) < 0)
         refuse(start, errno == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE,
-               format_text("cannot run %s: %s", command->words.items[0], strerror(errno)));
+               format_text("cannot run %s: %s", command->words.items[0], describe_failure_to_start(errno)));
     streams_close_ends(recipe.streams);
     return pid;
 }
@@ -283,6 +284,13 @@ static bool start_rank(struct start *start, struct command *command)
 static bool prepare_host(struct start *start)
 {
     int count = start->quantities[LOCAL_SIZE];
+    int needed =
+        (int)maximum((ranks_count() + count) * LEAST_DESCRIPTORS_PER_RANK, CONTROL_PMI_DESCRIPTOR + 1);
+    if (needed > process_descriptor_limit())
+        return refuse(
+            start, STATUS_FAILURE,
+            format_text("mpiexec needs over %d descriptors here, and may have %d; raise `ulimit -Hn`",
+                        needed - 1, process_descriptor_limit()));
     int affordable = process_descriptor_limit() / 2 / count - WELCOME_FIRST_BELL;
     if (!host_share_create(&start->share, (int)maximum(minimum(count, affordable), 1)))
         return refuse_for_errno(start, "make shared memory");

@@ -63,6 +63,44 @@ char *copy_unless_empty(const char *text)
     return text && *text ? copy_text(text) : NULL;
 }
 
+/* open_memstream would drop text in silence when memory runs out. */
+struct text_stream {
+    struct writer writer;
+    char **text;
+};
+
+static ssize_t write_text(void *cookie, const char *bytes, size_t length)
+{
+    struct text_stream *stream = cookie;
+    put_raw(&stream->writer, bytes, length);
+    require(!stream->writer.failed, "get memory");
+    return (ssize_t)length;
+}
+
+static int deliver_text(void *cookie)
+{
+    struct text_stream *stream = cookie;
+    write_text(stream, "", 1);
+    *stream->text = (char *)stream->writer.bytes;
+    free(stream);
+    return 0;
+}
+
+FILE *text_open(char **text)
+{
+    struct text_stream *cookie = allocate(1, sizeof *cookie);
+    cookie->text = text;
+    FILE *stream =
+        fopencookie(cookie, "w", (cookie_io_functions_t){.write = write_text, .close = deliver_text});
+    require(stream, "get memory");
+    return stream;
+}
+
+void text_close(FILE *stream)
+{
+    require(fclose(stream) == 0, "get memory");
+}
+
 bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

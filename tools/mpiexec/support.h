@@ -1,6 +1,7 @@
 /* Memory and text for mpiexec, which ends when memory runs out. */
 #pragma once
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +27,10 @@ char *format_text(const char *format, ...) PRINTF_LIKE(1);
 
 /* NULL for NULL or an empty text. */
 char *copy_unless_empty(const char *text);
+
+/* A stream whose bytes are in `*text`, from malloc, once it is closed. */
+FILE *text_open(char **text);
+void text_close(FILE *stream);
 
 bool starts_with(const char *text, const char *prefix);
 

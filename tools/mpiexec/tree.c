@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/list.h"
+#include "base/starting.h"
 #include "channel.h"
 #include "process.h"
 
@@ -107,7 +108,7 @@ static void start_branch(int host, char **words, bool is_srun)
                                                .has_own_group = is_srun,
                                                .dies_with_parent = !is_srun});
     if (pid < 0) {
-        report_lost(host, format_text("cannot run %s: %s", words[0], strerror(errno)));
+        report_lost(host, format_text("cannot run %s: %s", words[0], describe_failure_to_start(errno)));
         close(ends[0]);
         close(errors[0]);
     } else {

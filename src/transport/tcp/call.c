@@ -87,13 +87,19 @@ bool call_say(struct call *call, enum step step)
     return is_sent;
 }
 
-static void accept_pipes(struct call *call, const struct cmsghdr *enclosed)
+/* The kernel drops a descriptor for which the receiver has no room. */
+static void accept_pipes(struct call *call, const struct msghdr *message)
 {
     int memory;
-    if (!enclosed || enclosed->cmsg_type != SCM_RIGHTS || enclosed->cmsg_len != CMSG_LEN(sizeof memory))
+    const struct cmsghdr *enclosed = CMSG_FIRSTHDR(message);
+    if (!enclosed || enclosed->cmsg_type != SCM_RIGHTS || enclosed->cmsg_len != CMSG_LEN(sizeof memory)) {
+        if (message->msg_control)
+            call->cause = message->msg_flags & MSG_CTRUNC ? EMFILE : EPROTO;
         return;
+    }
     memcpy(&memory, CMSG_DATA(enclosed), sizeof memory);
-    pipes_map(&call->pipes, memory, call->watch.descriptor, false);
+    if (!pipes_map(&call->pipes, memory, call->watch.descriptor, false))
+        note_failure(call);
     close(memory);
 }
 
@@ -115,7 +121,7 @@ enum hearing call_hear(struct call *call)
         note_failure(call);
     if (bytes <= 0)
         return HEARD_END;
-    accept_pipes(call, CMSG_FIRSTHDR(&message));
+    accept_pipes(call, &message);
     return handshake_hear(handshake, bytes);
 }
 

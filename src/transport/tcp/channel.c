@@ -70,10 +70,10 @@ static void pronounce_failure(struct alarm *alarm)
     }
     int error = channel->state == CHANNEL_BROKEN ? MPI_ERR_PROC_ABORTED : MPI_ERR_OTHER;
     channel->state = CHANNEL_BROKEN;
-    peer_fail(peer,
-              fail(error, "rank %d%s%s%s %s", channel->process.rank,
-                   channel->process.job == boot.job ? "" : " of another job", *channel->host ? " on " : "",
-                   channel->host, channel->failure ? channel->failure : "is lost"));
+    peer_fail(peer, fail(error, "rank %d%s%s%s %s", channel->process.rank,
+                         channel->process.job == boot.job ? "" : " of another job",
+                         *channel->host ? " on " : "", channel->host,
+                         channel->failure ? channel->failure : "is lost, and memory ran out for the reason"));
 }
 
 struct channel *channel_of(struct process process)

@@ -23,6 +23,7 @@ enum { STRANGER_LIMIT = 64 };
 struct listener {
     struct watch watch;
     struct alarm pause;
+    int64_t short_since; /* when accepting began to fail, or zero */
 };
 
 struct visitor {
@@ -72,6 +73,12 @@ static void challenge(struct visitor *visitor)
         dismiss(visitor);
 }
 
+/* The caller learns only that it was turned away. */
+static void report_shortage(int cause)
+{
+    error_print("cannot take a connection: %s", strerror(cause));
+}
+
 static void admit(struct visitor *visitor)
 {
     struct call *call = &visitor->call;
@@ -81,6 +88,7 @@ static void admit(struct visitor *visitor)
     if (job)
         job_release(job);
     if (!channel) {
+        report_shortage(call->cause ? call->cause : ENOMEM);
         send_away(visitor, STEP_REFUSAL);
         return;
     }
@@ -143,7 +151,10 @@ static bool evict_stranger(void)
 
 static void receive_visitor(int socket, bool is_local)
 {
-    struct visitor *visitor = is_local || interfaces_allow(socket) ? malloc(sizeof *visitor) : NULL;
+    bool is_allowed = is_local || interfaces_allow(socket);
+    struct visitor *visitor = is_allowed ? malloc(sizeof *visitor) : NULL;
+    if (is_allowed && !visitor)
+        report_shortage(ENOMEM);
     if (!visitor) {
         close(socket);
         return;
@@ -173,13 +184,17 @@ static void resume_listening(struct alarm *alarm)
     watch_listener(CONTAINER_OF(alarm, struct listener, pause), EPOLLIN);
 }
 
-/* The caller may be nobody of ours, so this is no reason to end the job. */
+/* The shortage may pass. If it does not, a rank that is calling would wait for ever. */
 static void pause_listening(struct listener *listener)
 {
-    static bool has_warned;
-    if (!has_warned)
-        error_print("cannot accept a connection, and will keep trying: %s; see ulimit -n", strerror(errno));
-    has_warned = true;
+    const char *cause = strerror(errno);
+    int64_t now = clock_now();
+    if (!listener->short_since)
+        listener->short_since = now;
+    if (now - listener->short_since >= settings.link_timeout * SECOND)
+        error_fatal(
+            "for %d seconds (DUNLIN_LINK_TIMEOUT), no connection could be accepted: %s; see ulimit -n",
+            (int)settings.link_timeout, cause);
     watch_listener(listener, 0);
     alarm_set(&listener->pause, ACCEPT_PAUSE);
 }
@@ -191,6 +206,8 @@ static void accept_visitors(struct watch *watch, uint32_t events)
     int socket = accept4(watch->descriptor, NULL, NULL, SOCKET_FLAGS);
     bool is_shortage =
         socket < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM);
+    if (!is_shortage)
+        listener->short_since = 0;
     if (socket >= 0)
         receive_visitor(socket, listener == &local_listener);
     else if (is_shortage && !raise_descriptor_limit() && !evict_stranger())
