@@ -14,7 +14,7 @@ endfunction()
 # Each tests/AREA/NAME.c becomes the program tests/AREA/NAME of the build folder. One that lists sources
 # is built with those and src/base instead of the library.
 file(GLOB programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c)
-list(FILTER programs EXCLUDE REGEX "^fuzz/")
+list(FILTER programs EXCLUDE REGEX "^fuzz/|\\.preload\\.c$")
 add_custom_target(threaded_tests)
 list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
 foreach(program ${programs})
@@ -41,6 +41,13 @@ foreach(program ${programs})
         add_dependencies(threaded_tests ${area}_${name})
     endif()
 endforeach()
+
+# Its vfork needs a tail call, whatever the build's flags are.
+add_library(exhaustion_shortage MODULE exhaustion/shortage.preload.c)
+set_target_properties(exhaustion_shortage PROPERTIES
+    PREFIX "" OUTPUT_NAME shortage LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/exhaustion)
+target_compile_options(exhaustion_shortage PRIVATE -O2)
+target_link_libraries(exhaustion_shortage PRIVATE ${CMAKE_DL_LIBS})
 
 # These are built with mpicc, as a user would. The target tells the lint how to read them.
 file(GLOB samples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c ${PROJECT_SOURCE_DIR}/bench/*.c)
