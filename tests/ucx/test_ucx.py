@@ -131,3 +131,9 @@ def test_headers_that_are_too_old_are_refused_at_build(tmp_path):
     module = harness.ROOT / "src/transport/ucx/module/module.c"
     result = harness.run(["cc", "-c", "-I", tmp_path, "-I", harness.ROOT / "src", module, "-o", os.devnull])
     assert "Dunlin needs UCX 1.10 or later, but these headers are those of 1.9" in result.stderr
+
+
+@pytest.mark.parametrize("transport", ["posix", "cma"])
+def test_sends_to_ranks_that_have_exited_do_not_hold_up_the_end(transport):
+    result = harness.mpiexec(4, harness.program("p2p/departed"), env=ucx.settings("system", transport))
+    harness.assert_passed(result, 4)

@@ -50,6 +50,8 @@ struct ucx_line {
     struct ucx_operation sending;
     int64_t bytes_sending; /* -1 between messages */
     char *packed;
+    struct ucx_operation flushing;
+    uint32_t flushed_sequence; /* what the latest flush of this line alone covers */
 
     uint32_t next_sequence;
     struct header last_header;

@@ -128,6 +128,7 @@ void ucx_line_destroy(struct ucx_line *line)
         return;
     line_drop_parcels(line);
     ucx->abandon(&line->sending);
+    ucx->abandon(&line->flushing);
     state.sends_under_way -= line->bytes_sending >= 0;
     if (line->endpoint)
         ucx->disconnect(line->endpoint, line->channel->is_on_this_host);
@@ -267,14 +268,39 @@ static bool ucx_adopt(struct peer *peer)
     return ucx_own_offer() != UCX_UNABLE && tcp_transport.adopt(peer);
 }
 
+static bool is_line_flushed(struct ucx_line *line)
+{
+    if (line->flushed_sequence != line->label.sequence && ucx->is_done(&line->flushing)) {
+        line->flushing = ucx->flush(line->endpoint);
+        line->flushed_sequence = line->label.sequence;
+    }
+    return ucx->is_done(&line->flushing) && line->flushed_sequence == line->label.sequence;
+}
+
+/* UCX's shared memory never notices that a peer has exited, so a flush of everything may wait for ever. */
+static bool is_held_up_by_exits_alone(void)
+{
+    bool has_exits = false;
+    for (uint32_t slot = 0; slot < state.slots; slot++)
+        has_exits |= state.lines[slot] && state.lines[slot]->channel->state == CHANNEL_FINISHED;
+    bool are_others_flushed = true;
+    for (uint32_t slot = 0; has_exits && slot < state.slots; slot++) {
+        struct ucx_line *line = state.lines[slot];
+        if (line && line->endpoint && line->channel->state == CHANNEL_OPEN)
+            are_others_flushed &= is_line_flushed(line);
+    }
+    return has_exits && are_others_flushed;
+}
+
 /* A flush that fails has met a peer that is gone, and needs nothing more. */
 static bool ucx_is_flushed(void)
 {
     if (state.needs_flush && ucx->is_done(&state.flushing)) {
-        state.flushing = ucx->flush();
+        state.flushing = ucx->flush(NULL);
         state.needs_flush = false;
     }
-    return state.lines_made == 0 || (ucx->is_done(&state.flushing) && !state.needs_flush);
+    return state.lines_made == 0 || (ucx->is_done(&state.flushing) && !state.needs_flush) ||
+           is_held_up_by_exits_alone();
 }
 
 /* Not every UCX transport wakes a sender when it has room again. */

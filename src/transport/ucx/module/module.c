@@ -186,9 +186,11 @@ static void drop(void *remote)
     ucp_am_data_release(ucx.worker, remote);
 }
 
-static struct ucx_operation flush(void)
+static struct ucx_operation flush(void *endpoint)
 {
-    return operation_of(ucp_worker_flush_nbx(ucx.worker, &(ucp_request_param_t){0}));
+    static const ucp_request_param_t parameters;
+    return operation_of(endpoint ? ucp_ep_flush_nbx(endpoint, &parameters)
+                                 : ucp_worker_flush_nbx(ucx.worker, &parameters));
 }
 
 static bool progress(void)
