@@ -1,5 +1,6 @@
 /* What the library asks of the kernel, seen by standing in for libc's functions.
  *
+ * not under qemu: it has no process_vm_readv, which batches of writes need
  * run: 3
  */
 #include <errno.h>
