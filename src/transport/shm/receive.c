@@ -36,20 +36,24 @@ void channel_publish_position(struct channel *channel)
     }
 }
 
-static NEVER_INLINE void deliver_piece(struct channel *channel, const struct record *record, uint32_t stamp)
+/* True if that ended its packet. */
+static NEVER_INLINE bool deliver_piece(struct channel *channel, const struct record *record, uint32_t stamp)
 {
     const struct fragment *fragment = (const struct fragment *)record->body;
     const char *data = channel_open_fragment(channel, fragment);
     if (fragment->bytes == fragment->packet_length) {
         packet_arrived(channel->peer, &record->header, data, fragment->bytes);
-        return;
+        return true;
     }
     if (stamp_type(stamp) == RECORD_FIRST)
         packet_begin(channel->peer, &record->header, fragment->packet_length);
     packet_continue(channel->peer, data, fragment->bytes);
+    return channel->peer->reception.position == fragment->packet_length;
 }
 
-/* Stops after one lap, so that a fast sender cannot keep the caller here. False if it did. */
+/* Stops after one lap, so that a fast sender cannot keep the caller here. It also stops after a long packet:
+ * the caller's wait may be over, and the next one costs a copy less once its receive is posted. False if any
+ * is left. */
 static bool drain(struct channel *channel, uint32_t stamp)
 {
     struct ring_cursor *reader = &channel->reader;
@@ -58,8 +62,8 @@ static bool drain(struct channel *channel, uint32_t stamp)
         const struct record *record = ring_record_at(reader, reader->position);
         if (likely(stamp_type(stamp) == RECORD_WHOLE))
             packet_arrived(channel->peer, &record->header, record->body, stamp_length(stamp));
-        else
-            deliver_piece(channel, record, stamp);
+        else if (deliver_piece(channel, record, stamp))
+            end = 0;
         channel_advance(channel, stamp);
         stamp = ring_peek(reader);
     } while (stamp && reader->position < end);

@@ -59,8 +59,10 @@ static void shm_sever(struct peer *peer)
     int place = segment_place_of(peer->process);
     if (place < 0)
         return;
-    doorbell_ring(place, boot.local_rank);
-    shm_poll();
+    do {
+        doorbell_ring(place, boot.local_rank);
+        shm_poll();
+    } while (ring_peek(&channels[place]->reader));
     if (peer->transport)
         atomic_store(&peer->ring.cursor.ring->read_position, peer->ring.cursor.position);
 }
