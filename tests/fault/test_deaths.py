@@ -7,6 +7,7 @@ import signal
 import harness
 import pytest
 import rigs
+import ucx
 from launching import read_until, running
 
 TOLERANT = [harness.MPIEXEC, "--with-ft", "ulfm"]
@@ -126,6 +127,14 @@ def test_jobs_of_two_launchers_agree():
 def test_random_kills_leave_the_right_answer(run):
     for seed, ranks in seeds():
         check_answer(run([*TOLERANT, "-n", ranks, CHAOS], TEST_SEED=seed), ranks)
+
+
+@pytest.mark.parametrize("release", ucx.RELEASES)
+def test_random_kills_over_ucx(cluster, release):
+    """UCX may use all its transports, and ranks die on their own host and on others."""
+    for seed, ranks in seeds():
+        command = [*TOLERANT, "-hosts", "node1,node2,node3", "-ppn", 2, "-n", ranks, CHAOS]
+        check_answer(cluster.run(command, env=ucx.settings(release) | {"TEST_SEED": seed}), ranks)
 
 
 def test_a_rank_may_die_as_it_starts(run):

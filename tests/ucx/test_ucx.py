@@ -16,6 +16,28 @@ mount -t tmpfs rig /sys/class
 mkdir -p /sys/class/infiniband/fake0 /sys/class/net
 ln -s /sys/devices/virtual/net/* /sys/class/net
 """
+# An RDMA device reports a send only after its acknowledgement, which the peer's answer can overtake.
+LATE_COMPLETIONS = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <ucp/api/ucp.h>
+#define REAL(function) ((__typeof__(&function))dlsym(dlopen("libucp.so.0", RTLD_LAZY), #function))
+static int polls_to_wait;
+
+ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h endpoint, unsigned id, const void *label, size_t label_length,
+                                 const void *data, size_t length, const ucp_request_param_t *parameters)
+{
+    ucp_request_param_t deferred = *parameters;
+    deferred.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    polls_to_wait = 100;
+    return REAL(ucp_am_send_nbx)(endpoint, id, label, label_length, data, length, &deferred);
+}
+
+ucs_status_t ucp_request_check_status(void *request)
+{
+    return polls_to_wait-- > 0 ? UCS_INPROGRESS : REAL(ucp_request_check_status)(request);
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +66,14 @@ def test_remapped_buffers_arrive_whole_and_the_process_is_left_alone(release, tr
     quiet = on_this_host(3, PROBE, env=ucx.settings(release, transport))
     harness.assert_passed(quiet, 3)
     assert not re.search("was replaced|was patched|UCX ", quiet.stdout)
+
+
+def test_an_answer_may_come_before_its_question_is_known_to_have_left(tmp_path):
+    settings = ucx.settings("system", "posix") | {"LD_PRELOAD": str(tmp_path / "late.so")}
+    harness.output_of(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "late.so"], stdin=LATE_COMPLETIONS
+    )
+    harness.assert_passed(on_this_host(2, PROBE, env=settings), 2)
 
 
 def test_the_users_own_settings_win():
@@ -98,6 +128,14 @@ def test_a_dead_peer_is_an_error(cluster):
     result = cluster.run([harness.MPIEXEC, "-hosts", "node1,node2", "-n", 2, *wrapper], env=ucx.settings())
     assert result.returncode != 0
     assert re.search("rank 1 on node2", result.stderr)
+
+
+@pytest.mark.parametrize("release", ucx.RELEASES)
+def test_a_copy_that_fails_is_an_error(release):
+    """To UCX, a copy that the kernel refuses is the same as one from a process that has died."""
+    result = on_this_host(2, harness.program("p2p/refusal"), env=ucx.settings(release, "cma"))
+    assert re.search(r"rank \d on \S+ is lost: .*\[MPI_ERR_PROC_ABORTED\]", result.stderr), result
+    assert "signal" not in result.stderr
 
 
 @pytest.mark.parametrize("transport", ["tcp", "posix"])

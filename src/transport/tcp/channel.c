@@ -207,10 +207,11 @@ void channel_open(struct channel *channel, struct call *call)
     channel->frames = (struct frames){.process = channel->process, .hear = hear_note};
     channel->said_leave = channel->is_closing = false;
     channel->is_on_this_host = call->is_local || connection_stays_on_host(call->watch.descriptor);
-    /* UCX never unmaps the memory of a peer on this host, and other jobs come and go. */
-    bool is_local_guest = channel->is_on_this_host && channel->process.job != boot.job;
-    channel->uses_ucx = !is_local_guest && ucx_is_chosen(call->handshake.own.ucx_offer, other->ucx_offer,
-                                                         channel->is_on_this_host);
+    /* UCX's shared memory is for peers that stay: it never unmaps one, nor ends what a dead one has begun. */
+    bool may_go = channel->process.job != boot.job || boot.tolerates_faults;
+    channel->uses_ucx =
+        !(may_go && channel->is_on_this_host) &&
+        ucx_is_chosen(call->handshake.own.ucx_offer, other->ucx_offer, channel->is_on_this_host);
     ucx_line_destroy(channel->ucx_line);
     alarm_cancel(&channel->verdict);
 

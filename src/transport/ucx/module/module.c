@@ -111,15 +111,15 @@ static void ignore_failure(void *unused, ucp_ep_h endpoint, ucs_status_t status)
 }
 
 /* Asking UCX to survive a peer's failure rules out its shared-memory transports, so a local peer does
- * without. */
+ * without. It still gets the handler: lacking one, UCX aborts when a copy from a dead process fails. */
 static const char *connect_to(const void *address, bool is_on_this_host, void **endpoint)
 {
-    ucp_ep_params_t parameters = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = address};
-    if (!is_on_this_host) {
-        parameters.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
-        parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
-        parameters.err_handler.cb = ignore_failure;
-    }
+    ucp_ep_params_t parameters = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
+        .address = address,
+        .err_mode = is_on_this_host ? UCP_ERR_HANDLING_MODE_NONE : UCP_ERR_HANDLING_MODE_PEER,
+        .err_handler.cb = ignore_failure};
     return explain("reach it", ucp_ep_create(ucx.worker, &parameters, (ucp_ep_h *)endpoint));
 }
 
