@@ -1,6 +1,6 @@
 /* Hundreds of ranks, and the windows and deep trees that only many ranks reach.
  *
- * not over UCX: each pair would need an endpoint, which takes minutes on a small machine
+ * over UCX at most 20 ranks: each pair needs an endpoint, which for hundreds takes minutes
  * run: 256
  * run: 70 DUNLIN_ALGORITHMS=barrier-dissemination,bcast-bushy,gather-tree,scatter-tree,allgather-bruck
  * run: 70 DUNLIN_ALGORITHMS=alltoall-pairwise,reduce-tree,allreduce-halving

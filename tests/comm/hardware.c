@@ -1,10 +1,22 @@
 /* Splits by host and by hardware thread, with every rank pinned to one CPU.
- * not over UCX: UCX has a thread of its own, which this does not pin
+ *
  * run: 1 4
  */
+#include <dirent.h>
 #include <sched.h>
 
 #include "verify.h"
+
+/* A process may run wherever any of its threads may, and UCX has one of its own. */
+static void confine_threads(const cpu_set_t *cpus)
+{
+    DIR *threads = opendir("/proc/self/task");
+    CHECK(threads);
+    for (const struct dirent *thread; (thread = readdir(threads));)
+        if (thread->d_name[0] != '.')
+            CHECK_EQUAL(sched_setaffinity(atoi(thread->d_name), sizeof *cpus, cpus), 0);
+    closedir(threads);
+}
 
 static int pin(void)
 {
@@ -16,7 +28,7 @@ static int pin(void)
             skip--;
     CPU_ZERO(&cpus);
     CPU_SET(cpu, &cpus);
-    CHECK_EQUAL(sched_setaffinity(0, sizeof cpus, &cpus), 0);
+    confine_threads(&cpus);
     return cpu;
 }
 

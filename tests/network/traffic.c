@@ -1,7 +1,6 @@
 /* Every rank dials every other at once, and they exchange messages of all sizes and layouts in order. At the
  * end each has exactly one TCP connection to every rank that it cannot reach through shared memory.
  *
- * not over UCX: this counts sockets
  * run: 2 5 DUNLIN_TRANSPORTS=tcp
  * run: 3
  */
@@ -63,7 +62,7 @@ static void truncate_message(void)
 static int count_remote_ranks(void)
 {
     const char *transports = getenv("DUNLIN_TRANSPORTS");
-    if (transports && strcmp(transports, "tcp") == 0)
+    if (transports && !strstr(transports, "shm"))
         return world_size - 1;
     char(*hosts)[MPI_MAX_PROCESSOR_NAME] = test_allocate(world_size * sizeof *hosts);
     MPI_Get_processor_name(hosts[world_rank], &(int){0});
@@ -94,6 +93,7 @@ static int count_sockets(bool is_listening)
 
 int main(void)
 {
+    CHECK(setenv("UCX_TCP_KEEPIDLE", "inf", true) == 0); /* so that UCX's sockets are not counted */
     test_start();
     test_return_errors();
     for (int index = 0; index < LENGTH_OF(lengths); index++) {

@@ -1,6 +1,5 @@
 /* The library leaves the process as it found it, and survives fork and system.
  *
- * not over UCX: UCX has a thread of its own
  * run: 1 2
  */
 #include <dirent.h>
@@ -82,7 +81,9 @@ int main(void)
     CHECK(MPI_Wtime() > start && MPI_Wtick() > 0);
     read_handlers(after);
     CHECK(memcmp(before, after, sizeof before) == 0);
-    CHECK_EQUAL(count_threads(), threads);
+    const char *transports = getenv("DUNLIN_TRANSPORTS");
+    int threads_of_ucx = transports && strstr(transports, "ucx");
+    CHECK_EQUAL(count_threads(), threads + threads_of_ucx);
     int status = test_end();
     check_life_cycle(true, true);
     return status;
