@@ -20,9 +20,11 @@ def test_info_lists_everything():
     assert re.findall(r"^(DUNLIN_\w+)=", text, re.MULTILINE) == NAMES
 
 
-def test_manual_lists_every_setting():
+def test_manual_gives_every_setting_with_its_default():
     manual = (harness.ROOT / "docs/settings.md").read_text()
-    assert sorted(re.findall(r"^\| `(DUNLIN_\w+)`", manual, re.MULTILINE)) == sorted(NAMES)
+    rows = re.findall(r"^\| `(DUNLIN_\w+)` \| (?:`(\w+)`|all|none) \|", manual, re.MULTILINE)
+    shown = info(**dict.fromkeys(NAMES, ""))
+    assert sorted(rows) == sorted(re.findall(r"^(DUNLIN_\w+)=(\w*)", shown, re.MULTILINE))
 
 
 @pytest.mark.parametrize(
