@@ -25,6 +25,7 @@ static struct {
     int steps_prepared;
     bool has_engine; /* once started, it stays for sessions that open later */
     int users;
+    bool is_first_serialized; /* of the users since there were none */
     _Atomic int thread_level; /* sessions raise it, until MPI_Init has told it to the program */
     _Atomic bool was_initialized;
     _Atomic bool was_finalized;
@@ -69,17 +70,27 @@ static int start(void)
     return error;
 }
 
+/* A level binds the calls of one session, or of the world model, alone. A thread that opens two may hand a
+ * serialized one to another thread, whose calls nothing would notice. */
+static bool allows_calls_at_once(int thread_level)
+{
+    bool is_any_serialized = thread_level == MPI_THREAD_SERIALIZED || runtime.is_first_serialized;
+    return thread_level == MPI_THREAD_MULTIPLE || (runtime.users > 0 && is_any_serialized);
+}
+
 int runtime_acquire(int thread_level)
 {
-    if (thread_level == MPI_THREAD_MULTIPLE)
+    if (allows_calls_at_once(thread_level))
         locking_require();
     int error = runtime.users == 0 ? start() : MPI_SUCCESS;
     if (!error && runtime.users == 0)
         error = observe_start(&runtime.thread_level);
     if (error)
         return error;
-    if (runtime.users == 0)
+    if (runtime.users == 0) {
         locking_note_founder();
+        runtime.is_first_serialized = thread_level == MPI_THREAD_SERIALIZED;
+    }
     if (runtime.users++ == 0 && !runtime.was_initialized)
         runtime.main_thread = pthread_self();
     if (thread_level > runtime.thread_level && !runtime.was_initialized)

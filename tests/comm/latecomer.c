@@ -1,9 +1,11 @@
 /* A second thread opens a session, at MPI_THREAD_MULTIPLE, while the first is in a call that took no lock.
- * That happens once in a process's life, so TEST_CALL chooses the call.
+ * That happens once in a process's life, so TEST_CALL chooses the call. With "handover", the first thread
+ * opens the session, at MPI_THREAD_SERIALIZED, and the second only uses it.
  *
  * run: 1 2 TEST_CALL=messages
  * run: 1 2 TEST_CALL=wait
  * run: 1 TEST_CALL=callback
+ * run: 1 TEST_CALL=handover
  */
 #include <pthread.h>
 #include <stdatomic.h>
@@ -15,6 +17,7 @@ enum { ROUNDS = 3000 };
 static pthread_t latecomer;
 static _Atomic bool may_come;
 static _Atomic bool has_finished;
+static MPI_Session session = MPI_SESSION_NULL;
 static MPI_Request signal_request = MPI_REQUEST_NULL;
 
 static void exchange_with_self(MPI_Comm comm, int value)
@@ -28,14 +31,23 @@ static void exchange_with_self(MPI_Comm comm, int value)
     CHECK_EQUAL(received, value);
 }
 
+static void open_serialized_session(void)
+{
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "thread_level", "MPI_THREAD_SERIALIZED");
+    MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Info_free(&info);
+}
+
 static void *use_session(void *unused)
 {
-    MPI_Session session;
     MPI_Group group;
     MPI_Comm comm;
     while (!may_come)
         sched_yield();
-    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    if (session == MPI_SESSION_NULL)
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
     MPI_Comm_create_from_group(group, "latecomer", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
     for (int round = 0; round < ROUNDS; round++)
@@ -112,8 +124,11 @@ int main(void)
     const char *call = getenv("TEST_CALL");
     CHECK(call);
     test_start_threads(MPI_THREAD_FUNNELED);
+    bool is_handover = strcmp(call, "handover") == 0;
+    if (is_handover)
+        open_serialized_session();
     CHECK_EQUAL(pthread_create(&latecomer, NULL, use_session, NULL), 0);
-    if (strcmp(call, "messages") == 0)
+    if (is_handover || strcmp(call, "messages") == 0)
         pass_messages();
     else if (strcmp(call, "wait") == 0)
         wait_for_latecomer();
