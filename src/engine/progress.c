@@ -101,12 +101,14 @@ bool engine_progress(void)
     return has_progressed;
 }
 
+/* The turn of the other transports goes by calls: a poll takes several packets, so their count may step over
+ * every multiple. */
 bool engine_poll_for(const struct request *receive)
 {
+    static unsigned calls;
     const struct peer *peer = receive->entry.source < 0 ? NULL : receive->comm->peers[receive->entry.source];
     if (!peer || !peer->transport || !peer->transport->send_at_once || boot.is_crowded ||
-        backlogged_peers.first || progress.tasks.first ||
-        peer->packets_received % EXPRESS_RECEIVES_IN_A_ROW == 0)
+        backlogged_peers.first || progress.tasks.first || ++calls % EXPRESS_RECEIVES_IN_A_ROW == 0)
         return false;
     bool (*poll)(void) = peer->transport->poll;
     bool has_progressed = false;
@@ -118,12 +120,22 @@ bool engine_poll_for(const struct request *receive)
     return receive->state == REQUEST_COMPLETE;
 }
 
-void engine_drain(void)
+bool engine_glance(void)
 {
     if (progress.is_polling)
-        return;
+        return false;
     progress.polls_until_clock_read = 0;
-    progress.has_changed |= poll_transports();
+    bool has_progressed = poll_transports();
+    progress.has_changed |= has_progressed;
+    return has_progressed;
+}
+
+/* A poll takes at least one packet from each ring. The limit keeps a flood from holding the caller. */
+void engine_drain(void)
+{
+    enum { MOST_PACKETS_IN_A_RING = 256 };
+    for (int polls = 0; polls < MOST_PACKETS_IN_A_RING && engine_glance(); polls++)
+        continue;
 }
 
 void engine_yield(void)

@@ -190,7 +190,7 @@ static COLD void meet_trouble(struct request *request, enum lane lane)
     else
         receive_check_losses(request);
     if (request->error && lane != LANE_SERVICE)
-        engine_drain();
+        engine_glance();
 }
 
 int receive_start(const struct envelope *envelope, const struct payload *payload, struct request **result)

@@ -17,7 +17,7 @@ static void poll_now_and_then(int64_t bytes)
     since_poll += minimum(bytes, BYTES_BETWEEN_POLLS / 8) + BYTES_OF_A_CALL;
     if (since_poll >= BYTES_BETWEEN_POLLS) {
         since_poll = 0;
-        engine_drain();
+        engine_glance();
     }
 }
 

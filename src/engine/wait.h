@@ -26,7 +26,11 @@ void engine_test(void);
  * others would spoil. True if the receive is complete. */
 bool engine_poll_for(const struct request *receive);
 
-/* Takes in what has arrived and steps no task. Does nothing inside a poll. */
+/* Polls once, which may leave some of what has arrived, and steps no task. Does nothing inside a poll. True
+ * if anything happened. */
+bool engine_glance(void);
+
+/* The same until all that had arrived is taken in, for a caller that judges by what is missing. */
 void engine_drain(void);
 
 /* Something that a task may wait for has happened outside engine_progress, so a thread that sleeps must look.

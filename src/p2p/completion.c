@@ -48,7 +48,7 @@ static NEVER_INLINE int conclude_in_full(struct request *request, MPI_Status *st
 {
     int error = request_report(request, status);
     if (error == MPIX_ERR_PROC_FAILED_PENDING)
-        engine_drain();
+        engine_glance();
     if (error)
         request_blame(request, error);
     if (!handle || error == MPIX_ERR_PROC_FAILED_PENDING)

@@ -173,6 +173,8 @@ int runtime_finalize(void)
         bsend_pool_close(&bsend_process_pool);
     engine_flush();
     int barrier_error = fault_await_survivors(comm_predefined(COMM_WORLD));
+    /* The searches for messages that nobody received must see them all. */
+    engine_drain();
     if (!barrier_error)
         barrier_error = journal_check_strays();
     int leave_error = leave();

@@ -164,6 +164,15 @@ static void leak(void)
     transfer(0, MPI_INT, 0, MPI_INT);
 }
 
+/* No barrier's message follows these through their ring. */
+static void lose_long_messages(void)
+{
+    for (int round = 0; round < 8; round++) {
+        MPI_Isend(numbers, 1024, MPI_INT, world_rank, 0, WORLD, &request); /* long send to nobody */
+        MPI_Request_free(&request);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -178,6 +187,7 @@ int main(int argc, char **argv)
         {"change", change_buffer},
         {"share", share_buffer},
         {"leak", leak},
+        {"lose", lose_long_messages},
     };
     CHECK_EQUAL(argc, 2);
     test_start();

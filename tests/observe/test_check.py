@@ -104,6 +104,13 @@ def test_what_is_left_at_the_end(program):
     assert result.returncode == 0
 
 
+def test_every_message_that_has_arrived_by_the_end_is_counted(program):
+    assert check(program, 1, "lose", 0)[1:] == [
+        f"warning: a message from MPI_Isend {at('long send to nobody')} was never received",
+        "8 times, in rank 0; for example 4096 bytes from rank 0 to rank 0 with tag 0 on MPI_COMM_WORLD",
+    ]
+
+
 @pytest.mark.parametrize("name", ["p2p/requests", "p2p/protocols"])
 def test_the_library_behaves_as_usual(name):
     harness.assert_passed(harness.mpiexec(2, harness.program(name), env={"DUNLIN_CHECK": "on"}), 2)

@@ -229,6 +229,31 @@ static void test_buffers(void)
     free(data);
 }
 
+/* A poll stops at each long message, and the one that frees the buffer comes after several. */
+static void test_room_behind_long_messages(void)
+{
+    enum { BYTES = 200 * KIB, SIZE = BYTES + MPI_BSEND_OVERHEAD, AHEAD = 8, AHEAD_BYTES = 4 * KIB };
+    unsigned char *data = pattern_make(BYTES, 1);
+    unsigned char *received = test_allocate(BYTES);
+    void *buffer = test_allocate(SIZE);
+    MPI_Request requests[AHEAD + 1];
+    MPI_Comm_attach_buffer(MPI_COMM_SELF, buffer, SIZE);
+    MPI_Irecv(received, BYTES, MPI_BYTE, 0, 0, MPI_COMM_SELF, &requests[AHEAD]);
+    for (int index = 0; index < AHEAD; index++)
+        MPI_Isend(data, AHEAD_BYTES, MPI_BYTE, 0, 1, MPI_COMM_SELF, &requests[index]);
+    for (int round = 0; round < 2; round++)
+        CHECK_ERROR(MPI_Bsend(data, BYTES, MPI_BYTE, 0, 0, MPI_COMM_SELF), MPI_SUCCESS);
+    MPI_Wait(&requests[AHEAD], MPI_STATUS_IGNORE);
+    for (int index = 0; index <= AHEAD; index++)
+        MPI_Recv(received, BYTES, MPI_BYTE, 0, MPI_ANY_TAG, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    CHECK(pattern_holds(received, BYTES, 1, 1));
+    MPI_Waitall(AHEAD, requests, MPI_STATUSES_IGNORE);
+    MPI_Comm_detach_buffer(MPI_COMM_SELF, &(void *){NULL}, &(int){0});
+    free(buffer);
+    free(received);
+    free(data);
+}
+
 static void test_bad_arguments(void)
 {
     int value = 0;
@@ -273,6 +298,7 @@ int main(void)
     test_null_process();
     test_generalized();
     test_buffers();
+    test_room_behind_long_messages();
     test_bad_arguments();
     return test_end();
 }
