@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/call.h"
-
 #include "engine/closure.h"
 #include "engine/express.h"
 

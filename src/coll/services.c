@@ -13,17 +13,6 @@ static struct plan *begin(struct plan *storage, struct comm *comm, enum collecti
     return plan_begin(storage, comm, (struct terms){COLLECTIVE_SERVICE, OP_NULL, variant, bytes}, form);
 }
 
-static int broadcast(struct comm *comm, int root, void *data, int64_t bytes, const struct form *form)
-{
-    struct plan storage;
-    struct plan *plan = begin(&storage, comm, COLLECTIVE_BROADCAST, root, bytes, form);
-    if (!plan)
-        return MPI_ERR_NO_MEM;
-    struct payload payload = payload_of_bytes(data, bytes);
-    plan_broadcast(plan, plan->team, root, &payload);
-    return plan_end(plan, form);
-}
-
 static int allgather(struct comm *comm, const void *own, void *all, int64_t bytes, const struct form *form)
 {
     struct plan storage;
@@ -48,7 +37,13 @@ int service_barrier(struct comm *comm)
 
 int service_broadcast(struct comm *comm, int root, void *data, int64_t bytes)
 {
-    return broadcast(comm, root, data, bytes, &blocking);
+    struct plan storage;
+    struct plan *plan = begin(&storage, comm, COLLECTIVE_BROADCAST, root, bytes, &blocking);
+    if (!plan)
+        return MPI_ERR_NO_MEM;
+    struct payload payload = payload_of_bytes(data, bytes);
+    plan_broadcast(plan, plan->team, root, &payload);
+    return plan_end(plan, &blocking);
 }
 
 int service_allgather(struct comm *comm, const void *own, void *all, int64_t bytes)
@@ -72,11 +67,6 @@ int service_allreduce(struct comm *comm, void *values, int count, uint32_t datat
 {
     return coll_allreduce(MPI_IN_PLACE, values, count, datatype_predefined(datatype), op_predefined(op), comm,
                           &blocking);
-}
-
-int service_start_broadcast(struct comm *comm, int root, void *data, int64_t bytes, struct request **request)
-{
-    return broadcast(comm, root, data, bytes, &(struct form){FORM_NONBLOCKING, request});
 }
 
 int service_start_allgather(struct comm *comm, const void *own, void *all, int64_t bytes,

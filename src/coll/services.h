@@ -16,7 +16,6 @@ int service_alltoall(struct comm *comm, const void *outgoing, void *incoming, in
 /* In place. The datatype and the operation are predefined, and given by index. */
 int service_allreduce(struct comm *comm, void *values, int count, uint32_t datatype, uint32_t op);
 
-/* Nonblocking forms. The caller ends the request with request_finish. */
-int service_start_broadcast(struct comm *comm, int root, void *data, int64_t bytes, struct request **request);
+/* The nonblocking form. The caller ends the request with request_finish. */
 int service_start_allgather(struct comm *comm, const void *own, void *all, int64_t bytes,
                             struct request **request);
