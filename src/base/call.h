@@ -1,8 +1,9 @@
 /* The MPI call that a thread is in, and the library's one lock.
  *
- * The lock guards all of the library's state. Below MPI_THREAD_MULTIPLE only the functions that may be called
- * at any time take it. A thread gives it up while it sleeps and while it runs a user's callback, so state may
- * change across any wait and any callback, and nowhere else.
+ * The lock guards all of the library's state. Only the functions that may be called at any time take it,
+ * unless `is_threaded` is set: by MPI_THREAD_MULTIPLE, the progress thread, or a job that is observed. A
+ * thread gives it up while it sleeps, runs a user's callback or makes a system call on a file, so state may
+ * change across those, and nowhere else.
  *
  * A call that skips the lock leaves a mark instead, with plain stores. A second thread that wants in sets
  * `is_threaded`, has the kernel fence all threads, and waits for the mark to go (runtime/locking.h). The
@@ -92,6 +93,7 @@ static inline bool library_lock_if_threaded(void)
 /* Lets the threads that want the lock have it before this one goes on. */
 void library_share_lock(void);
 
-/* Brackets a user's callback, which may call MPI itself. */
+/* Bracket whatever runs without the lock: a user's callback, which may call MPI itself, a sleep, or a system
+ * call on a file. */
 struct caller callback_begin(void);
 void callback_end(struct caller outer);

@@ -25,8 +25,9 @@ struct boot {
 
 extern INTERNAL struct boot boot;
 
-/* Joins the job, or makes this process a job of its own. Waits for no other rank. It may be called again
- * after boot_finish, as sessions do; `boot` stays valid from the first call on. */
+/* Joins the job, or makes this process a job of its own. Waits for the other ranks only under another
+ * launcher (foreign.h). It may be called again after boot_finish, as sessions do; `boot` stays valid from the
+ * first call on. */
 int boot_start(void);
 
 /* From now on the launcher takes this process's exit for an orderly one. */

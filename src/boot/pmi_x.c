@@ -1,3 +1,4 @@
+/* PMIx, through a libpmix that is loaded at need. */
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* A death shows in two ways. mpiexec reports the jobs that it started. Any job, whoever started it, ends as a
- * whole, and every process has a connection to some rank of a group that it was connected to; when that
- * breaks, it calls the job's other ranks, and those that are gone fail in their turn.
+ * whole unless it tolerates faults, and every process has a connection to some rank of a group that it was
+ * connected to; when that breaks, it calls the job's other ranks, and those that are gone fail in their turn.
  */
 #include "dynamic/jobs.h"
 

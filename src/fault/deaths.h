@@ -1,3 +1,4 @@
+/* The deaths that mpiexec has announced to this process. */
 #pragma once
 
 #include "boot/job.h"

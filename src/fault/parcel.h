@@ -1,4 +1,4 @@
-/* What ranks and mpiexec's arbiter tell each other about faults, and ranks each other when it does not serve.
+/* The messages about faults: between a rank and mpiexec's arbiter, or between ranks that have no arbiter.
  *
  * A parcel is its kind and the fields below (boot/codec.h). It has any length, and travels in a PACKET_FAULT
  * or in CONTROL_PARCEL messages. It counts only once it is whole, so a rank that dies has said all of it or

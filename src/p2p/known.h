@@ -29,4 +29,5 @@ static inline uint32_t known_place(uintptr_t handle)
     return (handle ^ handle >> 9) % KNOWN_PLACES;
 }
 
+/* Keeps the pair only if the datatype is predefined and contiguous. */
 void known_add(struct comm *comm, const struct datatype *datatype);

@@ -1,5 +1,6 @@
-/* Short sends and plain receives: from the raw arguments into the ring or the queue, with no call. The
- * bindings try these first, and leave whatever they doubt, errors included, to the checked form. */
+/* Short sends and plain receives: from the raw arguments into the ring or the queue, with no call unless
+ * the peer has no ring. The bindings try these first, and leave whatever they doubt, errors included, to the
+ * checked form. */
 #pragma once
 
 #include "engine/peer.h"

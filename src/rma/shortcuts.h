@@ -1,4 +1,4 @@
-/* The two calls of a counter's loop, where they come to one atomic instruction on a direct window.
+/* MPI_Fetch_and_op and the flush after it, where they come to one atomic instruction on a direct window.
  *
  * The bindings try these first. They call nothing, and leave whatever they doubt, errors included, to the
  * checked form of the function.

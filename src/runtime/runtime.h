@@ -6,8 +6,8 @@
 /* Reads the settings and makes the predefined objects, once. Starts nothing. */
 int runtime_prepare(void);
 
-/* The library runs while it has users: the world model, and each open session. The thread level only rises.
- */
+/* The library runs while it has users: the world model, and each open session. The thread level only rises,
+ * and not after MPI_Init has told it to the program. */
 int runtime_acquire(int thread_level);
 int runtime_release(void);
 
