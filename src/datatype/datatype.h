@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/handles.h"
+#include "base/copy.h"
 #include "datatype/format.h"
 #include "datatype/layout.h"
 
@@ -177,7 +178,7 @@ static inline void payload_read(const struct payload *payload, int64_t position,
     if (payload->layout)
         datatype_gather(payload->layout, payload->address, position, to, bytes);
     else if (bytes > 0)
-        memcpy(to, payload->address + position, bytes);
+        copy_between_cores(to, payload->address + position, bytes);
 }
 
 static inline void payload_write(const struct payload *payload, int64_t position, const void *from,
@@ -186,7 +187,7 @@ static inline void payload_write(const struct payload *payload, int64_t position
     if (payload->layout)
         datatype_scatter(payload->layout, payload->address, position, from, bytes);
     else if (bytes > 0)
-        memcpy(payload->address + position, from, bytes);
+        copy_between_cores(payload->address + position, from, bytes);
 }
 
 /* Copies as many bytes as the shorter of the two has. Allocates nothing. */

@@ -15,8 +15,8 @@
 
 #include <stdatomic.h>
 
+#include "base/copy.h"
 #include "transport/header.h"
-#include "transport/shm/copy.h"
 
 enum record_type {
     RECORD_WHOLE, /* a packet whose body follows the header */

@@ -33,29 +33,42 @@ bool frames_say(struct frames *frames, unsigned notes)
     return frames->notes_owed == 0;
 }
 
-/* Writes on from `progress`, which counts the frame too. False if the stream took less than it was offered.
- */
+/* What precedes the body. Before a long one that is a whole cache line: the kernel's copy is several times
+ * slower on some processors if its target lies a few bytes further into a page than its source. */
+static int64_t lead_length(const struct payload *body)
+{
+    return body->bytes > JOIN_LIMIT ? CACHE_LINE : (int64_t)sizeof(struct frame);
+}
+
+static void stage_lead(const struct frames *frames, const struct transmission *transmission, int64_t lead)
+{
+    struct frame frame = {(uint64_t)transmission->body.bytes << FRAME_LENGTH_SHIFT, transmission->header};
+    frame.shifted_length |= frames->is_in_burst ? FRAME_IN_BURST : 0;
+    memset(outgoing, FILLER, CACHE_LINE);
+    memcpy(outgoing + lead - sizeof frame, &frame, sizeof frame);
+}
+
+/* Writes on from `progress`, which counts the lead too. False if the stream took less than it was offered. */
 static bool write_some(struct frames *frames, struct transmission *transmission)
 {
     const struct payload *body = &transmission->body;
-    struct frame frame = {(uint64_t)body->bytes << FRAME_LENGTH_SHIFT, transmission->header};
-    frame.shifted_length |= frames->is_in_burst ? FRAME_IN_BURST : 0;
-    int64_t frame_sent = minimum(transmission->progress, sizeof frame);
-    int64_t body_sent = transmission->progress - frame_sent;
+    int64_t lead = lead_length(body);
+    int64_t lead_sent = minimum(transmission->progress, lead);
+    int64_t body_sent = transmission->progress - lead_sent;
     int64_t bytes = body->bytes - body_sent;
-    struct iovec parts[2] = {{outgoing + frame_sent, sizeof frame - frame_sent}};
+    struct iovec parts[2] = {{outgoing + lead_sent, lead - lead_sent}};
     int count = 1;
-    memcpy(outgoing, &frame, sizeof frame);
+    stage_lead(frames, transmission, lead);
     if (body->layout || bytes <= JOIN_LIMIT) {
-        bytes = minimum(bytes, STAGE_SIZE - sizeof frame);
-        payload_read(body, body_sent, outgoing + sizeof frame, bytes);
+        bytes = minimum(bytes, STAGE_SIZE - lead);
+        payload_read(body, body_sent, outgoing + lead, bytes);
         parts[0].iov_len += bytes;
     } else {
         parts[count++] = (struct iovec){body->address + body_sent, bytes};
     }
     int64_t written = stream_write(&frames->stream, parts, count);
     transmission->progress += written;
-    return written == (int64_t)sizeof frame - frame_sent + bytes;
+    return written == lead - lead_sent + bytes;
 }
 
 bool frames_send(struct frames *frames, struct transmission *transmission)
@@ -64,7 +77,7 @@ bool frames_send(struct frames *frames, struct transmission *transmission)
         return false;
     if (frames->stream.is_full)
         return false;
-    int64_t total = (int64_t)sizeof(struct frame) + transmission->body.bytes;
+    int64_t total = lead_length(&transmission->body) + transmission->body.bytes;
     while (write_some(frames, transmission) && transmission->progress < total)
         continue;
     frames->said_done = false;
@@ -118,6 +131,8 @@ static bool take_frames(struct frames *frames, char *next, const char *end)
         struct frame frame;
         if (frames->body_left > 0) {
             next += take_piece(frames, next, end - next);
+        } else if ((uint8_t)*next == FILLER) {
+            next++;
         } else if (unlikely(*next != 0)) {
             enum note note = (uint8_t)*next++;
             if (note != NOTE_STAY && note != NOTE_DONE && note != NOTE_LEAVE)

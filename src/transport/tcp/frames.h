@@ -15,6 +15,9 @@ struct frame {
 
 enum { FRAME_LENGTH_SHIFT = 8 };
 
+/* A byte between frames that means nothing. */
+enum { FILLER = 0x80 };
+
 /* Beside the length: more may be held back until this frame is acknowledged. See burst.h. */
 #define FRAME_IN_BURST (UINT64_C(1) << 63)
 

@@ -11,6 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/copy.h"
+
 /* A long write is published in pieces, so that both sides copy at once. */
 enum { CAPACITY = 256 * KIB, PIECE = 32 * KIB };
 
@@ -106,7 +108,7 @@ static bool write_part(struct pipes *pipes, const char *bytes, int64_t left)
 {
     while (left > 0 && find_room(pipes)) {
         int64_t piece = piece_at(pipes->written, left, known_room(pipes));
-        memcpy(pipes->out->bytes + pipes->written % CAPACITY, bytes, piece);
+        copy_between_cores(pipes->out->bytes + pipes->written % CAPACITY, bytes, piece);
         pipes->written += piece;
         bytes += piece;
         left -= piece;
@@ -121,7 +123,7 @@ static bool read_part(struct pipes *pipes, char *bytes, int64_t left)
     int64_t available;
     while (left > 0 && (available = (int64_t)(atomic_load(&pipes->in->written) - pipes->read)) > 0) {
         int64_t piece = piece_at(pipes->read, left, available);
-        memcpy(bytes, pipes->in->bytes + pipes->read % CAPACITY, piece);
+        copy_between_cores(bytes, pipes->in->bytes + pipes->read % CAPACITY, piece);
         pipes->read += piece;
         bytes += piece;
         left -= piece;

@@ -1,4 +1,4 @@
-#include "transport/shm/copy.h"
+#include "base/copy.h"
 
 #include "base/cpu.h"
 
@@ -28,10 +28,18 @@ __attribute__((target("avx2"))) static void copy_with_avx(char *to, const char *
     copy_strides(to, from, bytes);
 }
 
+/* Zen 3 copies a string a few bytes at a time if its target is just further into a page than its source. */
+static bool suits_strings(const void *to, const void *from, size_t bytes)
+{
+    enum { PAGE = 4 * KIB };
+    uintptr_t lead = ((uintptr_t)to - (uintptr_t)from) % PAGE;
+    return bytes >= LEAST_FOR_STRINGS && (lead == 0 || lead >= CACHE_LINE);
+}
+
 /* Without fast strings, vector loads and stores do better, as they keep more lines in flight. */
 static void copy_long(void *to, const void *from, size_t bytes)
 {
-    if (bytes >= LEAST_FOR_STRINGS && cpu_has(CPU_FAST_STRINGS))
+    if (suits_strings(to, from, bytes) && cpu_has(CPU_FAST_STRINGS))
         __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
     else if (cpu_has(CPU_AVX2))
         copy_with_avx(to, from, bytes);
