@@ -52,7 +52,7 @@ struct comm {
     /* The remainder belongs to the layers above. It starts as zero. */
     struct comm *local;   /* an intercommunicator's private intracommunicator over `group` */
     struct comm *united;  /* and its private one over both groups, on which its constructors run */
-    uint32_t collectives; /* how many were started */
+    uint32_t collectives; /* how many blocking ones were started */
     uint32_t votes;       /* the same for agreements */
     struct coll_state *coll_state;
     struct bsend_pool *bsend_pool;

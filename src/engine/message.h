@@ -98,7 +98,6 @@ void message_describe(const struct message *message, int *source, int *tag, int6
 /* Takes a message that message_find gave out of matching, and receives it later. */
 void message_claim(const struct envelope *envelope, struct message *message);
 int message_receive(struct message *message, const struct payload *payload, struct request **request);
-struct comm *message_comm(const struct message *claimed);
 
 /* Makes MPI_MESSAGE_NO_PROC. */
 int message_prepare(void);

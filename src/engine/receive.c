@@ -234,11 +234,6 @@ void message_claim(const struct envelope *envelope, struct message *message)
     message->object.id |= OBJECT_LIVE;
 }
 
-struct comm *message_comm(const struct message *claimed)
-{
-    return claimed->claimed_on;
-}
-
 int message_receive(struct message *message, const struct payload *payload, struct request **request)
 {
     struct comm *comm = message->claimed_on;

@@ -56,7 +56,7 @@ struct peer {
     bool has_finalized; /* only a process of another job says so */
     int error;          /* why it cannot be reached any more, or MPI_SUCCESS */
     int death;          /* its number among the deaths that mpiexec has announced, from 1; or 0 */
-    char *failure;      /* the explanation of that */
+    char *failure;      /* the explanation of `error` */
     uint64_t short_body[3];
     int64_t bytes_due;    /* of the long messages that it was asked to stream */
     int64_t bytes_in_run; /* the same since none were due, including those that have come */
