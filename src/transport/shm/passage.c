@@ -2,16 +2,13 @@
 
 #include "base/copy.h"
 #include "base/system.h"
-#include "boot/boot.h"
 
 enum { LEAST_TO_BYPASS = 4 * KIB, PACKED_AT_ONCE = 4 * KIB };
 /* A prime, so that trials fall on all places in a message and in a pool. */
 enum { PIECES_BETWEEN_TRIALS = 61, VOTE_LIMIT = 3 };
 
-/* The reader of bypassed data waits for memory, which the writer's time does not show. On a crowded host,
- * where the pool has left the writer's cache between its turns, ordinary stores also seem slower than they
- * are worth. */
-enum { LEAD_IN_PERCENT = 115, CROWDED_LEAD_IN_PERCENT = 170 };
+/* The reader of bypassed data waits for memory, which the writer's time does not show. */
+enum { LEAD_IN_PERCENT = 110 };
 
 static void write_cached(char *to, const struct payload *from, int64_t position, int64_t bytes)
 {
@@ -44,8 +41,7 @@ static NEVER_INLINE void try_way(struct passage *passage, bool bypasses, char *t
     int64_t pace = (clock_now() - start) * MIB / bytes;
     if (!bypasses)
         passage->cached_pace = pace;
-    else if (100 * passage->cached_pace >
-             (boot.is_crowded ? CROWDED_LEAD_IN_PERCENT : LEAD_IN_PERCENT) * pace)
+    else if (100 * passage->cached_pace > LEAD_IN_PERCENT * pace)
         passage->votes += passage->votes < VOTE_LIMIT;
     else
         passage->votes -= passage->votes > 1 - VOTE_LIMIT;
