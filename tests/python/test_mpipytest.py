@@ -66,6 +66,7 @@ def test_each_test_runs_once_on_its_world(mpipytest, tmp_path):
     assert (result.returncode, result.counts, result.stderr) == (0, "5 passed", "")
     assert "2 on 1 rank, 2 on 2 ranks, 1 on 3 ranks, each once, in 3 jobs" in result.stdout
     assert "[100%]" in result.stdout
+    assert (tmp_path / "ran").read_text().splitlines()[-2:] == ["serial 0/1", "both 0/1"]
     assert ran(tmp_path) == [
         *("both 0/1", "both 0/2", "both 1/2", "default 0/3", "default 1/3", "default 2/3"),
         *("pair 0/2", "pair 1/2", "serial 0/1"),

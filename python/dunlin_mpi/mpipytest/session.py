@@ -86,7 +86,8 @@ class Distributor:
         queues: dict[int, deque[pytest.Item]] = {}
         for item in session.items:
             queues.setdefault(size_of(item), deque()).append(item)
-        for size, queue in sorted(queues.items()):
+        # The serial pass is last, since suites use it to compare what their parallel tests wrote.
+        for size, queue in sorted(queues.items(), key=lambda entry: (entry[0] == 1, entry[0])):
             while queue:
                 self.jobs += 1
                 with contextlib.closing(Job(config, launcher, size, [key_of(item) for item in queue])) as job:
