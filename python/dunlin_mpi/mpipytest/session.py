@@ -144,7 +144,8 @@ class Distributor:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self.tests and terminalreporter.verbosity >= 0:
-            counts = ", ".join(f"{tests} on {plural(size, 'rank')}" for size, tests in self.tests.items())
+            by_size = sorted(self.tests.items())
+            counts = ", ".join(f"{tests} on {plural(size, 'rank')}" for size, tests in by_size)
             terminalreporter.write_line(f"mpipytest ran {counts}, each once, in {plural(self.jobs, 'job')}")
 
 
