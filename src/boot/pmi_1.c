@@ -7,7 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -155,10 +157,26 @@ static int get(int rank, const char *key, char text[PMI_TEXT_LIMIT])
     return error ? error : require_text("value", text, PMI_TEXT_LIMIT);
 }
 
+/* Hydra ends the job without reading what is left in a rank's pipe. No event says that a pipe is empty. */
+static void await_reading_of(int descriptor)
+{
+    struct stat status;
+    if (fstat(descriptor, &status) != 0 || !S_ISFIFO(status.st_mode))
+        return;
+    for (int waited = 0; waited < ABORT_PATIENCE_MILLISECONDS; waited++) {
+        int unread = 0;
+        if (ioctl(descriptor, FIONREAD, &unread) != 0 || unread == 0)
+            return;
+        poll(NULL, 0, 1);
+    }
+}
+
 /* No reply comes. Staying a moment lets the launcher act on the request before it sees this process end. */
 static void abort_job(int code)
 {
     char line[64];
+    await_reading_of(STDOUT_FILENO);
+    await_reading_of(STDERR_FILENO);
     snprintf(line, sizeof line, "cmd=abort exitcode=%d\n", code);
     if (send_line(line) == MPI_SUCCESS)
         poll(&(struct pollfd){client.socket, POLLIN, 0}, 1, ABORT_PATIENCE_MILLISECONDS);

@@ -132,7 +132,8 @@ static void threads_all_wait(void)
 static void *send_at_end_of_input(void *unused)
 {
     CHECK(read(STDIN_FILENO, &(char){0}, 1) == 0);
-    for (int rank = 0; rank < world_size; rank++)
+    /* Its own rank comes last, since that message lets the main thread finalize. */
+    for (int rank = world_size - 1; rank >= 0; rank--)
         send(rank, 0, WORLD);
     return unused;
 }

@@ -217,8 +217,10 @@ def test_an_mpich_of_its_own_starts_by_pmi(built, name):
 
 
 def test_pmi_across_hosts(built, cluster):
+    """MPICH is held to plain TCP: over UCX it can hang between these hosts, which share a kernel."""
     options = ["-hosts", "node1:2,node2:2", "--map-by", "node", "-n", 4, "--abi", "none"]
-    result = cluster.run([harness.MPIEXEC, *options, built["conda-mpich"]])
+    over_tcp = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
+    result = cluster.run([harness.MPIEXEC, *options, built["conda-mpich"]], env=over_tcp)
     assert (result.returncode, places(result.stdout)) == (0, job("MPICH", 4, local=2)), result.stderr
 
 
