@@ -94,7 +94,7 @@ void packet_continue(struct peer *peer, const void *piece, int64_t bytes)
     packet_advance(peer, bytes);
 }
 
-static void hear(struct frames *frames, enum note note)
+static void hear(struct frames *frames, enum stream_note note)
 {
     (void)frames;
     digest(&note, sizeof note);

@@ -268,7 +268,7 @@ static void come_and_go(void)
     send_packet();
     if (below(2))
         await(is_level);
-    const struct channel *channel = channel_find(other);
+    const struct tcp_channel *channel = channel_find(other);
     if (below(2) && channel->frames.body_left == 0)
         forget();
 }

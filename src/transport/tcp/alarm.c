@@ -36,7 +36,8 @@ static struct alarm *earliest(void)
 
 static void ring_due_alarms(struct watch *watch, uint32_t events)
 {
-    (void)watch, (void)events;
+    (void)watch;
+    (void)events;
     int64_t now = clock_now();
     struct alarm *alarm;
     while ((alarm = earliest()) && alarm->due <= now) {

@@ -1,5 +1,6 @@
 #include "transport/tcp/burst.h"
 
+/* Which packet of a burst is the first to ask for a quick acknowledgement. Those after it may be held. */
 enum { FIRST_TO_ASK = 3 };
 
 static struct {

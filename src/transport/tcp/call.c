@@ -12,7 +12,7 @@
 #include "transport/ucx/ucx.h"
 
 /* Passed with a length that has room for one descriptor only, so that the kernel closes any others. */
-union enclosure {
+union pipes_enclosure {
     struct cmsghdr header;
     char bytes[CMSG_SPACE(sizeof(int))];
 };
@@ -54,12 +54,12 @@ bool call_start(struct call *call, struct watch watch, uint32_t events, struct t
     return false;
 }
 
-/* A new socket's buffer has room for every greeting, so a short write is a failure. */
-static bool send_greeting(struct call *call, enum step step, int memory)
+/* A new socket's buffer has room for every greeting, so a short write, which sets no errno, is a failure. */
+static bool send_greeting(struct call *call, enum greeting_step step, int memory)
 {
     struct greeting greeting = handshake_say(&call->handshake, step);
     struct msghdr message = {.msg_iov = &(struct iovec){&greeting, sizeof greeting}, .msg_iovlen = 1};
-    union enclosure enclosure = {0};
+    union pipes_enclosure enclosure = {0};
     if (memory >= 0) {
         enclosure.header.cmsg_len = CMSG_LEN(sizeof memory);
         enclosure.header.cmsg_level = SOL_SOCKET;
@@ -72,7 +72,7 @@ static bool send_greeting(struct call *call, enum step step, int memory)
     return sendmsg(call->watch.descriptor, &message, MSG_NOSIGNAL) == sizeof greeting || note_failure(call);
 }
 
-bool call_say(struct call *call, enum step step)
+bool call_say(struct call *call, enum greeting_step step)
 {
     if (step != STEP_PROOF || !call->is_local)
         return send_greeting(call, step, -1);
@@ -93,8 +93,7 @@ static void accept_pipes(struct call *call, const struct msghdr *message)
     int memory;
     const struct cmsghdr *enclosed = CMSG_FIRSTHDR(message);
     if (!enclosed || enclosed->cmsg_type != SCM_RIGHTS || enclosed->cmsg_len != CMSG_LEN(sizeof memory)) {
-        if (message->msg_control)
-            call->cause = message->msg_flags & MSG_CTRUNC ? EMFILE : EPROTO;
+        call->cause = message->msg_flags & MSG_CTRUNC ? EMFILE : EPROTO;
         return;
     }
     memcpy(&memory, CMSG_DATA(enclosed), sizeof memory);
@@ -108,7 +107,7 @@ enum hearing call_hear(struct call *call)
     struct handshake *handshake = &call->handshake;
     struct iovec rest = {(char *)&handshake->arriving + handshake->arrived,
                          sizeof handshake->arriving - handshake->arrived};
-    union enclosure enclosure;
+    union pipes_enclosure enclosure;
     struct msghdr message = {.msg_iov = &rest, .msg_iovlen = 1};
     if (call->is_local && handshake->expected == STEP_PROOF && !call->pipes.both) {
         message.msg_control = &enclosure;
@@ -121,7 +120,8 @@ enum hearing call_hear(struct call *call)
         note_failure(call);
     if (bytes <= 0)
         return HEARD_END;
-    accept_pipes(call, &message);
+    if (message.msg_control)
+        accept_pipes(call, &message);
     return handshake_hear(handshake, bytes);
 }
 

@@ -22,7 +22,7 @@ socklen_t local_endpoint_make(struct sockaddr_un *endpoint, struct token secret)
 
 /* These fail with `cause` set; the call must then be ended. call_start takes over the socket. */
 bool call_start(struct call *call, struct watch watch, uint32_t events, struct token secret, bool is_local);
-bool call_say(struct call *call, enum step step);
+bool call_say(struct call *call, enum greeting_step step);
 
 /* Reads no further than the end of the next greeting. */
 enum hearing call_hear(struct call *call);

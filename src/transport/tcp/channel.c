@@ -34,22 +34,22 @@ static struct list *bucket_of(struct process process)
     return &table[(process.job->id.words[0] + process.rank) % BUCKETS];
 }
 
-static struct peer *peer_if_any(const struct channel *channel)
+static struct peer *peer_if_any(const struct tcp_channel *channel)
 {
     return channel->process.job->peers[channel->process.rank];
 }
 
-struct channel *channel_find(struct process process)
+struct tcp_channel *channel_find(struct process process)
 {
     for (struct link *link = bucket_of(process)->first; link; link = link->next) {
-        struct channel *channel = CONTAINER_OF(link, struct channel, namesakes);
+        struct tcp_channel *channel = CONTAINER_OF(link, struct tcp_channel, namesakes);
         if (channel->process.job == process.job && channel->process.rank == process.rank)
             return channel;
     }
     return NULL;
 }
 
-static void destroy(struct channel *channel)
+static void destroy(struct tcp_channel *channel)
 {
     ucx_line_destroy(channel->ucx_line);
     dial_stop(channel);
@@ -62,7 +62,7 @@ static void destroy(struct channel *channel)
 
 static void pronounce_failure(struct alarm *alarm)
 {
-    struct channel *channel = CONTAINER_OF(alarm, struct channel, verdict);
+    struct tcp_channel *channel = CONTAINER_OF(alarm, struct tcp_channel, verdict);
     struct peer *peer = peer_if_any(channel);
     if (!peer) {
         destroy(channel);
@@ -76,18 +76,21 @@ static void pronounce_failure(struct alarm *alarm)
                          channel->failure ? channel->failure : "is lost, and memory ran out for the reason"));
 }
 
-struct channel *channel_of(struct process process)
+struct tcp_channel *channel_of(struct process process)
 {
-    struct channel *channel = channel_find(process);
-    if (channel || !(channel = malloc(sizeof *channel)))
+    struct tcp_channel *channel = channel_find(process);
+    if (channel)
         return channel;
-    *channel = (struct channel){.process = process, .verdict.ring = pronounce_failure};
+    channel = malloc(sizeof *channel);
+    if (!channel)
+        return NULL;
+    *channel = (struct tcp_channel){.process = process, .verdict.ring = pronounce_failure};
     job_retain(process.job);
     list_append(bucket_of(process), &channel->namesakes);
     return channel;
 }
 
-static void disconnect(struct channel *channel, enum channel_state state)
+static void disconnect(struct tcp_channel *channel, enum channel_state state)
 {
     burst_end();
     polling_remove(channel);
@@ -97,7 +100,7 @@ static void disconnect(struct channel *channel, enum channel_state state)
 }
 
 /* After a failed dial the state stays as it is until the verdict, since the other process may yet call. */
-void channel_fail(struct channel *channel, const char *format, ...)
+void channel_fail(struct tcp_channel *channel, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -112,7 +115,8 @@ void channel_fail(struct channel *channel, const char *format, ...)
     alarm_set(&channel->verdict, boot.tolerates_faults ? TOLERANT_GRACE : grace);
 }
 
-static void close_in_order(struct channel *channel)
+/* A packet that was cut short starts again, should there be another connection. */
+static void close_in_order(struct tcp_channel *channel)
 {
     bool has_exited = !channel->is_closing && channel->process.job == boot.job;
     disconnect(channel, has_exited ? CHANNEL_FINISHED : CHANNEL_IDLE);
@@ -123,7 +127,7 @@ static void close_in_order(struct channel *channel)
         peer->transmission.progress = 0;
 }
 
-static void fail_for_silence(struct channel *channel)
+static void fail_for_silence(struct tcp_channel *channel)
 {
     channel_fail(channel,
                  "is lost: its host has not answered for %d seconds (DUNLIN_LINK_TIMEOUT), so it or the "
@@ -131,7 +135,7 @@ static void fail_for_silence(struct channel *channel)
                  (int)settings.link_timeout);
 }
 
-static void take_end(struct channel *channel)
+static void take_end(struct tcp_channel *channel)
 {
     int cause = channel->frames.stream.cause;
     if (channel->frames.heard_done)
@@ -144,7 +148,7 @@ static void take_end(struct channel *channel)
         channel_fail(channel, "is lost: %s", strerror(cause));
 }
 
-enum arrival channel_serve(struct channel *channel)
+enum arrival channel_serve(struct tcp_channel *channel)
 {
     enum arrival arrival = frames_receive(&channel->frames);
     if (unlikely(arrival == ARRIVED_END)) {
@@ -160,16 +164,16 @@ enum arrival channel_serve(struct channel *channel)
     return arrival;
 }
 
-static void say_leave(struct channel *channel)
+static void say_leave(struct tcp_channel *channel)
 {
     if (!channel->said_leave)
         frames_say(&channel->frames, NOTE_LEAVE);
     channel->said_leave = true;
 }
 
-static void hear_note(struct frames *frames, enum note note)
+static void hear_note(struct frames *frames, enum stream_note note)
 {
-    struct channel *channel = CONTAINER_OF(frames, struct channel, frames);
+    struct tcp_channel *channel = CONTAINER_OF(frames, struct tcp_channel, frames);
     if (note == NOTE_STAY) {
         channel->said_leave = false;
     } else if (note == NOTE_DONE) {
@@ -187,7 +191,7 @@ static void patrol(struct alarm *alarm)
 {
     int64_t now = clock_now();
     for (struct link *link = open_channels.first, *next; link; link = next) {
-        struct channel *channel = CONTAINER_OF(link, struct channel, open);
+        struct tcp_channel *channel = CONTAINER_OF(link, struct tcp_channel, open);
         struct stream *stream = &channel->frames.stream;
         next = link->next;
         if (stream_is_local(stream))
@@ -199,24 +203,34 @@ static void patrol(struct alarm *alarm)
     }
 }
 
-void channel_open(struct channel *channel, struct call *call)
+/* UCX's shared memory is for peers that stay: it never unmaps one, nor ends what a dead one has begun. */
+static bool should_use_ucx(const struct tcp_channel *channel, const struct handshake *handshake)
 {
-    static struct alarm patrol_alarm = {.ring = patrol};
-    const struct greeting *other = &call->handshake.other;
-    host_copy(channel->host, other->host, sizeof other->host);
-    channel->frames = (struct frames){.process = channel->process, .hear = hear_note};
-    channel->said_leave = channel->is_closing = false;
-    channel->is_on_this_host = call->is_local || connection_stays_on_host(call->watch.descriptor);
-    /* UCX's shared memory is for peers that stay: it never unmaps one, nor ends what a dead one has begun. */
     bool may_go = channel->process.job != boot.job || boot.tolerates_faults;
-    channel->uses_ucx =
-        !(may_go && channel->is_on_this_host) &&
-        ucx_is_chosen(call->handshake.own.ucx_offer, other->ucx_offer, channel->is_on_this_host);
+    return !(may_go && channel->is_on_this_host) &&
+           ucx_is_chosen(handshake->own.ucx_offer, handshake->other.ucx_offer, channel->is_on_this_host);
+}
+
+/* Nothing is left of an earlier connection. */
+static void start_afresh(struct tcp_channel *channel, const struct call *call)
+{
     ucx_line_destroy(channel->ucx_line);
     alarm_cancel(&channel->verdict);
+    host_copy(channel->host, call->handshake.other.host, sizeof call->handshake.other.host);
+    channel->frames = (struct frames){.process = channel->process, .hear = hear_note};
+    channel->said_leave = false;
+    channel->is_closing = false;
+    channel->is_on_this_host = call->is_local || connection_stays_on_host(call->watch.descriptor);
+    channel->uses_ucx = should_use_ucx(channel, &call->handshake);
+}
+
+void channel_open(struct tcp_channel *channel, struct call *call)
+{
+    static struct alarm patrol_alarm = {.ring = patrol};
+    start_afresh(channel, call);
 
     /* Each side's patrol counts on the other's probes, so both probe at the pace of the less patient. */
-    int timeout = (int)minimum(settings.link_timeout, maximum(other->link_timeout, 1));
+    int timeout = (int)minimum(settings.link_timeout, maximum(call->handshake.other.link_timeout, 1));
     struct watch watch = {call->watch.descriptor, polling_notice};
     watch_stop(&call->watch);
     call->watch.descriptor = -1;
@@ -234,7 +248,7 @@ void channel_open(struct channel *channel, struct call *call)
         alarm_set_unless_pending(&patrol_alarm, 0);
 }
 
-bool channel_send(struct channel *channel, struct transmission *transmission)
+bool channel_send(struct tcp_channel *channel, struct transmission *transmission)
 {
     if (likely(channel->state == CHANNEL_OPEN)) {
         burst_extend(&channel->frames);
@@ -247,7 +261,7 @@ bool channel_send(struct channel *channel, struct transmission *transmission)
     return channel->state == CHANNEL_FINISHED;
 }
 
-void channel_forget(struct channel *channel)
+void channel_forget(struct tcp_channel *channel)
 {
     /* Nothing can follow half a packet. */
     if (channel->state == CHANNEL_OPEN && channel->frames.is_writing)
@@ -260,7 +274,7 @@ void channel_forget(struct channel *channel)
     say_leave(channel);
 }
 
-void channel_sever(struct channel *channel)
+void channel_sever(struct tcp_channel *channel)
 {
     while (channel->state == CHANNEL_OPEN && frames_receive(&channel->frames) == ARRIVED_SOME)
         continue;

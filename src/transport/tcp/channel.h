@@ -22,7 +22,7 @@ enum channel_state {
     CHANNEL_BROKEN,
 };
 
-struct channel {
+struct tcp_channel {
     struct process process; /* holds a reference to the job */
     struct link namesakes;  /* in the table of channels */
     enum channel_state state;
@@ -33,7 +33,7 @@ struct channel {
     struct frames frames;
     struct link open;
     bool said_leave;
-    bool is_closing;
+    bool is_closing; /* both sides have said LEAVE */
     bool is_on_this_host;
 
     /* Packets then go that way, and the connection only watches over the other side. */
@@ -45,29 +45,29 @@ struct channel {
     bool is_polled;
     int idle_polls;
 
-    struct alarm verdict;
+    struct alarm verdict; /* fails the peer with `failure` */
     char *failure;
 };
 
 extern INTERNAL struct list open_channels;
 
-struct channel *channel_find(struct process process);
+struct tcp_channel *channel_find(struct process process);
 
 /* Finds or makes it. NULL if memory ran out. */
-struct channel *channel_of(struct process process);
+struct tcp_channel *channel_of(struct process process);
 
 /* Takes over the connection of a finished handshake. */
-void channel_open(struct channel *channel, struct call *call);
+void channel_open(struct tcp_channel *channel, struct call *call);
 
 /* As the transport's `send` and `forget`. */
-bool channel_send(struct channel *channel, struct transmission *transmission);
-void channel_forget(struct channel *channel);
+bool channel_send(struct tcp_channel *channel, struct transmission *transmission);
+void channel_forget(struct tcp_channel *channel);
 
 /* Reads an open channel, and sends the notes that it owes. It may close and free the channel. */
-enum arrival channel_serve(struct channel *channel);
+enum arrival channel_serve(struct tcp_channel *channel);
 
 /* A later poll fails the peer. The text completes a sentence that starts with the peer's name. */
-void channel_fail(struct channel *channel, const char *format, ...) PRINTF_LIKE(2);
+void channel_fail(struct tcp_channel *channel, const char *format, ...) PRINTF_LIKE(2);
 
 /* The other process has died. Takes in what has arrived, and refuses its calls from now on. */
-void channel_sever(struct channel *channel);
+void channel_sever(struct tcp_channel *channel);

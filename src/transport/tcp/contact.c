@@ -5,6 +5,9 @@
 
 #include "transport/tcp/tcp.h"
 
+/* The text has a digit for every six bits, lowest first. A host's name takes a sixth of a card at most. */
+enum { DIGIT_BITS = 6, HOST_SHARE = 6 };
+
 struct __attribute__((packed)) card_prefix {
     uint16_t version;
     uint16_t port;
@@ -16,7 +19,7 @@ struct __attribute__((packed)) card_prefix {
 struct __attribute__((packed)) short_card {
     uint32_t checksum;
     struct name name;
-    uint8_t card[(SHORT_CARD_LIMIT - 1) * 6 / 8 - sizeof(uint32_t) - sizeof(struct name)];
+    uint8_t card[(SHORT_CARD_LIMIT - 1) * DIGIT_BITS / 8 - sizeof(uint32_t) - sizeof(struct name)];
 };
 
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
@@ -47,7 +50,7 @@ static void append(struct card *card, const void *bytes, size_t length)
 void contact_encode(const struct contact *contact, size_t limit, struct card *card)
 {
     struct card_prefix prefix = {WIRE_VERSION, contact->port, contact->secret, contact->shares_memory,
-                                 strnlen(contact->host, limit / 6)};
+                                 strnlen(contact->host, limit / HOST_SHARE)};
     *card = (struct card){0};
     append(card, &prefix, sizeof prefix);
     append(card, contact->host, prefix.host_length);
@@ -102,32 +105,44 @@ void short_card_encode(const struct name *name, const struct contact *contact, c
     packed.checksum = checksum(&packed, length);
 
     const uint8_t *bytes = (const uint8_t *)&packed;
-    for (size_t bit = 0; bit < 8 * length; bit += 6) {
+    for (size_t bit = 0; bit < 8 * length; bit += DIGIT_BITS) {
         unsigned next = bit / 8 + 1 < length ? bytes[bit / 8 + 1] : 0;
-        *text++ = digits[(next << 8 | bytes[bit / 8]) >> bit % 8 & 63];
+        unsigned bits = (next << 8 | bytes[bit / 8]) >> bit % 8;
+        *text++ = digits[bits % (1 << DIGIT_BITS)];
     }
     *text = '\0';
 }
 
-const char *short_card_decode(const char *text, size_t length, struct name *name, struct card *card)
+/* False for a character that is no digit, or for bits that are set beyond the last whole byte. */
+static bool read_digits(const char *text, size_t length, uint8_t *bytes)
 {
-    struct short_card packed = {0};
-    size_t bytes = length * 6 / 8;
-    if (length >= SHORT_CARD_LIMIT || bytes < offsetof(struct short_card, card))
-        return damaged;
-    uint8_t *next = (uint8_t *)&packed;
     unsigned bits = 0;
     int bit_count = 0;
     for (size_t index = 0; index < length; index++) {
         const char *digit = memchr(digits, text[index], sizeof digits - 1);
         if (!digit)
-            return damaged;
+            return false;
         bits |= (unsigned)(digit - digits) << bit_count;
-        for (bit_count += 6; bit_count >= 8; bit_count -= 8, bits >>= 8)
-            *next++ = (uint8_t)bits;
+        bit_count += DIGIT_BITS;
+        if (bit_count >= 8) {
+            *bytes++ = (uint8_t)bits;
+            bits >>= 8;
+            bit_count -= 8;
+        }
     }
+    return bits == 0;
+}
+
+const char *short_card_decode(const char *text, size_t length, struct name *name, struct card *card)
+{
+    struct short_card packed = {0};
+    size_t bytes = length * DIGIT_BITS / 8;
+    if (length >= SHORT_CARD_LIMIT || bytes < offsetof(struct short_card, card))
+        return damaged;
+    if (!read_digits(text, length, (uint8_t *)&packed))
+        return damaged;
     *name = packed.name;
-    if (bits != 0 || packed.checksum != checksum(&packed, bytes) || !name_is_valid(name))
+    if (packed.checksum != checksum(&packed, bytes) || !name_is_valid(name))
         return damaged;
     *card = (struct card){0};
     append(card, packed.card, bytes - offsetof(struct short_card, card));

@@ -27,7 +27,7 @@ struct route {
 };
 
 struct dial {
-    struct channel *channel;
+    struct tcp_channel *channel;
     struct contact contact;
     struct alarm next_attempt;
     char report[MPI_MAX_ERROR_STRING]; /* what was tried */
@@ -85,26 +85,36 @@ static void fail_route_on_hearing(struct route *route, enum hearing hearing)
 static void advance(struct dial *dial);
 
 /* A greeting that cannot be sent shows in the next read, after whatever the callee said before it closed. */
+static void say_hello(struct route *route)
+{
+    route->state = ROUTE_GREETING;
+    if (call_say(&route->call, STEP_HELLO))
+        alarm_set(&route->dial->next_attempt, CONNECTED_HEAD_START);
+    if (watch_change(&route->call.watch, EPOLLIN) != MPI_SUCCESS)
+        error_fatal("cannot watch a connection: %s", strerror(errno));
+}
+
+/* HEARD_VALID if that completes the handshake, and HEARD_PART if the callee has more to say. */
+static enum hearing answer_challenge(struct call *call)
+{
+    if (call_say(call, STEP_PROOF))
+        return handshake_has_last_word(&call->handshake) ? HEARD_VALID : HEARD_PART;
+    bool has_callee_closed = call->cause == EPIPE || call->cause == ECONNRESET;
+    return has_callee_closed ? HEARD_PART : HEARD_END;
+}
+
 static void hear_callee(struct watch *watch, uint32_t events)
 {
     (void)events;
     struct route *route = CONTAINER_OF(watch, struct route, call.watch);
     struct call *call = &route->call;
     if (route->state == ROUTE_CONNECTING) {
-        route->state = ROUTE_GREETING;
-        if (call_say(call, STEP_HELLO))
-            alarm_set(&route->dial->next_attempt, CONNECTED_HEAD_START);
-        if (watch_change(watch, EPOLLIN) != MPI_SUCCESS)
-            error_fatal("cannot watch a connection: %s", strerror(errno));
+        say_hello(route);
         return;
     }
     enum hearing hearing = call_hear(call);
-    if (hearing == HEARD_VALID && call->handshake.other.step == STEP_CHALLENGE) {
-        if (!call_say(call, STEP_PROOF))
-            hearing = call->cause == EPIPE || call->cause == ECONNRESET ? HEARD_PART : HEARD_END;
-        else if (!handshake_has_last_word(&call->handshake))
-            hearing = HEARD_PART;
-    }
+    if (hearing == HEARD_VALID && call->handshake.other.step == STEP_CHALLENGE)
+        hearing = answer_challenge(call);
     if (hearing == HEARD_VALID) {
         if (route->address)
             address_worked(route->address);
@@ -149,9 +159,10 @@ static void start_route(struct route *route)
     if (watch.descriptor < 0) {
         if (is_local && errno == EAGAIN)
             retry_route(route);
+        else if (is_local && errno == ECONNREFUSED)
+            fail_route(route, "not on this host, or ended");
         else
-            fail_route(route,
-                       is_local && errno == ECONNREFUSED ? "not on this host, or ended" : strerror(errno));
+            fail_route(route, strerror(errno));
         return;
     }
     route->state = ROUTE_CONNECTING;
@@ -162,6 +173,18 @@ static void start_route(struct route *route)
     else if (!is_local)
         alarm_set(&dial->next_attempt, HEAD_START);
     route->call.handshake.own.receiver = name_of(dial->channel->process);
+}
+
+static void give_up(const struct dial *dial)
+{
+    if (dial->route_count == 0)
+        channel_fail(dial->channel, "cannot be reached: no transport that both may use leads there; see "
+                                    "DUNLIN_TRANSPORTS, and whether its host has a network");
+    else if (dial->contact.port)
+        channel_fail(dial->channel, "cannot be reached at port %d; tried %s", dial->contact.port,
+                     dial->report);
+    else
+        channel_fail(dial->channel, "cannot be reached, and has no network address; tried %s", dial->report);
 }
 
 /* Starts one more route, or gives up when none is left. The network waits while the local socket may work. */
@@ -177,16 +200,8 @@ static void advance(struct dial *dial)
             return;
         has_hope |= route->state != ROUTE_FAILED;
     }
-    if (has_hope)
-        return;
-    if (dial->route_count == 0)
-        channel_fail(dial->channel, "cannot be reached: no transport that both may use leads there; see "
-                                    "DUNLIN_TRANSPORTS, and whether its host has a network");
-    else if (dial->contact.port)
-        channel_fail(dial->channel, "cannot be reached at port %d; tried %s", dial->contact.port,
-                     dial->report);
-    else
-        channel_fail(dial->channel, "cannot be reached, and has no network address; tried %s", dial->report);
+    if (!has_hope)
+        give_up(dial);
 }
 
 static void attempt_next(struct alarm *alarm)
@@ -199,8 +214,7 @@ static void add_route(struct dial *dial, const struct in6_addr *address)
     dial->routes[dial->route_count++] = (struct route){.dial = dial, .address = address};
 }
 
-/* A process that has an address which this host lacks is elsewhere, and the addresses in common lead astray.
- */
+/* A process with an address that this host lacks is elsewhere, and the addresses in common lead astray. */
 static void plan_network_routes(struct dial *dial)
 {
     const struct contact *contact = &dial->contact;
@@ -232,7 +246,7 @@ static const char *read_card(struct process process, struct contact *contact, ch
     return flaw ? text : NULL;
 }
 
-void dial_start(struct channel *channel)
+void dial_start(struct tcp_channel *channel)
 {
     struct contact contact;
     char text[MPI_MAX_ERROR_STRING];
@@ -255,7 +269,7 @@ void dial_start(struct channel *channel)
     advance(dial);
 }
 
-void dial_stop(struct channel *channel)
+void dial_stop(struct tcp_channel *channel)
 {
     struct dial *dial = channel->dial;
     if (!dial)

@@ -4,7 +4,7 @@
 #include "transport/tcp/channel.h"
 
 /* Ends in channel_open or channel_fail, unless it is stopped first. */
-void dial_start(struct channel *channel);
+void dial_start(struct tcp_channel *channel);
 
 /* Does nothing if the channel is not dialling. */
-void dial_stop(struct channel *channel);
+void dial_stop(struct tcp_channel *channel);

@@ -25,7 +25,7 @@ bool frames_say(struct frames *frames, unsigned notes)
     frames->notes_owed |= notes;
     frames->said_done |= (notes & (NOTE_DONE | NOTE_LEAVE)) != 0;
     while (frames->notes_owed && !frames->is_writing && !frames->stream.is_full) {
-        uint8_t note = frames->notes_owed & -frames->notes_owed;
+        uint8_t note = 1 << __builtin_ctz(frames->notes_owed);
         if (stream_write(&frames->stream, &(struct iovec){&note, 1}, 1) == 0)
             break;
         frames->notes_owed ^= note;
@@ -37,12 +37,13 @@ bool frames_say(struct frames *frames, unsigned notes)
  * slower on some processors if its target lies a few bytes further into a page than its source. */
 static int64_t lead_length(const struct payload *body)
 {
-    return body->bytes > JOIN_LIMIT ? CACHE_LINE : (int64_t)sizeof(struct frame);
+    return body->bytes > JOIN_LIMIT ? CACHE_LINE : (int64_t)sizeof(struct packet_frame);
 }
 
 static void stage_lead(const struct frames *frames, const struct transmission *transmission, int64_t lead)
 {
-    struct frame frame = {(uint64_t)transmission->body.bytes << FRAME_LENGTH_SHIFT, transmission->header};
+    struct packet_frame frame = {(uint64_t)transmission->body.bytes << FRAME_LENGTH_SHIFT,
+                                 transmission->header};
     frame.shifted_length |= frames->is_in_burst ? FRAME_IN_BURST : 0;
     memset(outgoing, FILLER, CACHE_LINE);
     memcpy(outgoing + lead - sizeof frame, &frame, sizeof frame);
@@ -93,7 +94,8 @@ static struct peer *receiving_peer(const struct frames *frames)
 }
 
 /* Returns the bytes of the body that it used. */
-static int64_t take_packet(struct frames *frames, const struct frame *frame, char *body, int64_t available)
+static int64_t take_packet(struct frames *frames, const struct packet_frame *frame, char *body,
+                           int64_t available)
 {
     int64_t length = (int64_t)(frame->shifted_length >> FRAME_LENGTH_SHIFT);
     struct peer *peer = peer_of(frames->process);
@@ -124,31 +126,49 @@ static int64_t take_piece(struct frames *frames, const char *piece, int64_t avai
     return bytes;
 }
 
+/* False if the byte is no note. */
+static bool take_note(struct frames *frames, enum stream_note note)
+{
+    if (note != NOTE_STAY && note != NOTE_DONE && note != NOTE_LEAVE)
+        return false;
+    frames->heard_done |= note != NOTE_STAY;
+    frames->hear(frames, note);
+    return true;
+}
+
+static void keep_partial_frame(struct frames *frames, const char *start, int length)
+{
+    frames->partial_length = length;
+    frames->heard_done = false;
+    memcpy(frames->partial, start, length);
+}
+
+/* False if the frame makes no sense. */
+static bool read_frame(struct frames *frames, const char *bytes, struct packet_frame *frame)
+{
+    memcpy(frame, bytes, sizeof *frame);
+    frames->heard_burst = frame->shifted_length & FRAME_IN_BURST;
+    frame->shifted_length &= ~FRAME_IN_BURST;
+    return frame->shifted_length >> FRAME_LENGTH_SHIFT < LENGTH_LIMIT;
+}
+
 /* False if the bytes make no sense. */
 static bool take_frames(struct frames *frames, char *next, const char *end)
 {
     while (next < end) {
-        struct frame frame;
+        struct packet_frame frame;
         if (frames->body_left > 0) {
             next += take_piece(frames, next, end - next);
         } else if ((uint8_t)*next == FILLER) {
             next++;
         } else if (unlikely(*next != 0)) {
-            enum note note = (uint8_t)*next++;
-            if (note != NOTE_STAY && note != NOTE_DONE && note != NOTE_LEAVE)
+            if (!take_note(frames, (uint8_t)*next++))
                 return false;
-            frames->heard_done |= note != NOTE_STAY;
-            frames->hear(frames, note);
         } else if (end - next < (int64_t)sizeof frame) {
-            frames->partial_length = (int)(end - next);
-            frames->heard_done = false;
-            memcpy(frames->partial, next, frames->partial_length);
+            keep_partial_frame(frames, next, (int)(end - next));
             break;
         } else {
-            memcpy(&frame, next, sizeof frame);
-            frames->heard_burst = frame.shifted_length & FRAME_IN_BURST;
-            frame.shifted_length &= ~FRAME_IN_BURST;
-            if (frame.shifted_length >> FRAME_LENGTH_SHIFT >= LENGTH_LIMIT)
+            if (!read_frame(frames, next, &frame))
                 return false;
             next += sizeof frame;
             next += take_packet(frames, &frame, next, end - next);
@@ -157,8 +177,7 @@ static bool take_frames(struct frames *frames, char *next, const char *end)
     return true;
 }
 
-/* Where the rest of the body under way can be read to directly; it has no length if there is no such place.
- */
+/* Where the rest of the body under way can be read to directly. Empty if there is no such place. */
 static struct iovec direct_target(const struct frames *frames)
 {
     const struct peer *peer = frames->body_left > 0 ? receiving_peer(frames) : NULL;

@@ -5,10 +5,10 @@
 #include "transport/transport.h"
 
 /* Bits, so that a set of them can wait for room; they are sent in this order. See channel.h. */
-enum note { NOTE_STAY = 1, NOTE_DONE = 2, NOTE_LEAVE = 4 };
+enum stream_note { NOTE_STAY = 1, NOTE_DONE = 2, NOTE_LEAVE = 4 };
 
 /* Precedes a packet's body. Its first byte is zero, which no note is. */
-struct frame {
+struct packet_frame {
     uint64_t shifted_length;
     struct header header;
 };
@@ -28,17 +28,17 @@ struct frames {
     unsigned notes_owed;
     bool is_writing; /* a packet is partly written */
     bool said_done;  /* no packet has followed a note that excuses this process's exit */
-    bool heard_done;
+    bool heard_done; /* the same of the other process */
     bool is_in_burst;
     bool heard_burst; /* from the latest frame */
 
     int64_t body_left;
-    bool is_dropping; /* that body's peer is gone */
-    int partial_length;
-    char partial[sizeof(struct frame)];
+    bool is_dropping;   /* that body's peer is gone */
+    int partial_length; /* of a frame that the latest read cut short */
+    char partial[sizeof(struct packet_frame)];
 
     /* Runs for each note that arrives, in order with the packets. */
-    void (*hear)(struct frames *frames, enum note note);
+    void (*hear)(struct frames *frames, enum stream_note note);
 };
 
 /* As the transport's `send`. */

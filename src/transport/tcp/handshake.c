@@ -4,6 +4,7 @@
 
 static const struct greeting blank = {.magic = {'d', 'u', 'n', 'l', 'i', 'n'}, .version = WIRE_VERSION};
 
+/* The receiver's nonce is signed in the signature's own place. A hello's sender has not heard one yet. */
 static struct token signature_of(struct greeting greeting, struct token secret, struct token receiver_nonce)
 {
     greeting.signature = greeting.step == STEP_HELLO ? blank.nonce : receiver_nonce;
@@ -49,7 +50,7 @@ enum hearing handshake_hear(struct handshake *handshake, size_t bytes)
     return HEARD_VALID;
 }
 
-struct greeting handshake_say(struct handshake *handshake, enum step step)
+struct greeting handshake_say(struct handshake *handshake, enum greeting_step step)
 {
     bool is_signed = step <= STEP_WELCOME;
     struct greeting greeting = is_signed ? handshake->own : blank;

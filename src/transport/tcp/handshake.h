@@ -15,7 +15,7 @@
 
 #include "transport/tcp/contact.h"
 
-enum step {
+enum greeting_step {
     STEP_HELLO,
     STEP_CHALLENGE,
     STEP_PROOF,
@@ -44,7 +44,7 @@ struct handshake {
     struct token secret;
     struct greeting own;   /* a callee learns `receiver` from the hello */
     struct greeting other; /* the latest valid one */
-    enum step expected;
+    enum greeting_step expected;
     struct greeting arriving;
     size_t arrived;
 };
@@ -64,6 +64,6 @@ enum hearing {
 enum hearing handshake_hear(struct handshake *handshake, size_t bytes);
 
 /* The greeting to send for a step. The next step is then the expected one. */
-struct greeting handshake_say(struct handshake *handshake, enum step step);
+struct greeting handshake_say(struct handshake *handshake, enum greeting_step step);
 
 bool handshake_has_last_word(const struct handshake *handshake);

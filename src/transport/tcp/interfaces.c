@@ -21,14 +21,15 @@ struct subnet {
     int bits;
 };
 
-static struct interface {
+struct interface {
     struct subnet subnet;
     enum merit merit;
     bool is_allowed;
-} * interfaces;
+};
 
+static struct interface *interfaces;
 static int interface_count;
-static const struct interface *proven;
+static const struct interface *proven; /* through which the latest call to another host went */
 
 static struct in6_addr map_into_ipv6(struct in_addr address)
 {
@@ -67,8 +68,11 @@ static bool subnet_parse(char *word, struct subnet *subnet)
         return true;
     char *end;
     unsigned long bits = strtoul(word, &end, 10);
-    subnet->bits = (int)((is_version4 ? 8 * MAPPED_PREFIX_BYTES : 0) + bits % 256);
-    return end != word && !*end && bits <= ADDRESS_BITS && subnet->bits <= ADDRESS_BITS;
+    int bits_of_mapping = is_version4 ? 8 * MAPPED_PREFIX_BYTES : 0;
+    if (end == word || *end || bits > (unsigned long)(ADDRESS_BITS - bits_of_mapping))
+        return false;
+    subnet->bits = bits_of_mapping + (int)bits;
+    return true;
 }
 
 static bool setting_allows(const char *name, const struct in6_addr *address)
@@ -124,7 +128,7 @@ static void add_interface(const struct ifaddrs *entry)
                                                        setting_allows(entry->ifa_name, &subnet.address)};
 }
 
-int interfaces_load(struct contact *own)
+static int take_stock(void)
 {
     /* A sandbox that hides the interfaces is a host without any. */
     struct ifaddrs *entries = NULL;
@@ -140,9 +144,14 @@ int interfaces_load(struct contact *own)
         add_interface(entry);
     if (entries)
         freeifaddrs(entries);
-    if (!interfaces)
-        return fail_no_memory("the list of network interfaces");
+    return interfaces ? MPI_SUCCESS : fail_no_memory("the list of network interfaces");
+}
 
+int interfaces_load(struct contact *own)
+{
+    int error = take_stock();
+    if (error)
+        return error;
     for (enum merit merit = 0; merit < MERITS; merit++)
         for (int index = 0; index < interface_count && own->address_count < ADDRESS_LIMIT; index++)
             if (interfaces[index].merit == merit && interfaces[index].is_allowed)

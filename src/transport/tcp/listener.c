@@ -53,7 +53,7 @@ static void dismiss(struct visitor *visitor)
     free(visitor);
 }
 
-static void send_away(struct visitor *visitor, enum step step)
+static void send_away(struct visitor *visitor, enum greeting_step step)
 {
     call_say(&visitor->call, step);
     dismiss(visitor);
@@ -79,14 +79,22 @@ static void report_shortage(int cause)
     error_print("cannot take a connection: %s", strerror(cause));
 }
 
+/* NULL if memory ran out. */
+static struct tcp_channel *channel_of_name(const struct name *name)
+{
+    struct job *job = job_intern(name->job, name->job_size);
+    if (!job)
+        return NULL;
+    struct tcp_channel *channel = channel_of((struct process){job, name->rank});
+    job_release(job);
+    return channel;
+}
+
 static void admit(struct visitor *visitor)
 {
     struct call *call = &visitor->call;
-    const struct name *name = &call->handshake.other.sender;
-    struct job *job = call->is_local && !call->pipes.both ? NULL : job_intern(name->job, name->job_size);
-    struct channel *channel = job ? channel_of((struct process){job, name->rank}) : NULL;
-    if (job)
-        job_release(job);
+    bool lacks_pipes = call->is_local && !call->pipes.both;
+    struct tcp_channel *channel = lacks_pipes ? NULL : channel_of_name(&call->handshake.other.sender);
     if (!channel) {
         report_shortage(call->cause ? call->cause : ENOMEM);
         send_away(visitor, STEP_REFUSAL);
@@ -117,7 +125,8 @@ static void answer(struct visitor *visitor)
 {
     const struct greeting *greeting = &visitor->call.handshake.other;
     struct job *job = job_find(greeting->sender.job);
-    const struct channel *channel = job ? channel_find((struct process){job, greeting->sender.rank}) : NULL;
+    const struct tcp_channel *channel =
+        job ? channel_find((struct process){job, greeting->sender.rank}) : NULL;
     if (channel && channel->state == CHANNEL_OPEN)
         send_away(visitor, STEP_AGAIN);
     else if (channel && channel->state == CHANNEL_BROKEN)
@@ -234,9 +243,11 @@ static bool listen_at(struct listener *listener, const struct sockaddr *endpoint
 static int listen_on_network(void)
 {
     union endpoint both = {.version6.sin6_family = AF_INET6};
-    union endpoint bound = {.version4.sin_family = AF_INET};
-    if ((!listen_at(&network_listener, &both.any, sizeof both.version6) &&
-         !listen_at(&network_listener, &bound.any, sizeof bound.version4)) ||
+    union endpoint version4 = {.version4.sin_family = AF_INET};
+    bool is_listening = listen_at(&network_listener, &both.any, sizeof both.version6) ||
+                        listen_at(&network_listener, &version4.any, sizeof version4.version4);
+    union endpoint bound = {0};
+    if (!is_listening ||
         getsockname(network_listener.watch.descriptor, &bound.any, &(socklen_t){sizeof bound}) != 0)
         return fail(MPI_ERR_OTHER, "cannot listen for TCP connections: %s", strerror(errno));
     own_contact.port =

@@ -16,7 +16,7 @@ static struct {
     bool is_drowsy; /* a thread sleeps, so even the writers of polled pipes must ring */
 
     int socket_count;
-    struct channel *hot_socket;
+    struct tcp_channel *hot_socket;
     int streak;         /* reads of it with no sleep and no other socket between */
     bool is_expecting;  /* since the last poll */
     bool expects_epoll; /* what is expected will not come from reading the hot socket */
@@ -25,18 +25,18 @@ static struct {
     int64_t polled_at;
 } polling;
 
-static bool is_local(const struct channel *channel)
+static bool is_local(const struct tcp_channel *channel)
 {
     return stream_is_local(&channel->frames.stream);
 }
 
 /* Beside UCX a connection carries next to nothing, so it is left to its watch. */
-static bool is_polled_socket(const struct channel *channel)
+static bool is_polled_socket(const struct tcp_channel *channel)
 {
     return !is_local(channel) && !channel->uses_ucx;
 }
 
-static void start_polling_pipes(struct channel *channel)
+static void start_polling_pipes(struct tcp_channel *channel)
 {
     if (!channel->is_polled)
         list_append(&polling.pipes, &channel->polled);
@@ -45,21 +45,27 @@ static void start_polling_pipes(struct channel *channel)
     pipes_set_polling(&channel->frames.stream.pipes, !polling.is_drowsy);
 }
 
-static void stop_polling_pipes(struct channel *channel)
+static void stop_polling_pipes(struct tcp_channel *channel)
 {
     channel->is_polled = false;
     pipes_set_polling(&channel->frames.stream.pipes, false);
     list_remove(&polling.pipes, &channel->polled);
 }
 
-static void set_hot_socket(struct channel *channel)
+static void end_streak(void)
 {
     if (polling.hot_socket)
         stream_set_watched(&polling.hot_socket->frames.stream, true);
-    polling.hot_socket = channel;
     polling.streak = 0;
 }
 
+static void set_hot_socket(struct tcp_channel *channel)
+{
+    end_streak();
+    polling.hot_socket = channel;
+}
+
+/* Each poll reads the hot socket anyway, so only a sleeper needs its watch. */
 static void extend_streak(void)
 {
     if (!polling.is_drowsy && polling.streak < STREAK_TO_UNWATCH && ++polling.streak == STREAK_TO_UNWATCH)
@@ -68,13 +74,14 @@ static void extend_streak(void)
 
 void polling_set_drowsy(bool is_drowsy)
 {
-    set_hot_socket(polling.hot_socket);
+    end_streak();
     polling.is_drowsy = is_drowsy;
     for (struct link *link = polling.pipes.first; link; link = link->next)
-        pipes_set_polling(&CONTAINER_OF(link, struct channel, polled)->frames.stream.pipes, !is_drowsy);
+        pipes_set_polling(&CONTAINER_OF(link, struct tcp_channel, polled)->frames.stream.pipes, !is_drowsy);
 }
 
-static bool serve_pipes(struct channel *channel)
+/* Polling stops before the last read, which takes what was written without a ring. */
+static bool serve_pipes(struct tcp_channel *channel)
 {
     if (++channel->idle_polls > IDLE_POLLS_OF_PIPES)
         stop_polling_pipes(channel);
@@ -86,7 +93,7 @@ static bool serve_pipes(struct channel *channel)
     return arrival != ARRIVED_NOTHING;
 }
 
-void polling_add(struct channel *channel)
+void polling_add(struct tcp_channel *channel)
 {
     if (!is_polled_socket(channel))
         return;
@@ -94,7 +101,7 @@ void polling_add(struct channel *channel)
     set_hot_socket(channel);
 }
 
-void polling_remove(struct channel *channel)
+void polling_remove(struct tcp_channel *channel)
 {
     if (channel->is_polled)
         stop_polling_pipes(channel);
@@ -105,7 +112,7 @@ void polling_remove(struct channel *channel)
 
 void polling_notice(struct watch *watch, uint32_t events)
 {
-    struct channel *channel = CONTAINER_OF(watch, struct channel, frames.stream.watch);
+    struct tcp_channel *channel = CONTAINER_OF(watch, struct tcp_channel, frames.stream.watch);
     stream_notice(&channel->frames.stream, events);
     if (is_local(channel)) {
         start_polling_pipes(channel);
@@ -116,7 +123,7 @@ void polling_notice(struct watch *watch, uint32_t events)
     channel_serve(channel);
 }
 
-void polling_expect(struct channel *channel)
+void polling_expect(struct tcp_channel *channel)
 {
     if (channel->state == CHANNEL_OPEN && is_local(channel))
         return;
@@ -129,7 +136,7 @@ static bool poll_pipes(void)
     bool is_active = false;
     for (struct link *link = polling.pipes.first, *next; link; link = next) {
         next = link->next;
-        is_active |= serve_pipes(CONTAINER_OF(link, struct channel, polled));
+        is_active |= serve_pipes(CONTAINER_OF(link, struct tcp_channel, polled));
     }
     return is_active;
 }

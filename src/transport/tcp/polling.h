@@ -3,14 +3,14 @@
 
 #include "transport/tcp/channel.h"
 
-void polling_add(struct channel *channel);
-void polling_remove(struct channel *channel);
+void polling_add(struct tcp_channel *channel);
+void polling_remove(struct tcp_channel *channel);
 
 /* The function of an open channel's watch. */
 void polling_notice(struct watch *watch, uint32_t events);
 
 /* Something was written to the channel, or waits to be: an answer or room is likely soon. */
-void polling_expect(struct channel *channel);
+void polling_expect(struct tcp_channel *channel);
 
 /* Whether a thread is about to sleep, or sleeping. */
 void polling_set_drowsy(bool is_drowsy);

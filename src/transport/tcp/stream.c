@@ -69,12 +69,19 @@ void stream_close(struct stream *stream)
 
 void stream_set_watched(struct stream *stream, bool is_watched)
 {
-    uint32_t events = stream->is_full ? EPOLLIN | EPOLLOUT : is_watched ? EPOLLIN : 0;
+    uint32_t events = is_watched ? EPOLLIN : 0;
+    if (stream->is_full)
+        events = EPOLLIN | EPOLLOUT;
     if (events == stream->events)
         return;
+    int error = MPI_SUCCESS;
     if (!events)
         watch_stop(&stream->watch);
-    else if ((stream->events ? watch_change : watch_start)(&stream->watch, events) != MPI_SUCCESS)
+    else if (stream->events)
+        error = watch_change(&stream->watch, events);
+    else
+        error = watch_start(&stream->watch, events);
+    if (error)
         error_fatal("cannot watch a connection: %s", strerror(errno));
     stream->events = events;
 }
@@ -105,9 +112,9 @@ static int64_t read_socket(struct stream *stream, struct iovec *parts, int count
 
 void stream_notice(struct stream *stream, uint32_t events)
 {
-    char rings[64];
+    char wake_ups[64];
     if (stream_is_local(stream))
-        read_socket(stream, &(struct iovec){rings, sizeof rings}, 1);
+        read_socket(stream, &(struct iovec){wake_ups, sizeof wake_ups}, 1);
     else if (events & EPOLLOUT)
         set_full(stream, false);
 }

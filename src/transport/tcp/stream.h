@@ -16,6 +16,8 @@ struct stream {
     bool is_full;
     bool has_ended; /* nothing more will be added to what can be read */
     int cause;      /* the errno that ended it, if any */
+
+    /* For stream_silence. */
     uint32_t segments_heard;
     int64_t heard_at;
 };
@@ -36,8 +38,7 @@ bool raise_descriptor_limit(void);
 int stream_open(struct stream *stream, struct watch watch, struct pipes pipes, int timeout);
 void stream_close(struct stream *stream);
 
-/* A socket that is not watched is cheaper for the kernel to deliver to. One that is full is always watched.
- */
+/* The kernel delivers more cheaply to a socket that is not watched. One that is full is always watched. */
 void stream_set_watched(struct stream *stream, bool is_watched);
 
 /* The watch's function passes its events here before it reads. */

@@ -48,12 +48,17 @@ int tcp_read_short_card(const char *text, size_t length, struct process *process
     return error;
 }
 
+static bool shared_memory_reaches_all(void)
+{
+    for (int rank = 0; rank < boot.job->size; rank++)
+        if (rank != boot.rank && !shm_is_local((struct process){boot.job, rank}))
+            return false;
+    return true;
+}
+
 static int tcp_open(void)
 {
-    int rank = 0;
-    while (rank < boot.job->size && (rank == boot.rank || shm_is_local((struct process){boot.job, rank})))
-        rank++;
-    if (rank == boot.job->size)
+    if (shared_memory_reaches_all())
         return MPI_SUCCESS;
     struct card card;
     int error = tcp_own_card(&card);
@@ -104,7 +109,7 @@ static bool tcp_is_flushed(void)
     static struct alarm next_look = {.ring = wake_only};
     bool are_flushed = true;
     for (struct link *link = open_channels.first; link; link = link->next)
-        are_flushed &= is_flushed(&CONTAINER_OF(link, struct channel, open)->frames);
+        are_flushed &= is_flushed(&CONTAINER_OF(link, struct tcp_channel, open)->frames);
     if (are_flushed)
         is_finishing = false;
     else
@@ -114,20 +119,20 @@ static bool tcp_is_flushed(void)
 
 static bool tcp_has_left(const struct peer *peer)
 {
-    const struct channel *channel = channel_find(peer->process);
+    const struct tcp_channel *channel = channel_find(peer->process);
     return channel && channel->state == CHANNEL_FINISHED;
 }
 
 static void tcp_forget(struct peer *peer)
 {
-    struct channel *channel = channel_find(peer->process);
+    struct tcp_channel *channel = channel_find(peer->process);
     if (channel)
         channel_forget(channel);
 }
 
 static void tcp_sever(struct peer *peer)
 {
-    struct channel *channel = shm_is_local(peer->process) ? NULL : channel_of(peer->process);
+    struct tcp_channel *channel = shm_is_local(peer->process) ? NULL : channel_of(peer->process);
     if (channel)
         channel_sever(channel);
 }

@@ -12,7 +12,7 @@ static inline struct peer *peer_of_line(const struct ucx_line *line)
     return peer;
 }
 
-static void begin_packet_if_first(struct ucx_line *line, const struct label *label)
+static void begin_packet_if_first(struct ucx_line *line, const struct ucx_label *label)
 {
     if (line->packet_left > 0)
         return;
@@ -27,7 +27,7 @@ static ALWAYS_INLINE void deliver_brief(struct ucx_line *line, int tag, const vo
     packet_arrived(peer_of_line(line), &line->last_header, data, length);
 }
 
-static void deliver(struct ucx_line *line, const struct label *label, const void *data, int64_t length)
+static void deliver(struct ucx_line *line, const struct ucx_label *label, const void *data, int64_t length)
 {
     if (label->packet_length == LENGTH_OF_BRIEF) {
         deliver_brief(line, label->header.tag, data, length);
@@ -41,15 +41,16 @@ static void deliver(struct ucx_line *line, const struct label *label, const void
     }
 }
 
-static void keep(struct ucx_line *line, const struct label *label, void *data, size_t length, bool is_remote)
+static void keep(struct ucx_line *line, const struct ucx_label *label, void *data, size_t length,
+                 bool is_remote)
 {
-    struct parcel *parcel = malloc(sizeof *parcel + (is_remote ? 0 : length));
+    struct ucx_parcel *parcel = malloc(sizeof *parcel + (is_remote ? 0 : length));
     if (!parcel)
         error_fatal("out of memory for a message of %zu bytes from UCX", length);
-    struct parcel **place = &line->parcels;
+    struct ucx_parcel **place = &line->parcels;
     while (*place && (int32_t)((*place)->label.sequence - label->sequence) < 0)
         place = &(*place)->next;
-    *parcel = (struct parcel){*place, *label, is_remote ? data : NULL, (int64_t)length};
+    *parcel = (struct ucx_parcel){*place, *label, is_remote ? data : NULL, (int64_t)length};
     if (!is_remote && length > 0)
         memcpy(parcel->data, data, length);
     *place = parcel;
@@ -61,7 +62,8 @@ static bool is_next(const struct ucx_line *line, uint32_t sequence)
     return line->endpoint && line->channel->state != CHANNEL_BROKEN && sequence == line->next_sequence;
 }
 
-static NEVER_INLINE void take_labelled(const struct label *label, void *data, size_t length, bool is_remote)
+static NEVER_INLINE void take_labelled(const struct ucx_label *label, void *data, size_t length,
+                                       bool is_remote)
 {
     struct ucx_line *line = line_find(label->line);
     if (!line || line->channel->state == CHANNEL_BROKEN) {
@@ -78,7 +80,7 @@ static NEVER_INLINE void take_labelled(const struct label *label, void *data, si
 void line_take_message(const void *raw_label, size_t label_length, void *data, size_t length, bool is_remote)
 {
     if (label_length != sizeof(struct brief_label) || is_remote) {
-        struct label label = {0};
+        struct ucx_label label = {0};
         if (label_length == sizeof label)
             memcpy(&label, raw_label, sizeof label);
         take_labelled(&label, data, length, is_remote);
@@ -90,13 +92,13 @@ void line_take_message(const void *raw_label, size_t label_length, void *data, s
         line->next_sequence++;
         deliver_brief(line, brief->tag, data, (int64_t)length);
     } else {
-        struct label label = {brief->line, brief->sequence, {.tag = brief->tag}, LENGTH_OF_BRIEF};
+        struct ucx_label label = {brief->line, brief->sequence, {.tag = brief->tag}, LENGTH_OF_BRIEF};
         take_labelled(&label, data, length, false);
     }
 }
 
 /* Straight into the packet's target, if that is contiguous and has room. */
-static void start_fetch(struct ucx_line *line, struct parcel *parcel)
+static void start_fetch(struct ucx_line *line, struct ucx_parcel *parcel)
 {
     begin_packet_if_first(line, &parcel->label);
     const struct reception *reception = &peer_of_line(line)->reception;
@@ -133,7 +135,7 @@ bool line_deliver(struct ucx_line *line)
 {
     bool has_progressed = false;
     while (is_due(line)) {
-        struct parcel *parcel = line->parcels;
+        struct ucx_parcel *parcel = line->parcels;
         if (parcel->remote && !line->is_fetching) {
             start_fetch(line, parcel);
             has_progressed = true;
@@ -156,7 +158,7 @@ void line_drop_parcels(struct ucx_line *line)
 {
     ucx->abandon(&line->fetching);
     while (line->parcels) {
-        struct parcel *parcel = line->parcels;
+        struct ucx_parcel *parcel = line->parcels;
         line->parcels = parcel->next;
         if (parcel->remote && !line->is_fetching)
             ucx->drop(parcel->remote);

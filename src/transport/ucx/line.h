@@ -5,7 +5,7 @@
 #include "transport/ucx/module.h"
 
 /* Comes with every message. A packet is one message, or several if it has to be packed. */
-struct label {
+struct ucx_label {
     uint32_t line;     /* the receiver's id for it */
     uint32_t sequence; /* UCX promises no order */
     struct header header;
@@ -27,16 +27,16 @@ enum { LENGTH_OF_BRIEF = -1 };
 enum { UCX_EAGER_LIMIT = 32 * KIB };
 
 /* A message that cannot be delivered yet. */
-struct parcel {
-    struct parcel *next;
-    struct label label;
+struct ucx_parcel {
+    struct ucx_parcel *next;
+    struct ucx_label label;
     void *remote; /* until it is fetched */
     int64_t length;
     _Alignas(8) char data[];
 };
 
 struct ucx_line {
-    struct channel *channel;
+    struct tcp_channel *channel;
     uint32_t id;
     struct link busy; /* among the lines that need polling */
     bool is_busy;
@@ -46,7 +46,7 @@ struct ucx_line {
     uint32_t other_id;
 
     struct transmission introduction; /* has no body once it has left */
-    struct label label;
+    struct ucx_label label;
     struct ucx_operation sending;
     int64_t bytes_sending; /* -1 between messages */
     char *packed;
@@ -56,7 +56,7 @@ struct ucx_line {
     uint32_t next_sequence;
     struct header last_header;
     int64_t packet_left;
-    struct parcel *parcels; /* in order */
+    struct ucx_parcel *parcels; /* in order */
     struct ucx_operation fetching;
     bool is_fetching; /* the first parcel */
     char *fetched;    /* where to, unless that is the packet's target */

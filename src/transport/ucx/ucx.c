@@ -104,7 +104,7 @@ static bool find_free_slot(uint32_t *slot)
 }
 
 /* Its introduction leaves with the next poll. */
-static struct ucx_line *line_of(struct channel *channel)
+static struct ucx_line *line_of(struct tcp_channel *channel)
 {
     if (likely(channel->ucx_line))
         return channel->ucx_line;
@@ -142,7 +142,7 @@ void ucx_line_destroy(struct ucx_line *line)
 
 static void hear_introduction(struct peer *peer, const struct header *header, const void *address)
 {
-    struct channel *channel = channel_find(peer->process);
+    struct tcp_channel *channel = channel_find(peer->process);
     if (!channel || !channel->uses_ucx || line_of(channel)->endpoint)
         return;
     struct ucx_line *line = channel->ucx_line;
@@ -202,7 +202,7 @@ static bool finish_message(struct ucx_line *line, struct transmission *transmiss
 
 static bool ucx_send(struct peer *peer)
 {
-    struct channel *channel = peer->link;
+    struct tcp_channel *channel = peer->link;
     if (channel->state != CHANNEL_OPEN || !channel->uses_ucx || channel->said_leave)
         return tcp_transport.send(peer);
     struct ucx_line *line = line_of(channel);
@@ -225,7 +225,7 @@ static bool differ_in_tag_at_most(const struct header *one, const struct header 
 
 static bool ucx_send_at_once(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    const struct channel *channel = peer->link;
+    const struct tcp_channel *channel = peer->link;
     struct ucx_line *line = channel->ucx_line;
     if (unlikely(!line || !line->endpoint || line->bytes_sending >= 0 || channel->state != CHANNEL_OPEN ||
                  channel->said_leave || !differ_in_tag_at_most(header, &line->label.header)))
