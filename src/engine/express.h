@@ -43,8 +43,8 @@ static ALWAYS_INLINE bool express_take(const struct envelope *envelope, const st
     const struct comm *comm = envelope->comm;
     int64_t length = stamp_length(stamp);
     const char *body = record->body;
+    const struct fragment *fragment = (const struct fragment *)body;
     if (unlikely(stamp_type(stamp) != RECORD_WHOLE)) {
-        const struct fragment *fragment = (const struct fragment *)body;
         if (fragment->bytes != fragment->packet_length)
             return false;
         length = fragment->bytes;
@@ -58,6 +58,8 @@ static ALWAYS_INLINE bool express_take(const struct envelope *envelope, const st
     *tag = header->tag;
     *bytes = length;
     copy_bytes(payload->address, body, length);
+    if (unlikely(stamp_type(stamp) != RECORD_WHOLE))
+        channel_close_fragment(channel, fragment);
     channel_advance(channel, stamp);
     channel->peer->packets_received++;
     counters.messages_received++;

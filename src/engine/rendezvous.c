@@ -70,11 +70,17 @@ static bool is_working_off_flood(void)
     return counters.unexpected_messages > FLOOD;
 }
 
+/* Whether this process has a long message for the peer too, and so depends on it in any case. */
+static bool is_exchanging(const struct peer *peer)
+{
+    return peer->backlog.first || rendezvous_find(peer, peer->latest_announced, REQUEST_ANNOUNCED);
+}
+
 /* Once the sender falls behind in reading the answers, waiting for it keeps them from piling up. */
 static bool wants_single_copy(struct peer *peer, int64_t bytes)
 {
     return is_working_off_flood() ? !peer->backlog.first && single_copy_works(peer)
-                                  : single_copy_pays(peer, bytes);
+                                  : single_copy_pays(peer, bytes, is_exchanging(peer));
 }
 
 static void fetch(struct peer *peer, struct request *receive, uint64_t address)

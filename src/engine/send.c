@@ -82,6 +82,7 @@ static struct transmission first_packet(struct peer *peer, const struct request 
         return (struct transmission){envelope_header(PACKET_EAGER, &envelope), *payload, 0};
     struct announcement announcement = {payload->bytes, payload->layout ? 0 : (uintptr_t)payload->address,
                                         object_index(request)};
+    peer->latest_announced = object_index(request);
     memcpy(peer->short_body, &announcement, sizeof announcement);
     return (struct transmission){envelope_header(PACKET_ANNOUNCE, &envelope),
                                  payload_of_bytes(peer->short_body, sizeof announcement), 0};

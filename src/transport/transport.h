@@ -58,8 +58,9 @@ struct peer {
     int death;          /* its number among the deaths that mpiexec has announced, from 1; or 0 */
     char *failure;      /* the explanation of `error` */
     uint64_t short_body[3];
-    int64_t bytes_due;    /* of the long messages that it was asked to stream */
-    int64_t bytes_in_run; /* the same since none were due, including those that have come */
+    uint32_t latest_announced; /* the token of the last long message to it */
+    int64_t bytes_due;         /* of the long messages that it was asked to stream */
+    int64_t bytes_in_run;      /* the same since none were due, including those that have come */
 };
 
 struct transport {

@@ -3,16 +3,18 @@
 
 #include "transport/shm/passage.h"
 #include "transport/shm/segment.h"
+#include "transport/shm/shuttle.h"
 #include "transport/transport.h"
 
 enum { NOT_IN_POOL = -1 };
 
-/* The body of a RECORD_FIRST or RECORD_PIECE. */
+/* The body of a RECORD_FIRST or RECORD_PIECE. Bytes that lie neither in a shuttle nor in the pool follow. */
 struct fragment {
     int64_t packet_length;
     int32_t bytes;
-    int32_t offset; /* in the sender's pool; with NOT_IN_POOL, the bytes follow */
-    char data[];
+    int32_t shuttle;
+    int32_t offset; /* in the sender's pool */
+    _Alignas(8) char data[];
 };
 
 enum heat {
@@ -47,11 +49,20 @@ struct channel *channel_at(int place);
 
 void channel_publish_position(struct channel *channel);
 
-/* The bytes of a RECORD_FIRST or RECORD_PIECE. The next step past a record gives their block back. */
-static inline const char *channel_open_fragment(struct channel *channel, const struct fragment *fragment)
+static inline const char *channel_open_fragment(const struct channel *channel,
+                                                const struct fragment *fragment)
 {
-    channel->publish_at = 0;
+    if (fragment->shuttle != NO_SHUTTLE)
+        return segment_shuttle(fragment->shuttle);
     return fragment->offset == NOT_IN_POOL ? fragment->data : segment_pool(channel->place) + fragment->offset;
+}
+
+/* Its bytes have been read. A block of the pool goes back with the next step past a record. */
+static inline void channel_close_fragment(struct channel *channel, const struct fragment *fragment)
+{
+    if (fragment->shuttle == NO_SHUTTLE)
+        channel->publish_at = 0;
+    shuttle_keep(fragment->shuttle);
 }
 
 /* Steps past the record that has been read. */

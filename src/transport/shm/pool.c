@@ -7,7 +7,8 @@ enum { MOST_SHARES = 4, NO_BLOCK = -1 };
 static struct {
     int untouched; /* blocks from here on were never used, and cost no memory yet */
     int free_count;
-    int16_t free[POOL_BLOCK_LIMIT];
+    unsigned first_free;
+    int16_t free[POOL_BLOCK_LIMIT]; /* a queue, so that each block makes the whole round */
     int16_t next_lent[POOL_BLOCK_LIMIT];
     uint64_t lent_at[POOL_BLOCK_LIMIT];
     struct list borrowers;
@@ -19,7 +20,7 @@ static void reclaim(struct channel *channel)
     uint64_t read =
         atomic_load_explicit(&channel->peer->ring.cursor.ring->read_position, memory_order_acquire);
     while (channel->block_count > 0 && pool.lent_at[channel->oldest_block] < read) {
-        pool.free[pool.free_count++] = (int16_t)channel->oldest_block;
+        pool.free[(pool.first_free + pool.free_count++) % POOL_BLOCK_LIMIT] = (int16_t)channel->oldest_block;
         channel->oldest_block = pool.next_lent[channel->oldest_block];
         if (--channel->block_count == 0)
             list_remove(&pool.borrowers, &channel->borrower);
@@ -35,7 +36,10 @@ static int take_block(void)
         link = link->next;
         reclaim(borrower);
     }
-    return pool.free_count > 0 ? pool.free[--pool.free_count] : NO_BLOCK;
+    if (pool.free_count == 0)
+        return NO_BLOCK;
+    pool.free_count--;
+    return pool.free[pool.first_free++ % POOL_BLOCK_LIMIT];
 }
 
 /* Ranks that share a core share its cache, so they reuse a block as soon as they can. The others look at the

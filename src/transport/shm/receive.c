@@ -41,14 +41,16 @@ static NEVER_INLINE bool deliver_piece(struct channel *channel, const struct rec
 {
     const struct fragment *fragment = (const struct fragment *)record->body;
     const char *data = channel_open_fragment(channel, fragment);
-    if (fragment->bytes == fragment->packet_length) {
+    bool is_whole = fragment->bytes == fragment->packet_length;
+    if (is_whole) {
         packet_arrived(channel->peer, &record->header, data, fragment->bytes);
-        return true;
+    } else {
+        if (stamp_type(stamp) == RECORD_FIRST)
+            packet_begin(channel->peer, &record->header, fragment->packet_length);
+        packet_continue(channel->peer, data, fragment->bytes);
     }
-    if (stamp_type(stamp) == RECORD_FIRST)
-        packet_begin(channel->peer, &record->header, fragment->packet_length);
-    packet_continue(channel->peer, data, fragment->bytes);
-    return channel->peer->reception.position == fragment->packet_length;
+    channel_close_fragment(channel, fragment);
+    return is_whole || channel->peer->reception.position == fragment->packet_length;
 }
 
 /* Stops after one lap, so that a fast sender cannot keep the caller here. It also stops after a long packet:

@@ -34,7 +34,8 @@ static void lay_out(int64_t ranks)
     segment.pool_blocks = ranks <= FEW_RANKS ? POOL_BLOCK_LIMIT : POOL_BLOCK_LIMIT / 4;
     segment.rings_offset = (int64_t)sizeof(struct segment_header) + ranks * segment.station_size;
     segment.pools_offset = round_up(segment.rings_offset + ranks * ranks * segment.ring_size, page);
-    segment.heap_offset = round_up(segment.pools_offset + ranks * segment.pool_blocks * BLOCK_SIZE, page);
+    segment.shuttles_offset = segment.pools_offset + ranks * segment.pool_blocks * BLOCK_SIZE;
+    segment.heap_offset = round_up(segment.shuttles_offset + ranks * SHUTTLES_OF_A_RANK * BLOCK_SIZE, page);
 }
 
 int segment_extend(int64_t length, int64_t committed)

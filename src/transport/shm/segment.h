@@ -3,14 +3,15 @@
  * Every rank works out the same layout from the number of local ranks, and all zeros is a valid state, so
  * nobody initialises the segment and nobody waits for it. Pages cost memory only once they are touched.
  *
- *   header | a station for each rank | a ring for each ordered pair | a pool for each rank | the heap
+ *   header | a station for each rank | a ring for each ordered pair | a pool for each rank | shuttles | the
+ * heap
  */
 #pragma once
 
 #include "boot/job.h"
 #include "transport/shm/ring.h"
 
-enum { BLOCK_SIZE = 16 * KIB, POOL_BLOCK_LIMIT = 64, DIRECT_SENDERS = 63 };
+enum { BLOCK_SIZE = 16 * KIB, POOL_BLOCK_LIMIT = 64, SHUTTLES_OF_A_RANK = 8, DIRECT_SENDERS = 63 };
 
 struct segment_header {
     _Alignas(2 * CACHE_LINE) _Atomic int64_t heap_used;
@@ -27,6 +28,10 @@ struct station {
 
     /* A hint that the rank is polling in a wait, and so will answer at once. Others seldom read it. */
     _Alignas(2 * CACHE_LINE) _Atomic bool is_attentive;
+    _Atomic uint64_t awaited; /* see placement_await */
+
+    /* A bit for each of the rank's shuttles. It sets them, and any rank that sends one home clears it. */
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t shuttles_away;
 
     _Alignas(2 * CACHE_LINE) _Atomic uint32_t sleep;
     /* A bit for each sender that has written since the last look. The top one stands for `more_senders`. */
@@ -44,6 +49,7 @@ struct segment {
     int pool_blocks;
     int64_t rings_offset;
     int64_t pools_offset;
+    int64_t shuttles_offset;
     int64_t heap_offset;
 };
 
@@ -68,4 +74,9 @@ struct ring_cursor segment_ring(int sender, int receiver);
 static inline char *segment_pool(int owner)
 {
     return segment.base + segment.pools_offset + (int64_t)owner * segment.pool_blocks * BLOCK_SIZE;
+}
+
+static inline char *segment_shuttle(int shuttle)
+{
+    return segment.base + segment.shuttles_offset + (int64_t)shuttle * BLOCK_SIZE;
 }

@@ -36,33 +36,41 @@ static bool write_whole(struct peer *peer)
     return true;
 }
 
-/* A peer that holds no block and can get none is served through its ring alone, so that it never depends on
- * whether other peers are reading. */
+/* Copies the next piece to where the reader will find it. False if there is no room. A peer that holds no
+ * block and can get none is served through its ring alone, so that it never depends on whether others are
+ * reading. */
+static bool fill_fragment(struct channel *channel, struct fragment *fragment, const struct payload *body,
+                          int64_t position)
+{
+    int32_t bytes = (int32_t)minimum(body->bytes - position, BLOCK_SIZE);
+    int shuttle = shuttle_take();
+    int offset = shuttle == NO_SHUTTLE ? pool_lend(channel, bytes) : NOT_IN_POOL;
+    if (shuttle != NO_SHUTTLE) {
+        payload_read(body, position, segment_shuttle(shuttle), bytes);
+    } else if (offset != NOT_IN_POOL) {
+        passage_write(&channel->passage, segment_pool(boot.local_rank) + offset, body, position, bytes);
+    } else if (channel->block_count == 0) {
+        bytes = (int32_t)minimum(bytes, segment.ring_body_limit - (int64_t)sizeof *fragment);
+        payload_read(body, position, fragment->data, bytes);
+    } else {
+        return false;
+    }
+    *fragment = (struct fragment){body->bytes, bytes, shuttle, offset};
+    return true;
+}
+
 static bool write_piece(struct peer *peer)
 {
     struct transmission *transmission = &peer->transmission;
-    struct channel *channel = peer->link;
     struct record *record = reserve(&peer->ring, segment.ring_body_limit);
-    if (!record)
+    struct fragment *fragment = record ? (struct fragment *)record->body : NULL;
+    if (!fragment || !fill_fragment(peer->link, fragment, &transmission->body, transmission->progress))
         return false;
-    int64_t bytes = minimum(transmission->body.bytes - transmission->progress, BLOCK_SIZE);
-    int offset = pool_lend(channel, (int)bytes);
-    bool is_inline = offset == NOT_IN_POOL;
-    if (is_inline && channel->block_count > 0)
-        return false;
-    struct fragment *fragment = (struct fragment *)record->body;
-    if (is_inline) {
-        bytes = minimum(bytes, segment.ring_body_limit - (int64_t)sizeof *fragment);
-        payload_read(&transmission->body, transmission->progress, fragment->data, bytes);
-    } else {
-        passage_write(&channel->passage, segment_pool(boot.local_rank) + offset, &transmission->body,
-                      transmission->progress, bytes);
-    }
+    bool is_inline = fragment->shuttle == NO_SHUTTLE && fragment->offset == NOT_IN_POOL;
+    enum record_type type = transmission->progress == 0 ? RECORD_FIRST : RECORD_PIECE;
+    transmission->progress += fragment->bytes;
     record->header = transmission->header;
-    *fragment = (struct fragment){transmission->body.bytes, (int32_t)bytes, offset};
-    ring_publish(&peer->ring, record, transmission->progress == 0 ? RECORD_FIRST : RECORD_PIECE,
-                 sizeof *fragment + (is_inline ? bytes : 0));
-    transmission->progress += bytes;
+    ring_publish(&peer->ring, record, type, sizeof *fragment + (is_inline ? fragment->bytes : 0));
     return true;
 }
 

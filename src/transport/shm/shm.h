@@ -31,8 +31,9 @@ void shm_heap_free(int64_t offset, int64_t bytes);
 /* Whether the kernel lets this process copy to and from the peer's memory. */
 bool single_copy_works(struct peer *peer);
 
-/* Whether a long message from the peer comes sooner by a single copy than through the pool. */
-bool single_copy_pays(struct peer *peer, int64_t bytes);
+/* Whether a long message from the peer comes sooner by a single copy than through the pool. In an
+ * exchange, one is going the other way too. */
+bool single_copy_pays(struct peer *peer, int64_t bytes, bool is_exchange);
 
 /* False if the kernel refused, after which single_copy_works says so too. */
 bool single_copy_read(struct peer *peer, void *local, uint64_t remote, int64_t bytes);

@@ -75,14 +75,14 @@ bool single_copy_works(struct peer *peer)
 }
 
 /* Two pipelined copies keep two cores busy and need no system call, but only if the sender is there to make
- * one. */
-bool single_copy_pays(struct peer *peer, int64_t bytes)
+ * one. In an exchange it is about to be. */
+bool single_copy_pays(struct peer *peer, int64_t bytes, bool is_exchange)
 {
     if (bytes < (boot.is_crowded ? LEAST_WHEN_CROWDED : LEAST_WORTH_COPYING) || !single_copy_works(peer))
         return false;
     const struct station *sender = segment_station(((struct channel *)peer->link)->place);
     return boot.is_crowded || !cpu_has(CPU_FAST_STRINGS) ||
-           !atomic_load_explicit(&sender->is_attentive, memory_order_relaxed);
+           !(is_exchange || atomic_load_explicit(&sender->is_attentive, memory_order_relaxed));
 }
 
 bool single_copy_read(struct peer *peer, void *local, uint64_t remote, int64_t bytes)
