@@ -1,4 +1,6 @@
 #include "coll/coll.h"
+#include "coll/commons.h"
+#include "coll/meeting.h"
 #include "coll/reduction.h"
 #include "coll/stage.h"
 
@@ -116,7 +118,7 @@ static enum algorithm choose(struct plan *plan, const struct team *team, int64_t
         bytes >= (int64_t)team->size * LEAST_SLICE ? ALLREDUCE_STAGED : fittest_by_messages(team, bytes);
     enum algorithm wanted = forced_or(ALLREDUCE_DOUBLING, ALLREDUCE_STAGED, fittest);
     if (wanted != ALLREDUCE_STAGED ||
-        (stage_can_reduce(plan) && stage_is_ready(plan, team, is_forced(wanted))))
+        (commons_can_reduce(plan) && stage_is_ready(plan, team, is_forced(wanted))))
         return wanted;
     return fittest_by_messages(team, bytes);
 }
@@ -171,7 +173,8 @@ int coll_allreduce(const void *input, void *output, int64_t count, struct dataty
     if (comm_is_inter(comm)) {
         plan_reduce_across(plan, input, output, count);
         share_result(plan, plan_local_team(plan), output, count);
-    } else {
+    } else if (!meeting_is_chosen(plan->team, ALLREDUCE_MEETING, ALLREDUCE_STAGED) ||
+               !meeting_allreduce(plan, reduction.input, output, count)) {
         allreduce(plan, plan->team, reduction.input, output, count);
     }
     return plan_end(plan, form);

@@ -1,4 +1,5 @@
 #include "coll/coll.h"
+#include "coll/meeting.h"
 #include "coll/movement.h"
 
 /* Signals are not empty, so that they differ from the messages of a plan that drains. What they say is never
@@ -73,7 +74,7 @@ int coll_barrier(struct comm *comm, const struct form *form)
         return MPI_ERR_NO_MEM;
     if (comm_is_inter(comm))
         barrier_between_groups(plan);
-    else
+    else if (!meeting_is_chosen(plan->team, BARRIER_MEETING, BARRIER_TREE) || !meeting_barrier(plan))
         plan_barrier(plan, plan->team);
     return plan_end(plan, form);
 }

@@ -17,6 +17,5 @@ void stage_release(struct stage *stage);
 
 void stage_broadcast(struct plan *plan, int root, const struct payload *data);
 
-/* Whether the plan's operation can work on packed data, which is what a stage holds. */
-bool stage_can_reduce(const struct plan *plan);
+/* For a plan that passes commons_can_reduce. */
 void stage_allreduce(struct plan *plan, const char *input, char *output, int64_t count);

@@ -4,6 +4,7 @@
 
 #include "boot/boot.h"
 #include "coll/choice.h"
+#include "coll/meeting.h"
 #include "coll/prepare.h"
 #include "coll/stage.h"
 
@@ -156,6 +157,7 @@ void coll_forget(struct comm *comm)
 {
     if (!comm->coll_state)
         return;
+    board_release(comm->coll_state->board);
     stage_release(comm->coll_state->stage);
     free(comm->coll_state->hosts);
     free(comm->coll_state);

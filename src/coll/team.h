@@ -35,6 +35,9 @@ struct coll_state {
     struct hosts *hosts;
     struct stage *stage;
     int stage_wishes;
+    struct board *board;
+    bool has_sought_board;
+    uint32_t next_meeting;
     uint32_t nonblocking_count;
     uint32_t persistent_count;
     bool has_failed; /* some collective has, and may have left messages behind */

@@ -66,6 +66,10 @@ static void wake_waiters(void)
 
 static void park(struct wait *wait)
 {
+    if (wait->give_up) {
+        wait->give_up(wait);
+        return;
+    }
     atomic_store(&wait->is_parked, PARKED_YIELDING);
     struct caller outer = callback_begin();
     for (int turn = 0; turn < YIELDS_BEFORE_PARKING && atomic_load(&wait->is_parked) != NOT_PARKED; turn++)
@@ -136,6 +140,8 @@ static NEVER_INLINE void rest(struct wait *wait, struct idleness *idleness)
     if (elapsed < settings.spin_time * MICROSECOND && !(wants_to_yield && now < waits.yields_resume)) {
         if (wants_to_yield)
             yield_and_learn(now);
+    } else if (wait->give_up) {
+        wait->give_up(wait);
     } else if (sleep_once(wait)) {
         /* Unless it was woken for a reason, it goes straight back to sleep. */
         idleness->spins = SPINS_BETWEEN_CLOCK_READS - 1;

@@ -44,6 +44,8 @@ struct wait {
      */
     bool (*is_over)(const struct wait *wait);
     void *subject;
+    /* If set, the thread never sleeps or parks: it calls this instead, which must end the wait. */
+    void (*give_up)(const struct wait *wait);
 
     /* The reason, for reports: as much of it as applies. A request or an envelope promises that only another
      * rank's MPI call can end the wait; without either, it is never taken for part of a deadlock. */

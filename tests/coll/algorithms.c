@@ -8,6 +8,7 @@
  * run: 9 DUNLIN_ALGORITHMS=barrier-tree,allgather-flat,reduce-split,allreduce-rooted,reduce-scatter-rooted
  * run: 9 DUNLIN_ALGORITHMS=bcast-wide,allgather-direct,allreduce-split,scan-doubling
  * run: 2 9 DUNLIN_ALGORITHMS=bcast-staged,allreduce-staged
+ * run: 2 9 DUNLIN_ALGORITHMS=barrier-meeting,allreduce-meeting
  * run: 8 DUNLIN_ALGORITHMS=pretend-hosts
  * run: 8 DUNLIN_ALGORITHMS=pretend-interleaved-hosts,bcast-split,reduce-split,allreduce-halving
  */

@@ -3,6 +3,7 @@
  * run: 2 5
  * run: 5 DUNLIN_ALGORITHMS=bcast-binomial,allreduce-doubling
  * run: 5 DUNLIN_ALGORITHMS=allreduce-staged
+ * run: 5 DUNLIN_ALGORITHMS=barrier-meeting,allreduce-meeting
  */
 #include "forms.h"
 

@@ -36,8 +36,20 @@ static int publish_core(void)
     return core;
 }
 
+void placement_await(uint64_t event)
+{
+    atomic_store_explicit(&segment.own->awaited, event, memory_order_relaxed);
+}
+
+static uint64_t awaited_at(const struct station *station)
+{
+    return atomic_load_explicit(&station->awaited, memory_order_relaxed);
+}
+
 static bool has_work(const struct station *station)
 {
+    if (awaited_at(station) && awaited_at(station) != awaited_at(segment.own))
+        return true;
     return !atomic_load_explicit(&station->is_attentive, memory_order_relaxed) ||
            atomic_load_explicit(&station->senders, memory_order_relaxed) != 0;
 }
