@@ -76,6 +76,9 @@ static int post(struct vote *vote)
 static void count(struct vote *vote, struct reader ballot)
 {
     put_raw(&vote->ballots, ballot.next, ballot.left);
+    /* The members would take a verdict that lacks a ballot for news of a death. */
+    if (vote->ballots.failed)
+        error_fatal("out of memory for an agreement");
     if (++vote->heard != vote->everyone->size)
         return;
     struct reader verdict = reader_of(vote->ballots.bytes, vote->ballots.length);

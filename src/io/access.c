@@ -106,10 +106,13 @@ static bool advance(struct access *access)
         access->is_done = exchange_is_done(access->exchange);
         return has_moved;
     }
-    if (access->is_shared && !access->ticket.is_served)
-        return false;
-    if (access->is_shared)
-        transfer_note(transfer, locate(transfer, access->ticket.offset));
+    if (access->is_shared) {
+        if (!ticket_is_settled(&access->ticket))
+            return false;
+        int64_t offset;
+        int error = ticket_redeem(&access->ticket, &offset);
+        transfer_note(transfer, error ? error : locate(transfer, offset));
+    }
     transfer_alone(transfer);
     access->is_done = true;
     return true;

@@ -1,5 +1,7 @@
 #include "io/division.h"
 
+#include "engine/closure.h"
+
 /* Beyond these lengths, and distances between the runs of all ranks, the copies that aggregation adds cost
  * more than the system calls that it saves. */
 enum { LONG_RUN = 32 * KIB, LONG_DISTANCE = 64 * KIB };
@@ -67,6 +69,14 @@ int division_decide(struct division *division)
     return MPI_SUCCESS;
 }
 
+/* As in any collective, the ranks that a death did not touch must not wait for this one in the next. */
+static void note_outcome(struct division *division, int error)
+{
+    transfer_note(division->transfer, error);
+    if (error == MPIX_ERR_PROC_FAILED)
+        collective_death_observer(division->transfer->file->comm);
+}
+
 static struct request *start(typeof(send_start) *starter, struct division *division, enum direction direction,
                              int rank, struct payload payload)
 {
@@ -74,7 +84,7 @@ static struct request *start(typeof(send_start) *starter, struct division *divis
                                 division->tag + (int)direction};
     struct request *request = NULL;
     int error = starter(&envelope, &payload, &request);
-    transfer_note(division->transfer, error);
+    note_outcome(division, error);
     return error ? NULL : request;
 }
 
@@ -97,6 +107,6 @@ int64_t division_finish(struct division *division, struct request *request)
     MPI_Status status;
     status_fill_empty(&status);
     int error = request_finish(request, &status);
-    transfer_note(division->transfer, error);
+    note_outcome(division, error);
     return error ? 0 : abi_status_bytes(&status);
 }

@@ -4,7 +4,10 @@
 #include <stdlib.h>
 
 #include "coll/services.h"
+#include "engine/closure.h"
 #include "engine/packet.h"
+#include "engine/peer.h"
+#include "engine/protocol.h"
 #include "engine/wait.h"
 #include "io/agree.h"
 #include "io/disk.h"
@@ -13,34 +16,57 @@
 /* A question carries a number of etypes, and its answer the earlier offset. Answers come in order. */
 enum { QUESTION, ANSWER };
 
-static int send_number(struct comm *comm, int target, int tag, int64_t number)
+static struct header header_to(const struct comm *comm, int target, int tag)
 {
-    struct peer *peer;
     struct header header = packet_header(PACKET_FILE, comm, target);
     header.tag = tag;
-    int error = comm_peer(comm, target, &peer);
-    return error ? error : packet_send(peer, &header, &number, sizeof number);
+    return header;
+}
+
+static int ask(struct comm *comm, int64_t etypes)
+{
+    struct header header = header_to(comm, 0, QUESTION);
+    struct peer *peer;
+    int error = comm_peer(comm, 0, &peer);
+    return error ? error : packet_send(peer, &header, &etypes, sizeof etypes);
+}
+
+static void answer(struct file *file, struct peer *asker, int rank, int64_t etypes)
+{
+    struct header header = header_to(file->comm, rank, ANSWER);
+    int64_t offset = atomic_fetch_add(file->shared_pointer, etypes);
+    packet_reply(asker, &header, &offset, sizeof offset);
+}
+
+/* Once a death has failed a collective, rank 0 may close the file without waiting for the others. */
+static bool is_cut_off(const struct file *file)
+{
+    const struct peer *keeper = file->comm->group->peers[0];
+    return file->comm->closed_lanes || (keeper && keeper->error);
+}
+
+/* After the cut, tickets leave the list in any order, so an answer could go to the wrong one. */
+static void take_answer(struct file *file, int64_t offset)
+{
+    if (!file->tickets.first || is_cut_off(file))
+        return;
+    struct ticket *ticket = CONTAINER_OF(file->tickets.first, struct ticket, link);
+    list_remove(&file->tickets, &ticket->link);
+    ticket->offset = offset;
+    ticket->is_served = true;
 }
 
 static void handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    (void)peer;
-    struct comm *comm = comm_find(header->slot, header->generation);
+    const struct comm *comm = comm_find(header->slot, header->generation);
     struct file *file = comm ? comm->host : NULL;
     if (!file || length != sizeof(int64_t))
         return;
     int64_t number = *(const int64_t *)body;
-    if (header->tag == QUESTION) {
-        int error = send_number(comm, header->source, ANSWER, atomic_fetch_add(file->shared_pointer, number));
-        if (error)
-            error_fatal("cannot tell rank %d the shared pointer of '%s'%s", header->source, file->name,
-                        error == MPI_ERR_NO_MEM ? ": out of memory" : "");
-    } else if (file->tickets.first) {
-        struct ticket *ticket = CONTAINER_OF(file->tickets.first, struct ticket, link);
-        list_remove(&file->tickets, &ticket->link);
-        ticket->offset = number;
-        ticket->is_served = true;
-    }
+    if (header->tag == QUESTION)
+        answer(file, peer, header->source, number);
+    else
+        take_answer(file, number);
 }
 
 static bool is_on_one_host(const struct comm *comm)
@@ -76,26 +102,42 @@ int pointer_open(struct file *file)
     return MPI_SUCCESS;
 }
 
+/* A collective that a death has failed is no barrier: survivors may still use the word, so it stays. */
 void pointer_close(struct file *file)
 {
     if (file->heap_offset && file->shared_pointer)
         shm_heap_unmap((void *)file->shared_pointer, sizeof(int64_t));
-    if (file->heap_offset && file->comm->rank == 0)
+    if (file->heap_offset && file->comm->rank == 0 && !file->comm->closed_lanes)
         shm_heap_free(file->heap_offset, sizeof(int64_t));
 }
 
 int pointer_advance(struct file *file, int64_t etypes, struct ticket *ticket)
 {
-    ticket->is_served = file->shared_pointer != NULL;
+    *ticket = (struct ticket){.file = file, .is_served = file->shared_pointer != NULL};
     if (ticket->is_served) {
         ticket->offset = atomic_fetch_add(file->shared_pointer, etypes);
         return MPI_SUCCESS;
     }
     list_append(&file->tickets, &ticket->link);
-    int error = send_number(file->comm, 0, QUESTION, etypes);
+    int error = ask(file->comm, etypes);
     if (error)
         list_remove(&file->tickets, &ticket->link);
     return error;
+}
+
+bool ticket_is_settled(const struct ticket *ticket)
+{
+    return ticket->is_served || is_cut_off(ticket->file);
+}
+
+int ticket_redeem(struct ticket *ticket, int64_t *offset)
+{
+    struct file *file = ticket->file;
+    *offset = ticket->offset;
+    if (ticket->is_served)
+        return MPI_SUCCESS;
+    list_remove(&file->tickets, &ticket->link);
+    return file->comm->closed_lanes ? comm_explain_closure(file->comm) : comm_check_losses(file->comm, 0);
 }
 
 /* The sums are unsigned so that they may wrap; an absurd offset is refused when it is used. */
@@ -172,10 +214,9 @@ int file_get_position(struct file *file, int64_t *offset)
     return file_check_seekable(file);
 }
 
-static bool is_served(const struct wait *wait)
+static bool is_settled(const struct wait *wait)
 {
-    const struct ticket *ticket = wait->subject;
-    return ticket->is_served;
+    return ticket_is_settled(wait->subject);
 }
 
 int file_get_position_shared(struct file *file, int64_t *offset)
@@ -184,12 +225,11 @@ int file_get_position_shared(struct file *file, int64_t *offset)
     int error = pointer_advance(file, 0, &ticket);
     if (error)
         return error;
-    struct wait wait = {.is_over = is_served, .subject = &ticket, .purpose = "for a file's shared pointer"};
+    struct wait wait = {.is_over = is_settled, .subject = &ticket, .purpose = "for a file's shared pointer"};
     /* A program may poll the pointer, and rank 0 must then answer those who are to move it. */
     if (ticket.is_served)
         engine_test();
     else
         engine_wait(&wait);
-    *offset = ticket.offset;
-    return MPI_SUCCESS;
+    return ticket_redeem(&ticket, offset);
 }

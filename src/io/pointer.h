@@ -9,15 +9,22 @@
 int pointer_open(struct file *file);
 void pointer_close(struct file *file);
 
-/* Stays in place until it is served. */
+/* Stays in place until it is redeemed. */
 struct ticket {
     struct link link;
+    struct file *file;
     bool is_served;
-    int64_t offset; /* the shared pointer before it advanced */
+    int64_t offset;
 };
 
-/* Starts to advance the shared pointer. */
+/* Starts to advance the shared pointer. After an error there is no ticket to redeem. */
 int pointer_advance(struct file *file, int64_t etypes, struct ticket *ticket);
+
+/* Whether the ticket is served, or never will be. */
+bool ticket_is_settled(const struct ticket *ticket);
+
+/* Ends a settled ticket, and gives the shared pointer as it was before it advanced. */
+int ticket_redeem(struct ticket *ticket, int64_t *offset);
 
 /* Collective. Advances the shared pointer for each rank in turn, and gives this rank's offset. */
 int pointer_advance_together(struct file *file, int64_t etypes, int64_t *offset);

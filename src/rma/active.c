@@ -98,7 +98,7 @@ static int close_access(struct win *win, int rank)
 static bool has_all_left(const struct win *win, int rank, uint64_t unused)
 {
     (void)unused;
-    const struct peer *peer = win->comm->peers[rank];
+    const struct peer *peer = window_peer(win, rank);
     return !peer || !peer->backlog.first;
 }
 

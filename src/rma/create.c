@@ -31,12 +31,12 @@ static void destroy(struct win *win)
     bool uses_progress_thread = win->uses_progress_thread;
     if (recent_window == win)
         recent_window = NULL;
+    segment_destroy(win);
     if (win->comm) {
         win->comm->host = NULL;
         comm_release(win->comm);
     }
     outboxes_destroy(win);
-    segment_destroy(&win->segment);
     regions_clear(&win->attached);
     info_destroy(win->hints);
     errhandler_attach(&win->owner, NULL);

@@ -114,10 +114,12 @@ int segment_create(struct win *win, int64_t alignment, bool *is_contiguous)
     return error;
 }
 
-void segment_destroy(struct segment *segment)
+/* A collective that a death has failed is no barrier: survivors may still use the memory, so it stays. */
+void segment_destroy(const struct win *win)
 {
+    const struct segment *segment = &win->segment;
     if (segment->address)
         shm_heap_unmap(segment->address, segment->bytes);
-    if (segment->is_owned)
+    if (segment->is_owned && !win->comm->closed_lanes)
         shm_heap_free(segment->offset, segment->bytes);
 }

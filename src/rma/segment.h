@@ -7,8 +7,9 @@
  * parts are contiguous if any rank wants them so. */
 int segment_create(struct win *win, int64_t alignment, bool *is_contiguous);
 
-/* Once no rank uses the memory any more. Accepts a segment that was never made. */
-void segment_destroy(struct segment *segment);
+/* After the window's last collective, and before its communicator goes. Accepts a segment that was never
+ * made. */
+void segment_destroy(const struct win *win);
 
 enum { EXCHANGE_LIMIT = 64 };
 

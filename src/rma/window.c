@@ -32,7 +32,7 @@ int window_notify(struct win *win, int rank, enum notice notice, const void *bod
 
 static int loss_of(const struct win *win, int rank)
 {
-    const struct peer *peer = win->comm->peers[rank];
+    const struct peer *peer = window_peer(win, rank);
     return peer ? peer->error : MPI_SUCCESS;
 }
 

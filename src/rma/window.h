@@ -128,6 +128,14 @@ static inline struct target *window_self(const struct win *win)
     return &win->targets[win->rank];
 }
 
+/* NULL until this process has reached the rank or heard of it. The communicator's table would not do: it has
+ * only the ranks that it has reached, and a failed collective empties it. */
+static inline const struct peer *window_peer(const struct win *win, int rank)
+{
+    struct process process = group_process(win->comm->group, rank);
+    return process.job->peers[process.rank];
+}
+
 /* A notice to this process itself takes effect at once. */
 int window_notify(struct win *win, int rank, enum notice notice, const void *body, int64_t length);
 

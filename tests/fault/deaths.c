@@ -1,5 +1,6 @@
 /* What survivors see after deaths at known points. The argument names a scenario, most for five ranks. */
 #include <pthread.h>
+#include <sys/time.h>
 
 #include "faults.h"
 
@@ -31,14 +32,26 @@ static int last_of(MPI_Group group, int expected_size)
     return rank;
 }
 
+static int known_deaths(void)
+{
+    MPI_Group group;
+    int count;
+    MPIX_Comm_get_failed(MPI_COMM_WORLD, &group);
+    MPI_Group_size(group, &count);
+    MPI_Group_free(&group);
+    return count;
+}
+
 static void await_deaths(int count)
 {
-    for (int known = 0; known < count;) {
-        MPI_Group group;
-        MPIX_Comm_get_failed(MPI_COMM_WORLD, &group);
-        MPI_Group_size(group, &known);
-        MPI_Group_free(&group);
-    }
+    while (known_deaths() < count)
+        continue;
+}
+
+/* A barrier that no death can fail, since it is an agreement. */
+static void meet(void)
+{
+    MPIX_Comm_agree(MPI_COMM_WORLD, &(int){0});
 }
 
 static int receive_from(int source, int tag)
@@ -215,6 +228,130 @@ static void threads(void)
         pthread_join(others[index], NULL);
 }
 
+static MPI_Group group_of_victim(void)
+{
+    MPI_Group world;
+    MPI_Group victim;
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Group_incl(world, 1, &(int){VICTIM}, &victim);
+    MPI_Group_free(&world);
+    return victim;
+}
+
+/* The failed fence comes first, since it closes the fast paths of the window's communicator. */
+static void epochs(void)
+{
+    MPI_Win win;
+    MPI_Group victim = group_of_victim();
+    MPI_Win_create(data, LONG, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    meet();
+    die_if(VICTIM);
+    CHECK_ERROR(MPI_Win_fence(0, win), MPIX_ERR_PROC_FAILED);
+    MPI_Win_post(victim, 0, win);
+    CHECK_ERROR(MPI_Win_wait(win), MPIX_ERR_PROC_FAILED);
+    CHECK_ERROR(MPI_Win_start(victim, 0, win), MPIX_ERR_PROC_FAILED);
+    MPI_Win_complete(win);
+    CHECK_ERROR(MPI_Win_lock(MPI_LOCK_SHARED, VICTIM, 0, win), MPIX_ERR_PROC_FAILED);
+    MPI_Win_unlock(VICTIM, win);
+    CHECK_ERROR(MPI_Win_free(&win), MPIX_ERR_PROC_FAILED);
+    MPI_Group_free(&victim);
+}
+
+/* Rank 0 gets the memory for its host. Its MPI_Win_free fails without waiting for the others to finish. */
+static void window_memory(void)
+{
+    MPI_Win win;
+    char *memory;
+    MPI_Win_allocate(LONG, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    memset(memory, 'x', LONG);
+    meet();
+    die_if(VICTIM);
+    CHECK_ERROR(MPI_Win_fence(0, win), MPIX_ERR_PROC_FAILED);
+    if (world_rank == 0)
+        CHECK_ERROR(MPI_Win_free(&win), MPIX_ERR_PROC_FAILED);
+    meet();
+    if (world_rank == 0)
+        return;
+    CHECK_EQUAL(memory[LONG / 2], 'x');
+    CHECK_ERROR(MPI_Win_free(&win), MPIX_ERR_PROC_FAILED);
+}
+
+/* `keeper` becomes the file's rank 0, which holds the shared pointer. */
+static MPI_File open_sink(int keeper)
+{
+    MPI_Comm comm;
+    MPI_File file;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, world_rank != keeper, &comm);
+    CHECK_ERROR(MPI_File_open(comm, "/dev/null", MPI_MODE_WRONLY, MPI_INFO_NULL, &file), MPI_SUCCESS);
+    MPI_Comm_free(&comm);
+    return file;
+}
+
+static int use_shared_pointer(MPI_File file)
+{
+    if (world_rank % 2)
+        return MPI_File_get_position_shared(file, &(MPI_Offset){0});
+    return MPI_File_write_shared(file, data, 1, MPI_CHAR, MPI_STATUS_IGNORE);
+}
+
+/* A pointer in shared memory needs no keeper, and goes on working. */
+static void check_works_or_fails(int error)
+{
+    if (error)
+        CHECK_ERROR(error, MPIX_ERR_PROC_FAILED);
+}
+
+/* The keeper of one file dies with questions unanswered. That of the other closes it early. */
+static void shared_pointers(void)
+{
+    MPI_File orphaned = open_sink(VICTIM);
+    MPI_File deserted = open_sink(0);
+    meet();
+    die_if(VICTIM);
+    while (known_deaths() == 0)
+        check_works_or_fails(use_shared_pointer(orphaned));
+    CHECK_ERROR(MPI_File_close(&orphaned), MPIX_ERR_PROC_FAILED);
+    CHECK_ERROR(MPI_File_sync(deserted), MPIX_ERR_PROC_FAILED);
+    if (world_rank == 0)
+        CHECK_ERROR(MPI_File_close(&deserted), MPIX_ERR_PROC_FAILED);
+    meet();
+    if (world_rank == 0)
+        return;
+    check_works_or_fails(use_shared_pointer(deserted));
+    CHECK_ERROR(MPI_File_close(&deserted), MPIX_ERR_PROC_FAILED);
+}
+
+static void die_now(int signal_number)
+{
+    (void)signal_number;
+    raise(SIGKILL);
+}
+
+/* The victim dies at any step of a collective access, so that only some ranks notice in that one. */
+static void aggregation(void)
+{
+    enum { BYTES = 100, LIFE_MICROSECONDS = 20000 };
+    MPI_File file = open_sink(0);
+    MPI_Datatype dealt;
+    MPI_Type_create_resized(MPI_CHAR, 0, world_size, &dealt);
+    MPI_Type_commit(&dealt);
+    MPI_File_set_view(file, world_rank, MPI_CHAR, dealt, "native", MPI_INFO_NULL);
+    MPI_Type_free(&dealt);
+    meet();
+    if (world_rank == VICTIM) {
+        printf("last words of rank %d\n", VICTIM);
+        signal(SIGALRM, die_now);
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = LIFE_MICROSECONDS}, NULL);
+    }
+    int error = MPI_SUCCESS;
+    while (!error)
+        error = MPI_File_write_at_all(file, 0, data, BYTES, MPI_CHAR, MPI_STATUS_IGNORE);
+    CHECK_ERROR(error, MPIX_ERR_PROC_FAILED);
+    CHECK_ERROR(MPI_File_close(&file), MPIX_ERR_PROC_FAILED);
+}
+
 /* The test cuts off the host of ranks 2 and 3. */
 static void lost_host(void)
 {
@@ -303,6 +440,10 @@ int main(int argc, char **argv)
         {"intercommunicators", intercommunicators},
         {"last-will", last_will},
         {"threads", threads},
+        {"epochs", epochs},
+        {"window-memory", window_memory},
+        {"shared-pointers", shared_pointers},
+        {"aggregation", aggregation},
         {"fatal", fatal},
         {"lost-host", lost_host},
         {"children", children},

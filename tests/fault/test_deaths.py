@@ -23,6 +23,10 @@ SCENARIOS = [
     "intercommunicators",
     "last-will",
     "threads",
+    "epochs",
+    "window-memory",
+    "shared-pointers",
+    "aggregation",
 ]
 
 
