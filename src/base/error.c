@@ -44,6 +44,12 @@ bool error_explanation(int error_class, char text[MPI_MAX_ERROR_STRING])
     return text[0] != '\0';
 }
 
+const char *error_reason(int error_class, char text[MPI_MAX_ERROR_STRING])
+{
+    const char *colon = error_explanation(error_class, text) ? strstr(text, ": ") : NULL;
+    return colon ? colon + strlen(": ") : "";
+}
+
 void error_set_identity(int rank, const char *host)
 {
     snprintf(identity, sizeof identity, "rank %d on %s: ", rank, host);

@@ -19,6 +19,15 @@ COLD void error_record(int error_class, const char *format, ...) PRINTF_LIKE(2);
  */
 bool error_explanation(int error_class, char text[MPI_MAX_ERROR_STRING]);
 
+/* The same without the name of the call, as a pointer into `text`. Empty if there is none. */
+const char *error_reason(int error_class, char text[MPI_MAX_ERROR_STRING]);
+
+/* For a call that must go through all its steps, whichever fail. */
+static inline int first_error(int earlier, int later)
+{
+    return earlier ? earlier : later;
+}
+
 /* Names this process in the messages below, as in "rank 3 on node2". */
 void error_set_identity(int rank, const char *host);
 

@@ -1,6 +1,7 @@
 /* A group's description is the ids of its members' drafts, and the encoded group with their cards. */
 #include "dynamic/connect.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "abi/binding.h"
@@ -49,9 +50,7 @@ static struct report report_of(int error, const struct writer *other)
     while (report.outcome < LENGTH_OF(outcomes) - 1 && outcomes[report.outcome] != error)
         report.outcome++;
     char text[MPI_MAX_ERROR_STRING];
-    const char *colon = error && error_explanation(error, text) ? strstr(text, ": ") : NULL;
-    if (colon)
-        strncat(report.explanation, colon + 2, sizeof report.explanation - 1);
+    snprintf(report.explanation, sizeof report.explanation, "%s", error_reason(error, text));
     return report;
 }
 
@@ -61,7 +60,7 @@ static int spread_report(struct comm *comm, int root, int root_error, struct wri
     struct report report = report_of(root_error, other);
     int error = service_broadcast(comm, root, &report, sizeof report);
     if (error || root_error)
-        return root_error ? root_error : error;
+        return first_error(root_error, error);
     if (report.outcome)
         return fail(outcomes[report.outcome], "at the root, rank %d: %s", root, report.explanation);
     if (comm->rank != root && !writer_reserve(other, report.length))

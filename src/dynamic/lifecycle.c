@@ -98,10 +98,8 @@ int comm_disconnect(struct comm **comm)
         return error;
     await_pending(*comm);
     error = service_barrier(comm_is_inter(*comm) ? (*comm)->local : *comm);
-    if (comm_is_inter(*comm)) {
-        int partners_error = salute_partners(*comm);
-        error = error ? error : partners_error;
-    }
+    if (comm_is_inter(*comm))
+        error = first_error(error, salute_partners(*comm));
     if (error)
         errhandler_blame(&(*comm)->owner);
     comm_discard(comm);

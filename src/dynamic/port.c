@@ -289,8 +289,7 @@ static int pay_visit(struct visit *visit, uint64_t port_number, int64_t patience
     if (visit->heard != STEP_ANSWER)
         return explain_no_answer(visit, patience);
     error = take_bytes(visit, other);
-    int reply_error = say(visit, error ? STEP_DECLINE : STEP_CONFIRM, NULL, 0);
-    return error ? error : reply_error;
+    return first_error(error, say(visit, error ? STEP_DECLINE : STEP_CONFIRM, NULL, 0));
 }
 
 int port_connect(const char *text, int64_t patience, const struct writer *own, struct writer *other)

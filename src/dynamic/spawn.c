@@ -191,7 +191,7 @@ static int spawn(struct order *order, int root, struct comm *comm, struct comm *
     if (error && !is_roots_verdict(error))
         return error;
     int codes_error = fill_codes(order, root, comm, error ? 0 : (*children)->target_count, codes);
-    return comm_deliver(children, error ? error : codes_error);
+    return comm_deliver(children, first_error(error, codes_error));
 }
 
 int comm_spawn(const char *command, char **arguments, int count, MPI_Info info, int root, struct comm *comm,

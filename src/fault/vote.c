@@ -84,7 +84,7 @@ static void count(struct vote *vote, struct reader ballot)
     struct reader verdict = reader_of(vote->ballots.bytes, vote->ballots.length);
     for (int rank = 1; rank < vote->everyone->size; rank++) {
         int error = post_to_member(vote->everyone, rank, PARCEL_VERDICT, vote->sequence, verdict);
-        vote->error = vote->error ? vote->error : error;
+        vote->error = first_error(vote->error, error);
     }
     vote->state = COUNTED;
 }

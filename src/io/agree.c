@@ -36,9 +36,7 @@ static struct complaint complaint_of(int error)
         if (classes[position] == error)
             complaint.position = position;
     char text[MPI_MAX_ERROR_STRING];
-    const char *after_function = error_explanation(error, text) ? strstr(text, ": ") : NULL;
-    if (after_function)
-        snprintf(complaint.text, sizeof complaint.text, "%s", after_function + 2);
+    snprintf(complaint.text, sizeof complaint.text, "%s", error_reason(error, text));
     return complaint;
 }
 
@@ -47,7 +45,7 @@ static int spread_error(struct comm *comm, int source, int error)
     struct complaint complaint = complaint_of(error);
     int failure = service_broadcast(comm, source, &complaint, sizeof complaint);
     if (error || failure)
-        return error ? error : failure;
+        return first_error(error, failure);
     return fail(classes[complaint.position], "on rank %d: %s", source, complaint.text);
 }
 

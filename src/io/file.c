@@ -74,8 +74,7 @@ int file_sync(struct file *file)
 {
     file_quiesce(file);
     int error = disk_sync(file);
-    if (!error)
-        error = file->unreported_error;
+    error = first_error(error, file->unreported_error);
     file->unreported_error = MPI_SUCCESS;
     return agree_on_outcome(file->comm, error);
 }

@@ -170,10 +170,10 @@ int file_close(struct file **handle)
         return fail(MPI_ERR_IO, "a split collective access to '%s' has not been ended", file->name);
     file_quiesce(file);
     int error = disk_close(file);
-    error = agree_on_outcome(file->comm, error ? error : file->unreported_error);
+    error = agree_on_outcome(file->comm, first_error(error, file->unreported_error));
     if (file->mode & MPI_MODE_DELETE_ON_CLOSE) {
         int failure = file->doomed_path ? disk_delete(file->doomed_path) : MPI_SUCCESS;
-        error = agree_on_outcome(file->comm, error ? error : failure);
+        error = agree_on_outcome(file->comm, first_error(error, failure));
     }
     if (error)
         errhandler_blame(&file->owner);

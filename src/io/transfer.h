@@ -15,8 +15,7 @@ struct transfer {
 
 static inline void transfer_note(struct transfer *transfer, int error)
 {
-    if (!transfer->error)
-        transfer->error = error;
+    transfer->error = first_error(transfer->error, error);
 }
 
 /* The same for an errno, or zero. */

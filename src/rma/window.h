@@ -117,12 +117,6 @@ enum notice {
     NOTICE_COMPLETE,
 };
 
-/* For a call that must go through all its steps, whichever fail. */
-static inline int first_error(int earlier, int later)
-{
-    return earlier ? earlier : later;
-}
-
 static inline struct target *window_self(const struct win *win)
 {
     return &win->targets[win->rank];
