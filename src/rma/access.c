@@ -8,7 +8,7 @@
 
 static int open_target(struct win *win, int rank, bool has_request)
 {
-    if (has_request && win->epoch < EPOCH_LOCK)
+    if (has_request && !window_is_in_passive_epoch(win))
         return window_explain_epoch(win, "a passive-target epoch");
     if (likely(window_is_open(win, rank)))
         return MPI_SUCCESS;
@@ -117,6 +117,12 @@ static ALWAYS_INLINE void execute(struct win *win, int rank, const struct operat
         window_poll(win);
 }
 
+/* Outside a direct window, only the memory's owner can keep accumulates atomic. */
+static ALWAYS_INLINE bool needs_owner(const struct win *win, int rank, const struct operation *operation)
+{
+    return !win->is_direct && rank != win->rank && (operation->basic || !win->targets[rank].is_mapped);
+}
+
 static ALWAYS_INLINE int issue(struct win *win, const struct place *place, struct operation *operation,
                                bool fetches, struct request **request)
 {
@@ -134,7 +140,7 @@ static ALWAYS_INLINE int issue(struct win *win, const struct place *place, struc
         error = open_target(win, rank, request != NULL);
     if (error || operation->target.bytes == 0)
         return error;
-    if (!win->is_direct && rank != win->rank && (operation->basic || !win->targets[rank].is_mapped))
+    if (needs_owner(win, rank, operation))
         return outbox_issue(win, rank, operation, request);
     execute(win, rank, operation);
     return MPI_SUCCESS;
@@ -245,6 +251,7 @@ int window_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype_
         error = check_element(origin, "origin_addr", datatype, rank);
     if (error)
         return error;
+    /* The shortcut serves the later calls with this type. */
     if (datatype->family == FAMILY_INTEGER && is_word_type(datatype)) {
         win->counter_type = datatype_handle;
         win->counter_width = datatype->size;

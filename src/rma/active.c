@@ -156,7 +156,7 @@ static bool would_wait(const struct win *win)
 {
     for (int index = 0; index < win->exposed.count; index++) {
         int rank = win->exposed.ranks[index];
-        if (!has_completed(win, rank, 1) && !window_check_alive(win, rank))
+        if (!has_completed(win, rank, 1) && window_check_alive(win, rank) == MPI_SUCCESS)
             return true;
     }
     return false;

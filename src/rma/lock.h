@@ -24,7 +24,7 @@ void lock_serve_release(struct win *win);
 /* For direct windows; mapped.h says what it guards. Its holder never waits. */
 struct guard {
     _Atomic bool is_held;
-    struct span unguarded; /* only grows */
+    struct memory_span unguarded; /* only grows */
 };
 
 struct guard *guard_acquire(struct win *win, int rank);

@@ -43,6 +43,7 @@ static void apply_to_words(const struct slice *slice, const struct datatype *bas
                 apply_to_word(slice, basic, word, position, old + position);
                 continue;
             }
+            /* Nobody updates a misaligned word without the guard. */
             uint64_t copy;
             memcpy(&copy, word, width);
             apply_to_word(slice, basic, (char *)&copy, position, old + position);
@@ -66,7 +67,7 @@ static bool needs_atomics(const struct guard *guard, const struct datatype *basi
 /* Lets this process's later operations on and near the word do without the guard. */
 static void exempt(struct target *target, struct guard *guard, int64_t offset)
 {
-    struct span *span = &guard->unguarded;
+    struct memory_span *span = &guard->unguarded;
     int64_t first = offset - offset % EXEMPTION_BYTES;
     span->first = span->end > 0 ? minimum(span->first, first) : first;
     span->end = maximum(span->end, minimum(offset + EXEMPTION_BYTES, target->size));
@@ -95,8 +96,8 @@ void mapped_accumulate(struct win *win, int rank, const struct operation *operat
     const struct datatype *basic = operation->basic;
     struct run run = {(intptr_t)operation->target.address, operation->target.bytes};
     struct guard *guard = win->is_direct ? guard_acquire(win, rank) : NULL;
-    if (operation->target.layout || operation->operand.layout || operation->compare ||
-        needs_atomics(guard, basic, &run, 1)) {
+    bool is_one_run = !operation->target.layout && !operation->operand.layout;
+    if (!is_one_run || operation->compare || needs_atomics(guard, basic, &run, 1)) {
         apply_in_slices(operation, target->memory, guard);
     } else {
         char *elements = address_add(target->memory, run.offset);
@@ -104,8 +105,11 @@ void mapped_accumulate(struct win *win, int rank, const struct operation *operat
         op_apply(op_predefined(operation->op), basic, elements, operation->operand.address,
                  operation->operand.bytes);
     }
-    if (guard && is_word_type(basic) && operation->result.bytes == basic->size && !operation->target.layout)
+    if (!guard)
+        return;
+    bool fetches_one_word =
+        is_word_type(basic) && operation->result.bytes == basic->size && !operation->target.layout;
+    if (fetches_one_word)
         exempt(target, guard, run.offset);
-    if (guard)
-        guard_release(guard);
+    guard_release(guard);
 }

@@ -5,7 +5,7 @@
 #include "transport/shm/shm.h"
 
 enum {
-    CREDIT = 512 * KIB,
+    CREDIT = 512 * KIB,   /* the bytes of slices and replies that may be under way */
     SLICE_OVERHEAD = 128, /* about what queueing a slice takes, beyond its bytes */
     UNSENT_LIMIT = 256,
     TRANSFER_LIMIT = 16,
@@ -196,8 +196,10 @@ static bool advance(struct win *win, int rank)
     int error = window_check_alive(win, rank);
     if (!error)
         error = reap_transfers(win, rank, &has_moved);
-    for (; !error && can_send(outbox_to(win, rank)); has_moved = true)
+    while (!error && can_send(outbox_to(win, rank))) {
         error = send_next(win, rank);
+        has_moved = true;
+    }
     if (error)
         break_off(win, rank, error);
     return has_moved || error;
@@ -255,7 +257,7 @@ static bool copy_at_once(struct win *win, int rank, const struct operation *oper
     const struct payload *local = is_put ? &operation->operand : &operation->result;
     struct peer *peer;
     if (!is_long(operation) || local->layout || win->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
-        comm_peer(win->comm, rank, &peer) || !single_copy_works(peer))
+        comm_peer(win->comm, rank, &peer) != MPI_SUCCESS || !single_copy_works(peer))
         return false;
     uint64_t remote = win->targets[rank].address + (uintptr_t)operation->target.address;
     win->has_unfenced_stores = true;
@@ -306,7 +308,7 @@ int outbox_issue(struct win *win, int rank, const struct operation *operation, s
     return MPI_SUCCESS;
 }
 
-void outbox_take_reply(struct win *win, int rank, const struct reply *reply, int64_t length)
+void outbox_take_reply(struct win *win, int rank, const struct slice_reply *reply, int64_t length)
 {
     struct outbox *outbox = outbox_to(win, rank);
     if (reply->mark > outbox->acknowledged)
@@ -371,18 +373,30 @@ static int confirm(struct win *win, int rank)
     return error;
 }
 
-int outboxes_flush(struct win *win, int first, int end, int (*then)(struct win *win, int rank))
+static int follow_up_each(struct win *win, int first, int end, outbox_follow_up *then)
 {
     int error = MPI_SUCCESS;
-    for (int rank = first; win->outboxes && rank < end; rank++)
+    for (int rank = first; then && rank < end; rank++)
+        error = first_error(error, then(win, rank));
+    return error;
+}
+
+/* All ranks are asked before any is waited for, so that their round trips overlap. One is asked again only if
+ * more has left for it meanwhile. A failure to drain shows when it is confirmed. */
+int outboxes_flush(struct win *win, int first, int end, outbox_follow_up *then)
+{
+    if (!win->outboxes)
+        return follow_up_each(win, first, end, then);
+    int error = MPI_SUCCESS;
+    for (int rank = first; rank < end; rank++)
         ask(win, rank);
-    for (int rank = first; (win->outboxes || then) && rank < end; rank++) {
-        if (win->outboxes && !outbox_drain(win, rank))
+    for (int rank = first; rank < end; rank++) {
+        if (outbox_drain(win, rank) == MPI_SUCCESS)
             ask(win, rank);
         if (then)
             error = first_error(error, then(win, rank));
     }
-    for (int rank = first; win->outboxes && rank < end; rank++)
+    for (int rank = first; rank < end; rank++)
         error = first_error(error, confirm(win, rank));
     return error;
 }

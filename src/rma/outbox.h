@@ -20,7 +20,7 @@ static inline struct envelope transfer_envelope(const struct win *win, int rank,
 }
 
 /* The body of NOTICE_REPLY. */
-struct reply {
+struct slice_reply {
     uint64_t mark;
     uint32_t bytes;      /* that the slice fetched; they follow, unless it was refused */
     uint32_t is_refused; /* it reached outside the window */
@@ -33,12 +33,14 @@ void outboxes_destroy(struct win *win);
 /* Waits only if the outbox has many operations yet to send. `request` may be NULL. */
 int outbox_issue(struct win *win, int rank, const struct operation *operation, struct request **request);
 
-void outbox_take_reply(struct win *win, int rank, const struct reply *reply, int64_t length);
+void outbox_take_reply(struct win *win, int rank, const struct slice_reply *reply, int64_t length);
 
 /* Waits until the operations issued so far are complete at the origin. Whatever is sent to the rank
  * afterwards finds them complete there. */
 int outbox_drain(struct win *win, int rank);
 
+typedef int outbox_follow_up(struct win *win, int rank);
+
 /* Waits until they are complete at the target, for the ranks from `first` to before `end` at once. It runs
  * `then`, if not NULL, on each rank once it is drained, so that a notice costs no further round trip. */
-int outboxes_flush(struct win *win, int first, int end, int (*then)(struct win *win, int rank));
+int outboxes_flush(struct win *win, int first, int end, outbox_follow_up *then);

@@ -12,7 +12,7 @@ int window_lock(int type, int rank, int assertions, struct win *win)
         return error;
     if (!window_has_rank(win, rank))
         return window_explain_rank(win, rank, "rank");
-    if (win->epoch > EPOCH_AFTER_FENCE && win->epoch != EPOCH_LOCK)
+    if (window_is_in_epoch(win) && win->epoch != EPOCH_LOCK)
         return window_explain_epoch(win, "no open epoch but those of MPI_Win_lock");
     struct target *target = &win->targets[rank];
     if (target->lock != LOCK_NONE)
@@ -101,12 +101,12 @@ int window_flush(int rank, struct win *win, enum completion completion)
 
 int window_flush_all(struct win *win, enum completion completion)
 {
-    if (win->epoch < EPOCH_LOCK)
+    if (!window_is_in_passive_epoch(win))
         return window_explain_epoch(win, "a passive-target epoch");
     return flush(win, 0, win->size, completion);
 }
 
-/* Programs call this now and then to serve others, so it polls every time. */
+/* Programs call this now and then to serve others, so it polls every time, even if window_poll would not. */
 int window_sync(struct win *win)
 {
     win->has_unfenced_stores = true;

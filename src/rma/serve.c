@@ -4,7 +4,7 @@
 #include "rma/lock.h"
 #include "rma/outbox.h"
 
-static void send_reply(struct win *win, int origin, const struct reply *reply)
+static void send_reply(struct win *win, int origin, const struct slice_reply *reply)
 {
     int64_t length = (int64_t)sizeof *reply + (reply->is_refused ? 0 : reply->bytes);
     window_check_answer(win, origin, window_notify(win, origin, NOTICE_REPLY, reply, length));
@@ -13,11 +13,12 @@ static void send_reply(struct win *win, int origin, const struct reply *reply)
 static void serve_slice(struct win *win, int origin, const struct slice *slice)
 {
     union {
-        struct reply reply;
-        char room[sizeof(struct reply) + SLICE_BYTES];
+        struct slice_reply reply;
+        char room[sizeof(struct slice_reply) + SLICE_BYTES];
     } space;
-    struct reply *reply = &space.reply;
-    *reply = (struct reply){.mark = slice->mark, .bytes = slice->flags & SLICE_FETCHES ? slice->bytes : 0};
+    struct slice_reply *reply = &space.reply;
+    *reply =
+        (struct slice_reply){.mark = slice->mark, .bytes = slice->flags & SLICE_FETCHES ? slice->bytes : 0};
     for (const struct run *run = slice->runs; run < slice->runs + slice->run_count; run++)
         reply->is_refused |= !window_exposes(win, run->offset, run->length);
     if (!reply->is_refused)
@@ -33,7 +34,7 @@ static void serve_transfer(struct win *win, int origin, enum notice notice, cons
     if (window_exposes(win, run->offset, run->length))
         payload = payload_of_bytes(address_add(window_self(win)->memory, run->offset), run->length);
     else
-        send_reply(win, origin, &(struct reply){.is_refused = true});
+        send_reply(win, origin, &(struct slice_reply){.is_refused = true});
     struct envelope envelope = transfer_envelope(win, origin, notice);
     struct request *request = NULL;
     int error = notice == NOTICE_LONG_PUT ? receive_start(&envelope, &payload, &request)
@@ -55,7 +56,7 @@ void serve_notice(struct win *win, int origin, enum notice notice, const void *b
             serve_transfer(win, origin, notice, body);
         break;
     case NOTICE_REPLY:
-        if (win->outboxes && length >= (int64_t)sizeof(struct reply))
+        if (win->outboxes && length >= (int64_t)sizeof(struct slice_reply))
             outbox_take_reply(win, origin, body, length);
         break;
     case NOTICE_LOCK_SHARED:

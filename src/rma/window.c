@@ -1,5 +1,6 @@
 #include "rma/window.h"
 
+#include "coll/services.h"
 #include "engine/message.h"
 #include "rma/serve.h"
 
@@ -28,6 +29,18 @@ int window_notify(struct win *win, int rank, enum notice notice, const void *bod
     struct header header = packet_header(PACKET_WINDOW, win->comm, rank);
     header.lane = notice;
     return packet_send(peer, &header, body, length);
+}
+
+int window_exchange(struct win *win, void *all, int64_t bytes, int error)
+{
+    int64_t own[EXCHANGE_LIMIT / sizeof(int64_t)];
+    memcpy(own, (char *)all + win->rank * bytes, bytes);
+    own[0] = error != MPI_SUCCESS;
+    error = first_error(error, service_allgather(win->comm, own, all, bytes));
+    for (int rank = 0; rank < win->size && !error; rank++)
+        if (*(const int64_t *)((char *)all + rank * bytes))
+            error = fail(MPI_ERR_NO_MEM, "rank %d could not get the memory for the window", rank);
+    return error;
 }
 
 static int loss_of(const struct win *win, int rank)

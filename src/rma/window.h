@@ -10,7 +10,7 @@
 #include "engine/wait.h"
 #include "rma/regions.h"
 
-/* The access epoch that this process is in. */
+/* The access epoch that this process is in. Those from EPOCH_FENCE on are open. */
 enum epoch {
     EPOCH_NONE,
     EPOCH_AFTER_FENCE, /* a fence opens an epoch only if an operation follows it */
@@ -24,7 +24,7 @@ enum lock_type { LOCK_NONE, LOCK_SHARED, LOCK_EXCLUSIVE };
 enum lock_claim { CLAIM_NONE, CLAIM_PENDING, CLAIM_GRANTED };
 
 /* Offsets in one rank's memory. */
-struct span {
+struct memory_span {
     int64_t first;
     int64_t end;
 };
@@ -34,8 +34,8 @@ struct target {
     char *memory; /* in this process, if it is mapped */
     int64_t size;
     int64_t unit;
-    uint64_t address;      /* of the memory in its own process */
-    struct span unguarded; /* as this process last saw it; see mapped.h */
+    uint64_t address;             /* of the memory in its own process */
+    struct memory_span unguarded; /* as this process last saw it; see mapped.h */
     bool is_mapped;
     bool is_open;  /* a start or a lock lets operations go to it */
     uint8_t lock;  /* the type that this process's epoch on it has */
@@ -57,7 +57,7 @@ struct partners {
 };
 
 /* The memory of the window's ranks on this host. */
-struct segment {
+struct window_segment {
     char *address;
     int64_t offset;
     int64_t bytes;
@@ -81,7 +81,7 @@ struct win {
     struct partners accessed;
     struct partners exposed;
     struct comm *comm;
-    struct segment segment;
+    struct window_segment segment;
 
     /* For a window that is not direct. */
     struct outboxes *outboxes;
@@ -132,6 +132,12 @@ static inline const struct peer *window_peer(const struct win *win, int rank)
 
 /* A notice to this process itself takes effect at once. */
 int window_notify(struct win *win, int rank, enum notice notice, const void *body, int64_t length);
+
+enum { EXCHANGE_LIMIT = 64 };
+
+/* Collective. Fills `all` with each rank's record of up to EXCHANGE_LIMIT bytes, of which this rank's is in
+ * place. A record's first int64_t is used to tell whether its rank has an `error`, in which case all fail. */
+int window_exchange(struct win *win, void *all, int64_t bytes, int error);
 
 /* For a handler, which has no caller to fail: ends the job unless the error is the loss of that rank. */
 void window_check_answer(const struct win *win, int rank, int error);
@@ -186,9 +192,19 @@ static inline bool window_has_locked(const struct win *win, int rank)
     return window_has_rank(win, rank) && win->targets[rank].lock != LOCK_NONE;
 }
 
+static inline bool window_is_in_epoch(const struct win *win)
+{
+    return win->epoch >= EPOCH_FENCE;
+}
+
+static inline bool window_is_in_passive_epoch(const struct win *win)
+{
+    return win->epoch == EPOCH_LOCK || win->epoch == EPOCH_LOCK_ALL;
+}
+
 static inline int window_check_no_epoch(const struct win *win)
 {
-    return win->epoch <= EPOCH_AFTER_FENCE ? MPI_SUCCESS : window_explain_epoch(win, "no open epoch");
+    return window_is_in_epoch(win) ? window_explain_epoch(win, "no open epoch") : MPI_SUCCESS;
 }
 
 int window_check_not_exposed(const struct win *win);
