@@ -11,7 +11,7 @@
 /* An access that has a request. It may have to wait for the shared pointer, or for an exchange. */
 struct access {
     struct task task;
-    struct transfer transfer;
+    struct file_transfer transfer;
     struct ticket ticket;
     struct exchange *exchange;
     struct request *request;
@@ -42,13 +42,13 @@ static int check_fit(const struct view *view, const struct feed *feed)
     return MPI_SUCCESS;
 }
 
-static int locate(struct transfer *transfer, int64_t offset)
+static int locate(struct file_transfer *transfer, int64_t offset)
 {
     return view_locate(&transfer->file->view, offset, transfer->bytes, &transfer->position);
 }
 
 /* A pointer advances by what was asked for, whatever is then moved. Only ACCESS_SHARED uses the ticket. */
-static int place(struct transfer *transfer, int manner, int64_t offset, struct ticket *ticket)
+static int place(struct file_transfer *transfer, int manner, int64_t offset, struct ticket *ticket)
 {
     struct file *file = transfer->file;
     int64_t etypes = transfer->bytes / file->view.etype_bytes;
@@ -67,10 +67,10 @@ static int place(struct transfer *transfer, int manner, int64_t offset, struct t
 }
 
 /* After an error there is nothing to conclude. */
-static int prepare(struct transfer *transfer, struct file *file, int manner, int64_t offset,
+static int prepare(struct file_transfer *transfer, struct file *file, int manner, int64_t offset,
                    const struct buffer *buffer, struct ticket *ticket)
 {
-    *transfer = (struct transfer){.file = file};
+    *transfer = (struct file_transfer){.file = file};
     int error = check_manner(file, manner);
     if (!error)
         error = feed_open(&transfer->feed, buffer, file->view.datarep, manner & ACCESS_WRITE);
@@ -88,7 +88,7 @@ static int prepare(struct transfer *transfer, struct file *file, int manner, int
 }
 
 /* Returns how many bytes of the buffer moved. */
-static int64_t conclude(struct transfer *transfer)
+static int64_t conclude(struct file_transfer *transfer)
 {
     int64_t bytes;
     transfer_note(transfer, feed_finish(&transfer->feed, transfer->moved, &bytes));
@@ -100,7 +100,7 @@ static int64_t conclude(struct transfer *transfer)
 /* Returns whether anything happened. */
 static bool advance(struct access *access)
 {
-    struct transfer *transfer = &access->transfer;
+    struct file_transfer *transfer = &access->transfer;
     if (access->exchange) {
         bool has_moved = exchange_step(access->exchange);
         access->is_done = exchange_is_done(access->exchange);
@@ -201,7 +201,7 @@ int file_access(struct file *file, int manner, int64_t offset, const struct buff
         int error = file_start_access(file, manner, offset, buffer, &request);
         return error ? error : request_finish(request, status);
     }
-    struct transfer transfer;
+    struct file_transfer transfer;
     int error = prepare(&transfer, file, manner, offset, buffer, NULL);
     if (error)
         return error;

@@ -18,29 +18,34 @@ struct aggregator {
     int64_t start;   /* of the window */
     struct run used; /* the part of the window within the division's range */
     int rank;
-    struct request *incoming[2];
-    struct verdict verdict;
+    struct request *incoming_spans;
+    struct request *incoming_data; /* only when writing */
+    struct aggregator_verdict verdict;
 
     char *image; /* of the window */
     char *given; /* for each byte of the image, whether a rank wrote it */
-    struct span *spans;
+    struct file_span *spans;
     char *data; /* one rank's, when writing; the replies under way, when reading */
     int64_t data_used;
     int reply_count;
     struct request *replies[]; /* two for each rank */
 };
 
+/* The data has room for this many windows, since one rank may want a whole one while replies are leaving. */
+enum { DATA_WINDOWS = 2 };
+
 /* Most of it is touched only if the spans are as short as they can be. */
 struct aggregator *aggregator_create(struct division *division, int64_t largest_window)
 {
     struct file *file = division->transfer->file;
     size_t head = sizeof(struct aggregator) + 2 * sizeof(struct request *) * file->comm->size;
-    struct aggregator *aggregator = malloc(head + largest_window * (sizeof(struct span) + 4));
+    size_t for_each_byte = sizeof(struct file_span) + 2 + DATA_WINDOWS; /* with `image` and `given` */
+    struct aggregator *aggregator = malloc(head + largest_window * for_each_byte);
     if (!aggregator)
         return NULL;
     *aggregator = (struct aggregator){
         .division = division, .file = file, .is_write = division->transfer->feed.is_write};
-    aggregator->spans = (struct span *)((char *)aggregator + head);
+    aggregator->spans = (struct file_span *)((char *)aggregator + head);
     aggregator->image = (char *)(aggregator->spans + largest_window);
     aggregator->given = aggregator->image + largest_window;
     aggregator->data = aggregator->given + largest_window;
@@ -67,10 +72,10 @@ static void open_window(struct aggregator *aggregator, int64_t start)
         memset(aggregator->given + first, false, used.length);
         return;
     }
-    int number;
+    int cause;
     used.offset += start;
-    int64_t moved = disk_move(aggregator->file, false, used, aggregator->image + first, &number);
-    aggregator->verdict = (struct verdict){first + moved, number};
+    int64_t moved = disk_move(aggregator->file, false, used, aggregator->image + first, &cause);
+    aggregator->verdict = (struct aggregator_verdict){first + moved, cause};
 }
 
 void aggregator_start(struct aggregator *aggregator)
@@ -99,7 +104,8 @@ static void reply(struct aggregator *aggregator, int rank, const void *data, int
     aggregator->replies[aggregator->reply_count++] = request;
 }
 
-static bool have_replies_left(struct aggregator *aggregator)
+/* Ends the replies that have left, and says whether all have. */
+static bool reap_replies(struct aggregator *aggregator)
 {
     for (; aggregator->reply_count > 0; aggregator->reply_count--) {
         struct request *request = aggregator->replies[aggregator->reply_count - 1];
@@ -112,7 +118,7 @@ static bool have_replies_left(struct aggregator *aggregator)
 }
 
 /* Writes each stretch of bytes that were given. What lies between them is not ours, and is never touched. */
-static struct verdict write_image(const struct aggregator *aggregator)
+static struct aggregator_verdict write_image(const struct aggregator *aggregator)
 {
     const char *end = aggregator->given + aggregator->used.offset + aggregator->used.length;
     const char *hole = aggregator->given + aggregator->used.offset;
@@ -121,12 +127,12 @@ static struct verdict write_image(const struct aggregator *aggregator)
         hole = hole ? hole : end;
         int64_t offset = stretch - aggregator->given;
         struct run run = {aggregator->start + offset, hole - stretch};
-        int number;
-        int64_t moved = disk_move(aggregator->file, true, run, aggregator->image + offset, &number);
-        if (number)
-            return (struct verdict){offset + moved, number};
+        int cause;
+        int64_t moved = disk_move(aggregator->file, true, run, aggregator->image + offset, &cause);
+        if (cause)
+            return (struct aggregator_verdict){offset + moved, cause};
     }
-    return (struct verdict){aggregator->division->window, 0};
+    return (struct aggregator_verdict){aggregator->division->window, 0};
 }
 
 static void close_window(struct aggregator *aggregator)
@@ -151,13 +157,13 @@ static bool call(struct aggregator *aggregator)
         close_window(aggregator);
         return true;
     }
-    /* The data has room for two windows, and one rank may want a whole one. */
-    if (aggregator->data_used > division->window && !have_replies_left(aggregator))
+    if (aggregator->data_used > (DATA_WINDOWS - 1) * division->window && !reap_replies(aggregator))
         return false;
-    int64_t spans_bytes = division->window * (int64_t)sizeof(struct span);
-    aggregator->incoming[0] = division_receive(division, TO_AGGREGATOR, rank, aggregator->spans, spans_bytes);
+    int64_t spans_bytes = division->window * (int64_t)sizeof(struct file_span);
+    aggregator->incoming_spans =
+        division_receive(division, TO_AGGREGATOR, rank, aggregator->spans, spans_bytes);
     if (aggregator->is_write)
-        aggregator->incoming[1] =
+        aggregator->incoming_data =
             division_receive(division, TO_AGGREGATOR, rank, aggregator->data, division->window);
     aggregator->state = LISTENING;
     return true;
@@ -167,7 +173,7 @@ static void take_data(struct aggregator *aggregator, int64_t count, int64_t byte
 {
     const char *data = aggregator->data;
     for (int64_t index = 0; index < count && bytes > 0; index++) {
-        struct span span = aggregator->spans[index];
+        struct file_span span = aggregator->spans[index];
         memcpy(aggregator->image + span.offset, data, span.length);
         memset(aggregator->given + span.offset, true, span.length);
         data += span.length;
@@ -179,7 +185,7 @@ static void give_data(struct aggregator *aggregator, int64_t count)
     char *data = aggregator->data + aggregator->data_used;
     int64_t bytes = 0;
     for (int64_t index = 0; index < count; index++) {
-        struct span span = aggregator->spans[index];
+        struct file_span span = aggregator->spans[index];
         int64_t length = span_bytes_within(span, aggregator->verdict.reach);
         memcpy(data + bytes, aggregator->image + span.offset, length);
         bytes += length;
@@ -191,12 +197,12 @@ static void give_data(struct aggregator *aggregator, int64_t count)
 
 static bool hear(struct aggregator *aggregator)
 {
-    if (!request_is_complete(aggregator->incoming[0]) || !request_is_complete(aggregator->incoming[1]))
+    if (!request_is_complete(aggregator->incoming_spans) || !request_is_complete(aggregator->incoming_data))
         return false;
     int64_t count =
-        division_finish(aggregator->division, aggregator->incoming[0]) / (int64_t)sizeof(struct span);
+        division_finish(aggregator->division, aggregator->incoming_spans) / (int64_t)sizeof(struct file_span);
     if (aggregator->is_write)
-        take_data(aggregator, count, division_finish(aggregator->division, aggregator->incoming[1]));
+        take_data(aggregator, count, division_finish(aggregator->division, aggregator->incoming_data));
     else
         give_data(aggregator, count);
     aggregator->rank++;
@@ -209,9 +215,11 @@ bool aggregator_step(struct aggregator *aggregator)
     const struct division *division = aggregator->division;
     if (aggregator_is_done(aggregator))
         return false;
-    if (aggregator->state != CLOSING)
-        return aggregator->state == CALLING ? call(aggregator) : hear(aggregator);
-    if (!have_replies_left(aggregator))
+    if (aggregator->state == CALLING)
+        return call(aggregator);
+    if (aggregator->state == LISTENING)
+        return hear(aggregator);
+    if (!reap_replies(aggregator))
         return false;
     open_window(aggregator, aggregator->start + division->window * division->aggregator_count);
     return true;

@@ -34,7 +34,12 @@ int datarep_register(const char *name, any_function *read, any_function *write,
     struct datarep *datarep = malloc(sizeof *datarep);
     if (!datarep)
         return fail_no_memory("a data representation");
-    *datarep = (struct datarep){DATAREP_USER, "", datareps, {read, write}, is_large, get_extent, state};
+    *datarep = (struct datarep){.kind = DATAREP_USER,
+                                .next = datareps,
+                                .convert = {read, write},
+                                .is_large = is_large,
+                                .get_extent = get_extent,
+                                .state = state};
     memcpy(datarep->name, name, length);
     datareps = datarep;
     return MPI_SUCCESS;

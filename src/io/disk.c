@@ -8,19 +8,19 @@
 #include "base/call.h"
 #include "io/scatter.h"
 
-/* Sets `number` to the errno of a call that returns a negative value on failure, or to zero. */
-#define SYSTEM_CALL(number, call)                                                                            \
+/* Sets `cause` to the errno of a call that returns a negative value on failure, or to zero. */
+#define SYSTEM_CALL(cause, call)                                                                             \
     do {                                                                                                     \
         struct caller outer = callback_begin();                                                              \
         do                                                                                                   \
-            (number) = (call) < 0 ? errno : 0;                                                               \
-        while ((number) == EINTR);                                                                           \
+            (cause) = (call) < 0 ? errno : 0;                                                                \
+        while ((cause) == EINTR);                                                                            \
         callback_end(outer);                                                                                 \
     } while (0)
 
-static int class_of_errno(int number)
+static int class_of_errno(int cause)
 {
-    switch (number) {
+    switch (cause) {
     case ENOENT:
         return MPI_ERR_NO_SUCH_FILE;
     case EEXIST:
@@ -52,14 +52,14 @@ static int class_of_errno(int number)
     }
 }
 
-int disk_fail(int number, const char *action, const char *name)
+int disk_fail(int cause, const char *action, const char *name)
 {
-    return fail(class_of_errno(number), "cannot %s '%.160s': %s", action, name, strerror(number));
+    return fail(class_of_errno(cause), "cannot %s '%.160s': %s", action, name, strerror(cause));
 }
 
-static int outcome(int number, const char *action, const char *name)
+static int outcome(int cause, const char *action, const char *name)
 {
-    return number ? disk_fail(number, action, name) : MPI_SUCCESS;
+    return cause ? disk_fail(cause, action, name) : MPI_SUCCESS;
 }
 
 /* Other libraries choose a driver by these. All such file systems can be mounted, so one driver serves. */
@@ -76,7 +76,7 @@ const char *disk_path(const char *name)
 }
 
 /* Comes after the change, so that a flush by another thread cannot miss it. */
-static void note_change(struct file *file)
+void disk_note_change(struct file *file)
 {
     atomic_store_explicit(&file->needs_sync, true, memory_order_release);
 }
@@ -89,22 +89,22 @@ static ssize_t move_some(const struct file *file, bool is_write, char *memory, i
     return is_write ? pwrite(descriptor, memory, bytes, offset) : pread(descriptor, memory, bytes, offset);
 }
 
-int64_t disk_move(struct file *file, bool is_write, struct run run, char *memory, int *number)
+int64_t disk_move(struct file *file, bool is_write, struct run run, char *memory, int *cause)
 {
     int64_t done = 0;
-    *number = 0;
+    *cause = 0;
     while (done < run.length) {
         ssize_t moved;
-        SYSTEM_CALL(*number,
+        SYSTEM_CALL(*cause,
                     moved = move_some(file, is_write, memory + done, run.length - done, run.offset + done));
         if (moved == 0 && is_write)
-            *number = ENOSPC;
+            *cause = ENOSPC;
         if (moved <= 0)
             break;
         done += moved;
     }
     if (is_write)
-        note_change(file);
+        disk_note_change(file);
     return done;
 }
 
@@ -115,18 +115,18 @@ int disk_open(struct file *file, bool may_create)
     flags |= mode & MPI_MODE_RDWR ? O_RDWR : mode & MPI_MODE_WRONLY ? O_WRONLY : O_RDONLY;
     if (may_create && (mode & MPI_MODE_CREATE))
         flags |= mode & MPI_MODE_EXCL ? O_CREAT | O_EXCL : O_CREAT;
-    int number;
-    SYSTEM_CALL(number, file->descriptor = open(disk_path(file->name), flags, file->hints.permissions));
-    if (number)
-        return disk_fail(number, flags & O_CREAT ? "create" : "open", file->name);
+    int cause;
+    SYSTEM_CALL(cause, file->descriptor = open(disk_path(file->name), flags, file->hints.permissions));
+    if (cause)
+        return disk_fail(cause, flags & O_CREAT ? "create" : "open", file->name);
     struct stat status;
-    SYSTEM_CALL(number, fstat(file->descriptor, &status));
-    if (!number && S_ISDIR(status.st_mode))
-        number = EISDIR;
-    if (!number && S_ISREG(status.st_mode))
+    SYSTEM_CALL(cause, fstat(file->descriptor, &status));
+    if (!cause && S_ISDIR(status.st_mode))
+        cause = EISDIR;
+    if (!cause && S_ISREG(status.st_mode))
         scatter_prepare(file);
     file->is_pipe = (mode & MPI_MODE_SEQUENTIAL) && lseek(file->descriptor, 0, SEEK_CUR) < 0;
-    return outcome(number, "open", file->name);
+    return outcome(cause, "open", file->name);
 }
 
 /* A network file system may report a failed write only now. The descriptor is gone even after a signal. */
@@ -134,59 +134,59 @@ int disk_close(struct file *file)
 {
     if (file->descriptor < 0)
         return MPI_SUCCESS;
-    int number;
-    SYSTEM_CALL(number, close(file->descriptor) < 0 && errno != EINTR ? -1 : 0);
+    int cause;
+    SYSTEM_CALL(cause, close(file->descriptor) < 0 && errno != EINTR ? -1 : 0);
     file->descriptor = -1;
-    return outcome(number, "close", file->name);
+    return outcome(cause, "close", file->name);
 }
 
 int disk_delete(const char *name)
 {
-    int number;
-    SYSTEM_CALL(number, unlink(disk_path(name)));
-    return outcome(number, "delete", name);
+    int cause;
+    SYSTEM_CALL(cause, unlink(disk_path(name)));
+    return outcome(cause, "delete", name);
 }
 
 int disk_size(const struct file *file, int64_t *size)
 {
-    int number;
+    int cause;
     struct stat status;
-    SYSTEM_CALL(number, fstat(file->descriptor, &status));
-    *size = number ? 0 : status.st_size;
-    return outcome(number, "get the size of", file->name);
+    SYSTEM_CALL(cause, fstat(file->descriptor, &status));
+    *size = cause ? 0 : status.st_size;
+    return outcome(cause, "get the size of", file->name);
 }
 
 int disk_resize(struct file *file, int64_t size)
 {
-    int number;
-    SYSTEM_CALL(number, ftruncate(file->descriptor, size));
-    note_change(file);
-    return outcome(number, "resize", file->name);
+    int cause;
+    SYSTEM_CALL(cause, ftruncate(file->descriptor, size));
+    disk_note_change(file);
+    return outcome(cause, "resize", file->name);
 }
 
 int disk_allocate(struct file *file, int64_t size)
 {
-    int number = 0;
+    int cause = 0;
     if (size > 0)
-        SYSTEM_CALL(number, -(errno = posix_fallocate(file->descriptor, 0, size)));
-    note_change(file);
-    return outcome(number, "allocate space for", file->name);
+        SYSTEM_CALL(cause, -(errno = posix_fallocate(file->descriptor, 0, size)));
+    disk_note_change(file);
+    return outcome(cause, "allocate space for", file->name);
 }
 
 /* EINVAL comes from pipes and devices, which have nothing to flush. */
 int disk_sync(struct file *file)
 {
-    int number = 0;
+    int cause = 0;
     if (atomic_exchange(&file->needs_sync, false))
-        SYSTEM_CALL(number, fdatasync(file->descriptor));
-    return outcome(number == EINVAL ? 0 : number, "flush", file->name);
+        SYSTEM_CALL(cause, fdatasync(file->descriptor));
+    return outcome(cause == EINVAL ? 0 : cause, "flush", file->name);
 }
 
 /* Unlike a process's locks, these survive when the program closes another descriptor of the file. */
 int disk_lock(const struct file *file, short type, struct run range)
 {
     struct flock lock = {.l_type = type, .l_start = range.offset, .l_len = range.length};
-    int number;
-    SYSTEM_CALL(number, fcntl(file->descriptor, F_OFD_SETLKW, &lock));
-    return outcome(number, "take the lock that atomic mode needs on", file->name);
+    int cause;
+    SYSTEM_CALL(cause, fcntl(file->descriptor, F_OFD_SETLKW, &lock));
+    return outcome(cause, "take the lock that atomic mode needs on", file->name);
 }

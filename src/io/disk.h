@@ -1,17 +1,20 @@
 /* The system calls on a file. Each gives up the library's lock, if it is held, and is retried after a signal.
- */
+ * A "cause" is an errno, or zero. */
 #pragma once
 
 #include "io/file.h"
 
 /* Explains an errno as in "cannot ACTION 'NAME': ...", and returns its error class. */
-COLD int disk_fail(int number, const char *action, const char *name);
+COLD int disk_fail(int cause, const char *action, const char *name);
 
 /* The path in a file name, which may start with a prefix such as "ufs:". */
 const char *disk_path(const char *name);
 
-/* Returns how many bytes moved. If they are too few, `*number` is the errno, or zero at the file's end. */
-int64_t disk_move(struct file *file, bool is_write, struct run run, char *memory, int *number);
+/* Returns how many bytes moved. If they are too few, `*cause` says why, and is zero at the file's end. */
+int64_t disk_move(struct file *file, bool is_write, struct run run, char *memory, int *cause);
+
+/* For a change that bypasses the functions here, and comes before this call. */
+void disk_note_change(struct file *file);
 
 int disk_open(struct file *file, bool may_create);
 int disk_close(struct file *file);

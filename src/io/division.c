@@ -11,7 +11,7 @@ bool division_is_needed(const struct file *file)
     return file->comm->size > 1 && (file_is_writable(file) || file->least_run_bytes < LONG_RUN);
 }
 
-struct share division_own_share(const struct transfer *transfer)
+struct share division_own_share(const struct file_transfer *transfer)
 {
     const struct file *file = transfer->file;
     const struct view *view = &file->view;

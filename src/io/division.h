@@ -22,18 +22,18 @@ struct share {
 };
 
 /* A run within a window. */
-struct span {
+struct file_span {
     uint32_t offset;
     uint32_t length;
 };
 
-struct verdict {
-    int64_t reach;  /* the spans were moved up to this offset of the window */
-    int64_t number; /* the errno that stopped them there, or zero */
+struct aggregator_verdict {
+    int64_t reach; /* the spans were moved up to this offset of the window */
+    int64_t cause; /* the errno that stopped them there, or zero */
 };
 
 struct division {
-    struct transfer *transfer;
+    struct file_transfer *transfer;
     struct share *shares; /* by rank */
     int tag;
     int64_t first; /* of the range that all shares lie in */
@@ -48,7 +48,7 @@ struct division {
  * earlier ones. */
 bool division_is_needed(const struct file *file);
 
-struct share division_own_share(const struct transfer *transfer);
+struct share division_own_share(const struct file_transfer *transfer);
 
 /* Completes the division from the shares, with the same result on every rank. */
 int division_decide(struct division *division);
@@ -58,7 +58,7 @@ static inline int division_aggregator_at(const struct division *division, int64_
     return division->aggregators[offset / division->window % division->aggregator_count];
 }
 
-static inline int64_t span_bytes_within(struct span span, int64_t reach)
+static inline int64_t span_bytes_within(struct file_span span, int64_t reach)
 {
     return minimum(span.length, maximum(reach - span.offset, 0));
 }

@@ -8,14 +8,16 @@
 /* There can be a parcel under way to every aggregator, as long as they hold no more than a few windows. */
 enum { PARCEL_LIMIT = AGGREGATOR_LIMIT, WINDOWS_UNDER_WAY = 2, FIRST_SPANS = 64, TAG_PAIRS = 1 << 30 };
 
+enum { MESSAGE_SPANS, MESSAGE_DATA, MESSAGE_VERDICT, MESSAGES };
+
 /* This rank's part of one window. */
 struct parcel {
-    struct span *spans;
+    struct file_span *spans;
     int64_t count;
     int64_t bytes;
     char *copy; /* of the data, unless the feed is used in place */
-    struct verdict verdict;
-    struct request *requests[3];
+    struct aggregator_verdict verdict;
+    struct request *requests[MESSAGES];
 };
 
 struct exchange {
@@ -25,7 +27,7 @@ struct exchange {
     struct request *gathering;
     struct aggregator *aggregator; /* NULL if this rank acts alone */
 
-    struct cursor cursor;
+    struct view_cursor cursor;
     int64_t next_window; /* its offset */
     int64_t sent;        /* bytes of data, in all parcels so far */
     int64_t load;        /* bytes of data and spans, in the parcels under way */
@@ -36,7 +38,7 @@ struct exchange {
     struct share shares[];
 };
 
-int exchange_start(struct transfer *transfer, struct exchange **result)
+int exchange_start(struct file_transfer *transfer, struct exchange **result)
 {
     struct file *file = transfer->file;
     struct exchange *exchange = malloc(sizeof *exchange + file->comm->size * sizeof(struct share));
@@ -48,6 +50,7 @@ int exchange_start(struct transfer *transfer, struct exchange **result)
     exchange->own = division_own_share(transfer);
     if (exchange->own.runs)
         exchange->aggregator = aggregator_create(&exchange->division, exchange->own.window);
+    /* Without the memory to aggregate, the rank acts alone. */
     if (!exchange->aggregator)
         exchange->own.runs = 0;
     int error = service_start_allgather(file->comm, &exchange->own, exchange->shares, sizeof(struct share),
@@ -69,7 +72,7 @@ void exchange_destroy(struct exchange *exchange)
 static void follow_division(struct exchange *exchange)
 {
     struct division *division = &exchange->division;
-    struct transfer *transfer = division->transfer;
+    struct file_transfer *transfer = division->transfer;
     int error = request_finish(exchange->gathering, NULL);
     transfer_note(transfer, error ? error : division_decide(division));
     exchange->is_divided = true;
@@ -92,13 +95,13 @@ static int list_spans(struct exchange *exchange, struct parcel *parcel)
     for (const struct run *next; (next = cursor_peek(&exchange->cursor)) && next->offset < end;) {
         if (parcel->count == capacity) {
             capacity = maximum(4 * capacity, FIRST_SPANS);
-            struct span *spans = realloc(parcel->spans, capacity * sizeof *spans);
+            struct file_span *spans = realloc(parcel->spans, capacity * sizeof *spans);
             if (!spans)
                 return fail_no_memory("a collective access");
             parcel->spans = spans;
         }
         struct run run = cursor_take(&exchange->cursor, end - next->offset);
-        parcel->spans[parcel->count++] = (struct span){run.offset - start, run.length};
+        parcel->spans[parcel->count++] = (struct file_span){run.offset - start, run.length};
         parcel->bytes += run.length;
     }
     return MPI_SUCCESS;
@@ -118,14 +121,14 @@ static int fill(struct exchange *exchange, struct parcel *parcel)
 
 static int64_t spans_bytes(const struct parcel *parcel)
 {
-    return parcel->count * (int64_t)sizeof(struct span);
+    return parcel->count * (int64_t)sizeof(struct file_span);
 }
 
 /* After an error the parcels are empty, but they still go, since the aggregators count on them. */
 static bool dispatch(struct exchange *exchange)
 {
     struct division *division = &exchange->division;
-    struct transfer *transfer = division->transfer;
+    struct file_transfer *transfer = division->transfer;
     if (exchange->next_window >= exchange->own.end ||
         exchange->dispatched - exchange->retired == PARCEL_LIMIT ||
         exchange->load >= WINDOWS_UNDER_WAY * division->window)
@@ -134,16 +137,19 @@ static bool dispatch(struct exchange *exchange)
     *parcel = (struct parcel){0};
     if (!transfer->error)
         transfer->error = fill(exchange, parcel);
-    if (transfer->error)
-        parcel->count = parcel->bytes = 0;
+    if (transfer->error) {
+        parcel->count = 0;
+        parcel->bytes = 0;
+    }
     char *in_place = feed_in_place(&transfer->feed);
     char *data = in_place ? in_place + exchange->sent : parcel->copy;
     int rank = division_aggregator_at(division, exchange->next_window);
-    parcel->requests[0] = division_send(division, TO_AGGREGATOR, rank, parcel->spans, spans_bytes(parcel));
-    parcel->requests[1] = transfer->feed.is_write
-                              ? division_send(division, TO_AGGREGATOR, rank, data, parcel->bytes)
-                              : division_receive(division, FROM_AGGREGATOR, rank, data, parcel->bytes);
-    parcel->requests[2] =
+    parcel->requests[MESSAGE_SPANS] =
+        division_send(division, TO_AGGREGATOR, rank, parcel->spans, spans_bytes(parcel));
+    parcel->requests[MESSAGE_DATA] =
+        transfer->feed.is_write ? division_send(division, TO_AGGREGATOR, rank, data, parcel->bytes)
+                                : division_receive(division, FROM_AGGREGATOR, rank, data, parcel->bytes);
+    parcel->requests[MESSAGE_VERDICT] =
         division_receive(division, FROM_AGGREGATOR, rank, &parcel->verdict, sizeof parcel->verdict);
     exchange->sent += parcel->bytes;
     exchange->load += parcel->bytes + spans_bytes(parcel);
@@ -155,7 +161,7 @@ static int64_t bytes_moved(const struct parcel *parcel)
 {
     int64_t moved = parcel->bytes;
     for (int64_t index = parcel->count - 1; index >= 0; index--) {
-        struct span span = parcel->spans[index];
+        struct file_span span = parcel->spans[index];
         int64_t missing = span.length - span_bytes_within(span, parcel->verdict.reach);
         if (missing == 0)
             break;
@@ -166,14 +172,14 @@ static int64_t bytes_moved(const struct parcel *parcel)
 
 static void account(struct exchange *exchange, const struct parcel *parcel)
 {
-    struct transfer *transfer = exchange->division.transfer;
+    struct file_transfer *transfer = exchange->division.transfer;
     int64_t moved = bytes_moved(parcel);
     int error = MPI_SUCCESS;
     if (parcel->copy && !transfer->feed.is_write)
         error = feed_give(&transfer->feed, parcel->copy, moved);
     transfer_note(transfer, error);
     if (moved < parcel->bytes)
-        transfer_note_errno(transfer, (int)parcel->verdict.number);
+        transfer_note_errno(transfer, (int)parcel->verdict.cause);
     transfer->moved += moved;
     exchange->is_cut_short = error || moved < parcel->bytes;
 }

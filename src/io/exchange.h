@@ -6,7 +6,7 @@
 struct exchange;
 
 /* Takes its turn in the order of the file's collective calls. The result ends with exchange_destroy. */
-int exchange_start(struct transfer *transfer, struct exchange **result);
+int exchange_start(struct file_transfer *transfer, struct exchange **result);
 
 /* Does what it can, and says whether that was anything. The outcome goes into the transfer. */
 bool exchange_step(struct exchange *exchange);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "coll/services.h"
+#include "comm/groups.h"
 #include "engine/wait.h"
 #include "io/agree.h"
 #include "io/disk.h"
@@ -81,8 +82,7 @@ int file_sync(struct file *file)
 
 int file_get_group(struct file *file, struct group **group)
 {
-    *group = file->comm->group;
-    shared_object_open(&(*group)->shared);
+    *group = group_open(file->comm->group);
     return MPI_SUCCESS;
 }
 

@@ -203,7 +203,9 @@ int file_seek(struct file *file, int64_t offset, int whence)
 int file_seek_shared(struct file *file, int64_t offset, int whence)
 {
     file_quiesce(file);
-    uint64_t both = (uint64_t)offset * 3 + (whence == MPI_SEEK_SET ? 0 : whence == MPI_SEEK_CUR ? 1 : 2);
+    /* One number for both arguments, which is the same in every ABI. */
+    int portable_whence = whence == MPI_SEEK_SET ? 0 : whence == MPI_SEEK_CUR ? 1 : 2;
+    uint64_t both = (uint64_t)offset * 3 + portable_whence;
     int error = agree_on_value(file->comm, file_check_seekable(file), (int64_t)both, "offset and whence");
     return error ? error : pointer_set_together(file, offset, whence);
 }

@@ -55,14 +55,15 @@ void scatter_prepare(struct file *file)
                         (file->mode & MPI_MODE_RDWR || reopen_for_reading_too(file));
 }
 
-/* The runs of a writable view are in ascending order. */
-static void collect(struct batch *batch, struct cursor *cursor, int64_t bytes)
+static void collect(struct batch *batch, struct view_cursor *cursor, int64_t bytes)
 {
     int64_t page = sysconf(_SC_PAGESIZE);
     batch->count = 0;
     batch->bytes = 0;
-    for (const struct run *next;
-         batch->count < IOV_MAX && batch->bytes < bytes && (next = cursor_peek(cursor));) {
+    while (batch->count < IOV_MAX && batch->bytes < bytes) {
+        const struct run *next = cursor_peek(cursor);
+        if (!next)
+            break;
         if (batch->count == 0)
             batch->span.offset = next->offset / page * page;
         int64_t room = batch->span.offset + SPAN_LIMIT - next->offset;
@@ -79,10 +80,10 @@ static void collect(struct batch *batch, struct cursor *cursor, int64_t bytes)
  * the last byte is written first. */
 static int64_t write_batch(struct file *file, struct batch *batch, char *memory)
 {
-    int number;
+    int cause;
     struct run span = batch->span;
     if (disk_move(file, true, (struct run){span.offset + span.length - 1, 1}, memory + batch->bytes - 1,
-                  &number) < 1)
+                  &cause) < 1)
         return 0;
     char *mapping = mmap(NULL, span.length, PROT_WRITE, MAP_SHARED, file->descriptor, span.offset);
     if (mapping == MAP_FAILED)
@@ -94,16 +95,16 @@ static int64_t write_batch(struct file *file, struct batch *batch, char *memory)
     ssize_t copied =
         process_vm_readv(getpid(), batch->places, batch->count, &(struct iovec){memory, batch->bytes}, 1, 0);
     munmap(mapping, span.length);
-    atomic_store_explicit(&file->needs_sync, true, memory_order_release);
+    disk_note_change(file);
     return maximum(copied, 0);
 }
 
-int64_t scatter_write(struct file *file, struct cursor *cursor, char *memory, int64_t bytes)
+int64_t scatter_write(struct file *file, struct view_cursor *cursor, char *memory, int64_t bytes)
 {
     struct batch *batch = bytes / file->view.run_bytes >= FEWEST_RUNS ? malloc(sizeof *batch) : NULL;
     int64_t done = 0;
     while (batch && done < bytes) {
-        struct cursor before = *cursor;
+        struct view_cursor before = *cursor;
         collect(batch, cursor, bytes - done);
         int64_t written = batch->count >= FEWEST_RUNS ? write_batch(file, batch, memory + done) : 0;
         if (written == 0 || written < batch->bytes) {

@@ -17,20 +17,20 @@ struct sieve {
     int64_t end; /* of what the transfer needs */
 };
 
-void transfer_note_errno(struct transfer *transfer, int number)
+void transfer_note_errno(struct file_transfer *transfer, int cause)
 {
-    if (number && !transfer->error)
-        transfer->error = disk_fail(number, transfer->feed.is_write ? "write" : "read", transfer->file->name);
+    if (cause && !transfer->error)
+        transfer->error = disk_fail(cause, transfer->feed.is_write ? "write" : "read", transfer->file->name);
 }
 
-static bool has_close_runs(const struct transfer *transfer)
+static bool has_close_runs(const struct file_transfer *transfer)
 {
     const struct view *view = &transfer->file->view;
     int64_t runs = transfer->bytes / view->run_bytes;
     return runs >= 2 && view_hull(view, transfer->position, transfer->bytes).length / runs <= SIEVE_DISTANCE;
 }
 
-static struct sieve sieve_for(const struct transfer *transfer)
+static struct sieve sieve_for(const struct file_transfer *transfer)
 {
     if (transfer->feed.is_write || transfer->file->is_pipe || !has_close_runs(transfer))
         return (struct sieve){0};
@@ -50,9 +50,9 @@ static bool sieve_read(struct sieve *sieve, struct file *file, struct run run, c
     if (!sieve->memory || run.length > SIEVE_BYTES)
         return false;
     if (!sieve_holds(sieve, run)) {
-        int number;
+        int cause;
         struct run wanted = {run.offset, minimum(sieve->end - run.offset, SIEVE_BYTES)};
-        sieve->held = (struct run){run.offset, disk_move(file, false, wanted, sieve->memory, &number)};
+        sieve->held = (struct run){run.offset, disk_move(file, false, wanted, sieve->memory, &cause)};
         if (!sieve_holds(sieve, run))
             return false;
     }
@@ -60,48 +60,50 @@ static bool sieve_read(struct sieve *sieve, struct file *file, struct run run, c
     return true;
 }
 
-static int64_t move_runs(struct transfer *transfer, struct cursor *cursor, struct sieve *sieve, char *memory,
-                         int64_t bytes)
+static int64_t move_runs(struct file_transfer *transfer, struct view_cursor *cursor, struct sieve *sieve,
+                         char *memory, int64_t bytes)
 {
     bool is_batched = transfer->feed.is_write && transfer->file->is_mappable && has_close_runs(transfer);
     int64_t done = is_batched ? scatter_write(transfer->file, cursor, memory, bytes) : 0;
     while (done < bytes && cursor_peek(cursor)) {
         struct run run = cursor_take(cursor, bytes - done);
-        int number = 0;
+        int cause = 0;
         int64_t moved = sieve_read(sieve, transfer->file, run, memory + done)
                             ? run.length
-                            : disk_move(transfer->file, transfer->feed.is_write, run, memory + done, &number);
+                            : disk_move(transfer->file, transfer->feed.is_write, run, memory + done, &cause);
         done += moved;
         if (moved < run.length) {
-            transfer_note_errno(transfer, number);
+            transfer_note_errno(transfer, cause);
             break;
         }
     }
     return done;
 }
 
-static void move_through_scratch(struct transfer *transfer, struct cursor *cursor, struct sieve *sieve)
+static void move_through_scratch(struct file_transfer *transfer, struct view_cursor *cursor,
+                                 struct sieve *sieve)
 {
     struct feed *feed = &transfer->feed;
     char *scratch = malloc(minimum(transfer->bytes, SCRATCH_BYTES));
     if (!scratch)
         transfer_note(transfer, fail_no_memory("packing data for a file"));
-    for (int64_t end = 0; transfer->moved == end && end < transfer->bytes && !transfer->error;) {
-        int64_t bytes = minimum(transfer->bytes - end, SCRATCH_BYTES);
-        end += bytes;
+    while (transfer->moved < transfer->bytes && !transfer->error) {
+        int64_t bytes = minimum(transfer->bytes - transfer->moved, SCRATCH_BYTES);
         if (feed->is_write)
             transfer_note(transfer, feed_take(feed, scratch, bytes));
         int64_t moved = transfer->error ? 0 : move_runs(transfer, cursor, sieve, scratch, bytes);
         if (!feed->is_write)
             transfer_note(transfer, feed_give(feed, scratch, moved));
         transfer->moved += moved;
+        if (moved < bytes)
+            break;
     }
     free(scratch);
 }
 
-static void move_all(struct transfer *transfer)
+static void move_all(struct file_transfer *transfer)
 {
-    struct cursor cursor;
+    struct view_cursor cursor;
     cursor_start(&cursor, &transfer->file->view, transfer->position, transfer->bytes);
     struct sieve sieve = sieve_for(transfer);
     char *memory = feed_in_place(&transfer->feed);
@@ -113,7 +115,7 @@ static void move_all(struct transfer *transfer)
 }
 
 /* Whoever holds a lock waits for no other process, so it is safe to wait for one without making progress. */
-static void move_atomically(struct transfer *transfer)
+static void move_atomically(struct file_transfer *transfer)
 {
     struct file *file = transfer->file;
     struct run hull = view_hull(&file->view, transfer->position, transfer->bytes);
@@ -126,7 +128,7 @@ static void move_atomically(struct transfer *transfer)
     pthread_mutex_unlock(&file->atomic_turn);
 }
 
-void transfer_alone(struct transfer *transfer)
+void transfer_alone(struct file_transfer *transfer)
 {
     if (transfer->bytes == 0 || transfer->error)
         return;

@@ -4,7 +4,7 @@
 #include "io/feed.h"
 #include "io/file.h"
 
-struct transfer {
+struct file_transfer {
     struct file *file;
     struct feed feed;
     int64_t position; /* in the view */
@@ -13,13 +13,13 @@ struct transfer {
     int error;        /* the first */
 };
 
-static inline void transfer_note(struct transfer *transfer, int error)
+static inline void transfer_note(struct file_transfer *transfer, int error)
 {
     transfer->error = first_error(transfer->error, error);
 }
 
 /* The same for an errno, or zero. */
-void transfer_note_errno(struct transfer *transfer, int number);
+void transfer_note_errno(struct file_transfer *transfer, int cause);
 
 /* Moves the data without the library's lock. A write touches only the bytes of the view. */
-void transfer_alone(struct transfer *transfer);
+void transfer_alone(struct file_transfer *transfer);

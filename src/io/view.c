@@ -5,7 +5,7 @@
 /* Far beyond any file, and low enough that sums of a few offsets cannot overflow. */
 #define OFFSET_LIMIT (INT64_C(1) << 61)
 
-void cursor_start(struct cursor *cursor, const struct view *view, int64_t position, int64_t bytes)
+void cursor_start(struct view_cursor *cursor, const struct view *view, int64_t position, int64_t bytes)
 {
     cursor->view = view;
     cursor->position = position;
@@ -14,7 +14,7 @@ void cursor_start(struct cursor *cursor, const struct view *view, int64_t positi
     cursor->count = 0;
 }
 
-bool cursor_refill(struct cursor *cursor)
+bool cursor_refill(struct view_cursor *cursor)
 {
     if (cursor->position == cursor->end)
         return false;
@@ -31,7 +31,7 @@ bool cursor_refill(struct cursor *cursor)
 static int survey(struct view *view, bool is_writable)
 {
     const struct datatype *tile = view->tile;
-    struct cursor cursor;
+    struct view_cursor cursor;
     struct run previous = {0, 0};
     int64_t runs = 0;
     view->is_ascending = tile->extent >= tile->true_extent;

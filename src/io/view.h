@@ -39,7 +39,7 @@ struct run view_hull(const struct view *view, int64_t position, int64_t bytes);
 int64_t view_etypes_before(const struct view *view, int64_t size);
 
 /* Walks the runs of the file that a range of positions stands for. */
-struct cursor {
+struct view_cursor {
     const struct view *view;
     int64_t position;
     int64_t end;
@@ -48,17 +48,17 @@ struct cursor {
     struct run runs[128];
 };
 
-void cursor_start(struct cursor *cursor, const struct view *view, int64_t position, int64_t bytes);
-bool cursor_refill(struct cursor *cursor);
+void cursor_start(struct view_cursor *cursor, const struct view *view, int64_t position, int64_t bytes);
+bool cursor_refill(struct view_cursor *cursor);
 
 /* What is left of the current run, or NULL at the end. */
-static inline const struct run *cursor_peek(struct cursor *cursor)
+static inline const struct run *cursor_peek(struct view_cursor *cursor)
 {
     return cursor->next < cursor->count || cursor_refill(cursor) ? &cursor->runs[cursor->next] : NULL;
 }
 
 /* Takes at most `limit` bytes of the run that cursor_peek gave. */
-static inline struct run cursor_take(struct cursor *cursor, int64_t limit)
+static inline struct run cursor_take(struct view_cursor *cursor, int64_t limit)
 {
     struct run *rest = &cursor->runs[cursor->next];
     struct run taken = {rest->offset, minimum(rest->length, limit)};
