@@ -98,10 +98,7 @@ static int complete(struct comm *draft, struct group *group, const struct draft_
     return error;
 }
 
-typedef int message_start(const struct envelope *envelope, const struct payload *payload,
-                          struct request **request);
-
-static int salute_each(struct comm *comm, message_start *start)
+static int salute_each(struct comm *comm, typeof(send_start) *start)
 {
     struct payload nothing = payload_of_bytes(NULL, 0);
     for (int64_t partner = comm->rank % comm->target_count; partner < comm->target_count;

@@ -14,7 +14,7 @@ struct list births;
 
 static struct watch news_watch = {.descriptor = -1};
 
-static void say(struct peer *peer, enum step step)
+static void say(struct peer *peer, enum dynamic_step step)
 {
     struct header header = step_header(step);
     packet_reply(peer, &header, NULL, 0);
@@ -36,6 +36,7 @@ static void probe_job_of(const struct peer *lost)
     }
 }
 
+/* The whole job is known to be gone, so the loss of each rank need not set off a probe. */
 static void fail_job(struct job *job, const char *reason)
 {
     foreign_loss_observer = NULL;
@@ -138,6 +139,7 @@ void jobs_say_farewell(void)
     }
 }
 
+/* Holds that last for one sweep mark the jobs in use, so communicators need not keep a count. */
 static void hold_jobs_of_communicators(int change)
 {
     struct comm *comm;

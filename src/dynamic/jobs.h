@@ -13,6 +13,9 @@ struct birth {
     struct spawn_news news; /* the latest */
 };
 
+/* A birth gets mpiexec's news while it is on this list. */
+extern INTERNAL struct list births;
+
 /* From now on, whatever involves a job that dies is an error. Call it again after spawn_request. */
 int jobs_watch(void);
 
@@ -21,9 +24,6 @@ void jobs_say_farewell(void);
 
 /* Ends the watch. A process that started its own mpiexec first waits for the children. */
 void jobs_outlast_children(void);
-
-/* The birth gets mpiexec's news while it is on this list. */
-extern INTERNAL struct list births;
 
 /* Closes the connections to the jobs that no communicator includes any more, and frees what is known of them
  * unless a group still names them. */

@@ -30,7 +30,8 @@ static void hear(struct peer *peer, const struct header *header, const void *bod
 
 int dynamic_start(void)
 {
-    if (cards_observer)
+    bool has_run_before = cards_observer != NULL;
+    if (has_run_before)
         return jobs.first == jobs.last ? MPI_SUCCESS : jobs_watch();
     cards_observer = jobs_watch;
     packet_set_handler(PACKET_DYNAMIC, hear);

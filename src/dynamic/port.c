@@ -16,7 +16,7 @@ struct visit {
     struct peer *peer; /* its job is held */
     uint32_t number;
     bool is_client;
-    enum step heard;         /* STEP_KNOCK until the other side has replied */
+    enum dynamic_step heard; /* STEP_KNOCK until the other side has replied */
     const struct port *port; /* while the visit queues for an accept */
     struct writer bytes;     /* the other side's */
 };
@@ -27,13 +27,14 @@ struct deadline {
 };
 
 /* What a wait for the other side depends on. */
-struct vigil {
+struct outlook {
     const struct port *port;
     const struct visit *visit;
     struct deadline deadline;
 };
 
-static struct list ports, visits;
+static struct list ports;
+static struct list visits;
 
 static void pass_deadline(struct alarm *alarm)
 {
@@ -48,7 +49,7 @@ static void set_deadline(struct deadline *deadline, int64_t patience)
 }
 
 /* A process may be both another's client and its server, so a packet says which end it is from. */
-static int say(const struct visit *visit, enum step step, const void *body, size_t length)
+static int say(const struct visit *visit, enum dynamic_step step, const void *body, size_t length)
 {
     struct header header = step_header(step);
     header.slot = visit->number;
@@ -126,16 +127,22 @@ static void hear_knock(struct peer *peer, uint32_t number, struct reader body)
 
 void port_hear(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    struct visit *visit = find_visit(peer, header->slot, !header->generation);
     if (header->lane == STEP_KNOCK) {
         hear_knock(peer, header->slot, reader_of(body, length));
-    } else if (visit && visit->port) {
-        end_visit(visit);
-    } else if (visit) {
-        visit->heard = header->lane;
-        if (length > 0)
-            put_raw(&visit->bytes, body, length);
+        return;
     }
+    bool is_from_client = header->generation;
+    struct visit *visit = find_visit(peer, header->slot, !is_from_client);
+    if (!visit)
+        return;
+    /* All that a client can say while it queues is that it gives up. */
+    if (visit->port) {
+        end_visit(visit);
+        return;
+    }
+    visit->heard = header->lane;
+    if (length > 0)
+        put_raw(&visit->bytes, body, length);
 }
 
 /* Numbers are scattered so that a slip in a name does not lead to another port. */
@@ -199,22 +206,22 @@ void ports_close_all(void)
 
 static bool has_client(const struct wait *wait)
 {
-    const struct vigil *vigil = wait->subject;
-    return vigil->port->is_closed || vigil->deadline.has_passed || first_in_queue(vigil->port);
+    const struct outlook *outlook = wait->subject;
+    return outlook->port->is_closed || outlook->deadline.has_passed || first_in_queue(outlook->port);
 }
 
 static bool has_reply(const struct wait *wait)
 {
-    const struct vigil *vigil = wait->subject;
-    return vigil->visit->heard != STEP_KNOCK || vigil->visit->peer->error || vigil->deadline.has_passed;
+    const struct outlook *outlook = wait->subject;
+    return outlook->visit->heard != STEP_KNOCK || outlook->visit->peer->error || outlook->deadline.has_passed;
 }
 
 static void await_reply(const struct visit *visit, int64_t patience, const char *purpose)
 {
-    struct vigil vigil = {.visit = visit};
-    set_deadline(&vigil.deadline, patience);
-    engine_wait(&(struct wait){.is_over = has_reply, .subject = &vigil, .purpose = purpose});
-    alarm_cancel(&vigil.deadline.alarm);
+    struct outlook outlook = {.visit = visit};
+    set_deadline(&outlook.deadline, patience);
+    engine_wait(&(struct wait){.is_over = has_reply, .subject = &outlook, .purpose = purpose});
+    alarm_cancel(&outlook.deadline.alarm);
 }
 
 static int take_bytes(const struct visit *visit, struct writer *bytes)
@@ -236,12 +243,12 @@ static int answer(struct visit *visit, const struct writer *own)
 
 int port_accept(struct port *port, int64_t patience, const struct writer *own, struct writer *other)
 {
-    struct vigil vigil = {.port = port};
-    set_deadline(&vigil.deadline, patience);
+    struct outlook outlook = {.port = port};
+    set_deadline(&outlook.deadline, patience);
     port->references++;
     int error = MPI_SUCCESS;
     for (bool is_done = false; !is_done && !error;) {
-        engine_wait(&(struct wait){.is_over = has_client, .subject = &vigil, .purpose = "for a client"});
+        engine_wait(&(struct wait){.is_over = has_client, .subject = &outlook, .purpose = "for a client"});
         struct visit *visit = first_in_queue(port);
         if (visit) {
             error = answer(visit, own);
@@ -255,7 +262,7 @@ int port_accept(struct port *port, int64_t patience, const struct writer *own, s
             error = fail(MPI_ERR_PORT, "no client came within the time that the info key \"timeout\" allows");
         }
     }
-    alarm_cancel(&vigil.deadline.alarm);
+    alarm_cancel(&outlook.deadline.alarm);
     release_port(port);
     return error;
 }

@@ -49,15 +49,19 @@ static int describe_info(struct spawn_command *command, const struct info *info)
     command->path = info_find(info, "path");
     command->host = info_find(info, "host");
     char **texts = calloc(LENGTH_OF(passed_keys) + 1, sizeof *texts);
+    if (!texts)
+        return fail_no_memory("a command's info");
     command->info = (const char *const *)texts;
-    for (size_t index = 0; texts && index < LENGTH_OF(passed_keys); index++) {
+    for (size_t index = 0; index < LENGTH_OF(passed_keys); index++) {
         const char *value = info_find(info, passed_keys[index]);
-        if (value && asprintf(texts++, "%s=%s", passed_keys[index], value) < 0) {
-            texts[-1] = NULL;
-            texts = NULL;
-        }
+        if (!value)
+            continue;
+        char *text;
+        if (asprintf(&text, "%s=%s", passed_keys[index], value) < 0)
+            return fail_no_memory("a command's info");
+        *texts++ = text;
     }
-    return texts ? MPI_SUCCESS : fail_no_memory("a command's info");
+    return MPI_SUCCESS;
 }
 
 static void free_commands(struct spawn_command *commands, int count)
@@ -160,22 +164,38 @@ static void mark_started(const struct order *order, bool *started)
     }
 }
 
-/* Only the root knows how many were asked for, and which of them a soft limit left out. */
+static void set_code(int *codes, int index, bool has_started)
+{
+    if (codes != MPI_ERRCODES_IGNORE)
+        codes[index] = has_started ? MPI_SUCCESS : MPI_ERR_SPAWN;
+}
+
+/* Only the root knows which children a soft limit left out. */
+static int fill_mixed_codes(const struct order *order, int root, struct comm *comm, int *codes)
+{
+    bool *started = calloc(order->total, sizeof *started);
+    if (!started)
+        return fail_no_memory("the children's error codes");
+    if (comm->rank == root)
+        mark_started(order, started);
+    int error = service_broadcast(comm, root, started, order->total);
+    for (int index = 0; index < order->total && !error; index++)
+        set_code(codes, index, started[index]);
+    free(started);
+    return error;
+}
+
+/* Only the root knows how many were asked for. */
 static int fill_codes(struct order *order, int root, struct comm *comm, int child_count, int *codes)
 {
     int error = service_broadcast(comm, root, &order->total, sizeof order->total);
-    bool is_partial = !error && child_count > 0 && child_count < order->total;
-    bool *started = is_partial ? calloc(order->total, sizeof *started) : NULL;
-    if (is_partial && !started)
-        return fail_no_memory("the children's error codes");
-    if (is_partial && comm->rank == root)
-        mark_started(order, started);
-    if (is_partial)
-        error = service_broadcast(comm, root, started, order->total);
-    for (int index = 0; codes != MPI_ERRCODES_IGNORE && !error && index < order->total; index++)
-        codes[index] = (is_partial ? started[index] : child_count > 0) ? MPI_SUCCESS : MPI_ERR_SPAWN;
-    free(started);
-    return error;
+    if (error)
+        return error;
+    if (child_count > 0 && child_count < order->total)
+        return fill_mixed_codes(order, root, comm, codes);
+    for (int index = 0; index < order->total; index++)
+        set_code(codes, index, child_count > 0);
+    return MPI_SUCCESS;
 }
 
 /* All ranks get these. After any other error, the others may not come to a broadcast. */

@@ -3,7 +3,7 @@
 
 #include "engine/packet.h"
 
-enum step {
+enum dynamic_step {
     STEP_PROBE,    /* nothing: the sender only wants to know whether it can be delivered */
     STEP_FAREWELL, /* the sender is finalizing, and will start no more operations */
     /* See port.h. */
@@ -13,7 +13,7 @@ enum step {
     STEP_DECLINE,
 };
 
-static inline struct header step_header(enum step step)
+static inline struct header step_header(enum dynamic_step step)
 {
     return (struct header){.kind = PACKET_DYNAMIC, .lane = step};
 }

@@ -95,6 +95,7 @@ static void resume_stalled_receives(const struct comm *comm)
             receive_check_losses(request);
 }
 
+/* Deaths that were acknowledged earlier count too, even beyond the `wanted` ones. */
 int comm_acknowledge(struct comm *comm, int wanted, int *count)
 {
     struct process *dead;

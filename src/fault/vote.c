@@ -43,8 +43,11 @@ static struct vote *find(const struct comm *everyone, int sequence)
 static struct vote *find_or_open(struct comm *everyone, int sequence)
 {
     struct vote *vote = find(everyone, sequence);
-    if (vote || !(vote = malloc(sizeof *vote)))
+    if (vote)
         return vote;
+    vote = malloc(sizeof *vote);
+    if (!vote)
+        return NULL;
     *vote = (struct vote){.everyone = comm_retain(everyone), .sequence = sequence};
     list_append(&votes, &vote->link);
     return vote;
@@ -73,11 +76,13 @@ static int post(struct vote *vote)
     return post_to_arbiter(&parcel, vote->everyone);
 }
 
-static void count(struct vote *vote, struct reader ballot)
+/* At the first member. The others would take a verdict that lacks a ballot for news of a death. */
+static void count(struct comm *everyone, int sequence, struct reader ballot)
 {
-    put_raw(&vote->ballots, ballot.next, ballot.left);
-    /* The members would take a verdict that lacks a ballot for news of a death. */
-    if (vote->ballots.failed)
+    struct vote *vote = find_or_open(everyone, sequence);
+    if (vote)
+        put_raw(&vote->ballots, ballot.next, ballot.left);
+    if (!vote || vote->ballots.failed)
         error_fatal("out of memory for an agreement");
     if (++vote->heard != vote->everyone->size)
         return;
@@ -91,14 +96,16 @@ static void count(struct vote *vote, struct reader ballot)
 
 void vote_hear(enum parcel_kind kind, struct comm *everyone, int sequence, struct reader bytes)
 {
-    struct vote *vote = kind == PARCEL_BALLOT ? find_or_open(everyone, sequence) : find(everyone, sequence);
-    if (kind == PARCEL_BALLOT && !vote) {
-        error_fatal("out of memory for an agreement");
-    } else if (kind == PARCEL_BALLOT) {
-        count(vote, bytes);
-    } else if (vote && kind == PARCEL_DECLINED) {
+    if (kind == PARCEL_BALLOT) {
+        count(everyone, sequence, bytes);
+        return;
+    }
+    struct vote *vote = find(everyone, sequence);
+    if (!vote)
+        return;
+    if (kind == PARCEL_DECLINED) {
         vote->error = post_to_first_member(vote);
-    } else if (vote) {
+    } else {
         put_raw(&vote->ballots, bytes.next, bytes.left);
         vote->state = COUNTED;
     }
