@@ -10,7 +10,7 @@
 #include "engine/unexpected.h"
 #include "rma/window.h"
 
-/* Of one kind. */
+/* The most lines of one kind, and the most messages of one communicator that are looked at. */
 enum { LINE_LIMIT = 3, SEARCH_LIMIT = 1000 };
 
 static void write_name(FILE *text, const char *name)
@@ -110,7 +110,7 @@ static void write_request(FILE *text, const struct request *request)
 }
 
 /* The send or receive that does a compound request's work says more than the request's noun. */
-static const struct request *awaited_request(const struct wait *wait)
+static const struct request *working_request(const struct wait *wait)
 {
     const struct request *request = wait->request;
     while (request && request->kind == REQUEST_COMPOUND && request->class->part &&
@@ -123,7 +123,7 @@ static void write_wait(FILE *text, const struct wait *wait)
 {
     const struct envelope *envelope = wait->envelope;
     if (wait->request) {
-        write_request(text, awaited_request(wait));
+        write_request(text, working_request(wait));
     } else if (envelope && envelope->lane == LANE_USER) {
         write_receive(text, envelope);
     } else {
@@ -264,8 +264,10 @@ static void write_locks(FILE *text, const struct win *win)
         write_comm(text, win->comm);
         fputc('\n', text);
     }
-    for (int rank = 0, count = 0; win->epoch == EPOCH_LOCK && rank < win->size && count < LINE_LIMIT;
-         rank++) {
+    if (win->epoch != EPOCH_LOCK)
+        return;
+    int count = 0;
+    for (int rank = 0; rank < win->size && count < LINE_LIMIT; rank++) {
         if (win->targets[rank].claim == CLAIM_GRANTED) {
             fprintf(text, "holding %s lock on ",
                     win->targets[rank].lock == LOCK_SHARED ? "a shared" : "the exclusive");
@@ -283,7 +285,7 @@ void account_write(FILE *text, const struct wait *wait, const struct list *all)
     fputs("waiting ", text);
     write_wait(text, wait);
     write_other_threads(text, wait, all);
-    const struct request *awaited = awaited_request(wait);
+    const struct request *awaited = working_request(wait);
     const struct request *receive = write_pending(text, awaited);
     if (awaited && awaited->state == REQUEST_POSTED && envelope_of(awaited).lane == LANE_USER)
         receive = awaited;

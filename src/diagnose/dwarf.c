@@ -115,7 +115,7 @@ static const char *file_name(const struct unit *unit, uint64_t wanted)
 {
     struct reader names = unit->names;
     if (unit->version >= 5) {
-        get_table(unit, &names, 0);
+        get_table(unit, &names, 0); /* the folders */
         return get_table(unit, &names, wanted);
     }
     while (*get_string(&names))
@@ -124,7 +124,7 @@ static const char *file_name(const struct unit *unit, uint64_t wanted)
         const char *name = get_string(&names);
         if (!*name || file == wanted)
             return *name ? name : NULL;
-        for (int number = 0; number < 3; number++)
+        for (int number = 0; number < 3; number++) /* its folder, time and length */
             get_leb128(&names, false);
     }
 }
@@ -135,11 +135,11 @@ static bool get_unit(struct reader *section, struct unit *unit)
     unit->offset_size = length == UINT32_MAX ? 8 : 4;
     unit->program = get_part(section, length == UINT32_MAX ? get_fixed(section, 8) : length);
     unit->version = (int)get_fixed(&unit->program, 2);
-    get_part(&unit->program, unit->version >= 5 ? 2 : 0);
+    get_part(&unit->program, unit->version >= 5 ? 2 : 0); /* the sizes of an address and a selector */
     struct reader header = get_part(&unit->program, get_fixed(&unit->program, unit->offset_size));
     unit->instruction_size = get_fixed(&header, 1);
-    get_part(&header, unit->version >= 4 ? 2 : 1);
-    unit->line_base = (int)(get_fixed(&header, 1) ^ 0x80) - 0x80;
+    get_part(&header, unit->version >= 4 ? 2 : 1); /* operations in an instruction, and is_stmt */
+    unit->line_base = (int)(get_fixed(&header, 1) ^ 0x80) - 0x80; /* a signed byte */
     unit->line_range = (int)get_fixed(&header, 1);
     unit->opcode_base = (int)get_fixed(&header, 1);
     unit->operand_counts = get_part(&header, (size_t)unit->opcode_base - 1);

@@ -51,10 +51,17 @@ static bool awaits_its_match(const struct request *request)
            (request->state == REQUEST_POSTED || request->state == REQUEST_ANNOUNCED);
 }
 
+/* A word stands for the ranks that were asked, by a hash that spreads the regular strides of algorithms. Of
+ * two that share a bit only one is asked, and a mismatch with the other shows as a deadlock. */
+static uint64_t bit_of(int rank)
+{
+    return UINT64_C(1) << (rank * UINT64_C(0x9e3779b97f4a7c15) >> 58);
+}
+
 static void ask_about(const struct request *request)
 {
     struct journal_entry *entry = journal_find(request->comm, request->entry.tag);
-    uint64_t bit = UINT64_C(1) << (request->entry.source * UINT64_C(0x9e3779b97f4a7c15) >> 58);
+    uint64_t bit = bit_of(request->entry.source);
     if (!entry || entry->asked & bit)
         return;
     entry->asked |= bit;
@@ -88,6 +95,7 @@ static bool answer(const struct question *question)
         return false;
     struct statement reply = question->statement;
     int form = header->tag & TAG_FORM_MASK;
+    /* How many collectives this process has started after that one; negative if it has yet to reach it. */
     int32_t later = (int32_t)(*plan_count(comm, form) - 1 - reply.sequence);
     bool is_over = form == FORM_BLOCKING && later > 0;
     const struct journal_entry *own = entry_for(comm, header->tag, &reply);
@@ -191,7 +199,10 @@ static void take_packet(struct peer *peer, const struct header *header, const vo
         return;
     memcpy(&statement, body, sizeof statement);
     statement.function[sizeof statement.function - 1] = '\0';
-    (statement.remark == REMARK_QUESTION ? take_question : take_reply)(header, &statement);
+    if (statement.remark == REMARK_QUESTION)
+        take_question(header, &statement);
+    else
+        take_reply(header, &statement);
 }
 
 void mismatch_prepare(void)

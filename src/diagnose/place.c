@@ -23,17 +23,22 @@ static const struct link_map *module_of(const void *address)
     return dladdr1(address, &unused, &module, RTLD_DL_LINKMAP) ? module : NULL;
 }
 
-/* The Fortran and C++ bindings are libraries of their own. A sanitizer adds a frame before the first of ours.
- */
+bool place_is_in_library(const void *address)
+{
+    static const char prefix[] = "libmpi";
+    const struct link_map *module = module_of(address);
+    const struct link_map *own = module_of(prefix);
+    return module && (module == own || strncmp(basename(module->l_name), prefix, strlen(prefix)) == 0);
+}
+
+/* A sanitizer adds a frame before the first of ours. */
 const void *place_of_call(void)
 {
     void *frames[FRAME_LIMIT];
     int count = backtrace(frames, FRAME_LIMIT);
-    const struct link_map *own = module_of("");
     bool has_entered = false;
     for (int frame = 0; frame < count; frame++) {
-        const struct link_map *module = module_of(frames[frame]);
-        bool is_ours = module && (module == own || strncmp(basename(module->l_name), "libmpi", 6) == 0);
+        bool is_ours = place_is_in_library(frames[frame]);
         if (has_entered && !is_ours)
             return frames[frame];
         has_entered |= is_ours;

@@ -5,6 +5,9 @@
 
 enum { PLACE_LIMIT = 200 };
 
+/* Whether the address is in this library, or in its Fortran or C++ bindings. */
+bool place_is_in_library(const void *address);
+
 /* The return address of the MPI call that this thread is in, or NULL. It unwinds the stack, which is slow. */
 const void *place_of_call(void);
 

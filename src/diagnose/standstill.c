@@ -91,7 +91,8 @@ static int64_t times_asleep(int who)
 /* A thread that has run has either gone back to sleep, or is still using a CPU. */
 static bool have_other_threads_run(void)
 {
-    static int64_t last_sleeps, last_time;
+    static int64_t last_sleeps;
+    static int64_t last_time;
     int64_t sleeps = times_asleep(RUSAGE_SELF) - times_asleep(RUSAGE_THREAD);
     int64_t time = cpu_time(CLOCK_PROCESS_CPUTIME_ID) - cpu_time(CLOCK_THREAD_CPUTIME_ID);
     if (sleeps == last_sleeps && llabs(time - last_time) < CLOCK_SLACK)

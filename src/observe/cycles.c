@@ -91,26 +91,42 @@ static bool is_receiving(void)
     return false;
 }
 
+/* Whether the token is the one that passed here last, and this rank still stands where it did then. */
+static bool is_current(struct token token)
+{
+    return token.moment == chain.token.moment && token.rank == chain.token.rank && !is_receiving();
+}
+
+static void take_probe(struct peer *peer, struct token token, const struct request *request, int target)
+{
+    if (token.rank == boot.rank) {
+        if (is_current(token))
+            pass_token(peer, CHECK_CONFIRM);
+    } else if (token.moment > chain.token.moment) {
+        chain.token = token;
+        chain.previous = peer;
+        probe(request, target);
+    }
+}
+
+static void take_confirmation(struct token token, const struct request *request)
+{
+    if (!is_current(token))
+        return;
+    if (token.rank != boot.rank)
+        pass_token(chain.previous, CHECK_CONFIRM);
+    else if (request->kind == REQUEST_COMPOUND)
+        sends_break_cycle(request);
+}
+
 void cycles_receive(struct peer *peer, enum check_packet kind, struct reader body)
 {
     struct token token;
     get_raw(&body, &token, sizeof token);
     int target;
     const struct request *request = blocking_request(&target);
-    if (!request)
-        return;
-    bool is_own = token.rank == boot.rank;
-    if (kind == CHECK_PROBE && !is_own && token.moment > chain.token.moment) {
-        chain.token = token;
-        chain.previous = peer;
-        probe(request, target);
-    } else if (token.moment != chain.token.moment || token.rank != chain.token.rank || is_receiving()) {
-        return;
-    } else if (kind == CHECK_PROBE && is_own) {
-        pass_token(peer, CHECK_CONFIRM);
-    } else if (kind == CHECK_CONFIRM && !is_own) {
-        pass_token(chain.previous, CHECK_CONFIRM);
-    } else if (kind == CHECK_CONFIRM && request->kind == REQUEST_COMPOUND) {
-        sends_break_cycle(request);
-    }
+    if (request && kind == CHECK_PROBE)
+        take_probe(peer, token, request, target);
+    else if (request)
+        take_confirmation(token, request);
 }

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "boot/line.h"
+#include "observe/ledger.h"
 #include "observe/sites.h"
 
 struct finding {

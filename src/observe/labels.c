@@ -10,16 +10,17 @@
 #include "observe/check.h"
 #include "observe/findings.h"
 #include "observe/leaks.h"
+#include "observe/ledger.h"
 #include "observe/typing.h"
 
-struct label {
+struct send_label {
     struct peer *peer;
     struct receipt receipt;
     int dest;
     const char *site; /* these two point into `body` */
     struct reader types;
-    char envelope[ENVELOPE_TEXT_LIMIT]; /* once it waits with its message, which may outlast the communicator
-                                         */
+    /* Set once it waits with its message, which may outlast the communicator. */
+    char envelope[ENVELOPE_TEXT_LIMIT];
     uint8_t body[];
 };
 
@@ -42,10 +43,10 @@ int labels_send(struct peer *peer, int dest, const struct site *site, struct rec
     return error;
 }
 
-static struct label *exchange(struct ledger *ledger, size_t index, struct label *label)
+static struct send_label *exchange(struct ledger *ledger, size_t index, struct send_label *label)
 {
     void **item = ledger_at(ledger, index);
-    struct label *old = *item;
+    struct send_label *old = *item;
     *item = label;
     return old;
 }
@@ -53,7 +54,7 @@ static struct label *exchange(struct ledger *ledger, size_t index, struct label 
 /* It replaces the label of a send that was cancelled before it left. */
 void labels_receive(struct peer *peer, struct reader body)
 {
-    struct label *label = require_memory(malloc(sizeof *label + body.left));
+    struct send_label *label = require_memory(malloc(sizeof *label + body.left));
     label->peer = peer;
     label->types = reader_of(memcpy(label->body, body.next, body.left), body.left);
     get_raw(&label->types, &label->receipt, sizeof label->receipt);
@@ -62,12 +63,12 @@ void labels_receive(struct peer *peer, struct reader body)
     free(exchange(&labels_by_rank, peer->process.rank, label));
 }
 
-static struct label *take_label(int rank)
+static struct send_label *take_label(int rank)
 {
     return rank == NOBODY ? NULL : exchange(&labels_by_rank, rank, NULL);
 }
 
-static void report_unreceived(struct label *label)
+static void report_unreceived(struct send_label *label)
 {
     if (label)
         finding_add(SEVERITY_WARNING, label->envelope, "a message from %s was never received", label->site);
@@ -80,7 +81,7 @@ static void keep(const struct peer *peer, const struct header *header, const str
 {
     const struct comm *comm = comm_find(header->slot, header->generation);
     bool is_labelled = header->lane == LANE_USER && peer->process.job == boot.job;
-    struct label *label = is_labelled ? take_label(peer->process.rank) : NULL;
+    struct send_label *label = is_labelled ? take_label(peer->process.rank) : NULL;
     if (label)
         envelope_describe(label->envelope, message->bytes, header->source, label->dest, header->tag, comm);
     report_unreceived(exchange(&labels_by_message, object_index(message), label));
@@ -111,7 +112,7 @@ static void prepare(struct request *receive)
     datatype_retain(receive->payload.layout);
 }
 
-static void compare_types(const struct label *label, const struct request *receive)
+static void compare_types(const struct send_label *label, const struct request *receive)
 {
     const struct payload *payload = &receive->payload;
     struct disagreement found = typing_compare(label->types, payload->layout, payload->bytes);
@@ -127,7 +128,7 @@ static void compare_types(const struct label *label, const struct request *recei
                 datatype_name(found.received), label->site, datatype_name(found.sent));
 }
 
-static void send_receipt(const struct label *label)
+static void send_receipt(const struct send_label *label)
 {
     struct header header = {.kind = PACKET_CHECK,
                             .lane = CHECK_TAKEN,
@@ -141,8 +142,8 @@ static void match(struct request *receive, const struct message *message)
 {
     if (!is_programs(receive))
         return;
-    struct label *label = message ? exchange(&labels_by_message, object_index(message), NULL)
-                                  : take_label(job_rank_of(receive->comm, receive->entry.source));
+    struct send_label *label = message ? exchange(&labels_by_message, object_index(message), NULL)
+                                       : take_label(job_rank_of(receive->comm, receive->entry.source));
     if (label) {
         compare_types(label, receive);
         send_receipt(label);

@@ -7,6 +7,7 @@
 #include "base/call.h"
 #include "engine/request.h"
 #include "observe/findings.h"
+#include "observe/ledger.h"
 #include "observe/sites.h"
 
 struct birth {

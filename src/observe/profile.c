@@ -23,7 +23,7 @@ struct total {
     int64_t waited;
 };
 
-struct span {
+struct call_span {
     const char *function;
     int thread;
     int64_t began;
@@ -38,7 +38,7 @@ static struct {
     struct total *totals; /* by the address of the function's name; NULL unless the profile has started */
     int64_t *waited_for;  /* by rank */
     struct writer message;
-    struct span held; /* the latest, which the next may prolong */
+    struct call_span held; /* the latest, which the next may prolong */
     bool lists_spans;
     bool has_pending; /* mpiexec believes that a call is under way */
     int threads;
@@ -77,7 +77,7 @@ static struct writer *begin_entry(enum entry_kind kind)
     return &profile.message;
 }
 
-static void put_span(enum entry_kind kind, const struct span *span)
+static void put_span(enum entry_kind kind, const struct call_span *span)
 {
     struct writer *entry = begin_entry(kind);
     put_text(entry, span->function);
@@ -122,7 +122,7 @@ static void put_waits(void)
     }
 }
 
-static void report(int64_t now, const struct span *pending)
+static void report(int64_t now, const struct call_span *pending)
 {
     release_held_span();
     put_wide(begin_entry(ENTRY_LIFE), now - profile.reported);
@@ -153,7 +153,7 @@ static bool is_poll(const char *function)
 /* A loop that polls would fill a disk with its calls, so they become one span. */
 static void add_span(int64_t now)
 {
-    struct span *held = &profile.held;
+    struct call_span *held = &profile.held;
     if (held->function == caller.function && held->thread == thread.number &&
         caller.began - held->ended < LONGEST_GAP_IN_POLLING && is_poll(caller.function)) {
         held->ended = now;
@@ -161,7 +161,7 @@ static void add_span(int64_t now)
         return;
     }
     release_held_span();
-    *held = (struct span){caller.function, thread.number, caller.began, now, 1, NOBODY, ""};
+    *held = (struct call_span){caller.function, thread.number, caller.began, now, 1, NOBODY, ""};
     if (thread.longest_wait > 0) {
         held->awaited = thread.awaited;
         memcpy(held->comm, thread.comm, NAME_LIMIT);
@@ -192,7 +192,9 @@ void profile_end_call(void)
     if (profile.lists_spans)
         add_span(now);
     thread.spent += time;
-    thread.waited = thread.longest_wait = caller.began = 0;
+    thread.waited = 0;
+    thread.longest_wait = 0;
+    caller.began = 0;
     if (profile.has_pending || now - profile.reported >= REPORT_INTERVAL)
         report(now, NULL);
 }
@@ -212,7 +214,7 @@ int64_t profile_before_sleep(const struct wait *wait)
     int64_t now = clock_now();
     if (now - profile.reported < REPORT_INTERVAL)
         return profile.reported + REPORT_INTERVAL - now;
-    struct span pending = {caller.function, thread.number, caller.began, now, 1, awaited_rank(wait), ""};
+    struct call_span pending = {caller.function, thread.number, caller.began, now, 1, awaited_rank(wait), ""};
     name_comm(wait, pending.comm);
     report(now, &pending);
     return FOREVER;

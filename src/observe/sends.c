@@ -9,6 +9,7 @@
 #include "observe/findings.h"
 #include "observe/labels.h"
 #include "observe/leaks.h"
+#include "observe/ledger.h"
 
 enum { PATIENCE_DIVISOR = 4, DIGEST_WORDS = 512 };
 
@@ -209,8 +210,8 @@ static int wrap(const struct envelope *envelope, const struct payload *payload, 
 }
 
 /* `request` is NULL for a buffered send. */
-static int label(enum send_mode mode, const struct envelope *envelope, const struct payload *payload,
-                 struct request *request)
+static int send_label(enum send_mode mode, const struct envelope *envelope, const struct payload *payload,
+                      struct request *request)
 {
     if (job_rank_of(envelope->comm, envelope->rank) == NOBODY)
         return MPI_SUCCESS;
@@ -236,14 +237,14 @@ int sends_start(enum send_mode mode, const struct envelope *envelope, const stru
 {
     struct payload plain = payload_without_type(payload);
     if (mode == SEND_BUFFERED) {
-        int error = label(mode, envelope, payload, NULL);
+        int error = send_label(mode, envelope, payload, NULL);
         return error ? error : p2p_start_unchecked_send(mode, envelope, &plain, request);
     }
     struct request *wrapper;
     int error = wrap(envelope, &plain, &wrapper);
     if (error)
         return error;
-    error = label(mode, envelope, payload, wrapper);
+    error = send_label(mode, envelope, payload, wrapper);
     if (!error)
         error = p2p_start_unchecked_send(mode, envelope, &plain, &checked_of(wrapper)->send);
     if (error)

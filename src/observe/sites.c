@@ -1,36 +1,17 @@
 #include "observe/sites.h"
 
-#include <dlfcn.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/call.h"
-#include "base/error.h"
 #include "base/system.h"
+#include "observe/ledger.h"
 
 #define FIRST_PATIENCE SECOND
 
 static void *sites;
-
-void *require_memory(void *memory)
-{
-    if (!memory)
-        error_fatal("out of memory for the checks of --check");
-    return memory;
-}
-
-void **ledger_at(struct ledger *ledger, size_t index)
-{
-    if (index >= ledger->capacity) {
-        size_t capacity = 2 * index + 1;
-        ledger->items = require_memory(reallocarray(ledger->items, capacity, sizeof(void *)));
-        memset(ledger->items + ledger->capacity, 0, (capacity - ledger->capacity) * sizeof(void *));
-        ledger->capacity = capacity;
-    }
-    return &ledger->items[index];
-}
 
 static int compare_sites(const void *first, const void *second)
 {
@@ -41,12 +22,6 @@ static int compare_sites(const void *first, const void *second)
     return strcmp(left->function, right->function);
 }
 
-static bool is_in_library(const void *address)
-{
-    Dl_info module;
-    return !address || (dladdr(address, &module) && strncmp(basename(module.dli_fname), "libmpi", 6) == 0);
-}
-
 static struct site *site_at(const void *origin)
 {
     struct site key = {.origin = origin, .function = caller.function, .patience = FIRST_PATIENCE};
@@ -55,7 +30,7 @@ static struct site *site_at(const void *origin)
         return *known;
     struct site *site = require_memory(malloc(sizeof *site));
     *site = key;
-    site->is_in_library = is_in_library(origin);
+    site->is_in_library = !origin || place_is_in_library(origin);
     char place[PLACE_LIMIT];
     place_describe(site->is_in_library ? NULL : origin, place);
     snprintf(site->name, sizeof site->name, "%s%s%s", site->function, place[0] ? " at " : "", place);

@@ -1,5 +1,4 @@
-/* The places in the program from which it calls MPI, and tables that tie things to objects. A check that has
- * no memory cannot be trusted, so these end the job if it runs out. */
+/* The places in the program from which it calls MPI. */
 #pragma once
 
 #include "diagnose/place.h"
@@ -17,13 +16,3 @@ struct site {
 
 /* That of the call that this thread is in. */
 struct site *site_of_call(void);
-
-/* A pointer for each index of one kind of object, NULL at first. All zeros is an empty one. */
-struct ledger {
-    void **items;
-    size_t capacity;
-};
-
-void **ledger_at(struct ledger *ledger, size_t index);
-
-void *require_memory(void *memory);
