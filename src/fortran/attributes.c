@@ -1,5 +1,6 @@
 /* An attribute that Fortran sets is a pointer to a cell that holds its value. Cells lie in chunks of their
- * own, so an address tells which language set the attribute. */
+ * own, so an address tells which language set the attribute. Only a keyval that Fortran made frees its cells:
+ * the functions of one that C made may have shared them. */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -110,7 +111,7 @@ static int run_copy(int object, int keyval, const struct closure *closure, void 
     union number result = {0};
     int error = MPI_SUCCESS;
     *flag = false;
-    ((copy_procedure *)closure->functions[0])(&object, &keyval, &state, &value, &result, flag, &error);
+    ((copy_procedure *)closure->functions[ON_COPY])(&object, &keyval, &state, &value, &result, flag, &error);
     if (error || !*flag)
         return error;
     *copy = make_cell(closure->is_narrow ? result.narrow : result.wide);
@@ -122,7 +123,7 @@ static int run_delete(int object, int keyval, void *attribute, const struct clos
     union number state = number_for(closure, closure->state);
     union number value = number_for(closure, fortran_attribute_value(keyval, attribute));
     int error = MPI_SUCCESS;
-    ((delete_procedure *)closure->functions[1])(&object, &keyval, &value, &state, &error);
+    ((delete_procedure *)closure->functions[ON_DELETE])(&object, &keyval, &value, &state, &error);
     if (!error && is_cell(attribute))
         free_cell(attribute);
     return error;

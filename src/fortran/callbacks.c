@@ -41,7 +41,7 @@ static int query_request(void *state, MPI_Status *status)
 {
     struct closure *closure = state;
     int error = MPI_SUCCESS;
-    ((query_procedure *)closure->functions[0])(closure->variable, status, &error);
+    ((query_procedure *)closure->functions[ON_QUERY])(closure->variable, status, &error);
     return error;
 }
 
@@ -49,7 +49,7 @@ static int free_request(void *state)
 {
     struct closure *closure = state;
     int error = MPI_SUCCESS;
-    ((free_procedure *)closure->functions[1])(closure->variable, &error);
+    ((free_procedure *)closure->functions[ON_FREE])(closure->variable, &error);
     free(closure);
     return error;
 }
@@ -58,7 +58,7 @@ static int cancel_request(void *state, int is_complete)
 {
     struct closure *closure = state;
     int error = MPI_SUCCESS;
-    ((cancel_procedure *)closure->functions[2])(closure->variable, &is_complete, &error);
+    ((cancel_procedure *)closure->functions[ON_CANCEL])(closure->variable, &is_complete, &error);
     return error;
 }
 
@@ -92,21 +92,21 @@ static int convert(int direction, void *memory, MPI_Datatype datatype, MPI_Count
 static int convert_read(void *memory, MPI_Datatype datatype, MPI_Count count, void *file, MPI_Offset position,
                         void *closure)
 {
-    return convert(0, memory, datatype, count, file, position, closure);
+    return convert(ON_READ, memory, datatype, count, file, position, closure);
 }
 
 static int convert_write(void *memory, MPI_Datatype datatype, MPI_Count count, void *file,
                          MPI_Offset position, void *closure)
 {
-    return convert(1, memory, datatype, count, file, position, closure);
+    return convert(ON_WRITE, memory, datatype, count, file, position, closure);
 }
 
 static int measure(MPI_Datatype datatype, MPI_Aint *extent, void *state)
 {
     const struct closure *closure = state;
     int error = MPI_SUCCESS;
-    ((extent_procedure *)closure->functions[2])(&(int){PMPI_Type_toint(datatype)}, extent,
-                                                &(MPI_Aint){closure->state}, &error);
+    ((extent_procedure *)closure->functions[ON_EXTENT])(&(int){PMPI_Type_toint(datatype)}, extent,
+                                                        &(MPI_Aint){closure->state}, &error);
     return error;
 }
 
@@ -130,8 +130,8 @@ static int register_representation(const char *name, struct closure model)
     if (!closure)
         return MPI_ERR_NO_MEM;
     return PMPI_Register_datarep_c(
-        name, converts(model.functions[0]) ? convert_read : MPI_CONVERSION_FN_NULL_C,
-        converts(model.functions[1]) ? convert_write : MPI_CONVERSION_FN_NULL_C, measure, closure);
+        name, converts(model.functions[ON_READ]) ? convert_read : MPI_CONVERSION_FN_NULL_C,
+        converts(model.functions[ON_WRITE]) ? convert_write : MPI_CONVERSION_FN_NULL_C, measure, closure);
 }
 
 int fortran_register_datarep(const char *name, any_function *read, any_function *write, any_function *extent,

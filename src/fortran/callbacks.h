@@ -29,13 +29,18 @@ int fortran_register_datarep(const char *name, any_function *read, any_function 
 int fortran_register_datarep_c(const char *name, any_function *read, any_function *write,
                                any_function *extent, MPI_Aint state);
 
+/* The places of a closure's functions: for a keyval, a generalized request and a data representation. */
+enum { ON_COPY, ON_DELETE };
+enum { ON_QUERY, ON_FREE, ON_CANCEL };
+enum { ON_READ, ON_WRITE, ON_EXTENT };
+
 /* Fortran's procedures, with their extra state, as the extra state of their C counterparts. */
 struct closure {
     struct closure *next;
     any_function *functions[3];
     MPI_Aint state;
     MPI_Aint *variable; /* a generalized request has this instead */
-    bool is_narrow;
+    bool is_narrow;     /* the procedures take an INTEGER where others take a wider kind */
 };
 
 /* Equal closures are one, and last as long as the process. NULL if memory ran out, which has been raised. */

@@ -6,7 +6,7 @@
 
 struct copy {
     struct cleanup cleanup; /* also links the held ones */
-    struct shape shape;
+    struct array_shape shape;
     bool is_output;
     bool is_in_use; /* by an operation, whose result has not been written back */
     int request;
@@ -18,7 +18,7 @@ atomic_int copies_held;
 static struct cleanup *held;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void copy_runs(const struct shape *shape, int axes, char *section, char *packed, bool is_back)
+static void copy_runs(const struct array_shape *shape, int axes, char *section, char *packed, bool is_back)
 {
     if (axes == 0) {
         memcpy(is_back ? section : packed, is_back ? packed : section, shape->run);
@@ -61,7 +61,7 @@ static void settle(struct cleanup *cleanup)
         free(copy);
 }
 
-void *section_copy(struct glue *glue, const struct shape *shape, bool is_output)
+void *section_copy(struct glue *glue, const struct array_shape *shape, bool is_output)
 {
     if (shape->axes == 0)
         return shape->address;

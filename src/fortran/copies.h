@@ -10,7 +10,7 @@
 #include "fortran/shape.h"
 
 /* The section itself if it has no gaps. */
-void *section_copy(struct glue *glue, const struct shape *shape, bool is_output);
+void *section_copy(struct glue *glue, const struct array_shape *shape, bool is_output);
 
 /* Leaves the call's copies to the request that it made. */
 void copies_hold(struct glue *glue, int request, bool is_persistent);

@@ -29,8 +29,10 @@ void glue_fail(struct glue *glue, int error_class, const char *reason)
         return;
     char text[MPI_MAX_ERROR_STRING];
     snprintf(text, sizeof text, "%s: %s", glue->function, reason);
-    glue->error = (glue->owner_kind == OWNER_NONE ? fortran_raise : code_for)(error_class, text);
-    if (glue->owner_kind == OWNER_COMM)
+    glue->error = code_for(error_class, text);
+    if (glue->owner_kind == OWNER_NONE)
+        PMPI_Comm_call_errhandler(MPI_COMM_SELF, glue->error);
+    else if (glue->owner_kind == OWNER_COMM)
         PMPI_Comm_call_errhandler(PMPI_Comm_fromint(glue->owner), glue->error);
     else if (glue->owner_kind == OWNER_WIN)
         PMPI_Win_call_errhandler(PMPI_Win_fromint(glue->owner), glue->error);
@@ -174,16 +176,20 @@ int fortran_count_neighbors(int comm, bool are_destinations)
 {
     MPI_Comm handle = PMPI_Comm_fromint(comm);
     int topology = MPI_UNDEFINED;
-    int counts[2] = {0, 0};
-    int other = 0;
     PMPI_Topo_test(handle, &topology);
     if (topology == MPI_DIST_GRAPH) {
-        PMPI_Dist_graph_neighbors_count(handle, &counts[0], &counts[1], &other);
-        return counts[are_destinations];
+        int sources = 0;
+        int destinations = 0;
+        int is_weighted;
+        PMPI_Dist_graph_neighbors_count(handle, &sources, &destinations, &is_weighted);
+        return are_destinations ? destinations : sources;
     }
-    if (topology == MPI_CART && PMPI_Cartdim_get(handle, &other) == MPI_SUCCESS)
-        return 2 * other;
-    if (topology == MPI_GRAPH && PMPI_Comm_rank(handle, &other) == MPI_SUCCESS)
-        PMPI_Graph_neighbors_count(handle, other, &counts[0]);
-    return counts[0];
+    int dimensions;
+    if (topology == MPI_CART && PMPI_Cartdim_get(handle, &dimensions) == MPI_SUCCESS)
+        return 2 * dimensions;
+    int rank;
+    int count = 0;
+    if (topology == MPI_GRAPH && PMPI_Comm_rank(handle, &rank) == MPI_SUCCESS)
+        PMPI_Graph_neighbors_count(handle, rank, &count);
+    return count;
 }

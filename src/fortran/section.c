@@ -25,32 +25,54 @@ static MPI_Datatype *temporary(struct glue *glue)
     return &holder->datatype;
 }
 
-/* The first `bytes` bytes along the first `axes` axes: whole slices, and then a part of the next. */
-static MPI_Datatype describe(struct glue *glue, const struct shape *shape, int axes, int64_t bytes,
-                             MPI_Datatype element, MPI_Aint extent)
+/* These three make temporary datatypes, and give MPI_DATATYPE_NULL after an error. */
+static MPI_Datatype adjoin(struct glue *glue, int64_t count, MPI_Datatype element)
 {
     MPI_Datatype *result = temporary(glue);
-    if (result && axes == 0)
-        glue->error = PMPI_Type_contiguous_c(bytes / extent, element, result);
-    if (!result || axes == 0)
-        return result ? *result : MPI_DATATYPE_NULL;
-    int64_t slice = bytes_within(shape, axes - 1);
+    if (!result)
+        return MPI_DATATYPE_NULL;
+    glue->error = PMPI_Type_contiguous_c(count, element, result);
+    return *result;
+}
+
+static MPI_Datatype repeat(struct glue *glue, int64_t count, int64_t stride, MPI_Datatype slice)
+{
+    MPI_Datatype *result = temporary(glue);
+    if (!result)
+        return MPI_DATATYPE_NULL;
+    glue->error = PMPI_Type_create_hvector_c(count, 1, stride, slice, result);
+    return *result;
+}
+
+static MPI_Datatype append(struct glue *glue, MPI_Datatype first, MPI_Aint offset, MPI_Datatype second)
+{
+    MPI_Datatype *result = temporary(glue);
+    if (!result)
+        return MPI_DATATYPE_NULL;
+    MPI_Datatype parts[] = {first, second};
+    glue->error = PMPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, offset}, parts, result);
+    return *result;
+}
+
+/* The first `bytes` bytes along the first `axes` axes: whole slices, and then a part of the next. */
+static MPI_Datatype describe(struct glue *glue, const struct array_shape *shape, int axes, int64_t bytes,
+                             MPI_Datatype element, MPI_Aint extent)
+{
+    if (axes == 0)
+        return adjoin(glue, bytes / extent, element);
+    int64_t slice_bytes = bytes_within(shape, axes - 1);
+    int64_t slices = bytes / slice_bytes;
     int64_t stride = shape->strides[axes - 1];
-    MPI_Datatype whole = describe(glue, shape, axes - 1, slice, element, extent);
-    if (!glue->error)
-        glue->error = PMPI_Type_create_hvector_c(bytes / slice, 1, stride, whole, result);
-    if (bytes % slice == 0)
-        return *result;
-    MPI_Datatype parts[] = {*result, describe(glue, shape, axes - 1, bytes % slice, element, extent)};
-    result = temporary(glue);
-    if (result)
-        glue->error =
-            PMPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, bytes / slice * stride}, parts, result);
-    return result ? *result : MPI_DATATYPE_NULL;
+    MPI_Datatype slice = describe(glue, shape, axes - 1, slice_bytes, element, extent);
+    MPI_Datatype whole = repeat(glue, slices, stride, slice);
+    if (bytes % slice_bytes == 0)
+        return whole;
+    MPI_Datatype rest = describe(glue, shape, axes - 1, bytes % slice_bytes, element, extent);
+    return append(glue, whole, slices * stride, rest);
 }
 
 /* Zero after an error. */
-static MPI_Aint extent_of(struct glue *glue, MPI_Datatype datatype, const struct shape *shape)
+static MPI_Aint extent_of(struct glue *glue, MPI_Datatype datatype, const struct array_shape *shape)
 {
     MPI_Aint lower_bound;
     MPI_Aint extent = 0;
@@ -61,9 +83,10 @@ static MPI_Aint extent_of(struct glue *glue, MPI_Datatype datatype, const struct
     return glue->error ? 0 : extent;
 }
 
-struct layout section_layout(struct glue *glue, const struct shape *shape, MPI_Count count, int datatype)
+struct typed_count section_layout(struct glue *glue, const struct array_shape *shape, MPI_Count count,
+                                  int datatype)
 {
-    struct layout layout = {count, PMPI_Type_fromint(datatype)};
+    struct typed_count layout = {count, PMPI_Type_fromint(datatype)};
     MPI_Aint extent = shape->axes > 0 && count > 0 ? extent_of(glue, layout.datatype, shape) : 0;
     if (!extent)
         return layout;
@@ -71,7 +94,8 @@ struct layout section_layout(struct glue *glue, const struct shape *shape, MPI_C
         glue_fail(glue, MPI_ERR_COUNT, "count exceeds the array section");
         return layout;
     }
-    layout = (struct layout){1, describe(glue, shape, shape->axes, count * extent, layout.datatype, extent)};
+    layout =
+        (struct typed_count){1, describe(glue, shape, shape->axes, count * extent, layout.datatype, extent)};
     if (!glue->error)
         glue->error = PMPI_Type_commit(&layout.datatype);
     return layout;
@@ -82,7 +106,7 @@ static void refuse_gaps(struct glue *glue)
     glue_fail(glue, MPI_ERR_BUFFER, "this call cannot take that array section; pass a contiguous array");
 }
 
-MPI_Datatype section_spread(struct glue *glue, const struct shape *shape, int datatype)
+MPI_Datatype section_spread(struct glue *glue, const struct array_shape *shape, int datatype)
 {
     MPI_Datatype element = PMPI_Type_fromint(datatype);
     if (shape->axes == 0)
@@ -97,7 +121,7 @@ MPI_Datatype section_spread(struct glue *glue, const struct shape *shape, int da
     return spread ? *spread : element;
 }
 
-void *section_contiguous(struct glue *glue, const struct shape *shape)
+void *section_contiguous(struct glue *glue, const struct array_shape *shape)
 {
     if (shape->axes > 0)
         refuse_gaps(glue);

@@ -32,7 +32,7 @@ struct standard_descriptor {
     } dimensions[];
 };
 
-static void begin_shape(struct shape *shape, void *base, size_t element_bytes)
+static void begin_shape(struct array_shape *shape, void *base, size_t element_bytes)
 {
     shape->address = fortran_address(base);
     shape->run = base ? (int64_t)element_bytes : 0;
@@ -40,7 +40,7 @@ static void begin_shape(struct shape *shape, void *base, size_t element_bytes)
 }
 
 /* An array that is unallocated, empty or of assumed size has no run, and no gaps. */
-static void add_dimension(struct shape *shape, int64_t count, int64_t stride)
+static void add_dimension(struct array_shape *shape, int64_t count, int64_t stride)
 {
     int last = shape->axes - 1;
     if (count <= 0 || shape->run == 0) {
@@ -56,7 +56,7 @@ static void add_dimension(struct shape *shape, int64_t count, int64_t stride)
     }
 }
 
-void shape_from_native(struct shape *shape, const void *descriptor)
+void shape_from_native(struct array_shape *shape, const void *descriptor)
 {
     const struct native_descriptor *array = descriptor;
     int64_t unit = array->span ? array->span : (int64_t)array->element_bytes;
@@ -66,7 +66,7 @@ void shape_from_native(struct shape *shape, const void *descriptor)
                       array->dimensions[index].stride * unit);
 }
 
-void shape_from_standard(struct shape *shape, const void *descriptor)
+void shape_from_standard(struct array_shape *shape, const void *descriptor)
 {
     const struct standard_descriptor *array = descriptor;
     begin_shape(shape, array->base, array->element_bytes);
@@ -74,7 +74,7 @@ void shape_from_standard(struct shape *shape, const void *descriptor)
         add_dimension(shape, array->dimensions[index].count, array->dimensions[index].stride);
 }
 
-int64_t bytes_within(const struct shape *shape, int axes)
+int64_t bytes_within(const struct array_shape *shape, int axes)
 {
     int64_t bytes = shape->run;
     for (int axis = 0; axis < axes; axis++)

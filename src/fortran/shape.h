@@ -6,7 +6,7 @@
 enum { RANK_LIMIT = 15 };
 
 /* Runs of adjacent bytes, repeated along axes, the fastest first. Without axes there are no gaps. */
-struct shape {
+struct array_shape {
     void *address; /* of the first element, or what a sentinel stands for */
     int64_t run;
     int axes;
@@ -16,8 +16,8 @@ struct shape {
 
 /* An array of assumed rank comes with gfortran's own descriptor, or to a BIND(C) procedure with Fortran
  * 2018's. */
-void shape_from_native(struct shape *shape, const void *descriptor);
-void shape_from_standard(struct shape *shape, const void *descriptor);
+void shape_from_native(struct array_shape *shape, const void *descriptor);
+void shape_from_standard(struct array_shape *shape, const void *descriptor);
 
 /* The bytes that the first `axes` axes span, without gaps. */
-int64_t bytes_within(const struct shape *shape, int axes);
+int64_t bytes_within(const struct array_shape *shape, int axes);

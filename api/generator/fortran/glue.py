@@ -60,7 +60,7 @@ class Glue:
         self.declarations.append(f"void *{name}")
         if self.procedure.is_f08:
             reader = "shape_from_standard" if self.procedure.is_bound_to_c else "shape_from_native"
-            self.before += [f"struct shape {name}_shape;", f"{reader}(&{name}_shape, {name});"]
+            self.before += [f"struct array_shape {name}_shape;", f"{reader}(&{name}_shape, {name});"]
         return f"fortran_address({name})"
 
     def number(self, parameter: Parameter) -> str:
@@ -192,7 +192,7 @@ class Glue:
         if parts := self.own_layout(parameter):
             count, datatype = parts
             self.before.append(
-                f"struct layout {name}_layout = section_layout(&glue, {shape}, *{count}, *{datatype});"
+                f"struct typed_count {name}_layout = section_layout(&glue, {shape}, *{count}, *{datatype});"
             )
             self.values |= {count: f"{name}_layout.count", datatype: f"{name}_layout.datatype"}
         elif stem in {"MPI_Psend_init", "MPI_Precv_init"}:
