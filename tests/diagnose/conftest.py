@@ -50,7 +50,7 @@ def plain():
 
     def convert(text):
         text = re.sub(r" at (stuck\.c|check\.h):(\d+)", name_place, text)
-        text = re.sub(r" \(pid \d+\)|, for \d+(-\d+)? s|, at \d+% CPU", "", text)
+        text = re.sub(r" \(pid \d+\)|, (no long wait )?for \d+(-\d+)? s|, at \d+% CPU", "", text)
         return re.sub(r"/\S*/stuck", "stuck", text).replace(f" on {HOST}", "")
 
     return convert

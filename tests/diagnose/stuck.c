@@ -253,6 +253,19 @@ static void busy(void)
     receive(0, 4, WORLD);
 }
 
+/* Until the job is ended, rank 0 sends to itself and the others poll. */
+static void restless(void)
+{
+    for (;;) {
+        if (world_rank == 0) {
+            send(0, 0, WORLD);
+            receive(0, 0, WORLD);
+        } else {
+            MPI_Iprobe(0, 0, WORLD, &value, MPI_STATUS_IGNORE);
+        }
+    }
+}
+
 /* Rank 1 ends in good order without sending. */
 static int use_session(void)
 {
@@ -300,6 +313,7 @@ static const struct {
     SCENARIO(open_port),
     SCENARIO(generalized),
     SCENARIO(busy),
+    SCENARIO(restless),
 };
 
 int main(int argc, char **argv)

@@ -57,17 +57,35 @@ def test_ps_lists_the_job(job):
 def test_status_shows_ranks_that_cannot_answer_too(job, plain):
     heading, _, rest = dunlin("status", job.pid).stdout.decode(errors="replace").partition("\n")
     assert re.match(rf"job {job.pid}, running for \d+ s: sh -c ", heading)
-    assert re.search(rf"rank 1 on {HOST} \(pid \d+\): computing, .*, for \d+ s, at \d+% CPU\n", rest)
+    assert re.search(
+        rf"rank 1 on {HOST} \(pid \d+\): computing, .*, no long wait for \d+ s, at \d+% CPU\n", rest
+    )
     assert (
         plain(rest)
         == f"""\
-  rank 0: blocked outside MPI, last seen in MPI_Barrier
-  rank 1: computing, last seen in MPI_Barrier
-  rank 2: stopped, last seen in MPI_Barrier
+  rank 0: blocked outside MPI, last noted call MPI_Barrier
+  rank 1: computing, last noted call MPI_Barrier
+  rank 2: stopped, last noted call MPI_Barrier
   ranks 3-4: in MPI_Recv at MPI_Recv()
     {WAIT}
 """
     )
+
+
+def test_no_time_is_claimed_for_the_calls_of_ranks_that_never_wait(stuck):
+    """Their latest calls are moments old, however long ago they last waited."""
+    figures = r"no long wait for \d+ s, at \d+% CPU"
+    expected = [
+        rf"  rank 0 on .*: communicating, last noted call MPI_\w+, {figures}",
+        rf"  rank 1 on .*: computing, last noted call MPI_Iprobe, {figures}",
+    ]
+    with running("-n", 2, stuck, "restless") as process:
+
+        def shows_both():
+            lines = dunlin("status", process.pid).stdout.decode().splitlines()[1:]
+            return len(lines) == len(expected) and all(map(re.fullmatch, expected, lines))
+
+        wait_until(shows_both)
 
 
 def test_status_as_json(job, stuck):

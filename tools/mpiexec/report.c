@@ -51,9 +51,10 @@ static char *describe(const struct supervisor *supervisor, const struct launch *
     if (standing.is_waiting)
         fprintf(stream, "%sin %s", sighting_is_stopped(&member->sighting) ? "stopped " : "",
                 standing.call ? standing.call : "MPI");
+    else if (standing.call)
+        fprintf(stream, "%s, last noted call %s", standing.state, standing.call);
     else
-        fprintf(stream, "%s%s%s", standing.state, standing.call ? ", last seen in " : "",
-                standing.call ? standing.call : "");
+        fputs(standing.state, stream);
     if (member->note.place)
         fprintf(stream, " at %s", member->note.place);
     write_account(stream, launch, rank, wording);
@@ -176,9 +177,11 @@ static void write_figures(FILE *stream, const struct supervisor *supervisor, con
         most = maximum(most, seconds);
         cpu_percent += member->sighting.cpu_percent;
     }
-    fprintf(stream, least < most ? ", for %" PRId64 "-%" PRId64 " s" : ", for %" PRId64 " s", least, most);
     const struct member *first = &launch->members[group->rank];
-    if (!standing_of(supervisor, first).is_waiting && first->phase != PHASE_ENDED && first->sighting.state)
+    struct standing standing = standing_of(supervisor, first);
+    fputs(standing.is_between_waits ? ", no long wait for " : ", for ", stream);
+    fprintf(stream, least < most ? "%" PRId64 "-%" PRId64 " s" : "%" PRId64 " s", least, most);
+    if (!standing.is_waiting && first->phase != PHASE_ENDED && first->sighting.state)
         fprintf(stream, ", at %" PRId64 "%% CPU", cpu_percent / count);
 }
 

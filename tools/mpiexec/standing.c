@@ -32,8 +32,12 @@ struct standing standing_of(const struct supervisor *supervisor, const struct me
     bool has_begun_to_wait = is_joined && !note->call && sighting->is_waiting && !sighting->has_communicated;
     bool is_waiting = note->call || has_begun_to_wait;
     const char *call = note->call ? note->call : is_joined ? sighting->function : NULL;
-    return (struct standing){state_of(member, is_waiting), is_waiting, call,
-                             has_begun_to_wait ? 0 : supervisor->now - note->since};
+    return (struct standing){.state = state_of(member, is_waiting),
+                             .is_waiting = is_waiting,
+                             .call = call,
+                             .duration = has_begun_to_wait ? 0 : supervisor->now - note->since,
+                             .is_between_waits = member->phase != PHASE_ENDED && !is_waiting &&
+                                                 (is_joined || sighting_is_stopped(sighting))};
 }
 
 char *standing_command(const struct supervisor *supervisor)

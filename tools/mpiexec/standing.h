@@ -8,8 +8,11 @@
 struct standing {
     const char *state; /* one of the words that docs/debugging.md lists */
     bool is_waiting;
-    const char *call; /* the one that it waits in, or else its latest; or NULL */
+    const char *call; /* the one that it waits in, or else the latest that left its name; or NULL */
     int64_t duration;
+    /* The duration is that since its last long wait. Nothing tells when it took on its state or made a call.
+     */
+    bool is_between_waits;
 };
 
 struct standing standing_of(const struct supervisor *supervisor, const struct member *member);
