@@ -30,6 +30,13 @@ def on_mixed_hosts(config):
     return config.stash[LAUNCH]
 
 
+@pytest.fixture(scope="module")
+def cluster():
+    """Hosts that the tests of one file share."""
+    with rigs.Cluster() as hosts:
+        yield hosts
+
+
 def pytest_report_header():
     return f"build: {harness.BUILD}, TEST_SEED={harness.SEED}"
 

@@ -7,7 +7,6 @@ import sys
 import harness
 import other_mpis
 import pytest
-import rigs
 from launching import complaint, lines, mpiexec
 from other_mpis import SUPPLIED, run_on_dunlin
 
@@ -49,12 +48,6 @@ INIT = "cmd=init pmi_version=1 pmi_subversion=1\n"
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
     return {name: other_mpis.find(name).build(folder / name, SOURCE) for name in other_mpis.NAMES}
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with rigs.Cluster() as cluster:
-        yield cluster
 
 
 def places(output):

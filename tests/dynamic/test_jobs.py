@@ -64,12 +64,6 @@ def service():
     return f"a service/{uuid.uuid4()}"
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with rigs.Cluster() as cluster:
-        yield cluster
-
-
 def test_a_singleton_spawns():
     harness.assert_passed(harness.run([harness.program("dynamic/spawn")]), 1)
 

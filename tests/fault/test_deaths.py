@@ -31,12 +31,6 @@ SCENARIOS = [
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    with rigs.Cluster() as cluster:
-        yield cluster
-
-
-@pytest.fixture(scope="module")
 def example(tmp_path_factory):
     program = tmp_path_factory.mktemp("example") / "recover"
     harness.output_of([harness.MPICC, "-Wall", "-Werror", harness.ROOT / "examples/recover.c", "-o", program])

@@ -15,12 +15,6 @@ WAITING = ["sh", "-c", "setsid sleep 1000 & echo ready; exec sleep 1000"]
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    with rigs.Cluster() as cluster:
-        yield cluster
-
-
-@pytest.fixture(scope="module")
 def real():
     with rigs.Cluster() as cluster:
         cluster.start_ssh()

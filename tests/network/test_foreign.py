@@ -5,19 +5,12 @@ import subprocess
 
 import harness
 import pytest
-import rigs
 
 SCENARIO = harness.program("network/scenario")
 TRAFFIC = harness.program("network/traffic")
 
 # After any program's abort, one of mpirun's daemons may hang and keep a pipe open.
 THROUGH_FILES = 'cd $(mktemp -dp /run); "$@" >out 2>errors; status=$?; cat out; cat errors >&2; exit $status'
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with rigs.Cluster() as cluster:
-        yield cluster
 
 
 @pytest.fixture(scope="module")

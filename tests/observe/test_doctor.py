@@ -11,12 +11,6 @@ DOCTOR = [harness.DUNLIN, "doctor"]
 SUBJECTS = ["single copy", "messages", "CPUs", "descriptors", "network", "ssh", "Slurm", "PMIx", "UCX"]
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with rigs.Cluster() as cluster:
-        yield cluster
-
-
 def findings(output):
     """For each host, the verdict and the sentence on each subject."""
     hosts = {}
