@@ -1,6 +1,5 @@
 /* Rank 0 cancels sends to ranks that close their last session and exit, without having received them.
  *
- * not over UCX's tcp: it fails a send to a process that has exited
  * run: 2 4
  * run: 2 4 DUNLIN_WAKEUPS=strict
  */

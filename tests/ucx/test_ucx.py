@@ -9,6 +9,7 @@ import rigs
 import ucx
 
 PROBE = harness.program("ucx/probe")
+ENDINGS = harness.program("ucx/endings")
 # UCX then says which of its transports each new endpoint has.
 VERBOSE = {"UCX_LOG_LEVEL": "info"}
 FAKE_DEVICE = """
@@ -64,8 +65,8 @@ def test_remapped_buffers_arrive_whole_and_the_process_is_left_alone(release, tr
     assert ucx.TRANSPORTS[transport].split(",")[0] in endpoints(result)
     assert ("/ucx/lib/libucp" in result.stdout) == (release == "newest")
     quiet = on_this_host(3, PROBE, env=ucx.settings(release, transport))
-    harness.assert_passed(quiet, 3)
-    assert not re.search("was replaced|was patched|UCX ", quiet.stdout)
+    ucx.assert_passed(quiet, 3)
+    assert not re.search("was replaced|was patched", quiet.stdout)
 
 
 def test_an_answer_may_come_before_its_question_is_known_to_have_left(tmp_path):
@@ -122,12 +123,14 @@ def test_children_that_have_gone_leave_no_endpoints(cluster, host):
         assert min(held[14:]) - max(held[1:6]) < 9 * growth.UCX_RECORD, result.stdout
 
 
-def test_a_dead_peer_is_an_error(cluster):
+@pytest.mark.parametrize("program", [[PROBE, "die"], [ENDINGS, "return-and-die", "."]], ids=["once", "again"])
+def test_a_dead_peer_is_an_error(cluster, program):
     # Under this wrapper mpiexec sees no death, so the library has to.
-    wrapper = ["sh", "-c", '"$0" die || { [ $? = 137 ] && exec sleep 60; exit 1; }', PROBE]
-    result = cluster.run([harness.MPIEXEC, "-hosts", "node1,node2", "-n", 2, *wrapper], env=ucx.settings())
+    wrapper = ["sh", "-c", '"$@" || { [ $? = 137 ] && exec sleep 60; exit 1; }', "-", *program]
+    command = [harness.MPIEXEC, "--timeout", 20, "-hosts", "node1,node2", "-n", 2, *wrapper]
+    result = cluster.run(command, env=ucx.settings())
     assert result.returncode != 0
-    assert re.search("rank 1 on node2", result.stderr)
+    assert "rank 1 on node2 is lost: it ended without finalizing" in result.stderr
 
 
 @pytest.mark.parametrize("release", ucx.RELEASES)
@@ -171,7 +174,49 @@ def test_headers_that_are_too_old_are_refused_at_build(tmp_path):
     assert "Dunlin needs UCX 1.10 or later, but these headers are those of 1.9" in result.stderr
 
 
-@pytest.mark.parametrize("transport", ["posix", "cma"])
-def test_sends_to_ranks_that_have_exited_do_not_hold_up_the_end(transport):
-    result = harness.mpiexec(4, harness.program("p2p/departed"), env=ucx.settings("system", transport))
-    harness.assert_passed(result, 4)
+@pytest.mark.parametrize(("release", "transport"), ucx.VARIANTS)
+def test_sends_to_ranks_that_have_exited_are_cancelled_in_silence(cluster, release, transport):
+    launch = cluster.mpiexec if transport == "tcp" else on_this_host
+    result = launch(4, harness.program("p2p/departed"), env=ucx.settings(release, transport))
+    ucx.assert_passed(result, 4)
+
+
+@pytest.mark.parametrize("release", ucx.RELEASES)
+def test_a_send_that_was_received_is_not_cancelled_when_its_receiver_exits(release, tmp_path):
+    result = on_this_host(2, ENDINGS, "answer-and-exit", tmp_path, env=ucx.settings(release, "posix"))
+    ucx.assert_passed(result, 2)
+
+
+@pytest.mark.parametrize("release", ucx.RELEASES)
+def test_finalizing_does_not_wait_for_a_rank_that_has_finalized_to_exit(cluster, release, tmp_path):
+    result = cluster.mpiexec(
+        2, "--timeout", 20, ENDINGS, "linger", tmp_path, env=ucx.settings(release, "tcp")
+    )
+    ucx.assert_passed(result, 2)
+
+
+@pytest.mark.parametrize("release", ucx.RELEASES)
+def test_finalizing_loses_nothing_on_a_slow_link(release, tmp_path):
+    harness.need_program("tc")
+    with rigs.Cluster(["node1", "node2"]) as cluster:
+        cluster.shell("tc qdisc add dev eth0 root tbf rate 100mbit burst 32k limit 64k", "node2")
+        words = ["--timeout", 20, ENDINGS, "send-and-exit", tmp_path]
+        ucx.assert_passed(cluster.mpiexec(2, *words, env=ucx.settings(release, "tcp")), 2)
+
+
+def test_nothing_is_left_waiting_for_a_host_that_fell_silent():
+    words = ["--with-ft", "ulfm", "--timeout", 30, harness.program("ucx/bereaved")]
+    settings = ucx.settings("newest", "tcp") | {"DUNLIN_LINK_TIMEOUT": "3"}
+    with rigs.Cluster(["node1", "node2"]) as cluster:
+        cluster.start_ssh()
+        job = cluster.start([harness.MPIEXEC, "-hosts", "node1:2,node2:1", *words], env=settings)
+        assert job.stdout.readline() == "ready\n"
+        cluster.cut("node2")
+        output, errors = job.communicate()
+    assert job.returncode == 0, output + errors
+    assert sorted(output.splitlines()) == ["passed on rank 0 of 3", "passed on rank 1 of 3"]
+
+
+def test_the_doctor_says_why_ucx_is_not_used(cluster):
+    result = cluster.run([harness.BUILD / "bin/dunlin", "doctor"], "node1", env={"UCX_TLS": "absent"})
+    assert re.search(r"slow +UCX +UCX cannot start: .*takes TCP", result.stdout), result.stdout

@@ -97,6 +97,10 @@ static void disconnect(struct tcp_channel *channel, enum channel_state state)
     list_remove(&open_channels, &channel->open);
     stream_close(&channel->frames.stream);
     channel->state = state;
+    if (state == CHANNEL_BROKEN)
+        ucx_line_cut(channel->ucx_line);
+    else
+        ucx_line_stop_sending(channel->ucx_line);
 }
 
 /* After a failed dial the state stays as it is until the verdict, since the other process may yet call. */
@@ -123,7 +127,7 @@ static void close_in_order(struct tcp_channel *channel)
     struct peer *peer = peer_if_any(channel);
     if (!peer)
         destroy(channel);
-    else if (channel->frames.is_writing)
+    else if (channel->frames.is_writing || channel->uses_ucx)
         peer->transmission.progress = 0;
 }
 
@@ -162,6 +166,15 @@ enum arrival channel_serve(struct tcp_channel *channel)
         }
     }
     return arrival;
+}
+
+bool channel_catch_up(struct tcp_channel *channel)
+{
+    enum arrival arrival;
+    do
+        arrival = channel_serve(channel);
+    while (arrival == ARRIVED_SOME);
+    return arrival == ARRIVED_NOTHING;
 }
 
 static void say_leave(struct tcp_channel *channel)
@@ -264,7 +277,8 @@ bool channel_send(struct tcp_channel *channel, struct transmission *transmission
 void channel_forget(struct tcp_channel *channel)
 {
     /* Nothing can follow half a packet. */
-    if (channel->state == CHANNEL_OPEN && channel->frames.is_writing)
+    bool is_mid_packet = channel->frames.is_writing || ucx_line_is_sending(channel->ucx_line);
+    if (channel->state == CHANNEL_OPEN && is_mid_packet)
         disconnect(channel, CHANNEL_BROKEN);
     if (channel->state != CHANNEL_OPEN) {
         destroy(channel);
@@ -278,6 +292,8 @@ void channel_sever(struct tcp_channel *channel)
 {
     while (channel->state == CHANNEL_OPEN && frames_receive(&channel->frames) == ARRIVED_SOME)
         continue;
+    ucx_line_catch_up(channel->ucx_line);
+    ucx_line_cut(channel->ucx_line);
     if (channel->state == CHANNEL_OPEN)
         disconnect(channel, CHANNEL_BROKEN);
     channel->state = CHANNEL_BROKEN;

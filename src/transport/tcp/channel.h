@@ -66,6 +66,9 @@ void channel_forget(struct tcp_channel *channel);
 /* Reads an open channel, and sends the notes that it owes. It may close and free the channel. */
 enum arrival channel_serve(struct tcp_channel *channel);
 
+/* Serves an open channel until nothing more has arrived. False if that closed it, and may have freed it. */
+bool channel_catch_up(struct tcp_channel *channel);
+
 /* A later poll fails the peer. The text completes a sentence that starts with the peer's name. */
 void channel_fail(struct tcp_channel *channel, const char *format, ...) PRINTF_LIKE(2);
 

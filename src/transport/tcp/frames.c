@@ -33,6 +33,14 @@ bool frames_say(struct frames *frames, unsigned notes)
     return frames->notes_owed == 0;
 }
 
+bool frames_withdraw_excuse(struct frames *frames)
+{
+    uint8_t filler = FILLER;
+    if (frames_say(frames, 0) && !frames->is_writing && !frames->stream.is_full)
+        frames->said_done = stream_write(&frames->stream, &(struct iovec){&filler, 1}, 1) == 0;
+    return !frames->said_done;
+}
+
 /* What precedes the body. Before a long one that is a whole cache line: the kernel's copy is several times
  * slower on some processors if its target lies a few bytes further into a page than its source. */
 static int64_t lead_length(const struct payload *body)
@@ -160,6 +168,7 @@ static bool take_frames(struct frames *frames, char *next, const char *end)
         if (frames->body_left > 0) {
             next += take_piece(frames, next, end - next);
         } else if ((uint8_t)*next == FILLER) {
+            frames->heard_done = false;
             next++;
         } else if (unlikely(*next != 0)) {
             if (!take_note(frames, (uint8_t)*next++))

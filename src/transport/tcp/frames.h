@@ -15,7 +15,7 @@ struct packet_frame {
 
 enum { FRAME_LENGTH_SHIFT = 8 };
 
-/* A byte between frames that means nothing. */
+/* A byte between frames that says only that a packet follows, on this stream or by another way. */
 enum { FILLER = 0x80 };
 
 /* Beside the length: more may be held back until this frame is acknowledged. See burst.h. */
@@ -46,6 +46,9 @@ bool frames_send(struct frames *frames, struct transmission *transmission);
 
 /* Sends the notes now, if it can, along with any that are owed. True if none is left. */
 bool frames_say(struct frames *frames, unsigned notes);
+
+/* For a packet that goes another way: this process's exit is a failure again. False if there is no room. */
+bool frames_withdraw_excuse(struct frames *frames);
 
 enum arrival { ARRIVED_NOTHING, ARRIVED_SOME, ARRIVED_END, ARRIVED_NONSENSE };
 

@@ -6,6 +6,7 @@
 #include "transport/shm/shm.h"
 #include "transport/tcp/listener.h"
 #include "transport/tcp/polling.h"
+#include "transport/ucx/ucx.h"
 
 /* No event says that the other host has acknowledged everything. */
 #define FLUSH_INTERVAL (200 * MICROSECOND)
@@ -87,6 +88,11 @@ static void tcp_finish(void)
     is_finishing = true;
 }
 
+bool tcp_is_finishing(void)
+{
+    return is_finishing;
+}
+
 static void wake_only(struct alarm *alarm)
 {
     (void)alarm;
@@ -120,7 +126,7 @@ static bool tcp_is_flushed(void)
 static bool tcp_has_left(const struct peer *peer)
 {
     const struct tcp_channel *channel = channel_find(peer->process);
-    return channel && channel->state == CHANNEL_FINISHED;
+    return channel && channel->state == CHANNEL_FINISHED && ucx_line_is_drained(channel->ucx_line);
 }
 
 static void tcp_forget(struct peer *peer)

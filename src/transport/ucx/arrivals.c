@@ -7,7 +7,10 @@ static inline struct peer *peer_of_line(const struct ucx_line *line)
 {
     struct process process = line->channel->process;
     struct peer *peer = process.job->peers[process.rank];
-    if (unlikely(!peer) && !(peer = peer_of(process)))
+    if (likely(peer))
+        return peer;
+    peer = peer_of(process);
+    if (!peer)
         error_fatal("out of memory for a new peer");
     return peer;
 }
@@ -54,19 +57,19 @@ static void keep(struct ucx_line *line, const struct ucx_label *label, void *dat
     if (!is_remote && length > 0)
         memcpy(parcel->data, data, length);
     *place = parcel;
-    line_make_busy(line);
+    ucx_line_make_busy(line);
 }
 
 static bool is_next(const struct ucx_line *line, uint32_t sequence)
 {
-    return line->endpoint && line->channel->state != CHANNEL_BROKEN && sequence == line->next_sequence;
+    return line->may_deliver && sequence == line->next_sequence;
 }
 
 static NEVER_INLINE void take_labelled(const struct ucx_label *label, void *data, size_t length,
                                        bool is_remote)
 {
-    struct ucx_line *line = line_find(label->line);
-    if (!line || line->channel->state == CHANNEL_BROKEN) {
+    struct ucx_line *line = ucx_line_find(label->line);
+    if (!line || line->is_cut) {
         if (is_remote)
             ucx->drop(data);
     } else if (is_remote || !is_next(line, label->sequence)) {
@@ -77,7 +80,8 @@ static NEVER_INLINE void take_labelled(const struct ucx_label *label, void *data
     }
 }
 
-void line_take_message(const void *raw_label, size_t label_length, void *data, size_t length, bool is_remote)
+void ucx_line_take_message(const void *raw_label, size_t label_length, void *data, size_t length,
+                           bool is_remote)
 {
     if (label_length != sizeof(struct brief_label) || is_remote) {
         struct ucx_label label = {0};
@@ -87,7 +91,7 @@ void line_take_message(const void *raw_label, size_t label_length, void *data, s
         return;
     }
     const struct brief_label *brief = raw_label;
-    struct ucx_line *line = line_find(brief->line);
+    struct ucx_line *line = ucx_line_find(brief->line);
     if (likely(line && is_next(line, brief->sequence))) {
         line->next_sequence++;
         deliver_brief(line, brief->tag, data, (int64_t)length);
@@ -110,18 +114,21 @@ static void start_fetch(struct ucx_line *line, struct ucx_parcel *parcel)
     char *target = is_direct ? reception->target.address + reception->position : line->fetched;
     line->fetching = ucx->fetch(parcel->remote, target, parcel->length);
     line->is_fetching = true;
+    line->needs_flush = true; /* UCX tells the sender when it is done */
 }
 
 static void finish_fetch(struct ucx_line *line, int64_t length)
 {
     line->is_fetching = false;
     line->packet_left -= length;
-    if (line->fetching.failure)
-        line_fail(line, line->fetching.failure);
-    else if (line->fetched)
+    if (line->fetching.failure) {
+        line->may_deliver = false;
+        ucx_line_fail(line, line->fetching.failure);
+    } else if (line->fetched) {
         packet_continue(peer_of_line(line), line->fetched, length);
-    else
+    } else {
         packet_advance(peer_of_line(line), length);
+    }
     free(line->fetched);
     line->fetched = NULL;
 }
@@ -131,7 +138,7 @@ static bool is_due(const struct ucx_line *line)
     return line->parcels && is_next(line, line->parcels->label.sequence);
 }
 
-bool line_deliver(struct ucx_line *line)
+bool ucx_line_deliver(struct ucx_line *line)
 {
     bool has_progressed = false;
     while (is_due(line)) {
@@ -154,7 +161,8 @@ bool line_deliver(struct ucx_line *line)
     return has_progressed;
 }
 
-void line_drop_parcels(struct ucx_line *line)
+/* Only the first parcel can be in the course of being fetched, and UCX has taken that one's data back. */
+void ucx_line_drop_parcels(struct ucx_line *line)
 {
     ucx->abandon(&line->fetching);
     while (line->parcels) {
@@ -165,5 +173,4 @@ void line_drop_parcels(struct ucx_line *line)
         line->is_fetching = false;
         free(parcel);
     }
-    free(line->fetched);
 }

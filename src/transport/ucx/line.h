@@ -1,4 +1,12 @@
-/* What this process has of one other over UCX. */
+/* What this process has of one other over UCX.
+ *
+ * A line belongs to a TCP channel, which alone says how the other process ended. Nothing orders UCX's
+ * messages with the channel's end, so two memos travel on the channel:
+ *
+ *     introduction  comes first, with the worker's address and the line's id.
+ *     tally         counts a finalizing rank's messages, for a rank of its job. That one then knows when it
+ * has had them all, and whether its own have arrived.
+ */
 #pragma once
 
 #include "transport/tcp/channel.h"
@@ -35,23 +43,29 @@ struct ucx_parcel {
     _Alignas(8) char data[];
 };
 
+struct ucx_tally {
+    uint32_t sent;
+    uint32_t received;
+};
+
 struct ucx_line {
     struct tcp_channel *channel;
     uint32_t id;
-    struct link busy; /* among the lines that need polling */
-    bool is_busy;
 
     /* From the other side's introduction. */
-    void *endpoint;
     uint32_t other_id;
+    void *endpoint;
+    bool may_send;    /* the endpoint is sound, and the channel open */
+    bool may_deliver; /* what arrives goes to the engine */
+    bool is_cut;      /* what arrives is dropped */
 
-    struct transmission introduction; /* has no body once it has left */
-    struct ucx_label label;
+    bool needs_flush;
+    bool is_sending;
+    struct ucx_label label; /* of the message under way, or else the latest with the next one's sequence */
     struct ucx_operation sending;
-    int64_t bytes_sending; /* -1 between messages */
+    int64_t bytes_sending;
     char *packed;
     struct ucx_operation flushing;
-    uint32_t flushed_sequence; /* what the latest flush of this line alone covers */
 
     uint32_t next_sequence;
     struct header last_header;
@@ -60,21 +74,63 @@ struct ucx_line {
     struct ucx_operation fetching;
     bool is_fetching; /* the first parcel */
     char *fetched;    /* where to, unless that is the packet's target */
+
+    struct link busy; /* among the lines that need polling */
+    bool is_busy;
+
+    struct transmission memo;
+    bool has_memo; /* that has not left yet */
+    struct ucx_tally own_tally;
+    struct ucx_tally other_tally;
+
+    struct alarm inquest;
+    bool was_adjourned;
+    char failure[96];
 };
 
 extern INTERNAL const struct ucx_module *ucx;
+extern INTERNAL struct ucx_worker ucx_worker;
+
+/* line.c */
 
 /* NULL if the id is stale. */
-struct ucx_line *line_find(uint32_t id);
+struct ucx_line *ucx_line_find(uint32_t id);
 
-void line_make_busy(struct ucx_line *line);
+/* Finds or makes it. A new line's introduction leaves with the next poll. */
+struct ucx_line *ucx_line_of(struct tcp_channel *channel);
 
-/* Fails the peer, from a later poll. */
-void line_fail(struct ucx_line *line, const char *reason);
+/* The first line from *slot on, which it moves past that one. NULL at the end. */
+struct ucx_line *ucx_line_next(uint32_t *slot);
+
+/* Has each poll attend to the line, until it has no parcel and no memo. */
+void ucx_line_make_busy(struct ucx_line *line);
+
+/* Nothing more is sent. A later poll fails the peer, unless that turns out to have exited in order. */
+void ucx_line_fail(struct ucx_line *line, const char *reason);
+
+/* The transport's `hear`. */
+void ucx_line_hear_memo(struct peer *peer, const struct header *header, const void *body);
+
+/* Sends the tally, if it has changed. True once it has left. */
+bool ucx_line_tell_tally(struct ucx_line *line);
+
+/* Whether the other side's tally says that nothing is on its way, in either direction. */
+bool ucx_line_is_level(const struct ucx_line *line);
+
+extern INTERNAL bool ucx_has_had_lines;
+extern INTERNAL struct list ucx_busy_lines;
+
+/* True if anything happened. */
+bool ucx_lines_serve_busy(void);
+
+/* ucx.c */
+
+void ucx_line_abandon_send(struct ucx_line *line);
 
 /* arrivals.c */
-ucx_arrival line_take_message;
+
+ucx_arrival ucx_line_take_message;
 
 /* Delivers the parcels that are due. True if anything happened. */
-bool line_deliver(struct ucx_line *line);
-void line_drop_parcels(struct ucx_line *line);
+bool ucx_line_deliver(struct ucx_line *line);
+void ucx_line_drop_parcels(struct ucx_line *line);

@@ -10,8 +10,7 @@
 
 #include "base/compiler.h"
 
-/* UCX reads these as it loads and starts. Each is set for that long, and only where the user has not set it.
- */
+/* UCX reads these as it loads and starts. Each is set for that long, unless the user has set it. */
 static const struct preference {
     const char *name;
     const char *value;
@@ -35,7 +34,7 @@ static const struct preference {
     {"UCX_WARN_UNUSED_ENV_VARS", "n", false},
 
     /* From another user namespace, the kernel refuses a peer's segments through /proc, and its memory
-       altogether. */
+     * altogether. */
     {"UCX_POSIX_USE_PROC_LINK", "n", true},
     {"UCX_TLS", "^cma", true},
 };

@@ -38,7 +38,7 @@ struct ucx_module {
                          size_t length);
     struct ucx_operation (*fetch)(void *remote, void *target, size_t length);
     void (*drop)(void *remote);
-    struct ucx_operation (*flush)(void *endpoint); /* NULL for all */
+    struct ucx_operation (*flush)(void *endpoint);
 
     bool (*is_done)(struct ucx_operation *operation);
     void (*abandon)(struct ucx_operation *operation);

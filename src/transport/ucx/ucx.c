@@ -1,3 +1,4 @@
+/* Starts UCX, and sends the engine's packets as its messages. */
 #include "transport/ucx/ucx.h"
 
 #include <limits.h>
@@ -5,32 +6,25 @@
 
 #include "base/settings.h"
 #include "base/system.h"
+#include "boot/boot.h"
 #include "boot/install.h"
-#include "transport/tcp/polling.h"
 #include "transport/tcp/tcp.h"
 #include "transport/ucx/line.h"
 #include "transport/ucx/load.h"
 
-/* A line's id is its slot, and above that a count that tells it from the slot's earlier lines. */
-enum { SLOT_BITS = 20, PACKED_PIECE = 128 * KIB };
+enum { PACKED_PIECE = 128 * KIB, POLLS_TO_CATCH_UP = 256 };
 
 const struct ucx_module *ucx;
+struct ucx_worker ucx_worker;
 
 static struct {
     bool was_tried;
     enum ucx_offer offer;
     const char *failure;
-    struct ucx_worker worker;
     struct watch watch;
 
-    struct ucx_line **lines;
-    uint32_t slots;
-    uint32_t lines_made;
-    struct list busy;
-
     int sends_under_way;
-    bool needs_flush;
-    struct ucx_operation flushing;
+    bool is_flushing;
 } state;
 
 static bool is_named(void)
@@ -50,117 +44,24 @@ static const char *start(void)
     char folder[PATH_MAX];
     if (install_path("lib/dunlin", folder) != MPI_SUCCESS)
         return "the library cannot find its own folder";
-    const char *failure = ucx_load(folder, line_take_message, &ucx, &state.worker);
+    const char *failure = ucx_load(folder, ucx_line_take_message, &ucx, &ucx_worker);
     if (failure)
         return failure;
-    state.watch = (struct watch){state.worker.descriptor, wake_only};
+    state.watch = (struct watch){ucx_worker.descriptor, wake_only};
     return watch_start(&state.watch, EPOLLIN | EPOLLET) ? "UCX's descriptor cannot be watched" : NULL;
 }
 
 enum ucx_offer ucx_own_offer(void)
 {
-    if (!state.was_tried && (is_named() || (!settings.transports && host_has_rdma_device()))) {
-        state.failure = start();
-        state.offer = state.failure ? UCX_UNABLE : is_named() ? UCX_NAMED : UCX_ABLE;
-    }
+    if (state.was_tried)
+        return state.offer;
     state.was_tried = true;
-    return state.offer;
-}
-
-struct ucx_line *line_find(uint32_t id)
-{
-    uint32_t slot = id & ((1 << SLOT_BITS) - 1);
-    struct ucx_line *line = slot < state.slots ? state.lines[slot] : NULL;
-    return line && line->id == id ? line : NULL;
-}
-
-void line_make_busy(struct ucx_line *line)
-{
-    if (!line->is_busy)
-        list_append(&state.busy, &line->busy);
-    line->is_busy = true;
-}
-
-void line_fail(struct ucx_line *line, const char *reason)
-{
-    if (line->channel->state == CHANNEL_OPEN)
-        channel_fail(line->channel, "is lost: %s", reason);
-}
-
-static bool find_free_slot(uint32_t *slot)
-{
-    for (*slot = 0; *slot < state.slots; ++*slot)
-        if (!state.lines[*slot])
-            return true;
-    uint32_t slots = 2 * state.slots + 16;
-    struct ucx_line **lines =
-        slots < 1 << SLOT_BITS ? realloc(state.lines, slots * sizeof(struct ucx_line *)) : NULL;
-    if (!lines)
-        return false;
-    memset(lines + state.slots, 0, (slots - state.slots) * sizeof(struct ucx_line *));
-    state.lines = lines;
-    state.slots = slots;
-    return true;
-}
-
-/* Its introduction leaves with the next poll. */
-static struct ucx_line *line_of(struct tcp_channel *channel)
-{
-    if (likely(channel->ucx_line))
-        return channel->ucx_line;
-    uint32_t slot;
-    struct ucx_line *line = find_free_slot(&slot) ? malloc(sizeof *line) : NULL;
-    if (!line)
-        error_fatal("out of memory for a connection over UCX");
-    *line = (struct ucx_line){
-        .channel = channel, .id = ++state.lines_made << SLOT_BITS | slot, .bytes_sending = -1};
-    line->introduction.header = (struct header){.kind = HEADER_KIND_OF_TRANSPORTS, .slot = line->id};
-    line->introduction.body = payload_of_bytes(state.worker.address, (int64_t)state.worker.address_length);
-    state.lines[slot] = line;
-    channel->ucx_line = line;
-    line_make_busy(line);
-    return line;
-}
-
-void ucx_line_destroy(struct ucx_line *line)
-{
-    if (!line)
-        return;
-    line_drop_parcels(line);
-    ucx->abandon(&line->sending);
-    ucx->abandon(&line->flushing);
-    state.sends_under_way -= line->bytes_sending >= 0;
-    if (line->endpoint)
-        ucx->disconnect(line->endpoint, line->channel->is_on_this_host);
-    if (line->is_busy)
-        list_remove(&state.busy, &line->busy);
-    state.lines[line->id & ((1 << SLOT_BITS) - 1)] = NULL;
-    line->channel->ucx_line = NULL;
-    free(line->packed);
-    free(line);
-}
-
-static void hear_introduction(struct peer *peer, const struct header *header, const void *address)
-{
-    struct tcp_channel *channel = channel_find(peer->process);
-    if (!channel || !channel->uses_ucx || line_of(channel)->endpoint)
-        return;
-    struct ucx_line *line = channel->ucx_line;
-    const char *failure = ucx->connect(address, channel->is_on_this_host, &line->endpoint);
-    if (failure) {
-        line->endpoint = NULL;
-        line_fail(line, failure);
+    if (is_named() || (!settings.transports && host_has_rdma_device())) {
+        state.failure = start();
+        if (!state.failure)
+            state.offer = is_named() ? UCX_NAMED : UCX_ABLE;
     }
-    line->other_id = header->slot;
-    line_make_busy(line);
-}
-
-static void introduce(struct ucx_line *line)
-{
-    if (line->channel->state == CHANNEL_OPEN && !channel_send(line->channel, &line->introduction))
-        polling_expect(line->channel);
-    else
-        line->introduction.body.bytes = 0;
+    return state.offer;
 }
 
 static void start_message(struct ucx_line *line, const struct transmission *transmission)
@@ -181,23 +82,34 @@ static void start_message(struct ucx_line *line, const struct transmission *tran
     line->sending =
         ucx->send(line->endpoint, &line->label, sizeof line->label, data, bytes, bytes > UCX_EAGER_LIMIT);
     line->bytes_sending = bytes;
+    line->is_sending = true;
+    line->needs_flush = true;
     state.sends_under_way++;
-    state.needs_flush = true;
 }
 
+void ucx_line_abandon_send(struct ucx_line *line)
+{
+    ucx->abandon(&line->sending);
+    state.sends_under_way -= line->is_sending;
+    line->is_sending = false;
+}
+
+/* False while it is under way, and if it has failed. */
 static bool finish_message(struct ucx_line *line, struct transmission *transmission)
 {
     if (!ucx->is_done(&line->sending))
         return false;
-    transmission->progress += line->bytes_sending;
-    line->label.sequence++;
-    line->bytes_sending = -1;
+    line->is_sending = false;
     state.sends_under_way--;
     free(line->packed);
     line->packed = NULL;
-    if (line->sending.failure)
-        line_fail(line, line->sending.failure);
-    return !line->sending.failure;
+    if (line->sending.failure) {
+        ucx_line_fail(line, line->sending.failure);
+        return false;
+    }
+    transmission->progress += line->bytes_sending;
+    line->label.sequence++;
+    return true;
 }
 
 static bool ucx_send(struct peer *peer)
@@ -205,11 +117,13 @@ static bool ucx_send(struct peer *peer)
     struct tcp_channel *channel = peer->link;
     if (channel->state != CHANNEL_OPEN || !channel->uses_ucx || channel->said_leave)
         return tcp_transport.send(peer);
-    struct ucx_line *line = line_of(channel);
+    struct ucx_line *line = channel->ucx_line ? channel->ucx_line : ucx_line_of(channel);
+    if (!line->may_send)
+        return false;
+    if (unlikely(channel->frames.said_done) && !frames_withdraw_excuse(&channel->frames))
+        return false;
     do {
-        if (!line->endpoint)
-            return false;
-        if (line->bytes_sending < 0)
+        if (!line->is_sending)
             start_message(line, &peer->transmission);
         if (!finish_message(line, &peer->transmission))
             return false;
@@ -227,33 +141,32 @@ static bool ucx_send_at_once(struct peer *peer, const struct header *header, con
 {
     const struct tcp_channel *channel = peer->link;
     struct ucx_line *line = channel->ucx_line;
-    if (unlikely(!line || !line->endpoint || line->bytes_sending >= 0 || channel->state != CHANNEL_OPEN ||
-                 channel->said_leave || !differ_in_tag_at_most(header, &line->label.header)))
+    if (unlikely(!line || !line->may_send || line->is_sending || channel->frames.said_done ||
+                 !differ_in_tag_at_most(header, &line->label.header)))
         return false;
     struct brief_label label = {line->other_id, line->label.sequence, header->tag};
     if (unlikely(!ucx->send_at_once(line->endpoint, &label, sizeof label, body, length)))
         return false;
     line->label.sequence++;
-    state.needs_flush = true;
+    line->needs_flush = true;
     return true;
 }
 
 static bool ucx_poll(void)
 {
-    if (state.lines_made == 0)
+    if (!ucx_has_had_lines)
         return false;
     bool has_progressed = ucx->progress();
-    for (struct link *link = state.busy.first, *next; link; link = next) {
-        struct ucx_line *line = CONTAINER_OF(link, struct ucx_line, busy);
-        if (line->introduction.body.bytes > 0)
-            introduce(line);
-        has_progressed |= line_deliver(line);
-        next = link->next;
-        line->is_busy = line->parcels || line->introduction.body.bytes > 0;
-        if (!line->is_busy)
-            list_remove(&state.busy, link);
-    }
+    if (ucx_busy_lines.first)
+        has_progressed |= ucx_lines_serve_busy();
     return has_progressed;
+}
+
+/* The limit keeps the other lines' traffic from holding the caller. */
+void ucx_line_catch_up(struct ucx_line *line)
+{
+    for (int polls = 0; line && polls < POLLS_TO_CATCH_UP && ucx_poll(); polls++)
+        continue;
 }
 
 static int ucx_open(void)
@@ -268,49 +181,52 @@ static bool ucx_adopt(struct peer *peer)
     return ucx_own_offer() != UCX_UNABLE && tcp_transport.adopt(peer);
 }
 
-static bool is_line_flushed(struct ucx_line *line)
+/* Over UCX's tcp a flush ends only when the other side polls, which it may never do again once it has
+ * finalized. But then it has told its tally, or, if it is of another job, wants nothing more. */
+static bool is_flush_needless(const struct ucx_line *line)
 {
-    if (line->flushed_sequence != line->label.sequence && ucx->is_done(&line->flushing)) {
+    const struct tcp_channel *channel = line->channel;
+    return channel->process.job == boot.job ? ucx_line_is_level(line) : channel->frames.heard_done;
+}
+
+/* A flush that fails has met a peer that is gone. */
+static bool flush_line(struct ucx_line *line)
+{
+    if (!line->may_send || is_flush_needless(line)) {
+        ucx->abandon(&line->flushing);
+        return true;
+    }
+    if (line->needs_flush && ucx->is_done(&line->flushing)) {
         line->flushing = ucx->flush(line->endpoint);
-        line->flushed_sequence = line->label.sequence;
+        line->needs_flush = false;
     }
-    return ucx->is_done(&line->flushing) && line->flushed_sequence == line->label.sequence;
+    return ucx->is_done(&line->flushing) && !line->needs_flush;
 }
 
-/* UCX's shared memory never notices that a peer has exited, so a flush of everything may wait for ever. */
-static bool is_held_up_by_exits_alone(void)
-{
-    bool has_exits = false;
-    for (uint32_t slot = 0; slot < state.slots; slot++)
-        has_exits |= state.lines[slot] && state.lines[slot]->channel->state == CHANNEL_FINISHED;
-    bool are_others_flushed = true;
-    for (uint32_t slot = 0; has_exits && slot < state.slots; slot++) {
-        struct ucx_line *line = state.lines[slot];
-        if (line && line->endpoint && line->channel->state == CHANNEL_OPEN)
-            are_others_flushed &= is_line_flushed(line);
-    }
-    return has_exits && are_others_flushed;
-}
-
-/* A flush that fails has met a peer that is gone, and needs nothing more. */
+/* A send that UCX has completed needs this process to live, but not to poll, so only the library's last flush
+ * waits. It goes line by line: UCX's flush of a whole worker waits for ever for a peer that has left its
+ * shared memory, and over tcp not even until the bytes have left the host. */
 static bool ucx_is_flushed(void)
 {
-    if (state.needs_flush && ucx->is_done(&state.flushing)) {
-        state.flushing = ucx->flush(NULL);
-        state.needs_flush = false;
+    bool are_flushed = true;
+    struct ucx_line *line;
+    for (uint32_t slot = 0; tcp_is_finishing() && (line = ucx_line_next(&slot));) {
+        if (line->channel->state == CHANNEL_OPEN && line->channel->process.job == boot.job)
+            are_flushed &= ucx_line_tell_tally(line);
+        are_flushed &= flush_line(line);
     }
-    return state.lines_made == 0 || (ucx->is_done(&state.flushing) && !state.needs_flush) ||
-           is_held_up_by_exits_alone();
+    state.is_flushing = !are_flushed;
+    return are_flushed;
 }
 
 /* Not every UCX transport wakes a sender when it has room again. */
 static int64_t ucx_drowse(void)
 {
-    if (state.lines_made == 0)
+    if (!ucx_has_had_lines)
         return FOREVER;
     if (!ucx->arm())
         return 0;
-    return state.sends_under_way > 0 || state.flushing.request || state.busy.first ? MILLISECOND : FOREVER;
+    return state.sends_under_way > 0 || state.is_flushing || ucx_busy_lines.first ? MILLISECOND : FOREVER;
 }
 
 const struct transport ucx_transport = {
@@ -321,7 +237,7 @@ const struct transport ucx_transport = {
     .send = ucx_send,
     .send_at_once = ucx_send_at_once,
     .poll = ucx_poll,
-    .hear = hear_introduction,
+    .hear = ucx_line_hear_memo,
     .is_flushed = ucx_is_flushed,
     .drowse = ucx_drowse,
 };

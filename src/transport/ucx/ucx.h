@@ -1,9 +1,8 @@
 /* The transport over UCX, for RDMA networks.
  *
  * Two processes first meet over TCP, which finds the route and proves the secret. Its handshake carries each
- * side's offer, so both come to the same choice. If that is UCX, each sends its worker's address as its only
- * packet there, and the connection stays to tell when the other is lost. Otherwise this transport just passes
- * packets to TCP.
+ * side's offer, so both come to the same choice. If that is UCX, packets go by a line (line.h), and the
+ * connection stays to tell how the other ends. Otherwise this transport just passes packets to TCP.
  */
 #pragma once
 
@@ -26,6 +25,21 @@ static inline bool ucx_is_chosen(enum ucx_offer own, enum ucx_offer other, bool 
            (own == UCX_NAMED || other == UCX_NAMED || !is_on_one_host);
 }
 
-/* A connection's state here. Accepts NULL. */
+/* What a channel asks of its line. All of these accept NULL, for a channel that has none. */
 struct ucx_line;
+
+bool ucx_line_is_sending(const struct ucx_line *line);
+
+/* Whether all that a rank of this job sent before it finalized has been delivered. */
+bool ucx_line_is_drained(const struct ucx_line *line);
+
+/* The other process has ended in order. What it sent is still delivered. */
+void ucx_line_stop_sending(struct ucx_line *line);
+
+/* The other process is lost. Closes the endpoint, so that UCX lets go of the program's buffers. */
+void ucx_line_cut(struct ucx_line *line);
+
+/* Delivers the messages that UCX holds, for this line among others. */
+void ucx_line_catch_up(struct ucx_line *line);
+
 void ucx_line_destroy(struct ucx_line *line);

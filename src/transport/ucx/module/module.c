@@ -25,6 +25,7 @@ static struct {
     pid_t owner;
 } ucx;
 
+/* NULL for success. The sentence lasts until the next call. */
 static const char *explain(const char *step, ucs_status_t status)
 {
     static char text[256];
@@ -189,8 +190,7 @@ static void drop(void *remote)
 static struct ucx_operation flush(void *endpoint)
 {
     static const ucp_request_param_t parameters;
-    return operation_of(endpoint ? ucp_ep_flush_nbx(endpoint, &parameters)
-                                 : ucp_worker_flush_nbx(ucx.worker, &parameters));
+    return operation_of(ucp_ep_flush_nbx(endpoint, &parameters));
 }
 
 static bool progress(void)
@@ -204,5 +204,16 @@ static bool arm(void)
 }
 
 __attribute__((visibility("default"))) const struct ucx_module dunlin_ucx_module = {
-    open_module, connect_to, disconnect, send_message, send_at_once, fetch,
-    drop,        flush,      is_done,    abandon,      progress,     arm};
+    .open = open_module,
+    .connect = connect_to,
+    .disconnect = disconnect,
+    .send = send_message,
+    .send_at_once = send_at_once,
+    .fetch = fetch,
+    .drop = drop,
+    .flush = flush,
+    .is_done = is_done,
+    .abandon = abandon,
+    .progress = progress,
+    .arm = arm,
+};
