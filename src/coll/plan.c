@@ -9,6 +9,10 @@
 
 enum { SPARE_LIMIT = 16 };
 
+/* A nonblocking plan looks for a message for about as long as it would take to record the rest and resume it.
+ */
+enum { NONBLOCKING_SPINS = 16 };
+
 static const struct payload nothing;
 
 /* Plans that ended, kept for the next nonblocking collectives. */
@@ -218,8 +222,9 @@ void plan_receive_last(struct plan *plan, const struct team *team, int from, con
     struct envelope envelope = {team->comm, LANE_COLLECTIVE, team_member(team, from), plan->tag};
     int tag;
     int64_t bytes = payload->bytes;
-    if (!plan->request && plan->transfer_count == 0 && !plan->error &&
-        receive_express(&envelope, payload, &tag, &bytes))
+    int spins = plan->request ? NONBLOCKING_SPINS : EXPRESS_SPINS;
+    if (!plan->is_recording && plan->transfer_count == 0 && !plan->error &&
+        receive_express(&envelope, payload, spins, &tag, &bytes))
         return;
     plan_receive(plan, team, from, payload);
     plan_wait(plan);

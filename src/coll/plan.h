@@ -112,7 +112,7 @@ void plan_send(struct plan *plan, const struct team *team, int to, const struct 
 void plan_receive(struct plan *plan, const struct team *team, int from, const struct payload *payload);
 void plan_wait(struct plan *plan);
 
-/* A receive that ends its round. A blocking plan may take it straight from the ring. */
+/* A receive that ends its round. A plan that is not recording may take it straight from the ring. */
 void plan_receive_last(struct plan *plan, const struct team *team, int from, const struct payload *payload);
 
 /* Copying memory onto itself does nothing. */

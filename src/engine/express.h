@@ -18,11 +18,11 @@ static ALWAYS_INLINE struct channel *express_channel(const struct envelope *enve
     return likely(channel->heat == HEAT_HOT && !is_turn_of_others) ? channel : NULL;
 }
 
-/* Zero if nothing came within a very brief spin. */
-static ALWAYS_INLINE uint32_t express_await(const struct channel *channel)
+/* Zero if nothing came. */
+static ALWAYS_INLINE uint32_t express_await(const struct channel *channel, int spins)
 {
     uint32_t stamp = ring_peek(&channel->reader);
-    for (int spin = 0; unlikely(!stamp) && spin < EXPRESS_SPINS; spin++) {
+    for (int spin = 0; unlikely(!stamp) && spin < spins; spin++) {
         cpu_relax();
         stamp = ring_peek(&channel->reader);
     }
@@ -32,10 +32,10 @@ static ALWAYS_INLINE uint32_t express_await(const struct channel *channel)
 /* Takes the next packet from the envelope's rank, if that is a message in one piece that fits. No older
  * receive may want it. `*bytes` is the least length to accept, and then the one that came. */
 static ALWAYS_INLINE bool express_take(const struct envelope *envelope, const struct payload *payload,
-                                       int *tag, int64_t *bytes)
+                                       int spins, int *tag, int64_t *bytes)
 {
     struct channel *channel = unlikely(payload->layout) ? NULL : express_channel(envelope);
-    uint32_t stamp = likely(channel) ? express_await(channel) : 0;
+    uint32_t stamp = likely(channel) ? express_await(channel, spins) : 0;
     if (unlikely(!stamp))
         return false;
     const struct record *record = ring_record_at(&channel->reader, channel->reader.position);
@@ -67,13 +67,13 @@ static ALWAYS_INLINE bool express_take(const struct envelope *envelope, const st
     return true;
 }
 
-/* For a blocking receive from a given rank, which then needs no request. False if nothing was taken. */
+/* For a receive from a given rank, which then needs no request. False if nothing was taken. */
 static ALWAYS_INLINE bool receive_express(const struct envelope *envelope, const struct payload *payload,
-                                          int *tag, int64_t *bytes)
+                                          int spins, int *tag, int64_t *bytes)
 {
     const struct lane_queues *queues = &envelope->comm->lanes[envelope->lane];
     return !match_first(&queues->posted) && !match_first(&queues->unexpected) &&
-           express_take(envelope, payload, tag, bytes);
+           express_take(envelope, payload, spins, tag, bytes);
 }
 
 /* Completes a program's posted receive, if it is the oldest, and names its rank. */
@@ -85,7 +85,7 @@ static ALWAYS_INLINE bool receive_express_posted(struct request *request)
     int64_t bytes = 0;
     if (unlikely(match_first(posted) != entry || posted->index || entry->source < 0 ||
                  request->flags != LANE_USER ||
-                 !express_take(&envelope, &request->payload, &entry->tag, &bytes)))
+                 !express_take(&envelope, &request->payload, EXPRESS_SPINS, &entry->tag, &bytes)))
         return false;
     /* With more receives posted, more messages are likely to be there. */
     if (entry->link.next)

@@ -79,8 +79,8 @@ static ALWAYS_INLINE int p2p_receive(const struct buffer *buffer, int source, in
     struct payload payload = payload_of(buffer);
     int actual_tag;
     int64_t bytes = 0;
-    if (source < 0 ||
-        !receive_express(&(struct envelope){comm, LANE_USER, source, tag}, &payload, &actual_tag, &bytes))
+    if (source < 0 || !receive_express(&(struct envelope){comm, LANE_USER, source, tag}, &payload,
+                                       EXPRESS_SPINS, &actual_tag, &bytes))
         return p2p_receive_slowly(comm, source, tag, status, &PAYLOAD_STORED(payload));
     status_fill(status, source, actual_tag, bytes);
     return MPI_SUCCESS;
