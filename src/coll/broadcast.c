@@ -8,9 +8,8 @@ void plan_broadcast_by_tree(struct plan *plan, const struct team *team, int root
                             int bits)
 {
     struct tree tree = tree_at(team_shift(team, team->rank, -root), team->size, bits);
-    if (team->rank != root) {
+    if (team->rank != root)
         plan_receive_last(plan, team, team_shift(team, root, tree.parent), data);
-    }
     for (int child = tree.end; (child = tree_child_before(&tree, child)) != tree.member;)
         plan_send(plan, team, team_shift(team, root, child), data);
     plan_wait(plan);

@@ -5,7 +5,7 @@
 
 static const struct form blocking = {FORM_BLOCKING, NULL};
 
-/* The root of a service also tells its pattern from the others. */
+/* All services are one kind of collective, so their terms carry the pattern in the place of the root. */
 static struct plan *begin(struct plan *storage, struct comm *comm, enum collective pattern, int root,
                           int64_t bytes, const struct form *form)
 {

@@ -84,12 +84,6 @@ static void write_collective(FILE *text, const struct envelope *envelope)
     write_comm(text, envelope->comm);
 }
 
-static struct envelope envelope_of(const struct request *request)
-{
-    return (struct envelope){request->comm, request->flags & REQUEST_LANE_MASK, request->entry.source,
-                             request->entry.tag};
-}
-
 static void write_request(FILE *text, const struct request *request)
 {
     if (request->kind == REQUEST_COMPOUND) {

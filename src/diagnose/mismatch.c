@@ -42,7 +42,7 @@ static void say(struct comm *comm, int rank, int tag, struct statement statement
 
 static bool is_collective_message(const struct request *request)
 {
-    return request->kind <= REQUEST_RECEIVE && (request->flags & REQUEST_LANE_MASK) == LANE_COLLECTIVE;
+    return request->kind <= REQUEST_RECEIVE && request_lane(request) == LANE_COLLECTIVE;
 }
 
 static bool awaits_its_match(const struct request *request)

@@ -60,8 +60,7 @@ static int post_lookout(struct request *send)
 
 static int ask_receiver(struct request *send)
 {
-    struct envelope envelope = {send->comm, send->flags & REQUEST_LANE_MASK, send->entry.source,
-                                send->entry.tag};
+    struct envelope envelope = envelope_of(send);
     struct header header = envelope_header(PACKET_CANCEL, &envelope);
     uint32_t token = object_index(send);
     int error = post_lookout(send);

@@ -52,7 +52,7 @@ void comm_close_lanes(struct comm *comm, int lanes)
     struct request *request;
     for (uint32_t index = 0; (request = object_next(OBJECT_REQUEST, &index));)
         if (request->comm == comm && request->kind <= REQUEST_RECEIVE &&
-            comm_lane_is_closed(comm, request->flags & REQUEST_LANE_MASK))
+            comm_lane_is_closed(comm, request_lane(request)))
             interrupt(request, error);
     comm_release(comm);
     engine_note_change();

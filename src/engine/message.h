@@ -16,6 +16,11 @@ struct envelope {
     int tag;  /* not negative; for a receive, also MPI_ANY_TAG */
 };
 
+static inline struct envelope envelope_of(const struct request *request)
+{
+    return (struct envelope){request->comm, request_lane(request), request->entry.source, request->entry.tag};
+}
+
 static inline struct header envelope_header(enum packet_kind kind, const struct envelope *envelope)
 {
     struct header header = packet_header(kind, envelope->comm, envelope->rank);

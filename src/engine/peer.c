@@ -44,17 +44,16 @@ int peer_explain_loss(const struct peer *peer)
                 peer->failure ? peer->failure : "a peer was lost, and memory ran out for the reason");
 }
 
-static const struct peer *lost_peer_at(const struct comm *comm, int target)
+/* NULL if this process has had nothing to do with it, in any communicator. */
+static const struct peer *peer_at(const struct comm *comm, int target)
 {
     struct process process = group_process(comm->targets, target);
-    const struct peer *peer = process.job->peers[process.rank];
-    return peer && peer->error ? peer : NULL;
+    return process.job->peers[process.rank];
 }
 
 static int check_not_finalized(const struct comm *comm, int target)
 {
-    struct process process = group_process(comm->targets, target);
-    const struct peer *peer = process.job->peers[process.rank];
+    const struct peer *peer = peer_at(comm, target);
     if (!peer || !peer->has_finalized)
         return MPI_SUCCESS;
     return fail(MPI_ERR_OTHER, "rank %d of %s, which is in another job, has finalized", target,
@@ -67,9 +66,12 @@ int comm_check_losses(const struct comm *comm, int target)
     bool needs_all = target == MPI_ANY_SOURCE || comm->mailbox != comm;
     int end = needs_all ? comm->target_count : target + 1;
     for (int rank = needs_all ? 0 : target; rank < end; rank++) {
-        const struct peer *lost = lost_peer_at(comm, rank);
-        if (lost && !(needs_all && lost->death > 0 && lost->death <= comm->acknowledged))
-            return peer_explain_loss(lost);
+        const struct peer *peer = peer_at(comm, rank);
+        if (!peer || !peer->error)
+            continue;
+        bool is_acknowledged = peer->death > 0 && peer->death <= comm->acknowledged;
+        if (!needs_all || !is_acknowledged)
+            return peer_explain_loss(peer);
     }
     return target == MPI_ANY_SOURCE ? MPI_SUCCESS : check_not_finalized(comm, target);
 }
@@ -79,7 +81,7 @@ void receive_check_losses(struct request *receive)
     int error = comm_check_losses(receive->comm, receive->entry.source);
     receive->error = MPI_SUCCESS;
     if (error == MPIX_ERR_PROC_FAILED && receive->entry.source == MPI_ANY_SOURCE &&
-        (receive->flags & REQUEST_LANE_MASK) == LANE_USER)
+        request_lane(receive) == LANE_USER)
         receive->error = fail(MPIX_ERR_PROC_FAILED_PENDING,
                               "a rank of %s has died, and may have been the sender; to go on waiting, call "
                               "MPIX_Comm_ack_failed",
@@ -108,6 +110,15 @@ static void fail_if_involved(struct request *request, const struct peer *peer)
     }
 }
 
+static void fail_backlog(struct peer *peer, int error)
+{
+    while (peer->backlog.first) {
+        struct request *request = request_of_entry(peer->backlog.first);
+        backlog_remove(peer, request);
+        request_complete(request, error);
+    }
+}
+
 void peer_fail(struct peer *peer, int error)
 {
     if (peer->error)
@@ -118,11 +129,7 @@ void peer_fail(struct peer *peer, int error)
     lost_peer_count++;
     trouble_count++;
     reception_abort(peer);
-    while (peer->backlog.first) {
-        struct request *request = request_of_entry(peer->backlog.first);
-        backlog_remove(peer, request);
-        request_complete(request, error);
-    }
+    fail_backlog(peer, error);
     struct request *request;
     for (uint32_t index = 0; (request = object_next(OBJECT_REQUEST, &index));)
         fail_if_involved(request, peer);
@@ -161,11 +168,8 @@ void peer_destroy(struct peer *peer)
         return;
     transports_forget(peer);
     reception_abort(peer);
-    while (peer->backlog.first) {
-        struct request *request = request_of_entry(peer->backlog.first);
-        backlog_remove(peer, request);
-        request_complete(request, fail(MPI_ERR_OTHER, "the peer was disconnected before the message left"));
-    }
+    if (peer->backlog.first)
+        fail_backlog(peer, fail(MPI_ERR_OTHER, "the peer was disconnected before the message left"));
     groups_forget_peer(peer);
     peer_set_finalized(peer, false);
     lost_peer_count -= peer->error != MPI_SUCCESS;

@@ -107,7 +107,7 @@ bool engine_poll_for(const struct request *receive)
 {
     static unsigned calls;
     const struct peer *peer = receive->entry.source < 0 ? NULL : receive->comm->peers[receive->entry.source];
-    if (!peer || !peer->transport || !peer->transport->send_at_once || boot.is_crowded ||
+    if (!peer || !peer->transport || !peer->transport->deserves_own_polls || boot.is_crowded ||
         backlogged_peers.first || progress.tasks.first || ++calls % EXPRESS_RECEIVES_IN_A_ROW == 0)
         return false;
     bool (*poll)(void) = peer->transport->poll;

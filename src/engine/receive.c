@@ -19,7 +19,7 @@ static bool is_older(const struct match_entry *left, const struct match_entry *r
 static COLD int explain_truncation(const struct request *request, int64_t bytes)
 {
     const char *name = comm_name(request->comm);
-    if ((request->flags & REQUEST_LANE_MASK) == LANE_COLLECTIVE)
+    if (request_lane(request) == LANE_COLLECTIVE)
         return fail(MPI_ERR_TRUNCATE,
                     "rank %d of %s sent %" PRId64 " bytes where this rank expects %" PRId64
                     "; the ranks disagree on a count or a datatype",
@@ -175,7 +175,7 @@ static void consume(struct request *request, struct message *message)
 
 void receive_withdraw(struct request *request, int error)
 {
-    match_remove(&comm_queues(request->comm, request->flags & REQUEST_LANE_MASK)->posted, &request->entry);
+    match_remove(&comm_queues(request->comm, request_lane(request))->posted, &request->entry);
     counters.posted_receives--;
     request->payload.bytes = 0;
     request_complete(request, error);

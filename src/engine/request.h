@@ -82,6 +82,12 @@ struct request {
 
 int request_prepare(void);
 
+/* Of a send or receive. */
+static inline enum lane request_lane(const struct request *request)
+{
+    return request->flags & REQUEST_LANE_MASK;
+}
+
 /* A send or receive, whose `entry` and `state` the caller sets. NULL if memory ran out. */
 static inline struct request *request_take(enum request_kind kind, struct comm *comm, enum lane lane,
                                            const struct payload *payload)

@@ -75,8 +75,7 @@ int send_start_queued(const struct envelope *envelope, const struct payload *pay
 static struct transmission first_packet(struct peer *peer, const struct request *request)
 {
     const struct payload *payload = &request->payload;
-    struct envelope envelope = {request->comm, request->flags & REQUEST_LANE_MASK, request->entry.source,
-                                request->entry.tag};
+    struct envelope envelope = envelope_of(request);
     if (payload->bytes <= peer->transport->eager_limit && !peer->is_paused &&
         !(request->flags & REQUEST_SYNCHRONOUS))
         return (struct transmission){envelope_header(PACKET_EAGER, &envelope), *payload, 0};
@@ -124,7 +123,7 @@ bool send_has_left(struct peer *peer, struct request *request)
 static bool is_abandoned_send(const struct request *request)
 {
     return request && request->kind == REQUEST_SEND && request->flags & REQUEST_ABANDONED &&
-           (request->flags & REQUEST_LANE_MASK) == LANE_USER;
+           request_lane(request) == LANE_USER;
 }
 
 static bool slot_is_settled(const struct wait *wait)

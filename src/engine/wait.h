@@ -22,8 +22,8 @@ bool engine_progress(void);
 /* As engine_progress, for a call that tests instead of waiting: it lets a crowded host run something else. */
 void engine_test(void);
 
-/* Polls very briefly for a posted receive, and only its sender's transport, if that is one whose latency the
- * others would spoil. True if the receive is complete. */
+/* Polls very briefly for a posted receive, and only its sender's transport, if that deserves it. True if the
+ * receive is complete. */
 bool engine_poll_for(const struct request *receive);
 
 /* Polls once, which may leave some of what has arrived, and steps no task. Does nothing inside a poll. True

@@ -94,7 +94,7 @@ static void discard(const struct message *message)
 
 static bool is_programs(const struct request *receive)
 {
-    return (receive->flags & REQUEST_LANE_MASK) == LANE_USER;
+    return request_lane(receive) == LANE_USER;
 }
 
 /* The layout also keeps the receive off the fast path. */

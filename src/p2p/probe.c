@@ -21,43 +21,55 @@ static struct message *message_from_nobody(void)
     return object_at(OBJECT_MESSAGE, MESSAGE_NO_PROC);
 }
 
-static int probe(int source, int tag, struct comm *comm, int *flag, struct message **claimed,
-                 MPI_Status *status)
+static void await_message(struct envelope *envelope)
 {
-    struct envelope envelope = {comm, LANE_USER, source, tag};
-    struct message *message = message_from_nobody();
-    int64_t bytes = 0;
-    tag = MPI_ANY_TAG;
-    if (source != MPI_PROC_NULL) {
-        if (!flag)
-            engine_wait(&(struct wait){.is_over = is_decided,
-                                       .subject = &envelope,
-                                       .comm = comm,
-                                       .envelope = &envelope,
-                                       .purpose = "for a message to probe"});
-        else if (!message_find(&envelope))
-            engine_test();
-        message = comm_lane_is_closed(comm, LANE_USER) ? NULL : message_find(&envelope);
-    }
+    engine_wait(&(struct wait){.is_over = is_decided,
+                               .subject = envelope,
+                               .comm = envelope->comm,
+                               .envelope = envelope,
+                               .purpose = "for a message to probe"});
+}
+
+static int probe(struct envelope *envelope, int *flag, struct message **claimed, MPI_Status *status)
+{
+    if (!flag)
+        await_message(envelope);
+    else if (!message_find(envelope))
+        engine_test();
+    bool is_closed = comm_lane_is_closed(envelope->comm, LANE_USER);
+    struct message *message = is_closed ? NULL : message_find(envelope);
     if (flag)
         *flag = message != NULL;
     if (!message)
-        return comm_lane_is_closed(comm, LANE_USER) ? comm_explain_closure(comm) : check_losses(&envelope);
-    if (source != MPI_PROC_NULL) {
-        message_describe(message, &source, &tag, &bytes);
-        if (claimed)
-            message_claim(&envelope, message);
-    }
-    if (claimed)
-        *claimed = message;
+        return is_closed ? comm_explain_closure(envelope->comm) : check_losses(envelope);
+    int source;
+    int tag;
+    int64_t bytes;
+    message_describe(message, &source, &tag, &bytes);
     status_fill(status, source, tag, bytes);
+    if (claimed) {
+        message_claim(envelope, message);
+        *claimed = message;
+    }
+    return MPI_SUCCESS;
+}
+
+static int probe_nobody(int *flag, struct message **claimed, MPI_Status *status)
+{
+    if (flag)
+        *flag = true;
+    if (claimed)
+        *claimed = message_from_nobody();
+    status_fill(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
     return MPI_SUCCESS;
 }
 
 /* Another thread may free the communicator during the wait. */
 int p2p_probe(int source, int tag, struct comm *comm, int *flag, struct message **claimed, MPI_Status *status)
 {
-    int error = probe(source, tag, comm_retain(comm), flag, claimed, status);
+    if (source == MPI_PROC_NULL)
+        return probe_nobody(flag, claimed, status);
+    int error = probe(&(struct envelope){comm_retain(comm), LANE_USER, source, tag}, flag, claimed, status);
     comm_release(comm);
     return error;
 }

@@ -66,6 +66,8 @@ struct peer {
 struct transport {
     const char *name;
     int64_t eager_limit; /* longer messages wait for their receive */
+    /* Its latency can be so low that polling the others in between would spoil it. */
+    bool deserves_own_polls;
 
     int (*open)(void);
 
@@ -78,7 +80,7 @@ struct transport {
     bool (*send)(struct peer *peer);
 
     /* Optional. Sends a short packet, whose body may arrive at any alignment, while none is under way, if
-     * that takes no waiting. False if it did not. A transport that has this polls without a system call. */
+     * that takes no waiting. False if it did not. */
     bool (*send_at_once)(struct peer *peer, const struct header *header, const void *body, int64_t length);
 
     /* Delivers what has arrived. True if anything happened. A network transport is polled only while some

@@ -232,6 +232,7 @@ static int64_t ucx_drowse(void)
 const struct transport ucx_transport = {
     .name = "ucx",
     .eager_limit = UCX_EAGER_LIMIT,
+    .deserves_own_polls = true,
     .open = ucx_open,
     .adopt = ucx_adopt,
     .send = ucx_send,
