@@ -18,26 +18,26 @@ struct manner {
     bool is_indexed;
 };
 
-static ALWAYS_INLINE void step(struct transfer *transfer, int64_t length, struct manner manner)
+static ALWAYS_INLINE void step(struct run_series *series, int64_t length, struct manner manner)
 {
-    uintptr_t memory = transfer->memory + (manner.is_indexed ? *transfer->offsets++ : 0);
-    uintptr_t packed = (uintptr_t)transfer->packed;
+    uintptr_t memory = series->memory + (manner.is_indexed ? *series->offsets++ : 0);
+    uintptr_t packed = (uintptr_t)series->packed;
     move(manner.is_gather ? packed : memory, manner.is_gather ? memory : packed, length, manner.width);
-    transfer->packed = (char *)(packed + transfer->packed_stride);
+    series->packed = (char *)(packed + series->packed_stride);
     if (!manner.is_indexed)
-        transfer->memory += transfer->memory_stride;
+        series->memory += series->memory_stride;
 }
 
 /* The packed form is usually a transport's buffer, whose lines another core holds. Small moves alone keep too
  * few of them in flight, so they are asked for well ahead. */
-static ALWAYS_INLINE void copy_all(struct transfer transfer, int64_t length, struct manner manner)
+static ALWAYS_INLINE void copy_all(struct run_series series, int64_t length, struct manner manner)
 {
-    int64_t left = transfer.count;
-    if (transfer.packed_stride == length && length <= CACHE_LINE && left * length >= PREFETCH_LEAST_BYTES) {
-        uintptr_t ahead = (uintptr_t)transfer.packed;
-        transfer.packed_stride = length; /* now known to the compiler */
+    int64_t left = series.count;
+    if (series.packed_stride == length && length <= CACHE_LINE && left * length >= PREFETCH_LEAST_BYTES) {
+        uintptr_t ahead = (uintptr_t)series.packed;
+        series.packed_stride = length; /* now known to the compiler */
         for (; left >= GROUP; left -= GROUP) {
-            uintptr_t limit = (uintptr_t)transfer.packed + minimum(left * length, PREFETCH_DISTANCE);
+            uintptr_t limit = (uintptr_t)series.packed + minimum(left * length, PREFETCH_DISTANCE);
             for (; ahead < limit; ahead += CACHE_LINE) {
                 if (manner.is_gather)
                     prefetch_for_writing(ahead);
@@ -46,50 +46,50 @@ static ALWAYS_INLINE void copy_all(struct transfer transfer, int64_t length, str
             }
 #pragma GCC unroll 8
             for (int64_t i = 0; i < GROUP; i++)
-                step(&transfer, length, manner);
+                step(&series, length, manner);
         }
     }
 #pragma GCC unroll 2
     for (; left > 0; left--)
-        step(&transfer, length, manner);
+        step(&series, length, manner);
 }
 
-static ALWAYS_INLINE void copy_sized(const struct transfer *transfer, int64_t length, int64_t width)
+static ALWAYS_INLINE void copy_sized(const struct run_series *series, int64_t length, int64_t width)
 {
-    if (transfer->offsets && transfer->is_gather)
-        copy_all(*transfer, length, (struct manner){width, true, true});
-    else if (transfer->offsets)
-        copy_all(*transfer, length, (struct manner){width, false, true});
-    else if (transfer->is_gather)
-        copy_all(*transfer, length, (struct manner){width, true, false});
+    if (series->offsets && series->is_gather)
+        copy_all(*series, length, (struct manner){width, true, true});
+    else if (series->offsets)
+        copy_all(*series, length, (struct manner){width, false, true});
+    else if (series->is_gather)
+        copy_all(*series, length, (struct manner){width, true, false});
     else
-        copy_all(*transfer, length, (struct manner){width, false, false});
+        copy_all(*series, length, (struct manner){width, false, false});
 }
 
 /* For a length from the width to twice that. */
-static ALWAYS_INLINE void copy_around(const struct transfer *transfer, int64_t width)
+static ALWAYS_INLINE void copy_around(const struct run_series *series, int64_t width)
 {
-    if (transfer->length <= width)
-        copy_sized(transfer, width, width);
+    if (series->length <= width)
+        copy_sized(series, width, width);
     else
-        copy_sized(transfer, transfer->length, width);
+        copy_sized(series, series->length, width);
 }
 
-void copy_runs(const struct transfer *transfer)
+void copy_runs(const struct run_series *series)
 {
-    int64_t length = transfer->length;
+    int64_t length = series->length;
     if (length < 2)
-        copy_sized(transfer, 1, 1);
+        copy_sized(series, 1, 1);
     else if (length < 4)
-        copy_around(transfer, 2);
+        copy_around(series, 2);
     else if (length < 8)
-        copy_around(transfer, 4);
+        copy_around(series, 4);
     else if (length < 16)
-        copy_around(transfer, 8);
+        copy_around(series, 8);
     else if (length < 32)
-        copy_around(transfer, 16);
+        copy_around(series, 16);
     else if (length <= 64)
-        copy_around(transfer, 32);
+        copy_around(series, 32);
     else
-        copy_sized(transfer, length, length);
+        copy_sized(series, length, length);
 }

@@ -6,7 +6,7 @@
 #include "base/compiler.h"
 
 /* Runs of one length, in a program's memory and in packed form. */
-struct transfer {
+struct run_series {
     bool is_gather; /* towards the packed form */
     int64_t length;
     int64_t count;
@@ -17,7 +17,8 @@ struct transfer {
     int64_t packed_stride;
 };
 
-void copy_runs(const struct transfer *transfer);
+/* Has a loop for each class of length, direction and kind of spacing. */
+void copy_runs(const struct run_series *series);
 
 /* Covers any length from one width to four, by moves that overlap rather than by branches. */
 static ALWAYS_INLINE void copy_in_four_moves(char *to, const char *from, int64_t length, int64_t width)

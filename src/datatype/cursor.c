@@ -16,10 +16,12 @@ enum {
 
 enum purpose { GATHER, SCATTER, LIST };
 
+/* Each walk_ function visits `bytes` bytes from `position` on, both of which count in the packed form of what
+ * it is given. `base` is the address that displacements are added to. */
 struct cursor {
     enum purpose purpose;
     int64_t done; /* bytes visited */
-    char *packed;
+    char *packed; /* for GATHER and SCATTER; the rest is for LIST */
     struct run *runs;
     int run_count;
     int run_capacity;
@@ -63,8 +65,14 @@ static void visit_runs(struct cursor *cursor, uintptr_t base, int64_t length, in
                        const int64_t *offsets)
 {
     if (cursor->purpose != LIST) {
-        copy_runs(&(struct transfer){cursor->purpose == GATHER, length, count, base, stride, offsets,
-                                     cursor->packed + cursor->done, length});
+        copy_runs(&(struct run_series){.is_gather = cursor->purpose == GATHER,
+                                       .length = length,
+                                       .count = count,
+                                       .memory = base,
+                                       .memory_stride = stride,
+                                       .offsets = offsets,
+                                       .packed = cursor->packed + cursor->done,
+                                       .packed_stride = length});
         cursor->done += length * count;
     } else if (!offsets && stride == length) {
         list_run(cursor, base, length * count);
@@ -77,26 +85,26 @@ static void visit_runs(struct cursor *cursor, uintptr_t base, int64_t length, in
 /* Copies an array of small structures field by field, so that the inner loop has a fixed length. */
 static void copy_columns(struct cursor *cursor, const struct piece *piece, uintptr_t base, int64_t count)
 {
-    struct transfer transfer = {.is_gather = cursor->purpose == GATHER,
+    struct run_series series = {.is_gather = cursor->purpose == GATHER,
                                 .count = count,
                                 .memory_stride = piece->stride,
                                 .packed = cursor->packed + cursor->done,
                                 .packed_stride = piece->unit};
     for (int64_t i = 0; i < piece->layout->count; i++) {
         const struct piece *field = &piece->layout->entries[i].piece;
-        transfer.length = field->unit;
-        transfer.memory = base + field->displacement;
+        series.length = field->unit;
+        series.memory = base + field->displacement;
         for (int64_t run = 0; run < field->count; run++) {
-            copy_runs(&transfer);
-            transfer.memory += field->stride;
-            transfer.packed += field->unit;
+            copy_runs(&series);
+            series.memory += field->stride;
+            series.packed += field->unit;
         }
     }
     cursor->done += count * piece->unit;
 }
 
-static void walk_table(struct cursor *cursor, const struct layout *table, uintptr_t base, int64_t position,
-                       int64_t bytes)
+static void walk_table(struct cursor *cursor, const struct type_layout *table, uintptr_t base,
+                       int64_t position, int64_t bytes)
 {
     int64_t length = table->run_length;
     const int64_t *offset = table->offsets + position / length;
@@ -111,7 +119,8 @@ static void walk_table(struct cursor *cursor, const struct layout *table, uintpt
         visit_run(cursor, base + offset[bytes / length], bytes % length);
 }
 
-static const struct entry *entry_at(const struct layout *list, int64_t position)
+/* A binary search that stops at once for the start of the list, which is the usual position. */
+static const struct entry *entry_at(const struct type_layout *list, int64_t position)
 {
     const struct entry *entry = list->entries;
     for (int64_t count = list->count; count > 1 && entry->position < position; count -= count / 2)
@@ -135,7 +144,7 @@ static ALWAYS_INLINE const struct entry *copy_entries(struct cursor *cursor, con
     return entry;
 }
 
-static void walk_list(struct cursor *cursor, const struct layout *list, uintptr_t base, int64_t position,
+static void walk_list(struct cursor *cursor, const struct type_layout *list, uintptr_t base, int64_t position,
                       int64_t bytes)
 {
     int64_t end = position + bytes;
@@ -152,8 +161,8 @@ static void walk_list(struct cursor *cursor, const struct layout *list, uintptr_
 }
 
 /* A range within one unit. */
-static void walk_unit(struct cursor *cursor, const struct layout *layout, uintptr_t base, int64_t position,
-                      int64_t bytes)
+static void walk_unit(struct cursor *cursor, const struct type_layout *layout, uintptr_t base,
+                      int64_t position, int64_t bytes)
 {
     if (!layout)
         visit_run(cursor, base + position, bytes);

@@ -67,15 +67,13 @@ int datatype_dup(struct datatype *old, struct datatype **result)
         return error;
     (*result)->is_committed = old->is_committed;
     error = old->attributes ? datatype_hooks.copy(old, *result) : MPI_SUCCESS;
-    if (error) {
-        if ((*result)->attributes)
-            datatype_hooks.delete_all(*result);
+    if (error)
         close_handle(result);
-    }
     return error;
 }
 
-/* The layout was made with the datatype, since that of a later type builds on it. */
+/* The layout was made with the datatype, since that of a later type builds on it. A second commit writes
+ * nothing, since another thread's query may be reading the flag. */
 int datatype_commit(struct datatype **datatype)
 {
     if (!(*datatype)->is_committed)
@@ -97,6 +95,7 @@ int datatype_free(struct datatype **datatype)
     return error;
 }
 
+/* Keeps a list of the older types that go with it, since recursion could overflow the stack. */
 void datatype_destroy(struct datatype *datatype)
 {
     while (datatype) {

@@ -40,10 +40,10 @@ struct datatype {
     int lent;             /* how many of the handles are held by running callbacks */
     /* The one predefined type that it is made of, or NULL. A pair such as MPI_2INT counts as one. */
     struct datatype *basic;
-    int64_t external_size;  /* in external32 */
-    struct piece element;   /* where the bytes of one element are */
-    struct piece stream;    /* the same for any number of elements; its count stands for one */
-    struct layout *layouts; /* those that it owns */
+    int64_t external_size;       /* in external32 */
+    struct piece element;        /* where the bytes of one element are */
+    struct piece stream;         /* the same for any number of elements; its count stands for one */
+    struct type_layout *layouts; /* those that it owns */
     /* Its type signature repeats that of `pattern`, which is a single basic element or has members. */
     const struct datatype *pattern;
     struct members *members;
@@ -56,7 +56,7 @@ struct datatype {
 };
 
 /* Set by the layer that implements attributes, and called only for a datatype whose `attributes` is not NULL.
- * If `copy` fails, `delete_all` is called on the copy. If `delete_all` fails, MPI_Type_free does. */
+ * If `copy` fails, it leaves the copy with none. If `delete_all` fails, MPI_Type_free does. */
 struct datatype_hooks {
     int (*copy)(struct datatype *from, struct datatype *to);
     int (*delete_all)(struct datatype *datatype);

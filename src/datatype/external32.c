@@ -1,5 +1,4 @@
-/* Values are big-endian. Those that are wider here lose their upper bytes, and long double is IEEE binary128.
- */
+/* Values are big-endian. Those that are wider here lose their upper bytes, and long double is binary128. */
 #include "datatype/external32.h"
 
 #include "datatype/signature.h"
@@ -47,15 +46,45 @@ static int external_width(const struct datatype *scalar)
     return (int)(scalar->family == FAMILY_COMPLEX ? scalar->external_size / 2 : scalar->external_size);
 }
 
+/* These three work in place, on `bytes` bytes of native values. */
+
+static void long_doubles_to_quads(char *values, int64_t bytes)
+{
+    for (int64_t at = 0; at < bytes; at += sizeof(long double)) {
+        long double value;
+        memcpy(&value, values + at, sizeof value);
+        memcpy(values + at, &(float128){value}, sizeof(float128));
+    }
+}
+
+static void quads_to_long_doubles(char *values, int64_t bytes)
+{
+    for (int64_t at = 0; at < bytes; at += sizeof(long double)) {
+        float128 quad;
+        long double value;
+        memcpy(&quad, values + at, sizeof quad);
+        memset(&value, 0, sizeof value); /* x86 leaves six bytes of it unused */
+        value = (long double)quad;
+        memcpy(values + at, &value, sizeof value);
+    }
+}
+
+/* Fills the upper bytes of integers of which only the lower ones were stored. */
+static void widen_integers(enum format format, int stored, char *values, int64_t bytes)
+{
+    int width = format_size(format);
+    for (int64_t at = 0; at < bytes; at += width) {
+        bool is_negative = format == FORMAT_INT64 && (signed char)values[at + stored - 1] < 0;
+        memset(values + at + stored, is_negative ? -1 : 0, width - stored);
+    }
+}
+
 /* Spoils the native values. */
 static void encode(const struct datatype *scalar, char *native, char *external, int64_t bytes)
 {
     int width = format_size(scalar->format);
-    for (int64_t at = 0; scalar->format == FORMAT_LONG_DOUBLE && at < bytes; at += width) {
-        long double value;
-        memcpy(&value, native + at, sizeof value);
-        memcpy(native + at, &(float128){value}, sizeof(float128));
-    }
+    if (scalar->format == FORMAT_LONG_DOUBLE)
+        long_doubles_to_quads(native, bytes);
     reverse(external, external_width(scalar), native, width, bytes / width);
 }
 
@@ -64,18 +93,10 @@ static void decode(const struct datatype *scalar, char *native, const char *exte
     int width = format_size(scalar->format);
     int stored = external_width(scalar);
     reverse(native, width, external, stored, bytes / width);
-    for (int64_t at = 0; stored < width && at < bytes; at += width) {
-        bool is_negative = scalar->format == FORMAT_INT64 && (signed char)native[at + stored - 1] < 0;
-        memset(native + at + stored, is_negative ? -1 : 0, width - stored);
-    }
-    for (int64_t at = 0; scalar->format == FORMAT_LONG_DOUBLE && at < bytes; at += width) {
-        float128 wide;
-        long double value;
-        memcpy(&wide, native + at, sizeof wide);
-        memset(&value, 0, sizeof value);
-        value = (long double)wide;
-        memcpy(native + at, &value, sizeof value);
-    }
+    if (stored < width)
+        widen_integers(scalar->format, stored, native, bytes);
+    if (scalar->format == FORMAT_LONG_DOUBLE)
+        quads_to_long_doubles(native, bytes);
 }
 
 /* Converts the whole elements that lie both in a chunk of the packed form and in the `*room` bytes at

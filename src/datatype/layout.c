@@ -11,27 +11,26 @@ enum {
     SHORT_LIST = 32,
     SMALL_LIST_RUNS = 16,
     SMALL_LIST_BYTES = 512,
-    /* A table is so much quicker than a list that merging its runs must divide their number by this to pay.
-     */
+    /* A table is so much quicker than a list that merging its runs pays only if it divides them by this. */
     MERGING_GAIN = 4,
 };
 
 static size_t list_bytes(int64_t entries)
 {
-    return sizeof(struct layout) + (entries + 1) * sizeof(struct entry);
+    return sizeof(struct type_layout) + (entries + 1) * sizeof(struct entry);
 }
 
-static struct layout *list_create(int64_t entries)
+static struct type_layout *list_create(int64_t entries)
 {
-    struct layout *list = malloc(list_bytes(entries));
+    struct type_layout *list = malloc(list_bytes(entries));
     if (list) {
-        *list = (struct layout){.height = 1};
+        *list = (struct type_layout){.height = 1};
         list->entries[0].position = 0;
     }
     return list;
 }
 
-static void list_add(struct layout *list, struct piece piece)
+static void list_add(struct type_layout *list, struct piece piece)
 {
     struct entry *entry = &list->entries[list->count++];
     entry[0].piece = piece;
@@ -39,14 +38,14 @@ static void list_add(struct layout *list, struct piece piece)
 }
 
 /* Hands a layout to its owner, and gives the piece that is one unit of it. */
-static struct piece adopt(struct layout **owned, struct layout *layout, int64_t size)
+static struct piece adopt(struct type_layout **owned, struct type_layout *layout, int64_t size)
 {
     layout->next = *owned;
     *owned = layout;
     return (struct piece){.count = 1, .unit = size, .layout = layout};
 }
 
-static struct piece adopt_list(struct layout **owned, struct layout *list)
+static struct piece adopt_list(struct type_layout **owned, struct type_layout *list)
 {
     int64_t size = list->entries[list->count].position;
     int64_t runs = 0;
@@ -60,13 +59,13 @@ static struct piece adopt_list(struct layout **owned, struct layout *list)
     return adopt(owned, list, size);
 }
 
-bool piece_tile(struct layout **owned, struct piece *piece, int64_t stride)
+bool piece_tile(struct type_layout **owned, struct piece *piece, int64_t stride)
 {
     int64_t span;
     if (piece->count > 1) {
         if (!__builtin_mul_overflow(piece->count, piece->stride, &span) && span == stride)
             return true;
-        struct layout *list = list_create(1);
+        struct type_layout *list = list_create(1);
         if (!list)
             return false;
         list_add(list, *piece);
@@ -93,7 +92,7 @@ bool piece_list_begin(struct piece_list *list, int64_t pieces)
 
 void piece_list_append(struct piece_list *list, struct piece piece)
 {
-    const struct layout *inner = piece.layout;
+    const struct type_layout *inner = piece.layout;
     if (!list->absorbs_lists || piece.count > 1 || !inner || inner->count > SHORT_LIST) {
         list_add(list->layout, piece);
         return;
@@ -116,7 +115,7 @@ static bool runs_touch(const struct piece *first, const struct piece *second)
 }
 
 /* Whether the pieces differ in their displacements alone. */
-static bool is_uniform(const struct layout *list)
+static bool is_uniform(const struct type_layout *list)
 {
     const struct piece *first = &list->entries[0].piece;
     for (int64_t i = 1; i < list->count; i++) {
@@ -128,7 +127,7 @@ static bool is_uniform(const struct layout *list)
     return true;
 }
 
-static bool is_regular(const struct layout *list)
+static bool is_regular(const struct type_layout *list)
 {
     const struct entry *entries = list->entries;
     for (int64_t i = 2; i < list->count; i++)
@@ -138,7 +137,7 @@ static bool is_regular(const struct layout *list)
     return is_uniform(list);
 }
 
-static bool suits_table(const struct layout *list)
+static bool suits_table(const struct type_layout *list)
 {
     if (list->count <= SHORT_LIST || !piece_is_run(&list->entries[0].piece) || !is_uniform(list))
         return false;
@@ -148,7 +147,7 @@ static bool suits_table(const struct layout *list)
     return merged * MERGING_GAIN > list->count;
 }
 
-static void merge_runs(struct layout *list)
+static void merge_runs(struct type_layout *list)
 {
     int64_t count = list->count;
     list->count = 0;
@@ -163,7 +162,7 @@ static void merge_runs(struct layout *list)
     }
 }
 
-static bool fold_into_stride(struct layout **owned, const struct layout *list, struct piece *result)
+static bool fold_into_stride(struct type_layout **owned, const struct type_layout *list, struct piece *result)
 {
     *result = list->count > 0 ? list->entries[0].piece : (struct piece){0};
     if (list->count <= 1)
@@ -174,12 +173,13 @@ static bool fold_into_stride(struct layout **owned, const struct layout *list, s
     return true;
 }
 
-static bool fold_into_table(struct layout **owned, const struct layout *list, struct piece *result)
+static bool fold_into_table(struct type_layout **owned, const struct type_layout *list, struct piece *result)
 {
-    struct layout *table = malloc(sizeof *table + list->count * sizeof *table->offsets);
+    struct type_layout *table = malloc(sizeof *table + list->count * sizeof *table->offsets);
     if (!table)
         return false;
-    *table = (struct layout){.count = list->count, .height = 1, .run_length = list->entries[0].piece.unit};
+    *table =
+        (struct type_layout){.count = list->count, .height = 1, .run_length = list->entries[0].piece.unit};
     table->offsets = (int64_t *)(table + 1);
     for (int64_t i = 0; i < list->count; i++)
         table->offsets[i] = list->entries[i].piece.displacement;
@@ -187,29 +187,27 @@ static bool fold_into_table(struct layout **owned, const struct layout *list, st
     return true;
 }
 
-bool piece_list_end(struct layout **owned, struct piece_list *list, struct piece *result)
+bool piece_list_end(struct type_layout **owned, struct piece_list *list, struct piece *result)
 {
-    struct layout *layout = list->layout;
-    bool is_done;
+    struct type_layout *layout = list->layout;
     if (!suits_table(layout))
         merge_runs(layout);
-    if (is_regular(layout)) {
-        is_done = fold_into_stride(owned, layout, result);
-    } else if (suits_table(layout)) {
-        is_done = fold_into_table(owned, layout, result);
-    } else {
-        struct layout *trimmed = realloc(layout, list_bytes(layout->count));
+    bool is_strided = is_regular(layout);
+    if (!is_strided && !suits_table(layout)) {
+        struct type_layout *trimmed = realloc(layout, list_bytes(layout->count));
         *result = adopt_list(owned, trimmed ? trimmed : layout);
         return true;
     }
+    bool is_done =
+        is_strided ? fold_into_stride(owned, layout, result) : fold_into_table(owned, layout, result);
     free(layout);
     return is_done;
 }
 
-void layouts_free(struct layout *owned)
+void layouts_free(struct type_layout *owned)
 {
     while (owned) {
-        struct layout *next = owned->next;
+        struct type_layout *next = owned->next;
         free(owned);
         owned = next;
     }

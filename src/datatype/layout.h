@@ -12,8 +12,8 @@ struct piece {
     int64_t displacement;
     int64_t count;
     int64_t stride;
-    int64_t unit;                /* the packed size of each */
-    const struct layout *layout; /* of each; NULL if it is one run of bytes */
+    int64_t unit;                     /* the packed size of each */
+    const struct type_layout *layout; /* of each; NULL if it is one run of bytes */
 };
 
 struct entry {
@@ -22,8 +22,8 @@ struct entry {
 };
 
 /* A list of pieces, none of them empty, or a table of runs of one length. */
-struct layout {
-    struct layout *next; /* of the same owner */
+struct type_layout {
+    struct type_layout *next; /* of the same owner */
     int64_t count;
     int64_t height;         /* of the tree of layouts from here down */
     int64_t run_length;     /* of a table; zero in a list */
@@ -51,21 +51,20 @@ static inline bool piece_is_run(const struct piece *piece)
 /* The functions below put new layouts on the list `*owned`, and return false if memory ran out. The caller
  * has made sure that no size overflows. */
 
-/* Rewrites a piece so that the units that would follow its last are those of its copies `stride` bytes apart.
- */
-bool piece_tile(struct layout **owned, struct piece *piece, int64_t stride);
+/* Rewrites a piece so that the units that would follow its last are those of copies `stride` bytes apart. */
+bool piece_tile(struct type_layout **owned, struct piece *piece, int64_t stride);
 
 /* So many copies of a tiled piece. */
 struct piece piece_times(struct piece tiled, int64_t copies);
 
 /* Collects up to a stated number of pieces, and then gives the simplest piece that equals their sequence. */
 struct piece_list {
-    struct layout *layout;
+    struct type_layout *layout;
     bool absorbs_lists;
 };
 
 bool piece_list_begin(struct piece_list *list, int64_t pieces);
 void piece_list_append(struct piece_list *list, struct piece piece);
-bool piece_list_end(struct layout **owned, struct piece_list *list, struct piece *result);
+bool piece_list_end(struct type_layout **owned, struct piece_list *list, struct piece *result);
 
-void layouts_free(struct layout *owned);
+void layouts_free(struct type_layout *owned);

@@ -41,7 +41,7 @@ static ALWAYS_INLINE void locate(struct pairs pairs, enum format value, enum for
         const char *right = pairs.right + i * pairs.stride;
         char *result = pairs.result + i * pairs.stride;
         bool is_lower = is_less(value, left, right);
-        bool is_tie = is_lower == is_less(value, right, left);
+        bool is_tie = is_lower == is_less(value, right, left); /* equal, or one is not a number */
         bool left_wins =
             is_tie ? is_less(index, left + offset, right + offset) : is_lower == pairs.wants_least;
         const char *winner = left_wins ? left : right;

@@ -114,8 +114,7 @@ int check_op_accumulates(const struct op *op, const struct datatype *datatype)
     return is_for_windows(op) ? MPI_SUCCESS : check_op_applies(op, datatype);
 }
 
-/* The program may have freed the datatype while the reduction was pending, but its function may ask about it.
- */
+/* The program may have freed the datatype while the reduction was pending, yet its function may use it. */
 static void call_function(const struct op *op, struct datatype *datatype, char *in, char *inout,
                           int64_t count)
 {

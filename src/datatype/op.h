@@ -42,6 +42,7 @@ int check_op_accumulates(const struct op *op, const struct datatype *datatype);
 void op_apply(const struct op *op, const struct datatype *basic, void *target, const void *origin,
               int64_t bytes);
 
+/* The MPI functions. */
 int op_create(any_function *function, bool is_large, int is_commutative, struct op **result);
 int op_free(struct op **op);
 int op_commutative(const struct op *op, int *is_commutative);

@@ -1,7 +1,5 @@
-/* The named datatypes, and the unnamed ones of Fortran's kinds. Fortran's sizes are gfortran's. */
-#include <float.h>
+/* The named datatypes. Fortran's sizes are gfortran's. */
 #include <limits.h>
-#include <stdlib.h>
 #include <wchar.h>
 
 #include "datatype/functions.h"
@@ -95,35 +93,7 @@ static const struct pair {
     {DATATYPE_2INTEGER, DATATYPE_INTEGER, DATATYPE_INTEGER},
 };
 
-/* Fortran's kinds, in the order in which a compiler selects among them. */
-static const struct kind {
-    int combiner;
-    int precision;
-    int range;
-    int named;
-} kinds[] = {
-    {COMBINER_F90_INTEGER, 0, 2, DATATYPE_INTEGER1},
-    {COMBINER_F90_INTEGER, 0, 4, DATATYPE_INTEGER2},
-    {COMBINER_F90_INTEGER, 0, 9, DATATYPE_INTEGER4},
-    {COMBINER_F90_INTEGER, 0, 18, DATATYPE_INTEGER8},
-    {COMBINER_F90_INTEGER, 0, 38, DATATYPE_INTEGER16},
-    {COMBINER_F90_REAL, 6, 37, DATATYPE_REAL4},
-    {COMBINER_F90_REAL, 15, 307, DATATYPE_REAL8},
-    {COMBINER_F90_REAL, LDBL_DIG, 4931, DATATYPE_LONG_DOUBLE},
-    {COMBINER_F90_REAL, 33, 4931, DATATYPE_REAL16},
-    {COMBINER_F90_COMPLEX, 6, 37, DATATYPE_COMPLEX8},
-    {COMBINER_F90_COMPLEX, 15, 307, DATATYPE_COMPLEX16},
-    {COMBINER_F90_COMPLEX, LDBL_DIG, 4931, DATATYPE_C_LONG_DOUBLE_COMPLEX},
-    {COMBINER_F90_COMPLEX, 33, 4931, DATATYPE_COMPLEX32},
-};
-
-/* The unnamed predefined types, which last as long as the process. */
-static struct unnamed {
-    struct unnamed *next;
-    struct datatype *datatype;
-} * unnamed_types;
-
-static void make_predefined(struct datatype *datatype)
+void datatype_make_predefined(struct datatype *datatype)
 {
     shared_object_open(&datatype->shared);
     datatype->is_predefined = true;
@@ -133,86 +103,57 @@ static void make_predefined(struct datatype *datatype)
 static void define_scalar(struct datatype *datatype, const struct scalar *scalar)
 {
     int64_t size = format_size(scalar->format) * (scalar->family == FAMILY_COMPLEX ? 2L : 1L);
-    datatype->size = datatype->extent = datatype->true_extent = size;
-    datatype->is_contiguous = datatype->is_run = true;
+    datatype->size = size;
+    datatype->extent = size;
+    datatype->true_extent = size;
+    datatype->is_contiguous = true;
+    datatype->is_run = true;
     datatype->alignment = format_size(scalar->format);
     datatype->format = scalar->format;
     datatype->family = scalar->family;
-    datatype->pattern = datatype->basic = datatype;
+    datatype->basic = datatype;
+    datatype->pattern = datatype;
     datatype->external_size = scalar->external_size ? scalar->external_size : size;
-    datatype->element = datatype->stream = (struct piece){.count = 1, .stride = size, .unit = size};
+    datatype->element = (struct piece){.count = 1, .stride = size, .unit = size};
+    datatype->stream = datatype->element;
 }
 
-int datatype_prepare(void)
+static int create_named(uint32_t index)
 {
-    for (uint32_t index = DATATYPE_NULL + 1; index < DATATYPE_PREDEFINED; index++) {
-        if (index > DATATYPE_2INTEGER && !scalars[index].family) /* MPI_LB and MPI_UB */
-            continue;
-        struct datatype *datatype = object_predefine(OBJECT_DATATYPE, sizeof *datatype, index);
-        if (!datatype)
-            return fail_no_memory("the predefined datatypes");
-        make_predefined(datatype);
-        if (scalars[index].family)
-            define_scalar(datatype, &scalars[index]);
-    }
-    int error = MPI_SUCCESS;
-    for (size_t i = 0; i < LENGTH_OF(pairs) && !error; i++)
-        error = datatype_build_pair(datatype_predefined(pairs[i].pair), datatype_predefined(pairs[i].value),
-                                    datatype_predefined(pairs[i].index));
-    return error;
-}
-
-static bool recipes_equal(const struct recipe *left, const struct recipe *right)
-{
-    return left->combiner == right->combiner &&
-           memcmp(left->values, right->values, left->value_count * sizeof(int64_t)) == 0;
-}
-
-/* Equal arguments give the same datatype, since a program cannot free it. */
-int datatype_fortran_kind(enum combiner combiner, const struct numbers *arguments, struct datatype **result)
-{
-    struct recipe *recipe;
-    int error = recipe_of_arguments(combiner, arguments, &recipe);
-    if (error)
-        return error;
-    struct unnamed *unnamed = unnamed_types;
-    while (unnamed && !recipes_equal(unnamed->datatype->recipe, recipe))
-        unnamed = unnamed->next;
-    if (unnamed) {
-        free(recipe);
-        *result = unnamed->datatype;
-        return MPI_SUCCESS;
-    }
-    struct datatype *datatype = NULL;
-    error = datatype_build(recipe, &datatype);
-    if (error)
-        return error;
-    unnamed = malloc(sizeof *unnamed);
-    if (!unnamed) {
-        datatype_release(datatype);
-        return fail_no_memory("a datatype");
-    }
-    make_predefined(datatype);
-    *unnamed = (struct unnamed){unnamed_types, datatype};
-    unnamed_types = unnamed;
-    *result = datatype;
+    struct datatype *datatype = object_predefine(OBJECT_DATATYPE, sizeof *datatype, index);
+    if (!datatype)
+        return fail_no_memory("the predefined datatypes");
+    datatype_make_predefined(datatype);
     return MPI_SUCCESS;
 }
 
-int datatype_of_kind(const struct recipe *recipe, struct datatype **result)
+static int create_scalar(uint32_t index)
 {
-    int precision = recipe->value_count > 1 ? (int)recipe->values[0] : MPI_UNDEFINED;
-    int range = (int)recipe->values[recipe->value_count - 1];
-    if (precision == MPI_UNDEFINED && range == MPI_UNDEFINED)
-        return fail(MPI_ERR_ARG, "a Fortran kind needs a precision or a range that is not MPI_UNDEFINED");
-    for (const struct kind *kind = kinds; kind < kinds + LENGTH_OF(kinds); kind++) {
-        if (kind->combiner == (int)recipe->combiner && precision <= kind->precision && range <= kind->range) {
-            *result = datatype_predefined(kind->named);
-            return MPI_SUCCESS;
-        }
-    }
-    return fail(MPI_ERR_ARG, "no Fortran kind has a precision of %d digits and an exponent range of %d",
-                (int)maximum(precision, 0), (int)maximum(range, 0));
+    int error = create_named(index);
+    if (!error)
+        define_scalar(datatype_predefined(index), &scalars[index]);
+    return error;
+}
+
+static int create_pair(const struct pair *pair)
+{
+    int error = create_named(pair->pair);
+    if (error)
+        return error;
+    return datatype_build_pair(datatype_predefined(pair->pair), datatype_predefined(pair->value),
+                               datatype_predefined(pair->index));
+}
+
+/* The markers MPI_LB and MPI_UB of the older ABIs are in neither table, and get no object. */
+int datatype_prepare(void)
+{
+    int error = MPI_SUCCESS;
+    for (uint32_t index = 0; index < DATATYPE_PREDEFINED && !error; index++)
+        if (scalars[index].family)
+            error = create_scalar(index);
+    for (size_t i = 0; i < LENGTH_OF(pairs) && !error; i++)
+        error = create_pair(&pairs[i]);
+    return error;
 }
 
 /* The standard lets any pair that has no name be MPI_DATATYPE_NULL, and mpi4py cannot cope with another
@@ -224,27 +165,4 @@ int datatype_value_index(struct datatype *value, struct datatype *index, struct 
         if (pairs[i].value == object_index(value) && pairs[i].index == object_index(index))
             *result = datatype_predefined(pairs[i].pair);
     return MPI_SUCCESS;
-}
-
-int datatype_match_size(int type_class, int size, struct datatype **result)
-{
-    static const uint8_t sized[] = {
-        DATATYPE_INTEGER1, DATATYPE_INTEGER2,  DATATYPE_INTEGER4,  DATATYPE_INTEGER8, DATATYPE_INTEGER16,
-        DATATYPE_REAL2,    DATATYPE_REAL4,     DATATYPE_REAL8,     DATATYPE_REAL16,   DATATYPE_COMPLEX4,
-        DATATYPE_COMPLEX8, DATATYPE_COMPLEX16, DATATYPE_COMPLEX32,
-    };
-    int family = type_class == MPI_TYPECLASS_INTEGER   ? FAMILY_INTEGER
-                 : type_class == MPI_TYPECLASS_REAL    ? FAMILY_REAL
-                 : type_class == MPI_TYPECLASS_COMPLEX ? FAMILY_COMPLEX
-                                                       : 0;
-    if (!family)
-        return fail(MPI_ERR_ARG, "typeclass is %d, not an MPI_TYPECLASS_ constant", type_class);
-    for (size_t i = 0; i < LENGTH_OF(sized); i++) {
-        struct datatype *datatype = datatype_predefined(sized[i]);
-        if (datatype->family == family && datatype->size == size) {
-            *result = datatype;
-            return MPI_SUCCESS;
-        }
-    }
-    return fail(MPI_ERR_ARG, "no Fortran type of that class has %d bytes", size);
 }

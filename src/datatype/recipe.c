@@ -13,8 +13,8 @@ enum { TYPE_FOR_EACH = -1 };
 static const struct grammar {
     char letters[9];
     int length_argument; /* which one is the length of the arrays; none before it is an array */
-    int types;
-    int constant;
+    int types;           /* how many old ones it takes */
+    int constant;        /* as MPI_Type_get_envelope reports it */
 } grammars[COMBINERS] = {
     [COMBINER_DUP] = {"", 0, 1, MPI_COMBINER_DUP},
     [COMBINER_CONTIGUOUS] = {"c", 0, 1, MPI_COMBINER_CONTIGUOUS},
@@ -60,7 +60,8 @@ int recipe_create(enum combiner combiner, int64_t length, struct recipe **result
     struct recipe *recipe = malloc(sizeof *recipe + values * sizeof(int64_t) + types * sizeof(void *));
     if (!recipe)
         return fail_no_memory("a datatype");
-    *recipe = (struct recipe){combiner, false, values, types, (struct datatype **)&recipe->values[values]};
+    *recipe = (struct recipe){.combiner = combiner, .value_count = values, .type_count = types};
+    recipe->types = (struct datatype **)&recipe->values[values];
     *result = recipe;
     return MPI_SUCCESS;
 }

@@ -50,5 +50,8 @@ int datatype_build(struct recipe *recipe, struct datatype **result);
 /* Fills in a named type such as MPI_DOUBLE_INT. */
 int datatype_build_pair(struct datatype *pair, struct datatype *value, struct datatype *index);
 
+/* Commits a datatype, and gives it a handle that cannot be freed. */
+void datatype_make_predefined(struct datatype *datatype);
+
 /* The named type that the recipe of a Fortran kind selects. */
 int datatype_of_kind(const struct recipe *recipe, struct datatype **result);

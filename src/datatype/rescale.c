@@ -24,24 +24,35 @@ static int by_age(const void *left, const void *right)
     return (difference > 0) - (difference < 0);
 }
 
-/* Queues the types in a ring through `next_visited`, and takes the ring apart before any callback can run. */
-static int trace(struct datatype *datatype, struct ancestry *ancestry)
+/* Links the type and all that it is made from into a ring through `next_visited`, which also marks them as
+ * seen. Returns their number. */
+static size_t link_ancestors(struct datatype *datatype)
 {
+    datatype->next_visited = datatype;
     struct datatype *last = datatype;
-    struct datatype *type = datatype->next_visited = datatype;
+    struct datatype *type = datatype;
     size_t count = 0;
     do {
         for (int64_t i = 0; type->recipe && i < type->recipe->type_count; i++) {
             struct datatype *old = type->recipe->types[i];
-            if (!old->next_visited) {
-                old->next_visited = datatype;
-                last = last->next_visited = old;
-            }
+            if (old->next_visited)
+                continue;
+            old->next_visited = datatype;
+            last->next_visited = old;
+            last = old;
         }
         type = type->next_visited;
         count++;
     } while (type != datatype);
+    return count;
+}
+
+/* Takes the ring apart even if memory runs out, and before any callback can run. */
+static int trace(struct datatype *datatype, struct ancestry *ancestry)
+{
+    size_t count = link_ancestors(datatype);
     struct ancestor *ancestors = calloc(count, sizeof *ancestors);
+    struct datatype *type = datatype;
     for (size_t i = 0; i < count; i++) {
         struct datatype *next = type->next_visited;
         type->next_visited = NULL;
@@ -98,6 +109,7 @@ int datatype_rescale(struct datatype *datatype, datatype_sizer *sizer, void *con
                                                   : rebuild_derived(ancestor, &ancestry);
     }
     if (!error) {
+        /* The youngest is the type itself. */
         *result = ancestry.ancestors[--ancestry.count].rescaled;
         (*result)->is_committed = true;
     }

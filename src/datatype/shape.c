@@ -1,6 +1,8 @@
 #include "datatype/shape.h"
 
-static const struct shape empty;
+#include <inttypes.h>
+
+static const struct type_shape empty;
 
 static int64_t overflow(struct builder *builder)
 {
@@ -15,7 +17,7 @@ static void need_memory(struct builder *builder, bool got_it)
         builder->error = fail_no_memory("a datatype");
 }
 
-int64_t builder_add(struct builder *builder, int64_t left, int64_t right)
+static int64_t builder_add(struct builder *builder, int64_t left, int64_t right)
 {
     int64_t sum;
     return __builtin_add_overflow(left, right, &sum) ? overflow(builder) : sum;
@@ -27,19 +29,38 @@ int64_t builder_multiply(struct builder *builder, int64_t left, int64_t right)
     return __builtin_mul_overflow(left, right, &product) ? overflow(builder) : product;
 }
 
-static int64_t subtract(struct builder *builder, int64_t left, int64_t right)
+static int64_t builder_subtract(struct builder *builder, int64_t left, int64_t right)
 {
     int64_t difference;
     return __builtin_sub_overflow(left, right, &difference) ? overflow(builder) : difference;
 }
 
-static bool has_bounds(const struct shape *shape)
+bool builder_require(struct builder *builder, int64_t value, int64_t least, int64_t most, const char *name,
+                     int64_t index)
+{
+    if (builder->error)
+        return false;
+    if (value >= least && value <= most)
+        return true;
+    const char *relation = value < least ? "least" : "most";
+    int64_t limit = value < least ? least : most;
+    if (index == NO_INDEX)
+        builder->error =
+            fail(MPI_ERR_ARG, "%s is %" PRId64 ", but must be at %s %" PRId64, name, value, relation, limit);
+    else
+        builder->error = fail(MPI_ERR_ARG, "%s[%" PRId64 "] is %" PRId64 ", but must be at %s %" PRId64, name,
+                              index, value, relation, limit);
+    return false;
+}
+
+static bool has_bounds(const struct type_shape *shape)
 {
     return shape->has_markers || shape->size > 0;
 }
 
 /* As shape_repeat, for a shape whose piece is tiled if it has more than one copy. */
-static struct shape repeat_tiled(struct builder *builder, struct shape shape, int64_t count, int64_t stride)
+static struct type_shape repeat_tiled(struct builder *builder, struct type_shape shape, int64_t count,
+                                      int64_t stride)
 {
     if (count <= 1)
         return count == 0 || builder->error ? empty : shape;
@@ -59,9 +80,9 @@ static struct shape repeat_tiled(struct builder *builder, struct shape shape, in
     return shape;
 }
 
-struct shape shape_block(struct builder *builder, const struct datatype *datatype, int64_t count)
+struct type_shape shape_block(struct builder *builder, const struct datatype *datatype, int64_t count)
 {
-    struct shape shape = {
+    struct type_shape shape = {
         .size = datatype->size,
         .low = datatype->true_lower_bound,
         .high = datatype->true_lower_bound + datatype->true_extent,
@@ -73,14 +94,15 @@ struct shape shape_block(struct builder *builder, const struct datatype *datatyp
     return repeat_tiled(builder, shape, count, datatype->extent);
 }
 
-struct shape shape_repeat(struct builder *builder, struct shape shape, int64_t count, int64_t stride)
+struct type_shape shape_repeat(struct builder *builder, struct type_shape shape, int64_t count,
+                               int64_t stride)
 {
     if (shape.size > 0 && count > 1)
         need_memory(builder, piece_tile(&builder->datatype->layouts, &shape.piece, stride));
     return repeat_tiled(builder, shape, count, stride);
 }
 
-struct shape shape_move(struct builder *builder, struct shape shape, int64_t displacement)
+struct type_shape shape_move(struct builder *builder, struct type_shape shape, int64_t displacement)
 {
     if (has_bounds(&shape)) {
         shape.lower_bound = builder_add(builder, shape.lower_bound, displacement);
@@ -94,7 +116,8 @@ struct shape shape_move(struct builder *builder, struct shape shape, int64_t dis
     return builder->error ? empty : shape;
 }
 
-struct shape shape_resize(struct builder *builder, struct shape shape, int64_t lower_bound, int64_t extent)
+struct type_shape shape_resize(struct builder *builder, struct type_shape shape, int64_t lower_bound,
+                               int64_t extent)
 {
     shape.has_markers = true;
     shape.lower_bound = lower_bound;
@@ -109,9 +132,9 @@ struct shape_list shape_list_begin(struct builder *builder, int64_t count)
     return list;
 }
 
-void shape_list_append(struct builder *builder, struct shape_list *list, struct shape shape)
+void shape_list_append(struct builder *builder, struct shape_list *list, struct type_shape shape)
 {
-    struct shape *joined = &list->joined;
+    struct type_shape *joined = &list->joined;
     /* Markers prevail over the bounds of data without them. */
     if (!has_bounds(joined) || (shape.has_markers && !joined->has_markers)) {
         joined->lower_bound = shape.lower_bound;
@@ -131,30 +154,32 @@ void shape_list_append(struct builder *builder, struct shape_list *list, struct 
         piece_list_append(&list->pieces, shape.piece);
 }
 
-struct shape shape_list_end(struct builder *builder, struct shape_list *list)
+struct type_shape shape_list_end(struct builder *builder, struct shape_list *list)
 {
     if (list->pieces.layout)
         need_memory(builder, piece_list_end(&builder->datatype->layouts, &list->pieces, &list->joined.piece));
     return builder->error ? empty : list->joined;
 }
 
-int builder_finish(struct builder *builder, struct shape shape)
+int builder_finish(struct builder *builder, struct type_shape shape)
 {
     struct datatype *datatype = builder->datatype;
     datatype->size = shape.size;
     datatype->true_lower_bound = shape.low;
-    datatype->true_extent = subtract(builder, shape.high, shape.low);
+    datatype->true_extent = builder_subtract(builder, shape.high, shape.low);
     datatype->has_markers = shape.has_markers;
     datatype->lower_bound = shape.lower_bound;
-    datatype->extent = subtract(builder, shape.upper_bound, shape.lower_bound);
+    datatype->extent = builder_subtract(builder, shape.upper_bound, shape.lower_bound);
     if (!shape.has_markers && !builder->error) {
+        /* The extent is rounded up to the alignment, as that of a C struct is. */
         int64_t padding = -datatype->extent & (datatype->alignment - 1);
         datatype->extent =
-            subtract(builder, builder_add(builder, shape.upper_bound, padding), shape.lower_bound);
+            builder_subtract(builder, builder_add(builder, shape.upper_bound, padding), shape.lower_bound);
     }
     datatype->is_run = piece_is_run(&shape.piece);
     datatype->is_contiguous = shape.size == 0 || (datatype->is_run && datatype->extent == shape.size);
-    datatype->element = datatype->stream = shape.piece;
+    datatype->element = shape.piece;
+    datatype->stream = shape.piece;
     need_memory(builder, piece_tile(&datatype->layouts, &datatype->stream, datatype->extent));
     return builder->error;
 }

@@ -8,7 +8,7 @@
 #include "datatype/datatype.h"
 
 /* All zeros is the empty type map. */
-struct shape {
+struct type_shape {
     int64_t size;
     int64_t low; /* the bounds of the data, if it has any */
     int64_t high;
@@ -24,25 +24,32 @@ struct builder {
 };
 
 struct shape_list {
-    struct shape joined;
+    struct type_shape joined;
     struct piece_list pieces;
 };
 
-/* Arithmetic whose overflow is an error. */
-int64_t builder_add(struct builder *builder, int64_t left, int64_t right);
+enum { NO_INDEX = -1 };
+
+/* Checks an argument, or the element at `index` of one. True if it is in range and nothing failed before. */
+bool builder_require(struct builder *builder, int64_t value, int64_t least, int64_t most, const char *name,
+                     int64_t index);
+
+/* Its overflow is an error. */
 int64_t builder_multiply(struct builder *builder, int64_t left, int64_t right);
 
 /* `count` consecutive elements of a datatype. */
-struct shape shape_block(struct builder *builder, const struct datatype *datatype, int64_t count);
-struct shape shape_repeat(struct builder *builder, struct shape shape, int64_t count, int64_t stride);
-struct shape shape_move(struct builder *builder, struct shape shape, int64_t displacement);
-struct shape shape_resize(struct builder *builder, struct shape shape, int64_t lower_bound, int64_t extent);
+struct type_shape shape_block(struct builder *builder, const struct datatype *datatype, int64_t count);
+struct type_shape shape_repeat(struct builder *builder, struct type_shape shape, int64_t count,
+                               int64_t stride);
+struct type_shape shape_move(struct builder *builder, struct type_shape shape, int64_t displacement);
+struct type_shape shape_resize(struct builder *builder, struct type_shape shape, int64_t lower_bound,
+                               int64_t extent);
 
 /* Joins up to `count` shapes. Every list that was begun must be ended. */
 struct shape_list shape_list_begin(struct builder *builder, int64_t count);
-void shape_list_append(struct builder *builder, struct shape_list *list, struct shape shape);
-struct shape shape_list_end(struct builder *builder, struct shape_list *list);
+void shape_list_append(struct builder *builder, struct shape_list *list, struct type_shape shape);
+struct type_shape shape_list_end(struct builder *builder, struct shape_list *list);
 
 /* Gives the builder's datatype, whose alignment is known, its size, bounds and layout. Returns the builder's
  * error. */
-int builder_finish(struct builder *builder, struct shape shape);
+int builder_finish(struct builder *builder, struct type_shape shape);
