@@ -51,7 +51,11 @@ void library_enter(const char *function, const void *origin, uintptr_t sent_type
     library_lock();
     if (likely(!library.observer))
         return;
-    caller = (struct caller){function, true, false, origin, sent_type, received_type, 0, 0};
+    caller = (struct caller){.function = function,
+                             .holds_lock = true,
+                             .origin = origin,
+                             .sent_type = sent_type,
+                             .received_type = received_type};
     library.observer->begin();
 }
 
@@ -94,6 +98,7 @@ void callback_end(struct caller outer)
         library_lock();
     caller = outer;
     if (outer.held_mark) {
+        /* Another thread may have come meanwhile, and found no mark to wait for. */
         library_mark((uintptr_t)&caller);
         library_lock_if_threaded();
     }

@@ -54,8 +54,7 @@ static inline void cpu_relax(void)
 static ALWAYS_INLINE void prefetch_for_writing(uintptr_t address)
 {
 #if defined(__x86_64__)
-    /* Processors that lack this instruction ignore it, but compilers emit it only when told that it exists.
-     */
+    /* Processors that lack this instruction ignore it, but compilers emit it only if told it exists. */
     __asm__ volatile("prefetchw (%0)" : : "r"(address));
 #else
     __builtin_prefetch((const void *)address, 1);

@@ -8,6 +8,7 @@
 
 enum { STRIDE = 128, LEAST_FOR_STRINGS = 2 * KIB };
 
+/* For at least one stride. The last may overlap the one before. */
 static ALWAYS_INLINE void copy_strides(char *to, const char *from, size_t bytes)
 {
     typedef char vector __attribute__((vector_size(32), aligned(1)));

@@ -5,6 +5,7 @@
 
 #include "base/compiler.h"
 
+/* As memcpy, by the means that is fastest when the lines are in another cache. */
 void copy_between_cores(void *to, const void *from, size_t bytes);
 
 #if defined(__x86_64__)
@@ -28,6 +29,7 @@ static ALWAYS_INLINE void copy_ends(char *to, const char *from, size_t bytes, si
 /* Makes no call for the lengths that fit a ring's first cache line, whose latency matters most. */
 enum { COPY_INLINE_LIMIT = 40 };
 
+/* The commonest lengths are tried first: 8 to 16, and then 4 to 7. A shorter one wraps around in the test. */
 static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t bytes)
 {
     if (likely(bytes - 8 <= 8)) {

@@ -7,6 +7,7 @@ _Atomic unsigned cpu_features;
 
 static unsigned ask_processor(void)
 {
+    /* Vector registers are of use only if the kernel saves them, which xgetbv tells. */
     enum { SAVES_AVX = 0x06, SAVES_AVX512 = 0xe6, FAST_SHORT_STRINGS = 1 << 4 };
     const unsigned avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL;
     unsigned eax, ebx, ecx, edx, saved;

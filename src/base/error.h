@@ -15,8 +15,7 @@
 
 COLD void error_record(int error_class, const char *format, ...) PRINTF_LIKE(2);
 
-/* Copies the latest explanation of a class, which starts with the name of the call. False if there is none.
- */
+/* Copies the latest explanation of a class, which starts with the call's name. False if there is none. */
 bool error_explanation(int error_class, char text[MPI_MAX_ERROR_STRING]);
 
 /* The same without the name of the call, as a pointer into `text`. Empty if there is none. */

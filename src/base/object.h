@@ -123,6 +123,13 @@ static inline void object_retire(void *object)
     ((struct object *)object)->id &= ~(uint32_t)OBJECT_LIVE;
 }
 
+/* Lets the program name an object that was retired. */
+static inline void object_revive(void *object)
+{
+    ((struct object *)object)->id |= OBJECT_LIVE;
+}
+
+/* As object_destroy, for a fast path that knows the kind. */
 static inline void object_give_back(enum object_kind kind, void *object)
 {
     struct vacancy *vacancy = object;
@@ -142,7 +149,7 @@ static inline void shared_object_open(struct shared_object *shared)
 {
     shared->references++;
     if (shared->handles++ == 0)
-        shared->object.id |= OBJECT_LIVE;
+        object_revive(shared);
 }
 
 /* Takes one handle back. The caller then drops the reference that came with it. */

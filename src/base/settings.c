@@ -68,10 +68,9 @@ static int position_in(const char *list, const char *wanted, size_t wanted_lengt
 
 const char *choice_at(const char *choices, int position, size_t *length)
 {
-    const char *word = NULL;
-    for (int each = 0; each <= position; each++)
-        if (!(word = next_word(&choices, length)))
-            break;
+    const char *word = position >= 0 ? next_word(&choices, length) : NULL;
+    for (; word && position > 0; position--)
+        word = next_word(&choices, length);
     return word;
 }
 
@@ -93,7 +92,12 @@ static bool parse_number(const char *text, int64_t *number)
     if (!*end)
         return true;
     const char *unit = strchr(units, toupper((unsigned char)*end));
-    return unit && !end[1] && !__builtin_mul_overflow(*number, KIB << 10 * (unit - units), number);
+    if (!unit || end[1])
+        return false;
+    int64_t factor = KIB;
+    for (; unit > units; unit--)
+        factor *= KIB;
+    return !__builtin_mul_overflow(*number, factor, number);
 }
 
 static int set_number(const struct setting *setting, const char *text)
@@ -150,11 +154,14 @@ static int set_text(const struct setting *setting, const char *text)
     size_t length = strlen(text);
     if (length >= SETTING_TEXT_LIMIT)
         return fail(MPI_ERR_ARG, "%s is longer than %d characters", setting->name, SETTING_TEXT_LIMIT - 1);
-    int error = length && setting->value == &settings.transports ? check_transports(setting, text) : 0;
-    if (!error)
-        *(const char **)setting->value =
-            length ? memcpy(texts[setting - setting_table], text, length + 1) : NULL;
-    return error;
+    bool names_transports = length > 0 && setting->value == &settings.transports;
+    int error = names_transports ? check_transports(setting, text) : MPI_SUCCESS;
+    if (error)
+        return error;
+    char *copy = texts[setting - setting_table];
+    memcpy(copy, text, length + 1);
+    *(const char **)setting->value = length > 0 ? copy : NULL;
+    return MPI_SUCCESS;
 }
 
 static int set(const struct setting *setting, const char *text)
@@ -218,6 +225,7 @@ static int check_unknown_name(const char *name, size_t length)
     return fail(MPI_ERR_ARG, "%s is not a setting; did you mean " SETTING_PREFIX "%s?", typed, intended);
 }
 
+/* Takes "NAME=value". An empty value counts as none. */
 static int load_variable(const char *variable)
 {
     size_t length = strcspn(variable, "=");

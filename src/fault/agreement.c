@@ -94,7 +94,7 @@ static int conclude_shrinking(struct comm *comm, const struct ballot *const *bal
     if (!error)
         error = complete(draft, comm, ballots);
     if (!error)
-        draft->owner.object.id |= OBJECT_LIVE;
+        object_revive(draft);
     return comm_deliver(&draft, error);
 }
 
