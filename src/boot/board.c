@@ -14,6 +14,7 @@
 
 #define NOTICE_MAGIC "Dunlin's names 1"
 
+enum { NO_SEGMENT = -1 };
 enum { CLAIM_ATTEMPTS = 200, CLAIM_PAUSE_MICROSECONDS = 1000 };
 
 /* A poster claims the service and then looks for others, so of two that race, at least one sees the other. */
@@ -41,6 +42,12 @@ static struct notice *attach(int segment)
     return (intptr_t)address == -1 ? NULL : address;
 }
 
+static bool is_about(const struct notice *notice, const char *service)
+{
+    return notice->state != NOTICE_BLANK && memcmp(notice->magic, NOTICE_MAGIC, sizeof notice->magic) == 0 &&
+           strncmp(notice->service, service, sizeof notice->service) == 0;
+}
+
 /* The caller detaches the notice. NULL if the kernel's table has none for the service at this position. */
 static struct notice *notice_at(int position, const char *service, int ignored_segment)
 {
@@ -50,9 +57,7 @@ static struct notice *notice_at(int position, const char *service, int ignored_s
         facts.shm_perm.cuid != geteuid() || !(facts.shm_perm.mode & SHM_DEST))
         return NULL;
     struct notice *notice = attach(segment);
-    if (notice &&
-        (notice->state == NOTICE_BLANK || memcmp(notice->magic, NOTICE_MAGIC, sizeof notice->magic) != 0 ||
-         strncmp(notice->service, service, sizeof notice->service) != 0)) {
+    if (notice && !is_about(notice, service)) {
         shmdt(notice);
         return NULL;
     }
@@ -62,7 +67,8 @@ static struct notice *notice_at(int position, const char *service, int ignored_s
 static struct notice *find(const char *service, enum notice_state least_state, int ignored_segment)
 {
     struct shm_info table;
-    for (int position = shmctl(0, SHM_INFO, (struct shmid_ds *)&table); position >= 0; position--) {
+    int last_position = shmctl(0, SHM_INFO, (struct shmid_ds *)&table);
+    for (int position = last_position; position >= 0; position--) {
         struct notice *notice = notice_at(position, service, ignored_segment);
         if (notice && notice->state >= least_state)
             return notice;
@@ -72,6 +78,7 @@ static struct notice *find(const char *service, enum notice_state least_state, i
     return NULL;
 }
 
+/* Two claimants that see each other both step back, each for a time of its own. */
 static bool claim(const struct posting *posting)
 {
     struct notice *own = posting->notice;
@@ -98,23 +105,35 @@ static void take_down(struct posting *posting)
     free(posting);
 }
 
+/* Gives the posting a blank notice. Returns an errno value. */
+static int create_notice(struct posting *posting)
+{
+    posting->segment = shmget(IPC_PRIVATE, sizeof(struct notice), SHM_R | SHM_W);
+    if (posting->segment < 0)
+        return errno;
+    posting->notice = attach(posting->segment);
+    int cause = errno;
+    shmctl(posting->segment, IPC_RMID, NULL);
+    if (!posting->notice)
+        return cause;
+    /* A forked child would keep the notice up after its poster has ended. */
+    madvise(posting->notice, sizeof(struct notice), MADV_DONTFORK);
+    return 0;
+}
+
 static int post(const char *service, const char *port, uint64_t poster)
 {
-    struct posting *posting = malloc(sizeof *posting);
-    int segment = posting ? shmget(IPC_PRIVATE, sizeof(struct notice), SHM_R | SHM_W) : -1;
-    struct notice *notice = segment >= 0 ? attach(segment) : NULL;
-    int cause = errno;
-    if (segment >= 0)
-        shmctl(segment, IPC_RMID, NULL);
-    if (!notice) {
+    struct posting *posting = calloc(1, sizeof *posting);
+    int cause = posting ? create_notice(posting) : ENOMEM;
+    if (cause) {
         free(posting);
         return cause;
     }
-    madvise(notice, sizeof *notice, MADV_DONTFORK);
+    struct notice *notice = posting->notice;
     strcpy(notice->magic, NOTICE_MAGIC);
     snprintf(notice->service, sizeof notice->service, "%s", service);
     snprintf(notice->port, sizeof notice->port, "%s", port);
-    *posting = (struct posting){.notice = notice, .segment = segment, .poster = poster};
+    posting->poster = poster;
     list_append(&postings, &posting->link);
     return claim(posting) ? 0 : EEXIST;
 }
@@ -132,7 +151,7 @@ static void tidy(const uint64_t *poster)
 
 static int read_or_withdraw(enum board_action action, const char *service, char port[BOARD_TEXT_LIMIT])
 {
-    struct notice *notice = find(service, NOTICE_POSTED, -1);
+    struct notice *notice = find(service, NOTICE_POSTED, NO_SEGMENT);
     if (!notice)
         return ENOENT;
     int cause = 0;

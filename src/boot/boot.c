@@ -50,10 +50,8 @@ static int start_alone(void)
     return boot.job ? boot_find_local_ranks() : fail_no_memory("the job");
 }
 
-static int accept_welcome(void)
+static int join_mpiexec(void)
 {
-    if (gethostname(boot.host, sizeof boot.host - 1) != 0 || !boot.host[0])
-        strcpy(boot.host, "localhost");
     int error = welcome_accept(&line_descriptor);
     if (line_descriptor >= 0)
         origin = ORIGIN_MPIEXEC;
@@ -72,7 +70,9 @@ static int join_foreign(void)
 
 static int find_origin(void)
 {
-    int error = accept_welcome();
+    if (gethostname(boot.host, sizeof boot.host - 1) != 0 || !boot.host[0])
+        strcpy(boot.host, "localhost");
+    int error = join_mpiexec();
     if (!error && origin == ORIGIN_UNKNOWN)
         error = join_foreign();
     if (!error && origin == ORIGIN_UNKNOWN)
@@ -116,7 +116,7 @@ void boot_abort(int code, const char *reason)
     if (library.observer)
         library.observer->before_abort();
     if (origin == ORIGIN_UNKNOWN)
-        accept_welcome();
+        join_mpiexec();
     bool is_reported = origin == ORIGIN_MPIEXEC && tell_mpiexec_of_abort(status, reason);
     if (!is_reported && reason)
         error_print("%s", reason);
@@ -149,7 +149,7 @@ int boot_publish_card(const struct card *card)
 static int ask_mpiexec_for_card(struct process process)
 {
     struct writer message = line_message(CONTROL_LOOK_UP);
-    struct reply reply;
+    struct control_reply reply;
     put_number(&message, process.rank);
     int error = line_send(&message);
     if (!error)

@@ -34,8 +34,7 @@ int boot_start(void);
 int boot_finish(void);
 
 /* Ends the job with the code as its exit status. `reason` is one line for the launcher's report, such as
- * "called MPI_Abort with code 3", or NULL if this process has already printed why. Works before boot_start.
- */
+ * "called MPI_Abort with code 3", or NULL if this process has printed why. Works before boot_start. */
 _Noreturn void boot_abort(int code, const char *reason);
 
 /* A job that needs the network from its start has every rank publish its card, once, as the library starts.

@@ -32,8 +32,8 @@ enum {
 enum { WELCOME_DESCRIPTION, WELCOME_MEMORY, WELCOME_FIRST_BELL };
 
 /* The description is a memfd that holds: the job's id, its size, the command's number, the universe size, the
- * parent's text, a list of settings, a list of info, whether the job spans hosts, and if so each rank's host.
- */
+ * parent's text, a list of settings, a list of info, whether the job spans hosts, and if so the host of each
+ * rank. */
 
 enum control_kind {
     /* From a rank. */

@@ -1,39 +1,24 @@
 #include "boot/cpus.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/compiler.h"
+#include "base/kernel_file.h"
 
-enum { MASK_SETS = 16 }; /* room for 16,384 CPUs */
-
-/* A file that cannot be read is empty. */
-static void read_file(const char *folder, const char *name, char *text, size_t capacity)
-{
-    char path[PATH_MAX];
-    bool fits = snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path;
-    int file = fits ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    ssize_t length = file < 0 ? 0 : read(file, text, capacity - 1);
-    text[maximum(length, 0)] = '\0';
-    if (file >= 0)
-        close(file);
-}
-
+/* Version 2 has the quota and its period in one file, and version 1 has a file for each. */
 static int quota_in_folder(const char *folder, bool is_version_2)
 {
     char text[64];
     char *rest;
-    read_file(folder, is_version_2 ? "cpu.max" : "cpu.cfs_quota_us", text, sizeof text);
+    kernel_file_read(text, sizeof text, "%s/%s", folder, is_version_2 ? "cpu.max" : "cpu.cfs_quota_us");
     int64_t quota = strtoll(text, &rest, 10);
     if (quota <= 0 || quota > INT64_MAX / 2 / PERCENT)
         return INT_MAX;
     if (!is_version_2)
-        read_file(folder, "cpu.cfs_period_us", text, sizeof text);
+        kernel_file_read(text, sizeof text, "%s/cpu.cfs_period_us", folder);
     int64_t period = strtoll(is_version_2 ? rest : text, NULL, 10);
     return period > 0 ? (int)minimum(round_up(quota * PERCENT, period) / period, INT_MAX) : INT_MAX;
 }
@@ -60,10 +45,11 @@ static bool names_cpu_controller(char *controllers)
     return false;
 }
 
+/* Each line is "NUMBER:CONTROLLERS:GROUP". That of version 2 has no controllers, and yields to version 1. */
 int cpus_quota_percent(void)
 {
     char text[8 * KIB];
-    read_file("/proc/self", "cgroup", text, sizeof text);
+    kernel_file_read(text, sizeof text, "/proc/self/cgroup");
     const char *unified_group = NULL;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
@@ -83,7 +69,7 @@ int cpus_in_quota(void)
 
 int cpus_available(void)
 {
-    cpu_set_t mask[MASK_SETS];
+    cpu_set_t mask[CPU_MASK_SETS];
     int allowed = sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
     return (int)minimum(allowed, cpus_in_quota());
 }

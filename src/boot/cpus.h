@@ -3,6 +3,9 @@
 
 enum { PERCENT = 100 };
 
+/* So many cpu_set_t have room for 16,384 CPUs. */
+enum { CPU_MASK_SETS = 16 };
+
 /* The time that its cgroups allow, in percent of one CPU's. INT_MAX without a quota. */
 int cpus_quota_percent(void);
 

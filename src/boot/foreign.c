@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "boot/ancestors.h"
 #include "boot/control.h"
-#include "boot/foreign_ancestors.h"
 #include "boot/foreign_host.h"
 
 #define JOB_KEY "dunlin.job"
@@ -84,25 +84,33 @@ static const char *find_obstacle(void)
     return NULL;
 }
 
+/* What rank 0 draws for the whole job. */
+struct job_lot {
+    struct job_id id;
+    struct host_secret secret;
+};
+
+static int draw_lot(struct job_lot *lot)
+{
+    if (TEMP_FAILURE_RETRY(getrandom(lot, sizeof *lot, 0)) != sizeof *lot)
+        return fail(MPI_ERR_OTHER, "cannot draw a name for the job: %s", strerror(errno));
+    return pmi_put_bytes(pmi, JOB_KEY, lot, sizeof *lot);
+}
+
 static int meet_ranks(int size)
 {
-    struct {
-        struct job_id id;
-        struct host_secret secret;
-    } job = {0};
-    int error = MPI_SUCCESS;
-    if (boot.rank == 0 && TEMP_FAILURE_RETRY(getrandom(&job, sizeof job, 0)) != sizeof job)
-        return fail(MPI_ERR_OTHER, "cannot draw a name for the job: %s", strerror(errno));
-    if (boot.rank == 0)
-        error = pmi_put_bytes(pmi, JOB_KEY, &job, sizeof job);
+    struct job_lot lot = {0};
+    int error = boot.rank == 0 ? draw_lot(&lot) : MPI_SUCCESS;
     if (!error)
         error = pmi->fence();
     if (!error)
-        error = pmi_get_bytes(pmi, 0, JOB_KEY, &job, &(size_t){sizeof job});
+        error = pmi_get_bytes(pmi, 0, JOB_KEY, &lot, &(size_t){sizeof lot});
     if (error)
         return error;
-    boot.job = job_intern(job.id, size);
-    error = boot.job ? foreign_gather_host(pmi, &job.secret) : fail_no_memory("the job");
+    boot.job = job_intern(lot.id, size);
+    if (!boot.job)
+        return fail_no_memory("the job");
+    error = foreign_gather_host(pmi, &lot.secret);
     return error ? error : boot_find_local_ranks();
 }
 

@@ -1,6 +1,5 @@
 /* Starting under another launcher: Hydra, Flux and srun --mpi=pmi2 speak PMI-1; Open MPI's mpirun and
- * srun --mpi=pmix speak PMIx. Unlike our own launcher, they make the ranks wait for each other at the start.
- */
+ * srun --mpi=pmix speak PMIx. Unlike ours, they make the ranks wait for each other at the start. */
 #pragma once
 
 #include "boot/boot.h"

@@ -1,7 +1,7 @@
 /* Every rank tries to listen on one abstract socket. The one that can is its host's leader, and the others
- * connect and leave a request. So "one host" means that the socket, and with it the memory, can be reached,
- * whatever the launcher thinks of hosts and containers. After a fence all requests are in: the leader answers
- * them without waiting for anybody, and the socket is gone before MPI_Init returns. */
+ * connect and leave an application. So "one host" means that the socket, and with it the memory, can be
+ * reached, whatever the launcher thinks of hosts and containers. After a fence all applications are in: the
+ * leader answers them without waiting for anybody, and the socket is gone before MPI_Init returns. */
 #include "boot/foreign_host.h"
 
 #include <errno.h>
@@ -22,11 +22,11 @@
 
 #define HOST_KEY "dunlin.host"
 
-enum { MASK_SETS = 16, NAME_LIMIT = 256, LISTEN_WAITS = 2000, LISTEN_WAIT_MICROSECONDS = 500 };
+enum { NAME_ATTEMPTS = 256, LISTEN_WAITS = 2000, LISTEN_WAIT_MICROSECONDS = 500 };
 
-struct request {
+struct application {
     uint64_t password[2];
-    cpu_set_t mask[MASK_SETS];
+    cpu_set_t mask[CPU_MASK_SETS]; /* the leader adds those of its followers to its own */
 };
 
 /* Comes with the descriptors: the memory, and then the bells. */
@@ -47,7 +47,7 @@ struct gathering {
     bool is_leader;
     int *followers; /* the leader's sockets to them */
     int follower_count;
-    struct request request;
+    struct application application;
     struct answer answer;
 };
 
@@ -59,18 +59,26 @@ static int fail_to_gather(void)
 /* These two block. False with errno set. */
 static bool send_all(int socket, const void *bytes, size_t length)
 {
-    for (ssize_t sent; length > 0; bytes = (const char *)bytes + sent, length -= sent)
-        if ((sent = TEMP_FAILURE_RETRY(send(socket, bytes, length, MSG_NOSIGNAL))) < 0)
+    for (size_t done = 0; done < length;) {
+        ssize_t sent =
+            TEMP_FAILURE_RETRY(send(socket, (const char *)bytes + done, length - done, MSG_NOSIGNAL));
+        if (sent < 0)
             return false;
+        done += sent;
+    }
     return true;
 }
 
 static bool receive_all(int socket, void *bytes, size_t length)
 {
-    errno = ECONNRESET;
-    for (ssize_t received; length > 0; bytes = (char *)bytes + received, length -= received)
-        if ((received = TEMP_FAILURE_RETRY(recv(socket, bytes, length, 0))) <= 0)
+    for (size_t done = 0; done < length;) {
+        ssize_t received = TEMP_FAILURE_RETRY(recv(socket, (char *)bytes + done, length - done, 0));
+        if (received == 0)
+            errno = ECONNRESET;
+        if (received <= 0)
             return false;
+        done += received;
+    }
     return true;
 }
 
@@ -95,13 +103,13 @@ static bool lead_or_follow(struct gathering *gathering, const struct sockaddr *n
         usleep(LISTEN_WAIT_MICROSECONDS);
     }
     return is_own_user(socket) && fcntl(socket, F_SETFL, 0) == 0 &&
-           send_all(socket, &gathering->request, sizeof gathering->request);
+           send_all(socket, &gathering->application, sizeof gathering->application);
 }
 
 /* If a name is somebody else's, or its queue is full, the ranks that are left form a host under the next. */
 static int take_place(struct gathering *gathering, const struct host_secret *secret)
 {
-    for (int attempt = 0; attempt < NAME_LIMIT; attempt++) {
+    for (int attempt = 0; attempt < NAME_ATTEMPTS; attempt++) {
         struct sockaddr_un name = {.sun_family = AF_UNIX};
         int length =
             snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "dunlin-%016" PRIx64 "%016" PRIx64 "-%d",
@@ -118,15 +126,21 @@ static int take_place(struct gathering *gathering, const struct host_secret *sec
     return fail_to_gather();
 }
 
+/* Takes the same time wherever they differ. */
+static bool passwords_match(const uint64_t one[2], const uint64_t other[2])
+{
+    return ((one[0] ^ other[0]) | (one[1] ^ other[1])) == 0;
+}
+
 static bool admit(struct gathering *gathering, int caller)
 {
-    struct request request;
-    struct request *own = &gathering->request;
-    if (recv(caller, &request, sizeof request, MSG_DONTWAIT) != sizeof request ||
-        ((request.password[0] ^ own->password[0]) | (request.password[1] ^ own->password[1])) != 0 ||
+    struct application application;
+    struct application *own = &gathering->application;
+    if (recv(caller, &application, sizeof application, MSG_DONTWAIT) != sizeof application ||
+        !passwords_match(application.password, own->password) ||
         gathering->follower_count == boot.job->size - 1)
         return false;
-    CPU_OR_S(sizeof own->mask, own->mask, own->mask, request.mask);
+    CPU_OR_S(sizeof own->mask, own->mask, own->mask, application.mask);
     gathering->followers[gathering->follower_count++] = caller;
     return true;
 }
@@ -160,9 +174,12 @@ static int lead(struct gathering *gathering)
     int local_size = gathering->follower_count + 1;
     if (errno != EAGAIN || !host_share_create(&boot.share, local_size))
         return fail_to_gather();
-    int cpus =
-        (int)minimum(CPU_COUNT_S(sizeof gathering->request.mask, gathering->request.mask), cpus_in_quota());
-    gathering->answer = (struct answer){boot.rank, local_size, boot.share.bell_count, local_size > cpus};
+    const struct application *all = &gathering->application;
+    int cpus = (int)minimum(CPU_COUNT_S(sizeof all->mask, all->mask), cpus_in_quota());
+    gathering->answer = (struct answer){.leader = boot.rank,
+                                        .local_size = local_size,
+                                        .bell_count = boot.share.bell_count,
+                                        .is_crowded = local_size > cpus};
     for (int index = 0; index < gathering->follower_count; index++)
         if (!hand_out(gathering, gathering->followers[index]))
             return fail_to_gather();
@@ -177,10 +194,10 @@ static int follow(struct gathering *gathering)
                              .msg_iovlen = 1,
                              .msg_control = &enclosure,
                              .msg_controllen = sizeof enclosure};
-    errno = ECONNRESET;
+    errno = ECONNRESET; /* the cause of a short answer */
     if (TEMP_FAILURE_RETRY(recvmsg(gathering->socket, &message, MSG_CMSG_CLOEXEC)) != sizeof *answer)
         return fail_to_gather();
-    errno = EMFILE;
+    errno = EMFILE; /* the kernel drops the descriptors that this process has no room for */
     if (enclosure.header.cmsg_len != CMSG_LEN(sizeof(int) * (1 + answer->bell_count)) ||
         !send_all(gathering->socket, "", 1))
         return fail_to_gather();
@@ -207,9 +224,10 @@ static int look_up_hosts(const struct pmi *pmi, const struct gathering *gatherin
 /* A host's number is its leader's rank. Only leaders ask the launcher, which would be slow to answer all. */
 static int learn_hosts(const struct pmi *pmi, const struct gathering *gathering)
 {
-    int *hosts = boot.job->hosts = calloc(boot.job->size, sizeof(int));
+    int *hosts = calloc(boot.job->size, sizeof(int));
     if (!hosts)
         return fail_no_memory("the list of hosts");
+    boot.job->hosts = hosts;
     int error = pmi_put_bytes(pmi, HOST_KEY, &gathering->answer.leader, sizeof(int));
     if (!error)
         error = pmi->fence();
@@ -217,15 +235,16 @@ static int learn_hosts(const struct pmi *pmi, const struct gathering *gathering)
         return error;
     if (gathering->is_leader)
         return look_up_hosts(pmi, gathering, hosts);
-    return receive_all(gathering->socket, hosts, boot.job->size * sizeof(int)) ? MPI_SUCCESS
-                                                                               : fail_to_gather();
+    if (!receive_all(gathering->socket, hosts, boot.job->size * sizeof(int)))
+        return fail_to_gather();
+    return MPI_SUCCESS;
 }
 
 int foreign_gather_host(const struct pmi *pmi, const struct host_secret *secret)
 {
-    struct gathering gathering = {.request.password = {secret->password[0], secret->password[1]}};
-    if (sched_getaffinity(0, sizeof gathering.request.mask, gathering.request.mask) != 0)
-        CPU_SET(0, gathering.request.mask);
+    struct gathering gathering = {.application.password = {secret->password[0], secret->password[1]}};
+    if (sched_getaffinity(0, sizeof gathering.application.mask, gathering.application.mask) != 0)
+        CPU_SET(0, gathering.application.mask);
     int error = take_place(&gathering, secret);
     if (error)
         return error;

@@ -57,7 +57,8 @@ int line_send_kind(enum control_kind kind)
     return send_packet(&message);
 }
 
-static void open_reply(struct reply *reply, size_t length)
+/* Reads the kind of a reply that has just been received. A probe is set aside at once. */
+static void open_reply(struct control_reply *reply, size_t length)
 {
     reply->fields = reader_of(reply->bytes, length);
     reply->kind = get_number(&reply->fields, 0, INT32_MAX);
@@ -68,12 +69,13 @@ static void open_reply(struct reply *reply, size_t length)
     has_probe = true;
 }
 
-static bool is_for_caller(const struct reply *reply)
+static bool is_for_caller(const struct control_reply *reply)
 {
     return reply->kind != CONTROL_NUDGE && reply->kind != CONTROL_PROBE;
 }
 
-int line_await(enum control_kind kind, struct reply *reply)
+/* Whoever watches the socket would not learn of the replies that were passed over, but for the nudge. */
+int line_await(enum control_kind kind, struct control_reply *reply)
 {
     for (;;) {
         ssize_t length = TEMP_FAILURE_RETRY(recv(line_descriptor, reply->bytes, sizeof reply->bytes, 0));
@@ -89,7 +91,7 @@ int line_await(enum control_kind kind, struct reply *reply)
     }
 }
 
-static size_t take_passed_over(struct reply *reply)
+static size_t take_passed_over(struct control_reply *reply)
 {
     struct reader rest = reader_of(passed_over.bytes, passed_over.length);
     struct reader first = get_bytes(&rest);
@@ -99,33 +101,44 @@ static size_t take_passed_over(struct reply *reply)
     return first.left;
 }
 
-int line_poll(struct reply *reply, bool *found)
+/* Returns what recv does. */
+static ssize_t receive_now(struct control_reply *reply, int flags)
 {
-    do {
-        ssize_t length = passed_over.length > 0
-                             ? (ssize_t)take_passed_over(reply)
-                             : recv(line_descriptor, reply->bytes, sizeof reply->bytes, MSG_DONTWAIT);
+    return recv(line_descriptor, reply->bytes, sizeof reply->bytes, MSG_DONTWAIT | flags);
+}
+
+int line_poll(struct control_reply *reply, bool *found)
+{
+    for (;;) {
+        ssize_t length = passed_over.length > 0 ? (ssize_t)take_passed_over(reply) : receive_now(reply, 0);
         *found = length > 0;
         if (!*found)
             return length < 0 && errno == EAGAIN ? MPI_SUCCESS : fail_lost();
         open_reply(reply, length);
         if (reply->kind == CONTROL_PARCEL)
             line_parcel_handler(&reply->fields);
-    } while (!is_for_caller(reply) || reply->kind == CONTROL_PARCEL);
-    return MPI_SUCCESS;
+        else if (is_for_caller(reply))
+            return MPI_SUCCESS;
+    }
+}
+
+/* False, with the socket as it was, unless the next reply is a probe or a nudge. */
+static bool take_probe_or_nudge(void)
+{
+    struct control_reply reply;
+    ssize_t length = receive_now(&reply, MSG_PEEK);
+    if (length <= 0)
+        return false;
+    open_reply(&reply, length);
+    return !is_for_caller(&reply) && receive_now(&reply, 0) >= 0;
 }
 
 bool line_take_probe(struct probe *probe)
 {
     if (passed_over.length > 0)
         return false;
-    struct reply reply;
-    for (ssize_t length;
-         (length = recv(line_descriptor, reply.bytes, sizeof reply.bytes, MSG_PEEK | MSG_DONTWAIT)) > 0;) {
-        open_reply(&reply, length);
-        if (is_for_caller(&reply) || recv(line_descriptor, reply.bytes, sizeof reply.bytes, MSG_DONTWAIT) < 0)
-            break;
-    }
+    while (take_probe_or_nudge())
+        continue;
     bool is_new = has_probe;
     *probe = latest_probe;
     has_probe = false;

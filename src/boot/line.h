@@ -4,7 +4,7 @@
 #include "boot/codec.h"
 #include "boot/control.h"
 
-struct reply {
+struct control_reply {
     enum control_kind kind;
     struct reader fields; /* points into `bytes` */
     uint8_t bytes[CONTROL_REPLY_LIMIT];
@@ -24,10 +24,10 @@ int line_send(struct writer *message);
 int line_send_kind(enum control_kind kind);
 
 /* Blocks for the next reply of this kind. Others stay for line_poll, and the socket becomes readable. */
-int line_await(enum control_kind kind, struct reply *reply);
+int line_await(enum control_kind kind, struct control_reply *reply);
 
 /* Takes the next reply if there is one. */
-int line_poll(struct reply *reply, bool *found);
+int line_poll(struct control_reply *reply, bool *found);
 
 /* Takes the latest probe, if one has come and no other reply is waiting before it. The functions above set
  * probes aside for this one. */

@@ -11,9 +11,11 @@ static const char digits[] = "0123456789abcdef";
 int pmi_variable(const char *name)
 {
     const char *text = getenv(name);
+    if (!text)
+        return -1;
     char *end;
-    long value = text ? strtol(text, &end, 10) : -1;
-    return value >= 0 && value <= INT_MAX && end != text && !*end ? (int)value : -1;
+    long value = strtol(text, &end, 10);
+    return end != text && !*end && value >= 0 && value <= INT_MAX ? (int)value : -1;
 }
 
 int pmi_put_bytes(const struct pmi *pmi, const char *key, const void *bytes, size_t length)
@@ -28,6 +30,11 @@ int pmi_put_bytes(const struct pmi *pmi, const char *key, const void *bytes, siz
     return pmi->put(key, text);
 }
 
+static int value_of_digit(char digit)
+{
+    return (int)(strchr(digits, digit) - digits);
+}
+
 int pmi_get_bytes(const struct pmi *pmi, int rank, const char *key, void *bytes, size_t *length)
 {
     char text[PMI_TEXT_LIMIT];
@@ -40,6 +47,6 @@ int pmi_get_bytes(const struct pmi *pmi, int rank, const char *key, void *bytes,
     *length = count / 2;
     for (size_t index = 0; index < *length; index++)
         ((uint8_t *)bytes)[index] =
-            16 * (strchr(digits, text[2 * index]) - digits) + (strchr(digits, text[2 * index + 1]) - digits);
+            16 * value_of_digit(text[2 * index]) + value_of_digit(text[2 * index + 1]);
     return MPI_SUCCESS;
 }

@@ -92,6 +92,7 @@ static int receive_line(void)
     return MPI_SUCCESS;
 }
 
+/* Sends a request, and leaves its reply, whose command must be the one expected, in `client`. */
 PRINTF_LIKE(2) static int ask(const char *expected, const char *format, ...)
 {
     char line[LINE_LIMIT];
@@ -122,7 +123,8 @@ static int require_text(const char *key, char *text, size_t capacity)
 static int open_client(struct pmi_task *task)
 {
     client.socket = pmi_variable("PMI_FD");
-    client.rank = task->rank = pmi_variable("PMI_RANK");
+    client.rank = pmi_variable("PMI_RANK");
+    task->rank = client.rank;
     task->size = pmi_variable("PMI_SIZE");
     if (fcntl(client.socket, F_SETFD, FD_CLOEXEC) != 0)
         return fail_to_talk();

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "boot/foreign_ancestors.h"
+#include "boot/ancestors.h"
 #include "boot/pmi.h"
 #include "boot/pmi_x_abi.h"
 

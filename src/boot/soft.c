@@ -4,38 +4,56 @@
 
 #include "base/compiler.h"
 
-/* Reads "A", "A:B" or "A:B:STEP". Returns its greatest number within the limit; 0 for none, -1 if malformed.
- */
-static int64_t best_of_triplet(const char **text, int limit)
+struct triplet {
+    int64_t first;
+    int64_t last;
+    int64_t step;
+};
+
+/* These step over what they read, and return false if it is malformed. */
+static bool read_number(const char **text, int64_t *number)
 {
-    int64_t numbers[3] = {0, 0, 1};
-    int count = 0;
-    do {
-        const char *start = *text + (count > 0);
-        char *end;
-        numbers[count] = strtoll(start, &end, 10);
-        if (end == start || numbers[count] < INT32_MIN || numbers[count] > INT32_MAX)
-            return -1;
-        *text = end;
-    } while (++count < 3 && **text == ':');
-    int64_t first = numbers[0];
-    int64_t last = numbers[count > 1];
-    int64_t step = numbers[2];
-    if (step == 0 || (last - first) * step < 0)
-        return -1;
-    int64_t least = step > 0 ? first : first + (last - first) / step * step;
-    int64_t greatest = minimum(maximum(first, last), limit);
-    return greatest < least ? 0 : maximum(greatest - (greatest - least) % llabs(step), 0);
+    const char *start = *text;
+    char *end;
+    *number = strtoll(start, &end, 10);
+    *text = end;
+    return end != start && *number >= INT32_MIN && *number <= INT32_MAX;
+}
+
+static bool read_number_after_colon(const char **text, int64_t otherwise, int64_t *number)
+{
+    *number = otherwise;
+    if (**text != ':')
+        return true;
+    ++*text;
+    return read_number(text, number);
+}
+
+/* "FIRST", "FIRST:LAST" or "FIRST:LAST:STEP", whose step must lead towards the last. */
+static bool read_triplet(const char **text, struct triplet *triplet)
+{
+    return read_number(text, &triplet->first) &&
+           read_number_after_colon(text, triplet->first, &triplet->last) &&
+           read_number_after_colon(text, 1, &triplet->step) && triplet->step != 0 &&
+           (triplet->last - triplet->first) * triplet->step >= 0;
+}
+
+/* Not positive if the triplet has no number from 1 to the limit. */
+static int64_t greatest_up_to(struct triplet triplet, int limit)
+{
+    int64_t reached = triplet.first + (triplet.last - triplet.first) / triplet.step * triplet.step;
+    int64_t least = minimum(triplet.first, reached);
+    int64_t bound = minimum(maximum(triplet.first, reached), limit);
+    return bound < least ? 0 : bound - (bound - least) % llabs(triplet.step);
 }
 
 int soft_count(const char *text, int limit)
 {
     int64_t best = 0;
-    do {
-        int64_t candidate = best_of_triplet(&text, limit);
-        if (candidate < 0 || (*text && *text != ','))
-            return 0;
-        best = maximum(best, candidate);
-    } while (*text++);
-    return (int)best;
+    for (struct triplet triplet; read_triplet(&text, &triplet); text++) {
+        best = maximum(best, greatest_up_to(triplet, limit));
+        if (*text != ',')
+            return *text ? 0 : (int)best;
+    }
+    return 0;
 }

@@ -17,7 +17,7 @@
 #include "boot/install.h"
 #include "boot/line.h"
 
-/* What children are supplied with. */
+/* The drop-in library that mpiexec is to supply children with: the one that their parent runs on. */
 #if defined(ABI_IS_MPICH)
 #define DROP_IN_ABI "mpich"
 #elif defined(ABI_IS_OPENMPI)
@@ -113,15 +113,20 @@ int spawn_listen(int *descriptor)
     return line_send_kind(CONTROL_LISTEN);
 }
 
+static enum spawn_event event_of(enum control_kind kind)
+{
+    if (kind == CONTROL_SPAWNED)
+        return SPAWN_STARTED;
+    return kind == CONTROL_SPAWN_FAILED ? SPAWN_FAILED : SPAWN_JOB_LOST;
+}
+
 int spawn_next_news(struct spawn_news *news, bool *found)
 {
-    struct reply reply;
+    struct control_reply reply;
     int error = line_poll(&reply, found);
     if (error || !*found)
         return error;
-    news->event = reply.kind == CONTROL_SPAWNED        ? SPAWN_STARTED
-                  : reply.kind == CONTROL_SPAWN_FAILED ? SPAWN_FAILED
-                                                       : SPAWN_JOB_LOST;
+    news->event = event_of(reply.kind);
     news->ticket = get_number(&reply.fields, 0, INT32_MAX);
     get_raw(&reply.fields, &news->job, sizeof news->job);
     news->size = get_number(&reply.fields, 0, INT32_MAX);

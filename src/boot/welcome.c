@@ -1,118 +1,24 @@
-/* The process that takes a rank's welcome locks the socket, and closes it on exec. That tells apart the other
- * processes which descend from the same rank: one that starts while the lock is held is a job of its own, but
- * one that comes after the rank's end, or whose wrapper closed the socket, must not silently run alone.
- */
+/* Reads the welcome and the description of the job, whose fields control.h lists. */
 #include "boot/welcome.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "boot/boot.h"
 #include "boot/codec.h"
 #include "boot/control.h"
+#include "boot/inheritance.h"
+
+enum { DESCRIPTOR_LIMIT = WELCOME_FIRST_BELL + BELL_LIMIT };
 
 /* `boot` and the environment point into it for as long as the process lives. */
 static uint8_t *description;
-
-static bool has_welcome(int line)
-{
-    uint8_t bytes[sizeof(int32_t)];
-    int type = 0;
-    socklen_t length = sizeof type;
-    if (getsockopt(line, SOL_SOCKET, SO_TYPE, &type, &length) != 0 || type != SOCK_SEQPACKET)
-        return false;
-    struct reader reader =
-        reader_of(bytes, maximum(recv(line, bytes, sizeof bytes, MSG_PEEK | MSG_DONTWAIT), 0));
-    return get_number(&reader, 0, INT32_MAX) == CONTROL_MAGIC;
-}
-
-/* Sandboxes that have no locks fail in other ways, and then the welcome alone decides. */
-static bool is_taken(int line)
-{
-    struct flock lock = {.l_type = F_WRLCK};
-    return fcntl(line, F_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES);
-}
-
-/* The number after a label in one of a process's files in /proc, or -1. */
-static long process_field(long pid, const char *name, const char *label)
-{
-    char text[KIB];
-    snprintf(text, sizeof text, "/proc/%ld/%s", pid, name);
-    int file = open(text, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return -1;
-    text[maximum(read(file, text, sizeof text - 1), 0)] = '\0';
-    close(file);
-    const char *field = strstr(text, label);
-    return field ? strtol(field + strlen(label), NULL, 0) : -1;
-}
-
-static int borrow_from(long pid, int *line)
-{
-    int process = (int)syscall(SYS_pidfd_open, pid, 0);
-    *line = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, CONTROL_DESCRIPTOR, 0);
-    if (process >= 0)
-        close(process);
-    if (*line >= 0)
-        return MPI_SUCCESS;
-    return fail(MPI_ERR_OTHER,
-                "process %ld closed descriptor %d, the line to mpiexec, when it started this program; let it "
-                "pass that descriptor on (in Python, with close_fds=False)",
-                pid, CONTROL_DESCRIPTOR);
-}
-
-/* Looks for a wrapper that has the socket but did not pass it on, as Python's subprocess does not. */
-static int find_in_ancestors(int *line)
-{
-    char name[32];
-    snprintf(name, sizeof name, "fdinfo/%d", CONTROL_DESCRIPTOR);
-    *line = -1;
-    for (long pid = getppid(); pid > 1; pid = process_field(pid, "status", "\nPPid:")) {
-        long flags = process_field(pid, name, "\nflags:");
-        if (flags >= 0)
-            return flags & O_CLOEXEC ? MPI_SUCCESS : borrow_from(pid, line);
-    }
-    return MPI_SUCCESS;
-}
-
-static bool descends_from_one_of_several(void)
-{
-    const char *size = getenv(CONTROL_VARIABLE);
-    return size && strcmp(size, "1") != 0;
-}
-
-static int find_line(int *line)
-{
-    *line = CONTROL_DESCRIPTOR;
-    if (has_welcome(*line)) {
-        *line = is_taken(*line) ? -1 : *line;
-        return MPI_SUCCESS;
-    }
-    if (!descends_from_one_of_several()) {
-        *line = -1;
-        return MPI_SUCCESS;
-    }
-    int error = fcntl(*line, F_GETFD) == 0 ? MPI_SUCCESS : find_in_ancestors(line);
-    if (error || *line < 0)
-        return error;
-    if (is_taken(*line)) {
-        close(*line);
-        *line = -1;
-    } else if (!has_welcome(*line)) {
-        return fail(MPI_ERR_OTHER,
-                    "an earlier program has already run as this rank; give each MPI program an "
-                    "mpiexec of its own");
-    }
-    return MPI_SUCCESS;
-}
 
 static int fail_malformed(void)
 {
@@ -157,9 +63,11 @@ static int parse_description(struct reader reader)
     boot.parent_text = *parent_text ? parent_text : NULL;
     const char **assignments = get_texts(&reader);
     boot.info = get_texts(&reader);
-    int error = !assignments || !boot.info ? fail_no_memory("the job's description")
-                : reader.failed            ? fail_malformed()
-                                           : restore_settings(assignments);
+    int error;
+    if (!assignments || !boot.info)
+        error = fail_no_memory("the job's description");
+    else
+        error = reader.failed ? fail_malformed() : restore_settings(assignments);
     free(assignments);
     if (error)
         return error;
@@ -170,28 +78,18 @@ static int parse_description(struct reader reader)
 static int read_description(int file)
 {
     struct stat status;
-    bool has_size = fstat(file, &status) == 0;
-    description = has_size ? malloc(status.st_size) : NULL;
-    bool is_whole = description && pread(file, description, status.st_size, 0) == status.st_size;
-    close(file);
-    if (has_size && !description)
+    if (fstat(file, &status) != 0)
+        return fail_malformed();
+    description = malloc(status.st_size);
+    if (!description)
         return fail_no_memory("the job's description");
-    return is_whole ? parse_description(reader_of(description, status.st_size)) : fail_malformed();
+    if (pread(file, description, status.st_size, 0) != status.st_size)
+        return fail_malformed();
+    return parse_description(reader_of(description, status.st_size));
 }
 
-static int read_welcome(int line)
+static int parse_welcome(struct reader reader)
 {
-    uint8_t bytes[CONTROL_REPLY_LIMIT];
-    int files[WELCOME_FIRST_BELL + BELL_LIMIT];
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)];
-    struct iovec part = {bytes, sizeof bytes};
-    struct msghdr message = {
-        .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-    ssize_t length = recvmsg(line, &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
-    if (length < 0 || fcntl(line, F_SETFD, FD_CLOEXEC) != 0)
-        return fail(MPI_ERR_OTHER, "cannot read from mpiexec: %s", strerror(errno));
-
-    struct reader reader = reader_of(bytes, length);
     get_number(&reader, CONTROL_MAGIC, CONTROL_MAGIC);
     int version = get_number(&reader, 0, INT32_MAX);
     if (version != CONTROL_VERSION)
@@ -201,22 +99,41 @@ static int read_welcome(int line)
                     version, CONTROL_VERSION);
     boot.rank = get_number(&reader, 0, INT32_MAX - 1);
     boot.is_crowded = get_number(&reader, false, true);
+    return reader.failed ? fail_malformed() : MPI_SUCCESS;
+}
 
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+static int take_descriptors(const struct msghdr *message)
+{
+    const struct cmsghdr *rights = CMSG_FIRSTHDR(message);
     int count = rights ? (int)((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int)) : 0;
-    if (count <= WELCOME_FIRST_BELL || message.msg_flags & MSG_CTRUNC)
+    if (count <= WELCOME_FIRST_BELL || message->msg_flags & MSG_CTRUNC)
         return fail(MPI_ERR_OTHER, "no room for the descriptors that mpiexec sent; raise `ulimit -n`");
+    int files[DESCRIPTOR_LIMIT];
     memcpy(files, CMSG_DATA(rights), count * sizeof(int));
     boot.share.memory = files[WELCOME_MEMORY];
     boot.share.bell_count = count - WELCOME_FIRST_BELL;
     memcpy(boot.share.bells, files + WELCOME_FIRST_BELL, boot.share.bell_count * sizeof(int));
-    return reader.failed ? fail_malformed() : read_description(files[WELCOME_DESCRIPTION]);
+    int error = read_description(files[WELCOME_DESCRIPTION]);
+    close(files[WELCOME_DESCRIPTION]);
+    return error;
+}
+
+static int read_welcome(int line)
+{
+    uint8_t bytes[CONTROL_REPLY_LIMIT];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(DESCRIPTOR_LIMIT * sizeof(int))];
+    struct iovec part = {bytes, sizeof bytes};
+    struct msghdr message = {
+        .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+    ssize_t length = recvmsg(line, &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
+    if (length < 0 || fcntl(line, F_SETFD, FD_CLOEXEC) != 0)
+        return fail(MPI_ERR_OTHER, "cannot read from mpiexec: %s", strerror(errno));
+    int error = parse_welcome(reader_of(bytes, length));
+    return error ? error : take_descriptors(&message);
 }
 
 int welcome_accept(int *line)
 {
-    int error = find_line(line);
-    if (error)
-        *line = -1;
+    int error = inheritance_find_line(line);
     return *line < 0 ? error : read_welcome(*line);
 }

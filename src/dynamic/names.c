@@ -13,7 +13,7 @@ static int ask_mpiexec(enum board_action action, const char *service, char port[
     put_number(&message, action);
     put_text(&message, service);
     put_text(&message, port);
-    struct reply reply;
+    struct control_reply reply;
     int error = line_send(&message);
     if (!error)
         error = line_await(CONTROL_NAMED, &reply);
