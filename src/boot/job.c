@@ -4,8 +4,21 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/hash.h"
 
 struct list jobs;
+
+bool process_precedes(struct process left, struct process right)
+{
+    if (left.job == right.job)
+        return left.rank < right.rank;
+    return memcmp(&left.job->id, &right.job->id, sizeof left.job->id) < 0;
+}
+
+uint64_t process_hash(struct process process)
+{
+    return hash_combine(process.job->id.words[0], process.rank);
+}
 
 struct job *job_find(struct job_id id)
 {

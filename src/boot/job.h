@@ -34,8 +34,19 @@ struct process {
     int rank;
 };
 
+static inline bool process_is_same(struct process left, struct process right)
+{
+    return left.job == right.job && left.rank == right.rank;
+}
+
+/* An order and a hash on which all processes agree. */
+bool process_precedes(struct process left, struct process right);
+uint64_t process_hash(struct process process);
+
+/* All that this process knows of, its own first. */
 extern struct list jobs;
 
+/* NULL if the job is unknown. */
 struct job *job_find(struct job_id id);
 
 /* Finds or makes the job, and retains it. NULL if memory ran out. */

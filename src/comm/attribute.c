@@ -56,8 +56,14 @@ static void keyval_release(struct keyval *keyval)
 int keyval_create(enum object_kind kind, any_function *copy, any_function *discard, void *extra_state,
                   int *keyval)
 {
-    struct keyval created = {FIRST_KEYVAL + keyvals.count, kind, false, 1, copy, discard, extra_state};
-    int error = registry_add(&keyvals, &created, sizeof created, "a keyval", keyval);
+    struct keyval created = {.number = FIRST_KEYVAL + keyvals.count,
+                             .kind = kind,
+                             .references = 1,
+                             .copy = copy,
+                             .discard = discard,
+                             .extra_state = extra_state};
+    int position;
+    int error = registry_add(&keyvals, &created, sizeof created, "a keyval", &position);
     *keyval = error ? MPI_KEYVAL_INVALID : created.number;
     return error;
 }
@@ -132,7 +138,7 @@ static int push(struct attributes **slot, struct keyval *keyval, void *value)
     struct attributes *attribute = malloc(sizeof *attribute);
     if (!attribute)
         return fail_no_memory("an attribute");
-    *attribute = (struct attributes){*slot, keyval, value, false};
+    *attribute = (struct attributes){.next = *slot, .keyval = keyval, .value = value};
     keyval->references++;
     *slot = attribute;
     return MPI_SUCCESS;
@@ -147,6 +153,7 @@ static void drop(struct attributes **slot, struct attributes *attribute)
     free(attribute);
 }
 
+/* Drops the attribute, if any, unless its callback fails. */
 static int erase(void *object, struct attributes **slot, struct attributes *attribute)
 {
     if (!attribute || attribute->is_being_deleted)
@@ -165,7 +172,7 @@ int attribute_set(void *object, struct attributes **slot, int keyval, void *valu
     int error = find_keyval(object_kind(object), keyval, &found);
     if (error)
         return error;
-    found->references++;
+    found->references++; /* the old attribute may hold the last reference */
     error = erase(object, slot, find(*slot, found));
     if (!error)
         error = push(slot, found, value);
@@ -193,6 +200,7 @@ int attribute_delete(void *object, struct attributes **slot, int keyval)
     return error ? error : erase(object, slot, find(*slot, found));
 }
 
+/* `original` is NULL if an earlier callback has deleted it. */
 static int copy_one(void *object, const struct attributes *original, struct attributes **copy_slot)
 {
     if (!original)
@@ -201,9 +209,20 @@ static int copy_one(void *object, const struct attributes *original, struct attr
     void *value;
     int flag;
     int error = call_copy(object, keyval, original->value, &value, &flag);
-    return error || !flag ? error : push(copy_slot, keyval, value);
+    if (!error && flag)
+        error = push(copy_slot, keyval, value);
+    return error;
 }
 
+/* Goes on past a callback that fails. */
+static void clear_by_force(void *object, struct attributes **slot)
+{
+    while (*slot)
+        if (erase(object, slot, *slot) != MPI_SUCCESS)
+            drop(slot, *slot);
+}
+
+/* Works from a list of its own, which holds the keyvals and which no callback can change. */
 int attributes_copy(void *object, struct attributes *const *slot, void *copy, struct attributes **copy_slot)
 {
     struct attributes *oldest_first = NULL;
@@ -215,9 +234,8 @@ int attributes_copy(void *object, struct attributes *const *slot, void *copy, st
             error = copy_one(object, find(*slot, oldest_first->keyval), copy_slot);
         drop(&oldest_first, oldest_first);
     }
-    while (error && *copy_slot)
-        if (erase(copy, copy_slot, *copy_slot))
-            drop(copy_slot, *copy_slot);
+    if (error)
+        clear_by_force(copy, copy_slot);
     return error;
 }
 

@@ -1,5 +1,5 @@
 /* Grids and tori. Ranks are in row-major order: the last coordinate changes fastest. */
-#include "abi/binding.h"
+#include "abi/checks.h"
 #include "comm/construct.h"
 #include "comm/topology.h"
 
@@ -14,6 +14,7 @@ static int move(const struct topology *grid, int rank, int dimension, int stride
     return to >= 0 && to < length ? rank + (int)(to - from) * stride : MPI_PROC_NULL;
 }
 
+/* Two in each dimension, the lower first. */
 static void find_neighbors(struct comm *comm)
 {
     struct topology *grid = comm->topology;
@@ -33,7 +34,8 @@ static int lay_out(struct comm **comm, int count, const int *lengths, const int 
 {
     if (!*comm)
         return MPI_SUCCESS;
-    int error = topology_create(*comm, MPI_CART, 4 * (int64_t)count);
+    enum { NUMBERS_PER_DIMENSION = 4 }; /* a length, a period and two neighbours */
+    int error = topology_create(*comm, MPI_CART, NUMBERS_PER_DIMENSION * (int64_t)count);
     if (error)
         return comm_deliver(comm, error);
     struct topology *grid = (*comm)->topology;

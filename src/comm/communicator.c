@@ -115,6 +115,7 @@ int comm_get_name(const struct comm *comm, char *name, int *length)
     return MPI_SUCCESS;
 }
 
+/* A communicator gets an info object only once a hint differs from its default. */
 int comm_set_hints(struct comm *comm, const struct info *info)
 {
     int error = MPI_SUCCESS;
@@ -149,7 +150,8 @@ static bool find_predefined(int keyval, int **value)
     static int greatest_tag = INT_MAX;
     static int any_rank = MPI_ANY_SOURCE;
     static int no_rank = MPI_PROC_NULL;
-    static int booleans[] = {false, true};
+    static int yes = true;
+    static int no = false;
     switch (keyval) {
     case MPI_TAG_UB:
         *value = &greatest_tag;
@@ -161,10 +163,10 @@ static bool find_predefined(int keyval, int **value)
         *value = &no_rank;
         return true;
     case MPI_WTIME_IS_GLOBAL:
-        *value = &booleans[!boot.job->hosts];
+        *value = boot.job->hosts ? &no : &yes;
         return true;
     case MPIX_FT:
-        *value = &booleans[boot.tolerates_faults];
+        *value = boot.tolerates_faults ? &yes : &no;
         return true;
     case MPI_APPNUM:
         *value = boot.app_number >= 0 ? &boot.app_number : NULL;
@@ -180,8 +182,7 @@ static bool find_predefined(int keyval, int **value)
     }
 }
 
-/* Every communicator has the predefined attributes, since a program that uses sessions has no world to ask.
- */
+/* Every communicator has the predefined attributes, since a program with sessions has no world to ask. */
 int comm_get_attribute(const struct comm *comm, int keyval, void *value, int *flag)
 {
     int *predefined;

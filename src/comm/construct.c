@@ -67,6 +67,7 @@ int comm_copy_groups(struct comm *comm, const struct comm *model)
     return set_groups(comm, model->group, model->targets, model->united ? model->united->group : NULL);
 }
 
+/* Picks one part from the ids of each member. */
 static void copy_part(struct comm_id *column, const struct draft_ids *ids, int count, int part)
 {
     for (int rank = 0; rank < count; rank++)

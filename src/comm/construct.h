@@ -22,9 +22,6 @@ int comm_duplicate_private(struct comm *parent, void *host, struct comm **comm);
  * group need different keys. The result is live, and has the handler MPI_ERRORS_ARE_FATAL. */
 int comm_from_group(struct group *group, uint64_t key, struct comm **comm);
 
-/* The same over two disjoint groups, of which this process is in the first. */
-int intercomm_from_groups(struct group *group, struct group *remote, uint64_t key, struct comm **comm);
-
 enum { NO_COLOR = -1 };
 
 /* MPI_Comm_split with wider colors. A process whose color is negative gets NULL. */
@@ -53,19 +50,6 @@ int comm_complete(struct comm *comm, struct group *group, const struct draft_ids
  * the order of comm_everyone, and each is cut short after the parts that the communicator has. */
 int comm_copy_groups(struct comm *comm, const struct comm *model);
 int comm_take_ids(struct comm *comm, const struct comm_id *ids);
-
-/* Collective. Makes every member reachable from other jobs, and gives it the cards of the others. */
-int comm_share_cards(struct comm *comm);
-
-/* Runs before that, to prepare this process for other jobs. */
-extern INTERNAL int (*cards_observer)(void);
-
-/* Writes a group for a process that may never have heard of its members: their jobs' ids, sizes and hosts,
- * and the cards that are known. The bytes come from malloc. */
-int group_encode(const struct group *group, void **bytes, int64_t *length);
-
-/* Gives a group with one reference and no handle. Bytes that make no sense are an error. */
-int group_decode(const void *bytes, int64_t length, struct group **group);
 
 /* The MPI functions. A duplicate is made in the background if `request` is not NULL. */
 int comm_duplicate(struct comm *parent, const struct info *hints, struct comm **comm,

@@ -1,6 +1,6 @@
 /* MPI_Dims_create. Of all ways to write a number as a product, it takes the one whose greatest and least
  * factors are closest. Among equals it takes the one whose small factors are greatest. */
-#include "abi/binding.h"
+#include "abi/checks.h"
 #include "comm/topology.h"
 
 /* No int has more divisors, or as many prime factors. */
@@ -11,10 +11,10 @@ struct search {
     int divisor_count;
     int primes[FACTOR_LIMIT]; /* ascending */
     int prime_count;
-    int count;
+    int count;                 /* of the factors to choose; any further ones are 1 */
     int factors[FACTOR_LIMIT]; /* descending */
     int best[FACTOR_LIMIT];
-    int best_spread;
+    int best_spread; /* its greatest factor less its least */
 };
 
 static void list_divisors(struct search *search, int number)
@@ -27,7 +27,12 @@ static void list_divisors(struct search *search, int number)
         if (number / search->divisors[small] != search->divisors[small])
             search->divisors[count++] = number / search->divisors[small];
     search->divisor_count = count;
-    for (int position = 1; position < count; position++)
+}
+
+/* A divisor that is left once all smaller ones are divided out is prime. */
+static void list_primes(struct search *search, int number)
+{
+    for (int position = 1; position < search->divisor_count; position++)
         for (int divisor = search->divisors[position]; number % divisor == 0; number /= divisor)
             search->primes[search->prime_count++] = divisor;
 }
@@ -49,6 +54,7 @@ static int64_t power(int64_t base, int exponent)
     return result;
 }
 
+/* The search reaches no product whose spread is greater than the best one's. */
 static void keep_if_better(struct search *search)
 {
     int position = search->count - 1;
@@ -118,6 +124,7 @@ int dimensions_choose(int size, int count, int *lengths)
         return error;
     struct search search = {.count = (int)minimum(free_count, FACTOR_LIMIT), .best_spread = INT_MAX};
     list_divisors(&search, rest);
+    list_primes(&search, rest);
     extend(&search, 0, rest, rest);
     int used = 0;
     for (int dimension = 0; dimension < count; dimension++)

@@ -1,7 +1,7 @@
 /* Graphs of which each process knows only its own edges. */
 #include <stdlib.h>
 
-#include "abi/binding.h"
+#include "abi/checks.h"
 #include "coll/services.h"
 #include "comm/construct.h"
 #include "comm/topology.h"
@@ -151,15 +151,21 @@ static void deal_edges(const struct edge_list *list, int64_t *cursors, struct ed
     }
 }
 
-/* Makes room for the ends that were counted, and notes where those of each rank start. */
-static int mail_allocate(struct mail *mail, int size, int64_t *starts)
+/* Makes room for the ends that were counted. */
+static int mail_allocate(struct mail *mail, int size)
 {
-    for (int rank = 0; rank < size; rank++) {
-        starts[rank] = mail->total;
+    for (int rank = 0; rank < size; rank++)
         mail->total += mail->counts[rank];
-    }
     mail->ends = calloc(mail->total + 1, sizeof *mail->ends);
     return mail->ends ? MPI_SUCCESS : fail_no_memory("the edges of a graph");
+}
+
+static void mail_fill(struct mail *mail, int size, const struct edge_list *list, int64_t *cursors)
+{
+    cursors[0] = 0;
+    for (int rank = 1; rank < size; rank++)
+        cursors[rank] = cursors[rank - 1] + mail->counts[rank - 1];
+    deal_edges(list, cursors, mail->ends);
 }
 
 /* These are the first messages on a new communicator, so no other can have their tag and precede them. */
@@ -188,8 +194,7 @@ static int exchange(struct comm *comm, const struct mail *outgoing, const struct
     for (int64_t position = 0; position < count; position++) {
         if (error && requests[position])
             message_cancel(requests[position]);
-        int outcome = request_finish(requests[position], NULL);
-        error = error ? error : outcome;
+        error = first_error(error, request_finish(requests[position], NULL));
     }
     free(requests);
     return error;
@@ -209,6 +214,7 @@ static int adopt_ends(struct comm *comm, const struct mail *mail, bool is_weight
     return error;
 }
 
+/* Any process may name any edge, so each tells both ends of those that it was given. */
 static int distribute(struct comm *comm, const struct edge_list *list)
 {
     int64_t size = comm->size;
@@ -217,15 +223,15 @@ static int distribute(struct comm *comm, const struct edge_list *list)
         return fail_no_memory("the edges of a graph");
     struct mail outgoing = {.counts = numbers};
     struct mail incoming = {.counts = numbers + size};
-    int64_t *starts = numbers + 2 * size;
+    int64_t *cursors = numbers + 2 * size;
     deal_edges(list, outgoing.counts, NULL);
     int error = service_alltoall(comm, outgoing.counts, incoming.counts, sizeof *numbers);
     if (!error)
-        error = mail_allocate(&incoming, comm->size, starts);
+        error = mail_allocate(&incoming, comm->size);
     if (!error)
-        error = mail_allocate(&outgoing, comm->size, starts);
+        error = mail_allocate(&outgoing, comm->size);
     if (!error) {
-        deal_edges(list, starts, outgoing.ends);
+        mail_fill(&outgoing, comm->size, list, cursors);
         error = exchange(comm, &outgoing, &incoming);
     }
     if (!error)

@@ -1,28 +1,22 @@
 #include "comm/environment.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/kernel_file.h"
 #include "boot/boot.h"
 
 /* The kernel's record of the arguments after the command, with spaces between. Empty without /proc. */
 static void read_arguments(char text[MPI_MAX_INFO_VAL])
 {
-    char line[2 * MPI_MAX_INFO_VAL];
-    int descriptor = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return;
-    ssize_t length = read(descriptor, line, sizeof line);
-    close(descriptor);
-    if (length <= 0)
-        return;
-    int used = 0;
-    for (size_t next = strnlen(line, length) + 1; next + 1 < (size_t)length && used + 1 < MPI_MAX_INFO_VAL;
-         next++)
-        text[used++] = (char)(line[next] ? line[next] : ' ');
+    char words[2 * MPI_MAX_INFO_VAL]; /* each ends with a null character */
+    size_t length = kernel_file_read(words, sizeof words, "/proc/self/cmdline");
+    size_t used = 0;
+    for (size_t next = strlen(words) + 1; next + 1 < length && used + 1 < MPI_MAX_INFO_VAL; next++)
+        text[used++] = (char)(words[next] ? words[next] : ' ');
+    text[used] = '\0';
 }
 
 static int join_arguments(int count, char **arguments, char text[MPI_MAX_INFO_VAL])
@@ -38,7 +32,8 @@ static int join_arguments(int count, char **arguments, char text[MPI_MAX_INFO_VA
     return MPI_SUCCESS;
 }
 
-static int describe_process(struct info *info, int count, char **arguments)
+/* Without arguments, it describes those that the process was started with. */
+static int describe_command(struct info *info, int count, char **arguments)
 {
     char text[MPI_MAX_INFO_VAL] = "";
     int error = MPI_SUCCESS;
@@ -50,13 +45,25 @@ static int describe_process(struct info *info, int count, char **arguments)
         error = info_set(info, "command", count > 0 ? arguments[0] : program_invocation_name);
     if (!error && *text)
         error = info_set(info, "argv", text);
-    if (!error && getcwd(text, sizeof text))
-        error = info_set(info, "wdir", text);
+    return error;
+}
+
+/* What the system does not tell is left out. */
+static int describe_place(struct info *info)
+{
+    char folder[MPI_MAX_INFO_VAL];
+    int error = getcwd(folder, sizeof folder) ? info_set(info, "wdir", folder) : MPI_SUCCESS;
     struct utsname system;
     if (error || uname(&system) != 0)
         return error;
     error = info_set(info, "host", system.nodename);
     return error ? error : info_set(info, "arch", system.machine);
+}
+
+static int describe_process(struct info *info, int count, char **arguments)
+{
+    int error = describe_command(info, count, arguments);
+    return error ? error : describe_place(info);
 }
 
 int environment_prepare(void)

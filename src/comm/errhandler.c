@@ -33,6 +33,12 @@ static struct errhandler *predefined(uint32_t index)
     return object_at(OBJECT_ERRHANDLER, index);
 }
 
+/* False for NULL too, which stands for MPI_ERRORS_ARE_FATAL. */
+static bool is_user_defined(const struct errhandler *errhandler)
+{
+    return errhandler && errhandler->function;
+}
+
 int errhandler_prepare(void)
 {
     for (uint32_t index = ERRHANDLER_NULL + 1; index < ERRHANDLER_PREDEFINED; index++)
@@ -60,7 +66,11 @@ static struct reaction reaction_of(const struct errhandler *errhandler, enum obj
 {
     any_function *function = errhandler ? errhandler->function : NULL;
     bool returns = errhandler && object_index(errhandler) == ERRHANDLER_ERRORS_RETURN;
-    return (struct reaction){true, !function && !returns, function, kind, index};
+    return (struct reaction){.is_set = true,
+                             .is_fatal = !function && !returns,
+                             .function = function,
+                             .kind = kind,
+                             .index = index};
 }
 
 /* Before MPI 4 these errors went to MPI_COMM_WORLD. Programs written then never set a handler on
@@ -127,6 +137,7 @@ int errhandler_raise(struct owner *owner, int error)
     /* A bad file handle counts as MPI_FILE_NULL. */
     if (!owner && error == MPI_ERR_FILE)
         owner = &file_default;
+    /* A query holds no lock, and another thread may be changing the handler. */
     bool needs_lock = !caller.holds_lock;
     if (needs_lock)
         library_lock();
@@ -145,13 +156,13 @@ int errhandler_raise(struct owner *owner, int error)
 
 static void release(struct errhandler *errhandler)
 {
-    if (errhandler && errhandler->function && --errhandler->shared.references == 0)
+    if (is_user_defined(errhandler) && --errhandler->shared.references == 0)
         object_destroy(errhandler);
 }
 
 void errhandler_attach(struct owner *owner, struct errhandler *errhandler)
 {
-    if (errhandler && errhandler->function)
+    if (is_user_defined(errhandler))
         errhandler->shared.references++;
     release(owner->errhandler);
     owner->errhandler = errhandler;
@@ -163,7 +174,7 @@ static int check_kind(const struct errhandler *errhandler, enum object_kind kind
                                                     [OBJECT_FILE] = "files",
                                                     [OBJECT_SESSION] = "sessions",
                                                     [OBJECT_WIN] = "windows"};
-    if (!errhandler->function || errhandler->kind == kind)
+    if (!is_user_defined(errhandler) || errhandler->kind == kind)
         return MPI_SUCCESS;
     return fail(MPI_ERR_ERRHANDLER, "errhandler was made for %s, not for %s", nouns[errhandler->kind],
                 nouns[kind]);
@@ -206,7 +217,7 @@ int errhandler_get(void *owner, struct errhandler **errhandler)
 {
     const struct owner *target = owner ? owner : &file_default;
     *errhandler = target->errhandler ? target->errhandler : predefined(ERRHANDLER_ERRORS_ARE_FATAL);
-    if ((*errhandler)->function)
+    if (is_user_defined(*errhandler))
         shared_object_open(&(*errhandler)->shared);
     return MPI_SUCCESS;
 }
@@ -223,7 +234,7 @@ int errhandler_call(void *owner, int code)
 
 int errhandler_free(struct errhandler **errhandler)
 {
-    if ((*errhandler)->function)
+    if (is_user_defined(*errhandler))
         shared_object_close(&(*errhandler)->shared);
     release(*errhandler);
     *errhandler = NULL;

@@ -1,22 +1,14 @@
 /* The constructors whose members have no parent in common, or none that all of its members take part in. */
 #include <stdlib.h>
 
-#include "abi/binding.h"
-#include "boot/boot.h"
-#include "coll/services.h"
+#include "abi/checks.h"
+#include "base/hash.h"
 #include "comm/construct.h"
+#include "comm/errhandler.h"
+#include "comm/group_encoding.h"
 #include "comm/groups.h"
+#include "comm/introduction.h"
 #include "comm/meeting.h"
-
-/* What a leader has to tell its group about the other one. */
-struct introduction {
-    struct {
-        int64_t length; /* zero if the leader failed */
-        uint64_t key;
-    } header;
-    void *bytes; /* the encoded group, from malloc */
-    struct process remote_leader;
-};
 
 /* The arguments that both constructors of the sessions model take. */
 struct charter {
@@ -26,6 +18,7 @@ struct charter {
     uint64_t key;
 };
 
+/* `everyone` is the two groups united. For an intracommunicator, all three are the same. */
 static int gather_and_complete(struct group *group, struct group *remote, struct group *everyone,
                                uint64_t key, struct comm **comm)
 {
@@ -52,7 +45,8 @@ int comm_from_group(struct group *group, uint64_t key, struct comm **comm)
     return gather_and_complete(group, group, group, key, comm);
 }
 
-int intercomm_from_groups(struct group *group, struct group *remote, uint64_t key, struct comm **comm)
+/* The same over two disjoint groups, of which this process is in the first. */
+static int intercomm_from_groups(struct group *group, struct group *remote, uint64_t key, struct comm **comm)
 {
     struct group *united;
     int error = group_unite(group, remote, &united);
@@ -66,7 +60,9 @@ int intercomm_from_groups(struct group *group, struct group *remote, uint64_t ke
 /* A communicator is told from all others by one agreed process and its id there. */
 static uint64_t key_of_tag(int tag, struct process process, struct comm_id id)
 {
-    return hash_combine(hash_combine(hash_combine(process_hash(process), tag), id.slot), id.generation);
+    uint64_t key = hash_combine(process_hash(process), tag);
+    key = hash_combine(key, id.slot);
+    return hash_combine(key, id.generation);
 }
 
 int comm_create_group(struct comm *parent, struct group *group, int tag, struct comm **comm)
@@ -83,108 +79,21 @@ int comm_create_group(struct comm *parent, struct group *group, int tag, struct 
     return error;
 }
 
-/* Each of two leaders gives an introduction of its own group, and gets the other's in its place. */
-static int swap_within(struct group *pair, struct introduction *introduction)
-{
-    uint64_t key = introduction->header.key;
-    int64_t lengths[2];
-    int error = meeting_gather(pair, key, &introduction->header.length, lengths, sizeof *lengths);
-    if (error)
-        return error;
-    int64_t longest = maximum(lengths[0], lengths[1]);
-    char *own = calloc(3, longest);
-    if (!own)
-        return fail_no_memory("the remote group");
-    char *both = own + longest;
-    memcpy(own, introduction->bytes, introduction->header.length);
-    error = meeting_gather(pair, key, own, both, longest);
-    int other = 1 - pair->rank;
-    free(introduction->bytes);
-    introduction->bytes = memcpy(own, both + other * longest, longest);
-    introduction->header.length = lengths[other];
-    return error;
-}
-
-static int swap_introductions(const struct group *group, struct introduction *introduction)
-{
-    struct process self = group_process(group, group->rank);
-    struct process other = introduction->remote_leader;
-    bool is_first = process_precedes(self, other);
-    struct group *pair;
-    int error =
-        group_of_members((struct process[]){is_first ? self : other, is_first ? other : self}, 2, &pair);
-    if (error)
-        return error;
-    error = group_encode(group, &introduction->bytes, &introduction->header.length);
-    if (!error)
-        error = swap_within(pair, introduction);
-    group_release(pair);
-    return error;
-}
-
-/* Collective over `local`. Only the leader has an introduction, or else an error. */
-static int hear_introduction(struct comm *local, int leader, struct introduction *introduction,
-                             int leader_error, struct group **remote)
-{
-    if (leader_error)
-        introduction->header.length = 0;
-    int error = service_broadcast(local, leader, &introduction->header, sizeof introduction->header);
-    int64_t length = introduction->header.length;
-    if (error || leader_error)
-        return leader_error ? leader_error : error;
-    if (length == 0)
-        return fail(MPI_ERR_OTHER, "the call failed in the local leader, rank %d", leader);
-    if (local->rank != leader)
-        introduction->bytes = malloc(length);
-    if (!introduction->bytes)
-        return fail_no_memory("the remote group");
-    error = service_broadcast(local, leader, introduction->bytes, length);
-    return error ? error : group_decode(introduction->bytes, length, remote);
-}
-
-static bool is_of_own_job(const struct group *group)
-{
-    for (int rank = 0; group->members && rank < group->size; rank++)
-        if (group->members[rank].job != boot.job)
-            return false;
-    return group->members || group->job == boot.job;
-}
-
-/* The leaders may be all that ever dealt with another job, so the groups meet again, with everyone's card. */
-static int exchange_cards(struct comm *local, int leader, struct introduction *introduction)
-{
-    free(introduction->bytes);
-    introduction->bytes = NULL;
-    int error = comm_share_cards(local);
-    if (!error && local->rank == leader)
-        error = swap_introductions(local->group, introduction);
-    struct group *remote;
-    error = hear_introduction(local, leader, introduction, error, &remote);
-    if (!error)
-        group_release(remote);
-    return error;
-}
-
+/* Collective over `local`, whose leader has filled in the introduction, or else has an error. */
 static int introduce(struct comm *local, int leader, struct introduction *introduction, int leader_error,
                      struct comm **comm)
 {
     struct group *remote;
-    int error = hear_introduction(local, leader, introduction, leader_error, &remote);
+    int error = introduction_spread(local, leader, introduction, leader_error, &remote);
     if (error)
         return error;
     remote->session = local->group->session;
-    int common = 0;
-    bool spans_jobs = !is_of_own_job(local->group) || !is_of_own_job(remote);
-    if (spans_jobs)
-        error = group_count_common(local->group, remote, &common);
-    if (!error && spans_jobs && common == 0)
-        error = exchange_cards(local, leader, introduction);
-    if (!error)
-        error = intercomm_from_groups(local->group, remote, introduction->header.key, comm);
+    error = intercomm_from_groups(local->group, remote, introduction->header.key, comm);
     group_release(remote);
     return error;
 }
 
+/* The key comes from the leader that precedes the other, so both work out the same. */
 static int meet_remote_leader(const struct group *group, MPI_Comm handle, int rank, int tag,
                               struct introduction *introduction)
 {
@@ -202,7 +111,7 @@ static int meet_remote_leader(const struct group *group, MPI_Comm handle, int ra
         introduction->header.key = key_of_tag(tag, self, comm_own_id(bridge));
     else
         introduction->header.key = key_of_tag(tag, introduction->remote_leader, comm_id_at(bridge, rank));
-    return swap_introductions(group, introduction);
+    return introduction_swap(group, introduction);
 }
 
 int intercomm_create(struct comm *local, int leader, MPI_Comm bridge, int remote_leader, int tag,

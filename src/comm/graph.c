@@ -1,5 +1,5 @@
 /* Graphs that every process knows whole. */
-#include "abi/binding.h"
+#include "abi/checks.h"
 #include "comm/construct.h"
 #include "comm/topology.h"
 

@@ -2,10 +2,11 @@
  * Jobs are numbered in the order of their first members, where the number is followed by the job's id, its
  * size and its hosts, if it has several.
  */
+#include "comm/group_encoding.h"
+
 #include <stdlib.h>
 
 #include "boot/codec.h"
-#include "comm/construct.h"
 
 /* It has room for as many jobs as the group has members. */
 struct job_list {

@@ -1,4 +1,5 @@
 #include "comm/groups.h"
+#include "base/hash.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -10,7 +11,7 @@ struct directory {
     uint64_t mask;
 };
 
-/* The members of a group in the making. */
+/* The members of a group in the making. Each allocation here has one element to spare, so none is empty. */
 struct roster {
     struct process *members;
     int count;
@@ -23,19 +24,6 @@ struct picking {
     struct roster roster;
 };
 
-uint64_t hash_combine(uint64_t hash, uint64_t value)
-{
-    const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-    hash = (hash + 1) * golden_ratio;
-    hash = (hash ^ hash >> 32 ^ value) * golden_ratio;
-    return hash ^ hash >> 32;
-}
-
-uint64_t process_hash(struct process process)
-{
-    return hash_combine(process.job->id.words[0], process.rank);
-}
-
 uint64_t group_hash(const struct group *group)
 {
     uint64_t hash = 0;
@@ -44,24 +32,12 @@ uint64_t group_hash(const struct group *group)
     return hash;
 }
 
-static bool is_same(struct process left, struct process right)
-{
-    return left.job == right.job && left.rank == right.rank;
-}
-
-bool process_precedes(struct process left, struct process right)
-{
-    if (left.job == right.job)
-        return left.rank < right.rank;
-    return memcmp(&left.job->id, &right.job->id, sizeof left.job->id) < 0;
-}
-
 /* The slot that holds the process, or the empty one where it belongs. */
 static int *directory_slot(const struct directory *directory, struct process process)
 {
     for (uint64_t position = process_hash(process);; position++) {
         int *slot = &directory->slots[position & directory->mask];
-        if (!*slot || is_same(directory->group->members[*slot - 1], process))
+        if (!*slot || process_is_same(directory->group->members[*slot - 1], process))
             return slot;
     }
 }
@@ -90,7 +66,7 @@ static int directory_find(const struct directory *directory, struct process proc
         return slot ? slot - 1 : MPI_UNDEFINED;
     }
     int rank = group->stride ? (process.rank - group->first) / group->stride : 0;
-    bool is_member = rank >= 0 && rank < group->size && is_same(group_process(group, rank), process);
+    bool is_member = rank >= 0 && rank < group->size && process_is_same(group_process(group, rank), process);
     return is_member ? rank : MPI_UNDEFINED;
 }
 
@@ -226,7 +202,7 @@ int group_compare(const struct group *left, const struct group *right, int *resu
     if (left->size != right->size)
         return MPI_SUCCESS;
     int rank = left == right ? left->size : 0;
-    while (rank < left->size && is_same(group_process(left, rank), group_process(right, rank)))
+    while (rank < left->size && process_is_same(group_process(left, rank), group_process(right, rank)))
         rank++;
     if (rank == left->size) {
         *result = MPI_IDENT;

@@ -10,12 +10,7 @@ struct group *group_open(struct group *group);
 struct group *group_publish(struct group *group, struct session *session);
 
 /* The same in every process that knows the group. */
-uint64_t process_hash(struct process process);
 uint64_t group_hash(const struct group *group);
-uint64_t hash_combine(uint64_t hash, uint64_t value);
-
-/* An order of processes that all of them agree on. */
-bool process_precedes(struct process left, struct process right);
 
 /* Counts the members of `group` that are also in `other`. */
 int group_count_common(const struct group *group, const struct group *other, int *count);

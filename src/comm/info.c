@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "abi/binding.h"
+#include "abi/checks.h"
 
 int info_create(struct info **info)
 {
@@ -67,9 +67,11 @@ static bool is_word(const char *text, const char *word)
 bool info_boolean(const struct info *info, const char *key, bool otherwise)
 {
     const char *value = info_find(info, key);
-    if (!value)
-        return otherwise;
-    return otherwise ? !is_word(value, "false") : is_word(value, "true");
+    if (value && is_word(value, "true"))
+        return true;
+    if (value && is_word(value, "false"))
+        return false;
+    return otherwise;
 }
 
 int64_t info_number(const struct info *info, const char *key, int64_t otherwise)

@@ -26,7 +26,7 @@ int comm_layer_prepare(void)
 static int open_predefined(uint32_t index)
 {
     struct comm *comm = comm_predefined(index);
-    comm->owner.object.id |= OBJECT_LIVE;
+    object_revive(comm);
     errhandler_attach(&comm->owner, errhandler_initial());
     return comm_set_name(comm, abi_predefined[OBJECT_COMM][index].name);
 }
@@ -39,15 +39,21 @@ int comm_layer_open_world(void)
     return error ? error : environment_add_job();
 }
 
+static int vacate_predefined(struct comm *comm)
+{
+    int error = comm_vacate(comm);
+    if (error)
+        errhandler_blame(&comm->owner);
+    return error;
+}
+
 int comm_layer_close_world(void)
 {
     struct comm *self = comm_predefined(COMM_SELF);
     struct comm *world = comm_predefined(COMM_WORLD);
-    int error = comm_vacate(self);
+    int error = vacate_predefined(self);
     if (!error)
-        error = comm_vacate(world);
-    if (error)
-        errhandler_blame(&(self->attributes ? self : world)->owner);
+        error = vacate_predefined(world);
     object_retire(self);
     object_retire(world);
     return error;

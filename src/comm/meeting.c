@@ -9,10 +9,12 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "comm/construct.h"
 #include "comm/groups.h"
 #include "engine/message.h"
 
+/* A communicator over the group that borrows the id and the queues of the rendezvous communicator. */
 static int open_venue(struct group *group, struct comm **venue)
 {
     struct draft_ids unused;
@@ -44,8 +46,7 @@ static int run_round(struct comm *venue, int tag, int64_t distance, char *blocks
         error = request_finish(send, NULL);
     if (error)
         message_cancel(receive);
-    int receive_error = request_finish(receive, NULL);
-    return error ? error : receive_error;
+    return first_error(error, request_finish(receive, NULL));
 }
 
 int meeting_gather(struct group *group, uint64_t key, const void *own, void *all, int64_t bytes)

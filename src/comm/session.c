@@ -2,35 +2,26 @@
 
 #include <strings.h>
 
-#include "abi/binding.h"
+#include "abi/checks.h"
 #include "boot/boot.h"
 #include "comm/communicator.h"
+#include "comm/errhandler.h"
 #include "comm/groups.h"
 #include "comm/info.h"
 #include "engine/wait.h"
 #include "p2p/buffered.h"
+#include "runtime/runtime.h"
+#include "runtime/thread_level.h"
 
 static const char *const set_names[PROCESS_SETS] = {[SET_WORLD] = "mpi://WORLD", [SET_SELF] = "mpi://SELF"};
-
-static const struct thread_level {
-    int level;
-    const char *name;
-} thread_levels[] = {
-    {MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"},
-    {MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"},
-    {MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"},
-    {MPI_THREAD_SINGLE, "MPI_THREAD_SINGLE"},
-};
 
 /* A component that opens a session cannot know what threads the others use, so the default is the safest. */
 static int read_thread_level(const struct info *info, int *level)
 {
     const char *name = info_find(info, "thread_level");
-    for (size_t position = 0; position < LENGTH_OF(thread_levels); position++) {
-        *level = thread_levels[position].level;
-        if (!name || strcmp(name, thread_levels[position].name) == 0)
-            return MPI_SUCCESS;
-    }
+    *level = MPI_THREAD_MULTIPLE;
+    if (!name || thread_level_find(name, level))
+        return MPI_SUCCESS;
     return fail(MPI_ERR_INFO_VALUE, "thread_level is \"%s\", but must be a name such as MPI_THREAD_MULTIPLE",
                 name);
 }
@@ -111,12 +102,9 @@ int session_finalize(struct session **session)
 
 int session_get_info(const struct session *session, struct info **info)
 {
-    const struct thread_level *level = thread_levels;
-    while (level->level != session->thread_level)
-        level++;
     int error = info_create(info);
     if (!error)
-        error = info_set(*info, "thread_level", level->name);
+        error = info_set(*info, "thread_level", thread_level_name(session->thread_level));
     if (!error)
         error = info_set(*info, MEMORY_KINDS_KEY, MEMORY_KINDS);
     return info_deliver(info, error);

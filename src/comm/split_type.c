@@ -30,6 +30,7 @@ static int64_t first_related(struct comm *parent, relation *are_related)
     return rank;
 }
 
+/* Instances are numbered within a host, so the color names the host too. */
 static int64_t color_of_instance(struct comm *parent, int instance)
 {
     return instance < 0 ? NO_COLOR : first_related(parent, share_host) << 32 | instance;
@@ -54,21 +55,31 @@ static int64_t color_of_set(struct comm *parent, const char *name)
     return set == SET_WORLD ? first_related(parent, share_job) : comm_everyone(parent)->rank;
 }
 
-/* Splits at the highest level at which the processes are not all alike. */
+/* Collective. The highest level at which the processes are not all alike, or else HARDWARE_LEVELS. */
+static int find_dividing_level(struct comm *parent, const int instances[HARDWARE_LEVELS], int *level)
+{
+    struct {
+        int64_t greatest;
+        int64_t least_negated; /* so that one reduction finds both */
+    } colors[HARDWARE_LEVELS];
+    for (int each = 0; each < HARDWARE_LEVELS; each++) {
+        colors[each].greatest = color_of_instance(parent, instances[each]);
+        colors[each].least_negated = -colors[each].greatest;
+    }
+    int error =
+        service_allreduce(comm_everyone(parent), colors, 2 * HARDWARE_LEVELS, DATATYPE_INT64_T, OP_MAX);
+    *level = 0;
+    while (*level < HARDWARE_LEVELS && colors[*level].greatest == -colors[*level].least_negated)
+        ++*level;
+    return error;
+}
+
 static int split_unguided(struct comm *parent, struct info *info, struct comm **comm)
 {
     int instances[HARDWARE_LEVELS];
     hardware_locate(instances);
-    int64_t extremes[HARDWARE_LEVELS][2]; /* the greatest color, and the least one negated */
-    for (int level = 0; level < HARDWARE_LEVELS; level++) {
-        extremes[level][0] = color_of_instance(parent, instances[level]);
-        extremes[level][1] = -extremes[level][0];
-    }
-    int error =
-        service_allreduce(comm_everyone(parent), extremes, 2 * HARDWARE_LEVELS, DATATYPE_INT64_T, OP_MAX);
-    int level = 0;
-    while (level < HARDWARE_LEVELS && extremes[level][0] == -extremes[level][1])
-        level++;
+    int level;
+    int error = find_dividing_level(parent, instances, &level);
     if (error || level == HARDWARE_LEVELS)
         return error;
     error = comm_split_wide(parent, color_of_instance(parent, instances[level]), 0, comm);

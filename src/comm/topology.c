@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "abi/binding.h"
+#include "abi/checks.h"
 #include "comm/communicator.h"
 
 int topology_create(struct comm *comm, int kind, int64_t numbers)

@@ -7,18 +7,21 @@
 struct topology {
     struct neighbors neighbors;
     int64_t references;
-    int kind; /* MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH */
+    int kind;
     union {
+        /* MPI_CART */
         struct {
             int dimension_count;
             int *lengths;
             int *periods;
         };
+        /* MPI_GRAPH */
         struct {
             int edge_count;
             int *edge_ends; /* for each node, where its edges end */
             int *edges;
         };
+        /* MPI_DIST_GRAPH */
         struct {
             bool is_weighted;
             int *source_weights;

@@ -6,7 +6,9 @@
 
 #include "abi/binding.h"
 #include "coll/services.h"
+#include "comm/cards.h"
 #include "comm/construct.h"
+#include "comm/group_encoding.h"
 #include "dynamic/jobs.h"
 #include "engine/message.h"
 #include "engine/peer.h"

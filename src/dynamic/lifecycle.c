@@ -3,6 +3,7 @@
 #include "boot/board.h"
 #include "boot/boot.h"
 #include "coll/services.h"
+#include "comm/cards.h"
 #include "comm/construct.h"
 #include "comm/errhandler.h"
 #include "dynamic/connect.h"

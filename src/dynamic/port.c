@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/system.h"
 #include "boot/boot.h"
-#include "comm/groups.h"
 #include "engine/peer.h"
 #include "engine/wait.h"
 #include "transport/tcp/alarm.h"
@@ -156,7 +156,7 @@ int port_open(struct port **result, char name[PORT_NAME_LIMIT])
     struct port *port = malloc(sizeof *port);
     if (!port)
         return fail_no_memory("a port");
-    uint64_t number = hash_combine(hash_combine(boot.job->id.words[0], boot.rank), ++opened);
+    uint64_t number = hash_combine(process_hash((struct process){boot.job, boot.rank}), ++opened);
     *port = (struct port){.number = number, .references = 1};
     list_append(&ports, &port->link);
     port_name_write(name, number, card);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "boot/boot.h"
-#include "comm/construct.h"
+#include "comm/group_encoding.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : error_fatal("line %d: %s", __LINE__, #condition))
 

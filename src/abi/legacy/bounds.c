@@ -4,7 +4,11 @@
 #include "abi/legacy/legacy.h"
 #include "datatype/functions.h"
 
-struct members {
+/* The arguments of the constructor. */
+enum { COUNT, LENGTHS, DISPLACEMENTS };
+
+/* Those of its members that are no markers, and the bounds that the others set. */
+struct plain_members {
     int64_t count;
     int64_t *lengths;
     int64_t *displacements;
@@ -18,11 +22,12 @@ static bool is_marker(MPI_Datatype handle)
     return handle == MPI_LB || handle == MPI_UB;
 }
 
-static void sort_out(struct members *members, const struct numbers *arguments, const MPI_Datatype *handles)
+static void sort_out(struct plain_members *members, const struct numbers *arguments,
+                     const MPI_Datatype *handles)
 {
-    for (int64_t index = 0; index < numbers_get(arguments[0], 0); index++) {
-        int64_t length = numbers_get(arguments[1], index);
-        int64_t displacement = numbers_get(arguments[2], index);
+    for (int64_t index = 0; index < numbers_get(arguments[COUNT], 0); index++) {
+        int64_t length = numbers_get(arguments[LENGTHS], index);
+        int64_t displacement = numbers_get(arguments[DISPLACEMENTS], index);
         if (!is_marker(handles[index])) {
             members->lengths[members->count] = length;
             members->displacements[members->count] = displacement;
@@ -35,7 +40,7 @@ static void sort_out(struct members *members, const struct numbers *arguments, c
     }
 }
 
-static int construct(const struct members *members, bool is_large, struct datatype **result)
+static int construct(const struct plain_members *members, bool is_large, struct datatype **result)
 {
     struct datatype *plain;
     int error = datatype_construct_struct(
@@ -54,19 +59,23 @@ static int construct(const struct members *members, bool is_large, struct dataty
 int legacy_construct_struct(bool is_large, const struct numbers *arguments, const MPI_Datatype *handles,
                             struct datatype **result)
 {
-    int64_t count = numbers_get(arguments[0], 0);
+    int64_t count = numbers_get(arguments[COUNT], 0);
     int64_t first_marker = 0;
     while (first_marker < count && !is_marker(handles[first_marker]))
         first_marker++;
     if (first_marker == count)
         return datatype_construct_struct(is_large, arguments, handles, result);
-    int64_t *room = calloc(count, 3 * sizeof *room);
-    if (!room)
-        return fail_no_memory("a datatype");
-    struct members members = {0,         room,     room + count, (MPI_Datatype *)(room + 2 * count),
-                              INT64_MAX, INT64_MIN};
-    sort_out(&members, arguments, handles);
-    int error = construct(&members, is_large, result);
-    free(room);
+    struct plain_members members = {.lengths = calloc(count, sizeof(int64_t)),
+                                    .displacements = calloc(count, sizeof(int64_t)),
+                                    .handles = calloc(count, sizeof(MPI_Datatype)),
+                                    .lower = INT64_MAX,
+                                    .upper = INT64_MIN};
+    bool has_memory = members.lengths && members.displacements && members.handles;
+    if (has_memory)
+        sort_out(&members, arguments, handles);
+    int error = has_memory ? construct(&members, is_large, result) : fail_no_memory("a datatype");
+    free(members.lengths);
+    free(members.displacements);
+    free(members.handles);
     return error;
 }

@@ -1,0 +1,11 @@
+/* Groups as bytes, for a process that may never have heard of their members. */
+#pragma once
+
+#include "engine/group.h"
+
+/* Includes the ids, sizes and hosts of the members' jobs, and the cards that are known. The bytes come from
+ * malloc. */
+int group_encode(const struct group *group, void **bytes, int64_t *length);
+
+/* Gives a group with one reference and no handle. Bytes that make no sense are an error. */
+int group_decode(const void *bytes, int64_t length, struct group **group);
