@@ -7,14 +7,15 @@
 /* Gives a result that the caller may have declined. */
 #define STORE(pointer, value) ((pointer) ? (void)(*(pointer) = (value)) : (void)0)
 
-struct label {
+struct item_label {
     const char *name;
     const char *description;
 };
 
+/* The items of one kind, numbered from 0. */
 struct catalogue {
     int count;
-    struct label (*label_at)(int index);
+    struct item_label (*label_at)(int index);
 };
 
 /* Words that stand for their positions, with "|" between. */
@@ -22,6 +23,10 @@ struct enumeration {
     const char *name;
     const char *words;
 };
+
+/* Gives `length` characters, or as many as fit. The length that comes back is that of the whole text with its
+ * null character. */
+void give_text(struct tool_text out, const char *text, size_t length);
 
 int tool_check_initialized(void);
 int catalogue_check(const struct catalogue *catalogue, int index);

@@ -7,9 +7,9 @@
 #include "base/setting_table.h"
 #include "tool/catalogue.h"
 
-static struct label control_label(int index)
+static struct item_label control_label(int index)
 {
-    return (struct label){setting_table[index].name, setting_table[index].description};
+    return (struct item_label){setting_table[index].name, setting_table[index].description};
 }
 
 const struct catalogue controls = {SETTING_COUNT, control_label};

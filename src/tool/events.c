@@ -53,17 +53,17 @@ struct MPI_T_event_registration_t {
 
 static struct list registrations;
 
-static struct label source_label(int index)
+static struct item_label source_label(int index)
 {
     (void)index;
-    return (struct label){"engine", "The matching engine, with the host's monotonic clock."};
+    return (struct item_label){"engine", "The matching engine, with the host's monotonic clock."};
 }
 
-static struct label event_label(int index)
+static struct item_label event_label(int index)
 {
     (void)index;
-    return (struct label){"unexpected_message",
-                          "A point-to-point message arrived before its receive was posted."};
+    return (struct item_label){"unexpected_message",
+                               "A point-to-point message arrived before its receive was posted."};
 }
 
 const struct catalogue sources = {1, source_label};
@@ -120,21 +120,24 @@ static struct callback chosen_callback(MPI_T_event_registration registration)
     return (struct callback){0};
 }
 
+static void enqueue(MPI_T_event_registration registration, struct MPI_T_event_instance_t instance)
+{
+    if (registration->queued - registration->delivered == QUEUE_LENGTH)
+        registration->dropped++;
+    else
+        registration->queue[registration->queued++ % QUEUE_LENGTH] = instance;
+    if (!registration->is_busy)
+        task_start(&registration->task);
+    registration->is_busy = true;
+}
+
 static void observe(const struct header *header, int64_t bytes)
 {
     for (struct link *link = registrations.first; link; link = link->next) {
         MPI_T_event_registration each = (MPI_T_event_registration)link;
         bool is_bound = each->comm.slot == header->slot && each->comm.generation == header->generation;
-        if (!is_bound || each->is_freed || !chosen_callback(each).function)
-            continue;
-        if (each->queued - each->delivered == QUEUE_LENGTH)
-            each->dropped++;
-        else
-            each->queue[each->queued++ % QUEUE_LENGTH] =
-                (struct MPI_T_event_instance_t){{header->source, header->tag, bytes}, clock_now()};
-        if (!each->is_busy)
-            task_start(&each->task);
-        each->is_busy = true;
+        if (is_bound && !each->is_freed && chosen_callback(each).function)
+            enqueue(each, (struct MPI_T_event_instance_t){{header->source, header->tag, bytes}, clock_now()});
     }
 }
 
@@ -181,6 +184,7 @@ static void destroy(MPI_T_event_registration registration)
     free(registration);
 }
 
+/* A callback may poll or free its registration, and so come here again. The outer call does the work. */
 static bool deliver(struct task *task)
 {
     MPI_T_event_registration registration = CONTAINER_OF(task, struct MPI_T_event_registration_t, task);
@@ -223,7 +227,9 @@ int registration_create(int index, const void *object, MPI_T_event_registration 
 static int check_registration(MPI_T_event_registration registration)
 {
     int error = tool_check_member(&registrations, registration, MPI_T_ERR_INVALID_HANDLE);
-    return error || !registration->is_freed ? error : MPI_T_ERR_INVALID_HANDLE;
+    if (error)
+        return error;
+    return registration->is_freed ? MPI_T_ERR_INVALID_HANDLE : MPI_SUCCESS;
 }
 
 int registration_free(MPI_T_event_registration registration, void *data,
@@ -256,13 +262,15 @@ static int find_callback(MPI_T_event_registration registration, MPI_T_cb_safety 
                          struct callback **found)
 {
     int error = check_registration(registration);
-    for (size_t level = 0; !error && level < LENGTH_OF(safeties); level++) {
+    if (error)
+        return error;
+    for (size_t level = 0; level < LENGTH_OF(safeties); level++) {
         if (safeties[level] == safety) {
             *found = &registration->callbacks[level];
             return MPI_SUCCESS;
         }
     }
-    return error ? error : MPI_T_ERR_INVALID;
+    return MPI_T_ERR_INVALID;
 }
 
 int registration_set_callback(MPI_T_event_registration registration, MPI_T_cb_safety safety, void *data,
@@ -288,19 +296,23 @@ int registration_hints(MPI_T_event_registration registration, MPI_T_cb_safety sa
 {
     struct callback *found;
     int error = find_callback(registration, safety, &found);
-    return error || !used ? error : info_create(used);
+    if (!error && used)
+        error = info_create(used);
+    return error;
 }
 
 /* An instance is valid during its callback alone. `result` is where the call writes. */
 static int check_instance(MPI_T_event_instance instance, const void *result)
 {
     int error = tool_check_initialized();
-    for (struct link *link = registrations.first; link && !error; link = link->next) {
+    if (error)
+        return error;
+    for (struct link *link = registrations.first; link; link = link->next) {
         MPI_T_event_registration each = (MPI_T_event_registration)link;
         if (each->is_delivering && instance == oldest_instance(each))
             return result ? MPI_SUCCESS : MPI_T_ERR_INVALID;
     }
-    return error ? error : MPI_T_ERR_INVALID_HANDLE;
+    return MPI_T_ERR_INVALID_HANDLE;
 }
 
 int instance_read(MPI_T_event_instance instance, int element, void *buffer)

@@ -9,7 +9,7 @@
 #include "tool/catalogue.h"
 
 struct gauge {
-    struct label label;
+    struct item_label label;
     const uint64_t *counter;
     int gauge_class;
 };
@@ -47,7 +47,7 @@ _Static_assert(LENGTH_OF(gauge_table) * sizeof(uint64_t) == sizeof counters, "ev
 
 static struct list sessions;
 
-static struct label gauge_label(int index)
+static struct item_label gauge_label(int index)
 {
     return gauge_table[index].label;
 }
@@ -112,20 +112,20 @@ static void destroy_session(MPI_T_pvar_session session)
     free(session);
 }
 
-static int check_session_handle(MPI_T_pvar_session session)
+static int check_gauge_session(MPI_T_pvar_session session)
 {
     return tool_check_member(&sessions, session, MPI_T_ERR_INVALID_SESSION);
 }
 
 static int check_handle(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
 {
-    int error = check_session_handle(session);
+    int error = check_gauge_session(session);
     return error ? error : tool_check_member(&session->handles, handle, MPI_T_ERR_INVALID_HANDLE);
 }
 
 int gauge_session_free(MPI_T_pvar_session *session)
 {
-    int error = check_session_handle(*session);
+    int error = check_gauge_session(*session);
     if (error)
         return error;
     destroy_session(*session);
@@ -143,7 +143,7 @@ int gauge_open(MPI_T_pvar_session session, int index, const void *object, MPI_T_
                int *count)
 {
     (void)object;
-    int error = check_session_handle(session);
+    int error = check_gauge_session(session);
     if (!error)
         error = catalogue_check(&gauges, index);
     if (error)
@@ -199,16 +199,20 @@ int gauge_change(MPI_T_pvar_session session, MPI_T_pvar_handle handle, enum gaug
         int error = check_handle(session, handle);
         return error ? error : apply(handle, change);
     }
-    int error = check_session_handle(session);
-    for (struct link *link = error ? NULL : session->handles.first; link; link = link->next)
+    int error = check_gauge_session(session);
+    if (error)
+        return error;
+    for (struct link *link = session->handles.first; link; link = link->next)
         (void)apply((MPI_T_pvar_handle)link, change); /* the standard has levels passed over */
-    return error;
+    return MPI_SUCCESS;
 }
 
 static int check_access(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *buffer)
 {
     int error = check_handle(session, handle);
-    return error || buffer ? error : MPI_T_ERR_INVALID;
+    if (error)
+        return error;
+    return buffer ? MPI_SUCCESS : MPI_T_ERR_INVALID;
 }
 
 int gauge_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buffer)
