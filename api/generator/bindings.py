@@ -183,7 +183,10 @@ class Binding:
         if self.function.returns:
             yield f"return {self.core_call()};"
             return
-        manner = "anytime" if flags & {"anytime", "tool"} else "query" if "query" in flags else "running"
+        if "query" in flags:
+            manner = "anytime_query" if "anytime" in flags else "query"
+        else:
+            manner = "anytime" if flags & {"anytime", "tool"} else "running"
         yield from self.locals
         yield f"int error = {self.beginning(manner)};"
         if "shortcut" in flags:
@@ -197,7 +200,7 @@ class Binding:
         owner = f"(struct owner *){self.owner or 'NULL'}"
         report = "error_for_tools(error)" if "tool" in flags else f"errhandler_raise({owner}, error)"
         yield f"if (unlikely(error))\n    error = {report};"
-        if manner != "query":
+        if "query" not in flags:
             yield self.ending()
         yield "return error;"
 

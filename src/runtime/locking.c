@@ -5,6 +5,12 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#define IS_ONLY_THREAD __libc_single_threaded
+#else
+#define IS_ONLY_THREAD false
+#endif
 
 #include "base/call.h"
 #include "base/system.h"
@@ -14,6 +20,7 @@
 #define TIME_FOR_STORES (20 * MILLISECOND)
 
 static const struct caller *founder;
+static bool are_calls_serialized;
 static bool do_all_calls_lock;
 
 static void pause_for(int64_t duration)
@@ -52,13 +59,20 @@ void locking_require(void)
     do_all_calls_lock = true;
 }
 
-void locking_note_founder(void)
+void locking_note_founder(bool is_serialized)
 {
     founder = &caller;
+    are_calls_serialized = is_serialized;
+}
+
+/* Nothing tells which thread will make the next serialized call. */
+static bool may_other_thread_call(void)
+{
+    return are_calls_serialized ? !IS_ONLY_THREAD : founder != &caller;
 }
 
 void locking_admit(void)
 {
-    if (library.is_running && founder != &caller)
+    if (library.is_running && may_other_thread_call())
         locking_require();
 }

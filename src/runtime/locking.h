@@ -1,12 +1,19 @@
-/* The change from calls that skip the library's lock to calls that take it; base/call.h has the protocol. */
+/* The change from calls that skip the library's lock to calls that take it; base/call.h has the protocol.
+ *
+ * Below MPI_THREAD_MULTIPLE the program keeps its ordinary calls apart, but any thread may make one of those
+ * that are allowed at any time beside them. Those hold the lock, which is of use only once all calls take it.
+ */
 #pragma once
+
+#include <stdbool.h>
 
 /* From now on all calls take the lock. The caller holds it, but gives it up to wait for a call that another
  * thread began without it. */
 void locking_require(void);
 
-/* The calling thread starts the library, and may go on without the lock for as long as no other comes. */
-void locking_note_founder(void);
+/* The calling thread starts the library. Ordinary calls come from it alone, unless they are serialized. */
+void locking_note_founder(bool is_serialized);
 
-/* For each of the calls that any thread may make at any time, under the lock. */
+/* For each call that is allowed at any time, under the lock. Requires the lock of all calls, unless no other
+ * thread can be in one. */
 void locking_admit(void);

@@ -19,6 +19,7 @@
 #include "p2p/buffered.h"
 #include "rma/progress.h"
 #include "runtime/locking.h"
+#include "runtime/thread_level.h"
 #include "transport/shm/shm.h"
 
 static struct {
@@ -26,11 +27,13 @@ static struct {
     bool has_engine; /* once started, it stays for sessions that open later */
     int users;
     bool is_first_serialized; /* of the users since there were none */
+    bool is_finalizing;
+
+    /* Queries read these without the lock. */
     _Atomic int thread_level; /* sessions raise it, until MPI_Init has told it to the program */
     _Atomic bool was_initialized;
     _Atomic bool was_finalized;
-    bool is_finalizing;
-    pthread_t main_thread;
+    _Atomic pthread_t main_thread;
 } runtime;
 
 static int run_in_order(int (*const steps[])(void), int count)
@@ -41,7 +44,8 @@ static int run_in_order(int (*const steps[])(void), int count)
     return error;
 }
 
-/* After a shortage of memory, the next call goes on where this one failed. */
+/* After a shortage of memory, the next call goes on where this one failed. A bad setting is reported here
+ * once, and then by each attempt to start. */
 int runtime_prepare(void)
 {
     static int (*const steps[])(void) = {comm_layer_prepare, datatype_prepare, op_prepare,
@@ -58,7 +62,7 @@ int runtime_prepare(void)
 }
 
 /* The settings are read again, since the program or the launcher may have added some. */
-static int start(void)
+static int start_engine(void)
 {
     static int (*const steps[])(void) = {settings_load, coll_prepare, comm_prepare, transports_open};
     int error = boot_start();
@@ -78,29 +82,58 @@ static bool allows_calls_at_once(int thread_level)
     return thread_level == MPI_THREAD_MULTIPLE || (runtime.users > 0 && is_any_serialized);
 }
 
+static void add_user(int thread_level)
+{
+    runtime.users++;
+    if (thread_level > runtime.thread_level && !runtime.was_initialized)
+        runtime.thread_level = thread_level;
+}
+
+/* An earlier session may have left a higher level than the one asked for, and the program is told that. */
+static void note_first_user(int thread_level)
+{
+    if (!runtime.was_initialized)
+        runtime.main_thread = pthread_self();
+    runtime.is_first_serialized =
+        thread_level == MPI_THREAD_SERIALIZED || runtime.thread_level == MPI_THREAD_SERIALIZED;
+    locking_note_founder(runtime.is_first_serialized);
+}
+
+/* These may pass messages, and so give up the lock to a thread that opens a session too. */
+static int start_services(void)
+{
+    static int (*const steps[])(void) = {vigil_start, fault_start, dynamic_start, fault_note_connected};
+    library.is_running = true;
+    shm_set_left(false);
+    return run_in_order(steps, LENGTH_OF(steps));
+}
+
+/* After a failure there is no user, so the next one starts over. */
+static int start(int thread_level)
+{
+    int error = start_engine();
+    if (!error)
+        error = observe_start(&runtime.thread_level);
+    if (error)
+        return error;
+    add_user(thread_level);
+    note_first_user(thread_level);
+    if (settings.progress_thread == PROGRESS_THREAD_ON)
+        locking_require();
+    error = start_services();
+    if (error && --runtime.users == 0)
+        library.is_running = false;
+    return error;
+}
+
 int runtime_acquire(int thread_level)
 {
     if (allows_calls_at_once(thread_level))
         locking_require();
-    int error = runtime.users == 0 ? start() : MPI_SUCCESS;
-    if (!error && runtime.users == 0)
-        error = observe_start(&runtime.thread_level);
-    if (error)
-        return error;
-    if (runtime.users == 0) {
-        locking_note_founder();
-        runtime.is_first_serialized = thread_level == MPI_THREAD_SERIALIZED;
-    }
-    if (runtime.users++ == 0 && !runtime.was_initialized)
-        runtime.main_thread = pthread_self();
-    if (thread_level > runtime.thread_level && !runtime.was_initialized)
-        runtime.thread_level = thread_level;
-    if (settings.progress_thread == PROGRESS_THREAD_ON)
-        locking_require();
-    library.is_running = true;
-    shm_set_left(false);
-    static int (*const steps[])(void) = {vigil_start, fault_start, dynamic_start, fault_note_connected};
-    return runtime.users == 1 ? run_in_order(steps, LENGTH_OF(steps)) : MPI_SUCCESS;
+    if (runtime.users == 0)
+        return start(thread_level);
+    add_user(thread_level);
+    return MPI_SUCCESS;
 }
 
 static int leave(void)
@@ -137,30 +170,38 @@ int runtime_explain_not_running(void)
     return fail(MPI_ERR_OTHER, "it was called before MPI_Init, with no session open");
 }
 
-static bool is_thread_level(int level)
-{
-    return level == MPI_THREAD_SINGLE || level == MPI_THREAD_FUNNELED || level == MPI_THREAD_SERIALIZED ||
-           level == MPI_THREAD_MULTIPLE;
-}
-
 int runtime_init(int required, int *provided)
 {
     if (runtime.was_initialized)
         return fail(MPI_ERR_OTHER, "MPI was initialized before; to start it again, use sessions");
-    if (!is_thread_level(required))
+    if (!thread_level_name(required))
         return fail(MPI_ERR_ARG, "required is %d, which is none of the MPI_THREAD_ levels", required);
     int error = runtime_acquire(required);
     if (error)
         return error;
     runtime.main_thread = pthread_self();
-    runtime.was_initialized = true;
     if (provided)
         *provided = runtime.thread_level;
-    return comm_layer_open_world();
+    error = comm_layer_open_world();
+    /* Comes last, since a thread that sees it may use MPI_COMM_WORLD at once. */
+    runtime.was_initialized = true;
+    return error;
 }
 
 /* After the barrier no rank needs anything more from this one, such as data to copy or an answer to a cancel.
  * The flush before it hands over all that was sent while its receivers are certain to be there. */
+static int part_from_world(void)
+{
+    if (runtime.users == 1)
+        bsend_pool_close(&bsend_process_pool);
+    engine_flush();
+    int error = fault_await_survivors(comm_predefined(COMM_WORLD));
+    /* The searches for messages that nobody received must see them all. */
+    engine_drain();
+    return error ? error : journal_check_strays();
+}
+
+/* Takes every step whatever fails, since other ranks wait for this one. */
 int runtime_finalize(void)
 {
     if (!runtime.was_initialized)
@@ -169,17 +210,10 @@ int runtime_finalize(void)
         return fail(MPI_ERR_OTHER, "it was called before");
     runtime.is_finalizing = true;
     int error = comm_layer_close_world();
-    if (runtime.users == 1)
-        bsend_pool_close(&bsend_process_pool);
-    engine_flush();
-    int barrier_error = fault_await_survivors(comm_predefined(COMM_WORLD));
-    /* The searches for messages that nobody received must see them all. */
-    engine_drain();
-    if (!barrier_error)
-        barrier_error = journal_check_strays();
-    int leave_error = leave();
+    error = first_error(error, part_from_world());
+    error = first_error(error, leave());
     runtime.was_finalized = true;
-    return error ? error : barrier_error ? barrier_error : leave_error;
+    return error;
 }
 
 int runtime_initialized(int *flag)

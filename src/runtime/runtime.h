@@ -3,7 +3,8 @@
 
 #include "base/compiler.h"
 
-/* Reads the settings and makes the predefined objects, once. Starts nothing. */
+/* Begins each call that is allowed at any time, under the lock (locking.h). The first makes the predefined
+ * objects and reads the settings. It starts nothing. */
 int runtime_prepare(void);
 
 /* The library runs while it has users: the world model, and each open session. The thread level only rises,
@@ -11,8 +12,10 @@ int runtime_prepare(void);
 int runtime_acquire(int thread_level);
 int runtime_release(void);
 
+/* The error of a call that needs the library to run. */
 COLD int runtime_explain_not_running(void);
 
+/* The MPI functions. */
 int runtime_init(int required, int *provided);
 int runtime_finalize(void);
 int runtime_initialized(int *flag);

@@ -48,7 +48,7 @@ static enum role role_of(const char *name, const char *argument)
 {
     if (strcmp(name, "mpiexec") == 0)
         return strncmp(argument, "--agent", strlen("--agent")) == 0 ? AGENT : MPIEXEC;
-    if (strcmp(name, "workload") != 0)
+    if (strcmp(name, "workload") != 0 && strcmp(name, "retry") != 0)
         return ROLES;
     const char *rank = getenv("PMI_RANK");
     return strcmp(argument, "child") == 0 ? CHILD : rank && strcmp(rank, "1") == 0 ? RANK_1 : RANK_0;

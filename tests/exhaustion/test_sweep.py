@@ -40,3 +40,19 @@ def test_a_job_ends_well_or_names_the_shortage(name, tmp_path):
     print(f"{len(statuses)} runs, of which {statuses.count(0)} got by")
     assert not faults, "\n".join([f"TEST_SEED={harness.SEED}", *faults])
     assert any(statuses)
+
+
+@pytest.mark.parametrize("options", [[], None], ids=["mpiexec", "alone"])
+def test_a_session_that_failed_to_open_leaves_the_library_as_it_was(options, tmp_path):
+    job, folder = shortages.Job(1, options), tmp_path / "job"
+    folder.mkdir()
+    program = harness.program("exhaustion/retry")
+    _, calls = shortages.run_rationed(job, folder, program=program)
+    faults, outputs = [], []
+    for call in range(1, calls["rank 0", "memory"] + 1):
+        outcome, _ = shortages.run_rationed(job, folder, "rank 0", "memory", call, call, program)
+        outputs.append(outcome.output)
+        if fault := shortages.judge(outcome, job, "memory", folder):
+            faults.append(f"call {call}: {fault}")
+    assert not faults, "\n".join(faults)
+    assert any("after a failure" in output for output in outputs)

@@ -113,7 +113,7 @@ def judge(outcome, job, resource, folder):
     return None
 
 
-def run_rationed(job, folder, role="mpiexec", resource="memory", first=0, last=0):
+def run_rationed(job, folder, role="mpiexec", resource="memory", first=0, last=0, program=WORKLOAD):
     """Refuses a role's calls from `first` to `last`. Gives the outcome, and the counts of calls."""
     ledger = folder.with_name("ledger")
     header = (ROLES.index(role), RESOURCES.index(resource), first, last)
@@ -121,6 +121,6 @@ def run_rationed(job, folder, role="mpiexec", resource="memory", first=0, last=0
     settings = job.settings | {"LD_PRELOAD": PRELOAD, "SHORTAGE_LEDGER": ledger}
     if resource == "descriptors" and role not in ("mpiexec", "agent"):
         settings |= IMPATIENCE
-    outcome = run(job.command(), settings, folder)
+    outcome = run(job.command(program=[program]), settings, folder)
     calls = LEDGER.unpack(ledger.read_bytes())[len(header) :]
     return outcome, dict(zip(((each, kind) for each in ROLES for kind in RESOURCES), calls))
