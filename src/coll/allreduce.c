@@ -17,8 +17,8 @@ struct butterfly {
 };
 
 /* Ends a round that combines the partner's vector with `value` into `output`. */
-static void absorb(struct plan *plan, struct butterfly *butterfly, int partner, const char *value,
-                   char *output, int64_t count)
+static ALWAYS_INLINE void absorb(struct plan *plan, struct butterfly *butterfly, int partner,
+                                 const char *value, char *output, int64_t count)
 {
     bool is_left = butterfly->team->rank < partner;
     bool is_output_free = value != output && (is_left || plan->op->is_predefined);
@@ -30,32 +30,46 @@ static void absorb(struct plan *plan, struct butterfly *butterfly, int partner, 
     plan_combine(plan, is_left ? value : incoming, is_left ? incoming : value, output, count);
 }
 
-/* Recursive halving while the vector is long, each half coming back on the way out, and then recursive
- * doubling. */
-static void exchange(struct plan *plan, struct butterfly *butterfly, int distance, const char *value,
-                     char *output, int64_t count)
+static int partner_at(const struct butterfly *butterfly, int distance)
 {
-    const struct team *team = butterfly->team;
-    for (; distance < butterfly->bracketing.leaves; distance *= 2, value = output) {
-        int partner = first_member_of_leaf(butterfly->bracketing, butterfly->leaf ^ distance);
-        if (count * plan->datatype->size <= butterfly->whole_limit) {
-            vector_send(plan, team, partner, value, count);
-            absorb(plan, butterfly, partner, value, output, count);
-            continue;
-        }
-        bool is_left = team->rank < partner;
-        int64_t kept = is_left ? count / 2 : count - count / 2;
-        int64_t kept_start = is_left ? 0 : count / 2;
-        int64_t given_start = is_left ? count / 2 : 0;
-        char *result = vector_at(plan, output, kept_start);
-        vector_send(plan, team, partner, vector_at(plan, value, given_start), count - kept);
-        absorb(plan, butterfly, partner, vector_at(plan, value, kept_start), result, kept);
-        exchange(plan, butterfly, 2 * distance, result, result, kept);
-        vector_send(plan, team, partner, result, kept);
-        vector_receive(plan, team, partner, vector_at(plan, output, given_start), count - kept);
-        plan_wait(plan);
+    return first_member_of_leaf(butterfly->bracketing, butterfly->leaf ^ distance);
+}
+
+static void halve(struct plan *plan, struct butterfly *butterfly, int distance, const char *value,
+                  char *output, int64_t count);
+
+/* The rounds from `distance` on: recursive halving while the vector is long, and then recursive doubling. */
+static ALWAYS_INLINE void exchange(struct plan *plan, struct butterfly *butterfly, int distance,
+                                   const char *value, char *output, int64_t count)
+{
+    if (distance < butterfly->bracketing.leaves && count * plan->datatype->size > butterfly->whole_limit) {
+        halve(plan, butterfly, distance, value, output, count);
         return;
     }
+    for (; distance < butterfly->bracketing.leaves; distance *= 2, value = output) {
+        int partner = partner_at(butterfly, distance);
+        vector_send(plan, butterfly->team, partner, value, count);
+        absorb(plan, butterfly, partner, value, output, count);
+    }
+}
+
+/* Each partner takes one half through the remaining rounds, and they then swap the results. */
+static void halve(struct plan *plan, struct butterfly *butterfly, int distance, const char *value,
+                  char *output, int64_t count)
+{
+    const struct team *team = butterfly->team;
+    int partner = partner_at(butterfly, distance);
+    bool is_left = team->rank < partner;
+    int64_t kept = is_left ? count / 2 : count - count / 2;
+    int64_t kept_start = is_left ? 0 : count / 2;
+    int64_t given_start = is_left ? count / 2 : 0;
+    char *result = vector_at(plan, output, kept_start);
+    vector_send(plan, team, partner, vector_at(plan, value, given_start), count - kept);
+    absorb(plan, butterfly, partner, vector_at(plan, value, kept_start), result, kept);
+    exchange(plan, butterfly, 2 * distance, result, result, kept);
+    vector_send(plan, team, partner, result, kept);
+    vector_receive(plan, team, partner, vector_at(plan, output, given_start), count - kept);
+    plan_wait(plan);
 }
 
 /* The second member of a pair leaves the exchanges to the first. */
@@ -103,7 +117,7 @@ static void share_result(struct plan *plan, const struct team *team, char *outpu
 }
 
 /* A butterfly has the fewest rounds, but every rank works in each, which a crowded host pays for in turns. */
-static enum algorithm fittest_by_messages(const struct team *team, int64_t bytes)
+static ALWAYS_INLINE enum algorithm fittest_by_messages(const struct team *team, int64_t bytes)
 {
     if (team->is_crowded && team->size > 2)
         return bytes / team->size < CROWDED_SLICE ? ALLREDUCE_ROOTED : ALLREDUCE_HALVING;

@@ -141,7 +141,8 @@ static void copy(struct plan *plan, const struct payload *to, const struct paylo
                               from->bytes, to->bytes));
 }
 
-static void combine(struct plan *plan, const char *left, const char *right, char *result, int64_t count)
+static ALWAYS_INLINE void combine(struct plan *plan, const char *left, const char *right, char *result,
+                                  int64_t count)
 {
     if (unlikely(plan->is_draining) || count == 0)
         return;
@@ -191,22 +192,27 @@ static void record(struct plan *plan, const struct step *step)
     for_each_layout(step, datatype_retain);
 }
 
+static NEVER_INLINE void name_transfer(struct plan *plan, int kind, const struct team *team, int member,
+                                       const struct payload *payload)
+{
+    int rank = team_member(team, member);
+    if (plan->is_recording)
+        record(plan, &(struct step){kind, rank, .payload = *payload, .comm = team->comm});
+    else
+        start_transfer(plan, kind == STEP_SEND, team->comm, rank, payload);
+}
+
 void plan_send(struct plan *plan, const struct team *team, int to, const struct payload *payload)
 {
-    int rank = team_member(team, to);
-    if (plan->is_recording)
-        record(plan, &(struct step){STEP_SEND, rank, .payload = *payload, .comm = team->comm});
-    else
-        start_transfer(plan, true, team->comm, rank, payload);
+    struct envelope envelope = {team->comm, LANE_COLLECTIVE, team_member(team, to), plan->tag};
+    if (unlikely(plan->is_recording || plan->error || payload->bytes > COPY_INLINE_LIMIT) ||
+        !send_express(&envelope, payload))
+        name_transfer(plan, STEP_SEND, team, to, payload);
 }
 
 void plan_receive(struct plan *plan, const struct team *team, int from, const struct payload *payload)
 {
-    int rank = team_member(team, from);
-    if (plan->is_recording)
-        record(plan, &(struct step){STEP_RECEIVE, rank, .payload = *payload, .comm = team->comm});
-    else
-        start_transfer(plan, false, team->comm, rank, payload);
+    name_transfer(plan, STEP_RECEIVE, team, from, payload);
 }
 
 void plan_wait(struct plan *plan)
@@ -333,10 +339,10 @@ static struct plan *create_with_request(struct comm *comm, const struct request_
 }
 
 /* Enters the collective in the journal, and returns its tag. */
-static int take_turn(struct comm *comm, struct terms terms, const struct form *form)
+static ALWAYS_INLINE int take_turn(struct comm *comm, struct terms terms, int form)
 {
-    uint32_t sequence = (*plan_count(comm, form->kind))++;
-    uint32_t manner = (comm_is_inter(comm) ? TAG_INTER : 0) | form->kind;
+    uint32_t sequence = (*plan_count(comm, form))++;
+    uint32_t manner = (comm_is_inter(comm) ? TAG_INTER : 0) | form;
     int tag = (int)((sequence << TAG_SEQUENCE_SHIFT | terms_digest(&terms) << TAG_DIGEST_SHIFT | manner) &
                     INT32_MAX);
     journal.entries[journal.count++ % JOURNAL_LENGTH] = (struct journal_entry){.comm = comm_own_id(comm),
@@ -347,41 +353,55 @@ static int take_turn(struct comm *comm, struct terms terms, const struct form *f
     return tag;
 }
 
-struct plan *plan_begin(struct plan *storage, struct comm *comm, struct terms terms, const struct form *form)
+static ALWAYS_INLINE void open_plan(struct plan *plan, struct comm *comm, struct terms terms, int form)
 {
-    if (unlikely(!comm->coll_state) && coll_state_create(comm))
-        return NULL;
-    bool is_persistent = form->kind == FORM_PERSISTENT;
-    struct plan *plan = storage;
-    if (form->kind == FORM_BLOCKING)
-        plan->request = NULL;
-    else
-        plan = create_with_request(comm, is_persistent ? &persistent_class : &nonblocking_class);
-    if (unlikely(!plan))
-        return NULL;
     plan->team = &comm->coll_state->everyone;
-    /* The two groups of an intercommunicator name the root differently, and may give different lengths. */
-    if (unlikely(comm_is_inter(comm)))
-        terms = (struct terms){terms.collective, terms.op, -1, BYTES_VARY};
     plan->tag = take_turn(comm, terms, form);
-    plan->has_exact_lengths = terms.bytes != BYTES_VARY;
-    plan->is_called_off = false;
     plan->error = MPI_SUCCESS;
-    plan->is_recording = is_persistent;
+    plan->is_recording = form == FORM_PERSISTENT;
     plan->is_draining = false;
+    plan->is_called_off = false;
     plan->is_direct = false;
+    plan->has_exact_lengths = terms.bytes != BYTES_VARY;
     plan->op = NULL;
     plan->transfers = plan->transfers_at_hand;
     plan->transfer_count = 0;
     plan->transfer_capacity = TRANSFERS_AT_HAND;
     plan->settled_count = 0;
     scratch_open(&plan->scratch);
+}
+
+static NEVER_INLINE struct plan *begin_any(struct plan *storage, struct comm *comm, struct terms terms,
+                                           int form)
+{
+    if (!comm->coll_state && coll_state_create(comm))
+        return NULL;
+    struct plan *plan = storage;
+    if (form != FORM_BLOCKING)
+        plan = create_with_request(comm, form == FORM_PERSISTENT ? &persistent_class : &nonblocking_class);
+    if (unlikely(!plan))
+        return NULL;
+    /* The two groups of an intercommunicator name the root differently, and may give different lengths. */
+    if (unlikely(comm_is_inter(comm)))
+        terms = (struct terms){terms.collective, terms.op, -1, BYTES_VARY};
+    open_plan(plan, comm, terms, form);
     if (unlikely(comm->closed_lanes))
         keep_error(plan, comm_explain_closure(comm));
     return plan;
 }
 
-static int hand_over(struct plan *plan, const struct form *form)
+/* The usual case makes no call. */
+struct plan *plan_begin(struct plan *storage, struct comm *comm, struct terms terms, const struct form *form)
+{
+    storage->request = NULL;
+    if (form->kind != FORM_BLOCKING ||
+        unlikely(!comm->coll_state || comm_is_inter(comm) || comm->closed_lanes))
+        return begin_any(storage, comm, terms, form->kind);
+    open_plan(storage, comm, terms, FORM_BLOCKING);
+    return storage;
+}
+
+static NEVER_INLINE int hand_over(struct plan *plan, const struct form *form)
 {
     int error = plan->error;
     if (plan->op) {
@@ -402,7 +422,8 @@ int plan_end(struct plan *plan, const struct form *form)
 {
     if (plan->request)
         return hand_over(plan, form);
-    end_round(plan);
+    if (plan->transfer_count > 0)
+        end_round(plan);
     scratch_close(&plan->scratch);
     return plan->error;
 }
