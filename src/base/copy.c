@@ -6,7 +6,7 @@
 #include <immintrin.h>
 #endif
 
-enum { STRIDE = 128, LEAST_FOR_STRINGS = 2 * KIB };
+enum { STRIDE = 128, LEAST_FOR_STRINGS = 16 * KIB };
 
 /* For at least one stride. The last may overlap the one before. */
 static ALWAYS_INLINE void copy_strides(char *to, const char *from, size_t bytes)
