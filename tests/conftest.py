@@ -77,9 +77,7 @@ class ProgramRun(pytest.Item):
     def runtest(self):
         program = harness.program(f"{self.path.parent.name}/{self.path.stem}")
         settings, spans_hosts = self.settings, self.config.getoption("mixed_hosts")
-        assert_passed = harness.assert_passed
         if self.config.getoption("ucx"):
-            assert_passed = ucx.assert_passed
             choice = zlib.crc32(self.nodeid.encode()) + int(harness.SEED)
             variants = self.parent.ucx_variants
             release, transport = variants[choice % len(variants)]
@@ -87,7 +85,7 @@ class ProgramRun(pytest.Item):
             settings, spans_hosts = ucx.settings(release, transport) | settings, transport == "tcp"
         launch = on_mixed_hosts(self.config) if spans_hosts else harness.mpiexec
         result = launch(self.ranks, program, env=settings)
-        assert_passed(result, self.ranks)
+        harness.assert_passed(result, self.ranks)
 
     def repr_failure(self, excinfo):
         return excinfo.exconly()

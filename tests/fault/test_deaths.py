@@ -132,7 +132,10 @@ def test_random_kills_over_ucx(cluster, release):
     """UCX may use all its transports, and ranks die on their own host and on others."""
     for seed, ranks in seeds():
         command = [*TOLERANT, "-hosts", "node1,node2,node3", "-ppn", 2, "-n", ranks, CHAOS]
-        check_answer(cluster.run(command, env=ucx.settings(release) | {"TEST_SEED": seed}), ranks)
+        result = cluster.run(command, env=ucx.settings(release) | {"TEST_SEED": seed})
+        # UCX says so if it dials a rank that has just died.
+        result.stderr = re.sub(r".* UCX +ERROR +(connect\(|try to increase).*\n", "", result.stderr)
+        check_answer(result, ranks)
 
 
 def test_a_rank_may_die_as_it_starts(run):

@@ -1,7 +1,6 @@
 """The ways of running over UCX that a machine without RDMA hardware has."""
 
 import itertools
-import re
 
 import harness
 
@@ -21,9 +20,3 @@ def settings(release="system", transport=None):
     if release == "newest":
         result["LD_LIBRARY_PATH"] = str(harness.need_conda("ucx") / "lib")
     return result | ({"UCX_TLS": TRANSPORTS[transport]} if transport else {})
-
-
-def assert_passed(result, ranks):
-    """As harness.assert_passed, and UCX did not complain either, which it does on standard output."""
-    harness.assert_passed(result, ranks)
-    assert not re.search(r"\bUCX +(WARN|ERROR|FATAL)", result.stdout), result.stdout

@@ -1,5 +1,6 @@
-/* Rank 2 never reads what rank 0 sends, and the test then cuts off its host. Rank 0 must be rid of it: its
- * sends fail, it sleeps soundly again, and it has nothing to wait for as it finalizes. */
+/* Rank 2 never reads what rank 0 sends, and the test then cuts off its host. With the argument "unmet", the
+ * test kills it as they first meet. Rank 0 must be rid of it: its sends fail, it sleeps soundly again, and it
+ * has nothing to wait for as it finalizes. */
 #include <sys/resource.h>
 
 #include "check.h"
@@ -13,14 +14,16 @@ static long count_sleeps(void)
     return usage.ru_nvcsw;
 }
 
-static void send_in_vain(void)
+static void send_in_vain(bool meets_first)
 {
     static char bytes[MESSAGE];
     static MPI_Request requests[MESSAGES];
-    MPI_Recv(NULL, 0, MPI_BYTE, VICTIM, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (meets_first)
+        MPI_Recv(NULL, 0, MPI_BYTE, VICTIM, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     for (int index = 0; index < MESSAGES; index++)
         MPI_Isend(bytes, MESSAGE, MPI_BYTE, VICTIM, 1, MPI_COMM_WORLD, &requests[index]);
-    puts("ready");
+    if (meets_first)
+        puts("ready");
     fflush(stdout);
     CHECK_ERROR(MPI_Wait(&requests[MESSAGES - 1], MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
     for (int index = 0; index < MESSAGES; index++)
@@ -35,7 +38,7 @@ static void wait_for_rank_1(void)
     CHECK(count_sleeps() - sleeps < 50);
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
     test_start();
     test_return_errors();
@@ -43,7 +46,7 @@ int main(void)
         MPI_Ssend(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
         pause();
     } else if (world_rank == 0) {
-        send_in_vain();
+        send_in_vain(count < 2 || strcmp(arguments[1], "unmet") != 0);
         wait_for_rank_1();
     } else {
         MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

@@ -7,7 +7,8 @@
 
 #include "check.h"
 
-enum { LONG = 1 << 20, EAGER = 30000, QUESTIONS = 60 };
+/* There are more questions than one poll of UCX takes, and fewer than its queue in shared memory holds. */
+enum { LONG = 1 << 20, EAGER = 30000, QUESTIONS = 30 };
 
 static const char *folder;
 static MPI_Session session;
@@ -85,6 +86,25 @@ static void answer_and_exit(void)
     MPI_Session_finalize(&session);
 }
 
+/* Only short messages have passed when rank 0, which has not heard of rank 1's exit, sends it a longer one.
+ */
+static void send_too_late(void)
+{
+    static char bytes[EAGER];
+    MPI_Request request;
+    if (world_rank == 1)
+        lock("alive", 0);
+    pass(1, 0);
+    pass(0, 0);
+    if (world_rank == 0) {
+        lock("alive", 0);
+        MPI_Isend(bytes, EAGER, MPI_BYTE, 1, 1, comm, &request);
+        MPI_Cancel(&request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    MPI_Session_finalize(&session);
+}
+
 /* Rank 1's sends are complete long before they have crossed a slow link. Were it to exit then, what rank 0
  * sends meanwhile would have its kernel reset the connection. */
 static void send_and_exit(void)
@@ -127,6 +147,8 @@ int main(int count, char **arguments)
         answer_and_exit();
     else if (strcmp(arguments[1], "send-and-exit") == 0)
         send_and_exit();
+    else if (strcmp(arguments[1], "send-too-late") == 0)
+        send_too_late();
     else
         return_and_die();
     printf("passed on rank %d of 2\n", world_rank);

@@ -9,9 +9,11 @@ import rigs
 import ucx
 
 PROBE = harness.program("ucx/probe")
+BEREAVED = harness.program("ucx/bereaved")
+SURVIVORS = ["passed on rank 0 of 3", "passed on rank 1 of 3"]
 ENDINGS = harness.program("ucx/endings")
 # UCX then says which of its transports each new endpoint has.
-VERBOSE = {"UCX_LOG_LEVEL": "info"}
+VERBOSE = {"UCX_LOG_LEVEL": "info", "UCX_LOG_FILE": "stdout"}
 FAKE_DEVICE = """
 mount -t tmpfs rig /sys/class
 mkdir -p /sys/class/infiniband/fake0 /sys/class/net
@@ -39,6 +41,32 @@ ucs_status_t ucp_request_check_status(void *request)
     return polls_to_wait-- > 0 ? UCS_INPROGRESS : REAL(ucp_request_check_status)(request);
 }
 """
+# The process on node2 dies once it has introduced itself, and the others take their time to connect to it.
+EARLY_DEATH = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <ucp/api/ucp.h>
+#include <unistd.h>
+#define REAL(function) ((__typeof__(&function))dlsym(dlopen("libucp.so.0", RTLD_LAZY), #function))
+
+unsigned ucp_worker_progress(ucp_worker_h worker)
+{
+    static int polls;
+    struct utsname host;
+    if (++polls == 2 && uname(&host) == 0 && strcmp(host.nodename, "node2") == 0)
+        raise(SIGKILL);
+    return REAL(ucp_worker_progress)(worker);
+}
+
+ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *parameters, ucp_ep_h *endpoint)
+{
+    usleep(300000);
+    return REAL(ucp_ep_create)(worker, parameters, endpoint);
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +82,12 @@ def endpoints(result):
     return " ".join(re.findall(r"\bam\((.*?)\)", result.stdout))
 
 
+def preload(source, folder):
+    library = folder / "preload.so"
+    harness.output_of(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], stdin=source)
+    return {"LD_PRELOAD": str(library)}
+
+
 def on_this_host(ranks, *command, **options):
     return harness.run(rigs.isolated([harness.MPIEXEC, "-n", ranks, *command]), **options)
 
@@ -65,15 +99,12 @@ def test_remapped_buffers_arrive_whole_and_the_process_is_left_alone(release, tr
     assert ucx.TRANSPORTS[transport].split(",")[0] in endpoints(result)
     assert ("/ucx/lib/libucp" in result.stdout) == (release == "newest")
     quiet = on_this_host(3, PROBE, env=ucx.settings(release, transport))
-    ucx.assert_passed(quiet, 3)
-    assert not re.search("was replaced|was patched", quiet.stdout)
+    harness.assert_passed(quiet, 3)
+    assert not re.search("was replaced|was patched|UCX ", quiet.stdout)
 
 
 def test_an_answer_may_come_before_its_question_is_known_to_have_left(tmp_path):
-    settings = ucx.settings("system", "posix") | {"LD_PRELOAD": str(tmp_path / "late.so")}
-    harness.output_of(
-        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "late.so"], stdin=LATE_COMPLETIONS
-    )
+    settings = ucx.settings("system", "posix") | preload(LATE_COMPLETIONS, tmp_path)
     harness.assert_passed(on_this_host(2, PROBE, env=settings), 2)
 
 
@@ -159,8 +190,7 @@ def test_naming_ucx_where_it_is_missing_is_an_error(tmp_path):
 
 def test_a_release_that_is_too_old_is_refused_at_load(tmp_path):
     source = "void ucp_get_version(unsigned *x, unsigned *y, unsigned *z) { *x = 1; *y = 9; *z = 0; }"
-    assert harness.run(["cc", "-shared", "-xc", "-", "-o", tmp_path / "old.so"], stdin=source).returncode == 0
-    result = harness.run([PROBE], env=ucx.settings() | {"LD_PRELOAD": str(tmp_path / "old.so")})
+    result = harness.run([PROBE], env=ucx.settings() | preload(source, tmp_path))
     assert result.returncode != 0
     assert "UCX is version 1.9.0, but Dunlin needs 1.10 or later" in result.stderr
 
@@ -178,13 +208,20 @@ def test_headers_that_are_too_old_are_refused_at_build(tmp_path):
 def test_sends_to_ranks_that_have_exited_are_cancelled_in_silence(cluster, release, transport):
     launch = cluster.mpiexec if transport == "tcp" else on_this_host
     result = launch(4, harness.program("p2p/departed"), env=ucx.settings(release, transport))
-    ucx.assert_passed(result, 4)
+    harness.assert_passed(result, 4)
 
 
 @pytest.mark.parametrize("release", ucx.RELEASES)
 def test_a_send_that_was_received_is_not_cancelled_when_its_receiver_exits(release, tmp_path):
     result = on_this_host(2, ENDINGS, "answer-and-exit", tmp_path, env=ucx.settings(release, "posix"))
-    ucx.assert_passed(result, 2)
+    harness.assert_passed(result, 2)
+
+
+@pytest.mark.parametrize("release", ucx.RELEASES)
+@pytest.mark.parametrize("transport", ["posix", "sysv"])
+def test_a_rank_may_exit_before_its_shared_memory_is_first_needed(release, transport, tmp_path):
+    result = on_this_host(2, ENDINGS, "send-too-late", tmp_path, env=ucx.settings(release, transport))
+    harness.assert_passed(result, 2)
 
 
 @pytest.mark.parametrize("release", ucx.RELEASES)
@@ -192,7 +229,7 @@ def test_finalizing_does_not_wait_for_a_rank_that_has_finalized_to_exit(cluster,
     result = cluster.mpiexec(
         2, "--timeout", 20, ENDINGS, "linger", tmp_path, env=ucx.settings(release, "tcp")
     )
-    ucx.assert_passed(result, 2)
+    harness.assert_passed(result, 2)
 
 
 @pytest.mark.parametrize("release", ucx.RELEASES)
@@ -201,11 +238,11 @@ def test_finalizing_loses_nothing_on_a_slow_link(release, tmp_path):
     with rigs.Cluster(["node1", "node2"]) as cluster:
         cluster.shell("tc qdisc add dev eth0 root tbf rate 100mbit burst 32k limit 64k", "node2")
         words = ["--timeout", 20, ENDINGS, "send-and-exit", tmp_path]
-        ucx.assert_passed(cluster.mpiexec(2, *words, env=ucx.settings(release, "tcp")), 2)
+        harness.assert_passed(cluster.mpiexec(2, *words, env=ucx.settings(release, "tcp")), 2)
 
 
 def test_nothing_is_left_waiting_for_a_host_that_fell_silent():
-    words = ["--with-ft", "ulfm", "--timeout", 30, harness.program("ucx/bereaved")]
+    words = ["--with-ft", "ulfm", "--timeout", 30, BEREAVED]
     settings = ucx.settings("newest", "tcp") | {"DUNLIN_LINK_TIMEOUT": "3"}
     with rigs.Cluster(["node1", "node2"]) as cluster:
         cluster.start_ssh()
@@ -214,7 +251,17 @@ def test_nothing_is_left_waiting_for_a_host_that_fell_silent():
         cluster.cut("node2")
         output, errors = job.communicate()
     assert job.returncode == 0, output + errors
-    assert sorted(output.splitlines()) == ["passed on rank 0 of 3", "passed on rank 1 of 3"]
+    assert sorted(output.splitlines()) == SURVIVORS
+
+
+def test_a_peer_may_die_before_its_endpoint_is_made(cluster, tmp_path):
+    """Debian's UCX 1.13 may fail an assertion of its own here, which later releases have dropped."""
+    words = ["--with-ft", "ulfm", "--timeout", 20, "-hosts", "node1:2,node2:1", BEREAVED, "unmet"]
+    settings = ucx.settings("newest", "tcp") | preload(EARLY_DEATH, tmp_path)
+    result = cluster.run([harness.MPIEXEC, *words], env=settings)
+    assert result.returncode == 0, result
+    assert sorted(result.stdout.splitlines()) == SURVIVORS, result.stderr
+    assert "WARN" not in result.stderr
 
 
 def test_the_doctor_says_why_ucx_is_not_used(cluster):

@@ -30,6 +30,9 @@ static const struct preference {
     {"UCX_RCACHE_ENABLE", "n", false},
     {"UCX_IB_REG_METHODS", "odp,direct", false},
 
+    /* It would complain in the midst of the program's output. */
+    {"UCX_LOG_FILE", "stderr", false},
+
     /* Each release knows only some of these names. */
     {"UCX_WARN_UNUSED_ENV_VARS", "n", false},
 

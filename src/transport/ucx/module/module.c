@@ -50,7 +50,8 @@ static ucs_status_t hear(void *unused, const void *label, size_t label_length, v
 {
     (void)unused;
     bool is_remote = parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
-    ucx.arrival(label, label_length, data, length, is_remote);
+    if (label_length > 0)
+        ucx.arrival(label, label_length, data, length, is_remote);
     return is_remote ? UCS_INPROGRESS : UCS_OK;
 }
 
@@ -103,27 +104,6 @@ __attribute__((destructor)) static void close_module(void)
         ucp_cleanup(ucx.context);
 }
 
-/* The operations on the endpoint fail, and the library's own connection tells a death from an orderly end. */
-static void ignore_failure(void *unused, ucp_ep_h endpoint, ucs_status_t status)
-{
-    (void)unused;
-    (void)endpoint;
-    (void)status;
-}
-
-/* Asking UCX to survive a peer's failure rules out its shared-memory transports, so a local peer does
- * without. It still gets the handler: lacking one, UCX aborts when a copy from a dead process fails. */
-static const char *connect_to(const void *address, bool is_on_this_host, void **endpoint)
-{
-    ucp_ep_params_t parameters = {
-        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
-        .address = address,
-        .err_mode = is_on_this_host ? UCP_ERR_HANDLING_MODE_NONE : UCP_ERR_HANDLING_MODE_PEER,
-        .err_handler.cb = ignore_failure};
-    return explain("reach it", ucp_ep_create(ucx.worker, &parameters, (ucp_ep_h *)endpoint));
-}
-
 static struct ucx_operation operation_of(ucs_status_ptr_t result)
 {
     if (UCS_PTR_IS_ERR(result))
@@ -149,6 +129,48 @@ static bool is_done(struct ucx_operation *operation)
     return true;
 }
 
+static struct ucx_operation send_message(void *endpoint, const void *label, size_t label_length,
+                                         const void *data, size_t length, bool may_stay)
+{
+    ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                      .flags = may_stay ? 0 : UCP_AM_SEND_FLAG_EAGER};
+    return operation_of(
+        ucp_am_send_nbx(endpoint, MESSAGE_ID, label, label_length, data, length, &parameters));
+}
+
+/* The operations on the endpoint fail, and the library's own connection tells a death from an orderly end. */
+static void ignore_failure(void *unused, ucp_ep_h endpoint, ucs_status_t status)
+{
+    (void)unused;
+    (void)endpoint;
+    (void)status;
+}
+
+/* UCX maps a local peer's buffers at the first message that is too long for its queue, and complains if the
+ * peer has exited by then. So one is sent now, with no label. */
+static void map_buffers(void *endpoint)
+{
+    static const char padding[512];
+    struct ucx_operation sending = send_message(endpoint, NULL, 0, padding, sizeof padding, false);
+    abandon(&sending);
+}
+
+/* Asking UCX to survive a peer's failure rules out its shared-memory transports, so a local peer does
+ * without. It still gets the handler: lacking one, UCX aborts when a copy from a dead process fails. */
+static const char *connect_to(const void *address, bool is_on_this_host, void **endpoint)
+{
+    ucp_ep_params_t parameters = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
+        .address = address,
+        .err_mode = is_on_this_host ? UCP_ERR_HANDLING_MODE_NONE : UCP_ERR_HANDLING_MODE_PEER,
+        .err_handler.cb = ignore_failure};
+    ucs_status_t status = ucp_ep_create(ucx.worker, &parameters, (ucp_ep_h *)endpoint);
+    if (status == UCS_OK && is_on_this_host)
+        map_buffers(*endpoint);
+    return explain("reach it", status);
+}
+
 /* UCX keeps an endpoint as long as the worker unless it is closed by force, which it allows only for one that
  * survives its peer's failure. */
 static void disconnect(void *endpoint, bool is_on_this_host)
@@ -157,15 +179,6 @@ static void disconnect(void *endpoint, bool is_on_this_host)
                                       .flags = is_on_this_host ? 0 : UCP_EP_CLOSE_FLAG_FORCE};
     struct ucx_operation closing = operation_of(ucp_ep_close_nbx(endpoint, &parameters));
     abandon(&closing);
-}
-
-static struct ucx_operation send_message(void *endpoint, const void *label, size_t label_length,
-                                         const void *data, size_t length, bool may_stay)
-{
-    ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-                                      .flags = may_stay ? 0 : UCP_AM_SEND_FLAG_EAGER};
-    return operation_of(
-        ucp_am_send_nbx(endpoint, MESSAGE_ID, label, label_length, data, length, &parameters));
 }
 
 static bool send_at_once(void *endpoint, const void *label, size_t label_length, const void *data,
