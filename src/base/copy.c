@@ -6,20 +6,30 @@
 #include <immintrin.h>
 #endif
 
-enum { STRIDE = 128, LEAST_FOR_STRINGS = 16 * KIB };
+enum { STRIDE = 2 * CACHE_LINE, LEAST_FOR_HALVES = 16 * KIB, LONGEST_FOR_VECTORS = 128 * KIB };
 
-/* For at least one stride. The last may overlap the one before. */
+static ALWAYS_INLINE void copy_line(char *to, const char *from, size_t offset)
+{
+    typedef char vector __attribute__((vector_size(CACHE_LINE / 2), aligned(1)));
+    const vector *source = (const vector *)(from + offset);
+    vector *target = (vector *)(to + offset);
+    target[0] = source[0];
+    target[1] = source[1];
+}
+
+/* For STRIDE bytes or more. The two halves of a long copy go side by side, since the processor fetches only
+ * so far ahead in each stream. */
 static ALWAYS_INLINE void copy_strides(char *to, const char *from, size_t bytes)
 {
-    typedef char vector __attribute__((vector_size(32), aligned(1)));
-    for (size_t offset = 0; offset < bytes; offset += STRIDE) {
+    size_t half = bytes >= LEAST_FOR_HALVES ? bytes / STRIDE * CACHE_LINE : 0;
+    for (size_t offset = 0; offset < half; offset += CACHE_LINE) {
+        copy_line(to, from, offset);
+        copy_line(to + half, from + half, offset);
+    }
+    for (size_t offset = 2 * half; offset < bytes; offset += STRIDE) {
         size_t start = offset + STRIDE <= bytes ? offset : bytes - STRIDE;
-        const vector *source = (const vector *)(from + start);
-        vector *target = (vector *)(to + start);
-        target[0] = source[0];
-        target[1] = source[1];
-        target[2] = source[2];
-        target[3] = source[3];
+        copy_line(to, from, start);
+        copy_line(to, from, start + CACHE_LINE);
     }
 }
 
@@ -29,23 +39,31 @@ __attribute__((target("avx2"))) static void copy_with_avx(char *to, const char *
     copy_strides(to, from, bytes);
 }
 
-/* Zen 3 copies a string a few bytes at a time if its target is just further into a page than its source. */
+static void copy_vectors(void *to, const void *from, size_t bytes)
+{
+    if (cpu_has(CPU_AVX2))
+        copy_with_avx(to, from, bytes);
+    else
+        copy_strides(to, from, bytes);
+}
+
+/* Strings start slowly. Zen 3 also copies one a few bytes at a time if its target is just further into a page
+ * than its source. */
 static bool suits_strings(const void *to, const void *from, size_t bytes)
 {
-    enum { PAGE = 4 * KIB };
+    enum { PAGE = 4 * KIB, LEAST_FOR_STRINGS = 16 * KIB };
     uintptr_t lead = ((uintptr_t)to - (uintptr_t)from) % PAGE;
     return bytes >= LEAST_FOR_STRINGS && (lead == 0 || lead >= CACHE_LINE);
 }
 
-/* Without fast strings, vector loads and stores do better, as they keep more lines in flight. */
-static void copy_long(void *to, const void *from, size_t bytes)
+void copy_overwriting(void *to, const void *from, size_t bytes)
 {
-    if (suits_strings(to, from, bytes) && cpu_has(CPU_FAST_STRINGS))
+    if (bytes < STRIDE)
+        memcpy(to, from, bytes);
+    else if (suits_strings(to, from, bytes) && cpu_has(CPU_FAST_STRINGS))
         __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
-    else if (cpu_has(CPU_AVX2))
-        copy_with_avx(to, from, bytes);
     else
-        copy_strides(to, from, bytes);
+        copy_vectors(to, from, bytes);
 }
 
 void copy_bypassing(char *to, const char *from, size_t bytes)
@@ -76,9 +94,14 @@ void copy_end_bypassing(void)
 {
 }
 
-static void copy_long(void *to, const void *from, size_t bytes)
+static void copy_vectors(void *to, const void *from, size_t bytes)
 {
     copy_strides(to, from, bytes);
+}
+
+void copy_overwriting(void *to, const void *from, size_t bytes)
+{
+    memcpy(to, from, bytes);
 }
 #endif
 
@@ -86,6 +109,8 @@ void copy_between_cores(void *to, const void *from, size_t bytes)
 {
     if (bytes < STRIDE)
         memcpy(to, from, bytes);
+    else if (bytes > LONGEST_FOR_VECTORS)
+        copy_overwriting(to, from, bytes);
     else
-        copy_long(to, from, bytes);
+        copy_vectors(to, from, bytes);
 }

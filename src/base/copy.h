@@ -8,6 +8,9 @@
 /* As memcpy, by the means that is fastest when the lines are in another cache. */
 void copy_between_cores(void *to, const void *from, size_t bytes);
 
+/* For a target that is not in this core's cache: where the CPU can, it is not fetched first. */
+void copy_overwriting(void *to, const void *from, size_t bytes);
+
 #if defined(__x86_64__)
 enum { COPY_CAN_BYPASS = true };
 #else

@@ -15,7 +15,7 @@ static void write_cached(char *to, const struct payload *from, int64_t position,
     if (from->layout)
         datatype_gather(from->layout, from->address, position, to, bytes);
     else
-        copy_bytes(to, address_add(from->address, position), bytes);
+        copy_overwriting(to, address_add(from->address, position), bytes);
 }
 
 static void write_bypassing(char *to, const struct payload *from, int64_t position, int64_t bytes)
