@@ -13,10 +13,11 @@ enum role { FOR_COMM, FOR_WIN, FOR_FILE, FOR_SESSION, FOR_OP };
 #ifndef ABI_IS_OPENMPI
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a handle's first bytes are its low ones");
 
-static any_function *adapt(any_function *procedure, enum role role)
+static int adapt(any_function **procedure, enum role role)
 {
+    (void)procedure;
     (void)role;
-    return procedure;
+    return MPI_SUCCESS;
 }
 #else
 enum { RELAYS = 64 };
@@ -64,47 +65,56 @@ static void relay_error(enum role role, int relay, int handle, int *code)
 
 ALL(DEFINE_RELAYS)
 
-static any_function *adapt(any_function *procedure, enum role role)
+/* Replaces the procedure by its relay. */
+static int adapt(any_function **procedure, enum role role)
 {
     static any_function *const relays[RELAYS][FOR_OP + 1] = {ALL(LIST_RELAYS)};
     for (int relay = 0; relay < RELAYS; relay++) {
         any_function *owner = NULL;
-        if (atomic_compare_exchange_strong(&procedures[role][relay], &owner, procedure) || owner == procedure)
-            return relays[relay][role];
+        if (atomic_compare_exchange_strong(&procedures[role][relay], &owner, *procedure) ||
+            owner == *procedure) {
+            *procedure = relays[relay][role];
+            return MPI_SUCCESS;
+        }
     }
-    fortran_raise(MPI_ERR_OTHER,
-                  "Open MPI's ABI allows 64 different Fortran procedures for each kind of callback");
-    return NULL;
+    return fortran_raise(MPI_ERR_OTHER,
+                         "Open MPI's ABI allows 64 different Fortran procedures for each kind of callback");
 }
 #endif
 
 int fortran_comm_create_errhandler(any_function *function, MPI_Errhandler *errhandler)
 {
-    return MPI_Comm_create_errhandler((MPI_Comm_errhandler_function *)adapt(function, FOR_COMM), errhandler);
+    int error = adapt(&function, FOR_COMM);
+    return error ? error : MPI_Comm_create_errhandler((MPI_Comm_errhandler_function *)function, errhandler);
 }
 
 int fortran_win_create_errhandler(any_function *function, MPI_Errhandler *errhandler)
 {
-    return MPI_Win_create_errhandler((MPI_Win_errhandler_function *)adapt(function, FOR_WIN), errhandler);
+    int error = adapt(&function, FOR_WIN);
+    return error ? error : MPI_Win_create_errhandler((MPI_Win_errhandler_function *)function, errhandler);
 }
 
 int fortran_file_create_errhandler(any_function *function, MPI_Errhandler *errhandler)
 {
-    return MPI_File_create_errhandler((MPI_File_errhandler_function *)adapt(function, FOR_FILE), errhandler);
+    int error = adapt(&function, FOR_FILE);
+    return error ? error : MPI_File_create_errhandler((MPI_File_errhandler_function *)function, errhandler);
 }
 
 int fortran_session_create_errhandler(any_function *function, MPI_Errhandler *errhandler)
 {
-    return MPI_Session_create_errhandler((MPI_Session_errhandler_function *)adapt(function, FOR_SESSION),
-                                         errhandler);
+    int error = adapt(&function, FOR_SESSION);
+    return error ? error
+                 : MPI_Session_create_errhandler((MPI_Session_errhandler_function *)function, errhandler);
 }
 
 int fortran_op_create(any_function *function, int commutes, MPI_Op *op)
 {
-    return MPI_Op_create((MPI_User_function *)adapt(function, FOR_OP), commutes, op);
+    int error = adapt(&function, FOR_OP);
+    return error ? error : MPI_Op_create((MPI_User_function *)function, commutes, op);
 }
 
 int fortran_op_create_c(any_function *function, int commutes, MPI_Op *op)
 {
-    return PMPI_Op_create_c((MPI_User_function_c *)adapt(function, FOR_OP), commutes, op);
+    int error = adapt(&function, FOR_OP);
+    return error ? error : PMPI_Op_create_c((MPI_User_function_c *)function, commutes, op);
 }

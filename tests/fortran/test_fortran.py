@@ -85,6 +85,32 @@ def test_program_built_for_another_mpi(tmp_path, abi, interface):
     build_and_run(tmp_path, "gfortran", "classic.F90", *options)
 
 
+def test_one_procedure_too_many_for_open_mpis_abi(tmp_path):
+    names = [f"add{number}" for number in range(65)]
+    lines = [
+        "include 'mpif.h'",
+        "character(MPI_MAX_ERROR_STRING) :: text",
+        *(f"external {name}" for name in names),
+        "call MPI_Init(ierror)",
+        "call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN, ierror)",
+        *(
+            f"call MPI_Op_create({name}, .true., iop, ierror); if (ierror /= 0) print '(a)', '{name}'"
+            for name in names
+        ),
+        "call MPI_Error_string(ierror, text, length, ignored)",
+        "print '(a)', text(:length)",
+        "call MPI_Finalize(ierror)",
+        "end",
+        *(f"subroutine {name}; end" for name in names),
+    ]
+    (tmp_path / "many.f90").write_text("\n".join(lines) + "\n")
+    options = [*foreign_options("openmpi", "mpif.h"), "-Wl,--allow-shlib-undefined"]
+    harness.output_of(["gfortran", "many.f90", *options, "-o", "many"], cwd=tmp_path)
+    assert harness.output_of([harness.MPIEXEC, "-n", 1, tmp_path / "many"]) == (
+        "add64\nOpen MPI's ABI allows 64 different Fortran procedures for each kind of callback\n"
+    )
+
+
 @pytest.mark.parametrize("abi", FOREIGN_LIBRARIES)
 def test_drop_in_has_what_the_mpi_module_imports(abi):
     folder = harness.need_conda(abi) / "lib"
