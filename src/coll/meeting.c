@@ -100,7 +100,8 @@ static void reduce_seats(struct plan *plan, struct board *board)
 static bool is_concluded(const struct wait *wait)
 {
     const struct meeting *meeting = wait->subject;
-    return atomic_load(&meeting->board->agenda).number != meeting->number;
+    struct agenda agenda = atomic_load(&meeting->board->agenda);
+    return agenda.number != meeting->number;
 }
 
 static void cancel(const struct wait *wait)
