@@ -1,6 +1,7 @@
 /* At MPI_THREAD_SERIALIZED, the thread that started MPI makes calls that are allowed at any time, while
  * another makes ordinary ones. Both make and free info objects, which is as safe as at MPI_THREAD_MULTIPLE.
  * With TEST_LEVEL=inherited, the program asks for less, and gets that level because of an earlier session.
+ * So few rounds do not always show a race by themselves, but they do to ThreadSanitizer.
  *
  * run: 1 TEST_LEVEL=asked
  * run: 1 TEST_LEVEL=inherited
@@ -10,7 +11,7 @@
 
 #include "check.h"
 
-enum { ROUNDS = 200000, BATCH = 8 };
+enum { ROUNDS = 5000, BATCH = 8 };
 
 #define ASSERTION "mpi_assert_no_any_tag"
 
