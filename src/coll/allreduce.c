@@ -137,8 +137,8 @@ static enum algorithm choose(struct plan *plan, const struct team *team, int64_t
     return fittest_by_messages(team, bytes);
 }
 
-static void allreduce(struct plan *plan, const struct team *team, const char *input, char *output,
-                      int64_t count)
+void plan_allreduce(struct plan *plan, const struct team *team, const char *input, char *output,
+                    int64_t count)
 {
     int64_t bytes = count * plan->datatype->size;
     if (team->size == 1 || bytes == 0) {
@@ -150,7 +150,7 @@ static void allreduce(struct plan *plan, const struct team *team, const char *in
         if (within->size > 1)
             plan_reduce(plan, within, 0, input, output, count);
         if (within->rank == 0)
-            allreduce(plan, &team->hosts->leaders, within->size > 1 ? output : input, output, count);
+            plan_allreduce(plan, &team->hosts->leaders, within->size > 1 ? output : input, output, count);
         share_result(plan, within, output, count);
         return;
     }
@@ -189,7 +189,7 @@ int coll_allreduce(const void *input, void *output, int64_t count, struct dataty
         share_result(plan, plan_local_team(plan), output, count);
     } else if (!meeting_is_chosen(plan->team, ALLREDUCE_MEETING, ALLREDUCE_STAGED) ||
                !meeting_allreduce(plan, reduction.input, output, count)) {
-        allreduce(plan, plan->team, reduction.input, output, count);
+        plan_allreduce(plan, plan->team, reduction.input, output, count);
     }
     return plan_end(plan, form);
 }

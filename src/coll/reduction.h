@@ -97,7 +97,9 @@ struct buffer slice_of(const struct plan *plan, const struct blocks *slices, int
 void plan_reduce_slices(struct plan *plan, const struct team *team, const struct blocks *slices,
                         char *output);
 
-/* Chooses an algorithm. */
+/* Both choose an algorithm. */
+void plan_allreduce(struct plan *plan, const struct team *team, const char *input, char *output,
+                    int64_t count);
 void plan_reduce(struct plan *plan, const struct team *team, int root, const char *input, char *output,
                  int64_t count);
 

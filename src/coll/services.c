@@ -1,7 +1,6 @@
 #include "coll/services.h"
 
-#include "coll/coll.h"
-#include "coll/movement.h"
+#include "coll/reduction.h"
 
 static const struct form blocking = {FORM_BLOCKING, NULL};
 
@@ -65,8 +64,15 @@ int service_alltoall(struct comm *comm, const void *outgoing, void *incoming, in
 
 int service_allreduce(struct comm *comm, void *values, int count, uint32_t datatype, uint32_t op)
 {
-    return coll_allreduce(MPI_IN_PLACE, values, count, datatype_predefined(datatype), op_predefined(op), comm,
-                          &blocking);
+    struct datatype *element = datatype_predefined(datatype);
+    struct plan storage;
+    struct plan *plan = begin(&storage, comm, COLLECTIVE_ALLREDUCE, 0, count * element->size, &blocking);
+    if (!plan)
+        return MPI_ERR_NO_MEM;
+    plan->datatype = element;
+    plan->op = op_predefined(op);
+    plan_allreduce(plan, plan->team, values, values, count);
+    return plan_end(plan, &blocking);
 }
 
 int service_start_allgather(struct comm *comm, const void *own, void *all, int64_t bytes,

@@ -94,10 +94,8 @@ void receive_check_losses(struct request *receive)
 static char *copy_explanation(int error)
 {
     char text[MPI_MAX_ERROR_STRING];
-    if (!error_explanation(error, text))
-        return NULL;
-    const char *colon = strstr(text, ": ");
-    return strdup(strncmp(text, "MPI", 3) == 0 && colon ? colon + 2 : text);
+    const char *reason = error_reason(error, text);
+    return reason[0] ? strdup(reason) : NULL;
 }
 
 static void fail_if_involved(struct request *request, const struct peer *peer)

@@ -54,7 +54,7 @@ struct ucx_line {
 
     /* From the other side's introduction. */
     uint32_t other_id;
-    void *endpoint;
+    struct ucx_endpoint *endpoint;
     bool may_send;    /* the endpoint is sound, and the channel open */
     bool may_deliver; /* what arrives goes to the engine */
     bool is_cut;      /* what arrives is dropped */

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+struct ucx_endpoint;
+
 /* All zeros is an operation that is done. */
 struct ucx_operation {
     void *request;
@@ -26,19 +28,19 @@ struct ucx_module {
     const char *(*open)(ucx_arrival *arrival, struct ucx_worker *worker);
 
     /* Both leave operations that are under way to fail or finish unseen. */
-    const char *(*connect)(const void *address, bool is_on_this_host, void **endpoint);
-    void (*disconnect)(void *endpoint, bool is_on_this_host);
+    const char *(*connect)(const void *address, bool is_on_this_host, struct ucx_endpoint **endpoint);
+    void (*disconnect)(struct ucx_endpoint *endpoint, bool is_on_this_host);
 
-    /* The label and the data must last until it is done. Only with `may_stay` does the data wait to be
-     * fetched. */
-    struct ucx_operation (*send)(void *endpoint, const void *label, size_t label_length, const void *data,
-                                 size_t length, bool may_stay);
+    /* The label and the data must last until it is done. Nothing else may be sent meanwhile. Only with
+     * `may_stay` does the data wait to be fetched. */
+    struct ucx_operation (*send)(struct ucx_endpoint *endpoint, const void *label, size_t label_length,
+                                 const void *data, size_t length, bool may_stay);
     /* False if it would not have been done on return; nothing is sent then. */
-    bool (*send_at_once)(void *endpoint, const void *label, size_t label_length, const void *data,
-                         size_t length);
+    bool (*send_at_once)(struct ucx_endpoint *endpoint, const void *label, size_t label_length,
+                         const void *data, size_t length);
     struct ucx_operation (*fetch)(void *remote, void *target, size_t length);
     void (*drop)(void *remote);
-    struct ucx_operation (*flush)(void *endpoint);
+    struct ucx_operation (*flush)(struct ucx_endpoint *endpoint);
 
     bool (*is_done)(struct ucx_operation *operation);
     void (*abandon)(struct ucx_operation *operation);

@@ -2,6 +2,7 @@
 #include "transport/ucx/module.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <ucp/api/ucp.h>
 #include <unistd.h>
 
@@ -15,7 +16,7 @@ _Static_assert(
     "Dunlin needs UCX 1." TEXT_OF(OLDEST_MINOR) " or later, but these headers are those of " TEXT_OF(
         UCP_API_MAJOR) "." TEXT_OF(UCP_API_MINOR));
 
-enum { MESSAGE_ID = 0 };
+enum { MESSAGE_ID = 0, LONGEST_IN_PIECES = 256 };
 
 static struct {
     ucp_context_h context;
@@ -24,6 +25,14 @@ static struct {
     ucx_arrival *arrival;
     pid_t owner;
 } ucx;
+
+struct ucx_endpoint {
+    ucp_ep_h handle;
+    /* UCX gives its tcp a short message in three parts, for which the kernel takes a microsecond longer than
+     * for one. Data that is described in pieces is packed into one instead. */
+    bool wants_pieces;
+    ucp_dt_iov_t pieces[2]; /* of the one message that is under way */
+};
 
 /* NULL for success. The sentence lasts until the next call. */
 static const char *explain(const char *step, ucs_status_t status)
@@ -129,13 +138,20 @@ static bool is_done(struct ucx_operation *operation)
     return true;
 }
 
-static struct ucx_operation send_message(void *endpoint, const void *label, size_t label_length,
-                                         const void *data, size_t length, bool may_stay)
+static struct ucx_operation send_message(struct ucx_endpoint *endpoint, const void *label,
+                                         size_t label_length, const void *data, size_t length, bool may_stay)
 {
     ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                       .flags = may_stay ? 0 : UCP_AM_SEND_FLAG_EAGER};
+    if (endpoint->wants_pieces && length > 0 && length <= LONGEST_IN_PIECES) {
+        parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+        parameters.datatype = ucp_dt_make_iov();
+        endpoint->pieces[0] = (ucp_dt_iov_t){(void *)data, length};
+        data = endpoint->pieces;
+        length = sizeof endpoint->pieces / sizeof *endpoint->pieces;
+    }
     return operation_of(
-        ucp_am_send_nbx(endpoint, MESSAGE_ID, label, label_length, data, length, &parameters));
+        ucp_am_send_nbx(endpoint->handle, MESSAGE_ID, label, label_length, data, length, &parameters));
 }
 
 /* The operations on the endpoint fail, and the library's own connection tells a death from an orderly end. */
@@ -148,16 +164,36 @@ static void ignore_failure(void *unused, ucp_ep_h endpoint, ucs_status_t status)
 
 /* UCX maps a local peer's buffers at the first message that is too long for its queue, and complains if the
  * peer has exited by then. So one is sent now, with no label. */
-static void map_buffers(void *endpoint)
+static void map_buffers(struct ucx_endpoint *endpoint)
 {
     static const char padding[512];
     struct ucx_operation sending = send_message(endpoint, NULL, 0, padding, sizeof padding, false);
     abandon(&sending);
 }
 
+#if UCP_API_MAJOR > 1 || UCP_API_MINOR >= 13
+#pragma weak ucp_ep_evaluate_perf
+
+/* Judged by UCX's estimate of the latency: 11 microseconds for tcp, and 0.1 for shared memory. A host with
+ * RDMA is not asked, as this has not been tried on one. */
+static bool goes_through_kernel(ucp_ep_h handle)
+{
+    ucp_ep_evaluate_perf_param_t question = {UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE, 1};
+    ucp_ep_evaluate_perf_attr_t answer = {.field_mask = UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME};
+    return ucp_ep_evaluate_perf && access("/dev/infiniband", F_OK) != 0 &&
+           ucp_ep_evaluate_perf(handle, &question, &answer) == UCS_OK && answer.estimated_time > 4e-6;
+}
+#else
+static bool goes_through_kernel(ucp_ep_h handle)
+{
+    (void)handle;
+    return false;
+}
+#endif
+
 /* Asking UCX to survive a peer's failure rules out its shared-memory transports, so a local peer does
  * without. It still gets the handler: lacking one, UCX aborts when a copy from a dead process fails. */
-static const char *connect_to(const void *address, bool is_on_this_host, void **endpoint)
+static const char *connect_to(const void *address, bool is_on_this_host, struct ucx_endpoint **result)
 {
     ucp_ep_params_t parameters = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
@@ -165,29 +201,39 @@ static const char *connect_to(const void *address, bool is_on_this_host, void **
         .address = address,
         .err_mode = is_on_this_host ? UCP_ERR_HANDLING_MODE_NONE : UCP_ERR_HANDLING_MODE_PEER,
         .err_handler.cb = ignore_failure};
-    ucs_status_t status = ucp_ep_create(ucx.worker, &parameters, (ucp_ep_h *)endpoint);
-    if (status == UCS_OK && is_on_this_host)
-        map_buffers(*endpoint);
-    return explain("reach it", status);
+    struct ucx_endpoint *endpoint = calloc(1, sizeof *endpoint);
+    ucs_status_t status =
+        endpoint ? ucp_ep_create(ucx.worker, &parameters, &endpoint->handle) : UCS_ERR_NO_MEMORY;
+    if (status != UCS_OK) {
+        free(endpoint);
+        return explain("reach it", status);
+    }
+    if (is_on_this_host)
+        map_buffers(endpoint);
+    endpoint->wants_pieces = goes_through_kernel(endpoint->handle);
+    *result = endpoint;
+    return NULL;
 }
 
 /* UCX keeps an endpoint as long as the worker unless it is closed by force, which it allows only for one that
  * survives its peer's failure. */
-static void disconnect(void *endpoint, bool is_on_this_host)
+static void disconnect(struct ucx_endpoint *endpoint, bool is_on_this_host)
 {
     ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                       .flags = is_on_this_host ? 0 : UCP_EP_CLOSE_FLAG_FORCE};
-    struct ucx_operation closing = operation_of(ucp_ep_close_nbx(endpoint, &parameters));
+    struct ucx_operation closing = operation_of(ucp_ep_close_nbx(endpoint->handle, &parameters));
     abandon(&closing);
+    free(endpoint);
 }
 
-static bool send_at_once(void *endpoint, const void *label, size_t label_length, const void *data,
-                         size_t length)
+static bool send_at_once(struct ucx_endpoint *endpoint, const void *label, size_t label_length,
+                         const void *data, size_t length)
 {
     static const ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS |
                                                                    UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
                                                    .flags = UCP_AM_SEND_FLAG_EAGER};
-    return ucp_am_send_nbx(endpoint, MESSAGE_ID, label, label_length, data, length, &parameters) == NULL;
+    return !endpoint->wants_pieces && ucp_am_send_nbx(endpoint->handle, MESSAGE_ID, label, label_length, data,
+                                                      length, &parameters) == NULL;
 }
 
 static struct ucx_operation fetch(void *remote, void *target, size_t length)
@@ -200,10 +246,10 @@ static void drop(void *remote)
     ucp_am_data_release(ucx.worker, remote);
 }
 
-static struct ucx_operation flush(void *endpoint)
+static struct ucx_operation flush(struct ucx_endpoint *endpoint)
 {
     static const ucp_request_param_t parameters;
-    return operation_of(ucp_ep_flush_nbx(endpoint, &parameters));
+    return operation_of(ucp_ep_flush_nbx(endpoint->handle, &parameters));
 }
 
 static bool progress(void)
