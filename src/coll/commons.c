@@ -22,10 +22,10 @@ static struct commons *join(int64_t offset, int64_t size)
     return commons;
 }
 
-static void leave(struct commons *commons)
+/* A build that fails may be given back before a late member joins it, who then finds only zeros there. So the
+ * caller says where it lies. */
+static void leave(struct commons *commons, int64_t offset, int64_t size)
 {
-    int64_t offset = commons->offset;
-    int64_t size = commons->size;
     bool is_last = atomic_fetch_sub(&commons->users, 1) == 1;
     shm_heap_unmap(commons, size);
     if (is_last)
@@ -66,7 +66,7 @@ void *commons_build(struct plan *plan, int64_t bytes, int *allowance)
     if (is_complete && !plan->error)
         return commons->memory;
     if (commons)
-        leave(commons);
+        leave(commons, offset, size);
     ++*allowance;
     return NULL;
 }
@@ -80,6 +80,7 @@ void commons_release(void *memory, int *allowance)
 {
     if (!memory)
         return;
-    leave(CONTAINER_OF(memory, struct commons, memory));
+    struct commons *commons = CONTAINER_OF(memory, struct commons, memory);
+    leave(commons, commons->offset, commons->size);
     ++*allowance;
 }
