@@ -1,5 +1,6 @@
 /* What survivors see after deaths at known points. The argument names a scenario, most for five ranks. */
 #include <pthread.h>
+#include <sched.h>
 #include <sys/time.h>
 
 #include "faults.h"
@@ -420,6 +421,34 @@ static void crowd(void)
     check_works(shrunk, world_size - 1);
 }
 
+/* For barrier-meeting on one host. Rank 1 hears where the board is only after the others have given it back.
+ * The ranks keep step through a window, since a call would tell them of the death. */
+static void late_member(void)
+{
+    enum { LATE = 1, BYTES = 4096 };
+    _Atomic int *steps;
+    char *later;
+    MPI_Win windows[2];
+    MPI_Comm survivors;
+    MPI_Aint size = world_rank == 0 ? sizeof *steps : 0;
+    MPI_Win_allocate_shared(size, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &steps, &windows[0]);
+    MPI_Win_shared_query(windows[0], 0, &(MPI_Aint){0}, &(int){0}, &steps);
+    /* Sends from rank 0 then take the path that does not poll. */
+    MPI_Alltoall(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, data, 1, MPI_CHAR, MPI_COMM_WORLD);
+    ++*steps;
+    int awaited = world_rank == LATE ? 2 * world_size - 2 : world_size;
+    while (*steps < awaited)
+        sched_yield();
+    die_if(VICTIM);
+    CHECK_ERROR(MPI_Barrier(MPI_COMM_WORLD), MPIX_ERR_PROC_FAILED);
+    ++*steps;
+    MPIX_Comm_shrink(MPI_COMM_WORLD, &survivors);
+    MPI_Win_allocate_shared(BYTES, 1, MPI_INFO_NULL, survivors, &later, &windows[1]);
+    memset(later, 0, BYTES);
+    MPI_Barrier(survivors);
+    CHECK_EQUAL(*steps, 2 * world_size - 1);
+}
+
 static void fatal(void)
 {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
@@ -444,6 +473,7 @@ int main(int argc, char **argv)
         {"window-memory", window_memory},
         {"shared-pointers", shared_pointers},
         {"aggregation", aggregation},
+        {"late-member", late_member},
         {"fatal", fatal},
         {"lost-host", lost_host},
         {"children", children},

@@ -96,6 +96,11 @@ def test_a_crowd_shrinks():
     check_survivors(harness.run([*TOLERANT, "-n", 70, DEATHS, "crowd"]), 70)
 
 
+def test_a_late_member_of_a_failed_build_spoils_no_memory():
+    env = {"DUNLIN_ALGORITHMS": "barrier-meeting", "DUNLIN_TRANSPORTS": "shm"}
+    check_survivors(harness.run([*TOLERANT, "-n", 5, DEATHS, "late-member"], env=env), 5)
+
+
 def test_parents_and_children_survive_each_other(run):
     result = run([*TOLERANT, "-n", 5, DEATHS, "children"])
     assert sorted(dead_ranks(result)) == [1, 3]
