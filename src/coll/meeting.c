@@ -121,6 +121,8 @@ static void attend(struct plan *plan, struct meeting *meeting, const struct payl
         if (is_agreed && operand->bytes > 0)
             reduce_seats(plan, board);
         conclude(meeting, is_agreed);
+        /* A member that always comes last would otherwise never serve its receives and windows. */
+        engine_progress();
         return;
     }
     placement_await(commons_name(board) ^ (uint64_t)meeting->number << 32);
