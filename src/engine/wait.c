@@ -222,14 +222,25 @@ void engine_wait(struct wait *wait)
 
 static bool is_flushed(const struct wait *wait)
 {
-    (void)wait;
+    const bool *is_last = wait->subject;
     for (const struct link *link = backlogged_peers.first; link; link = link->next)
         if (!transports_has_left(CONTAINER_OF(link, struct peer, backlogged)))
             return false;
-    return transports_are_flushed();
+    return transports_are_flushed(*is_last);
+}
+
+static void flush(bool is_last)
+{
+    engine_wait(
+        &(struct wait){.is_over = is_flushed, .subject = &is_last, .purpose = "for its messages to leave"});
 }
 
 void engine_flush(void)
 {
-    engine_wait(&(struct wait){.is_over = is_flushed, .purpose = "for its messages to leave"});
+    flush(false);
+}
+
+void engine_flush_for_exit(void)
+{
+    flush(true);
 }

@@ -95,3 +95,6 @@ void engine_wait(struct wait *wait);
 
 /* Blocks until all that this process sent has left it, except to peers that have stopped using MPI. */
 void engine_flush(void);
+
+/* The same, after which no peer takes this process's exit for a failure, unless it sends again. */
+void engine_flush_for_exit(void);

@@ -142,8 +142,7 @@ static int leave(void)
         return MPI_SUCCESS;
     progress_thread_stop();
     dynamic_finish();
-    transports_finish();
-    engine_flush();
+    engine_flush_for_exit();
     /* Another thread may have opened a session during the wait. */
     if (runtime.users > 0)
         return MPI_SUCCESS;

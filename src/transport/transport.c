@@ -43,17 +43,10 @@ void transports_hear(struct peer *peer, const struct header *header, const void 
             (*transport)->hear(peer, header, body);
 }
 
-void transports_finish(void)
+bool transports_are_flushed(bool is_last)
 {
     FOR_EACH_TRANSPORT (transport)
-        if ((*transport)->finish)
-            (*transport)->finish();
-}
-
-bool transports_are_flushed(void)
-{
-    FOR_EACH_TRANSPORT (transport)
-        if ((*transport)->is_flushed && !(*transport)->is_flushed())
+        if ((*transport)->is_flushed && !(*transport)->is_flushed(is_last))
             return false;
     return true;
 }

@@ -90,11 +90,10 @@ struct transport {
     /* Optional. A packet of HEADER_KIND_OF_TRANSPORTS has come. */
     void (*hear)(struct peer *peer, const struct header *header, const void *body);
 
-    /* Optional. The library is stopping, and flushes next: from then on this process's exit is no failure. */
-    void (*finish)(void);
-
-    /* Optional. Whether everything that was sent will arrive even if this process exits now. */
-    bool (*is_flushed)(void);
+    /* Optional. Whether everything that was sent will arrive even if this process exits now. With
+     * `is_last` the library is stopping, and a yes also means that peers will not take the exit for a
+     * failure. A packet that is sent later undoes either. */
+    bool (*is_flushed)(bool is_last);
 
     /* Optional. Whether the peer has stopped using MPI, and all that it sent has been delivered. After a no,
      * this process is woken when that changes. */
@@ -116,8 +115,7 @@ struct transport {
 int transports_open(void);
 bool transports_poll(void);
 void transports_hear(struct peer *peer, const struct header *header, const void *body);
-void transports_finish(void);
-bool transports_are_flushed(void);
+bool transports_are_flushed(bool is_last);
 bool transports_has_left(const struct peer *peer);
 void transports_forget(struct peer *peer);
 void transports_sever(struct peer *peer);

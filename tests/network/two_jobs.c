@@ -283,10 +283,14 @@ static bool is_disconnected(void)
     return !open_channels.first;
 }
 
+static bool may_exit(void)
+{
+    return tcp_transport.is_flushed(true);
+}
+
 static void finish(void)
 {
-    tcp_transport.finish();
-    await(tcp_transport.is_flushed);
+    await(may_exit);
 }
 
 static void expect_failure(int error, const char *words)
@@ -300,6 +304,11 @@ static void expect_failure(int error, const char *words)
 static void end_side_1(bool is_orderly)
 {
     read_other_card();
+    send_packet();
+    await(is_level);
+    /* A wait looks again after its first yes, and may have answered a packet in between. */
+    if (side == 1 && is_orderly)
+        finish();
     send_packet();
     await(is_level);
     if (side == 1 && is_orderly)

@@ -11,8 +11,6 @@
 /* No event says that the other host has acknowledged everything. */
 #define FLUSH_INTERVAL (200 * MICROSECOND)
 
-static bool is_finishing;
-
 int tcp_own_card(struct card *card)
 {
     int error = listener_start();
@@ -83,42 +81,30 @@ static bool tcp_send(struct peer *peer)
     return is_sent;
 }
 
-static void tcp_finish(void)
-{
-    is_finishing = true;
-}
-
-bool tcp_is_finishing(void)
-{
-    return is_finishing;
-}
-
 static void wake_only(struct alarm *alarm)
 {
     (void)alarm;
 }
 
 /* The engine asks only once it has nothing left to send, so half a packet is one that it gave up on. */
-static bool is_flushed(struct frames *frames)
+static bool is_flushed(struct frames *frames, bool is_last)
 {
     if (frames->is_writing)
         return true;
-    if (is_finishing && !frames->said_done) {
+    if (is_last && !frames->said_done) {
         frames_say(frames, NOTE_DONE);
         stream_hasten(&frames->stream);
     }
     return !frames->notes_owed && stream_is_delivered(&frames->stream);
 }
 
-static bool tcp_is_flushed(void)
+static bool tcp_is_flushed(bool is_last)
 {
     static struct alarm next_look = {.ring = wake_only};
     bool are_flushed = true;
     for (struct link *link = open_channels.first; link; link = link->next)
-        are_flushed &= is_flushed(&CONTAINER_OF(link, struct tcp_channel, open)->frames);
-    if (are_flushed)
-        is_finishing = false;
-    else
+        are_flushed &= is_flushed(&CONTAINER_OF(link, struct tcp_channel, open)->frames, is_last);
+    if (!are_flushed)
         alarm_set_unless_pending(&next_look, FLUSH_INTERVAL);
     return are_flushed;
 }
@@ -161,7 +147,6 @@ const struct transport tcp_transport = {
     .adopt = tcp_adopt,
     .send = tcp_send,
     .poll = polling_run,
-    .finish = tcp_finish,
     .is_flushed = tcp_is_flushed,
     .has_left = tcp_has_left,
     .forget = tcp_forget,

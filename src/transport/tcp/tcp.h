@@ -13,9 +13,6 @@
 
 extern INTERNAL const struct transport tcp_transport;
 
-/* True from the transport's `finish` until the flush that follows it is over. */
-bool tcp_is_finishing(void);
-
 /* Starts to listen, unless this process does already. */
 int tcp_own_card(struct card *card);
 

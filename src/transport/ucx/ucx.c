@@ -206,11 +206,11 @@ static bool flush_line(struct ucx_line *line)
 /* A send that UCX has completed needs this process to live, but not to poll, so only the library's last flush
  * waits. It goes line by line: UCX's flush of a whole worker waits for ever for a peer that has left its
  * shared memory, and over tcp not even until the bytes have left the host. */
-static bool ucx_is_flushed(void)
+static bool ucx_is_flushed(bool is_last)
 {
     bool are_flushed = true;
     struct ucx_line *line;
-    for (uint32_t slot = 0; tcp_is_finishing() && (line = ucx_line_next(&slot));) {
+    for (uint32_t slot = 0; is_last && (line = ucx_line_next(&slot));) {
         if (line->channel->state == CHANNEL_OPEN && line->channel->process.job == boot.job)
             are_flushed &= ucx_line_tell_tally(line);
         are_flushed &= flush_line(line);
