@@ -174,17 +174,22 @@ static void map_buffers(struct ucx_endpoint *endpoint)
 #if UCP_API_MAJOR > 1 || UCP_API_MINOR >= 13
 #pragma weak ucp_ep_evaluate_perf
 
-/* Judged by UCX's estimate of the latency: 11 microseconds for tcp, and 0.1 for shared memory. A host with
- * RDMA is not asked, as this has not been tried on one. */
-static bool goes_through_kernel(ucp_ep_h handle)
+/* Its tcp is known by the estimate of its latency: 11 microseconds, against 0.1 for shared memory. A host
+ * with RDMA is not asked, as that has not been tried. Before 1.16 UCX does not pack pieces, but sends them in
+ * place, and aborts if the peer exits meanwhile. */
+static bool gains_from_pieces(ucp_ep_h handle)
 {
+    unsigned major;
+    unsigned minor;
+    ucp_get_version(&major, &minor, &(unsigned){0});
+    if ((major == 1 && minor < 16) || access("/dev/infiniband", F_OK) == 0)
+        return false;
     ucp_ep_evaluate_perf_param_t question = {UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE, 1};
     ucp_ep_evaluate_perf_attr_t answer = {.field_mask = UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME};
-    return ucp_ep_evaluate_perf && access("/dev/infiniband", F_OK) != 0 &&
-           ucp_ep_evaluate_perf(handle, &question, &answer) == UCS_OK && answer.estimated_time > 4e-6;
+    return ucp_ep_evaluate_perf(handle, &question, &answer) == UCS_OK && answer.estimated_time > 4e-6;
 }
 #else
-static bool goes_through_kernel(ucp_ep_h handle)
+static bool gains_from_pieces(ucp_ep_h handle)
 {
     (void)handle;
     return false;
@@ -210,7 +215,7 @@ static const char *connect_to(const void *address, bool is_on_this_host, struct 
     }
     if (is_on_this_host)
         map_buffers(endpoint);
-    endpoint->wants_pieces = goes_through_kernel(endpoint->handle);
+    endpoint->wants_pieces = gains_from_pieces(endpoint->handle);
     *result = endpoint;
     return NULL;
 }
