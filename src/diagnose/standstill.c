@@ -1,11 +1,11 @@
 #include "diagnose/standstill.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/kernel_file.h"
 #include "base/settings.h"
 #include "base/system.h"
 #include "boot/boot.h"
@@ -65,12 +65,8 @@ static long field_of(const char *text, const char *label)
 
 static struct own_status read_own_status(void)
 {
-    char text[4 * KIB] = "";
-    int file = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
-    if (file >= 0) {
-        text[maximum(read(file, text, sizeof text - 1), 0)] = '\0';
-        close(file);
-    }
+    char text[4 * KIB];
+    kernel_file_read(text, sizeof text, "/proc/self/status");
     return (struct own_status){field_of(text, "\nThreads:"), field_of(text, "\nTracerPid:")};
 }
 

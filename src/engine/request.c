@@ -122,5 +122,5 @@ int request_finish(struct request *request, MPI_Status *status)
         receive_withdraw(request, comm_check_losses(request->comm, MPI_ANY_SOURCE));
     int error = request_report(request, status);
     int destroy_error = request ? request_destroy(request) : MPI_SUCCESS;
-    return error ? error : destroy_error;
+    return first_error(error, destroy_error);
 }

@@ -60,7 +60,7 @@ static NEVER_INLINE int conclude_in_full(struct request *request, MPI_Status *st
     }
     *handle = MPI_REQUEST_NULL;
     int destroy_error = request_destroy(request);
-    return error ? error : destroy_error;
+    return first_error(error, destroy_error);
 }
 
 static void fill_empty(MPI_Status *status)

@@ -41,7 +41,7 @@ static int finish(struct exchange *exchange, MPI_Status *status)
     int send_error = request_finish(exchange->send, NULL);
     if (exchange->copy)
         free(exchange->copy);
-    return receive_error ? receive_error : send_error;
+    return first_error(receive_error, send_error);
 }
 
 int p2p_exchange(const struct buffer *outgoing, int dest, int send_tag, const struct buffer *incoming,

@@ -63,7 +63,7 @@ static struct payload parcel_payload(const struct partitioned *transfer, int par
 
 static void note_error(struct partitioned *transfer, int error)
 {
-    transfer->error = transfer->error ? transfer->error : error;
+    transfer->error = first_error(transfer->error, error);
 }
 
 static int start_send(struct request *request)

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/kernel_file.h"
 #include "boot/boot.h"
 #include "transport/shm/segment.h"
 #include "transport/shm/shm.h"
@@ -17,12 +18,7 @@ enum { WORTH_CHECKING = 8 * MIB };
 static int64_t read_number(const char *path, const char *label, int64_t otherwise)
 {
     char text[4 * KIB];
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return otherwise;
-    ssize_t length = read(file, text, sizeof text - 1);
-    close(file);
-    text[maximum(length, 0)] = '\0';
+    kernel_file_read(text, sizeof text, "%s", path);
     const char *start = strstr(text, label);
     if (!start)
         return otherwise;

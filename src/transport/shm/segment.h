@@ -3,8 +3,7 @@
  * Every rank works out the same layout from the number of local ranks, and all zeros is a valid state, so
  * nobody initialises the segment and nobody waits for it. Pages cost memory only once they are touched.
  *
- *   header | a station for each rank | a ring for each ordered pair | a pool for each rank | shuttles | the
- * heap
+ *   header | a station for each rank | a ring for each ordered pair | a pool for each rank | shuttles | heap
  */
 #pragma once
 
