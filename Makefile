@@ -19,6 +19,7 @@ C_FILES = $(shell find src tools tests bench examples -name '*.[ch]')
 LEGACY_FILES = $(wildcard src/abi/legacy/*.c)
 AARCH64_OPTIONS = -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DDUNLIN_DROP_INS=OFF -DDUNLIN_FORTRAN=OFF \
 	-DDUNLIN_UCX=OFF --no-warn-unused-cli
+PYTEST = TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile --no-loadscope-reorder
 TIDY = clang-tidy --quiet --extra-arg=-w --extra-arg=-fno-caret-diagnostics
 
 # The generator can be chosen only once for each build folder.
@@ -26,8 +27,8 @@ GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ni
 CMAKE_BUILD = cmake --build $(BUILD) --parallel $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure core programs demo bench test stress test-aarch64 lint format fuzz fuzz-build install \
-	package clean
+.PHONY: all configure core programs demo bench test test-guest stress test-aarch64 lint format fuzz fuzz-build \
+	install package clean
 .NOTPARALLEL:
 
 all: configure
@@ -55,8 +56,10 @@ else
 endif
 
 test: programs $(VENV)/test-packages
-	TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile --no-loadscope-reorder \
-		$(PYTEST_OPTIONS)
+	$(PYTEST) $(PYTEST_OPTIONS)
+
+test-guest: programs $(VENV)/test-packages
+	$(PYTEST) --guest $(PYTEST_OPTIONS)
 
 stress: configure $(VENV)/test-packages
 	$(CMAKE_BUILD) mpi_abi mpiexec dunlin stress_stress

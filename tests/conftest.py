@@ -19,6 +19,7 @@ LAUNCH = pytest.StashKey()
 def pytest_addoption(parser):
     parser.addoption("--mixed-hosts", action="store_true", help="spread each C program over several hosts")
     parser.addoption("--ucx", action="store_true", help="run each C program over one variant of UCX")
+    parser.addoption("--guest", action="store_true", help="run just the tests that boot a QEMU guest")
 
 
 def on_mixed_hosts(config):
@@ -41,8 +42,16 @@ def pytest_report_header():
     return f"build: {harness.BUILD}, TEST_SEED={harness.SEED}"
 
 
-def pytest_collection_modifyitems(items):
-    """By far the longest file starts first, so that the others run beside it."""
+def pytest_collection_modifyitems(config, items):
+    """Tests in a guest run with --guest, and all others without it, whatever -m and -k choose.
+
+    By far the longest file starts first, so that the others run beside it.
+    """
+    in_guest = {True: [], False: []}
+    for item in items:
+        in_guest[item.get_closest_marker("guest") is not None].append(item)
+    config.hook.pytest_deselected(items=in_guest[not config.getoption("guest")])
+    items[:] = in_guest[config.getoption("guest")]
     items.sort(key=lambda item: item.path.name != "test_mpi4py.py")
 
 
