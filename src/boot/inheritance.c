@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/syscalls.h"
 #include "boot/ancestors.h"
 #include "boot/codec.h"
 #include "boot/control.h"
