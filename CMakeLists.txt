@@ -29,8 +29,8 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-fno-strict-aliasing>" $<$<BOOL:${DUNLIN_WERROR}>:-Werror>)
 # Joining the moves of neighbouring fields makes loads wait for the stores before them.
 add_compile_options($<$<COMPILE_LANGUAGE:C>:-fno-tree-slp-vectorize>)
-if(CMAKE_C_COMPILER_ID STREQUAL Clang)
-    # Clang 14 gives it for some designated initializers too, where leaving fields out is the point.
+if(CMAKE_C_COMPILER_ID STREQUAL Clang OR CMAKE_C_COMPILER_VERSION VERSION_LESS 12)
+    # Clang 14 and gcc 8 give it for some designated initializers too, where leaving fields out is the point.
     add_compile_options(-Wno-missing-field-initializers)
 endif()
 if(DUNLIN_SANITIZE)

@@ -12,6 +12,14 @@ FUZZ_SECONDS ?= 10
 STRESS_SECONDS ?= 60
 export PREFIX
 
+# Packages are built against the headers and the C library of RHEL 8, which conda-forge has.
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+MACHINE := $(shell uname -m)
+FETCHED_SYSROOT = $(abspath $(BUILD))/rhel8/$(MACHINE)-conda-linux-gnu/sysroot
+SYSROOT ?= $(if $(CONDA),$(FETCHED_SYSROOT))
+SYSROOT_OPTIONS = -DCMAKE_TOOLCHAIN_FILE=cmake/sysroot.cmake -DCMAKE_SYSROOT=$(abspath $(SYSROOT)) --no-warn-unused-cli
+PACKAGE_BUILD = $(BUILD)$(if $(SYSROOT),-rhel8)
+
 VENV ?= $(BUILD)/venv
 LINT_PACKAGES = ruff==0.17.8 mypy==2.5.0 mpi4py 'pytest>=8'
 TEST_PACKAGES = 'pytest>=8' pytest-timeout 'pytest-xdist>=3.8'
@@ -28,7 +36,7 @@ CMAKE_BUILD = cmake --build $(BUILD) --parallel $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all configure core programs demo bench test test-guest stress test-aarch64 lint format fuzz fuzz-build \
-	install package clean
+	install package test-package clean
 .NOTPARALLEL:
 
 all: configure
@@ -96,12 +104,23 @@ fuzz-build: configure
 install: all
 	cmake --install $(BUILD) --prefix "$$PREFIX"
 
-package: all $(VENV)/wheel-packages
-	packaging/make-packages $(BUILD)
-	PATH="$(abspath $(VENV))/bin:$$PATH" packaging/make-wheel $(BUILD) $(BUILD)/packages
+package: $(SYSROOT) $(VENV)/wheel-packages
+	$(MAKE) all BUILD=$(PACKAGE_BUILD) CMAKE_OPTIONS='$(CMAKE_OPTIONS) $(if $(SYSROOT),$(SYSROOT_OPTIONS))'
+	rm -rf $(BUILD)/packages
+	packaging/make-packages $(PACKAGE_BUILD) $(BUILD)/packages
+	PATH="$(abspath $(VENV))/bin:$$PATH" packaging/make-wheel $(PACKAGE_BUILD) $(BUILD)/packages
+	@[ -n "$(SYSROOT)" ] || echo "These packages need this machine's glibc. Ones for RHEL 8 need micromamba or SYSROOT." >&2
+
+test-package: package $(VENV)/test-packages
+	TEST_BUILD=$(PACKAGE_BUILD) TEST_PACKAGE_FOLDER=$(BUILD)/packages $(VENV)/bin/python -m pytest -q --package \
+		$(PYTEST_OPTIONS)
+
+$(FETCHED_SYSROOT):
+	$(CONDA) create -q -y -p $(abspath $(BUILD))/rhel8 --override-channels -c conda-forge \
+		sysroot_linux-$(MACHINE:x86_64=64)=2.28
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-fuzz $(BUILD)-aarch64
+	rm -rf $(BUILD) $(BUILD)-fuzz $(BUILD)-aarch64 $(BUILD)-rhel8
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }

@@ -42,12 +42,19 @@ foreach(program ${programs})
     endif()
 endforeach()
 
+# Each tests/AREA/NAME.preload.c becomes tests/AREA/NAME.so, for LD_PRELOAD.
+file(GLOB preloads CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.preload.c)
+foreach(preload ${preloads})
+    get_filename_component(area ${preload} DIRECTORY)
+    get_filename_component(name ${preload} NAME_WE)
+    add_library(${area}_${name} MODULE ${preload})
+    set_target_properties(${area}_${name} PROPERTIES
+        PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${area})
+    target_link_libraries(${area}_${name} PRIVATE ${CMAKE_DL_LIBS} -pthread)
+endforeach()
+
 # Its vfork needs a tail call, whatever the build's flags are.
-add_library(exhaustion_shortage MODULE exhaustion/shortage.preload.c)
-set_target_properties(exhaustion_shortage PROPERTIES
-    PREFIX "" OUTPUT_NAME shortage LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/exhaustion)
 target_compile_options(exhaustion_shortage PRIVATE -O2)
-target_link_libraries(exhaustion_shortage PRIVATE ${CMAKE_DL_LIBS})
 
 # These are built with mpicc, as a user would. The target tells the lint how to read them.
 file(GLOB samples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*.c ${PROJECT_SOURCE_DIR}/bench/*.c)

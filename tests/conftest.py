@@ -20,6 +20,7 @@ def pytest_addoption(parser):
     parser.addoption("--mixed-hosts", action="store_true", help="spread each C program over several hosts")
     parser.addoption("--ucx", action="store_true", help="run each C program over one variant of UCX")
     parser.addoption("--guest", action="store_true", help="run just the tests that boot a QEMU guest")
+    parser.addoption("--package", action="store_true", help="run just the tests of what `make package` made")
 
 
 def on_mixed_hosts(config):
@@ -43,15 +44,18 @@ def pytest_report_header():
 
 
 def pytest_collection_modifyitems(config, items):
-    """Tests in a guest run with --guest, and all others without it, whatever -m and -k choose.
+    """Tests marked `guest` or `package` run with that option, and others without, whatever -m and -k choose.
 
     By far the longest file starts first, so that the others run beside it.
     """
-    in_guest = {True: [], False: []}
+    chosen = {True: [], False: []}
     for item in items:
-        in_guest[item.get_closest_marker("guest") is not None].append(item)
-    config.hook.pytest_deselected(items=in_guest[not config.getoption("guest")])
-    items[:] = in_guest[config.getoption("guest")]
+        fits = [
+            bool(item.get_closest_marker(name)) == config.getoption(name) for name in ("guest", "package")
+        ]
+        chosen[all(fits)].append(item)
+    config.hook.pytest_deselected(items=chosen[False])
+    items[:] = chosen[True]
     items.sort(key=lambda item: item.path.name != "test_mpi4py.py")
 
 

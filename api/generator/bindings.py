@@ -1,5 +1,7 @@
 """Writes the C bindings: check and convert the arguments, call the core, report an error."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 
@@ -136,7 +138,7 @@ class Binding:
         *numbers, datatype = (self.function.parameter(part) for part in parameter.parts)
         names = ", ".join(f'"{each.name}"' for each in (parameter, numbers[0], datatype, *numbers[1:]))
         fields = [f".address = (char *){parameter.name}", f".names = {{{names}}}"]
-        for field, number in zip(("count", "displacement"), numbers, strict=False):
+        for field, number in zip(("count", "displacement"), numbers):
             is_array = number.length is not None
             fields.append(f".{field}s = NUMBERS({number.name})" if is_array else f".{field} = {number.name}")
         is_array = datatype.length is not None

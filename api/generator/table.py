@@ -1,5 +1,7 @@
 """Reads the API table. Its format is described in api/README.md."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

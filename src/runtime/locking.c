@@ -5,12 +5,6 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
-#if __has_include(<sys/single_threaded.h>)
-#include <sys/single_threaded.h>
-#define IS_ONLY_THREAD __libc_single_threaded
-#else
-#define IS_ONLY_THREAD false
-#endif
 
 #include "base/call.h"
 #include "base/system.h"
@@ -18,6 +12,10 @@
 
 #define LOOK_INTERVAL (100 * MICROSECOND)
 #define TIME_FOR_STORES (20 * MILLISECOND)
+
+/* glibc has this since 2.32. The reference is weak, so that one build suits older releases too. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+extern char __libc_single_threaded __attribute__((weak, visibility("default")));
 
 static const struct caller *founder;
 static bool are_calls_serialized;
@@ -65,10 +63,15 @@ void locking_note_founder(bool is_serialized)
     are_calls_serialized = is_serialized;
 }
 
+static bool is_only_thread(void)
+{
+    return &__libc_single_threaded && __libc_single_threaded;
+}
+
 /* Nothing tells which thread will make the next serialized call. */
 static bool may_other_thread_call(void)
 {
-    return are_calls_serialized ? !IS_ONLY_THREAD : founder != &caller;
+    return are_calls_serialized ? !is_only_thread() : founder != &caller;
 }
 
 void locking_admit(void)

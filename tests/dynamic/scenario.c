@@ -1,9 +1,9 @@
 /* The roles that test_jobs.py gives to separately started and to spawned jobs. */
 #include <dirent.h>
-#include <malloc.h>
 #include <signal.h>
 
 #include "family.h"
+#include "heap_use.h"
 
 static char **words; /* the role's arguments */
 
@@ -275,8 +275,8 @@ static void rounds(void)
             disconnect(children);
         }
         char text[100];
-        snprintf(text, sizeof text, "%d %d %zu", count_entries("/proc/self/fd"), count_mappings(),
-                 mallinfo2().uordblks);
+        snprintf(text, sizeof text, "%d %d %" PRId64, count_entries("/proc/self/fd"), count_mappings(),
+                 heap_bytes_in_use());
         say(text);
         compute();
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "check.h"
+#include "heap_use.h"
 
 #include <dirent.h>
 #include <malloc.h>
@@ -55,10 +56,8 @@ static int64_t bytes_mapped_shared(void)
 static void report_usage(int round, int children)
 {
     malloc_trim(0);
-    struct mallinfo2 heap = mallinfo2();
-    struct usage usage = {.heap = (int64_t)(heap.uordblks + heap.hblkhd),
-                          .resident = private_bytes(),
-                          .mapped = bytes_mapped_shared()};
+    struct usage usage = {
+        .heap = heap_bytes_in_use(), .resident = private_bytes(), .mapped = bytes_mapped_shared()};
     measure_descriptors(&usage);
     printf("round %d rank %d children %d heap %" PRId64 " resident %" PRId64 " shared %" PRId64
            " mapped %" PRId64 " descriptors %" PRId64 "\n",
