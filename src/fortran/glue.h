@@ -8,7 +8,8 @@
 
 #include "fortran/sentinels.h"
 
-enum { GLUE_MEMORY = 1024, LONGEST_ANSWER = 8192 };
+/* No answer is longer than an info value, though the ABI allows the version of a library 8 KiB. */
+enum { GLUE_MEMORY = 1024, LONGEST_ANSWER = 2048 };
 
 /* Something to undo when the call ends. */
 struct cleanup {

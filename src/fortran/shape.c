@@ -66,9 +66,15 @@ void shape_from_native(struct array_shape *shape, const void *descriptor)
                       array->dimensions[index].stride * unit);
 }
 
+/* gfortran 8, which RHEL 8 has, passes its native descriptor to bind(C) procedures too. That one has the top
+ * bytes of an element's size, which are zero, where the standard one has its attribute and its type. */
 void shape_from_standard(struct array_shape *shape, const void *descriptor)
 {
     const struct standard_descriptor *array = descriptor;
+    if (array->attribute == 0 && array->type == 0) {
+        shape_from_native(shape, descriptor);
+        return;
+    }
     begin_shape(shape, array->base, array->element_bytes);
     for (int index = 0; index < array->rank; index++)
         add_dimension(shape, array->dimensions[index].count, array->dimensions[index].stride);
