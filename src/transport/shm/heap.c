@@ -9,6 +9,7 @@
 
 #include "base/kernel_file.h"
 #include "boot/boot.h"
+#include "transport/shm/heap_space.h"
 #include "transport/shm/segment.h"
 #include "transport/shm/shm.h"
 
@@ -53,10 +54,13 @@ int shm_heap_allocate(int64_t bytes, int64_t *offset)
     if (bytes > available)
         return fail(MPI_ERR_NO_MEM, "%" PRId64 " bytes of shared memory are needed, but %s has only %" PRId64,
                     bytes, boot.host, available);
-    struct segment_header *header = (struct segment_header *)segment.base;
     int64_t length = whole_pages(bytes);
-    *offset = segment.heap_offset + atomic_fetch_add(&header->heap_used, length);
-    return segment_extend(*offset + length, length);
+    int64_t start = heap_space_take(length);
+    *offset = segment.heap_offset + start;
+    int error = segment_extend(*offset + length, length);
+    if (error)
+        heap_space_give_back(start, length);
+    return error;
 }
 
 int shm_heap_map(int64_t offset, int64_t bytes, void **address)
@@ -81,4 +85,6 @@ void shm_heap_free(int64_t offset, int64_t bytes)
     if (fallocate(boot.share.memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
                   whole_pages(bytes)) != 0)
         error_print("cannot give back shared memory: %s", strerror(errno));
+    else
+        heap_space_give_back(offset - segment.heap_offset, whole_pages(bytes));
 }

@@ -12,8 +12,17 @@
 
 enum { BLOCK_SIZE = 16 * KIB, POOL_BLOCK_LIMIT = 64, SHUTTLES_OF_A_RANK = 8, DIRECT_SENDERS = 63 };
 
+enum { HEAP_GAP_LIMIT = 256 };
+
+/* A free range of the heap, below `heap_used`. An unused entry has no length. */
+struct heap_gap {
+    _Atomic int64_t start;
+    _Atomic int64_t length;
+};
+
 struct segment_header {
     _Alignas(2 * CACHE_LINE) _Atomic int64_t heap_used;
+    struct heap_gap heap_gaps[HEAP_GAP_LIMIT]; /* see heap_space.c */
 };
 
 /* Where a rank can be reached. */

@@ -20,12 +20,13 @@ void shm_wake(struct process process);
 void shm_set_left(bool has_left);
 
 /* Zeroed memory that any local process can map by its offset. It is committed at once, so a shortage is an
- * error here and not a signal later. Offsets are never reused, and are not zero. */
+ * error here and not a signal later. Offsets are not zero. */
 int shm_heap_allocate(int64_t bytes, int64_t *offset);
 int shm_heap_map(int64_t offset, int64_t bytes, void **address);
 void shm_heap_unmap(void *address, int64_t bytes);
 
-/* Returns the memory to the system. Any one process calls it, once all have stopped using the memory. */
+/* Returns the memory to the system. One process calls it, once, when no other will touch the memory again:
+ * the same offset may soon be handed out anew. */
 void shm_heap_free(int64_t offset, int64_t bytes);
 
 /* Whether the kernel lets this process copy to and from the peer's memory. */
