@@ -35,7 +35,7 @@ struct owner {
 /* An object that the program may hold several equal handles to, and the library further references. */
 struct shared_object {
     struct object object;
-    int handles;
+    int64_t handles;    /* a loop that never frees its handles would overflow an int within a minute */
     int64_t references; /* including the handles */
 };
 

@@ -28,7 +28,7 @@
 
 static pid_t own_launcher;
 static bool is_listening;
-static int last_ticket;
+static int last_ticket = INT_MAX - 1; /* it wraps early, where tests see it */
 
 /* Returns an errno value. */
 static int run_launcher(char *path, int line)

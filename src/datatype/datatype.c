@@ -84,7 +84,7 @@ int datatype_commit(struct datatype **datatype)
 int datatype_free(struct datatype **datatype)
 {
     struct datatype *freed = *datatype;
-    int handles = freed->shared.handles - freed->lent;
+    int64_t handles = freed->shared.handles - freed->lent;
     if (freed->is_predefined)
         return fail(MPI_ERR_TYPE, "%s is predefined, and cannot be freed", datatype_name(freed));
     if (handles == 0)

@@ -299,9 +299,19 @@ static int pay_visit(struct visit *visit, uint64_t port_number, int64_t patience
     return first_error(error, say(visit, error ? STEP_DECLINE : STEP_CONFIRM, NULL, 0));
 }
 
+/* Numbers wrap, so one that a waiting client still has is passed over. The count starts just before it wraps,
+ * so that tests cross that point. */
+static uint32_t number_visit(const struct peer *server)
+{
+    static uint32_t latest = UINT32_MAX - 1;
+    do
+        latest++;
+    while (find_visit(server, latest, true));
+    return latest;
+}
+
 int port_connect(const char *text, int64_t patience, const struct writer *own, struct writer *other)
 {
-    static uint32_t visits_paid;
     struct port_name name;
     struct process server;
     int error = read_name(text, &name);
@@ -309,7 +319,8 @@ int port_connect(const char *text, int64_t patience, const struct writer *own, s
         error = tcp_read_short_card(name.card, name.card_length, &server);
     if (error)
         return error;
-    struct visit *visit = begin_visit(peer_of(server), ++visits_paid, true);
+    struct peer *peer = peer_of(server);
+    struct visit *visit = begin_visit(peer, number_visit(peer), true);
     job_release(server.job);
     if (!visit)
         return fail_no_memory("a call at a port");

@@ -47,7 +47,7 @@ static uint64_t digest_of(const struct payload *payload)
 /* A hold can end by itself, so it is no part of a deadlock. */
 static void hold(struct checked_send *checked)
 {
-    static uint32_t latest_serial;
+    static uint32_t latest_serial = UINT32_MAX - 1; /* it wraps early, where tests see it */
     latest_serial = latest_serial % UINT32_MAX + 1;
     checked->serial = latest_serial;
     checked->deadline = clock_now() + checked->site->patience;

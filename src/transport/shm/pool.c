@@ -12,7 +12,9 @@ static struct {
     int16_t next_lent[POOL_BLOCK_LIMIT];
     uint64_t lent_at[POOL_BLOCK_LIMIT];
     struct list borrowers;
-} pool;
+} pool = {.first_free = -POOL_BLOCK_LIMIT}; /* it wraps early, where tests see it */
+
+_Static_assert((POOL_BLOCK_LIMIT & (POOL_BLOCK_LIMIT - 1)) == 0, "`first_free` wraps at a multiple of this");
 
 static void reclaim(struct channel *channel)
 {

@@ -9,7 +9,9 @@ static struct {
     unsigned top;
     int count;
     int due; /* from home, for pieces that came without one; with `count`, no more than the stack's size */
-} hand;
+} hand = {.top = -1}; /* it wraps at once, where tests see it */
+
+_Static_assert((SHUTTLES_OF_A_RANK & (SHUTTLES_OF_A_RANK - 1)) == 0, "`top` wraps at a multiple of this");
 
 static int fetch_from_home(void)
 {
