@@ -55,11 +55,15 @@ void error_set_identity(int rank, const char *host)
     snprintf(identity, sizeof identity, "rank %d on %s: ", rank, host);
 }
 
+/* The line is put together here, since fprintf takes over 8 KiB of stack for an unbuffered stream. */
 static void print_line(const char *format, va_list arguments)
 {
-    char text[LINE_LIMIT];
-    vsnprintf(text, sizeof text, format, arguments);
-    fprintf(stderr, "dunlin: %s%s\n", identity, text);
+    char line[LINE_LIMIT];
+    int start = snprintf(line, sizeof line, "dunlin: %s", identity);
+    vsnprintf(line + start, sizeof line - start, format, arguments);
+    size_t length = strlen(line);
+    line[length] = '\n';
+    fwrite(line, 1, length + 1, stderr);
 }
 
 void error_print(const char *format, ...)

@@ -48,7 +48,7 @@ static bool names_cpu_controller(char *controllers)
 /* Each line is "NUMBER:CONTROLLERS:GROUP". That of version 2 has no controllers, and yields to version 1. */
 int cpus_quota_percent(void)
 {
-    char text[8 * KIB];
+    static char text[8 * KIB]; /* too long for the stack of a small thread */
     kernel_file_read(text, sizeof text, "/proc/self/cgroup");
     const char *unified_group = NULL;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
