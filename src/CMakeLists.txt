@@ -50,6 +50,8 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(mpi_abi PROPERTIES LINK_DEPENDS ${exports})
 target_link_options(mpi_abi PRIVATE LINKER:--version-script=${exports})
 
+include(fortran/sentinels.cmake)
+
 # The Fortran libraries are C, and need no Fortran compiler; only the modules do. The generated glue does little
 # but pass arguments on, and is long, so it is not worth optimising hard.
 function(add_fortran_library target abi folder name version c_library headers)
@@ -57,6 +59,7 @@ function(add_fortran_library target abi folder name version c_library headers)
     set_source_files_properties(${generated_${abi}}/fortran/glue.c PROPERTIES COMPILE_OPTIONS -Og)
     target_link_libraries(${target} PRIVATE ${headers})
     depend_on_neighbor(${target} ${c_library})
+    add_sentinels_module(${target} ${abi} ${folder} ${headers})
 endfunction()
 
 if(DUNLIN_FORTRAN)
