@@ -8,7 +8,7 @@
 #include "datatype/datatype.h"
 
 enum {
-    RECURSION_LIMIT = 12, /* each level takes about 400 bytes of stack */
+    RECURSION_LIMIT = 12, /* each level takes 300 to 400 bytes of stack */
     COLUMN_LEAST_UNITS = 4,
     COLUMN_BATCH = 64, /* units that stay in the first cache while each of their runs is copied */
     BOUNCE_BYTES = 4 * KIB,

@@ -1,5 +1,7 @@
-/* Values are big-endian. Those that are wider here lose their upper bytes, and long double is binary128. */
+/* Values are big-endian. Those that are wider here must fit in fewer bytes, and long double is binary128. */
 #include "datatype/external32.h"
+
+#include <inttypes.h>
 
 #include "datatype/signature.h"
 
@@ -139,6 +141,43 @@ static int64_t convert(const struct buffer *buffer, int64_t *position, char *ext
         *position += done;
     } while (done > 0 && room > 0);
     return bytes - room;
+}
+
+/* For the native values of an integer type that is narrower in external32. */
+static int check_range(const struct datatype *scalar, const char *values, int64_t bytes)
+{
+    int64_t span = INT64_C(1) << 8 * scalar->external_size;
+    int64_t least = scalar->format == FORMAT_INT64 ? -span / 2 : 0;
+    for (int64_t at = 0; at < bytes; at += scalar->size) {
+        int64_t value = 0;
+        memcpy(&value, values + at, scalar->size);
+        if (value < least || value >= least + span)
+            return fail(MPI_ERR_CONVERSION,
+                        "the value %#" PRIx64 " does not fit the %" PRId64
+                        " bytes that %s has in external32; "
+                        "use a type of fixed width, such as MPI_INT64_T",
+                        (uint64_t)value, scalar->external_size, datatype_name(scalar));
+    }
+    return MPI_SUCCESS;
+}
+
+int external32_check(const struct buffer *buffer)
+{
+    if (buffer->datatype->external_size == buffer->datatype->size)
+        return MPI_SUCCESS;
+    struct payload payload = payload_of(buffer);
+    char chunk[CHUNK_BYTES];
+    int error = MPI_SUCCESS;
+    for (int64_t position = 0, bytes; position < payload.bytes && !error; position += bytes) {
+        bytes = payload.bytes - position;
+        const struct datatype *scalar = signature_at(buffer->datatype, position, &bytes);
+        if (scalar->external_size == scalar->size)
+            continue;
+        bytes = minimum(bytes, CHUNK_BYTES);
+        payload_read(&payload, position, chunk, bytes);
+        error = check_range(scalar, chunk, bytes);
+    }
+    return error;
 }
 
 int64_t external32_write(const struct buffer *buffer, int64_t *position, void *external, int64_t bytes)

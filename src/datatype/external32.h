@@ -3,6 +3,9 @@
 
 #include "datatype/datatype.h"
 
+/* Fails if a long or a wchar_t of the buffer is beyond the range that it has in external32. */
+int external32_check(const struct buffer *buffer);
+
 /* Convert the buffer's basic elements from byte `*position` of its native packed form on, for as long as
  * whole ones fit in `bytes` bytes of external32. They advance `*position`, return the bytes of external32
  * that they used, and cannot fail. */

@@ -70,6 +70,8 @@ int datatype_pack_external(const char *representation, const struct buffer *in, 
     if (!error)
         error = check_packed(out, size, *position, bytes, "outbuf");
     if (!error)
+        error = external32_check(in);
+    if (!error)
         *position += external32_write(in, &(int64_t){0}, address_add(out, *position), bytes);
     return error;
 }

@@ -121,6 +121,37 @@ static void test_external32(void)
     CHECK_EQUAL(pair.value, 0xfffffffd);
 }
 
+static int pack_external(const void *values, int count, MPI_Datatype type)
+{
+    static char packed[1 << 16];
+    MPI_Aint position = 0;
+    int error = MPI_Pack_external("external32", values, count, type, packed, sizeof packed, &position);
+    CHECK_EQUAL(position == 0, error != MPI_SUCCESS);
+    return error;
+}
+
+static void test_external32_ranges(void)
+{
+    enum { COUNT = 2000 };
+    static long values[COUNT] = {INT32_MIN, INT32_MAX};
+    static struct {
+        long value;
+        int index;
+    } pairs[COUNT] = {{INT32_MIN, INT32_MIN}};
+    CHECK_ERROR(pack_external(values, COUNT, MPI_LONG), MPI_SUCCESS);
+    CHECK_ERROR(pack_external(pairs, COUNT, MPI_LONG_INT), MPI_SUCCESS);
+    values[COUNT - 1] = INT32_MAX + 1L;
+    pairs[COUNT - 1].value = INT32_MIN - 1L;
+    CHECK_ERROR(pack_external(values, COUNT, MPI_LONG), MPI_ERR_CONVERSION);
+    CHECK_ERROR(pack_external(pairs, COUNT, MPI_LONG_INT), MPI_ERR_CONVERSION);
+    CHECK_ERROR(pack_external(values, COUNT, MPI_INT64_T), MPI_SUCCESS);
+    CHECK_ERROR(pack_external(&(unsigned long){UINT32_MAX}, 1, MPI_UNSIGNED_LONG), MPI_SUCCESS);
+    CHECK_ERROR(pack_external(&(unsigned long){UINT32_MAX + 1UL}, 1, MPI_UNSIGNED_LONG), MPI_ERR_CONVERSION);
+    CHECK_ERROR(pack_external(&(unsigned long){UINT64_MAX}, 1, MPI_UNSIGNED_LONG), MPI_ERR_CONVERSION);
+    CHECK_ERROR(pack_external(&(wchar_t){0xffff}, 1, MPI_WCHAR), MPI_SUCCESS);
+    CHECK_ERROR(pack_external(&(wchar_t){0x10000}, 1, MPI_WCHAR), MPI_ERR_CONVERSION);
+}
+
 /* Each level adds a byte in front of the last level's or behind them, at a distance that nothing folds. */
 static void test_deep_nesting(void)
 {
@@ -150,6 +181,9 @@ static void test_deep_nesting(void)
     MPI_Pack(memory, 2, outer, packed, sizeof packed, &size, MPI_COMM_SELF);
     CHECK(size == sizeof packed && memcmp(packed, expected, size) == 0);
     MPI_Status status;
+    MPI_Sendrecv(memory, 1, outer, 0, 0, memory + SPAN, 1, outer, 0, 0, MPI_COMM_SELF, &status);
+    for (int i = 0; i < DEPTH; i++)
+        CHECK_EQUAL(memory[SPAN + offsets[first + i]], expected[i]);
     MPI_Status_set_elements(&status, MPI_BYTE, DEPTH + DEPTH / 2);
     MPI_Get_elements(&status, outer, &size);
     CHECK_EQUAL(size, DEPTH + DEPTH / 2);
@@ -282,6 +316,7 @@ int main(void)
     test_fortran_kinds();
     test_value_index();
     test_external32();
+    test_external32_ranges();
     test_deep_nesting();
     test_nothing_is_flattened();
     test_overflows();
