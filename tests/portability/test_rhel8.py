@@ -150,5 +150,23 @@ def test_a_program_of_another_mpi(rhel8, sysroot, tmp_path, abi):
     assert (result.returncode, result.stderr, result.stdout.count("Dunlin")) == (0, "", 2)
 
 
+@pytest.mark.parametrize("name", ["classic.F90", "modern.f90", "sections.f90"])
+def test_gfortran_8_can_use_the_modules(tarball, tmp_path, name):
+    """That compiler passes an array of components as a temporary, which no nonblocking call can use."""
+    (compiler,) = harness.need_conda("gfortran8").glob("bin/*-conda-linux-gnu-gfortran")
+    sources = harness.ROOT / "tests/fortran"
+    (tmp_path / name).write_text((sources / name).read_text().replace("call test_components()", ""))
+    words = [
+        f"-fc={compiler}",
+        "-DUSE_MODULE",
+        "-O2",
+        "-Wl,--allow-shlib-undefined",
+        sources / "check.f90",
+        name,
+    ]
+    harness.output_of([tarball / "bin/mpifort", *words], cwd=tmp_path)
+    harness.assert_passed(harness.run([tarball / "bin/mpiexec", "-n", 2, tmp_path / "a.out"]), 2)
+
+
 def test_the_doctor_runs_its_job(rhel8):
     assert "The trial job ran on 1 host" in rhel8("dunlin", "doctor").stdout
