@@ -49,11 +49,9 @@ exec /usr/bin/ssh -F /dev/null -i /run/key -oStrictHostKeyChecking=no -oUserKnow
 
 # The server has no clients from before a restart to wait for, so its grace periods are ended at once.
 NFS_SERVER = f"""
-mkdir -p {EXPORT} /var/lib/nfs/v4recovery /run/rpcbind
+mkdir -p {EXPORT} /var/lib/nfs/v4recovery
 mount -t tmpfs export {EXPORT}
 mount -t nfsd nfsd /proc/fs/nfsd
-rpcbind
-rpc.statd --no-notify
 exportfs -i -o rw,fsid=0,no_root_squash,insecure,no_subtree_check 192.0.2.0/24:{EXPORT}
 rpc.mountd
 rpc.nfsd 4
@@ -143,9 +141,14 @@ class Guests:
     def await_status(self, host, seconds):
         """A guest that is late is ended, since its answer would be taken for that of the next command."""
         emulator = self.emulators[host]
-        line = emulator.stdout.readline() if select.select([emulator.stdout], [], [], seconds)[0] else b""
+        line = b""
+        try:
+            if select.select([emulator.stdout], [], [], seconds)[0]:
+                line = emulator.stdout.readline()
+        finally:
+            if not line:
+                emulator.kill()
         if not line:
-            emulator.kill()
             logs = [path.read_text(errors="replace")[-3000:] for path in self.files.glob(f"{host}.[cl]o*")]
             raise AssertionError("\n".join([f"{host} does not answer", *logs]))
         return int(line)
@@ -183,7 +186,8 @@ class Guests:
         (self.files / "sshd_config").write_text("\n".join(options) + "\n")
         for host in self.hosts:
             self.shell(f"cp {key} {key}.pub /run; printf %s {shlex.quote(SSH)} > /run/bin/ssh", host)
-            self.shell("chmod +x /run/bin/ssh; mkdir /run/sshd", host)
+            # bash would run this machine's .bashrc for each command, which can take a minute here.
+            self.shell("chmod +x /run/bin/ssh; mkdir /run/sshd; rm -f /root/.bashrc", host)
         self.shell(
             f"""{server} -f {self.files}/sshd_config -h /run/key
             until ss -Hltn sport = 22 | grep -q .; do sleep 0.1; done""",
@@ -203,6 +207,8 @@ class Guests:
         """Exports a tmpfs, which is EXPORT on node1, by versions 3 and 4."""
         for name in ("rpcbind", "rpc.statd", "rpc.mountd", "rpc.nfsd", "exportfs", "mount.nfs"):
             harness.need_program(name)
+        for host in self.hosts:
+            self.shell("mkdir -p /run/rpcbind; rpcbind; rpc.statd --no-notify", host)
         self.shell(NFS_SERVER)
         # The mounts of one host are one client, which the server would trust with a delegation.
         if len(self.hosts) == 1:
