@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "coll/services.h"
 #include "engine/wait.h"
 #include "io/division.h"
 #include "io/exchange.h"
@@ -16,7 +17,7 @@ struct access {
     struct exchange *exchange;
     struct request *request;
     int64_t bytes_in_memory;
-    bool is_shared;
+    int manner;
     bool is_done;
     bool is_reported;
 };
@@ -97,6 +98,21 @@ static int64_t conclude(struct file_transfer *transfer)
     return bytes;
 }
 
+/* A pipe has no offsets, so the ranks of an ordered access take turns. */
+static void move_data(struct file_transfer *transfer, int manner)
+{
+    struct comm *comm = transfer->file->comm;
+    if (!(manner & ACCESS_ORDERED) || !transfer->file->orders_by_turns) {
+        transfer_alone(transfer);
+        return;
+    }
+    for (int turn = 0; turn < comm->size; turn++) {
+        if (turn == comm->rank)
+            transfer_alone(transfer);
+        transfer_note(transfer, service_barrier(comm));
+    }
+}
+
 /* Returns whether anything happened. */
 static bool advance(struct access *access)
 {
@@ -106,14 +122,14 @@ static bool advance(struct access *access)
         access->is_done = exchange_is_done(access->exchange);
         return has_moved;
     }
-    if (access->is_shared) {
+    if (access->manner & ACCESS_SHARED) {
         if (!ticket_is_settled(&access->ticket))
             return false;
         int64_t offset;
         int error = ticket_redeem(&access->ticket, &offset);
         transfer_note(transfer, error ? error : locate(transfer, offset));
     }
-    transfer_alone(transfer);
+    move_data(transfer, access->manner);
     access->is_done = true;
     return true;
 }
@@ -161,7 +177,7 @@ static const struct request_class access_class = {
 static void launch(struct access *access, int manner)
 {
     access->task.step = step;
-    access->is_shared = manner & ACCESS_SHARED;
+    access->manner = manner;
     if ((manner & ACCESS_ALL) && division_is_needed(access->transfer.file))
         transfer_note(&access->transfer, exchange_start(&access->transfer, &access->exchange));
     advance(access);
@@ -205,7 +221,7 @@ int file_access(struct file *file, int manner, int64_t offset, const struct buff
     int error = prepare(&transfer, file, manner, offset, buffer, NULL);
     if (error)
         return error;
-    transfer_alone(&transfer);
+    move_data(&transfer, manner);
     status_fill(status, MPI_ANY_SOURCE, MPI_ANY_TAG, conclude(&transfer));
     return transfer.error;
 }

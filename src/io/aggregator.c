@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "io/consistency.h"
 #include "io/disk.h"
 
 enum state {
@@ -57,6 +58,44 @@ bool aggregator_is_done(const struct aggregator *aggregator)
     return aggregator->start >= aggregator->division->end;
 }
 
+/* Writes each stretch of bytes that were given. What lies between them is not ours, and is never touched. */
+static struct aggregator_verdict write_image(const struct aggregator *aggregator)
+{
+    const char *end = aggregator->given + aggregator->used.offset + aggregator->used.length;
+    const char *hole = aggregator->given + aggregator->used.offset;
+    for (const char *stretch; (stretch = memchr(hole, true, end - hole));) {
+        hole = memchr(stretch, false, end - stretch);
+        hole = hole ? hole : end;
+        int64_t offset = stretch - aggregator->given;
+        struct run run = {aggregator->start + offset, hole - stretch};
+        int cause;
+        int64_t moved = disk_move(aggregator->file, true, run, aggregator->image + offset, &cause);
+        if (cause)
+            return (struct aggregator_verdict){offset + moved, cause};
+    }
+    return (struct aggregator_verdict){aggregator->division->window, 0};
+}
+
+static struct aggregator_verdict read_image(const struct aggregator *aggregator, struct run range)
+{
+    int cause;
+    int64_t first = aggregator->used.offset;
+    int64_t moved = disk_move(aggregator->file, false, range, aggregator->image + first, &cause);
+    return (struct aggregator_verdict){first + moved, cause};
+}
+
+static void move_image(struct aggregator *aggregator)
+{
+    struct run range = {aggregator->start + aggregator->used.offset, aggregator->used.length};
+    int cause = consistency_begin_access(aggregator->file, aggregator->is_write, range);
+    if (!cause) {
+        aggregator->verdict = aggregator->is_write ? write_image(aggregator) : read_image(aggregator, range);
+        cause = consistency_end_access(aggregator->file, aggregator->is_write, range);
+    }
+    if (cause)
+        aggregator->verdict = (struct aggregator_verdict){0, cause};
+}
+
 static void open_window(struct aggregator *aggregator, int64_t start)
 {
     const struct division *division = aggregator->division;
@@ -68,14 +107,10 @@ static void open_window(struct aggregator *aggregator, int64_t start)
     aggregator->used = used;
     aggregator->state = CALLING;
     aggregator->rank = 0;
-    if (aggregator->is_write) {
+    if (aggregator->is_write)
         memset(aggregator->given + first, false, used.length);
-        return;
-    }
-    int cause;
-    used.offset += start;
-    int64_t moved = disk_move(aggregator->file, false, used, aggregator->image + first, &cause);
-    aggregator->verdict = (struct aggregator_verdict){first + moved, cause};
+    else
+        move_image(aggregator);
 }
 
 void aggregator_start(struct aggregator *aggregator)
@@ -117,30 +152,12 @@ static bool reap_replies(struct aggregator *aggregator)
     return true;
 }
 
-/* Writes each stretch of bytes that were given. What lies between them is not ours, and is never touched. */
-static struct aggregator_verdict write_image(const struct aggregator *aggregator)
-{
-    const char *end = aggregator->given + aggregator->used.offset + aggregator->used.length;
-    const char *hole = aggregator->given + aggregator->used.offset;
-    for (const char *stretch; (stretch = memchr(hole, true, end - hole));) {
-        hole = memchr(stretch, false, end - stretch);
-        hole = hole ? hole : end;
-        int64_t offset = stretch - aggregator->given;
-        struct run run = {aggregator->start + offset, hole - stretch};
-        int cause;
-        int64_t moved = disk_move(aggregator->file, true, run, aggregator->image + offset, &cause);
-        if (cause)
-            return (struct aggregator_verdict){offset + moved, cause};
-    }
-    return (struct aggregator_verdict){aggregator->division->window, 0};
-}
-
 static void close_window(struct aggregator *aggregator)
 {
     aggregator->state = CLOSING;
     if (!aggregator->is_write)
         return;
-    aggregator->verdict = write_image(aggregator);
+    move_image(aggregator);
     for (int rank = 0; rank < aggregator->file->comm->size; rank++)
         if (takes_part(aggregator, rank))
             reply(aggregator, rank, &aggregator->verdict, sizeof aggregator->verdict);

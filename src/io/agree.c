@@ -22,6 +22,7 @@ static const int classes[] = {
     MPI_ERR_READ_ONLY,
     MPI_ERR_UNSUPPORTED_DATAREP,
     MPI_ERR_UNSUPPORTED_OPERATION,
+    MPIX_ERR_PROC_FAILED,
 };
 
 struct complaint {
@@ -49,21 +50,37 @@ static int spread_error(struct comm *comm, int source, int error)
     return fail(classes[complaint.position], "on rank %d: %s", source, complaint.text);
 }
 
-int agree_on_value(struct comm *comm, int error, int64_t value, const char *name)
+int agree_on_least(struct comm *comm, int error, int64_t *values, int count)
 {
-    /* The least complement is that of the greatest value. */
-    int64_t least[] = {error ? comm->rank : comm->size, value, ~value};
-    int failure = service_allreduce(comm, least, LENGTH_OF(least), DATATYPE_INT64_T, OP_MIN);
+    int64_t least[1 + 2 * AGREE_VALUE_LIMIT] = {error ? comm->rank : comm->size};
+    for (int index = 0; index < count; index++)
+        least[1 + index] = values[index];
+    int failure = service_allreduce(comm, least, 1 + count, DATATYPE_INT64_T, OP_MIN);
     if (failure)
         return failure;
     if (least[0] < comm->size)
         return spread_error(comm, (int)least[0], error);
-    if (least[1] != ~least[2])
-        return fail(MPI_ERR_NOT_SAME, "%s must be the same on all ranks", name);
+    for (int index = 0; index < count; index++)
+        values[index] = least[1 + index];
+    return error;
+}
+
+/* The least complement is that of the greatest value. */
+int agree_on_values(struct comm *comm, int error, const int64_t *values, int count, const char *name)
+{
+    int64_t least[2 * AGREE_VALUE_LIMIT];
+    for (int index = 0; index < count; index++) {
+        least[index] = values[index];
+        least[count + index] = ~values[index];
+    }
+    error = agree_on_least(comm, error, least, 2 * count);
+    for (int index = 0; index < count && !error; index++)
+        if (least[index] != ~least[count + index])
+            return fail(MPI_ERR_NOT_SAME, "%s must be the same on all ranks", name);
     return error;
 }
 
 int agree_on_outcome(struct comm *comm, int error)
 {
-    return agree_on_value(comm, error, 0, "the call");
+    return agree_on_least(comm, error, NULL, 0);
 }

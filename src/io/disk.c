@@ -1,22 +1,12 @@
 #include "io/disk.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <sys/resource.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "base/call.h"
+#include "io/lookup.h"
 #include "io/scatter.h"
-
-/* Sets `cause` to the errno of a call that returns a negative value on failure, or to zero. */
-#define SYSTEM_CALL(cause, call)                                                                             \
-    do {                                                                                                     \
-        struct caller outer = callback_begin();                                                              \
-        do                                                                                                   \
-            (cause) = (call) < 0 ? errno : 0;                                                                \
-        while ((cause) == EINTR);                                                                            \
-        callback_end(outer);                                                                                 \
-    } while (0)
 
 static int class_of_errno(int cause)
 {
@@ -47,14 +37,36 @@ static int class_of_errno(int cause)
         return MPI_ERR_NO_MEM;
     case EFAULT:
         return MPI_ERR_BUFFER;
+    case EOWNERDEAD:
+        return MPIX_ERR_PROC_FAILED;
     default:
         return MPI_ERR_IO;
     }
 }
 
+static const char *advice_for(int cause)
+{
+    switch (cause) {
+    case EFBIG:
+        return " for `ulimit -f` or for the file system";
+    case ENOLCK:
+        return "; hosts would undo each other's writes, so mount the file system with locks that all hosts "
+               "see";
+    case EINVAL:
+        return "; the file system may refuse O_DIRECT, which keeps hosts from undoing each other's writes";
+    case ESTALE:
+        return "; another host has deleted the file, or the file system hides what other hosts append";
+    case EOWNERDEAD:
+        return "; the file stays locked after a rank's death";
+    default:
+        return "";
+    }
+}
+
 int disk_fail(int cause, const char *action, const char *name)
 {
-    return fail(class_of_errno(cause), "cannot %s '%.160s': %s", action, name, strerror(cause));
+    return fail(class_of_errno(cause), "cannot %s '%.160s': %s%s", action, name, strerror(cause),
+                advice_for(cause));
 }
 
 static int outcome(int cause, const char *action, const char *name)
@@ -81,9 +93,77 @@ void disk_note_change(struct file *file)
     atomic_store_explicit(&file->needs_sync, true, memory_order_release);
 }
 
+void disk_read_size_limit(struct file *file)
+{
+    struct rlimit limit;
+    bool is_limited = file->is_regular && getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < INT64_MAX;
+    atomic_store_explicit(&file->size_limit, is_limited ? (int64_t)limit.rlim_cur : INT64_MAX,
+                          memory_order_relaxed);
+}
+
+static bool set_direct(struct file *file, bool is_direct)
+{
+    int flags = fcntl(file->descriptor, F_GETFL);
+    if (flags < 0 || fcntl(file->descriptor, F_SETFL, is_direct ? flags | O_DIRECT : flags & ~O_DIRECT) < 0)
+        return false;
+    file->is_direct = is_direct;
+    return true;
+}
+
+/* Reading ahead would fill the cache outside the range that an access has locked. */
+static void stop_reading_ahead(const struct file *file)
+{
+    posix_fadvise(file->descriptor, 0, 0, POSIX_FADV_RANDOM);
+}
+
+/* The flag is not given to `open`, since a FUSE daemon would pass it on to a disk. Direct access to a disk
+ * must be aligned, so it is not tried if the file system says that it is on one. */
+bool disk_bypass_cache(struct file *file, const struct stat *status)
+{
+    stop_reading_ahead(file);
+    return major(status->st_dev) == 0 && set_direct(file, true);
+}
+
+static void fetch_attributes(const struct file *file)
+{
+    struct statx status;
+    statx(file->descriptor, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME, &status);
+}
+
+/* New attributes empty the cache only if they differ, and a server's clock may be too coarse for that. */
+void disk_drop_cache(const struct file *file, struct run range)
+{
+    if (!filesystem_goes_stale(file->filesystem))
+        return;
+    struct caller outer = callback_begin();
+    fetch_attributes(file);
+    if (!file->is_direct)
+        posix_fadvise(file->descriptor, range.offset, range.length, POSIX_FADV_DONTNEED);
+    callback_end(outer);
+}
+
+/* An unknown file system may accept O_DIRECT, and then refuse an access that is not aligned. The locks that
+ * the access holds anyway make the cache safe, except FUSE's, which may fill a page with zeros from where
+ * this host last saw the file end. Returns a cause. */
+static int fall_back_to_cache(struct file *file)
+{
+    if (file->filesystem.is_fuse)
+        return EINVAL;
+    if (file->lacks_locks)
+        return ENOLCK;
+    if (!file->always_locks || !set_direct(file, false))
+        return EINVAL;
+    disk_drop_cache(file, (struct run){0, 0});
+    return 0;
+}
+
 static ssize_t move_some(const struct file *file, bool is_write, char *memory, int64_t bytes, int64_t offset)
 {
     int descriptor = file->descriptor;
+    if (is_write && offset >= atomic_load_explicit(&file->size_limit, memory_order_relaxed)) {
+        errno = EFBIG;
+        return -1;
+    }
     if (file->is_pipe)
         return is_write ? write(descriptor, memory, bytes) : read(descriptor, memory, bytes);
     return is_write ? pwrite(descriptor, memory, bytes, offset) : pread(descriptor, memory, bytes, offset);
@@ -97,15 +177,37 @@ int64_t disk_move(struct file *file, bool is_write, struct run run, char *memory
         ssize_t moved;
         SYSTEM_CALL(*cause,
                     moved = move_some(file, is_write, memory + done, run.length - done, run.offset + done));
-        if (moved == 0 && is_write)
-            *cause = ENOSPC;
+        if (*cause == EINVAL && file->is_direct) {
+            *cause = fall_back_to_cache(file);
+            if (!*cause)
+                continue;
+        }
+        if (moved == 0)
+            *cause = is_write ? ENOSPC : file->is_behind ? ESTALE : 0;
         if (moved <= 0)
             break;
         done += moved;
     }
+    /* After a direct write fails, FUSE cuts the file back to the size that this host last saw. */
+    if (is_write && *cause && file->filesystem.is_fuse && file->is_direct)
+        file->loss_errno = *cause;
     if (is_write)
         disk_note_change(file);
     return done;
+}
+
+static int open_afresh(const struct file *file, int flags)
+{
+    const char *path = disk_path(file->name);
+    lookup_refresh(path);
+    int descriptor = open(path, flags, file->hints.permissions);
+    bool was_just_created = (file->mode & MPI_MODE_CREATE) && !(flags & O_CREAT);
+    if (descriptor >= 0 || errno != ENOENT || !was_just_created)
+        return descriptor;
+    if (lookup_insist(path))
+        return open(path, flags);
+    errno = ENOENT;
+    return -1;
 }
 
 int disk_open(struct file *file, bool may_create)
@@ -116,15 +218,18 @@ int disk_open(struct file *file, bool may_create)
     if (may_create && (mode & MPI_MODE_CREATE))
         flags |= mode & MPI_MODE_EXCL ? O_CREAT | O_EXCL : O_CREAT;
     int cause;
-    SYSTEM_CALL(cause, file->descriptor = open(disk_path(file->name), flags, file->hints.permissions));
+    SYSTEM_CALL(cause, file->descriptor = open_afresh(file, flags));
     if (cause)
         return disk_fail(cause, flags & O_CREAT ? "create" : "open", file->name);
     struct stat status;
     SYSTEM_CALL(cause, fstat(file->descriptor, &status));
     if (!cause && S_ISDIR(status.st_mode))
         cause = EISDIR;
-    if (!cause && S_ISREG(status.st_mode))
+    file->is_regular = !cause && S_ISREG(status.st_mode);
+    if (file->is_regular) {
+        file->filesystem = filesystem_of_descriptor(file->descriptor);
         scatter_prepare(file);
+    }
     file->is_pipe = (mode & MPI_MODE_SEQUENTIAL) && lseek(file->descriptor, 0, SEEK_CUR) < 0;
     return outcome(cause, "open", file->name);
 }
@@ -140,53 +245,82 @@ int disk_close(struct file *file)
     return outcome(cause, "close", file->name);
 }
 
+void disk_look_up(const char *name)
+{
+    struct caller outer = callback_begin();
+    lookup_refresh(disk_path(name));
+    callback_end(outer);
+}
+
 int disk_delete(const char *name)
 {
     int cause;
+    disk_look_up(name);
     SYSTEM_CALL(cause, unlink(disk_path(name)));
     return outcome(cause, "delete", name);
 }
 
+static int fresh_status(const struct file *file, struct stat *status)
+{
+    if (filesystem_goes_stale(file->filesystem))
+        fetch_attributes(file);
+    return fstat(file->descriptor, status);
+}
+
+int disk_status(const struct file *file, struct stat *status)
+{
+    int cause = ESTALE;
+    if (!file->is_behind)
+        SYSTEM_CALL(cause, fresh_status(file, status));
+    return outcome(cause, "get the size of", file->name);
+}
+
 int disk_size(const struct file *file, int64_t *size)
 {
-    int cause;
-    struct stat status;
-    SYSTEM_CALL(cause, fstat(file->descriptor, &status));
-    *size = cause ? 0 : status.st_size;
-    return outcome(cause, "get the size of", file->name);
+    struct stat status = {0};
+    int error = disk_status(file, &status);
+    *size = status.st_size;
+    return error;
+}
+
+/* A file that is beyond `ulimit -f` already may stay so. */
+static bool would_outgrow_limit(struct file *file, int64_t size)
+{
+    int64_t present;
+    disk_read_size_limit(file);
+    return size > file->size_limit && (disk_size(file, &present) || size > present);
 }
 
 int disk_resize(struct file *file, int64_t size)
 {
-    int cause;
-    SYSTEM_CALL(cause, ftruncate(file->descriptor, size));
+    int cause = EFBIG;
+    if (!would_outgrow_limit(file, size))
+        SYSTEM_CALL(cause, ftruncate(file->descriptor, size));
     disk_note_change(file);
     return outcome(cause, "resize", file->name);
 }
 
+/* posix_fallocate would fall back on rewriting a byte of each block, which races with other writers. */
 int disk_allocate(struct file *file, int64_t size)
 {
-    int cause = 0;
-    if (size > 0)
-        SYSTEM_CALL(cause, -(errno = posix_fallocate(file->descriptor, 0, size)));
+    int cause = EFBIG;
+    if (!would_outgrow_limit(file, size))
+        SYSTEM_CALL(cause, size > 0 ? fallocate(file->descriptor, 0, 0, size) : 0);
     disk_note_change(file);
-    return outcome(cause, "allocate space for", file->name);
+    return cause;
 }
 
 /* EINVAL comes from pipes and devices, which have nothing to flush. */
-int disk_sync(struct file *file)
+int disk_flush(struct file *file)
 {
     int cause = 0;
     if (atomic_exchange(&file->needs_sync, false))
         SYSTEM_CALL(cause, fdatasync(file->descriptor));
-    return outcome(cause == EINVAL ? 0 : cause, "flush", file->name);
+    int loss = atomic_exchange(&file->loss_errno, 0);
+    return cause && cause != EINVAL ? cause : loss;
 }
 
-/* Unlike a process's locks, these survive when the program closes another descriptor of the file. */
-int disk_lock(const struct file *file, short type, struct run range)
+int disk_sync(struct file *file)
 {
-    struct flock lock = {.l_type = type, .l_start = range.offset, .l_len = range.length};
-    int cause;
-    SYSTEM_CALL(cause, fcntl(file->descriptor, F_OFD_SETLKW, &lock));
-    return outcome(cause, "take the lock that atomic mode needs on", file->name);
+    return outcome(disk_flush(file), "flush", file->name);
 }

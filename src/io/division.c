@@ -80,8 +80,7 @@ static void note_outcome(struct division *division, int error)
 static struct request *start(typeof(send_start) *starter, struct division *division, enum direction direction,
                              int rank, struct payload payload)
 {
-    struct envelope envelope = {division->transfer->file->comm, LANE_SERVICE, rank,
-                                division->tag + (int)direction};
+    struct envelope envelope = {division->transfer->file->comm, LANE_SERVICE, rank, (int)direction};
     struct request *request = NULL;
     int error = starter(&envelope, &payload, &request);
     note_outcome(division, error);

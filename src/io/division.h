@@ -6,6 +6,9 @@
  * For each window that the range of its share meets, a rank sends the aggregator a list of spans, which may
  * be empty. Their data follows, or comes back, as a second message, and last comes the aggregator's verdict.
  * Both sides take the windows in ascending order, so the lowest unfinished one can always move on.
+ *
+ * A rank exchanges messages for one access to a file at a time, oldest first. Messages do not overtake each
+ * other, so they need no number to tell the accesses apart.
  */
 #pragma once
 
@@ -35,8 +38,7 @@ struct aggregator_verdict {
 struct division {
     struct file_transfer *transfer;
     struct share *shares; /* by rank */
-    int tag;
-    int64_t first; /* of the range that all shares lie in */
+    int64_t first;        /* of the range that all shares lie in */
     int64_t end;
     int64_t window;
     int aggregator_count; /* zero if all act alone */

@@ -6,7 +6,7 @@
 #include "io/aggregator.h"
 
 /* There can be a parcel under way to every aggregator, as long as they hold no more than a few windows. */
-enum { PARCEL_LIMIT = AGGREGATOR_LIMIT, WINDOWS_UNDER_WAY = 2, FIRST_SPANS = 64, TAG_PAIRS = 1 << 30 };
+enum { PARCEL_LIMIT = AGGREGATOR_LIMIT, WINDOWS_UNDER_WAY = 2, FIRST_SPANS = 64 };
 
 enum { MESSAGE_SPANS, MESSAGE_DATA, MESSAGE_VERDICT, MESSAGES };
 
@@ -21,6 +21,7 @@ struct parcel {
 };
 
 struct exchange {
+    struct link link; /* in the file's list, until it is done or acts alone */
     struct division division;
     struct share own;
     bool is_divided;
@@ -45,8 +46,8 @@ int exchange_start(struct file_transfer *transfer, struct exchange **result)
     if (!exchange)
         return fail_no_memory("a collective access");
     memset(exchange, 0, offsetof(struct exchange, parcels));
-    int tag = 2 * (int)(file->collectives++ % TAG_PAIRS);
-    exchange->division = (struct division){.transfer = transfer, .shares = exchange->shares, .tag = tag};
+    exchange->division = (struct division){.transfer = transfer, .shares = exchange->shares};
+    list_append(&file->exchanges, &exchange->link);
     exchange->own = division_own_share(transfer);
     if (exchange->own.runs)
         exchange->aggregator = aggregator_create(&exchange->division, exchange->own.window);
@@ -62,10 +63,17 @@ int exchange_start(struct file_transfer *transfer, struct exchange **result)
     return error;
 }
 
+static void leave_queue(struct exchange *exchange)
+{
+    list_remove(&exchange->division.transfer->file->exchanges, &exchange->link);
+    free(exchange->aggregator);
+    exchange->aggregator = NULL;
+}
+
 void exchange_destroy(struct exchange *exchange)
 {
-    if (exchange)
-        free(exchange->aggregator);
+    if (exchange && (!exchange->is_divided || exchange->aggregator))
+        leave_queue(exchange);
     free(exchange);
 }
 
@@ -82,8 +90,7 @@ static void follow_division(struct exchange *exchange)
         aggregator_start(exchange->aggregator);
         return;
     }
-    free(exchange->aggregator);
-    exchange->aggregator = NULL;
+    leave_queue(exchange);
     transfer_alone(transfer);
 }
 
@@ -205,7 +212,8 @@ static bool retire(struct exchange *exchange)
 
 bool exchange_step(struct exchange *exchange)
 {
-    bool has_moved = !exchange->is_divided && request_is_complete(exchange->gathering);
+    bool is_oldest = exchange->division.transfer->file->exchanges.first == &exchange->link;
+    bool has_moved = is_oldest && !exchange->is_divided && request_is_complete(exchange->gathering);
     if (has_moved)
         follow_division(exchange);
     if (!exchange->is_divided || !exchange->aggregator)

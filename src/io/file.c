@@ -3,13 +3,17 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "coll/services.h"
 #include "comm/groups.h"
 #include "engine/wait.h"
 #include "io/agree.h"
+#include "io/consistency.h"
 #include "io/disk.h"
 #include "io/pointer.h"
+
+enum { ZEROS_BYTES = MIB };
 
 int file_check_writable(const struct file *file)
 {
@@ -54,10 +58,14 @@ static int change_size(struct file *file, int64_t size, int (*change)(struct fil
     if (!error && size < 0)
         error = fail(MPI_ERR_ARG, "size is %" PRId64 ", but must be at least 0", size);
     file_quiesce(file);
+    /* A write that is still in this host's cache would lengthen the file again. */
+    if (!error && consistency_has_private_cache(file))
+        error = disk_sync(file);
     error = agree_on_value(file->comm, error, size, "size");
     if (error)
         return error;
-    return agree_on_outcome(file->comm, file->comm->rank == 0 ? change(file, size) : MPI_SUCCESS);
+    error = agree_on_outcome(file->comm, file->comm->rank == 0 ? change(file, size) : MPI_SUCCESS);
+    return error || file->weakest_coherence <= COHERENCE_FULL ? error : consistency_sync(file, MPI_SUCCESS);
 }
 
 int file_set_size(struct file *file, int64_t size)
@@ -65,19 +73,50 @@ int file_set_size(struct file *file, int64_t size)
     return change_size(file, size, disk_resize);
 }
 
+/* Returns an errno, or zero. */
+static int write_zeros(struct file *file, struct run range)
+{
+    char *zeros = calloc(1, ZEROS_BYTES);
+    int cause = zeros ? consistency_begin_access(file, true, range) : ENOMEM;
+    if (!cause) {
+        for (int64_t done = 0; done < range.length && !cause; done += ZEROS_BYTES) {
+            struct run run = {range.offset + done, minimum(range.length - done, ZEROS_BYTES)};
+            disk_move(file, true, run, zeros, &cause);
+        }
+        int failure = consistency_end_access(file, true, range);
+        cause = cause ? cause : failure;
+    }
+    free(zeros);
+    return cause;
+}
+
+/* MPI counts the bytes that this adds as written by it. Those before them may be written through another open
+ * at this moment, so holes among them are not filled. */
+static int allocate(struct file *file, int64_t size)
+{
+    int cause = disk_allocate(file, size);
+    if (cause == EOPNOTSUPP) {
+        int64_t present;
+        int error = disk_size(file, &present);
+        if (error || present >= size)
+            return error;
+        cause = write_zeros(file, (struct run){present, size - present});
+    }
+    return cause ? disk_fail(cause, "allocate space for", file->name) : MPI_SUCCESS;
+}
+
 int file_preallocate(struct file *file, int64_t size)
 {
-    return change_size(file, size, disk_allocate);
+    return change_size(file, size, allocate);
 }
 
 /* The outcome is common, since one rank's descriptor may have written the data of another. */
 int file_sync(struct file *file)
 {
     file_quiesce(file);
-    int error = disk_sync(file);
-    error = first_error(error, file->unreported_error);
+    int error = file->unreported_error;
     file->unreported_error = MPI_SUCCESS;
-    return agree_on_outcome(file->comm, error);
+    return consistency_sync(file, error);
 }
 
 int file_get_group(struct file *file, struct group **group)
@@ -102,6 +141,8 @@ int file_set_atomicity(struct file *file, int flag)
 {
     file_quiesce(file);
     int error = agree_on_value(file->comm, MPI_SUCCESS, flag != 0, "flag");
+    if (!error && flag)
+        error = consistency_check_atomic(file);
     if (!error)
         file->is_atomic = flag != 0;
     return error;
@@ -118,13 +159,13 @@ static int check_displacement(const struct file *file, int64_t displacement)
     return MPI_SUCCESS;
 }
 
-/* One number for what the ranks' views must have in common. */
-static int64_t fingerprint(const struct view *view)
+static int agree_on_view(struct file *file, int error, const struct view *view)
 {
-    uint64_t hash = view->etype_bytes;
-    for (const char *letter = view->datarep->name; *letter; letter++)
-        hash = hash * 131 + (unsigned char)*letter;
-    return (int64_t)hash;
+    int64_t values[AGREE_VALUE_LIMIT] = {view->etype_bytes};
+    _Static_assert(sizeof view->datarep->name <= sizeof values - sizeof *values, "the name fits");
+    if (!error)
+        memcpy(values + 1, view->datarep->name, strlen(view->datarep->name));
+    return agree_on_values(file->comm, error, values, LENGTH_OF(values), "datarep and the size of etype");
 }
 
 static int find_current_displacement(struct file *file, int64_t *displacement)
@@ -142,8 +183,7 @@ int file_set_view(struct file *file, int64_t displacement, struct datatype *etyp
     int error = check_displacement(file, displacement);
     if (!error)
         error = view_open(&view, etype, filetype, datarep, file_is_writable(file));
-    error =
-        agree_on_value(file->comm, error, error ? 0 : fingerprint(&view), "datarep and the size of etype");
+    error = agree_on_view(file, error, &view);
     if (!error && displacement == MPI_DISPLACEMENT_CURRENT)
         error = find_current_displacement(file, &displacement);
     int64_t least_run_bytes = view.run_bytes;

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "engine/request.h"
+#include "io/filesystem.h"
 #include "io/view.h"
 
 struct file_hints {
@@ -19,13 +20,16 @@ struct file {
     struct owner owner;
     struct comm *comm; /* private */
     char *name;        /* as the program gave it */
-    char *doomed_path; /* on rank 0 of a file that is deleted on close */
+    char *doomed_path; /* of a file that is deleted on close */
     int descriptor;
     int mode;
+    bool is_regular;
     bool is_pipe;     /* opened for sequential access, and unable to seek */
     bool is_mappable; /* a store into a mapping changes those bytes alone; see scatter.h */
     bool is_atomic;
     _Atomic bool needs_sync;
+    _Atomic int loss_errno;     /* why earlier writes may be lost, for the next flush to report */
+    _Atomic int64_t size_limit; /* see disk_read_size_limit */
     struct file_hints hints;
     struct view view;
     int64_t least_run_bytes; /* of the views of all ranks */
@@ -34,15 +38,23 @@ struct file {
     int64_t pointer;
     _Atomic int64_t *shared_pointer; /* NULL where rank 0 must be asked */
     _Atomic int64_t private_shared_pointer;
-    int64_t heap_offset; /* of the shared pointer, or zero */
-    struct list tickets; /* questions that rank 0 has yet to answer */
+    int64_t heap_offset;  /* of the shared pointer, or zero */
+    bool orders_by_turns; /* the file is a pipe on rank 0, so offsets cannot put accesses in order */
+    struct list tickets;  /* questions that rank 0 has yet to answer */
 
+    /* See consistency.h. */
+    struct filesystem filesystem;
+    enum coherence weakest_coherence; /* of all ranks */
+    _Atomic bool is_direct;
+    _Atomic bool is_behind; /* this host is told a smaller size than another has seen */
+    bool always_locks;
+    bool lacks_locks;
     /* The threads of a process share the descriptor, so its locks don't keep them apart. */
-    pthread_mutex_t atomic_turn;
+    pthread_mutex_t lock_turn;
 
-    int pending;          /* accesses that have started and are not complete */
-    uint32_t collectives; /* how many collective accesses were started */
-    int unreported_error; /* of an access whose request was freed */
+    int pending;           /* accesses that have started and are not complete */
+    struct list exchanges; /* that may yet send messages, oldest first */
+    int unreported_error;  /* of an access whose request was freed */
     struct request *split;
     int split_manner;
 };

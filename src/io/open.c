@@ -7,6 +7,7 @@
 #include "comm/construct.h"
 #include "comm/errhandler.h"
 #include "io/agree.h"
+#include "io/consistency.h"
 #include "io/disk.h"
 #include "io/pointer.h"
 
@@ -69,7 +70,7 @@ static void destroy(struct file *file)
         comm_release(file->comm);
     }
     errhandler_attach(&file->owner, NULL);
-    pthread_mutex_destroy(&file->atomic_turn);
+    pthread_mutex_destroy(&file->lock_turn);
     free(file->doomed_path);
     free(file->name);
     object_destroy(file);
@@ -87,6 +88,9 @@ static int describe(struct file *file, const char *name, int mode, const struct 
     file->name = strdup(name);
     if (!file->name)
         return fail_no_memory("a file's name");
+    error = mode & MPI_MODE_DELETE_ON_CLOSE ? doom(file) : MPI_SUCCESS;
+    if (error)
+        return error;
     hints_reset(file);
     hints_update(file, info);
     struct datatype *byte = datatype_predefined(DATATYPE_BYTE);
@@ -95,9 +99,7 @@ static int describe(struct file *file, const char *name, int mode, const struct 
 
 static int open_first(struct file *file)
 {
-    int error = file->mode & MPI_MODE_DELETE_ON_CLOSE ? doom(file) : MPI_SUCCESS;
-    if (!error)
-        error = disk_open(file, true);
+    int error = disk_open(file, true);
     if (!error && (file->mode & MPI_MODE_APPEND))
         error = disk_size(file, &file->pointer);
     return error;
@@ -113,7 +115,7 @@ static int open_everywhere(struct file *file)
     error = pointer_open(file);
     if (!error && comm->rank != 0)
         error = disk_open(file, false);
-    return agree_on_outcome(comm, error);
+    return consistency_open(file, error);
 }
 
 static int create(struct comm *comm, const char *name, int mode, const struct info *info,
@@ -125,7 +127,7 @@ static int create(struct comm *comm, const char *name, int mode, const struct in
     if (!file)
         return fail_no_memory("a file");
     file->descriptor = -1;
-    file->atomic_turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    file->lock_turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     errhandler_attach(&file->owner, errhandler_file_default()->errhandler);
     int error = comm_duplicate_private(comm, file, &file->comm);
     if (!error)
@@ -163,18 +165,30 @@ int file_register_datarep(const char *name, any_function *read, any_function *wr
     return blame_default(datarep_register(name, read, write, get_extent, state, is_large));
 }
 
+/* Rank 0 deletes the file once all have closed it, since NFS would keep an open one under another name. */
+static int delete_together(struct file *file, int error)
+{
+    bool is_first = file->comm->rank == 0;
+    error = agree_on_outcome(file->comm,
+                             first_error(error, is_first ? disk_delete(file->doomed_path) : MPI_SUCCESS));
+    if (!is_first && filesystem_goes_stale(file->filesystem))
+        disk_look_up(file->doomed_path);
+    return error;
+}
+
 int file_close(struct file **handle)
 {
     struct file *file = *handle;
     if (file->split)
         return fail(MPI_ERR_IO, "a split collective access to '%s' has not been ended", file->name);
     file_quiesce(file);
-    int error = disk_close(file);
+    /* Nobody can read a local file's data from the disk once it is deleted, so it need not get there. */
+    bool is_scratch = file->doomed_path && file->filesystem.coherence == COHERENCE_LOCAL;
+    int error = is_scratch ? MPI_SUCCESS : disk_sync(file);
+    error = first_error(error, disk_close(file));
     error = agree_on_outcome(file->comm, first_error(error, file->unreported_error));
-    if (file->mode & MPI_MODE_DELETE_ON_CLOSE) {
-        int failure = file->doomed_path ? disk_delete(file->doomed_path) : MPI_SUCCESS;
-        error = agree_on_outcome(file->comm, first_error(error, failure));
-    }
+    if (file->doomed_path)
+        error = delete_together(file, error);
     if (error)
         errhandler_blame(&file->owner);
     destroy(file);

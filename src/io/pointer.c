@@ -84,13 +84,15 @@ int pointer_open(struct file *file)
     struct {
         int64_t pointer;
         int64_t heap_offset;
-    } start = {file->pointer, 0};
+        int64_t is_pipe;
+    } start = {file->pointer, 0, file->is_pipe};
     bool wants_heap = comm->rank == 0 && comm->size > 1 && is_on_one_host(comm);
     if (wants_heap && shm_heap_allocate(sizeof(int64_t), &start.heap_offset))
         start.heap_offset = 0; /* packets will do */
     int error = service_broadcast(comm, 0, &start, sizeof start);
     file->pointer = start.pointer;
     file->heap_offset = start.heap_offset;
+    file->orders_by_turns = start.is_pipe;
     void *address = comm->rank == 0 ? &file->private_shared_pointer : NULL;
     if (!error && file->heap_offset)
         error = shm_heap_map(file->heap_offset, sizeof(int64_t), &address);
@@ -203,10 +205,14 @@ int file_seek(struct file *file, int64_t offset, int whence)
 int file_seek_shared(struct file *file, int64_t offset, int whence)
 {
     file_quiesce(file);
-    /* One number for both arguments, which is the same in every ABI. */
-    int portable_whence = whence == MPI_SEEK_SET ? 0 : whence == MPI_SEEK_CUR ? 1 : 2;
-    uint64_t both = (uint64_t)offset * 3 + portable_whence;
-    int error = agree_on_value(file->comm, file_check_seekable(file), (int64_t)both, "offset and whence");
+    /* The constants differ between ABIs. */
+    int portable_whence = whence == MPI_SEEK_SET   ? 0
+                          : whence == MPI_SEEK_CUR ? 1
+                          : whence == MPI_SEEK_END ? 2
+                                                   : 3;
+    int64_t both[] = {offset, portable_whence};
+    int error =
+        agree_on_values(file->comm, file_check_seekable(file), both, LENGTH_OF(both), "offset and whence");
     return error ? error : pointer_set_together(file, offset, whence);
 }
 

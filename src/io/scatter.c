@@ -2,11 +2,9 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/statfs.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -16,25 +14,13 @@
 enum { FEWEST_RUNS = 32, SPAN_LIMIT = 4 * MIB };
 
 struct batch {
+    struct view_cursor before;
     int count;
     int64_t bytes;
     struct run span; /* starts at a page */
     struct run runs[IOV_MAX];
     struct iovec places[IOV_MAX];
 };
-
-static bool is_local(int descriptor)
-{
-    static const uint32_t kinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
-                                     F2FS_SUPER_MAGIC, TMPFS_MAGIC,     OVERLAYFS_SUPER_MAGIC};
-    struct statfs system;
-    if (fstatfs(descriptor, &system) != 0)
-        return false;
-    for (size_t index = 0; index < LENGTH_OF(kinds); index++)
-        if ((uint32_t)system.f_type == kinds[index])
-            return true;
-    return false;
-}
 
 /* A mapping needs a descriptor that can read, which the file's permissions may not allow. */
 static bool reopen_for_reading_too(struct file *file)
@@ -51,7 +37,7 @@ static bool reopen_for_reading_too(struct file *file)
 
 void scatter_prepare(struct file *file)
 {
-    file->is_mappable = file_is_writable(file) && is_local(file->descriptor) &&
+    file->is_mappable = file_is_writable(file) && file->filesystem.is_mappable &&
                         (file->mode & MPI_MODE_RDWR || reopen_for_reading_too(file));
 }
 
@@ -104,11 +90,11 @@ int64_t scatter_write(struct file *file, struct view_cursor *cursor, char *memor
     struct batch *batch = bytes / file->view.run_bytes >= FEWEST_RUNS ? malloc(sizeof *batch) : NULL;
     int64_t done = 0;
     while (batch && done < bytes) {
-        struct view_cursor before = *cursor;
+        batch->before = *cursor;
         collect(batch, cursor, bytes - done);
         int64_t written = batch->count >= FEWEST_RUNS ? write_batch(file, batch, memory + done) : 0;
         if (written == 0 || written < batch->bytes) {
-            *cursor = before;
+            *cursor = batch->before;
             break;
         }
         done += written;

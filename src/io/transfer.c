@@ -1,9 +1,9 @@
 #include "io/transfer.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 
 #include "base/call.h"
+#include "io/consistency.h"
 #include "io/disk.h"
 #include "io/scatter.h"
 
@@ -114,29 +114,23 @@ static void move_all(struct file_transfer *transfer)
     free(sieve.memory);
 }
 
-/* Whoever holds a lock waits for no other process, so it is safe to wait for one without making progress. */
-static void move_atomically(struct file_transfer *transfer)
-{
-    struct file *file = transfer->file;
-    struct run hull = view_hull(&file->view, transfer->position, transfer->bytes);
-    pthread_mutex_lock(&file->atomic_turn);
-    transfer_note(transfer, disk_lock(file, transfer->feed.is_write ? F_WRLCK : F_RDLCK, hull));
-    if (!transfer->error) {
-        move_all(transfer);
-        transfer_note(transfer, disk_lock(file, F_UNLCK, hull));
-    }
-    pthread_mutex_unlock(&file->atomic_turn);
-}
-
 void transfer_alone(struct file_transfer *transfer)
 {
     if (transfer->bytes == 0 || transfer->error)
         return;
-    bool is_atomic = transfer->file->is_atomic;
-    struct caller outer = callback_begin();
-    if (is_atomic)
-        move_atomically(transfer);
-    else
+    struct file *file = transfer->file;
+    bool is_write = transfer->feed.is_write;
+    struct run hull = {0, 0};
+    if (consistency_needs_range(file))
+        hull = view_hull(&file->view, transfer->position, transfer->bytes);
+    int cause = consistency_begin_access(file, is_write, hull);
+    if (!cause) {
+        struct caller outer = callback_begin();
         move_all(transfer);
-    callback_end(outer);
+        callback_end(outer);
+        cause = consistency_end_access(file, is_write, hull);
+    }
+    if (cause && is_write)
+        transfer->moved = 0;
+    transfer_note_errno(transfer, cause);
 }

@@ -178,6 +178,31 @@ static void test_pipe(void)
     close(ends[1]);
 }
 
+/* Each rank's part is longer than a pipe writes in one piece. */
+static void test_ordered_pipe(void)
+{
+    enum { BYTES = 5000, ROUNDS = 40 };
+    char part[BYTES];
+    int reader = -1;
+    if (world_rank == 0) {
+        CHECK_EQUAL(mkfifo("fifo", 0600), 0);
+        reader = open("fifo", O_RDWR);
+    }
+    MPI_File file = open_file("fifo", MPI_MODE_WRONLY | MPI_MODE_SEQUENTIAL | MPI_MODE_DELETE_ON_CLOSE);
+    for (int round = 0; round < ROUNDS; round++) {
+        memset(part, world_rank, BYTES);
+        OK(MPI_File_write_ordered(file, part, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
+        MPI_Barrier(MPI_COMM_WORLD);
+        for (int rank = 0; rank < world_size && world_rank == 0; rank++) {
+            CHECK_EQUAL(read(reader, part, BYTES), BYTES);
+            CHECK(part[0] == rank && part[BYTES - 1] == rank);
+        }
+    }
+    OK(MPI_File_close(&file));
+    if (world_rank == 0)
+        close(reader);
+}
+
 static void test_view_queries(void)
 {
     MPI_File file = open_temporary();
@@ -340,6 +365,7 @@ int main(void)
     test_shared_pointer();
     test_ordered_and_sequential();
     test_pipe();
+    test_ordered_pipe();
     test_view_queries();
     OK(MPI_Register_datarep("packed", convert_records, convert_records, packed_extent, &is_writing));
     test_long_conversion("packed");

@@ -172,7 +172,6 @@ static void test_short_write(MPI_File file)
 {
     struct rlimit usual;
     getrlimit(RLIMIT_FSIZE, &usual);
-    signal(SIGXFSZ, SIG_IGN);
     view_dealt(file, 10, world_size);
     set_hint(file, "cb_buffer_size", 4096);
     bool is_last = world_rank == world_size - 1;
@@ -180,13 +179,83 @@ static void test_short_write(MPI_File file)
     MPI_Status statuses[2];
     int codes[] = {MPI_File_write_at_all(file, 0, data, BYTES, MPI_BYTE, &statuses[0]),
                    MPI_File_write_at(file, 0, data, BYTES, MPI_BYTE, &statuses[1])};
-    int preallocation = MPI_File_preallocate(file, 1 << 20);
     setrlimit(RLIMIT_FSIZE, &usual);
     for (int index = 0; index < LENGTH_OF(codes); index++) {
         CHECK_ERROR(codes[index], is_last ? MPI_ERR_NO_SPACE : MPI_SUCCESS);
         CHECK_EQUAL(count_of(&statuses[index], MPI_BYTE), is_last ? BYTES - 3 : BYTES);
     }
-    CHECK_ERROR(preallocation, MPI_ERR_NO_SPACE);
+}
+
+static void refuse_signal(int number)
+{
+    _exit(128 + number);
+}
+
+/* The handler ends the program, as gfortran's does. The file is longer than the limit already. */
+static void test_size_limit(MPI_File file)
+{
+    enum { LIMIT = 1000, PRESENT = 4 * BYTES };
+    MPI_Status *ignore = MPI_STATUS_IGNORE;
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    signal(SIGXFSZ, refuse_signal);
+    OK(MPI_File_set_size(file, PRESENT));
+    view_dealt(file, 10, world_size);
+    CHECK_EQUAL(setrlimit(RLIMIT_FSIZE, &(struct rlimit){LIMIT, usual.rlim_max}), 0);
+    MPI_Request request;
+    OK(MPI_File_iwrite_at_all(file, LIMIT, data, BYTES, MPI_BYTE, &request));
+    int codes[] = {
+        MPI_Wait(&request, ignore),
+        MPI_File_write_at(file, LIMIT, data, 1, MPI_BYTE, ignore),
+        MPI_File_write_shared(file, data, BYTES, MPI_BYTE, ignore),
+        MPI_File_write_ordered(file, data, BYTES, MPI_BYTE, ignore),
+        MPI_File_preallocate(file, PRESENT + 1),
+        MPI_File_set_size(file, PRESENT + 1),
+    };
+    int shortening = MPI_File_set_size(file, PRESENT - 1);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    for (int index = 0; index < LENGTH_OF(codes); index++)
+        CHECK_ERROR(codes[index], MPI_ERR_NO_SPACE);
+    CHECK(last_error_mentions(MPI_ERR_NO_SPACE, "ulimit -f"));
+    OK(shortening);
+    CHECK(signal(SIGXFSZ, SIG_DFL) == refuse_signal);
+}
+
+static int one_byte(MPI_Datatype datatype, MPI_Aint *extent, void *state)
+{
+    (void)datatype, (void)state;
+    *extent = 1;
+    return MPI_SUCCESS;
+}
+
+/* Arguments that differ, but that a hash or a sum could take for the same. */
+static void test_close_disagreements(MPI_File file)
+{
+    char longest[MPI_MAX_DATAREP_STRING] = "";
+    memset(longest, 'a', sizeof longest - 1);
+    longest[sizeof longest - 2] = world_rank ? 'b' : 'c';
+    const char *names[] = {world_rank ? "ba" : "a\xe4", longest};
+    for (int index = 0; index < LENGTH_OF(names); index++) {
+        OK(MPI_Register_datarep(names[index], MPI_CONVERSION_FN_NULL, MPI_CONVERSION_FN_NULL, one_byte,
+                                NULL));
+        CHECK_ERROR(MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, names[index], MPI_INFO_NULL),
+                    MPI_ERR_NOT_SAME);
+    }
+    const MPI_Offset third = (MPI_Offset)UINT64_C(0xaaaaaaaaaaaaaaab); /* three times this wraps to 1 */
+    CHECK_ERROR(MPI_File_seek_shared(file, world_rank ? third : 0, world_rank ? MPI_SEEK_SET : MPI_SEEK_CUR),
+                MPI_ERR_NOT_SAME);
+    CHECK_ERROR(MPI_File_seek_shared(file, 0, world_rank ? -77 : MPI_SEEK_END), MPI_ERR_NOT_SAME);
+}
+
+/* The pointer must not wrap around to the start of the file. */
+static void test_greatest_shared_pointer(MPI_File file)
+{
+    view_dealt(file, 1, 1);
+    OK(MPI_File_seek_shared(file, INT64_MAX - 1, MPI_SEEK_SET));
+    for (int turn = 0; turn < 3; turn++) {
+        CHECK_ERROR(MPI_File_write_shared(file, data, 1, MPI_BYTE, MPI_STATUS_IGNORE), MPI_ERR_ARG);
+        CHECK_ERROR(MPI_File_write_ordered(file, data, 1, MPI_BYTE, MPI_STATUS_IGNORE), MPI_ERR_ARG);
+    }
 }
 
 static int handled;
@@ -232,6 +301,10 @@ int main(void)
     test_views(file);
     test_representations(file);
     test_short_write(file);
+    test_size_limit(file);
+    if (world_size > 1)
+        test_close_disagreements(file);
+    test_greatest_shared_pointer(file);
     OK(MPI_File_close(&file));
     test_full_device();
     scratch_leave();

@@ -8,6 +8,9 @@
 
 #define OK(call) CHECK_ERROR(call, MPI_SUCCESS)
 
+/* For a function that stands in for one of libc's. */
+#define VISIBLE __attribute__((visibility("default")))
+
 static char scratch_folder[4096];
 
 /* All ranks move into it. */
@@ -98,4 +101,12 @@ static inline ssize_t read_plainly(void *bytes, size_t capacity)
     close(descriptor);
     MPI_Barrier(MPI_COMM_WORLD);
     return length;
+}
+
+static inline bool last_error_mentions(int error_class, const char *words)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    int length;
+    MPI_Error_string(error_class, text, &length);
+    return strstr(text, words);
 }

@@ -13,9 +13,7 @@
 
 #include "scratch.h"
 
-#define VISIBLE __attribute__((visibility("default")))
-
-enum { RUN = 8, BYTES = 80000 };
+enum { RUN = 8, BYTES = 80000, LUSTRE_MAGIC = 0x0bd00bd0 };
 
 static int calls;
 static int64_t bytes_written;
@@ -58,11 +56,11 @@ VISIBLE ssize_t process_vm_readv(pid_t pid, const struct iovec *local, unsigned 
                      : -1;
 }
 
-/* Says that the file is on NFS if `is_remote`, and otherwise in memory. */
+/* Says that the file is on Lustre if `is_remote`, and otherwise in memory. */
 VISIBLE int fstatfs(int descriptor, struct statfs *system)
 {
     (void)descriptor;
-    *system = (struct statfs){.f_type = is_remote ? NFS_SUPER_MAGIC : TMPFS_MAGIC};
+    *system = (struct statfs){.f_type = is_remote ? LUSTRE_MAGIC : TMPFS_MAGIC};
     return 0;
 }
 
