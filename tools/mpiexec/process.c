@@ -31,6 +31,7 @@ void process_prepare(bool is_remote)
     sigset_t quiet;
     sigemptyset(&quiet);
     sigaddset(&quiet, SIGPIPE);
+    sigaddset(&quiet, SIGXFSZ);
     sigaddset(&quiet, SIGTTIN);
     sigprocmask(SIG_BLOCK, &quiet, &original_mask);
     signal(SIGCHLD, SIG_DFL);
