@@ -98,16 +98,13 @@ static bool have_other_threads_run(void)
     return true;
 }
 
-/* Below MPI_THREAD_MULTIPLE no other thread may call MPI while one is inside it. */
 enum stance standstill_stance(int waiting, bool *have_others_run)
 {
     *have_others_run = false;
     if (settings.deadlock == DEADLOCK_OFF || outside_events > 0 || backlogged_peers.first)
         return STANCE_UNKNOWN;
-    int level;
-    runtime_query_thread(&level);
     struct own_status status = read_own_status();
-    if (level == MPI_THREAD_MULTIPLE && status.threads != waiting) {
+    if (status.threads != maximum(waiting, 1) && runtime_allows_other_callers()) {
         *have_others_run = have_other_threads_run();
         return STANCE_DOUBT;
     }

@@ -140,7 +140,10 @@ static void print_verdict(const struct wait *wait, const struct list *all)
     const char *place = place_of(wait);
     flush_output();
     error_print("%s", stance_verdict(vigil.stance));
-    fprintf(stderr, "  in %s%s%s\n", wait->function, *place ? " at " : "", place);
+    /* Not fprintf, which takes 10 KiB of stack for an unbuffered stream. */
+    const char *words[] = {"  in ", wait->function, *place ? " at " : "", place, "\n"};
+    for (size_t index = 0; index < LENGTH_OF(words); index++)
+        fputs(words[index], stderr);
     for (const char *next = account; next && *next; next++) {
         if (next == account || next[-1] == '\n')
             fputs("    ", stderr);

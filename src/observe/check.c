@@ -12,14 +12,13 @@
 #include "observe/leaks.h"
 #include "observe/sends.h"
 
-static const _Atomic int *provided_level;
+static bool (*may_others_call)(void);
 
 /* The folder has a link for each thread, and two of its own. */
 bool check_is_only_caller(void)
 {
     struct stat threads;
-    return *provided_level != MPI_THREAD_MULTIPLE ||
-           (stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 3);
+    return (stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 3) || !may_others_call();
 }
 
 void payload_keep_type(struct payload *payload)
@@ -56,10 +55,10 @@ static void handle_packet(struct peer *peer, const struct header *header, const 
 }
 
 /* All of it stays in place to the end of the process, since other ranks may have a session open. */
-void check_start(const _Atomic int *thread_level)
+void check_start(bool (*allows_other_callers)(void))
 {
     static const struct p2p_checker checker = {sends_start, payload_keep_type};
-    provided_level = thread_level;
+    may_others_call = allows_other_callers;
     packet_set_handler(PACKET_CHECK, handle_packet);
     p2p_checker = &checker;
     match_observer = &labels_observer;

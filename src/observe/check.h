@@ -3,8 +3,8 @@
 
 #include "engine/packet.h"
 
-/* `thread_level` is where the library keeps the level that it provides. */
-void check_start(const _Atomic int *thread_level);
+/* The function says whether threads may call MPI at the same time. */
+void check_start(bool (*allows_other_callers)(void));
 
 /* Reports what was left behind. */
 void check_finish(void);

@@ -41,7 +41,7 @@ static void after_wait(const struct wait *wait)
     cycles_after_wait();
 }
 
-int observe_start(const _Atomic int *thread_level)
+int observe_start(bool (*allows_other_callers)(void))
 {
     static const struct call_observer calls = {profile_begin_call, end_call, before_abort};
     static const struct wait_recorder waits = {before_sleep, after_wait};
@@ -49,7 +49,7 @@ int observe_start(const _Atomic int *thread_level)
     if (!is_checking && settings.profile == PROFILE_OFF)
         return MPI_SUCCESS;
     if (is_checking)
-        check_start(thread_level);
+        check_start(allows_other_callers);
     library.is_threaded = true;
     library.observer = &calls;
     wait_recorder = &waits;

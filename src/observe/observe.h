@@ -1,6 +1,8 @@
 /* Watches a job for mpiexec's --profile, --trace and --check. When they are off, nothing here runs. */
 #pragma once
 
-/* As the library starts and stops. `thread_level` is where it keeps the level that it provides. */
-int observe_start(const _Atomic int *thread_level);
+#include <stdbool.h>
+
+/* As the library starts and stops. The function says whether threads may call MPI at the same time. */
+int observe_start(bool (*allows_other_callers)(void));
 void observe_finish(void);

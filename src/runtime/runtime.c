@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "base/call.h"
 #include "base/settings.h"
@@ -19,6 +21,7 @@
 #include "p2p/buffered.h"
 #include "rma/progress.h"
 #include "runtime/locking.h"
+#include "runtime/session_imports.h"
 #include "runtime/thread_level.h"
 #include "transport/shm/shm.h"
 
@@ -28,6 +31,7 @@ static struct {
     int users;
     bool is_first_serialized; /* of the users since there were none */
     bool is_finalizing;
+    pid_t finalizer; /* tells the process that called MPI_Finalize from a child that it has forked */
 
     /* Queries read these without the lock. */
     _Atomic int thread_level; /* sessions raise it, until MPI_Init has told it to the program */
@@ -82,6 +86,13 @@ static bool allows_calls_at_once(int thread_level)
     return thread_level == MPI_THREAD_MULTIPLE || (runtime.users > 0 && is_any_serialized);
 }
 
+/* Any thread may open a session at any time, whatever level MPI_Init gave. */
+bool runtime_allows_other_callers(void)
+{
+    bool has_session = runtime.users > (runtime.was_initialized && !runtime.was_finalized);
+    return runtime.thread_level == MPI_THREAD_MULTIPLE || has_session || program_imports_session_init();
+}
+
 static void add_user(int thread_level)
 {
     runtime.users++;
@@ -113,7 +124,7 @@ static int start(int thread_level)
 {
     int error = start_engine();
     if (!error)
-        error = observe_start(&runtime.thread_level);
+        error = observe_start(runtime_allows_other_callers);
     if (error)
         return error;
     add_user(thread_level);
@@ -200,6 +211,22 @@ static int part_from_world(void)
     return error ? error : journal_check_strays();
 }
 
+/* A process that has called MPI_Finalize ends in good order, even if it leaves a session open. The library
+ * keeps running, since a later exit handler may still close that. */
+static void finish_at_exit(void)
+{
+    if (getpid() != runtime.finalizer || caller.holds_lock)
+        return;
+    caller.function = "exit";
+    library_lock();
+    if (runtime.users > 0) {
+        locking_require();
+        engine_flush_for_exit();
+        boot_finish();
+    }
+    library_unlock();
+}
+
 /* Takes every step whatever fails, since other ranks wait for this one. */
 int runtime_finalize(void)
 {
@@ -212,6 +239,9 @@ int runtime_finalize(void)
     error = first_error(error, part_from_world());
     error = first_error(error, leave());
     runtime.was_finalized = true;
+    runtime.finalizer = getpid();
+    if (runtime.users > 0 && atexit(finish_at_exit) != 0)
+        error = first_error(error, fail_no_memory("an exit handler"));
     return error;
 }
 

@@ -159,6 +159,53 @@ static void threads_one_works(void)
     receive(0, 0, WORLD);
 }
 
+/* It is left open, which is no failure after MPI_Finalize. */
+static MPI_Comm open_session(void)
+{
+    MPI_Info info;
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "thread_level", "MPI_THREAD_MULTIPLE");
+    MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "late", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    return comm;
+}
+
+static void *send_late(void *comm)
+{
+    sleep(LONG_ENOUGH);
+    send(1, 0, comm ? *(MPI_Comm *)comm : open_session());
+    return NULL;
+}
+
+/* MPI_Init gave one thread, but another uses a session, which may be opened only by that thread. */
+static void wait_for_session(MPI_Comm *comm)
+{
+    if (world_rank == 0) {
+        pthread_t thread;
+        CHECK(pthread_create(&thread, NULL, send_late, comm) == 0);
+        receive(1, 0, WORLD);
+        CHECK(pthread_join(thread, NULL) == 0);
+    } else {
+        receive(0, 0, comm ? *comm : open_session());
+        send(0, 0, WORLD);
+    }
+}
+
+static void open_session_sends(void)
+{
+    MPI_Comm comm = open_session();
+    wait_for_session(&comm);
+}
+
+static void later_session_sends(void)
+{
+    wait_for_session(NULL);
+}
+
 static void slow_rank(void)
 {
     if (world_rank == 0)
@@ -305,6 +352,8 @@ static const struct {
     SCENARIO(threads_all_wait),
     SCENARIO(threads_one_idle),
     SCENARIO(threads_one_works),
+    SCENARIO(open_session_sends),
+    SCENARIO(later_session_sends),
     SCENARIO(slow_rank),
     SCENARIO(test_loop),
     SCENARIO(slow_target),

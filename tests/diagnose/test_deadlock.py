@@ -90,6 +90,7 @@ REPORTS = {
     ),
 }
 CORRECT = ["slow_rank", "test_loop", "stopped_receiver", "stopped_locker", "threads_one_works"]
+CORRECT += ["open_session_sends", "later_session_sends"]
 UNKNOWN = ["open_port", "generalized"]
 TCP = {"DUNLIN_TRANSPORTS": "tcp"}
 OVER_TCP = ["wrong_tag", "held_lock"]

@@ -1,0 +1,7 @@
+/* Whether the program could open a session at all. */
+#pragma once
+
+#include <stdbool.h>
+
+/* True if a loaded object, other than MPI's own libraries, links to MPI_Session_init in C or in Fortran. */
+bool program_imports_session_init(void);
