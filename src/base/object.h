@@ -129,12 +129,19 @@ static inline void object_revive(void *object)
     ((struct object *)object)->id |= OBJECT_LIVE;
 }
 
+/* Ends the object, but keeps its index from being used again. */
+static inline void object_vacate(void *object)
+{
+    struct object *header = object;
+    header->id = (header->id & ~(uint32_t)OBJECT_LIVE) | OBJECT_VACANT;
+}
+
 /* As object_destroy, for a fast path that knows the kind. */
 static inline void object_give_back(enum object_kind kind, void *object)
 {
     struct vacancy *vacancy = object;
     struct slab *slab = &slabs[kind];
-    vacancy->object.id = (vacancy->object.id & ~(uint32_t)OBJECT_LIVE) | OBJECT_VACANT;
+    object_vacate(object);
     vacancy->next = slab->vacancies;
     slab->vacancies = vacancy;
 }

@@ -8,7 +8,7 @@
 #include "p2p/completion.h"
 
 /* Parcels have negative tags, below the wildcards of every ABI, so that they never meet an offer. */
-enum { PARCEL_LIMIT = 16, FIRST_PARCEL_TAG = -16, STREAM_LIMIT = 1 << 26 };
+enum { PARCEL_LIMIT = 16, FIRST_PARCEL_TAG = -16 };
 
 struct offer {
     int64_t bytes;
@@ -40,6 +40,8 @@ struct partitioned {
 };
 
 static const struct request_class send_class, receive_class;
+
+struct number_pool partitioned_streams;
 
 static struct envelope parcel_envelope(const struct partitioned *transfer, int parcel)
 {
@@ -151,8 +153,8 @@ static int accept_offer(struct partitioned *transfer)
 {
     const struct offer *offer = &transfer->offer;
     struct payload whole = payload_of(&transfer->buffer);
-    if (offer->bytes > whole.bytes)
-        return fail(MPI_ERR_TRUNCATE,
+    if (offer->bytes != whole.bytes)
+        return fail(offer->bytes > whole.bytes ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
                     "rank %d sends %" PRId64 " bytes in its partitions, but these hold %" PRId64,
                     transfer->envelope.rank, offer->bytes, whole.bytes);
     if (transfer->stage || !whole.layout || whole.bytes == 0 || offer->parcel_bytes % whole.layout->size == 0)
@@ -277,15 +279,36 @@ static const struct request_class receive_class = {.noun = "a partitioned receiv
                                                    .destroy = destroy,
                                                    .must_complete = true};
 
+/* A number that no other partitioned send of this process has. One is always free, since there cannot be as
+ * many requests as numbers. */
+static int take_stream(uint32_t *stream)
+{
+    while (!number_pool_take(&partitioned_streams, PARTITIONED_STREAM_LIMIT, stream)) {
+        if (!number_pool_restart(&partitioned_streams, PARTITIONED_STREAM_LIMIT))
+            return fail_no_memory("the tags of partitioned sends");
+        const struct request *request;
+        for (uint32_t index = 0; (request = object_next(OBJECT_REQUEST, &index));) {
+            if (request->kind != REQUEST_COMPOUND || request->class != &send_class)
+                continue;
+            const struct partitioned *transfer = request->subject;
+            number_pool_reserve(&partitioned_streams, transfer->offer.stream);
+        }
+    }
+    return MPI_SUCCESS;
+}
+
 static int make_offer(struct partitioned *transfer, int64_t count)
 {
-    static uint32_t streams;
-    int share = (int)maximum(round_up(transfer->partitions, PARCEL_LIMIT) / PARCEL_LIMIT, 1);
+    uint32_t stream;
+    int error = take_stream(&stream);
+    if (error)
+        return error;
+    int share = (int)(round_up(transfer->partitions, PARCEL_LIMIT) / PARCEL_LIMIT);
     transfer->partitions_a_parcel = share;
     transfer->offer = (struct offer){.bytes = payload_of(&transfer->buffer).bytes,
                                      .parcel_bytes = share * count * transfer->buffer.datatype->size,
                                      .parcels = (int32_t)(round_up(transfer->partitions, share) / share),
-                                     .stream = (int32_t)(streams++ % STREAM_LIMIT)};
+                                     .stream = (int32_t)stream};
     struct payload payload = payload_of_bytes(&transfer->offer, sizeof transfer->offer);
     if (transfer->envelope.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;

@@ -3,7 +3,12 @@
  * data is cut. */
 #pragma once
 
+#include "base/number_pool.h"
 #include "engine/request.h"
+
+/* Each send has a number, from which the tags of its data are made. */
+enum { PARTITIONED_STREAM_LIMIT = 1 << OBJECT_INDEX_BITS };
+extern INTERNAL struct number_pool partitioned_streams;
 
 int partitioned_send_init(const void *address, int partitions, int64_t count, struct datatype *datatype,
                           int dest, int tag, struct comm *comm, struct request **request);

@@ -71,6 +71,31 @@ static void test_early_arrival_and_misuse(void)
     MPI_Request_free(&requests[1]);
 }
 
+/* The send completes all the same. */
+static void test_ends_of_different_sizes(int receive_count, int expected)
+{
+    int values[3] = {0};
+    MPI_Request requests[2];
+    MPI_Precv_init(values, 1, receive_count, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, &requests[0]);
+    MPI_Psend_init((int[]){5, 6}, 2, 1, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, &requests[1]);
+    MPI_Startall(2, requests);
+    MPI_Pready_range(0, 1, requests[1]);
+    CHECK_ERROR(MPI_Wait(&requests[0], MPI_STATUS_IGNORE), expected);
+    CHECK_ERROR(MPI_Wait(&requests[1], MPI_STATUS_IGNORE), MPI_SUCCESS);
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+}
+
+static void test_no_partitions(void)
+{
+    int value = 0;
+    MPI_Request request;
+    CHECK_ERROR(MPI_Psend_init(&value, 0, 1, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, &request),
+                MPI_ERR_ARG);
+    CHECK_ERROR(MPI_Precv_init(&value, 0, 1, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, &request),
+                MPI_ERR_ARG);
+}
+
 int main(void)
 {
     test_start();
@@ -82,5 +107,8 @@ int main(void)
         transfer(37, 5, stride, 7);
     }
     test_early_arrival_and_misuse();
+    test_ends_of_different_sizes(1, MPI_ERR_TRUNCATE);
+    test_ends_of_different_sizes(3, MPI_ERR_COUNT);
+    test_no_partitions();
     return test_end();
 }
