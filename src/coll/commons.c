@@ -22,10 +22,10 @@ static struct commons *join(int64_t offset, int64_t size)
     return commons;
 }
 
-/* A build that fails may be given back before a late member joins it, who then finds only zeros there. So the
- * caller says where it lies. */
-static void leave(struct commons *commons, int64_t offset, int64_t size)
+static void leave(struct commons *commons)
 {
+    int64_t offset = commons->offset;
+    int64_t size = commons->size;
     bool is_last = atomic_fetch_sub(&commons->users, 1) == 1;
     shm_heap_unmap(commons, size);
     if (is_last)
@@ -65,8 +65,11 @@ void *commons_build(struct plan *plan, int64_t bytes, int *allowance)
     plan_barrier(plan, team);
     if (is_complete && !plan->error)
         return commons->memory;
-    if (commons)
-        leave(commons, offset, size);
+    /* After a failure a late member may still join, so the memory stays. */
+    if (commons && plan->error)
+        shm_heap_unmap(commons, size);
+    else if (commons)
+        leave(commons);
     ++*allowance;
     return NULL;
 }
@@ -80,7 +83,6 @@ void commons_release(void *memory, int *allowance)
 {
     if (!memory)
         return;
-    struct commons *commons = CONTAINER_OF(memory, struct commons, memory);
-    leave(commons, commons->offset, commons->size);
+    leave(CONTAINER_OF(memory, struct commons, memory));
     ++*allowance;
 }

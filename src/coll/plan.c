@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/call.h"
+#include "coll/services.h"
 #include "engine/closure.h"
 #include "engine/express.h"
 
@@ -24,7 +25,7 @@ static COLD void keep_error(struct plan *plan, int error)
     if (!plan->error)
         plan->error = error;
     if (error == MPIX_ERR_PROC_FAILED)
-        collective_death_observer(plan->team->comm);
+        comm_close_collectives(plan->team->comm);
     const struct journal_entry *entry = journal_find(plan->team->comm, plan->tag);
     plan->is_called_off = entry && entry->is_called_off;
     plan->is_draining |= !plan->is_direct || plan->is_called_off;
@@ -265,13 +266,29 @@ static bool advance(struct plan *plan)
     return plan->next_step == plan->step_count && end_round(plan);
 }
 
+static bool is_nonblocking(const struct plan *plan)
+{
+    return (plan->tag & TAG_FORM_MASK) == FORM_NONBLOCKING;
+}
+
+/* A nonblocking plan takes no step while an earlier one with its tag may be unfinished. The messages of the
+ * two then keep their order between any two ranks. */
+static bool is_tag_busy(const struct plan *plan)
+{
+    const struct link *oldest = plan->team->comm->coll_state->unfinished.first;
+    return oldest && is_nonblocking(plan) &&
+           plan->sequence - CONTAINER_OF(oldest, struct plan, unfinished)->sequence >= TAG_SEQUENCE_LIMIT;
+}
+
 static bool resume(struct task *task)
 {
     struct plan *plan = CONTAINER_OF(task, struct plan, task);
     int first = plan->next_step;
-    if (!advance(plan))
+    if (is_tag_busy(plan) || !advance(plan))
         return plan->next_step > first;
     task_stop(task);
+    if (is_nonblocking(plan))
+        list_remove(&plan->team->comm->coll_state->unfinished, &plan->unfinished);
     request_complete(plan->request, plan->error);
     return true;
 }
@@ -279,10 +296,13 @@ static bool resume(struct task *task)
 /* The first round leaves at once, whatever the program does next. */
 static void launch(struct plan *plan)
 {
-    if (advance(plan))
+    if (!is_tag_busy(plan) && advance(plan)) {
         request_complete(plan->request, plan->error);
-    else
-        task_start(&plan->task);
+        return;
+    }
+    if (is_nonblocking(plan))
+        list_append(&plan->team->comm->coll_state->unfinished, &plan->unfinished);
+    task_start(&plan->task);
 }
 
 static int replay(struct request *request)
@@ -338,13 +358,40 @@ static struct plan *create_with_request(struct comm *comm, const struct request_
     return plan;
 }
 
-/* Enters the collective in the journal, and returns its tag. */
-static ALWAYS_INLINE int take_turn(struct comm *comm, struct terms terms, int form)
+/* Collective. Ranks free their requests at different times, so a number is free only if it is on all. */
+static int restart_persistent_tags(struct comm *comm)
+{
+    struct number_pool *pool = &comm->coll_state->persistent_tags;
+    if (!number_pool_restart(pool, TAG_SEQUENCE_LIMIT))
+        error_fatal("out of memory for the tags of persistent collectives");
+    const struct request *request;
+    for (uint32_t index = 0; (request = object_next(OBJECT_REQUEST, &index));)
+        if (request->kind == REQUEST_COMPOUND && request->class == &persistent_class && request->comm == comm)
+            number_pool_reserve(pool, ((const struct plan *)request->subject)->tag >> TAG_SEQUENCE_SHIFT);
+    return service_allreduce(comm->united ? comm->united : comm, pool->reserved, TAG_SEQUENCE_LIMIT / 8,
+                             DATATYPE_BYTE, OP_BOR);
+}
+
+/* The sequence number for the tag of a persistent plan: one that no live plan has, on any rank. */
+static int number_persistent(struct comm *comm, uint32_t *number)
+{
+    struct number_pool *pool = &comm->coll_state->persistent_tags;
+    if (number_pool_take(pool, TAG_SEQUENCE_LIMIT, number))
+        return MPI_SUCCESS;
+    int error = restart_persistent_tags(comm);
+    if (error || number_pool_take(pool, TAG_SEQUENCE_LIMIT, number))
+        return error;
+    return fail(MPI_ERR_NO_MEM, "%s has %d persistent collectives, which is the limit; free some",
+                comm_name(comm), TAG_SEQUENCE_LIMIT);
+}
+
+/* Enters the collective in the journal, and returns its tag, which holds the low bits of `number`. */
+static ALWAYS_INLINE int take_turn(struct comm *comm, struct terms terms, int form, uint32_t number)
 {
     uint32_t sequence = (*plan_count(comm, form))++;
     uint32_t manner = (comm_is_inter(comm) ? TAG_INTER : 0) | form;
-    int tag = (int)((sequence << TAG_SEQUENCE_SHIFT | terms_digest(&terms) << TAG_DIGEST_SHIFT | manner) &
-                    INT32_MAX);
+    int tag =
+        (int)((number << TAG_SEQUENCE_SHIFT | terms_digest(&terms) << TAG_DIGEST_SHIFT | manner) & INT32_MAX);
     journal.entries[journal.count++ % JOURNAL_LENGTH] = (struct journal_entry){.comm = comm_own_id(comm),
                                                                                .sequence = sequence,
                                                                                .tag = tag,
@@ -353,10 +400,11 @@ static ALWAYS_INLINE int take_turn(struct comm *comm, struct terms terms, int fo
     return tag;
 }
 
-static ALWAYS_INLINE void open_plan(struct plan *plan, struct comm *comm, struct terms terms, int form)
+static ALWAYS_INLINE void open_plan(struct plan *plan, struct comm *comm, struct terms terms, int form,
+                                    uint32_t number)
 {
     plan->team = &comm->coll_state->everyone;
-    plan->tag = take_turn(comm, terms, form);
+    plan->tag = take_turn(comm, terms, form, number);
     plan->error = MPI_SUCCESS;
     plan->is_recording = form == FORM_PERSISTENT;
     plan->is_draining = false;
@@ -376,6 +424,8 @@ static NEVER_INLINE struct plan *begin_any(struct plan *storage, struct comm *co
 {
     if (!comm->coll_state && coll_state_create(comm))
         return NULL;
+    uint32_t number = *plan_count(comm, form);
+    int error = form == FORM_PERSISTENT ? number_persistent(comm, &number) : MPI_SUCCESS;
     struct plan *plan = storage;
     if (form != FORM_BLOCKING)
         plan = create_with_request(comm, form == FORM_PERSISTENT ? &persistent_class : &nonblocking_class);
@@ -384,7 +434,10 @@ static NEVER_INLINE struct plan *begin_any(struct plan *storage, struct comm *co
     /* The two groups of an intercommunicator name the root differently, and may give different lengths. */
     if (unlikely(comm_is_inter(comm)))
         terms = (struct terms){terms.collective, terms.op, -1, BYTES_VARY};
-    open_plan(plan, comm, terms, form);
+    open_plan(plan, comm, terms, form, number);
+    plan->sequence = number;
+    plan->error = error;
+    plan->is_recording |= is_tag_busy(plan);
     if (unlikely(comm->closed_lanes))
         keep_error(plan, comm_explain_closure(comm));
     return plan;
@@ -397,7 +450,7 @@ struct plan *plan_begin(struct plan *storage, struct comm *comm, struct terms te
     if (form->kind != FORM_BLOCKING ||
         unlikely(!comm->coll_state || comm_is_inter(comm) || comm->closed_lanes))
         return begin_any(storage, comm, terms, form->kind);
-    open_plan(storage, comm, terms, FORM_BLOCKING);
+    open_plan(storage, comm, terms, FORM_BLOCKING, comm->collectives);
     return storage;
 }
 

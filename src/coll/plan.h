@@ -77,13 +77,16 @@ struct plan {
     int step_capacity;
     int next_step;
     struct task task;
+    uint32_t sequence;      /* of a nonblocking plan, among those of its communicator */
+    struct link unfinished; /* in the communicator's list, while the task of a nonblocking plan runs */
     struct step steps_at_hand[STEPS_AT_HAND];
 
     struct scratch scratch;
     struct transfer transfers_at_hand[TRANSFERS_AT_HAND];
 };
 
-/* Takes the communicator's next turn. A blocking plan lives in `storage`. NULL means MPI_ERR_NO_MEM. */
+/* Takes the communicator's next turn. A blocking plan lives in `storage`. NULL means MPI_ERR_NO_MEM. Once in
+ * a million times, beginning a persistent plan waits for the other ranks. */
 struct plan *plan_begin(struct plan *storage, struct comm *comm, struct terms terms, const struct form *form);
 
 /* How many collectives of a form have taken their turn on a communicator that has its coll_state. */

@@ -8,7 +8,7 @@ static const struct form blocking = {FORM_BLOCKING, NULL};
 static struct plan *begin(struct plan *storage, struct comm *comm, enum collective pattern, int root,
                           int64_t bytes, const struct form *form)
 {
-    int variant = root * COLLECTIVE_SERVICE + (int)pattern;
+    int variant = (int)((uint32_t)root * COLLECTIVE_SERVICE + pattern);
     return plan_begin(storage, comm, (struct terms){COLLECTIVE_SERVICE, OP_NULL, variant, bytes}, form);
 }
 
@@ -59,6 +59,28 @@ int service_alltoall(struct comm *comm, const void *outgoing, void *incoming, in
     struct blocks sent = blocks_of_bytes(outgoing, bytes);
     struct blocks received = blocks_of_bytes(incoming, bytes);
     plan_alltoall(plan, plan->team, outgoing == incoming ? &received : &sent, &received);
+    return plan_end(plan, &blocking);
+}
+
+static void name_blocks(struct plan *plan, __typeof__(plan_send) *transfer, const char *next,
+                        const int64_t *bytes)
+{
+    for (int rank = 0; rank < plan->team->size; next += bytes[rank++]) {
+        struct payload block = payload_of_bytes(next, bytes[rank]);
+        if (block.bytes > 0)
+            transfer(plan, plan->team, rank, &block);
+    }
+}
+
+int service_sparse_alltoall(struct comm *comm, const void *outgoing, const int64_t *outgoing_bytes,
+                            void *incoming, const int64_t *incoming_bytes)
+{
+    struct plan storage;
+    struct plan *plan = begin(&storage, comm, COLLECTIVE_NEIGHBOR_ALLTOALL, 0, BYTES_VARY, &blocking);
+    if (!plan)
+        return MPI_ERR_NO_MEM;
+    name_blocks(plan, plan_receive, incoming, incoming_bytes);
+    name_blocks(plan, plan_send, outgoing, outgoing_bytes);
     return plan_end(plan, &blocking);
 }
 

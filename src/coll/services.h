@@ -13,6 +13,10 @@ int service_allgather(struct comm *comm, const void *own, void *all, int64_t byt
 /* Every rank gives `bytes` bytes for each rank. */
 int service_alltoall(struct comm *comm, const void *outgoing, void *incoming, int64_t bytes);
 
+/* The same with blocks of any lengths, side by side in the order of ranks. An empty one is no message. */
+int service_sparse_alltoall(struct comm *comm, const void *outgoing, const int64_t *outgoing_bytes,
+                            void *incoming, const int64_t *incoming_bytes);
+
 /* In place. The datatype and the operation are predefined, and given by index. */
 int service_allreduce(struct comm *comm, void *values, int count, uint32_t datatype, uint32_t op);
 

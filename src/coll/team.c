@@ -160,6 +160,7 @@ void coll_forget(struct comm *comm)
     board_release(comm->coll_state->board);
     stage_release(comm->coll_state->stage);
     free(comm->coll_state->hosts);
+    free(comm->coll_state->persistent_tags.reserved);
     free(comm->coll_state);
     comm->coll_state = NULL;
 }

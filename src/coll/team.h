@@ -2,6 +2,7 @@
  * one leader from each host. All that an algorithm may choose by is equal on all of a team's members. */
 #pragma once
 
+#include "base/number_pool.h"
 #include "engine/comm.h"
 
 struct team {
@@ -40,7 +41,9 @@ struct coll_state {
     uint32_t next_meeting;
     uint32_t nonblocking_count;
     uint32_t persistent_count;
-    bool has_failed; /* some collective has, and may have left messages behind */
+    struct list unfinished;             /* the nonblocking plans that a task resumes, oldest first */
+    struct number_pool persistent_tags; /* the sequence numbers in the tags of persistent plans */
+    bool has_failed;                    /* some collective has, and may have left messages behind */
 };
 
 /* Makes comm->coll_state, without communicating. */

@@ -67,6 +67,7 @@ enum {
     TAG_DIGEST_SHIFT = 3,
     TAG_SEQUENCE_SHIFT = 11,
     TAG_SEQUENCE_MASK = INT32_MAX >> TAG_SEQUENCE_SHIFT,
+    TAG_SEQUENCE_LIMIT = TAG_SEQUENCE_MASK + 1,
 };
 
 /* Short lengths are left out: such messages meet their receives, which then fail at once. The odd factors

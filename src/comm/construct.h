@@ -9,6 +9,7 @@
 #pragma once
 
 #include "comm/communicator.h"
+#include "comm/meeting.h"
 #include "engine/request.h"
 
 /* Collective. A live duplicate with no attributes, hints or topology. */
@@ -18,9 +19,9 @@ int comm_duplicate_bare(struct comm *parent, struct comm **comm);
  * with comm_release. */
 int comm_duplicate_private(struct comm *parent, void *host, struct comm **comm);
 
-/* Collective over the group, whose members need share no communicator. Calls that overlap in time on the same
- * group need different keys. The result is live, and has the handler MPI_ERRORS_ARE_FATAL. */
-int comm_from_group(struct group *group, uint64_t key, struct comm **comm);
+/* Collective over the meeting's group, whose members need share no communicator. The result is live, and has
+ * the handler MPI_ERRORS_ARE_FATAL. */
+int comm_from_meeting(const struct meeting *meeting, struct comm **comm);
 
 enum { NO_COLOR = -1 };
 

@@ -1,5 +1,7 @@
 /* MPI_Dims_create. Of all ways to write a number as a product, it takes the one whose greatest and least
  * factors are closest. Among equals it takes the one whose small factors are greatest. */
+#include <stdlib.h>
+
 #include "abi/checks.h"
 #include "comm/topology.h"
 
@@ -122,13 +124,18 @@ int dimensions_choose(int size, int count, int *lengths)
         error = read_constraints(size, count, lengths, &rest, &free_count);
     if (error || free_count == 0)
         return error;
-    struct search search = {.count = (int)minimum(free_count, FACTOR_LIMIT), .best_spread = INT_MAX};
-    list_divisors(&search, rest);
-    list_primes(&search, rest);
-    extend(&search, 0, rest, rest);
+    struct search *search = calloc(1, sizeof *search);
+    if (!search)
+        return fail_no_memory("the divisors of nnodes");
+    search->count = (int)minimum(free_count, FACTOR_LIMIT);
+    search->best_spread = INT_MAX;
+    list_divisors(search, rest);
+    list_primes(search, rest);
+    extend(search, 0, rest, rest);
     int used = 0;
     for (int dimension = 0; dimension < count; dimension++)
         if (lengths[dimension] == 0)
-            lengths[dimension] = used < search.count ? search.best[used++] : 1;
+            lengths[dimension] = used < search->count ? search->best[used++] : 1;
+    free(search);
     return MPI_SUCCESS;
 }

@@ -5,7 +5,6 @@
 #include "coll/services.h"
 #include "comm/construct.h"
 #include "comm/topology.h"
-#include "engine/message.h"
 
 /* The edges that one process gives to MPI_Dist_graph_create. */
 struct edge_list {
@@ -168,36 +167,15 @@ static void mail_fill(struct mail *mail, int size, const struct edge_list *list,
     deal_edges(list, cursors, mail->ends);
 }
 
-/* These are the first messages on a new communicator, so no other can have their tag and precede them. */
-static int mail_start(struct comm *comm, const struct mail *mail, __typeof__(send_start) *start,
-                      struct request **requests)
+/* It turns the counts into bytes. */
+static int exchange(struct comm *parent, struct mail *outgoing, struct mail *incoming)
 {
-    int error = MPI_SUCCESS;
-    const struct edge_end *next = mail->ends;
-    for (int rank = 0; rank < comm->size && !error; next += mail->counts[rank++]) {
-        struct payload payload = payload_of_bytes(next, mail->counts[rank] * (int64_t)sizeof *next);
-        if (payload.bytes > 0)
-            error = start(&(struct envelope){comm, LANE_SERVICE, rank, 0}, &payload, &requests[rank]);
+    for (int rank = 0; rank < parent->size; rank++) {
+        outgoing->counts[rank] *= sizeof(struct edge_end);
+        incoming->counts[rank] *= sizeof(struct edge_end);
     }
-    return error;
-}
-
-static int exchange(struct comm *comm, const struct mail *outgoing, const struct mail *incoming)
-{
-    int64_t count = 2 * (int64_t)comm->size;
-    struct request **requests = calloc(count, sizeof(struct request *));
-    if (!requests)
-        return fail_no_memory("the edges of a graph");
-    int error = mail_start(comm, incoming, receive_start, requests);
-    if (!error)
-        error = mail_start(comm, outgoing, send_start, requests + comm->size);
-    for (int64_t position = 0; position < count; position++) {
-        if (error && requests[position])
-            message_cancel(requests[position]);
-        error = first_error(error, request_finish(requests[position], NULL));
-    }
-    free(requests);
-    return error;
+    return service_sparse_alltoall(parent, outgoing->ends, outgoing->counts, incoming->ends,
+                                   incoming->counts);
 }
 
 static int adopt_ends(struct comm *comm, const struct mail *mail, bool is_weighted)
@@ -214,8 +192,9 @@ static int adopt_ends(struct comm *comm, const struct mail *mail, bool is_weight
     return error;
 }
 
-/* Any process may name any edge, so each tells both ends of those that it was given. */
-static int distribute(struct comm *comm, const struct edge_list *list)
+/* Any process may name any edge, so each tells both ends of those that it was given. It does so on the
+ * parent, since after a failure some ranks may not have the new communicator. */
+static int distribute(struct comm *parent, struct comm *comm, const struct edge_list *list)
 {
     int64_t size = comm->size;
     int64_t *numbers = calloc(3 * size, sizeof *numbers);
@@ -225,14 +204,14 @@ static int distribute(struct comm *comm, const struct edge_list *list)
     struct mail incoming = {.counts = numbers + size};
     int64_t *cursors = numbers + 2 * size;
     deal_edges(list, outgoing.counts, NULL);
-    int error = service_alltoall(comm, outgoing.counts, incoming.counts, sizeof *numbers);
+    int error = service_alltoall(parent, outgoing.counts, incoming.counts, sizeof *numbers);
     if (!error)
         error = mail_allocate(&incoming, comm->size);
     if (!error)
         error = mail_allocate(&outgoing, comm->size);
     if (!error) {
         mail_fill(&outgoing, comm->size, list, cursors);
-        error = exchange(comm, &outgoing, &incoming);
+        error = exchange(parent, &outgoing, &incoming);
     }
     if (!error)
         error = adopt_ends(comm, &incoming, list->weights != MPI_UNWEIGHTED);
@@ -251,7 +230,7 @@ int distributed_create(struct comm *parent, int count, const int *sources, const
     if (!error)
         error = make_comm(parent, hints, comm);
     if (!error)
-        error = distribute(*comm, &list);
+        error = distribute(parent, *comm, &list);
     return comm_deliver(comm, error);
 }
 

@@ -5,6 +5,7 @@
 #include "comm/attribute.h"
 #include "comm/construct.h"
 #include "comm/topology.h"
+#include "engine/closure.h"
 #include "engine/wait.h"
 
 enum { IDS_ON_STACK = 256 };
@@ -104,14 +105,18 @@ static int duplicate_later(struct comm *parent, struct comm **comm, struct reque
     return MPI_SUCCESS;
 }
 
+/* The caller goes on with collectives on the duplicate, which would never end if a living member had none. So
+ * a barrier follows. Where it succeeds, all members have the duplicate, and any at which it fails says so. */
 int comm_duplicate_private(struct comm *parent, void *host, struct comm **comm)
 {
     int error = comm_duplicate_bare(parent, comm);
-    if (!error) {
-        object_retire(*comm);
-        (*comm)->host = host;
-    }
-    return error;
+    if (error)
+        return error;
+    object_retire(*comm);
+    (*comm)->host = host;
+    error = service_barrier(comm_everyone(parent));
+    comm_give_up(*comm, error);
+    return comm_deliver(comm, error);
 }
 
 /* The attributes come last, so that a callback that fails in one process leaves no other waiting. */

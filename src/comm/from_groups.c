@@ -5,10 +5,8 @@
 #include "base/hash.h"
 #include "comm/construct.h"
 #include "comm/errhandler.h"
-#include "comm/group_encoding.h"
 #include "comm/groups.h"
 #include "comm/introduction.h"
-#include "comm/meeting.h"
 
 /* The arguments that both constructors of the sessions model take. */
 struct charter {
@@ -18,43 +16,23 @@ struct charter {
     uint64_t key;
 };
 
-/* `everyone` is the two groups united. For an intracommunicator, all three are the same. */
-static int gather_and_complete(struct group *group, struct group *remote, struct group *everyone,
-                               uint64_t key, struct comm **comm)
+int comm_from_meeting(const struct meeting *meeting, struct comm **comm)
 {
     *comm = NULL;
-    struct draft_ids *ids = malloc(everyone->size * sizeof *ids);
+    struct group *group = meeting->group;
+    struct draft_ids *ids = malloc(group->size * sizeof *ids);
     if (!ids)
         return fail_no_memory("the ids of a communicator");
     struct draft_ids own;
-    int error = comm_draft(group != remote, comm, &own);
+    int error = comm_draft(false, comm, &own);
     if (!error)
-        error = meeting_gather(everyone, key, &own, ids, sizeof own);
+        error = meeting_gather(meeting, &own, ids, sizeof own);
     if (!error) {
-        int offset = everyone->rank - group->rank;
-        int remote_offset = offset == 0 ? everyone->size - remote->size : 0;
         (*comm)->session = group->session;
-        error = comm_complete(*comm, group, ids + offset, remote, ids + remote_offset);
+        error = comm_complete(*comm, group, ids, group, ids);
     }
     free(ids);
     return comm_deliver(comm, error);
-}
-
-int comm_from_group(struct group *group, uint64_t key, struct comm **comm)
-{
-    return gather_and_complete(group, group, group, key, comm);
-}
-
-/* The same over two disjoint groups, of which this process is in the first. */
-static int intercomm_from_groups(struct group *group, struct group *remote, uint64_t key, struct comm **comm)
-{
-    struct group *united;
-    int error = group_unite(group, remote, &united);
-    if (error)
-        return error;
-    error = gather_and_complete(group, remote, united, key, comm);
-    group_release(united);
-    return error;
 }
 
 /* A communicator is told from all others by one agreed process and its id there. */
@@ -73,28 +51,14 @@ int comm_create_group(struct comm *parent, struct group *group, int tag, struct 
     if (error || group->rank == MPI_UNDEFINED)
         return error;
     uint64_t key = key_of_tag(tag, group_process(parent->group, 0), comm_id_at(parent, 0));
-    error = comm_from_group(group, key, comm);
+    error = comm_from_meeting(&(struct meeting){.group = group, .key = key, .parent = parent}, comm);
     if (!error)
         comm_inherit(*comm, parent);
     return error;
 }
 
-/* Collective over `local`, whose leader has filled in the introduction, or else has an error. */
-static int introduce(struct comm *local, int leader, struct introduction *introduction, int leader_error,
-                     struct comm **comm)
-{
-    struct group *remote;
-    int error = introduction_spread(local, leader, introduction, leader_error, &remote);
-    if (error)
-        return error;
-    remote->session = local->group->session;
-    error = intercomm_from_groups(local->group, remote, introduction->header.key, comm);
-    group_release(remote);
-    return error;
-}
-
 /* The key comes from the leader that precedes the other, so both work out the same. */
-static int meet_remote_leader(const struct group *group, MPI_Comm handle, int rank, int tag,
+static int find_remote_leader(const struct group *group, MPI_Comm handle, int rank, int tag,
                               struct introduction *introduction)
 {
     struct comm *bridge;
@@ -108,10 +72,11 @@ static int meet_remote_leader(const struct group *group, MPI_Comm handle, int ra
     introduction->remote_leader = group_process(bridge->targets, rank);
     struct process self = group_process(group, group->rank);
     if (process_precedes(self, introduction->remote_leader))
-        introduction->header.key = key_of_tag(tag, self, comm_own_id(bridge));
+        introduction->key = key_of_tag(tag, self, comm_own_id(bridge));
     else
-        introduction->header.key = key_of_tag(tag, introduction->remote_leader, comm_id_at(bridge, rank));
-    return introduction_swap(group, introduction);
+        introduction->key = key_of_tag(tag, introduction->remote_leader, comm_id_at(bridge, rank));
+    introduction->bridge = bridge;
+    return MPI_SUCCESS;
 }
 
 int intercomm_create(struct comm *local, int leader, MPI_Comm bridge, int remote_leader, int tag,
@@ -124,11 +89,10 @@ int intercomm_create(struct comm *local, int leader, MPI_Comm bridge, int remote
         return error;
     struct introduction introduction = {0};
     if (local->rank == leader)
-        error = meet_remote_leader(local->group, bridge, remote_leader, tag, &introduction);
-    error = introduce(local, leader, &introduction, error, comm);
+        introduction.error = find_remote_leader(local->group, bridge, remote_leader, tag, &introduction);
+    error = intercomm_introduce(local, leader, &introduction, comm);
     if (!error)
         comm_inherit(*comm, local);
-    free(introduction.bytes);
     return error;
 }
 
@@ -175,7 +139,7 @@ int comm_create_from_group(MPI_Group group, const char *tag, MPI_Info info, MPI_
     struct comm *comm = NULL;
     int error = charter_open(&charter, group, tag, info, errhandler, handle);
     if (!error && charter.group->rank != MPI_UNDEFINED)
-        error = comm_from_group(charter.group, charter.key, &comm);
+        error = comm_from_meeting(&(struct meeting){.group = charter.group, .key = charter.key}, &comm);
     return charter_close(&charter, error, comm, handle);
 }
 
@@ -186,7 +150,7 @@ static int check_leader(int leader, const char *name, const struct group *group)
     return fail(MPI_ERR_RANK, "%s is %d, but its group has %d processes", name, leader, group->size);
 }
 
-static int describe_remote_group(MPI_Group handle, int leader, struct introduction *introduction)
+static int find_leader_in(MPI_Group handle, int leader, const struct group *own, struct process *process)
 {
     struct group *remote;
     int error = check_group(handle, "remote_group", &remote);
@@ -194,8 +158,8 @@ static int describe_remote_group(MPI_Group handle, int leader, struct introducti
         error = check_leader(leader, "remote_leader", remote);
     if (error)
         return error;
-    introduction->remote_leader = group_process(remote, leader);
-    return group_encode(remote, &introduction->bytes, &introduction->header.length);
+    *process = group_process(remote, leader);
+    return groups_require_disjoint(own, remote);
 }
 
 /* Only the leader need know the remote group, so the others first get a communicator to hear of it on. */
@@ -207,14 +171,13 @@ static int join_groups(const struct charter *charter, int leader, MPI_Group remo
     struct comm *local;
     int error = check_leader(leader, "local_leader", charter->group);
     if (!error)
-        error = comm_from_group(charter->group, charter->key, &local);
+        error = comm_from_meeting(&(struct meeting){.group = charter->group, .key = charter->key}, &local);
     if (error)
         return error;
-    struct introduction introduction = {.header.key = charter->key};
+    struct introduction introduction = {.key = charter->key};
     if (local->rank == leader)
-        error = describe_remote_group(remote, remote_leader, &introduction);
-    error = introduce(local, leader, &introduction, error, comm);
-    free(introduction.bytes);
+        introduction.error = find_leader_in(remote, remote_leader, local->group, &introduction.remote_leader);
+    error = intercomm_introduce(local, leader, &introduction, comm);
     comm_discard(&local);
     return error;
 }

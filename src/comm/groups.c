@@ -145,6 +145,15 @@ static int add_union(struct roster *roster, const struct group *left, const stru
     return roster_add_some(roster, right, left, false);
 }
 
+int groups_require_disjoint(const struct group *one, const struct group *other)
+{
+    int common;
+    int error = group_count_common(one, other, &common);
+    if (error || common == 0)
+        return error;
+    return fail(MPI_ERR_GROUP, "the two groups must be disjoint, but %d processes are in both", common);
+}
+
 int group_unite(const struct group *one, const struct group *other, struct group **united)
 {
     bool is_in_order = process_precedes(group_process(one, 0), group_process(other, 0));
@@ -152,10 +161,9 @@ int group_unite(const struct group *one, const struct group *other, struct group
     struct roster roster;
     int error = roster_open(&roster, size);
     if (!error)
+        error = groups_require_disjoint(one, other);
+    if (!error)
         error = add_union(&roster, is_in_order ? one : other, is_in_order ? other : one);
-    if (!error && roster.count < size)
-        error = fail(MPI_ERR_GROUP, "the two groups must be disjoint, but %" PRId64 " processes are in both",
-                     size - roster.count);
     return roster_close(&roster, error, united);
 }
 

@@ -15,6 +15,8 @@ uint64_t group_hash(const struct group *group);
 /* Counts the members of `group` that are also in `other`. */
 int group_count_common(const struct group *group, const struct group *other, int *count);
 
+int groups_require_disjoint(const struct group *one, const struct group *other);
+
 /* The members of both, with one reference and no handle. The group whose first member precedes the other's
  * comes first, so the order of the arguments does not matter. Fails if they have a member in common. */
 int group_unite(const struct group *one, const struct group *other, struct group **united);

@@ -4,6 +4,7 @@
 #include "comm/communicator.h"
 #include "comm/environment.h"
 #include "comm/errhandler.h"
+#include "comm/meeting.h"
 #include "datatype/datatype.h"
 
 static int copy_datatype_attributes(struct datatype *from, struct datatype *to)
@@ -19,6 +20,7 @@ static int clear_datatype_attributes(struct datatype *datatype)
 int comm_layer_prepare(void)
 {
     datatype_hooks = (struct datatype_hooks){copy_datatype_attributes, clear_datatype_attributes};
+    meeting_prepare();
     int error = errhandler_prepare();
     return error ? error : environment_prepare();
 }

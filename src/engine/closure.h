@@ -11,8 +11,15 @@
 
 enum { ALL_LANES = (1 << LANES) - 1 };
 
-/* Hears of each collective that fails with MPIX_ERR_PROC_FAILED. */
-extern INTERNAL void (*collective_death_observer)(struct comm *comm);
+/* Closes lanes at all members. The module for fault tolerance sets it. */
+extern INTERNAL void (*close_lanes_everywhere)(struct comm *comm, int lanes);
+
+/* For a collective that has failed with MPIX_ERR_PROC_FAILED. */
+COLD void comm_close_collectives(struct comm *comm);
+
+/* For a private communicator that this process will use no further. If the reason is a death or a revocation,
+ * other members may know of neither, so whatever they wait for on it is made to fail likewise. */
+void comm_give_up(struct comm *comm, int error);
 
 /* `lanes` has a bit for each. The communicator may still be a draft. */
 void comm_close_lanes(struct comm *comm, int lanes);

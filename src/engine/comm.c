@@ -10,15 +10,12 @@
 /* A vacant slot keeps its generation, so that field lies beyond what a vacancy overwrites. */
 _Static_assert(offsetof(struct comm, generation) >= sizeof(struct vacancy), "the generation must survive");
 
-static struct comm *rendezvous;
-
 static int set_up_predefined(struct comm *comm, int first, int size)
 {
     if (!comm)
         return fail_no_memory("a communicator");
     object_retire(comm);
     comm->references = 1;
-    comm->mailbox = comm;
     comm->common_id = comm_own_id(comm);
     struct group *group;
     int error = group_of_range(boot.job, first, 1, size, &group);
@@ -35,16 +32,7 @@ int comm_prepare(void)
     int error = set_up_predefined(object_predefine(OBJECT_COMM, size, COMM_WORLD), 0, boot.job->size);
     if (!error)
         error = set_up_predefined(object_predefine(OBJECT_COMM, size, COMM_SELF), boot.rank, 1);
-    if (error)
-        return error;
-    /* The first communicator that is made has the same slot everywhere. */
-    rendezvous = object_create(OBJECT_COMM, size);
-    return set_up_predefined(rendezvous, boot.rank, 1);
-}
-
-struct comm *comm_rendezvous(void)
-{
-    return rendezvous;
+    return error;
 }
 
 int comm_allocate(struct comm **result)
@@ -58,7 +46,6 @@ int comm_allocate(struct comm **result)
     comm->owner.object = object;
     comm->generation = generation;
     comm->references = 1;
-    comm->mailbox = comm;
     *result = comm;
     return MPI_SUCCESS;
 }
@@ -121,7 +108,11 @@ void comm_destroy(struct comm *comm)
     }
     free(comm->ids);
     free(comm->name);
-    object_destroy(comm);
+    /* A slot that has used up its generations is never used again, so no id is ever given out twice. */
+    if (comm->generation == UINT16_MAX)
+        object_vacate(comm);
+    else
+        object_destroy(comm);
 }
 
 int comm_make_peer(struct comm *comm, int target, struct peer **result)

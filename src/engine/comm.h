@@ -43,11 +43,8 @@ struct comm {
     struct lane_queues lanes[LANES];
     struct group *group;
     struct group *targets; /* the remote group of an intercommunicator, else `group` */
-    /* Whose queues the receives outside LANE_USER use: this communicator's, except for a temporary one that
-     * stands for a group while a real one is being made. See comm_rendezvous. */
-    struct comm *mailbox;
-    char *name;       /* from malloc, or NULL */
-    int acknowledged; /* the number of the last death that receives from MPI_ANY_SOURCE overlook */
+    char *name;            /* from malloc, or NULL */
+    int acknowledged;      /* the number of the last death that receives from MPI_ANY_SOURCE overlook */
 
     /* The remainder belongs to the layers above. It starts as zero. */
     struct comm *local;   /* an intercommunicator's private intracommunicator over `group` */
@@ -65,18 +62,14 @@ struct comm {
     void (*finish)(struct comm *comm);
 };
 
-/* Makes MPI_COMM_WORLD, MPI_COMM_SELF and the rendezvous communicator, whose ids are the same in every
- * process. They last until the process ends. None is live: MPI_Init opens the first two. */
+/* Makes MPI_COMM_WORLD and MPI_COMM_SELF, whose ids are the same in every process. They last until the
+ * process ends, and are not live until MPI_Init opens them. */
 int comm_prepare(void);
 
 static inline struct comm *comm_predefined(uint32_t index)
 {
     return object_at(OBJECT_COMM, index);
 }
-
-/* Where processes that share no communicator can reach each other: give a temporary communicator this one as
- * its mailbox and this one's id for all targets. Tags must then keep concurrent uses apart. */
-struct comm *comm_rendezvous(void);
 
 /* A live communicator with one reference, which has an id and accepts messages, but has no members yet. */
 int comm_allocate(struct comm **comm);
@@ -102,12 +95,6 @@ static inline struct comm *comm_find(uint32_t slot, uint16_t generation)
 {
     struct comm *comm = object_find_any(OBJECT_COMM, slot);
     return likely(comm && comm->generation == generation) ? comm : NULL;
-}
-
-/* Where the communicator's receives in a lane are matched. */
-static inline struct lane_queues *comm_queues(struct comm *comm, enum lane lane)
-{
-    return &(lane == LANE_USER ? comm : comm->mailbox)->lanes[lane];
 }
 
 static inline bool comm_is_inter(const struct comm *comm)

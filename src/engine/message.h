@@ -80,7 +80,7 @@ void sends_await_abandoned(void);
 /* Always gives a request, which may be complete already. */
 int receive_start(const struct envelope *envelope, const struct payload *payload, struct request **request);
 
-extern INTERNAL uint32_t receives_posted;
+extern INTERNAL uint64_t receives_posted;
 
 /* The end of receive_start, for a receive that no message is waiting for. */
 static ALWAYS_INLINE void receive_post(struct request *request, const struct envelope *envelope)
@@ -90,7 +90,7 @@ static ALWAYS_INLINE void receive_post(struct request *request, const struct env
     request->entry.tag = envelope->tag;
     request->order = receives_posted++;
     counters.posted_receives++;
-    match_append(&comm_queues(envelope->comm, envelope->lane)->posted, &request->entry);
+    match_append(&envelope->comm->lanes[envelope->lane].posted, &request->entry);
 }
 
 /* Takes a send or receive back if it has not been matched. It completes either way. */

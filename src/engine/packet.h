@@ -21,6 +21,7 @@ enum packet_kind {
     PACKET_WINDOW,
     PACKET_FILE,
     PACKET_DYNAMIC,
+    PACKET_MEETING,
     PACKET_FAULT,
     PACKET_TERMS,
     PACKET_CHECK,

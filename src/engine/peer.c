@@ -11,6 +11,7 @@
 int lost_peer_count;
 int trouble_count;
 void (*foreign_loss_observer)(const struct peer *peer);
+void (*loss_observer)(void);
 
 struct peer *peer_of(struct process process)
 {
@@ -62,8 +63,7 @@ static int check_not_finalized(const struct comm *comm, int target)
 
 int comm_check_losses(const struct comm *comm, int target)
 {
-    /* Those who meet to make a communicator could not tell each other that they have given up. */
-    bool needs_all = target == MPI_ANY_SOURCE || comm->mailbox != comm;
+    bool needs_all = target == MPI_ANY_SOURCE;
     int end = needs_all ? comm->target_count : target + 1;
     for (int rank = needs_all ? 0 : target; rank < end; rank++) {
         const struct peer *peer = peer_at(comm, rank);
@@ -133,6 +133,8 @@ void peer_fail(struct peer *peer, int error)
         fail_if_involved(request, peer);
     if (foreign_loss_observer && peer->process.job != boot.job)
         foreign_loss_observer(peer);
+    if (loss_observer)
+        loss_observer();
     engine_note_change();
 }
 

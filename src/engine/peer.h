@@ -15,6 +15,9 @@ extern INTERNAL int trouble_count;
 /* If set, hears of each peer of another job that fails. It may send packets. */
 extern INTERNAL void (*foreign_loss_observer)(const struct peer *peer);
 
+/* The same for any peer. */
+extern INTERNAL void (*loss_observer)(void);
+
 /* Does nothing if the peer has its transport. */
 int peer_choose_transport(struct peer *peer);
 

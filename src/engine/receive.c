@@ -8,12 +8,12 @@
 #include "engine/unexpected.h"
 #include "engine/wait.h"
 
-uint32_t receives_posted;
+uint64_t receives_posted;
 const struct match_observer *match_observer;
 
 static bool is_older(const struct match_entry *left, const struct match_entry *right)
 {
-    return (int32_t)(request_of_entry(left)->order - request_of_entry(right)->order) < 0;
+    return request_of_entry(left)->order < request_of_entry(right)->order;
 }
 
 static COLD int explain_truncation(const struct request *request, int64_t bytes)
@@ -175,7 +175,7 @@ static void consume(struct request *request, struct message *message)
 
 void receive_withdraw(struct request *request, int error)
 {
-    match_remove(&comm_queues(request->comm, request_lane(request))->posted, &request->entry);
+    match_remove(&request->comm->lanes[request_lane(request)].posted, &request->entry);
     counters.posted_receives--;
     request->payload.bytes = 0;
     request_complete(request, error);
@@ -201,7 +201,7 @@ int receive_start(const struct envelope *envelope, const struct payload *payload
     *result = request;
     if (unlikely(match_observer))
         match_observer->prepare(request);
-    struct lane_queues *queues = comm_queues(envelope->comm, envelope->lane);
+    struct lane_queues *queues = &envelope->comm->lanes[envelope->lane];
     struct match_entry *early = match_find_message(&queues->unexpected, envelope->rank, envelope->tag);
     if (early && likely(!comm_lane_is_closed(envelope->comm, envelope->lane))) {
         match_remove(&queues->unexpected, early);
@@ -216,7 +216,7 @@ int receive_start(const struct envelope *envelope, const struct payload *payload
 
 struct message *message_find(const struct envelope *envelope)
 {
-    struct match_queue *queue = &comm_queues(envelope->comm, envelope->lane)->unexpected;
+    struct match_queue *queue = &envelope->comm->lanes[envelope->lane].unexpected;
     return message_of_entry(match_find_message(queue, envelope->rank, envelope->tag));
 }
 
@@ -229,7 +229,7 @@ void message_describe(const struct message *message, int *source, int *tag, int6
 
 void message_claim(const struct envelope *envelope, struct message *message)
 {
-    match_remove(&comm_queues(envelope->comm, envelope->lane)->unexpected, &message->entry);
+    match_remove(&envelope->comm->lanes[envelope->lane].unexpected, &message->entry);
     message->claimed_on = comm_retain(envelope->comm);
     message->object.id |= OBJECT_LIVE;
 }

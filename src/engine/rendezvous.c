@@ -154,7 +154,7 @@ void rendezvous_accepted(struct peer *peer, const struct header *header, const v
     send->state = REQUEST_STREAMING;
     send->payload.bytes = destination.bytes;
     send->token = header->receive_token;
-    send->order = 0;
+    send->next_segment = 0;
     backlog_add(peer, send);
 }
 

@@ -64,8 +64,13 @@ struct request {
              */
             struct match_entry entry;
             struct payload payload; /* once a receive is matched, `bytes` is what it gets */
-            uint32_t order;         /* of a posted receive; of a streaming send, its next segment */
-            uint32_t token;         /* the request at the other end */
+            union {
+                uint64_t order; /* of a posted receive, among all that were posted */
+                struct {
+                    uint32_t next_segment; /* of a streaming send */
+                    uint32_t token;        /* the request at the other end */
+                };
+            };
         };
         /* A packet that waits in a backlog. */
         struct {

@@ -90,9 +90,10 @@ static struct transmission first_packet(struct peer *peer, const struct request 
 /* A body always starts at the start of its layout, so only contiguous data can be cut into segments. */
 static struct transmission next_segment(const struct request *request)
 {
-    struct header header = {.kind = PACKET_DATA, .slot = request->order, .receive_token = request->token};
+    struct header header = {
+        .kind = PACKET_DATA, .slot = request->next_segment, .receive_token = request->token};
     struct payload body = request->payload;
-    int64_t offset = (int64_t)request->order * SEGMENT_SIZE;
+    int64_t offset = (int64_t)request->next_segment * SEGMENT_SIZE;
     if (!body.layout)
         body = payload_of_bytes(body.address + offset, minimum(body.bytes - offset, SEGMENT_SIZE));
     return (struct transmission){header, body, 0};
@@ -111,7 +112,7 @@ void send_load(struct peer *peer, struct request *request)
 bool send_has_left(struct peer *peer, struct request *request)
 {
     if (request->state == REQUEST_STREAMING && !request->payload.layout &&
-        (int64_t)++request->order * SEGMENT_SIZE < request->payload.bytes)
+        (int64_t)++request->next_segment * SEGMENT_SIZE < request->payload.bytes)
         return true;
     if (request->kind == REQUEST_SEND && peer->transmission.header.kind == PACKET_ANNOUNCE)
         request->state = REQUEST_ANNOUNCED;

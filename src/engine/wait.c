@@ -93,13 +93,27 @@ static void sleep_unlocked(int64_t timeout)
     callback_end(outer);
 }
 
+static int64_t time_left(const struct wait *wait)
+{
+    return wait->deadline ? maximum(wait->deadline - clock_now(), 0) : FOREVER;
+}
+
+/* The thread that polls keeps the deadlines of the parked ones too. */
+static int64_t time_to_first_deadline(const struct wait *own)
+{
+    int64_t limit = time_left(own);
+    for (const struct link *link = waits.all.first; link; link = link->next)
+        limit = earlier(limit, time_left(CONTAINER_OF(link, struct wait, link)));
+    return limit;
+}
+
 /* False if the last look found something to do. Giving up the lock checks the parked threads' waits. */
 static bool sleep_once(struct wait *wait)
 {
     int64_t limit = wait_observer ? wait_observer->before_sleep(wait, &waits.all) : FOREVER;
     if (wait_recorder)
         limit = earlier(limit, wait_recorder->before_sleep(wait));
-    int64_t timeout = earlier(transports_drowse(), limit);
+    int64_t timeout = earlier(transports_drowse(), earlier(limit, time_to_first_deadline(wait)));
     bool is_idle = !engine_progress() && !wait->is_over(wait);
     if (is_idle) {
         counters.sleeps++;
@@ -190,6 +204,8 @@ static NEVER_INLINE void wait_among_threads(struct wait *wait)
     wait->began = wait_recorder ? clock_now() : 0;
     list_append(&waits.all, &wait->link);
     library.before_unlock = wake_waiters;
+    if (wait->deadline)
+        engine_note_change();
     while (waits.poller && waits.poller != &caller && !wait->is_over(wait))
         park(wait);
     if (!wait->is_over(wait)) {

@@ -44,6 +44,7 @@ struct wait {
      */
     bool (*is_over)(const struct wait *wait);
     void *subject;
+    int64_t deadline; /* if not zero, a time of clock_now at which the wait is over at the latest */
     /* If set, the thread never sleeps or parks: it calls this instead, which must end the wait. */
     void (*give_up)(const struct wait *wait);
 

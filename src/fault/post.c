@@ -112,7 +112,7 @@ int fault_start(void)
 {
     packet_set_handler(PACKET_FAULT, hear_packet);
     line_parcel_handler = hear_part;
-    collective_death_observer = revocation_of_collectives;
+    close_lanes_everywhere = revocation_after_failure;
     /* A rank that is killed cannot flush. A buffer of one byte means that the program has asked for none. */
     if (boot.tolerates_faults && __fbufsize(stdout) != 1)
         setlinebuf(stdout);

@@ -17,4 +17,4 @@ void vote_hear(enum parcel_kind kind, struct comm *everyone, int sequence, struc
 
 /* Closes the lane of collectives at all members, since ranks that have left a collective early would keep the
  * others waiting in the next. */
-void revocation_of_collectives(struct comm *comm);
+void revocation_after_failure(struct comm *comm, int lanes);

@@ -48,11 +48,8 @@ static int close_everywhere(struct comm *comm, int lanes)
     return post_to_arbiter(&parcel, everyone);
 }
 
-/* A file's collective accesses go on in the lane of services (io/division.h). */
-void revocation_of_collectives(struct comm *comm)
+void revocation_after_failure(struct comm *comm, int lanes)
 {
-    bool is_files = comm->host && object_kind(comm->host) == OBJECT_FILE;
-    int lanes = 1 << LANE_COLLECTIVE | (is_files ? 1 << LANE_SERVICE : 0);
     if (close_everywhere(comm, lanes))
         error_fatal("cannot tell the ranks of %s that a collective has failed", comm_name(comm));
 }

@@ -74,7 +74,7 @@ static void note_outcome(struct division *division, int error)
 {
     transfer_note(division->transfer, error);
     if (error == MPIX_ERR_PROC_FAILED)
-        collective_death_observer(division->transfer->file->comm);
+        comm_close_collectives(division->transfer->file->comm);
 }
 
 static struct request *start(typeof(send_start) *starter, struct division *division, enum direction direction,

@@ -11,6 +11,9 @@
 #include "comm/construct.h"
 #include "comm/errhandler.h"
 #include "comm/info.h"
+#include "engine/closure.h"
+#include "engine/peer.h"
+#include "rma/lock_queue.h"
 #include "rma/outbox.h"
 #include "rma/progress.h"
 #include "rma/rma.h"
@@ -26,8 +29,11 @@ struct introduction {
     uint64_t address;
 };
 
-static void destroy(struct win *win)
+/* After a failure other ranks may go on using the window, and must not wait for this one. */
+static void destroy(struct win *win, int error)
 {
+    if (win->comm)
+        comm_give_up(win->comm, error);
     bool uses_progress_thread = win->uses_progress_thread;
     if (recent_window == win)
         recent_window = NULL;
@@ -37,6 +43,7 @@ static void destroy(struct win *win)
         comm_release(win->comm);
     }
     outboxes_destroy(win);
+    free(win->lock_queue);
     regions_clear(&win->attached);
     info_destroy(win->hints);
     errhandler_attach(&win->owner, NULL);
@@ -73,7 +80,10 @@ static int choose_paths(struct win *win, const struct comm *comm)
         win->targets[rank].is_mapped = rank == win->rank || is_local || is_shared;
         win->is_direct &= is_local;
     }
-    return win->is_direct ? MPI_SUCCESS : outboxes_create(win);
+    if (win->is_direct)
+        return MPI_SUCCESS;
+    win->lock_queue = calloc(1, lock_queue_bytes(win->size));
+    return win->lock_queue ? outboxes_create(win) : fail_no_memory("a window");
 }
 
 static int start_progress(struct win *win)
@@ -144,7 +154,7 @@ static int make(int flavor, const struct target *self, const struct info *info, 
     win->counter_width = sizeof(int);
     error = build(win, self, info, comm);
     if (error)
-        destroy(win);
+        destroy(win, error);
     else
         *result = win;
     return error;
@@ -173,7 +183,8 @@ int window_allocate(int flavor, int64_t size, int64_t unit, const struct info *i
     return error;
 }
 
-/* The barrier keeps this rank serving until all have ended their epochs. */
+/* The barrier keeps this rank serving until all have ended their epochs. After a death it could not succeed,
+ * and might never end, since other ranks may wait for a call that this one has left out. */
 int window_free(struct win **handle)
 {
     struct win *win = *handle;
@@ -184,10 +195,12 @@ int window_free(struct win **handle)
         error = attributes_clear(win, &win->attributes);
     if (error)
         return error;
-    error = service_barrier(win->comm);
+    error = lost_peer_count > 0 ? comm_check_losses(win->comm, MPI_ANY_SOURCE) : MPI_SUCCESS;
+    if (!error)
+        error = service_barrier(win->comm);
     if (error)
         errhandler_blame(&win->owner);
-    destroy(win);
+    destroy(win, error);
     *handle = NULL;
     return error;
 }

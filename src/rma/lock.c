@@ -2,27 +2,30 @@
 
 #include <sched.h>
 
+#include "base/system.h"
+#include "engine/peer.h"
 #include "transport/shm/shm.h"
 
-enum { WORD_BITS = 64, GUARD_SPINS_PER_YIELD = 100 };
+enum { SPINS_PER_YIELD = 100 };
 
-#define WRITER UINT64_C(1)
-#define READER (UINT64_C(1) << 32)
+/* After this long a request is overdue. It is several time slices, so that a holder that has only lost its
+ * CPU seldom counts as slow. */
+#define PATIENCE (10 * MILLISECOND)
 
-/* A ticket lock. Both counters hold writers in their low half and readers in their high half, and may wrap.
- * A writer's turn comes when all earlier claims were released, a reader's when those of writers were. */
+/* Followed by its queue, which starts in the line of the spin lock that guards it. */
 struct shared_lock {
     _Alignas(CACHE_LINE) struct guard guard;
-    _Alignas(CACHE_LINE) _Atomic uint64_t claims;
-    _Atomic uint64_t releases;
-    _Atomic uint64_t waiters[]; /* a bit for each rank */
+    _Alignas(CACHE_LINE) _Atomic int32_t editor; /* the rank that is changing the queue, plus one */
+    char queue[];
 };
 
 static const char purpose[] = "for the lock on a window";
 
+/* Direct windows */
+
 static int64_t lock_bytes(int ranks)
 {
-    return round_up(offsetof(struct shared_lock, waiters) + round_up(ranks, WORD_BITS) / 8, CACHE_LINE);
+    return round_up((int64_t)offsetof(struct shared_lock, queue) + lock_queue_bytes(ranks), CACHE_LINE);
 }
 
 int64_t lock_table_bytes(int ranks)
@@ -35,119 +38,206 @@ static struct shared_lock *lock_of(const struct win *win, int rank)
     return (struct shared_lock *)(win->segment.address + rank * lock_bytes(win->size));
 }
 
-static uint64_t weight_of(const struct target *target)
+static struct lock_queue *queue_of(const struct win *win, int rank)
 {
-    return target->lock == LOCK_EXCLUSIVE ? WRITER : READER;
+    return (struct lock_queue *)lock_of(win, rank)->queue;
 }
 
-static bool is_turn(const struct win *win, int rank, uint64_t ticket)
+static NEVER_INLINE bool contend(const struct win *win, _Atomic int32_t *word)
 {
-    uint64_t pending = ticket - atomic_load(&lock_of(win, rank)->releases);
-    return (win->targets[rank].lock == LOCK_EXCLUSIVE ? pending : pending % READER) == 0;
-}
-
-static int acquire_shared_word(struct win *win, int rank)
-{
-    struct shared_lock *lock = lock_of(win, rank);
-    uint64_t ticket = atomic_fetch_add(&lock->claims, weight_of(&win->targets[rank]));
-    if (is_turn(win, rank, ticket))
-        return MPI_SUCCESS;
-    /* The bit is set before `releases` is read again, and a releaser reads it after writing that. */
-    uint64_t bit = UINT64_C(1) << win->rank % WORD_BITS;
-    atomic_fetch_or(&lock->waiters[win->rank / WORD_BITS], bit);
-    int error = window_await(win, rank, is_turn, ticket, purpose);
-    atomic_fetch_and(&lock->waiters[win->rank / WORD_BITS], ~bit);
-    return error;
-}
-
-static void release_shared_word(struct win *win, int rank)
-{
-    struct shared_lock *lock = lock_of(win, rank);
-    atomic_fetch_add(&lock->releases, weight_of(&win->targets[rank]));
-    for (int first = 0; first < win->size; first += WORD_BITS)
-        for (uint64_t bits = atomic_load(&lock->waiters[first / WORD_BITS]); bits; bits &= bits - 1)
-            shm_wake(group_process(win->comm->group, first + __builtin_ctzll(bits)));
-}
-
-static bool is_granted(const struct win *win, int rank, uint64_t unused)
-{
-    (void)unused;
-    return win->targets[rank].claim == CLAIM_GRANTED;
-}
-
-static int claim(struct win *win, int rank)
-{
-    struct target *target = &win->targets[rank];
-    enum notice notice = target->lock == LOCK_EXCLUSIVE ? NOTICE_LOCK_EXCLUSIVE : NOTICE_LOCK_SHARED;
-    target->claim = CLAIM_PENDING;
-    int error = win->is_direct ? acquire_shared_word(win, rank) : window_notify(win, rank, notice, NULL, 0);
-    if (error)
-        target->claim = CLAIM_NONE;
-    else if (win->is_direct)
-        target->claim = CLAIM_GRANTED;
-    return error;
-}
-
-int lock_acquire(struct win *win, int rank)
-{
-    struct target *target = &win->targets[rank];
-    int error = target->claim == CLAIM_NONE ? claim(win, rank) : MPI_SUCCESS;
-    if (!error)
-        error = window_await(win, rank, is_granted, 0, purpose);
-    target->is_open = !error;
-    return error;
-}
-
-int lock_release(struct win *win, int rank)
-{
-    struct target *target = &win->targets[rank];
-    bool is_held = target->claim == CLAIM_GRANTED;
-    if (is_held && win->is_direct)
-        release_shared_word(win, rank);
-    target->claim = CLAIM_NONE;
-    target->lock = LOCK_NONE;
-    target->is_open = false;
-    return is_held && !win->is_direct ? window_notify(win, rank, NOTICE_UNLOCK, NULL, 0) : MPI_SUCCESS;
-}
-
-static void grant_in_order(struct win *win)
-{
-    while (win->lock_queue.first && win->lock_holders >= 0) {
-        struct target *next = CONTAINER_OF(win->lock_queue.first, struct target, queued);
-        if (next->wanted_lock == LOCK_EXCLUSIVE && win->lock_holders > 0)
-            return;
-        win->lock_holders = next->wanted_lock == LOCK_EXCLUSIVE ? -1 : win->lock_holders + 1;
-        next->wanted_lock = LOCK_NONE;
-        list_remove(&win->lock_queue, &next->queued);
-        int rank = (int)(next - win->targets);
-        window_check_answer(win, rank, window_notify(win, rank, NOTICE_GRANT, NULL, 0));
+    for (int spins = 1;; spins = spins % SPINS_PER_YIELD + 1) {
+        int32_t holder = atomic_load_explicit(word, memory_order_relaxed);
+        bool is_dead = holder && lost_peer_count > 0 && window_loss_of(win, holder - 1);
+        if ((!holder || is_dead) && atomic_compare_exchange_weak(word, &holder, win->rank + 1))
+            return is_dead;
+        cpu_relax();
+        if (spins == SPINS_PER_YIELD) {
+            sched_yield();
+            engine_glance();
+        }
     }
 }
 
-void lock_serve_request(struct win *win, int origin, enum lock_type type)
+/* True if the spin lock was taken over from a rank that has died. */
+static inline bool spin_lock(const struct win *win, _Atomic int32_t *word)
 {
-    struct target *asker = &win->targets[origin];
-    if (asker->wanted_lock == LOCK_NONE)
-        list_append(&win->lock_queue, &asker->queued);
-    asker->wanted_lock = type;
-    grant_in_order(win);
-}
-
-void lock_serve_release(struct win *win)
-{
-    win->lock_holders = (int)maximum(win->lock_holders - 1, 0);
-    grant_in_order(win);
+    return !atomic_compare_exchange_strong(word, &(int32_t){0}, win->rank + 1) && contend(win, word);
 }
 
 struct guard *guard_acquire(struct win *win, int rank)
 {
     struct guard *guard = &lock_of(win, rank)->guard;
-    while (atomic_exchange(&guard->is_held, true)) {
-        for (int spins = 1; atomic_load_explicit(&guard->is_held, memory_order_relaxed); spins++) {
-            cpu_relax();
-            if (spins % GUARD_SPINS_PER_YIELD == 0)
-                sched_yield();
-        }
-    }
+    spin_lock(win, &guard->holder);
     return guard;
+}
+
+static struct lock_queue *begin_edit(const struct win *win, int rank)
+{
+    if (unlikely(spin_lock(win, &lock_of(win, rank)->editor)))
+        lock_queue_rebuild(queue_of(win, rank), win->size);
+    return queue_of(win, rank);
+}
+
+/* Grants what is due. Each new holder is woken outside the spin lock, since it may take this rank's CPU. */
+static void end_edit(const struct win *win, int rank)
+{
+    for (struct lock_queue *queue = queue_of(win, rank);; begin_edit(win, rank)) {
+        int granted = lock_queue_grant(queue, win->size);
+        bool is_last = granted < 0 || !queue->first_waiter;
+        atomic_store_explicit(&lock_of(win, rank)->editor, 0, memory_order_release);
+        if (granted >= 0 && granted != win->rank) {
+            /* Orders the grant before the look at whether its rank sleeps. */
+            full_fence();
+            shm_wake(group_process(win->comm->group, granted));
+        }
+        if (is_last)
+            return;
+    }
+}
+
+/* Both kinds of window */
+
+static void drop_dead(const struct win *win, struct lock_queue *queue)
+{
+    for (int rank = 0; rank < win->size; rank++)
+        if (window_loss_of(win, rank))
+            lock_queue_drop(queue, rank);
+}
+
+static int change_request(struct win *win, int rank, enum lock_state state)
+{
+    if (!win->is_direct)
+        return window_notify(win, rank, NOTICE_LOCK, &(int32_t){state}, sizeof(int32_t));
+    lock_queue_change(begin_edit(win, rank), win->rank, state);
+    end_edit(win, rank);
+    return MPI_SUCCESS;
+}
+
+static int request_lock(struct win *win, int rank)
+{
+    struct target *target = &win->targets[rank];
+    if (target->claim != CLAIM_NONE)
+        return MPI_SUCCESS;
+    int error = win->is_direct ? MPI_SUCCESS : window_check_alive(win, rank);
+    if (error)
+        return error;
+    target->claim = CLAIM_PENDING;
+    error = change_request(win, rank,
+                           target->lock == LOCK_EXCLUSIVE ? LOCK_AWAITS_EXCLUSIVE : LOCK_AWAITS_SHARED);
+    if (error)
+        target->claim = CLAIM_NONE;
+    return error;
+}
+
+static bool is_granted(const struct win *win, int rank)
+{
+    if (win->is_direct)
+        return lock_queue_state(queue_of(win, rank), win->rank) >= LOCK_HOLDS_SHARED;
+    return win->targets[rank].claim == CLAIM_GRANTED;
+}
+
+static bool is_granted_or_overdue(const struct win *win, int rank, uint64_t deadline)
+{
+    return is_granted(win, rank) || clock_now() >= (int64_t)deadline;
+}
+
+static bool is_granted_or_any_died(const struct win *win, int rank, uint64_t known_losses)
+{
+    return is_granted(win, rank) || lost_peer_count != (int)known_losses;
+}
+
+bool lock_is_slow(struct win *win, int rank)
+{
+    if (request_lock(win, rank) || is_granted(win, rank))
+        return false;
+    int64_t deadline = clock_now() + PATIENCE;
+    return window_await_until(win, rank, is_granted_or_overdue, deadline, purpose) == MPI_SUCCESS &&
+           !is_granted(win, rank);
+}
+
+/* In a direct window, it is those who wait that clear the dead out of a queue. */
+static int await_grant(struct win *win, int rank)
+{
+    int error = MPI_SUCCESS;
+    if (win->targets[rank].lock == LOCK_SHARED && lock_is_slow(win, rank))
+        error = change_request(win, rank, LOCK_AWAITS_SHARED_OVERDUE);
+    while (!error && !is_granted(win, rank)) {
+        int known_losses = lost_peer_count;
+        if (win->is_direct && known_losses > 0) {
+            drop_dead(win, begin_edit(win, rank));
+            end_edit(win, rank);
+        }
+        error = window_await(win, rank, is_granted_or_any_died, known_losses, purpose);
+        if (!error && !is_granted(win, rank))
+            error = window_check_alive(win, rank);
+    }
+    return error;
+}
+
+void lock_take_grant(struct win *win, int rank, int32_t dead_writer)
+{
+    struct target *target = &win->targets[rank];
+    if (target->claim == CLAIM_PENDING)
+        target->claim = CLAIM_GRANTED;
+    target->dead_writer = dead_writer;
+}
+
+int lock_acquire(struct win *win, int rank)
+{
+    struct target *target = &win->targets[rank];
+    int error = request_lock(win, rank);
+    if (!error && !is_granted(win, rank))
+        error = await_grant(win, rank);
+    target->is_open = !error;
+    if (!error && win->is_direct) {
+        queue_of(win, rank)->requests[win->rank].may_be_in_use = true;
+        lock_take_grant(win, rank, queue_of(win, rank)->dead_writer);
+    }
+    if (error || likely(!target->dead_writer))
+        return error;
+    return fail(MPIX_ERR_PROC_FAILED,
+                "rank %d died with the exclusive lock on rank %d of the window, whose data may be half "
+                "written; this process has the lock now",
+                target->dead_writer - 1, rank);
+}
+
+int lock_withdraw(struct win *win, int rank)
+{
+    struct target *target = &win->targets[rank];
+    bool was_requested = target->claim != CLAIM_NONE;
+    target->claim = CLAIM_NONE;
+    target->is_open = false;
+    return was_requested ? change_request(win, rank, LOCK_UNUSED) : MPI_SUCCESS;
+}
+
+int lock_release(struct win *win, int rank)
+{
+    win->targets[rank].lock = LOCK_NONE;
+    return lock_withdraw(win, rank);
+}
+
+/* The owner's side */
+
+static void send_grants(struct win *win)
+{
+    struct lock_queue *queue = win->lock_queue;
+    for (int rank; (rank = lock_queue_grant(queue, win->size)) >= 0;) {
+        queue->requests[rank].may_be_in_use = true;
+        int error = window_notify(win, rank, NOTICE_GRANT, &queue->dead_writer, sizeof queue->dead_writer);
+        window_check_answer(win, rank, error);
+    }
+}
+
+/* A request may arrive after the news of its sender's death. */
+void lock_serve_change(struct win *win, int origin, enum lock_state state)
+{
+    if (state == LOCK_UNUSED || !window_loss_of(win, origin))
+        lock_queue_change(win->lock_queue, origin, state);
+    send_grants(win);
+}
+
+void lock_serve_losses(struct win *win)
+{
+    drop_dead(win, win->lock_queue);
+    send_grants(win);
 }

@@ -1,35 +1,47 @@
 /* The lock on each rank's memory, and the guard that makes accumulates atomic.
  *
- * Locks are granted in the order in which they were asked for, so nobody starves.
+ * In a direct window each lock's queue (lock_queue.h) is in shared memory, and whoever changes it grants the
+ * lock to the next. In other windows the owner of the memory keeps the queue, and is sent the changes. What a
+ * dead rank held or asked for is taken from it.
  */
 #pragma once
 
+#include "rma/lock_queue.h"
 #include "rma/window.h"
 
 /* How much of the start of a direct window's segment its locks and guards take. Zeros are free ones. */
 int64_t lock_table_bytes(int ranks);
 
-/* Takes the lock of the type in the target's `lock`, or waits for the thread that is doing so, and opens the
- * target to operations. */
+/* Asks for the lock of the type in the target's `lock`, unless it has, and waits a short time. True if the
+ * request is still pending then. */
+bool lock_is_slow(struct win *win, int rank);
+
+/* Takes that lock, or waits for the thread that is doing so, and opens the target to operations. If a rank
+ * has died with the exclusive lock, it does so too, and fails. */
 int lock_acquire(struct win *win, int rank);
 
-/* Does nothing if the lock was never claimed. In a window that is not direct, the release follows everything
- * that was already sent. */
+/* Gives up the lock or the request for it, if any, but leaves the epoch open. In a window that is not direct,
+ * the release follows everything that was already sent. */
+int lock_withdraw(struct win *win, int rank);
+
+/* The same, and ends the epoch on that rank. */
 int lock_release(struct win *win, int rank);
 
-/* The owner's side, in a window that is not direct. */
-void lock_serve_request(struct win *win, int origin, enum lock_type type);
-void lock_serve_release(struct win *win);
+/* For a window that is not direct: the owner's side, the origin's side, and the loss of some rank. */
+void lock_serve_change(struct win *win, int origin, enum lock_state state);
+void lock_take_grant(struct win *win, int rank, int32_t dead_writer);
+void lock_serve_losses(struct win *win);
 
 /* For direct windows; mapped.h says what it guards. Its holder never waits. */
 struct guard {
-    _Atomic bool is_held;
+    _Atomic int32_t holder;       /* a rank plus one, or zero */
     struct memory_span unguarded; /* only grows */
 };
 
+/* It polls while it waits. */
 struct guard *guard_acquire(struct win *win, int rank);
 
 static inline void guard_release(struct guard *guard)
 {
-    atomic_store_explicit(&guard->is_held, false, memory_order_release);
+    atomic_store_explicit(&guard->holder, 0, memory_order_release);
 }

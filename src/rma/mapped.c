@@ -77,8 +77,8 @@ static void exempt(struct target *target, struct guard *guard, int64_t offset)
 static NEVER_INLINE void apply_in_slices(const struct operation *operation, char *memory,
                                          const struct guard *guard)
 {
-    union slice_space space;
-    char old[SLICE_BYTES];
+    static union slice_space space;
+    static char old[SLICE_BYTES];
     for (int64_t position = 0; position < operation->target.bytes; position += space.slice.bytes) {
         const struct slice *slice = slice_cut(operation, position, &space);
         if (needs_atomics(guard, operation->basic, slice->runs, (int)slice->run_count))

@@ -146,7 +146,7 @@ static int send_next(struct win *win, int rank)
     if (is_long(operation)) {
         error = start_transfer(win, rank, pending);
     } else {
-        union slice_space space;
+        static union slice_space space;
         error = send_slice(win, rank, slice_cut(operation, pending->sent, &space));
         pending->sent += space.slice.bytes;
     }

@@ -48,6 +48,31 @@ int window_unlock(int rank, struct win *win)
     return error;
 }
 
+static void withdraw_from_others(struct win *win, int awaited)
+{
+    for (int rank = 0; rank < win->size; rank++)
+        if (rank != awaited)
+            lock_withdraw(win, rank);
+}
+
+/* It keeps no lock while it waits long for another, so it cannot deadlock with a process that takes several
+ * exclusive ones, in whatever order. A failed release shows when the lock is asked for again. */
+static int lock_mapped_ranks(struct win *win)
+{
+    int error = MPI_SUCCESS;
+    for (int rank = 0; rank < win->size; rank++) {
+        if (!win->targets[rank].is_mapped || win->targets[rank].is_open)
+            continue;
+        bool starts_over = lock_is_slow(win, rank);
+        if (starts_over)
+            withdraw_from_others(win, rank);
+        error = first_error(error, lock_acquire(win, rank));
+        if (starts_over)
+            rank = -1;
+    }
+    return error;
+}
+
 /* A rank whose memory the program cannot touch is locked by the first operation on it, so the call sends
  * nothing to ranks that the epoch never uses. */
 int window_lock_all(int assertions, struct win *win)
@@ -62,9 +87,8 @@ int window_lock_all(int assertions, struct win *win)
         struct target *target = &win->targets[rank];
         target->lock = LOCK_SHARED;
         target->is_open = assertions & MPI_MODE_NOCHECK;
-        if (!target->is_open && target->is_mapped)
-            error = first_error(error, lock_acquire(win, rank));
     }
+    error = lock_mapped_ranks(win);
     window_poll(win);
     return error;
 }

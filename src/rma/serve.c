@@ -1,6 +1,7 @@
 #include "rma/serve.h"
 
 #include "engine/packet.h"
+#include "engine/peer.h"
 #include "rma/lock.h"
 #include "rma/outbox.h"
 
@@ -12,7 +13,7 @@ static void send_reply(struct win *win, int origin, const struct slice_reply *re
 
 static void serve_slice(struct win *win, int origin, const struct slice *slice)
 {
-    union {
+    static union {
         struct slice_reply reply;
         char room[sizeof(struct slice_reply) + SLICE_BYTES];
     } space;
@@ -59,15 +60,13 @@ void serve_notice(struct win *win, int origin, enum notice notice, const void *b
         if (win->outboxes && length >= (int64_t)sizeof(struct slice_reply))
             outbox_take_reply(win, origin, body, length);
         break;
-    case NOTICE_LOCK_SHARED:
-    case NOTICE_LOCK_EXCLUSIVE:
-        lock_serve_request(win, origin, notice == NOTICE_LOCK_SHARED ? LOCK_SHARED : LOCK_EXCLUSIVE);
+    case NOTICE_LOCK:
+        if (win->lock_queue && length == sizeof(int32_t) && *(const uint32_t *)body < LOCK_HOLDS_SHARED)
+            lock_serve_change(win, origin, *(const int32_t *)body);
         break;
     case NOTICE_GRANT:
-        win->targets[origin].claim = CLAIM_GRANTED;
-        break;
-    case NOTICE_UNLOCK:
-        lock_serve_release(win);
+        if (length == sizeof(int32_t))
+            lock_take_grant(win, origin, *(const int32_t *)body);
         break;
     case NOTICE_POST:
         win->targets[origin].posts++;
@@ -88,7 +87,17 @@ static void handle_packet(struct peer *peer, const struct header *header, const 
         serve_notice(win, header->source, header->lane, body, length);
 }
 
+/* A window whose communicator is still being made has no requests yet. */
+static void note_loss(void)
+{
+    struct win *win;
+    for (uint32_t index = 0; (win = object_next(OBJECT_WIN, &index));)
+        if (win->lock_queue && win->comm && win->comm->host)
+            lock_serve_losses(win);
+}
+
 void serve_prepare(void)
 {
+    loss_observer = note_loss;
     packet_set_handler(PACKET_WINDOW, handle_packet);
 }

@@ -94,7 +94,7 @@ static void combine(const struct slice *slice, char *memory)
         op_apply(op, basic, address_add(memory, slice->runs[0].offset), slice_operand(slice), slice->bytes);
         return;
     }
-    _Alignas(CACHE_LINE) char packed[SLICE_BYTES];
+    static _Alignas(CACHE_LINE) char packed[SLICE_BYTES];
     gather(slice, memory, packed);
     op_apply(op, basic, packed, slice_operand(slice), slice->bytes);
     scatter(slice, memory, packed);

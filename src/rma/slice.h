@@ -46,6 +46,8 @@ struct slice {
     struct run runs[];
 };
 
+/* Too large for a small thread's stack. Those who need room for a slice keep it in static memory, and neither
+ * poll nor give up the library's lock while they use it. */
 union slice_space {
     struct slice slice;
     char room[sizeof(struct slice) + SLICE_RUNS * sizeof(struct run) + SLICE_BYTES];

@@ -1,6 +1,7 @@
 #include "rma/window.h"
 
 #include "coll/services.h"
+#include "engine/closure.h"
 #include "engine/message.h"
 #include "rma/serve.h"
 
@@ -43,45 +44,57 @@ int window_exchange(struct win *win, void *all, int64_t bytes, int error)
     return error;
 }
 
-static int loss_of(const struct win *win, int rank)
-{
-    const struct peer *peer = window_peer(win, rank);
-    return peer ? peer->error : MPI_SUCCESS;
-}
-
 void window_check_answer(const struct win *win, int rank, int error)
 {
     char explanation[MPI_MAX_ERROR_STRING];
-    if (error && !loss_of(win, rank))
+    if (error && !window_check_alive(win, rank))
         error_fatal("cannot answer rank %d of a window: %s", rank,
                     error_explanation(error, explanation) ? explanation : "the cause is unknown");
 }
 
 int window_check_alive(const struct win *win, int rank)
 {
-    int error = loss_of(win, rank);
-    return error ? fail(error, "rank %d of the window can no longer be reached", rank) : MPI_SUCCESS;
+    int error = window_loss_of(win, rank);
+    return error ? fail(error, "rank %d of the window can no longer be reached", rank)
+                 : comm_check_lane(win->comm, LANE_SERVICE);
 }
 
 static bool is_over(const struct wait *wait)
 {
     const struct window_wait *own = CONTAINER_OF(wait, struct window_wait, wait);
-    return own->holds(wait->subject, own->rank, own->value) || loss_of(wait->subject, own->rank);
+    const struct win *win = wait->subject;
+    return own->holds(win, own->rank, own->value) || window_loss_of(win, own->rank) ||
+           comm_lane_is_closed(win->comm, LANE_SERVICE);
+}
+
+/* A wait with a deadline has no envelope, since it is no part of a deadlock. */
+static int await(struct win *win, int rank, window_condition *holds, uint64_t value, int64_t deadline,
+                 const char *purpose)
+{
+    struct envelope envelope = {.comm = win->comm, .lane = LANE_SERVICE, .rank = rank};
+    struct window_wait wait = {{.is_over = is_over,
+                                .subject = win,
+                                .deadline = deadline,
+                                .comm = win->comm,
+                                .envelope = deadline ? NULL : &envelope,
+                                .purpose = purpose},
+                               holds,
+                               rank,
+                               value};
+    engine_wait(&wait.wait);
+    win->patience++; /* this call has polled enough */
+    return holds(win, rank, value) ? MPI_SUCCESS : window_check_alive(win, rank);
 }
 
 int window_await(struct win *win, int rank, window_condition *holds, uint64_t value, const char *purpose)
 {
-    if (holds(win, rank, value))
-        return MPI_SUCCESS;
-    struct envelope envelope = {.comm = win->comm, .lane = LANE_SERVICE, .rank = rank};
-    struct window_wait wait = {
-        {.is_over = is_over, .subject = win, .comm = win->comm, .envelope = &envelope, .purpose = purpose},
-        holds,
-        rank,
-        value};
-    engine_wait(&wait.wait);
-    win->patience++; /* this call has polled enough */
-    return holds(win, rank, value) ? MPI_SUCCESS : window_check_alive(win, rank);
+    return holds(win, rank, value) ? MPI_SUCCESS : await(win, rank, holds, value, 0, purpose);
+}
+
+int window_await_until(struct win *win, int rank, window_condition *holds, int64_t deadline,
+                       const char *purpose)
+{
+    return await(win, rank, holds, deadline, deadline, purpose);
 }
 
 void window_poll_now(struct win *win)

@@ -37,17 +37,14 @@ struct target {
     uint64_t address;             /* of the memory in its own process */
     struct memory_span unguarded; /* as this process last saw it; see mapped.h */
     bool is_mapped;
-    bool is_open;  /* a start or a lock lets operations go to it */
-    uint8_t lock;  /* the type that this process's epoch on it has */
-    uint8_t claim; /* stays CLAIM_NONE under MPI_MODE_NOCHECK */
+    bool is_open;        /* a start or a lock lets operations go to it */
+    uint8_t lock;        /* the type that this process's epoch on it has */
+    uint8_t claim;       /* stays CLAIM_NONE under MPI_MODE_NOCHECK */
+    int32_t dead_writer; /* of its lock, as of the last grant; see lock_queue.h */
 
     /* The notices that it sent and that no call has used yet. */
     int posts;
     int completions;
-
-    /* Its place in the queue for this process's lock. */
-    uint8_t wanted_lock;
-    struct link queued;
 };
 
 /* The ranks in the window of the group that a start or a post named. */
@@ -87,8 +84,7 @@ struct win {
     struct outboxes *outboxes;
     struct regions attached;
     int empty_attachments;
-    int lock_holders; /* -1 for an exclusive one */
-    struct list lock_queue;
+    struct lock_queue *lock_queue; /* for this process's memory */
     bool uses_progress_thread;
 
     /* Attributes point to these three. */
@@ -109,10 +105,8 @@ enum notice {
     NOTICE_LONG_PUT,
     NOTICE_LONG_GET,
     NOTICE_REPLY,
-    NOTICE_LOCK_SHARED,
-    NOTICE_LOCK_EXCLUSIVE,
-    NOTICE_GRANT,
-    NOTICE_UNLOCK,
+    NOTICE_LOCK,  /* with an enum lock_state, as an int32_t */
+    NOTICE_GRANT, /* with the queue's `dead_writer` */
     NOTICE_POST,
     NOTICE_COMPLETE,
 };
@@ -130,6 +124,13 @@ static inline const struct peer *window_peer(const struct win *win, int rank)
     return process.job->peers[process.rank];
 }
 
+/* The error with which the rank was lost, or MPI_SUCCESS. */
+static inline int window_loss_of(const struct win *win, int rank)
+{
+    const struct peer *peer = window_peer(win, rank);
+    return peer ? peer->error : MPI_SUCCESS;
+}
+
 /* A notice to this process itself takes effect at once. */
 int window_notify(struct win *win, int rank, enum notice notice, const void *body, int64_t length);
 
@@ -142,12 +143,16 @@ int window_exchange(struct win *win, void *all, int64_t bytes, int error);
 /* For a handler, which has no caller to fail: ends the job unless the error is the loss of that rank. */
 void window_check_answer(const struct win *win, int rank, int error);
 
-/* Fails if the rank can no longer be reached. */
+/* Fails if the rank can no longer be reached, or if some rank has given up the window after a failure. */
 int window_check_alive(const struct win *win, int rank);
 
-/* Blocks until the condition holds, or the rank is lost. */
+/* Blocks until the condition holds, or window_check_alive fails. */
 typedef bool window_condition(const struct win *win, int rank, uint64_t value);
 int window_await(struct win *win, int rank, window_condition *holds, uint64_t value, const char *purpose);
+
+/* The same for a condition whose value is a time of clock_now, from which on it holds. */
+int window_await_until(struct win *win, int rank, window_condition *holds, int64_t deadline,
+                       const char *purpose);
 
 void window_poll_now(struct win *win);
 

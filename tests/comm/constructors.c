@@ -168,8 +168,7 @@ static void test_bad_arguments(void)
     CHECK_ERROR(MPI_Intercomm_merge(MPI_COMM_WORLD, 0, &comm), MPI_ERR_COMM);
     CHECK_ERROR(MPI_Intercomm_create(MPI_COMM_SELF, 1, MPI_COMM_WORLD, 0, 0, &comm), MPI_ERR_RANK);
     CHECK_ERROR(MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, world_rank, 0, &comm), MPI_ERR_RANK);
-    CHECK_ERROR(MPI_Intercomm_create(MPI_COMM_WORLD, 0, MPI_COMM_NULL, 0, 0, &comm),
-                world_rank == 0 ? MPI_ERR_COMM : MPI_ERR_OTHER);
+    CHECK_ERROR(MPI_Intercomm_create(MPI_COMM_WORLD, 0, MPI_COMM_NULL, 0, 0, &comm), MPI_ERR_COMM);
     MPI_Group world;
     MPI_Comm_group(MPI_COMM_WORLD, &world);
     CHECK_ERROR(MPI_Comm_create_group(MPI_COMM_WORLD, world, MPI_ANY_TAG, &comm), MPI_ERR_TAG);

@@ -68,6 +68,45 @@ static void revocation_of_a_newborn(void)
     }
 }
 
+/* Gives the others time to block in their call, as a rule. The tests pass either way. */
+static void revoke_late(MPI_Comm comm)
+{
+    usleep(20000);
+    MPIX_Comm_revoke(comm);
+}
+
+static void revocation_frees_create_group(void)
+{
+    MPI_Comm parent = duplicate(MPI_COMM_WORLD);
+    MPI_Comm made;
+    MPI_Group group;
+    MPI_Comm_group(parent, &group);
+    if (world_rank == world_size - 1)
+        revoke_late(parent);
+    else
+        CHECK_ERROR(MPI_Comm_create_group(parent, group, 0, &made), MPIX_ERR_REVOKED);
+    MPI_Group_free(&group);
+    MPI_Comm_free(&parent);
+}
+
+/* One rank stays away. If it leads, it revokes both communicators, else only one of them. */
+static void revocation_frees_intercomm_create(int absentee, bool revokes_bridge)
+{
+    MPI_Comm bridge = duplicate(MPI_COMM_WORLD);
+    MPI_Comm half;
+    MPI_Comm made;
+    MPI_Comm_split(MPI_COMM_WORLD, world_rank % 2, 0, &half);
+    bool leads = absentee < 2;
+    if (world_rank != absentee)
+        CHECK_ERROR(MPI_Intercomm_create(half, 0, bridge, 1 - world_rank % 2, 0, &made), MPIX_ERR_REVOKED);
+    else if (revokes_bridge || leads)
+        revoke_late(bridge);
+    if (world_rank == absentee && (!revokes_bridge || leads))
+        revoke_late(half);
+    MPI_Comm_free(&half);
+    MPI_Comm_free(&bridge);
+}
+
 static void votes_overlap(void)
 {
     int flags[3];
@@ -124,6 +163,9 @@ int main(int argc, char **argv)
     nobody_has_failed();
     revocation_interrupts_what_is_pending();
     revocation_of_a_newborn();
+    revocation_frees_create_group();
+    for (int absentee = 0; absentee < world_size && world_size > 1; absentee += 2)
+        revocation_frees_intercomm_create(absentee, absentee % 4 == 0);
     votes_overlap();
     if (world_size > 1)
         between_groups();

@@ -2,17 +2,25 @@
  *
  * Whatever succeeds must have the right data. After each round the ranks agree on whether it went well, and
  * else shrink and repeat it. Each survivor prints the answer and a hash of all that was agreed. A rank with
- * the argument "early" lights its fuse at once, and one with any other is spared.
+ * the argument "early" lights its fuse at once, and one with any other is spared. TEST_FAMILY
+ * keeps the steps to one family of calls.
  */
-#include <stddef.h>
 #include <time.h>
 
-#include "faults.h"
+#include "steps.h"
 
-enum { ROUNDS = 12, STEPS = 3, ITEMS = 1000, LONGEST = 200000, RANK_LIMIT = 8, FUSE_MICROSECONDS = 3000 };
+enum { ROUNDS = 12, STEPS = 3, ITEMS = 1000, FUSE_MICROSECONDS = 3000 };
 
-static int outgoing[LONGEST];
-static int incoming[LONGEST];
+static const struct family {
+    const char *name;
+    step *steps[8];
+} families[] = {
+    {"messages", {shift, shift, partitions, probe}},
+    {"collectives", {allreduce, allreduce, broadcast, all_to_all, gather, persistent_scan}},
+    {"communicators", {construct}},
+    {"windows", {window}},
+    {"files", {file}},
+};
 
 static void light_fuse(uint64_t *random)
 {
@@ -23,86 +31,29 @@ static void light_fuse(uint64_t *random)
     CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 && timer_settime(timer, 0, &delay, NULL) == 0);
 }
 
-static void fill(int count, int base)
+static step *draw_step(uint64_t *choices)
 {
-    for (int index = 0; index < count; index++)
-        outgoing[index] = base + index;
-    memset(incoming, -1, count * sizeof(int));
-}
-
-static int verify(int error, const int *values, int count, int base, int slope)
-{
-    for (int index = 0; !error && index < count; index++)
-        CHECK_EQUAL(values[index], base + slope * index);
-    return error;
-}
-
-static int allreduce(MPI_Comm comm, int count, int salt)
-{
-    int size = size_of(comm);
-    MPI_Request request;
-    fill(count, salt + rank_in(comm));
-    int error = salt % 3 ? MPI_Allreduce(outgoing, incoming, count, MPI_INT, MPI_SUM, comm)
-                         : MPI_Iallreduce(outgoing, incoming, count, MPI_INT, MPI_SUM, comm, &request);
-    for (int is_done = salt % 3; !is_done && !error;)
-        error = MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
-    return verify(error, incoming, count, size * salt + size * (size - 1) / 2, size);
-}
-
-static int broadcast(MPI_Comm comm, int count, int salt)
-{
-    int root = salt % size_of(comm);
-    int *values = rank_in(comm) == root ? outgoing : incoming;
-    fill(count, salt);
-    return verify(MPI_Bcast(values, count, MPI_INT, root, comm), values, count, salt, 1);
-}
-
-static int all_to_all(MPI_Comm comm, int count, int salt)
-{
-    int block = count / RANK_LIMIT;
-    fill(count, salt);
-    int error = MPI_Alltoall(outgoing, block, MPI_INT, incoming, block, MPI_INT, comm);
-    for (int rank = 0; rank < size_of(comm); rank++)
-        verify(error, &incoming[(ptrdiff_t)rank * block], block, salt + rank_in(comm) * block, 1);
-    return error;
-}
-
-static int shift(MPI_Comm comm, int count, int salt)
-{
-    int size = size_of(comm);
-    int previous = (rank_in(comm) + size - 1) % size;
-    fill(count, salt + rank_in(comm));
-    int error = MPI_Sendrecv(outgoing, count, MPI_INT, (rank_in(comm) + 1) % size, salt, incoming, count,
-                             MPI_INT, salt % 2 ? previous : MPI_ANY_SOURCE, salt, comm, MPI_STATUS_IGNORE);
-    return verify(error, incoming, count, salt + previous, 1);
-}
-
-/* Every rank must get to the agreement, so this can only be the first step of a round. */
-static int split(MPI_Comm comm, int count, int salt)
-{
-    MPI_Comm reversed;
-    int error = MPI_Comm_split(comm, 0, -rank_in(comm), &reversed);
-    int exists_everywhere = !error;
-    if (error)
-        MPIX_Comm_revoke(comm);
-    bool is_usable = MPIX_Comm_agree(comm, &exists_everywhere) == MPI_SUCCESS && exists_everywhere;
-    int outcome = is_usable ? allreduce(reversed, count, salt) : MPIX_ERR_PROC_FAILED;
-    if (!error)
-        MPI_Comm_free(&reversed);
-    return outcome;
+    const char *name = getenv("TEST_FAMILY");
+    const struct family *family = &families[name ? 0 : random_below(choices, LENGTH_OF(families))];
+    while (name && strcmp(family->name, name) != 0)
+        CHECK(++family < families + LENGTH_OF(families));
+    step *drawn = NULL;
+    while (!drawn)
+        drawn = family->steps[random_below(choices, LENGTH_OF(family->steps))];
+    return drawn;
 }
 
 /* The sum of 1 to ITEMS, shared out among the ranks that there are. */
 static int run_round(MPI_Comm comm, uint64_t *random, int *sum)
 {
-    static int (*const operations[])(MPI_Comm, int, int) = {allreduce, allreduce, broadcast, all_to_all,
-                                                            shift,     shift,     split};
     uint64_t choices = random_next(random);
     int error = MPI_SUCCESS;
-    for (int step = 0; step < STEPS && !error; step++) {
+    for (int index = 0; index < STEPS && !error; index++) {
         int count = 1 + random_below(&choices, LONGEST >> 4 * random_below(&choices, 4));
         int salt = random_below(&choices, 10000);
-        error = operations[random_below(&choices, LENGTH_OF(operations) - (step > 0))](comm, count, salt);
+        step *drawn = draw_step(&choices);
+        if (drawn != construct || index == 0)
+            error = drawn(comm, count, salt);
     }
     *sum = 0;
     for (int item = 1 + rank_in(comm); item <= ITEMS; item += size_of(comm))

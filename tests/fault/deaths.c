@@ -229,6 +229,17 @@ static void threads(void)
         pthread_join(others[index], NULL);
 }
 
+static MPI_Win open_window(bool is_allocated)
+{
+    MPI_Win win;
+    if (is_allocated)
+        MPI_Win_allocate(LONG, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &(void *){NULL}, &win);
+    else
+        MPI_Win_create(data, LONG, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    return win;
+}
+
 static MPI_Group group_of_victim(void)
 {
     MPI_Group world;
@@ -242,10 +253,8 @@ static MPI_Group group_of_victim(void)
 /* The failed fence comes first, since it closes the fast paths of the window's communicator. */
 static void epochs(void)
 {
-    MPI_Win win;
     MPI_Group victim = group_of_victim();
-    MPI_Win_create(data, LONG, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win win = open_window(false);
     meet();
     die_if(VICTIM);
     CHECK_ERROR(MPI_Win_fence(0, win), MPIX_ERR_PROC_FAILED);
@@ -257,6 +266,82 @@ static void epochs(void)
     MPI_Win_unlock(VICTIM, win);
     CHECK_ERROR(MPI_Win_free(&win), MPIX_ERR_PROC_FAILED);
     MPI_Group_free(&victim);
+}
+
+static void die_now(int signal_number)
+{
+    (void)signal_number;
+    raise(SIGKILL);
+}
+
+static void die_soon_if(int rank)
+{
+    enum { LIFE_MICROSECONDS = 20000 };
+    if (world_rank != rank)
+        return;
+    printf("last words of rank %d\n", rank);
+    signal(SIGALRM, die_now);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = LIFE_MICROSECONDS}, NULL);
+}
+
+static void lock_and_put(MPI_Win win, int type, int target, int expected)
+{
+    CHECK_ERROR(MPI_Win_lock(type, target, 0, win), expected);
+    CHECK_ERROR(MPI_Put("x", 1, MPI_CHAR, target, world_rank, 1, MPI_CHAR, win), MPI_SUCCESS);
+    CHECK_ERROR(MPI_Win_unlock(target, win), MPI_SUCCESS);
+}
+
+/* The victim has rank 1 to itself and shares rank 2. It dies in the queue for rank 0, which rank 0 holds. */
+static void locks(bool is_allocated)
+{
+    MPI_Win win = open_window(is_allocated);
+    if (world_rank == 0)
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+    if (world_rank == VICTIM) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
+        MPI_Win_lock(MPI_LOCK_SHARED, 2, 0, win);
+    }
+    meet();
+    die_soon_if(VICTIM);
+    if (world_rank == VICTIM)
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+    lock_and_put(win, world_rank % 2 ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, 1, MPIX_ERR_PROC_FAILED);
+    lock_and_put(win, MPI_LOCK_EXCLUSIVE, 2, MPI_SUCCESS);
+    if (world_rank == 0) {
+        await_deaths(1);
+        MPI_Win_unlock(0, win);
+    }
+    meet();
+    lock_and_put(win, MPI_LOCK_EXCLUSIVE, 0, MPI_SUCCESS);
+    meet();
+    CHECK_ERROR(MPI_Win_free(&win), MPIX_ERR_PROC_FAILED);
+}
+
+static void created_locks(void)
+{
+    locks(false);
+}
+
+static void allocated_locks(void)
+{
+    locks(true);
+}
+
+/* In shared memory the victim spends nearly all its time inside the guard of rank 0. */
+static void accumulates(void)
+{
+    MPI_Win win = open_window(true);
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, win);
+    meet();
+    die_soon_if(VICTIM);
+    while (world_rank == VICTIM)
+        MPI_Accumulate(data, LONG, MPI_BYTE, 0, 0, LONG, MPI_BYTE, MPI_BOR, win);
+    await_deaths(1);
+    CHECK_ERROR(MPI_Accumulate(data, 2, MPI_BYTE, 0, 0, 2, MPI_BYTE, MPI_BOR, win), MPI_SUCCESS);
+    CHECK_ERROR(MPI_Win_flush(0, win), MPI_SUCCESS);
+    meet();
+    MPI_Win_unlock_all(win);
+    CHECK_ERROR(MPI_Win_free(&win), MPIX_ERR_PROC_FAILED);
 }
 
 /* Rank 0 gets the memory for its host. Its MPI_Win_free fails without waiting for the others to finish. */
@@ -324,16 +409,10 @@ static void shared_pointers(void)
     CHECK_ERROR(MPI_File_close(&deserted), MPIX_ERR_PROC_FAILED);
 }
 
-static void die_now(int signal_number)
-{
-    (void)signal_number;
-    raise(SIGKILL);
-}
-
 /* The victim dies at any step of a collective access, so that only some ranks notice in that one. */
 static void aggregation(void)
 {
-    enum { BYTES = 100, LIFE_MICROSECONDS = 20000 };
+    enum { BYTES = 100 };
     MPI_File file = open_sink(0);
     MPI_Datatype dealt;
     MPI_Type_create_resized(MPI_CHAR, 0, world_size, &dealt);
@@ -341,11 +420,7 @@ static void aggregation(void)
     MPI_File_set_view(file, world_rank, MPI_CHAR, dealt, "native", MPI_INFO_NULL);
     MPI_Type_free(&dealt);
     meet();
-    if (world_rank == VICTIM) {
-        printf("last words of rank %d\n", VICTIM);
-        signal(SIGALRM, die_now);
-        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = LIFE_MICROSECONDS}, NULL);
-    }
+    die_soon_if(VICTIM);
     int error = MPI_SUCCESS;
     while (!error)
         error = MPI_File_write_at_all(file, 0, data, BYTES, MPI_CHAR, MPI_STATUS_IGNORE);
@@ -470,6 +545,9 @@ int main(int argc, char **argv)
         {"last-will", last_will},
         {"threads", threads},
         {"epochs", epochs},
+        {"created-locks", created_locks},
+        {"allocated-locks", allocated_locks},
+        {"accumulates", accumulates},
         {"window-memory", window_memory},
         {"shared-pointers", shared_pointers},
         {"aggregation", aggregation},

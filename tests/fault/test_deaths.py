@@ -24,6 +24,9 @@ SCENARIOS = [
     "last-will",
     "threads",
     "epochs",
+    "created-locks",
+    "allocated-locks",
+    "accumulates",
     "window-memory",
     "shared-pointers",
     "aggregation",
@@ -127,9 +130,11 @@ def test_jobs_of_two_launchers_agree():
         assert server.wait(timeout=60) == 0
 
 
-def test_random_kills_leave_the_right_answer(run):
+@pytest.mark.parametrize("family", ["messages", "collectives", "communicators", "windows", "files"])
+def test_random_kills_leave_the_right_answer(run, family):
     for seed, ranks in seeds():
-        check_answer(run([*TOLERANT, "-n", ranks, CHAOS], TEST_SEED=seed), ranks)
+        print("seed", seed)
+        check_answer(run([*TOLERANT, "-n", ranks, CHAOS], TEST_SEED=seed, TEST_FAMILY=family), ranks)
 
 
 @pytest.mark.parametrize("release", ucx.RELEASES)
