@@ -81,11 +81,15 @@ static int prepare(struct file_transfer *transfer, struct file *file, int manner
     error = check_fit(&file->view, &transfer->feed);
     if (!error)
         error = place(transfer, manner, offset, ticket);
-    if (error)
+    if (error) {
         feed_close(&transfer->feed);
-    else
-        file->pending++;
-    return error;
+        return error;
+    }
+    file->pending++;
+    /* Bad values fail the access without refusing it, so that the rank still takes part in a collective one.
+     */
+    transfer_note(transfer, feed_check_values(&transfer->feed));
+    return MPI_SUCCESS;
 }
 
 /* Returns how many bytes of the buffer moved. */

@@ -61,6 +61,12 @@ int feed_open(struct feed *feed, const struct buffer *buffer, const struct datar
     return error;
 }
 
+int feed_check_values(const struct feed *feed)
+{
+    bool may_not_fit = feed->is_write && feed->datarep->kind == DATAREP_EXTERNAL32;
+    return may_not_fit ? external32_check(&feed->buffer) : MPI_SUCCESS;
+}
+
 void feed_close(struct feed *feed)
 {
     if (needs_handle(feed))

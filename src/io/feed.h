@@ -25,6 +25,9 @@ struct feed {
 int feed_open(struct feed *feed, const struct buffer *buffer, const struct datarep *datarep, bool is_write);
 void feed_close(struct feed *feed);
 
+/* Fails if the representation cannot hold a value that is to be written. */
+int feed_check_values(const struct feed *feed);
+
 /* The whole sequence, if it lies in memory as it is, or else NULL. It is then used in place. */
 static inline char *feed_in_place(const struct feed *feed)
 {

@@ -247,6 +247,26 @@ static void test_close_disagreements(MPI_File file)
     CHECK_ERROR(MPI_File_seek_shared(file, 0, world_rank ? -77 : MPI_SEEK_END), MPI_ERR_NOT_SAME);
 }
 
+/* A long has four bytes in external32. The last rank's does not fit, and the others write theirs. */
+static void test_value_that_does_not_fit(MPI_File file)
+{
+    bool is_last = world_rank == world_size - 1;
+    long values[] = {1, is_last ? 1L << 31 : 2};
+    MPI_Datatype filetype;
+    MPI_Type_vector(2, 1, world_size, MPI_LONG, &filetype);
+    MPI_Type_commit(&filetype);
+    OK(MPI_File_set_view(file, (MPI_Offset)4 * world_rank, MPI_LONG, filetype, "external32", MPI_INFO_NULL));
+    MPI_Type_free(&filetype);
+    MPI_Status statuses[3];
+    int codes[] = {MPI_File_write_at(file, 0, values, 2, MPI_LONG, &statuses[0]),
+                   MPI_File_write_at_all(file, 0, values, 2, MPI_LONG, &statuses[1]),
+                   MPI_File_write_ordered(file, values, 2, MPI_LONG, &statuses[2])};
+    for (int index = 0; index < LENGTH_OF(codes); index++) {
+        CHECK_ERROR(codes[index], is_last ? MPI_ERR_CONVERSION : MPI_SUCCESS);
+        CHECK_EQUAL(count_of(&statuses[index], MPI_LONG), is_last ? 0 : 2);
+    }
+}
+
 /* The pointer must not wrap around to the start of the file. */
 static void test_greatest_shared_pointer(MPI_File file)
 {
@@ -304,6 +324,7 @@ int main(void)
     test_size_limit(file);
     if (world_size > 1)
         test_close_disagreements(file);
+    test_value_that_does_not_fit(file);
     test_greatest_shared_pointer(file);
     OK(MPI_File_close(&file));
     test_full_device();
