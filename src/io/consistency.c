@@ -122,8 +122,8 @@ static struct run range_to_lock(const struct file *file, struct run range)
 int consistency_begin_access(struct file *file, bool is_write, struct run range)
 {
     if (is_write)
-        disk_read_size_limit(file);
-    if (!consistency_needs_range(file))
+        disk_prepare_write(file, range);
+    if (!consistency_needs_lock(file))
         return 0;
     struct caller outer = callback_begin();
     pthread_mutex_lock(&file->lock_turn);
@@ -138,7 +138,7 @@ int consistency_begin_access(struct file *file, bool is_write, struct run range)
 
 int consistency_end_access(struct file *file, bool is_write, struct run range)
 {
-    if (!consistency_needs_range(file))
+    if (!consistency_needs_lock(file))
         return 0;
     int cause = is_write && consistency_has_private_cache(file) ? disk_flush(file) : 0;
     int failure = file->lacks_locks ? 0 : range_lock_release(file, range_to_lock(file, range));

@@ -29,13 +29,14 @@ static inline bool consistency_has_private_cache(const struct file *file)
     return filesystem_goes_stale(file->filesystem) && !file->is_direct;
 }
 
-/* These bracket every movement of data, and return an errno or zero. The range holds all bytes that are
- * touched. An access that fails to begin is not ended. If it fails to end, none of its data counts as moved.
- */
-int consistency_begin_access(struct file *file, bool is_write, struct run range);
-int consistency_end_access(struct file *file, bool is_write, struct run range);
-
-static inline bool consistency_needs_range(const struct file *file)
+static inline bool consistency_needs_lock(const struct file *file)
 {
     return file->is_atomic || file->always_locks;
 }
+
+/* These bracket every movement of data, and return an errno or zero. The range holds all bytes that are
+ * touched, except that a read without a lock needs none. An access that fails to begin is not ended. If it
+ * fails to end, none of its data counts as moved.
+ */
+int consistency_begin_access(struct file *file, bool is_write, struct run range);
+int consistency_end_access(struct file *file, bool is_write, struct run range);

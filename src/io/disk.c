@@ -93,12 +93,24 @@ void disk_note_change(struct file *file)
     atomic_store_explicit(&file->needs_sync, true, memory_order_release);
 }
 
-void disk_read_size_limit(struct file *file)
+static void read_size_limit(struct file *file)
 {
     struct rlimit limit;
     bool is_limited = file->is_regular && getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < INT64_MAX;
     atomic_store_explicit(&file->size_limit, is_limited ? (int64_t)limit.rlim_cur : INT64_MAX,
                           memory_order_relaxed);
+}
+
+/* A program may change its limit at any time, but asking costs a third as much as a short write. So a process
+ * that had no limit does not ask again for a short write below the end of an earlier one. */
+void disk_prepare_write(struct file *file, struct run range)
+{
+    enum { SHORT_WRITE = 64 * KIB };
+    int64_t end = range.offset + range.length;
+    if (end <= file->unlimited_end && range.length <= SHORT_WRITE)
+        return;
+    read_size_limit(file);
+    file->unlimited_end = file->size_limit == INT64_MAX ? maximum(file->unlimited_end, end) : 0;
 }
 
 static bool set_direct(struct file *file, bool is_direct)
@@ -199,7 +211,8 @@ int64_t disk_move(struct file *file, bool is_write, struct run run, char *memory
 static int open_afresh(const struct file *file, int flags)
 {
     const char *path = disk_path(file->name);
-    lookup_refresh(path);
+    if (lookup_refresh(path) < 0)
+        return -1;
     int descriptor = open(path, flags, file->hints.permissions);
     bool was_just_created = (file->mode & MPI_MODE_CREATE) && !(flags & O_CREAT);
     if (descriptor >= 0 || errno != ENOENT || !was_just_created)
@@ -245,19 +258,18 @@ int disk_close(struct file *file)
     return outcome(cause, "close", file->name);
 }
 
-void disk_look_up(const char *name)
-{
-    struct caller outer = callback_begin();
-    lookup_refresh(disk_path(name));
-    callback_end(outer);
-}
-
 int disk_delete(const char *name)
 {
     int cause;
-    disk_look_up(name);
-    SYSTEM_CALL(cause, unlink(disk_path(name)));
+    SYSTEM_CALL(cause, lookup_refresh(disk_path(name)) < 0 ? -1 : unlink(disk_path(name)));
     return outcome(cause, "delete", name);
+}
+
+int disk_look_up(const char *name)
+{
+    int cause;
+    SYSTEM_CALL(cause, lookup_refresh(disk_path(name)));
+    return outcome(cause, "look up", name);
 }
 
 static int fresh_status(const struct file *file, struct stat *status)
@@ -287,7 +299,7 @@ int disk_size(const struct file *file, int64_t *size)
 static bool would_outgrow_limit(struct file *file, int64_t size)
 {
     int64_t present;
-    disk_read_size_limit(file);
+    read_size_limit(file);
     return size > file->size_limit && (disk_size(file, &present) || size > present);
 }
 

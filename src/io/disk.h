@@ -24,9 +24,9 @@ COLD int disk_fail(int cause, const char *action, const char *name);
 /* The path in a file name, which may start with a prefix such as "ufs:". */
 const char *disk_path(const char *name);
 
-/* The kernel answers a write beyond `ulimit -f` with SIGXFSZ, so disk_move stops short of the limit that this
- * last read. The program may change the limit between any two calls. */
-void disk_read_size_limit(struct file *file);
+/* Comes before writing in this range. The kernel answers a write beyond `ulimit -f` with SIGXFSZ, so
+ * disk_move stops short of the limit that this finds. */
+void disk_prepare_write(struct file *file, struct run range);
 
 /* Returns how many bytes moved. If they are too few, `*cause` says why, and is zero at the file's end. */
 int64_t disk_move(struct file *file, bool is_write, struct run run, char *memory, int *cause);
@@ -39,7 +39,7 @@ int disk_close(struct file *file);
 int disk_delete(const char *name);
 
 /* Lets this host see that another has deleted the file. */
-void disk_look_up(const char *name);
+int disk_look_up(const char *name);
 
 /* Both ask the server, if this host's cache may be stale. */
 int disk_status(const struct file *file, struct stat *status);

@@ -42,6 +42,7 @@ void file_quiesce(struct file *file)
     struct wait wait = {.is_over = is_quiet, .subject = file, .purpose = "for earlier accesses to a file"};
     if (file->pending)
         engine_wait(&wait);
+    file->unlimited_end = 0;
 }
 
 int file_get_size(struct file *file, int64_t *size)

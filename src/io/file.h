@@ -29,7 +29,8 @@ struct file {
     bool is_atomic;
     _Atomic bool needs_sync;
     _Atomic int loss_errno;     /* why earlier writes may be lost, for the next flush to report */
-    _Atomic int64_t size_limit; /* see disk_read_size_limit */
+    _Atomic int64_t size_limit; /* see disk_prepare_write */
+    int64_t unlimited_end;
     struct file_hints hints;
     struct view view;
     int64_t least_run_bytes; /* of the views of all ranks */
@@ -69,7 +70,7 @@ int file_check_writable(const struct file *file);
 /* Fails for a file that was opened with MPI_MODE_SEQUENTIAL. */
 int file_check_seekable(const struct file *file);
 
-/* Blocks until no access of this process is pending. */
+/* Blocks until no access of this process is pending. The next write then reads `ulimit -f` afresh. */
 void file_quiesce(struct file *file);
 
 /* The default hints, and those of `info` on top of the present ones. */

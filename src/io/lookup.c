@@ -68,18 +68,19 @@ static void refresh_components(struct walk *walk)
     }
 }
 
-void lookup_refresh(const char *path)
+int lookup_refresh(const char *path)
 {
     size_t bytes = strlen(path) + 1;
     if (bytes > PATH_MAX || !filesystem_goes_stale(filesystem_of_path(path)))
-        return;
+        return 0;
     struct walk *walk = malloc(sizeof *walk);
     if (!walk)
-        return;
+        return -1;
     memcpy(walk->path, path, bytes);
     walk->start = 0;
     refresh_components(walk);
     free(walk);
+    return 0;
 }
 
 /* Only an attempt to create the file gets past the memory that it is missing. If the attempt succeeds, the

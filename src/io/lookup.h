@@ -3,14 +3,15 @@
  * A client of NFS remembers for up to a minute which file a name stood for, or that it stood for none. After
  * another host has created, deleted or renamed a file, `open` would fail, or open the wrong one.
  *
- * Neither function reports failures: the call that then uses the path finds the cause.
+ * A bad path is no failure here: the call that then uses it finds the cause.
  */
 #pragma once
 
 #include "base/compiler.h"
 
-/* Covers every folder on the path, and the targets of symbolic links. */
-void lookup_refresh(const char *path);
+/* Covers every folder on the path, and the targets of symbolic links. Fails like a system call, for lack of
+ * memory. */
+int lookup_refresh(const char *path);
 
 /* For a file that another host has created, and that is still missing after lookup_refresh. True if the
  * server has it. */

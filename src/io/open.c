@@ -172,7 +172,7 @@ static int delete_together(struct file *file, int error)
     error = agree_on_outcome(file->comm,
                              first_error(error, is_first ? disk_delete(file->doomed_path) : MPI_SUCCESS));
     if (!is_first && filesystem_goes_stale(file->filesystem))
-        disk_look_up(file->doomed_path);
+        error = first_error(error, disk_look_up(file->doomed_path));
     return error;
 }
 

@@ -121,7 +121,7 @@ void transfer_alone(struct file_transfer *transfer)
     struct file *file = transfer->file;
     bool is_write = transfer->feed.is_write;
     struct run hull = {0, 0};
-    if (consistency_needs_range(file))
+    if (is_write || consistency_needs_lock(file))
         hull = view_hull(&file->view, transfer->position, transfer->bytes);
     int cause = consistency_begin_access(file, is_write, hull);
     if (!cause) {
