@@ -1,4 +1,5 @@
-/* Host files, host options and Slurm's lists. No name that gets through may mean anything to ssh or a shell.
+/* Host files, host options and schedulers' lists. No name that gets through may mean anything to ssh or a
+ * shell.
  *
  * sources: tools/mpiexec/hostlist.c tools/mpiexec/support.c src/boot/codec.c
  */
@@ -22,12 +23,12 @@ static void check(struct host_list *list, char *problem)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     struct host_list list = {0};
-    check(&list, host_list_parse_file(&list, (const char *)bytes, length));
+    check(&list, host_list_parse_lines(&list, (const char *)bytes, length, host_list_parse_line));
     char *text = memcpy(allocate(length + 1, 1), bytes, length);
     check(&list, host_list_parse(&list, text));
     char *tasks = text;
     const char *nodes = strsep(&tasks, "\n");
-    check(&list, host_list_parse_slurm(&list, nodes, tasks));
+    check(&list, host_list_parse_ranges(&list, nodes, tasks));
     free(text);
     return 0;
 }

@@ -233,6 +233,34 @@ def test_signals_in_an_allocation(slurm, victim, number, cause):
     assert_nothing_is_left(slurm)
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "-N1 -n1 -w node3 : -N2 --ntasks-per-node 2",
+        "-N1 -n1 -w node3 : -N1 -n2 -w node1 : -N1 -n2 -w node2",
+    ],
+)
+def test_a_heterogeneous_allocation(slurm, arguments):
+    assert places(slurm.run(["salloc", "-Q", *arguments.split(), harness.MPIEXEC, *WHERE])) == "31122"
+
+
+def test_a_heterogeneous_batch_job(slurm):
+    script = f"#!/bin/sh\n{harness.MPIEXEC} {RANK} > /run/rig/new 2>&1\nmv /run/rig/new /run/rig/out\n"
+    slurm.write("/run/rig/job", script)
+    slurm.shell("sbatch -o /dev/null -N1 -n1 -w node2 : -N1 -n2 -w node1 /run/rig/job")
+    slurm.await_condition("[ -e /run/rig/out ]")
+    assert sorted(slurm.read("/run/rig/out").splitlines()) == [
+        "0/3 host=node2 local=1 app=0 universe=3",
+        "1/3 host=node1 local=2 app=0 universe=3",
+        "2/3 host=node1 local=2 app=0 universe=3",
+    ]
+
+
+def test_slurm_refuses_a_host_outside_the_allocation(slurm):
+    result = slurm.run(["salloc", "-Q", "-w", "node1", harness.MPIEXEC, "-host", "node2", "true"])
+    assert complaint(result, 1).startswith("rank 0 on node2 is lost: srun exited")
+
+
 def test_slurms_lists(cluster):
     cluster.write("/run/rig/bin/echoing", '#!/bin/sh\nexec ssh node1 "export NAME=$1; $2"\n')
     slurm = {
@@ -242,3 +270,7 @@ def test_slurms_lists(cluster):
     }
     found = lines(mpiexec(cluster, "--ssh", "echoing", "-l", "printenv", "NAME", env=slurm))
     assert [line.split()[1] for line in found] == ["a08", "a09", "a10", "a3", "r1n5", "r2n5", "b", "b"]
+
+
+def test_lengths_of_frames_and_sums_of_slots_do_not_wrap():
+    assert harness.output_of([harness.program("launcher/limits")]) == "1 0 0\n16777216\n16777216 1\n"

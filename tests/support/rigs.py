@@ -1,4 +1,4 @@
-"""A cluster on one machine: hosts, their networks, sshd and Slurm, all inside namespaces of its own.
+"""A cluster on one machine: hosts, their networks, sshd and schedulers, all in namespaces of its own.
 
     with rigs.Cluster() as cluster:
         cluster.start_ssh()
@@ -82,6 +82,7 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
+SchedulerParameters=bf_interval=1
 MailProg=/bin/true
 MpiDefault=none
 TmpFS=/dev/shm
@@ -91,6 +92,75 @@ SlurmctldPidFile=/run/rig/slurm/control.pid
 SlurmdPidFile=/run/rig/slurm/%n.pid
 NodeName={hosts} CPUs=4
 PartitionName=all Nodes=ALL Default=YES
+"""
+
+
+# Debian's defaults, moved under /run/rig, with root as a user and a scheduler that does not dawdle.
+GRID_ENGINE = r"""
+share=/usr/share/gridengine tools=/usr/lib/gridengine
+mkdir -p $SGE_ROOT && cd $SGE_ROOT
+mkdir -p default/common spool/qmaster/job_scripts spool/spooldb spool/execd
+ln -s /var/lib/gridengine/bin /var/lib/gridengine/lib /var/lib/gridengine/utilbin $share/util .
+edit="s,/var/spool/gridengine,$SGE_ROOT/spool,; s/sgeadmin/none/; /^min_.id/s/1000/0/"
+sed "$edit" $share/default-bootstrap > default/common/bootstrap
+sed "$edit; /^load_report_time/s/40/01/" $share/default-configuration > configuration
+echo login > default/common/act_qmaster
+$tools/spoolinit berkeleydb libspoolb $SGE_ROOT/spool/spooldb init
+$tools/spooldefaults configuration configuration
+$tools/spooldefaults complexes $share/util/resources/centry
+$tools/spooldefaults usersets $share/util/resources/usersets
+$tools/spooldefaults managers root
+sge_qmaster > qmaster.log 2>&1
+until qconf -as login; do sleep 0.02; done
+qconf -ah {hosts}
+for pe in tight:TRUE loose:FALSE; do
+    printf '%s %s\n' pe_name ${{pe%:*}} control_slaves ${{pe#*:}} slots 99 allocation_rule 2 \
+        user_lists NONE xuser_lists NONE start_proc_args NONE stop_proc_args NONE qsort_args NONE \
+        job_is_first_task TRUE urgency_slots min accounting_summary FALSE > pe
+    qconf -Ap pe
+done
+qconf -sq | sed "s/^qname.*/qname all.q/; s/^hostlist.*/hostlist {hosts}/; s/^slots.*/slots 4/
+    s/^pe_list.*/pe_list tight loose/; s/^load_thresholds.*/load_thresholds NONE/
+    s,^shell .*,shell /bin/sh,; s,^tmpdir.*,tmpdir /dev/shm," > queue
+qconf -Aq queue
+qconf -ssconf | sed 's/^schedule_interval.*/schedule_interval 0:0:1/' > scheduling
+qconf -Msconf scheduling
+"""
+
+# Stand-ins for the commands of schedulers that no distribution packages. Each refuses what the real one
+# refuses, and runs no shell. This is how they start a task: task HOST [ENV_ARGUMENT...] PROGRAM...
+TASK = """#!/bin/sh
+read -r pid < /run/rig/pids/${1%%.*} && shift || exit 255
+nsenter -t $pid -n -m -u -i setsid -w env "$@" < /dev/null
+"""
+
+# Torque has none. A task gets the job's variables, not the caller's, and its output goes to the job's files.
+PBS_TMRSH = """#!/bin/sh
+[ "$PBS_ENVIRONMENT" ] && [ "$PBS_JOBID" ] || { echo "pbs_tmrsh: not executing under PBS" >&2; exit 255; }
+grep -qxF -- "$1" "$PBS_NODEFILE" || { echo "pbs_tmrsh: host $1 is not a node in job" >&2; exit 255; }
+host=$1 && shift
+task $host -i PBS_JOBID=$PBS_JOBID PBS_JOBCOOKIE=$(cat /run/rig/cookie) PBS_NODENUM=$host \\
+    LAUNCHER=pbs_tmrsh TMPDIR=/dev/shm "$@" >> /run/rig/job.out 2>&1
+"""
+
+BLAUNCH = """#!/bin/sh
+[ "$LSB_JOBID" ] && [ "$1 $2" = "-n -no-shell" ] || exit 255
+host=$3 && shift 3
+task $host LAUNCHER=blaunch "$@"
+"""
+
+# It answers as flux-core 0.88 does, from /run/rig/R.instance and /run/rig/R.JOBID.
+FLUX = """#!/bin/sh
+case $* in
+"getattr security.owner") echo ${OWNER:-0} ;;
+"kvs get resource.R") cat /run/rig/R.instance ;;
+"job info $FLUX_JOB_ID R") cat /run/rig/R.$FLUX_JOB_ID ;;
+"R decode --short --nodelist --ranks") grep . ;;
+"exec --noinput --dir=/ --rank="*) rank=${4#*=} && shift 4 && task node$((rank + 1)) LAUNCHER=flux "$@" ;;
+"exec --noinput --dir=/ --jobid=$FLUX_JOB_ID --rank="*)
+    host=$(echo $JOB_HOSTS | cut -d' ' -f$((${5#*=} + 1))) && shift 5 && task $host LAUNCHER=flux "$@" ;;
+*) exit 1 ;;
+esac
 """
 
 
@@ -221,6 +291,17 @@ class Cluster:
                     found.append(int(file.parent.name))
         return found
 
+    def signal_host(self, host, number):
+        """Sends a signal to every process on a host, but for those that hold the rig up."""
+        root = Path(f"/proc/{self.pid}/root/proc")
+        network = (root / self.pids[host] / "ns/net").readlink()
+        pids = []
+        for folder in root.glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if (folder / "ns/net").readlink() == network and folder.name not in self.pids.values():
+                    pids.append(folder.name)
+        self.shell(f"kill -{number:d} {' '.join(pids)} || true")
+
     def add_network(self, interface, subnet):
         """Joins all hosts by one more interface, and returns their addresses. "{}" is a host's number."""
         script = f"ip link add {interface} type bridge\n"
@@ -276,6 +357,29 @@ class Cluster:
         for host in self.hosts:
             self.shell(f"slurmd -D -N {host} > /run/rig/slurm/{host}.log 2>&1 &", host)
         self.await_condition(f"[ $(sinfo -h -N -o %T | grep -cx idle) = {len(self.hosts)} ]")
+
+    def start_grid_engine(self):
+        """After this, qsub works on "login". The parallel environments take two slots on each host: "tight"
+        lets qrsh start tasks, and "loose" does not."""
+        for name in ("sge_qmaster", "sge_execd", "qsub"):
+            harness.need_program(name)
+        self.environment |= {"SGE_ROOT": "/run/rig/sge", "SGE_QMASTER_PORT": "6444", "SGE_EXECD_PORT": "6445"}
+        self.shell(GRID_ENGINE.format(hosts=",".join(self.hosts)))
+        for host in self.hosts:
+            self.shell("sge_execd > /dev/null 2>&1 &", host)
+
+    def imitate_schedulers(self):
+        """Puts stand-ins for pbs_tmrsh, blaunch and flux on the PATH. Their tasks have $LAUNCHER set."""
+        for name, script in {"task": TASK, "pbs_tmrsh": PBS_TMRSH, "blaunch": BLAUNCH, "flux": FLUX}.items():
+            self.write(f"/run/rig/bin/{name}", script)
+
+    def pbs_job(self, nodes):
+        """The variables of a PBS job with this node file."""
+        cookie = os.urandom(16).hex()
+        self.write("/run/rig/cookie", cookie)
+        self.write("/run/rig/nodes", nodes)
+        job = {"PBS_JOBID": "7.login", "PBS_ENVIRONMENT": "PBS_BATCH", "PBS_NODENUM": "0"}
+        return job | {"PBS_NODEFILE": "/run/rig/nodes", "PBS_JOBCOOKIE": cookie}
 
     def await_condition(self, condition, host=LOGIN):
         self.shell(f"until {condition}; do sleep 0.02; done", host)

@@ -1,10 +1,14 @@
 #include "agent.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "allocation/allocation.h"
+#include "base/settings.h"
 #include "channel.h"
 #include "process.h"
 #include "ranks.h"
@@ -15,13 +19,13 @@
 /* For what the ranks left behind, such as a `tee`, to finish its output. */
 #define STRAGGLER_PATIENCE (500 * MILLISECOND)
 
+enum { SECRET_LIMIT = 256 };
+
 struct agent agent;
 
 static struct channel uplink;
 static int64_t pulse_interval;
-static int64_t next_pulse = FOREVER;
 static int64_t stop_deadline = FOREVER;
-static bool is_suspended; /* so is the head, which then sends no pulses */
 static bool is_abandoned;
 
 size_t agent_begin_frame(enum frame_kind kind, int job, int rank)
@@ -32,19 +36,33 @@ size_t agent_begin_frame(enum frame_kind kind, int job, int rank)
     return start;
 }
 
+static void pulse(void)
+{
+    tree_pulse(pulse_interval);
+    channel_pulse(&uplink, pulse_interval);
+}
+
+static void set_environment(struct reader *fields, bool overrides)
+{
+    struct words environment = get_words(fields);
+    for (int i = 0; i < environment.count; i++) {
+        char *value = environment.items[i];
+        const char *name = strsep(&value, "=");
+        require(!value || !*name || setenv(name, value, overrides) == 0, "set the environment");
+    }
+    words_free(&environment);
+}
+
 static void set_up(struct frame *frame)
 {
     agent.host = frame->host;
     pulse_interval = get_number(&frame->fields, 1, INT32_MAX) * MILLISECOND;
+    settings.link_timeout = get_number(&frame->fields, 1, INT32_MAX);
+    settings.interfaces = copy_unless_empty(get_text(&frame->fields));
     if (agent.host != LOCAL_HOST)
-        next_pulse = clock_now() + pulse_interval;
-    struct words environment = get_words(&frame->fields);
-    for (int i = 0; i < environment.count; i++) {
-        char *value = environment.items[i];
-        const char *name = strsep(&value, "=");
-        require(!value || !*name || setenv(name, value, true) == 0, "set the environment");
-    }
-    words_free(&environment);
+        loop_start_ticks(pulse_interval, pulse);
+    set_environment(&frame->fields, true);
+    set_environment(&frame->fields, false);
     agent.capture = get_capture(&frame->fields);
     agent.binding = get_binding(&frame->fields);
 }
@@ -54,15 +72,13 @@ static void signal_ranks(struct reader *fields)
     int job = get_number(fields, ALL_JOBS, INT32_MAX);
     int number = get_number(fields, 0, NSIG);
     ranks_signal(job, number);
-    if (number == SIGTSTP || number == SIGCONT)
-        is_suspended = number == SIGTSTP;
 }
 
 static void stop(void)
 {
     ranks_signal(ALL_JOBS, SIGKILL);
     tree_expect_end();
-    stop_deadline = clock_now() + STRAGGLER_PATIENCE;
+    stop_deadline = loop_now() + STRAGGLER_PATIENCE;
 }
 
 static void obey(struct frame *frame)
@@ -110,36 +126,32 @@ static void handle_signal(int number)
             tree_child_ended(pid, wait_status);
 }
 
-static void pulse(int64_t now)
-{
-    next_pulse = now + pulse_interval;
-    tree_pulse();
-    if (is_suspended)
-        uplink.silent_pulses = 0;
-    is_abandoned |= !channel_pulse(&uplink);
-}
-
 static bool is_done(int64_t now)
 {
     return stop_deadline != FOREVER && ranks_have_ended() && tree_is_empty() &&
            (streams_have_ended() || has_passed(stop_deadline, now));
 }
 
-static void serve(void)
+static bool has_parent(void)
 {
-    while (!is_abandoned && !channel_has_ended(&uplink)) {
-        int64_t now = clock_now();
-        if (has_passed(next_pulse, now))
-            pulse(now);
-        int64_t deadline = earlier(next_pulse, tree_tend(now));
-        streams_tend();
-        if (channel_flush(&uplink) && is_done(now))
-            return;
-        loop_turn(has_passed(stop_deadline, now) ? deadline : earlier(deadline, stop_deadline));
-    }
+    return !is_abandoned && !channel_has_ended(&uplink) && !channel_is_lost(&uplink);
 }
 
-void agent_run(int input, int output, bool is_remote)
+static void serve(void)
+{
+    while (has_parent()) {
+        int64_t now = loop_now();
+        int64_t deadline = tree_tend(now);
+        streams_tend();
+        if (channel_flush(&uplink) && is_done(now))
+            break;
+        loop_turn(has_passed(stop_deadline, now) ? deadline : earlier(deadline, stop_deadline));
+    }
+    ranks_signal(ALL_JOBS, SIGKILL);
+    process_sweep(0);
+}
+
+static void prepare(bool is_remote)
 {
     static const int signals[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, 0};
     setsid();
@@ -148,12 +160,47 @@ void agent_run(int input, int output, bool is_remote)
     /* Under another name it survives a `killall -9 mpiexec`, and cleans up after it. */
     prctl(PR_SET_NAME, "dunlin-agent");
     loop_open(signals, handle_signal);
-    channel_open(&uplink, input, output, obey);
+    channel_open(&uplink, obey);
     agent.to_head = &uplink.outgoing.writer;
     if (is_remote)
         put_raw(agent.to_head, AGENT_GREETING, strlen(AGENT_GREETING));
     tree_open(pass_up);
+}
+
+void agent_run(int input, int output, bool is_remote)
+{
+    prepare(is_remote);
+    channel_connect(&uplink, input, output);
     serve();
-    ranks_signal(ALL_JOBS, SIGKILL);
-    process_sweep(0);
+}
+
+static void take_call(struct callback *callback, int socket)
+{
+    (void)callback;
+    channel_connect(&uplink, socket, fcntl(socket, F_DUPFD_CLOEXEC, 0));
+}
+
+void agent_call_back(const char *invitation, const char *variable)
+{
+    static struct callback callback = {.connected = take_call};
+    char line[SECRET_LIMIT];
+    const char *secret = variable ? getenv(variable) : scanf("%255s", line) == 1 ? line : NULL;
+    if (!secret)
+        quit(STATUS_FAILURE, "the agent got no secret in %s; try --ssh ssh",
+             variable ? variable : "its input");
+    prepare(true);
+    callback_dial(&callback, secret, invitation);
+    unsetenv(SECRET_VARIABLE);
+    while (callback_is_dialling(&callback))
+        loop_turn(FOREVER);
+    if (!uplink.is_connected)
+        quit(STATUS_FAILURE,
+             "the agent cannot connect to mpiexec: %s; name a network that leads there in DUNLIN_INTERFACES, "
+             "or use --ssh ssh",
+             strerror(callback.cause));
+    serve();
+    /* Closing a connection with unread pulses would reset it, and discard the last output. */
+    shutdown(uplink.output.descriptor, SHUT_WR);
+    while (has_parent())
+        loop_turn(FOREVER);
 }

@@ -18,5 +18,9 @@ extern struct agent agent;
 
 void agent_run(int input, int output, bool is_remote);
 
+/* Runs as an agent whose channel is a connection to its parent (callback.h). The secret is in the variable,
+ * or if that is NULL on standard input. */
+void agent_call_back(const char *invitation, const char *variable);
+
 /* Begins a frame to the head whose first fields are a job and a rank. */
 size_t agent_begin_frame(enum frame_kind kind, int job, int rank);

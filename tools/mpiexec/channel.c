@@ -3,15 +3,22 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/settings.h"
+
 static void input_ready(struct watch *watch)
 {
     channel_read(CONTAINER_OF(watch, struct channel, input));
 }
 
-void channel_open(struct channel *channel, int input, int output, void (*deliver)(struct frame *frame))
+void channel_open(struct channel *channel, void (*deliver)(struct frame *frame))
+{
+    *channel = (struct channel){.input.descriptor = -1, .output.descriptor = -1, .deliver = deliver};
+}
+
+void channel_connect(struct channel *channel, int input, int output)
 {
     require(input >= 0 && output >= 0, "open a channel to an agent");
-    *channel = (struct channel){.deliver = deliver};
+    channel->is_connected = true;
     watch_open(&channel->input, input, input_ready);
     watch_open(&channel->output, output, NULL);
 }
@@ -20,6 +27,7 @@ void channel_close(struct channel *channel)
 {
     watch_close(&channel->input);
     watch_close(&channel->output);
+    keepalive_close(&channel->keepalive);
     queue_free(&channel->incoming);
     queue_free(&channel->outgoing);
 }
@@ -41,17 +49,19 @@ static void deliver_frames(struct channel *channel)
     struct reader stream = queue_contents(&channel->incoming);
     size_t before = stream.left;
     for (struct frame frame; frame_next(&stream, &frame);)
-        if (frame.kind != FRAME_PULSE)
+        if (frame.kind == FRAME_KEEPALIVE)
+            keepalive_dial(&channel->keepalive, get_text(&frame.fields));
+        else if (frame.kind != FRAME_PULSE)
             channel->deliver(&frame);
     queue_drop(&channel->incoming, before - stream.left);
-    channel->silent_pulses = 0;
+    channel->silence = 0;
     if (stream.failed)
         watch_close(&channel->input);
 }
 
 bool channel_read(struct channel *channel)
 {
-    if (channel_has_ended(channel))
+    if (channel->input.descriptor < 0)
         return false;
     uint8_t *room = writer_reserve(&channel->incoming.writer, CHUNK_LIMIT);
     require(room, "get memory");
@@ -70,13 +80,35 @@ bool channel_read(struct channel *channel)
 
 bool channel_flush(struct channel *channel)
 {
+    if (!channel->is_connected)
+        return false;
     watch_write(&channel->output, &channel->outgoing);
     return !channel->output.events;
 }
 
-bool channel_pulse(struct channel *channel)
+void channel_offer_keepalive(struct channel *channel)
+{
+    char *invitation = keepalive_listen(&channel->keepalive);
+    if (!invitation)
+        return;
+    struct writer *writer = &channel->outgoing.writer;
+    size_t start = frame_begin(writer, FRAME_KEEPALIVE, HEAD);
+    put_text(writer, invitation);
+    frame_end(writer, start);
+    free(invitation);
+}
+
+void channel_pulse(struct channel *channel, int64_t interval)
 {
     struct writer *writer = &channel->outgoing.writer;
-    frame_end(writer, frame_begin(writer, FRAME_PULSE, HEAD));
-    return ++channel->silent_pulses <= SILENT_PULSE_LIMIT;
+    if (!channel->awaits_greeting)
+        frame_end(writer, frame_begin(writer, FRAME_PULSE, HEAD));
+    channel->silence += interval;
+}
+
+/* The keepalive connection may use another network than the channel, so its end alone proves nothing. */
+bool channel_is_lost(const struct channel *channel)
+{
+    return channel->keepalive.state == KEEPALIVE_BROKEN &&
+           channel->silence > settings.link_timeout * SECOND * 2 / 3;
 }

@@ -2,26 +2,28 @@
 #pragma once
 
 #include "frame.h"
-#include "loop.h"
+#include "keepalive.h"
 
 struct channel {
     struct watch input; /* closed once the other end is gone, or has sent something that is not a frame */
     struct watch output;
     struct queue incoming;
     struct queue outgoing; /* frames are put here */
+    bool is_connected;
     bool awaits_greeting;
-    int silent_pulses;
+    int64_t silence; /* the intervals of the pulses since anything came, so a stop of this process adds one */
+    struct keepalive keepalive;
     void (*deliver)(struct frame *frame);
 };
 
-enum { SILENT_PULSE_LIMIT = 5 };
-
-void channel_open(struct channel *channel, int input, int output, void (*deliver)(struct frame *frame));
+/* Frames can be put in at once. They wait until the channel has its descriptors. */
+void channel_open(struct channel *channel, void (*deliver)(struct frame *frame));
+void channel_connect(struct channel *channel, int input, int output);
 void channel_close(struct channel *channel);
 
 static inline bool channel_has_ended(const struct channel *channel)
 {
-    return channel->input.descriptor < 0;
+    return channel->is_connected && channel->input.descriptor < 0;
 }
 
 /* Delivers what has arrived. False if nothing had. */
@@ -30,6 +32,12 @@ bool channel_read(struct channel *channel);
 /* Call it before each turn of the loop. True if nothing is left to send. */
 bool channel_flush(struct channel *channel);
 
-/* Sends a pulse. False if the other end has been silent for SILENT_PULSE_LIMIT of them. Counting pulses, not
- * time, keeps a job alive that was suspended as a whole. */
-bool channel_pulse(struct channel *channel);
+/* Invites the agent at the other end to a keepalive connection. */
+void channel_offer_keepalive(struct channel *channel);
+
+/* Call it at this interval. Pulses also make ssh or srun notice in the end that its own connection is dead.
+ */
+void channel_pulse(struct channel *channel, int64_t interval);
+
+/* Whether nothing comes from the other host any more, not even from its kernel. */
+bool channel_is_lost(const struct channel *channel);

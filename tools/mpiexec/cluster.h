@@ -13,9 +13,11 @@ struct host {
 
 struct cluster {
     const struct options *options;
-    struct writer outbox; /* frames to the agents */
-    struct host *hosts;   /* by number; the entry for HEAD is a blank */
+    const struct host_entry *own_entry; /* the head's host in the allocation, or NULL */
+    struct writer outbox;               /* frames to the agents */
+    struct host *hosts;                 /* by number; the entry for HEAD is a blank */
     int count;
+    bool has_adopted;  /* the process that started mpiexec is placed first, and where it is */
     int64_t next_slot; /* of the options' hosts */
 };
 

@@ -11,10 +11,11 @@ size_t frame_begin(struct writer *writer, enum frame_kind kind, int host)
     return start;
 }
 
+/* The length of a frame that is too long must not wrap into one that frame_next would accept. */
 void frame_end(struct writer *writer, size_t start)
 {
     require(!writer->failed, "get memory");
-    uint32_t length = htole32(writer->length - start - sizeof length);
+    uint32_t length = htole32(minimum((int64_t)(writer->length - start - sizeof length), FRAME_LIMIT + 1));
     memcpy(writer->bytes + start, &length, sizeof length);
 }
 

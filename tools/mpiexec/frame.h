@@ -4,13 +4,14 @@
  * The head makes every decision; an agent starts processes, and relays what they say and do. A frame is its
  * length, its kind, a host's number and the fields listed below (boot/codec.h). The host is where a frame
  * from the head goes, or where a frame to the head is from. A change here or in boot/control.h raises
- * CONTROL_VERSION, which an agent checks as it starts.
+ * AGENT_VERSION, which an agent checks as it starts.
  */
 #pragma once
 
 #include "support.h"
 
 #define AGENT_OPTION "--agent"
+enum { AGENT_VERSION = 2 };
 
 /* An agent's first bytes. Whatever precedes them is the chatter of a login script. */
 #define AGENT_GREETING "\001Dunlin agent\n"
@@ -26,14 +27,17 @@ enum {
 };
 
 enum frame_kind {
-    FRAME_PULSE, /* shows the two ends of one channel that the other lives */
+    /* Between the two ends of one channel. */
+    FRAME_PULSE,     /* shows that the sender runs */
+    FRAME_KEEPALIVE, /* the parent's invitation to a connection (keepalive.h) */
 
     /* From the head. */
-    FRAME_OPEN,      /* a new host's number, whether its command is srun, the command that reaches it */
-    FRAME_SETUP,     /* pulse interval in ms, environment, struct capture, struct binding */
-    FRAME_START,     /* job, size, count and list of commands (launch.c), count and list of (rank, command) */
-    FRAME_ADOPT,     /* the process at CONTROL_DESCRIPTOR is the first job */
-    FRAME_SIGNAL,    /* job or ALL_JOBS, signal */
+    FRAME_OPEN,   /* a new host's number and name, enum launcher, secret's variable, command */
+    FRAME_SETUP,  /* pulse interval in ms, link timeout, interfaces, variables to set, variables to set unless
+                     they are, struct capture, struct binding */
+    FRAME_START,  /* job, size, count and list of commands (launch.c), count and list of (rank, command) */
+    FRAME_ADOPT,  /* the process at CONTROL_DESCRIPTOR is the first job */
+    FRAME_SIGNAL, /* job or ALL_JOBS, signal */
     FRAME_TO_RANK,   /* job, rank, a message of boot/control.h */
     FRAME_PMI_REPLY, /* job, rank, bytes */
     FRAME_INPUT,     /* bytes for the first rank; none at their end */
@@ -48,7 +52,15 @@ enum frame_kind {
     FRAME_ENDED,       /* job, rank, exit status, what happened, as in "exited with status 3" */
     FRAME_SIGHTING, /* job, rank, pid, state, time, CPU time, messages, whether it waits, its latest call */
     FRAME_INPUT_WANTED, /* answered by one FRAME_INPUT */
+    FRAME_HOST_SILENT,  /* for how long, whether its agent has started; from its parent, at each pulse */
     FRAME_HOST_LOST,    /* why; the host's parent sends it on the host's behalf */
+};
+
+/* What starts an agent, and so what its channel is. */
+enum launcher {
+    LAUNCHER_SSH,       /* the command's standard streams */
+    LAUNCHER_STREAMS,   /* the same, with a scheduler's command */
+    LAUNCHER_CALL_BACK, /* a scheduler's command, and a connection that the agent makes (callback.h) */
 };
 
 struct frame {

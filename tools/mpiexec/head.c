@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "agent.h"
+#include "base/settings.h"
 #include "base/starting.h"
 #include "boot/control.h"
 #include "desk.h"
@@ -30,6 +31,8 @@
                          */
 #define LAST_WORDS_PATIENCE (200 * MILLISECOND)
 
+enum { LINK_TIMEOUTS_BEFORE_NOTE = 3 }; /* a host that is lost has been given up by then */
+
 struct destination {
     struct watch watch;
     size_t portion;
@@ -40,6 +43,7 @@ static struct supervisor supervisor;
 static struct destination destinations[STREAMS];
 static struct watch input = {.descriptor = STDIN_FILENO};
 static int64_t input_pause = FOREVER;
+static int64_t pulse_interval;
 static pid_t local_agent;
 static bool was_local_agent_killed;
 static bool has_finished;
@@ -50,11 +54,50 @@ static void draw_seed(void)
     require(getrandom(&supervisor.seed, sizeof supervisor.seed, 0) == sizeof supervisor.seed, "name the job");
 }
 
+static void pulse(void)
+{
+    tree_pulse(pulse_interval);
+}
+
+/* The time for which any host is stopped does not count toward --timeout. It is given back up to the next
+ * pulse, and once only where the silences of several hosts overlap. */
+static void put_off_timeout(int64_t silence)
+{
+    static int64_t given_back_until;
+    int64_t until = supervisor.now + pulse_interval;
+    if (supervisor.timeout_time != FOREVER)
+        supervisor.timeout_time += until - maximum(given_back_until, until - silence);
+    given_back_until = until;
+}
+
+static void hear_of_silence(struct frame *frame)
+{
+    static bool has_explained;
+    int64_t silence = (int64_t)(get_wide(&frame->fields) & INT64_MAX);
+    bool has_started = get_number(&frame->fields, false, true);
+    if (frame->fields.failed || frame->host >= supervisor.cluster.count)
+        return;
+    if (has_started)
+        put_off_timeout(silence);
+    if (has_explained || silence < LINK_TIMEOUTS_BEFORE_NOTE * settings.link_timeout * SECOND)
+        return;
+    has_explained = true;
+    char *note =
+        format_text("still waiting for %s, whose agent has not %s for %d s; it may be stopped or stuck",
+                    supervisor.cluster.hosts[frame->host].name, has_started ? "answered" : "started",
+                    (int)(silence / SECOND));
+    supervisor_report(&supervisor, note);
+    free(note);
+}
+
 static void receive(struct frame *frame)
 {
     int jobs_before = supervisor.next_number;
-    supervisor.now = clock_now();
-    supervisor_receive(&supervisor, frame);
+    supervisor.now = loop_now();
+    if (frame->kind == FRAME_HOST_SILENT)
+        hear_of_silence(frame);
+    else
+        supervisor_receive(&supervisor, frame);
     if (supervisor.next_number != jobs_before)
         draw_seed();
 }
@@ -95,7 +138,7 @@ static void suspend(void)
 
 static void handle_signal(int number)
 {
-    supervisor.now = clock_now();
+    supervisor.now = loop_now();
     is_impatient |= number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
     if (number == SIGCHLD)
         reap();
@@ -111,7 +154,7 @@ static void read_input(struct watch *watch)
     watch_for(watch, 0);
     ssize_t length = read(watch->descriptor, chunk, sizeof chunk);
     if (length < 0 && errno == EIO && tcgetpgrp(watch->descriptor) > 0) {
-        input_pause = clock_now() + BACKGROUND_PAUSE;
+        input_pause = loop_now() + BACKGROUND_PAUSE;
     } else if (length >= 0 || errno != EAGAIN) {
         struct writer *outbox = &supervisor.cluster.outbox;
         size_t start = frame_begin(outbox, FRAME_INPUT, supervisor.input_host);
@@ -176,18 +219,16 @@ static bool write_output(void)
     return is_written;
 }
 
-static void supervise(int64_t pulse_interval)
+static void supervise(void)
 {
-    int64_t next_pulse = FOREVER;
+    bool sends_pulses = false;
     bool expects_end = false;
     while (!tree_is_empty()) {
-        supervisor.now = clock_now();
-        if (has_passed(next_pulse, supervisor.now)) {
-            tree_pulse();
-            next_pulse = FOREVER;
+        supervisor.now = loop_now();
+        if (!sends_pulses && supervisor.cluster.count > LOCAL_HOST + 1) {
+            loop_start_ticks(pulse_interval, pulse);
+            sends_pulses = true;
         }
-        if (supervisor.cluster.count > LOCAL_HOST + 1)
-            next_pulse = earlier(next_pulse, supervisor.now + pulse_interval);
         tend_input();
         write_output();
         int64_t deadline;
@@ -203,7 +244,7 @@ static void supervise(int64_t pulse_interval)
             if (queue_contents(&supervisor.sinks[stream].queue).left > 0 &&
                 !destinations[stream].watch.events)
                 deadline = supervisor.now;
-        loop_turn(earlier(deadline, earlier(next_pulse, input_pause)));
+        loop_turn(earlier(deadline, input_pause));
     }
 }
 
@@ -216,9 +257,9 @@ static void finish(void)
     supervisor.cluster = (struct cluster){0};
     has_finished = true;
     is_impatient |= supervisor.status == STATUS_TIMEOUT;
-    for (int64_t deadline = FOREVER; !write_output() && !has_passed(deadline, clock_now());) {
+    for (int64_t deadline = FOREVER; !write_output() && !has_passed(deadline, loop_now());) {
         if (is_impatient)
-            deadline = earlier(deadline, clock_now() + LAST_WORDS_PATIENCE);
+            deadline = earlier(deadline, loop_now() + LAST_WORDS_PATIENCE);
         loop_turn(deadline);
     }
 }
@@ -245,7 +286,7 @@ int head_run(const struct options *options, struct plan *plan)
 {
     static const int signals[] = {SIGCHLD, SIGINT,  SIGTERM, SIGHUP,  SIGQUIT,
                                   SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, 0};
-    supervisor.now = clock_now();
+    supervisor.now = loop_now();
     draw_seed();
     const char *problem = supervisor_start(&supervisor, options, plan);
     if (problem)
@@ -265,7 +306,8 @@ int head_run(const struct options *options, struct plan *plan)
     desk_open(&supervisor);
     /* The agent may have ended before its signal was listened for. */
     reap();
-    supervise(options->pulse_interval * MILLISECOND);
+    pulse_interval = options->pulse_interval * MILLISECOND;
+    supervise();
     desk_close();
     finish();
     return supervisor.status;

@@ -5,7 +5,7 @@
 
 #include "frame.h"
 
-#define BLANKS " \t\r"
+#define DIGITS "0123456789"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum { NAME_LIMIT = 255, DIGIT_LIMIT = 9, ENTRY_LIMIT = HOST_LIMIT / 8 };
@@ -33,7 +33,7 @@ static char *add_host(struct host_list *list, const char *name)
     char *const *first = tsearch(copy, &list->names, compare_names);
     require(first, "get memory");
     list->entries = grow(list->entries, list->count, sizeof *list->entries);
-    list->entries[list->count++] = (struct host_entry){copy, 1, *first != copy};
+    list->entries[list->count++] = (struct host_entry){.name = copy, .slots = 1, .is_repeat = *first != copy};
     return NULL;
 }
 
@@ -42,6 +42,14 @@ static char *set_slots(struct host_list *list, const char *text)
     if (parse_integer(text, 1, RANK_LIMIT, &list->entries[list->count - 1].slots))
         return NULL;
     return format_text("\"%s\" is not a number of slots", text);
+}
+
+char *host_list_add(struct host_list *list, const char *name, const char *slots)
+{
+    char *problem = add_host(list, name);
+    if (problem)
+        return problem;
+    return slots ? set_slots(list, slots) : format_text("no number of slots follows %s", name);
 }
 
 /* An IPv6 address needs brackets to be given slots. */
@@ -72,9 +80,8 @@ char *host_list_parse(struct host_list *list, const char *text)
     return problem;
 }
 
-static char *parse_line(struct host_list *list, char *line)
+char *host_list_parse_line(struct host_list *list, char *line)
 {
-    line[strcspn(line, "#")] = '\0';
     char *rest;
     char *host = strtok_r(line, BLANKS, &rest);
     char *problem = host ? add_host_and_slots(list, host) : NULL;
@@ -88,33 +95,61 @@ static char *parse_line(struct host_list *list, char *line)
     return problem;
 }
 
-char *host_list_parse_file(struct host_list *list, const char *text, size_t length)
+/* A file with a line for each slot thus takes an entry for each host, far below the limit. */
+static void merge_last_entries(struct host_list *list)
+{
+    if (list->count < 2)
+        return;
+    struct host_entry *last = &list->entries[list->count - 1];
+    struct host_entry *before = last - 1;
+    if (strcasecmp(before->name, last->name) != 0 || before->slots > RANK_LIMIT - last->slots)
+        return;
+    before->slots += last->slots;
+    free(last->name);
+    list->count--;
+}
+
+char *host_list_parse_lines(struct host_list *list, const char *text, size_t length,
+                            host_line_parser *parse_line)
 {
     if (memchr(text, '\0', length))
         return format_text("it is not plain text; save it as UTF-8");
     char *copy = memcpy(allocate(length + 1, 1), text, length);
     char *rest = copy + (starts_with(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
-    int count_before = list->count;
+    bool names_host = false;
     int number = 0;
     char *problem = NULL;
-    for (; rest && !problem; number++)
-        problem = parse_line(list, strsep(&rest, "\n"));
+    for (; rest && !problem; number++) {
+        char *line = strsep(&rest, "\n");
+        int count_before = list->count;
+        line[strcspn(line, "#")] = '\0';
+        problem = parse_line(list, line);
+        names_host |= list->count > count_before;
+        merge_last_entries(list);
+    }
     free(copy);
-    if (!problem)
-        return list->count > count_before ? NULL : format_text("it names no host");
-    char *placed = format_text("line %d: %s", number, problem);
-    free(problem);
-    return placed;
+    return problem || names_host ? explain(problem, "line %d", number) : format_text("it names no host");
 }
 
 static bool read_digits(const char **text, int *value)
 {
-    size_t length = strspn(*text, "0123456789");
+    size_t length = strspn(*text, DIGITS);
     if (length == 0 || length > DIGIT_LIMIT)
         return false;
     *value = (int)strtol(*text, NULL, 10);
     *text += length;
     return true;
+}
+
+bool parse_range(const char **text, int *first, int *last)
+{
+    if (!read_digits(text, first))
+        return false;
+    *last = *first;
+    if (**text != '-')
+        return true;
+    ++*text;
+    return read_digits(text, last) && *last >= *first;
 }
 
 /* Replaces the first brackets by each of their numbers in turn. Names grow no longer, so the depth is
@@ -128,16 +163,10 @@ static char *expand(struct host_list *list, const char *pattern) /* NOLINT(misc-
         return add_host(list, pattern);
     char *problem = NULL;
     for (const char *next = opening; next < closing && !problem;) {
-        const char *digits = ++next;
+        int width = (int)strspn(++next, DIGITS);
         int first = 0;
-        bool is_range = read_digits(&next, &first);
-        int width = (int)(next - digits);
-        int last = first;
-        if (is_range && *next == '-') {
-            next++;
-            is_range = read_digits(&next, &last) && last >= first;
-        }
-        if (!is_range || (*next != ',' && next != closing))
+        int last = 0;
+        if (!parse_range(&next, &first, &last) || (*next != ',' && next != closing))
             return format_text("\"%s\" has a malformed range", pattern);
         for (int number = first; number <= last && !problem; number++) {
             char *name =
@@ -167,7 +196,7 @@ static char *set_slurm_slots(struct host_list *list, int index, const char *task
     return NULL;
 }
 
-char *host_list_parse_slurm(struct host_list *list, const char *nodes, const char *tasks)
+char *host_list_parse_ranges(struct host_list *list, const char *nodes, const char *tasks)
 {
     int count_before = list->count;
     char *problem = NULL;
@@ -181,6 +210,40 @@ char *host_list_parse_slurm(struct host_list *list, const char *nodes, const cha
         nodes += length;
     } while (!problem && *nodes++);
     return problem || !tasks ? problem : set_slurm_slots(list, count_before, tasks);
+}
+
+/* An address has no domain. */
+static bool is_short_form(const char *name, const char *full)
+{
+    size_t length = strlen(name);
+    return strncasecmp(name, full, length) == 0 && full[length] == '.' && name[strspn(name, DIGITS ".")];
+}
+
+const struct host_entry *host_list_find(const struct host_list *list, const char *name)
+{
+    const struct host_entry *similar = NULL;
+    int similar_count = 0;
+    for (int index = 0; index < list->count; index++) {
+        const struct host_entry *entry = &list->entries[index];
+        if (strcasecmp(entry->name, name) == 0)
+            return entry;
+        if (!entry->is_repeat && (is_short_form(name, entry->name) || is_short_form(entry->name, name))) {
+            similar = entry;
+            similar_count++;
+        }
+    }
+    return similar_count == 1 ? similar : NULL;
+}
+
+void host_list_remove_first(struct host_list *list)
+{
+    struct host_list rest = {0};
+    for (int index = 1; index < list->count; index++) {
+        free(add_host(&rest, list->entries[index].name));
+        rest.entries[index - 1].slots = list->entries[index].slots;
+    }
+    host_list_free(list);
+    *list = rest;
 }
 
 static void keep_name(void *name)

@@ -15,7 +15,16 @@ struct watch {
  */
 void loop_open(const int *signals, void (*handle_signal)(int number));
 
-/* Runs the watches that are ready, after waiting for one until the deadline or FOREVER. */
+/* The clock for all deadlines, in nanoseconds. While one is waited for, it leaves out the time for which this
+ * process is stopped, frozen or paused with its machine, but for an eighth of the rest of that wait at most.
+ */
+int64_t loop_now(void);
+
+/* Calls the function at this interval. The ticks that a stopped process misses count as one. */
+void loop_start_ticks(int64_t interval, void (*tick)(void));
+
+/* Runs the watches that are ready, after waiting for one until the deadline or FOREVER. It may return sooner.
+ */
 void loop_turn(int64_t deadline);
 
 /* No events stop the watching. False for a file, which is always ready. */

@@ -4,20 +4,26 @@
 
 #include "agent.h"
 #include "boot/control.h"
+#include "defaults.h"
 #include "head.h"
+#include "keepalive.h"
 #include "options.h"
 #include "process.h"
-#include "surroundings.h"
 
-static int run_remote_agent(const char *version)
+/* After the version come no arguments, or those of agent_call_back. */
+static int run_remote_agent(int argc, char **argv)
 {
+    const char *version = argv[1] + strlen(AGENT_OPTION "=");
     int number;
-    if (!parse_integer(version, CONTROL_VERSION, CONTROL_VERSION, &number))
+    if (!parse_integer(version, AGENT_VERSION, AGENT_VERSION, &number))
         quit(STATUS_FAILURE,
              "this host's Dunlin speaks version %d of the launch protocol, not %s; install the same on all "
              "hosts",
-             CONTROL_VERSION, version);
-    agent_run(STDIN_FILENO, STDOUT_FILENO, true);
+             AGENT_VERSION, version);
+    if (argc > 2)
+        agent_call_back(argv[2], argv[3]);
+    else
+        agent_run(STDIN_FILENO, STDOUT_FILENO, true);
     return 0;
 }
 
@@ -25,14 +31,17 @@ int main(int argc, char **argv)
 {
     static struct options options = {.binding = {.ranks_per_object = 1, .width = 1}};
     static struct plan plan;
-    bool is_remote = argc == 2 && starts_with(argv[1], AGENT_OPTION "=");
+    bool is_remote = argc >= 2 && starts_with(argv[1], AGENT_OPTION "=");
     process_prepare(is_remote);
     if (is_remote)
-        return run_remote_agent(argv[1] + strlen(AGENT_OPTION "="));
+        return run_remote_agent(argc, argv);
+    int seconds;
+    if (argc == 4 && strcmp(argv[1], PROBE_OPTION) == 0 && parse_integer(argv[3], 1, INT_MAX, &seconds))
+        return keepalive_probe(argv[2], seconds) ? 0 : PROBE_UNANSWERED;
     bool adopts = argc == 3 && strcmp(argv[1], CONTROL_ADOPT_OPTION) == 0 &&
                   parse_integer(argv[2], 1, INT_MAX, &options.adopted_job_size);
     if (!adopts)
         options_parse(argv + (argc > 0), &options, &plan);
-    surroundings_read(&options, &plan);
+    defaults_read(&options, &plan);
     return head_run(&options, &plan);
 }

@@ -81,7 +81,8 @@ static void add_host_file(struct parser *parser)
 {
     const char *path = take_value(parser);
     struct writer text = read_whole_file(path);
-    const char *problem = host_list_parse_file(&parser->options->hosts, (char *)text.bytes, text.length);
+    const char *problem =
+        host_list_parse_lines(&parser->options->hosts, (char *)text.bytes, text.length, host_list_parse_line);
     if (problem)
         quit(STATUS_USAGE, "%s: %s", path, problem);
     free(text.bytes);

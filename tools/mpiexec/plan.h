@@ -1,8 +1,8 @@
 /* What the user, or a rank that spawns, asks mpiexec to run. */
 #pragma once
 
+#include "allocation/allocation.h"
 #include "frame.h"
-#include "hostlist.h"
 
 /* One section of a command line. */
 struct section {
@@ -37,9 +37,10 @@ struct options {
     struct binding binding;
     struct capture capture;
 
-    char *own_name;            /* of the head's host */
-    char *own_program;         /* the path of mpiexec, which is the same on every host */
-    struct words remote_shell; /* empty for srun */
+    char *own_name;    /* of the head's host */
+    char *own_program; /* the path of mpiexec, which is the same on every host */
+    struct allocation allocation;
+    struct words remote_shell; /* for hosts that the allocation's launcher does not reach */
     int fanout;
     int pulse_interval; /* milliseconds */
     int cpus;

@@ -40,14 +40,33 @@ void *grow(void *array, size_t count, size_t size)
     return array;
 }
 
-char *format_text(const char *format, ...)
+static char *format_arguments(const char *format, va_list arguments)
 {
     char *text;
+    require(vasprintf(&text, format, arguments) >= 0, "get memory");
+    return text;
+}
+
+char *format_text(const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = format_arguments(format, arguments);
     va_end(arguments);
-    require(length >= 0, "get memory");
+    return text;
+}
+
+char *explain(char *problem, const char *format, ...)
+{
+    if (!problem)
+        return NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    char *place = format_arguments(format, arguments);
+    va_end(arguments);
+    char *text = format_text("%s: %s", place, problem);
+    free(place);
+    free(problem);
     return text;
 }
 

@@ -25,6 +25,9 @@ void *grow(void *array, size_t count, size_t size);
 
 char *format_text(const char *format, ...) PRINTF_LIKE(1);
 
+/* Puts where it happened, and a colon, before a problem, which it takes over. NULL stays NULL. */
+char *explain(char *problem, const char *format, ...) PRINTF_LIKE(2);
+
 /* NULL for NULL or an empty text. */
 char *copy_unless_empty(const char *text);
 

@@ -9,20 +9,36 @@
 
 enum { FILE_LIMIT = 64 * MIB };
 
+char *text_read(int descriptor, struct writer *text)
+{
+    for (ssize_t length = 1; length > 0; text->length += length) {
+        uint8_t *room = writer_reserve(text, CHUNK_LIMIT);
+        length = room ? read(descriptor, room, CHUNK_LIMIT) : -1;
+        if (length < 0)
+            return format_text("%s", strerror(errno));
+        if (text->length + length > FILE_LIMIT)
+            return format_text("it is longer than %d MiB", FILE_LIMIT / MIB);
+    }
+    text->bytes[text->length] = '\0';
+    return NULL;
+}
+
+char *text_read_file(const char *path, struct writer *text)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return format_text("%s", strerror(errno));
+    char *problem = text_read(file, text);
+    close(file);
+    return problem;
+}
+
 struct writer read_whole_file(const char *path)
 {
     struct writer text = {0};
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    for (ssize_t length = 1; length > 0; text.length += length) {
-        uint8_t *room = writer_reserve(&text, CHUNK_LIMIT);
-        length = file >= 0 && room ? read(file, room, CHUNK_LIMIT) : -1;
-        if (length < 0)
-            quit(STATUS_USAGE, "cannot read %s: %s", path, strerror(errno));
-        if (text.length + length > FILE_LIMIT)
-            quit(STATUS_USAGE, "cannot read %s: it is longer than %d MiB", path, FILE_LIMIT / MIB);
-    }
-    close(file);
-    text.bytes[text.length] = '\0';
+    const char *problem = text_read_file(path, &text);
+    if (problem)
+        quit(STATUS_USAGE, "cannot read %s: %s", path, problem);
     return text;
 }
 

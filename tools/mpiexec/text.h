@@ -3,7 +3,12 @@
 
 #include "support.h"
 
-/* The text ends with a NUL that its length leaves out. Quits if the file cannot be read. */
+/* These read to the end, and add a NUL that the length leaves out. They return NULL, or what is wrong, from
+ * malloc. */
+char *text_read(int descriptor, struct writer *text);
+char *text_read_file(const char *path, struct writer *text);
+
+/* The same, but quits if the file cannot be read. */
 struct writer read_whole_file(const char *path);
 
 /* Adds the words of the first line, split as a shell would but with nothing expanded. Returns the rest. */

@@ -1,5 +1,8 @@
-/* The agents below this process, each at the end of a channel to ssh, srun or a fork. No port is opened: an
- * agent talks over its standard input and output. */
+/* The agents below this process, each started by a fork, by ssh or by a scheduler's command.
+ *
+ * Silence never ends a branch, since its agent may be stopped. A host is lost when the command that started
+ * its agent ends, or when its kernel does not answer either (keepalive.h).
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -19,8 +22,8 @@ void tree_grow(struct reader *fields);
 /* Sends a frame on toward its host. It is dropped if that host is lost. */
 void tree_pass_down(const struct frame *frame);
 
-/* Sends a pulse to each remote agent, and gives up on those that stay silent. */
-void tree_pulse(void);
+/* Call it at this interval. Sends a pulse to each remote agent, and reports those that are silent. */
+void tree_pulse(int64_t interval);
 
 /* The agents have been told to stop. Those that don't are killed. */
 void tree_expect_end(void);

@@ -1,4 +1,4 @@
-#include "surroundings.h"
+#include "defaults.h"
 
 #include <limits.h>
 #include <sys/ioctl.h>
@@ -9,10 +9,9 @@
 #include "base/setting_table.h"
 #include "base/settings.h"
 #include "boot/cpus.h"
-#include "channel.h"
 #include "process.h"
 
-enum { DEFAULT_FANOUT = 32 };
+enum { DEFAULT_FANOUT = 32, PULSES_PER_LINK_TIMEOUT = 6, PULSES_PER_TIMEOUT = 16 };
 
 static void load_settings(const struct words *for_all, const struct words *for_one)
 {
@@ -34,10 +33,12 @@ static void load_settings(const struct words *for_all, const struct words *for_o
 
 static void read_settings(struct options *options, const struct plan *plan)
 {
-    load_settings(&options->environment, &(struct words){0});
-    options->pulse_interval = (int)(settings.link_timeout * SECOND / MILLISECOND / (SILENT_PULSE_LIMIT + 1));
+    /* Each program's settings are only checked. Those for all programs are mpiexec's own. */
+    struct settings defaults = settings;
     for (int i = 0; i < plan->count; i++)
         load_settings(&options->environment, &plan->sections[i].environment);
+    settings = defaults;
+    load_settings(&options->environment, &(struct words){0});
     const char *timeout = getenv("MPIEXEC_TIMEOUT");
     if (!options->timeout && timeout && !parse_integer(timeout, 0, INT_MAX, &options->timeout))
         quit(STATUS_USAGE, "MPIEXEC_TIMEOUT is \"%s\", but must be a number of seconds", timeout);
@@ -46,26 +47,47 @@ static void read_settings(struct options *options, const struct plan *plan)
         quit(STATUS_USAGE, "MPIEXEC_UNIVERSE_SIZE is \"%s\", but must be a number of processes", universe);
 }
 
+/* Pulses also show that a host is stopped, which must be known well before the job's timeout. */
+static int choose_pulse_interval(int timeout)
+{
+    int64_t interval = settings.link_timeout * SECOND / PULSES_PER_LINK_TIMEOUT;
+    return (int)((timeout ? minimum(interval, timeout * SECOND / PULSES_PER_TIMEOUT) : interval) /
+                 MILLISECOND);
+}
+
+/* Hosts that the user names need no allocation, so then one that cannot be read only means ssh. */
 static void read_hosts(struct options *options, struct plan *plan)
 {
     char name[HOST_NAME_MAX + 1] = "";
     gethostname(name, HOST_NAME_MAX);
     options->own_name = copy_unless_empty(name[0] ? name : "localhost");
-    const char *nodes = getenv("SLURM_JOB_ID") ? getenv("SLURM_JOB_NODELIST") : NULL;
-    if (!nodes && options->remote_shell.count == 0)
-        words_add(&options->remote_shell, "ssh");
-    if (!options->fanout)
-        options->fanout = DEFAULT_FANOUT;
-    if (options->hosts.count > 0 || plan->count == 0)
-        return;
-    if (plan->sections[0].hosts.count > 0) {
+    if (options->hosts.count == 0 && plan->count > 0) {
         options->hosts = plan->sections[0].hosts;
         plan->sections[0].hosts = (struct host_list){0};
-    } else if (nodes) {
-        const char *problem = host_list_parse_slurm(&options->hosts, nodes, getenv("SLURM_TASKS_PER_NODE"));
-        if (problem)
-            quit(STATUS_USAGE, "cannot read Slurm's allocation: %s", problem);
     }
+    char *problem = allocation_read(&options->allocation, options->own_name);
+    if (options->hosts.count == 0 && plan->count > 0) {
+        if (problem)
+            quit(STATUS_USAGE, "%s; to run without it, name the hosts, as in -host localhost", problem);
+        options->hosts = options->allocation.hosts;
+    }
+    /* A program that spawns from another host is one of many tasks, and the allocation is not its to fill. */
+    if (plan->count == 0 &&
+        host_list_find(&options->allocation.hosts, options->own_name) == options->allocation.hosts.entries)
+        options->hosts = options->allocation.hosts;
+    free(problem);
+}
+
+static void choose_launcher(struct options *options)
+{
+    if (options->remote_shell.count == 0) {
+        words_add(&options->remote_shell, "ssh");
+    } else {
+        free(options->allocation.launcher);
+        options->allocation.launcher = NULL;
+    }
+    if (!options->fanout)
+        options->fanout = DEFAULT_FANOUT;
 }
 
 static struct capture read_capture(void)
@@ -87,7 +109,7 @@ static struct capture read_capture(void)
     return capture;
 }
 
-void surroundings_read(struct options *options, struct plan *plan)
+void defaults_read(struct options *options, struct plan *plan)
 {
     char path[PATH_MAX];
     plan->home = copy_unless_empty(getcwd(path, sizeof path) ? path : ".");
@@ -97,5 +119,7 @@ void surroundings_read(struct options *options, struct plan *plan)
     options->cpus = cpus_available();
     options->descriptor_limit = process_descriptor_limit();
     read_settings(options, plan);
+    options->pulse_interval = choose_pulse_interval(options->timeout);
     read_hosts(options, plan);
+    choose_launcher(options);
 }
