@@ -2,7 +2,10 @@
  * variables point here. */
 #include "fortran/sentinels.h"
 
-#define DEFINE_COMMON_BLOCK(type, name, length) _Alignas(32) type name[length];
+/* GNU ld lets a library's variable in .data, unlike one in .bss, replace a common block. What is linked
+ * against it then has no copy that -Bsymbolic or a version script could make private. */
+#define DEFINE_COMMON_BLOCK(type, name, length)                                                              \
+    __attribute__((section(".data"), aligned(32))) type name[length];
 COMMON_BLOCKS(DEFINE_COMMON_BLOCK)
 
 #ifndef ABI_IS_STANDARD

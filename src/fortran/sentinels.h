@@ -1,5 +1,5 @@
 /* The variables whose addresses stand for MPI_BOTTOM and its kin in Fortran. They are common blocks, which a
- * program defines too; the loader then makes every library use the program's. */
+ * program or a library may define too; see one_address.c. */
 #pragma once
 
 #include "base/compiler.h"
@@ -25,6 +25,11 @@ enum { STATUS_INTEGERS = sizeof(MPI_Status) / sizeof(int) };
 
 #define DECLARE_COMMON_BLOCK(type, name, length) extern EXPORT type name[length];
 COMMON_BLOCKS(DECLARE_COMMON_BLOCK)
+
+#ifndef ABI_IS_STANDARD
+extern EXPORT MPI_Fint *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE;
+extern EXPORT MPI_F08_status *MPI_F08_STATUS_IGNORE, *MPI_F08_STATUSES_IGNORE;
+#endif
 
 /* Each with its place among MPICH's blocks. */
 #define FORTRAN_BOTTOM SENTINEL(bottom, mpipriv1_, 0)

@@ -5,13 +5,11 @@ from pathlib import Path
 
 import harness
 import pytest
+from fortran_builds import FOREIGN_LIBRARIES, INTERFACES, MPIFORT, foreign_options
 
 HERE = Path(__file__).parent
-MPIFORT = harness.BUILD / "bin/mpifort"
 LIBRARY = harness.BUILD / "lib/libmpifort_abi.so.1"
 STRICT = ["-Wall", "-Werror", "-std=f2018"]
-INTERFACES = {"mpif.h": ["-fallow-argument-mismatch", "-w"], "module": ["-DUSE_MODULE"]}
-FOREIGN_LIBRARIES = {"mpich": ["mpifort"], "openmpi": ["mpi_mpifh", "mpi_usempi_ignore_tkr"]}
 
 
 @pytest.fixture(autouse=True)
@@ -68,16 +66,6 @@ def test_every_procedure_exists(tmp_path, module):
     harness.output_of([MPIFORT, "-fsyntax-only", "-fmax-errors=0", tmp_path / "uses.f90"])
 
 
-def foreign_options(abi, interface):
-    """conda-forge's MPICH has its module from a later gfortran than Debian's, which cannot read it."""
-    if (abi, interface) == ("mpich", "module"):
-        harness.need_program("mpif90.mpich")
-        return harness.output_of(["mpif90.mpich", "-show"]).split()[1:]
-    prefix = harness.need_conda(abi)
-    libraries = [f"-l{name}" for name in (*FOREIGN_LIBRARIES[abi], "mpi")]
-    return [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", *libraries]
-
-
 @pytest.mark.parametrize("interface", INTERFACES)
 @pytest.mark.parametrize("abi", FOREIGN_LIBRARIES)
 def test_program_built_for_another_mpi(tmp_path, abi, interface):
@@ -120,3 +108,12 @@ def test_drop_in_has_what_the_mpi_module_imports(abi):
     unwanted = r".*(_f08(ts)?(_large)?_$|stream).*"
     missing = {name for name in theirs - ours if re.fullmatch(wanted, name)}
     assert {name for name in missing if not re.fullmatch(unwanted, name)} == set()
+
+
+@pytest.mark.parametrize("interface", ["include 'mpif.h'", "use mpi"])
+def test_the_clock_with_wider_default_reals(tmp_path, interface):
+    check = "print *, MPI_Wtick() > 1e-12 .and. MPI_Wtick() < 0.1"
+    source = f"{interface}\ncall MPI_Init(i)\n{check}\ncall MPI_Finalize(i)\nend\n"
+    (tmp_path / "clock.f90").write_text(source)
+    harness.output_of([MPIFORT, "-fdefault-real-8", "clock.f90"], cwd=tmp_path)
+    assert harness.output_of([tmp_path / "a.out"]).split() == ["T"]

@@ -82,7 +82,8 @@ def include_file(constants: list[Constant]) -> Iterator[str]:
         f"{kind} {name}\nparameter ({name}={value})" for kind, name, value in integer_constants(constants)
     ]
     statements += old_declarations(constants)
-    results = {"double precision": ("WTIME", "WTICK"), INTEGERS["MPI_Aint"]: ("AINT_ADD", "AINT_DIFF")}
+    # -fdefault-real-8 would make double precision 16 bytes wide.
+    results = {"real(8)": ("WTIME", "WTICK"), INTEGERS["MPI_Aint"]: ("AINT_ADD", "AINT_DIFF")}
     for result, names in results.items():
         statements += [f"{result} {p}MPI_{name}\nexternal {p}MPI_{name}" for name in names for p in ("", "P")]
     yield "! MPI 5.0 for Fortran. Generated from Dunlin's API table."
