@@ -128,7 +128,8 @@ def declaration(parameter: Parameter, procedure: Procedure, wants_pointer: bool)
     """Outputs get no intent, since the compiler would take an ignored status for undefined."""
     name = name_of(parameter)
     if is_choice(parameter) and procedure.is_f08:
-        return f"type(*), dimension(..){', asynchronous' * procedure.keeps_addresses} :: {name}"
+        # Without TARGET, gfortran 8 assumes that the address is not kept, and moves accesses across the wait.
+        return f"type(*), dimension(..){', asynchronous, target' * procedure.keeps_addresses} :: {name}"
     if is_choice(parameter) or (parameter.name == "buffer_addr" and not procedure.is_f08):
         return f"!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\ntype(*), dimension(*) :: {name}"
     intent = ", intent(in)" if parameter.direction == "in" and not is_callback(parameter) else ""
