@@ -47,8 +47,7 @@ const struct setting setting_table[SETTING_COUNT] = {
 static char texts[SETTING_COUNT][SETTING_TEXT_LIMIT];
 static bool is_overridden[SETTING_COUNT];
 
-/* Steps through a list of words with "," or "|" between. NULL at its end. */
-static const char *next_word(const char **list, size_t *length)
+const char *list_next_word(const char **list, size_t *length)
 {
     const char *word = *list + strspn(*list, ",| ");
     *length = strcspn(word, ",| ");
@@ -60,7 +59,7 @@ static int position_in(const char *list, const char *wanted, size_t wanted_lengt
 {
     size_t length;
     const char *word;
-    for (int position = 0; (word = next_word(&list, &length)); position++)
+    for (int position = 0; (word = list_next_word(&list, &length)); position++)
         if (length == wanted_length && strncasecmp(word, wanted, length) == 0)
             return position;
     return -1;
@@ -68,9 +67,9 @@ static int position_in(const char *list, const char *wanted, size_t wanted_lengt
 
 const char *choice_at(const char *choices, int position, size_t *length)
 {
-    const char *word = position >= 0 ? next_word(&choices, length) : NULL;
+    const char *word = position >= 0 ? list_next_word(&choices, length) : NULL;
     for (; word && position > 0; position--)
-        word = next_word(&choices, length);
+        word = list_next_word(&choices, length);
     return word;
 }
 
@@ -140,10 +139,10 @@ static int set_choice(const struct setting *setting, const char *text)
 static int check_transports(const struct setting *setting, const char *list)
 {
     size_t length;
-    const char *word = next_word(&list, &length);
+    const char *word = list_next_word(&list, &length);
     if (!word)
         return fail(MPI_ERR_ARG, "%s names none of %s", setting->name, TRANSPORT_NAMES);
-    for (; word; word = next_word(&list, &length))
+    for (; word; word = list_next_word(&list, &length))
         if (position_in(TRANSPORT_NAMES, word, length) < 0)
             return refuse_word(setting, word, length, TRANSPORT_NAMES);
     return MPI_SUCCESS;
@@ -244,6 +243,18 @@ int settings_load(void)
         if (strncmp(*variable, SETTING_PREFIX, PREFIX_LENGTH) == 0)
             error = load_variable(*variable);
     return error;
+}
+
+uint8_t settings_named_transports(void)
+{
+    uint8_t named = 0;
+    size_t length;
+    const char *word;
+    for (int position = 0; settings.transports && (word = choice_at(TRANSPORT_NAMES, position, &length));
+         position++)
+        if (position_in(settings.transports, word, length) >= 0)
+            named |= 1 << position;
+    return named;
 }
 
 bool settings_allow_transport(const char *name)

@@ -26,8 +26,22 @@ extern INTERNAL struct settings settings;
 /* Reads the environment. A bad value is an error that names the setting. */
 int settings_load(void);
 
+/* In the order of TRANSPORT_NAMES. */
+enum { TRANSPORT_SHM = 1, TRANSPORT_TCP = 2, TRANSPORT_UCX = 4 };
+
+/* The transports that DUNLIN_TRANSPORTS names: none if it is not set, which allows all. */
+uint8_t settings_named_transports(void);
+
+static inline bool transports_allow(uint8_t named, unsigned any_of)
+{
+    return !named || named & any_of;
+}
+
 /* Whether DUNLIN_TRANSPORTS allows the transport. */
 bool settings_allow_transport(const char *name);
+
+/* Steps through a list of words with ",", "|" or spaces between. NULL at its end. */
+const char *list_next_word(const char **list, size_t *length);
 
 /* UCX's peers meet over TCP. */
 static inline bool settings_allow_network(void)

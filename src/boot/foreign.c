@@ -23,6 +23,7 @@ enum { CLAIM_LIMIT = 200 };
 _Static_assert(2 * CARD_LIMIT < PMI_TEXT_LIMIT, "a card fits one value");
 
 static const struct pmi *pmi;
+static bool ignores_deaths;
 static bool is_exiting;
 static pid_t finished_process; /* a child of fork inherits the exit handler, but is not the task */
 
@@ -54,7 +55,7 @@ static void claim_task(const char *claim)
 
 static bool task_is_claimed(const char *claim)
 {
-    char path[PATH_MAX];
+    static char path[PATH_MAX];
     const char *inherited = getenv(CLAIM_VARIABLE);
     return (inherited && strcmp(inherited, claim) == 0) || ancestors_find_mapping(claim, path);
 }
@@ -110,7 +111,7 @@ static int meet_ranks(int size)
     boot.job = job_intern(lot.id, size);
     if (!boot.job)
         return fail_no_memory("the job");
-    error = foreign_gather_host(pmi, &lot.secret);
+    error = foreign_gather_host(pmi, &lot.secret, ignores_deaths);
     return error ? error : boot_find_local_ranks();
 }
 
@@ -124,11 +125,12 @@ static void close_at_exit(void)
 
 static int join(const struct pmi *launcher)
 {
-    struct pmi_task task;
+    struct pmi_task task = {0};
     int error = launcher->open(&task);
     if (error)
         return error;
     pmi = launcher;
+    ignores_deaths = task.outlives_others && task.size > 1;
     if (task.rank < 0 || task.rank >= task.size)
         return fail(MPI_ERR_OTHER, "the launcher calls this process rank %d of %d", task.rank, task.size);
     if (atexit(close_at_exit) != 0)
@@ -159,6 +161,11 @@ int foreign_start(bool *is_joined)
     *is_joined = true;
     claim_task(claim);
     return join(has_pmi_1 ? &pmi_1 : &pmi_x);
+}
+
+bool foreign_ignores_deaths(void)
+{
+    return ignores_deaths;
 }
 
 /* A program may finalize in an exit handler or a destructor that runs after ours. */

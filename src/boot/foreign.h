@@ -11,6 +11,10 @@ int foreign_start(bool *is_joined);
 
 /* The rest is for a process that foreign_start joined, and does what boot.h says. */
 
+/* Whether the launcher lets the job go on when a rank has died, so that the ranks must notice and end it. It
+ * is false for any other process, too. */
+bool foreign_ignores_deaths(void);
+
 /* True from boot_finish, false from a later boot_start. The launcher hears of it when the process exits. */
 void foreign_set_finished(bool is_finished);
 

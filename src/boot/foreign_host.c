@@ -240,7 +240,36 @@ static int learn_hosts(const struct pmi *pmi, const struct gathering *gathering)
     return MPI_SUCCESS;
 }
 
-int foreign_gather_host(const struct pmi *pmi, const struct host_secret *secret)
+/* The kernel releases a lock on a byte of the shared memory when its holder ends. A child does not inherit
+ * it, and it shows through any namespace. Byte 0 is the heap's. */
+static struct flock life_lock(int rank)
+{
+    return (struct flock){.l_type = F_WRLCK, .l_start = 1 + (off_t)rank, .l_len = 1};
+}
+
+bool foreign_has_ended(int rank)
+{
+    struct flock lock = life_lock(rank);
+    return fcntl(boot.share.memory, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+}
+
+/* No rank goes on before all hold their locks, so one that lacks its lock later has ended. */
+static int mark_life(const struct gathering *gathering)
+{
+    struct flock lock = life_lock(boot.rank);
+    char word = 0;
+    bool is_marked = fcntl(boot.share.memory, F_SETLK, &lock) == 0;
+    if (!gathering->is_leader)
+        is_marked =
+            is_marked && send_all(gathering->socket, &word, 1) && receive_all(gathering->socket, &word, 1);
+    for (int index = 0; is_marked && index < gathering->follower_count; index++)
+        is_marked = receive_all(gathering->followers[index], &word, 1);
+    for (int index = 0; is_marked && index < gathering->follower_count; index++)
+        is_marked = send_all(gathering->followers[index], &word, 1);
+    return is_marked ? MPI_SUCCESS : fail_to_gather();
+}
+
+int foreign_gather_host(const struct pmi *pmi, const struct host_secret *secret, bool marks_life)
 {
     struct gathering gathering = {.application.password = {secret->password[0], secret->password[1]}};
     if (sched_getaffinity(0, sizeof gathering.application.mask, gathering.application.mask) != 0)
@@ -251,6 +280,8 @@ int foreign_gather_host(const struct pmi *pmi, const struct host_secret *secret)
     error = pmi->fence();
     if (!error)
         error = gathering.is_leader ? lead(&gathering) : follow(&gathering);
+    if (!error && marks_life)
+        error = mark_life(&gathering);
     if (!error && gathering.answer.local_size < boot.job->size)
         error = learn_hosts(pmi, &gathering);
     boot.is_crowded = gathering.answer.is_crowded;

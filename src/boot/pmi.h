@@ -8,8 +8,9 @@ enum { PMI_TEXT_LIMIT = 1024 };
 struct pmi_task {
     int rank;
     int size;
-    int app_number;    /* negative if unknown */
-    int universe_size; /* the same */
+    int app_number;       /* negative if unknown */
+    int universe_size;    /* the same */
+    bool outlives_others; /* the launcher lets the job go on when one of its tasks has died */
 };
 
 struct pmi {

@@ -13,7 +13,9 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "boot/pmi.h"
+#include "boot/slurm_step.h"
 
 enum { LINE_LIMIT = 2 * PMI_TEXT_LIMIT, ABORT_PATIENCE_MILLISECONDS = 1000 };
 
@@ -92,7 +94,20 @@ static int receive_line(void)
     return MPI_SUCCESS;
 }
 
-/* Sends a request, and leaves its reply, whose command must be the one expected, in `client`. */
+/* Leaves the reply to a request, whose command must be the one expected, in `client`. */
+static int receive_reply(const char *request, const char *expected)
+{
+    int error = receive_line();
+    if (error)
+        return error;
+    char command[32];
+    if (!reply_text("cmd", command, sizeof command) || strcmp(command, expected) != 0 ||
+        reply_number("rc", 0) != 0)
+        return fail(MPI_ERR_OTHER, "the launcher answered the PMI request \"%.*s\" with \"%.200s\"",
+                    (int)strcspn(request, " \n"), request, client.reply);
+    return MPI_SUCCESS;
+}
+
 PRINTF_LIKE(2) static int ask(const char *expected, const char *format, ...)
 {
     char line[LINE_LIMIT];
@@ -101,16 +116,7 @@ PRINTF_LIKE(2) static int ask(const char *expected, const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     int error = send_line(line);
-    if (!error)
-        error = receive_line();
-    if (error)
-        return error;
-    char command[32];
-    if (!reply_text("cmd", command, sizeof command) || strcmp(command, expected) != 0 ||
-        reply_number("rc", 0) != 0)
-        return fail(MPI_ERR_OTHER, "the launcher answered the PMI request \"%.*s\" with \"%.200s\"",
-                    (int)strcspn(line, " \n"), line, client.reply);
-    return MPI_SUCCESS;
+    return error ? error : receive_reply(line, expected);
 }
 
 static int require_text(const char *key, char *text, size_t capacity)
@@ -140,7 +146,10 @@ static int open_client(struct pmi_task *task)
         return error;
     task->universe_size = reply_number("size", -1);
     error = ask("my_kvsname", "cmd=get_my_kvsname\n");
-    return error ? error : require_text("kvsname", client.store, sizeof client.store);
+    if (!error)
+        error = require_text("kvsname", client.store, sizeof client.store);
+    task->outlives_others = !error && slurm_is_step(client.store);
+    return error;
 }
 
 static int put(const char *key, const char *text)
@@ -148,9 +157,37 @@ static int put(const char *key, const char *text)
     return ask("put_result", "cmd=put kvsname=%s key=%s.%d value=%s\n", client.store, key, client.rank, text);
 }
 
+/* False if a second passes without it. Signals do not shorten the second, and a stop uses up no more. */
+static bool await_reply(void)
+{
+    struct pollfd socket = {client.socket, POLLIN, 0};
+    int64_t end = clock_now() + SECOND;
+    int ready;
+    do
+        ready = poll(&socket, 1, (int)maximum((end - clock_now()) / MILLISECOND, 0));
+    while (ready < 0 && errno == EINTR);
+    return ready != 0;
+}
+
+/* Slurm's barrier waits for ever for a task that has ended. A task may also have ended because the barrier is
+ * over, so this one's reply gets another second. */
+static int await_tasks_of_slurm(void)
+{
+    for (int64_t seconds = 1; !await_reply(); seconds++) {
+        int error = slurm_check_tasks(client.store, seconds);
+        if (error)
+            return await_reply() ? MPI_SUCCESS : error;
+    }
+    return MPI_SUCCESS;
+}
+
 static int fence(void)
 {
-    return ask("barrier_out", "cmd=barrier_in\n");
+    static const char request[] = "cmd=barrier_in\n";
+    int error = send_line(request);
+    if (!error && slurm_is_step(client.store))
+        error = await_tasks_of_slurm();
+    return error ? error : receive_reply(request, "barrier_out");
 }
 
 static int get(int rank, const char *key, char text[PMI_TEXT_LIMIT])

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/large_stack.h"
 #include "boot/ancestors.h"
 #include "boot/pmi.h"
 #include "boot/pmi_x_abi.h"
@@ -17,7 +18,7 @@ static struct x_process self;
 /* The launcher's own copy suits it best, and may lie where the loader does not look. */
 static int load_library(void)
 {
-    char path[PATH_MAX];
+    static char path[PATH_MAX];
     void *handle = ancestors_find_mapping("/" LIBRARY, path) ? dlopen(path, RTLD_NOW) : NULL;
     if (!handle)
         handle = dlopen(LIBRARY, RTLD_NOW);
@@ -54,11 +55,16 @@ static int get_number(uint32_t rank, const char *key)
     return number;
 }
 
+static int start_library(void *unused)
+{
+    (void)unused;
+    int error = load_library();
+    return error ? error : check(pmix.Init(&self, NULL, 0), "PMIx_Init");
+}
+
 static int open_client(struct pmi_task *task)
 {
-    int error = load_library();
-    if (!error)
-        error = check(pmix.Init(&self, NULL, 0), "PMIx_Init");
+    int error = large_stack_call(start_library, NULL);
     if (error)
         return error;
     task->rank = (int)self.rank;
@@ -99,9 +105,15 @@ static void abort_job(int code)
     pmix.Abort(code, "", NULL, 0);
 }
 
+static int stop_library(void *unused)
+{
+    (void)unused;
+    return pmix.Finalize(NULL, 0);
+}
+
 static void close_client(void)
 {
-    pmix.Finalize(NULL, 0);
+    large_stack_call(stop_library, NULL);
 }
 
 const struct pmi pmi_x = {open_client, put, fence, get, abort_job, close_client};

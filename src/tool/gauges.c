@@ -7,6 +7,7 @@
 
 #include "engine/counters.h"
 #include "tool/catalogue.h"
+#include "transport/ucx/ucx.h"
 
 struct gauge {
     struct item_label label;
@@ -41,9 +42,13 @@ static const struct gauge gauge_table[] = {
     GAUGE(posted_receives, LEVEL, "Receives that wait for a message."),
     GAUGE(unexpected_messages, LEVEL, "Messages that wait for a receive."),
     GAUGE(unexpected_bytes, LEVEL, "The memory that holds them, which DUNLIN_BUFFER_LIMIT bounds."),
+    {{"ucx_connections", "Peers to which this rank has begun to send over UCX."},
+     &ucx_connections,
+     MPI_T_PVAR_CLASS_COUNTER},
 };
 
-_Static_assert(LENGTH_OF(gauge_table) * sizeof(uint64_t) == sizeof counters, "every counter has a variable");
+_Static_assert(LENGTH_OF(gauge_table) * sizeof(uint64_t) == sizeof counters + sizeof ucx_connections,
+               "every counter has a variable");
 
 static struct list sessions;
 

@@ -1,6 +1,7 @@
 #include "transport/transport.h"
 
 #include "base/system.h"
+#include "transport/liveness.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/shm.h"
 #include "transport/tcp/tcp.h"
@@ -23,7 +24,7 @@ int transports_open(void)
         if (error)
             return error;
     }
-    return MPI_SUCCESS;
+    return liveness_start();
 }
 
 /* The other transports have nothing to do until they watch a descriptor. */
@@ -33,6 +34,8 @@ bool transports_poll(void)
     if (unlikely(watch_is_any()))
         for (size_t index = 1; index < LENGTH_OF(transports); index++)
             has_progressed |= transports[index]->poll();
+    if (unlikely(liveness_is_checked))
+        liveness_poll();
     return has_progressed;
 }
 
@@ -45,6 +48,8 @@ void transports_hear(struct peer *peer, const struct header *header, const void 
 
 bool transports_are_flushed(bool is_last)
 {
+    if (is_last && !liveness_may_leave())
+        return false;
     FOR_EACH_TRANSPORT (transport)
         if ((*transport)->is_flushed && !(*transport)->is_flushed(is_last))
             return false;
@@ -87,7 +92,7 @@ int transports_choose(struct peer *peer)
 
 int64_t transports_drowse(void)
 {
-    int64_t shortest = FOREVER;
+    int64_t shortest = liveness_drowse();
     FOR_EACH_TRANSPORT (transport) {
         int64_t timeout = (*transport)->drowse ? (*transport)->drowse() : FOREVER;
         if (timeout != FOREVER && (shortest == FOREVER || timeout < shortest))

@@ -7,7 +7,7 @@
 
 enum { MESSAGE = 100000, MESSAGES = 150, COMPUTE_SECONDS = 5 };
 
-static char messages[MESSAGES][MESSAGE];
+static _Alignas(int) char messages[MESSAGES][MESSAGE];
 
 static void await_cue(void)
 {
@@ -116,6 +116,36 @@ static void compute(void)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/* All others call rank 0, which stays outside MPI until it has a line of input. */
+static void call_busy_rank(void)
+{
+    await_cue();
+    for (int rank = 1; rank < world_size && world_rank == 0; rank++)
+        receive_word(rank);
+    if (world_rank != 0)
+        send_word(0);
+}
+
+/* Until rank 0 has a line of input, rank 1 has a full connection to it, and rank 2 a call that is unanswered.
+ */
+static void wait_in_every_state(void)
+{
+    if (world_rank == 1)
+        send_word(0);
+    if (world_rank == 0)
+        receive_word(1);
+    if (world_rank == 2)
+        receive_word(1);
+    if (world_rank == 1)
+        send_word(2);
+    await_cue();
+    flood(1, 0);
+    if (world_rank == 2)
+        send_word(0);
+    if (world_rank == 0)
+        receive_word(2);
+}
+
 /* To the network this looks like death, but the launcher sees nothing. */
 static void vanish(void)
 {
@@ -165,6 +195,30 @@ static void run_child(void)
     greet();
 }
 
+/* A little of each kind of operation that depends on a setting. */
+static void mix(void)
+{
+    int *sums = (int *)messages;
+    int count = (int)(sizeof messages / sizeof *sums / 10);
+    for (int index = 0; index < count; index++)
+        sums[index] = index;
+    MPI_Allreduce(MPI_IN_PLACE, sums, count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    CHECK_EQUAL(sums[count - 1], (count - 1) * world_size);
+    for (int round = 0; round < 100; round++)
+        MPI_Barrier(MPI_COMM_WORLD);
+    flood(0, world_size - 1);
+    flood(world_size - 1, 0);
+    int *total;
+    MPI_Win window;
+    MPI_Win_allocate(sizeof *total, sizeof *total, MPI_INFO_NULL, MPI_COMM_WORLD, &total, &window);
+    *total = 0;
+    MPI_Win_fence(0, window);
+    MPI_Accumulate(&(int){1}, 1, MPI_INT, world_size - 1 - world_rank, 0, 1, MPI_INT, MPI_SUM, window);
+    MPI_Win_fence(0, window);
+    CHECK_EQUAL(*total, 1);
+    MPI_Win_free(&window);
+}
+
 static void be_alone(void)
 {
     CHECK_EQUAL(world_size, 1);
@@ -179,12 +233,15 @@ static const struct {
     {"sending", wait_sending},
     {"full", wait_with_full_buffers},
     {"compute", compute},
+    {"busy", call_busy_rank},
+    {"every-state", wait_in_every_state},
     {"vanish", vanish},
     {"die", die},
     {"abort", abort_job},
     {"finalize", finalize_early},
     {"child", run_child},
     {"alone", be_alone},
+    {"mix", mix},
     {"greet", greet},
 };
 

@@ -7,6 +7,7 @@ import harness
 import pytest
 
 SCENARIO = harness.program("network/scenario")
+CASUALTY = harness.program("network/casualty")
 TRAFFIC = harness.program("network/traffic")
 
 # After any program's abort, one of mpirun's daemons may hang and keep a pipe open.
@@ -79,6 +80,67 @@ def test_abort_ends_the_job(launch):
     result = launch(3, SCENARIO, "abort")
     assert result.returncode != 0
     assert "MPI_Abort" in result.stderr
+
+
+@pytest.mark.parametrize("victim", [1, 4], ids=["same host", "another host"])
+def test_ranks_whose_settings_differ_are_named(launch, victim):
+    setting = "DUNLIN_TRANSPORTS=tcp" if victim == 1 else "DUNLIN_CHECK=on"
+    script = f'[ "$PMI_RANK$PMIX_RANK" = {victim} ] && export {setting}; exec "$0" greet'
+    result = launch(5 if victim == 4 else 2, "sh", "-c", script, SCENARIO)
+    assert result.returncode != 0
+    assert f"differs in {setting.partition('=')[0]}" in result.stderr
+
+
+def srun_together(cluster, commands):
+    """Runs each with ranks 0 and 1 on node1, 2 and 3 on node2, and 4 on node3, all in one allocation."""
+    srun = "srun --overlap --mem=0 --mpi=pmi2 -N3 -n5 -m plane=2"
+    lines = [
+        f"({srun} {command} >{index} 2>&1; echo status $? >>{index}) &"
+        for index, command in enumerate(commands)
+    ]
+    folder = cluster.shell("mktemp -dp /run").strip()
+    result = cluster.run(
+        ["salloc", "-Q", "-N3", "--exclusive", "sh", "-c", "\n".join([*lines, "wait"])],
+        env={"DUNLIN_LINK_TIMEOUT": "3"},
+        cwd=folder,
+    )
+    assert result.returncode == 0, result
+    return [cluster.read(f"{folder}/{index}") for index in range(len(commands))]
+
+
+def test_a_death_ends_a_step_although_slurm_lets_it_go_on(cluster, slurm):
+    """The victim has a neighbour, is the first of its host, or is alone there. Errors return."""
+    cases = [(state, victim) for state in ("waiting", "testing", "finalizing") for victim in (3, 2, 4)]
+    cases += [("connected", 4), ("forking", 3)]
+    outputs = srun_together(cluster, [f"{CASUALTY} {state} {victim}" for state, victim in cases])
+    for (state, victim), output in zip(cases, outputs):
+        assert re.search(rf"rank {victim} on node\d (is lost|cannot be reached)", output), (state, output)
+        assert "status 0" not in output
+
+
+def test_a_death_before_the_job_has_started_ends_the_step(cluster, slurm):
+    early = "sh -c '[ $PMI_RANK = {} ] && {}; exec $0 greet' " + str(SCENARIO)
+    commands = [early.format(3, "exit 1"), early.format(4, "exit 1"), early.format(4, "sleep 9")]
+    neighbour, alone, late = srun_together(cluster, commands)
+    assert "1 of the 2 tasks on node2 ended before all had joined" in neighbour
+    assert "its tasks ended before all had joined" in alone
+    assert "status 0" not in neighbour + alone
+    assert late.count("passed on rank") == 5 and "status 0" in late, late
+
+
+def test_a_step_may_be_stopped_while_it_starts(cluster, slurm):
+    script = '[ $PMI_RANK = 1 ] && echo $SLURM_JOB_ID.$SLURM_STEP_ID && read -r line; exec "$0" greet'
+    srun = ["srun", "--mpi=pmi2", "--input=1", "-N2", "-n2", "sh", "-c", script, SCENARIO]
+    job = cluster.start(srun, env={"DUNLIN_LINK_TIMEOUT": "3"})
+    step = job.stdout.readline().strip()
+    cluster.shell(f"scancel -s STOP {step}; sleep 4; scancel -s CONT {step}")
+    output, errors = job.communicate("\n", timeout=60)
+    assert (job.returncode, output.count("passed on rank")) == (0, 2), errors
+
+
+def test_a_rank_that_has_closed_its_session_and_exited_is_no_casualty(cluster, slurm):
+    for output in srun_together(cluster, [f"{CASUALTY} leaving {rank}" for rank in (2, 3, 4)]):
+        assert output == "status 0\n"
 
 
 def test_ranks_that_cannot_pass_memory_are_different_hosts(cluster):

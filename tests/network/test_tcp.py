@@ -8,6 +8,7 @@ import signal
 import socket
 import struct
 import subprocess
+import time
 
 import harness
 import pytest
@@ -16,7 +17,7 @@ import rigs
 SCENARIO = harness.program("network/scenario")
 TRAFFIC = harness.program("network/traffic")
 IMPATIENT = {"DUNLIN_LINK_TIMEOUT": "3"}
-GREETING_SIZE = 160
+GREETING_SIZE = 224
 
 
 @pytest.fixture
@@ -25,9 +26,9 @@ def cluster():
         yield cluster
 
 
-def start(cluster, scenario, env=None):
-    """Runs rank 0 on node1 and rank 1 on node2, up to the scenario's cue."""
-    job = cluster.start([harness.MPIEXEC, "-hosts", "node1,node2", "-n", 2, SCENARIO, scenario], env=env)
+def start(cluster, scenario, env=None, hosts="node1,node2"):
+    """Runs a rank in each slot, up to the scenario's cue."""
+    job = cluster.start([harness.MPIEXEC, "-hosts", hosts, SCENARIO, scenario], env=env)
     assert job.stdout.readline() == "ready\n"
     return job
 
@@ -128,9 +129,9 @@ def test_strangers_are_dropped_and_the_job_goes_on(cluster):
     assert answer_to(b"GET / HTTP/1.0\r\n\r\n") == b""
     assert answer_to(b"\xff" * 4096) == b""
     refusal = answer_to(b"dunlin" + struct.pack("<H", 999))
-    assert refusal == (b"dunlin" + struct.pack("<HI", 1, 5)).ljust(GREETING_SIZE, b"\0")
+    assert refusal == (b"dunlin" + struct.pack("<HI", 2, 5)).ljust(GREETING_SIZE, b"\0")
     for step in (0, 1, 2, 3, 2**32 - 1):
-        assert answer_to(b"dunlin" + struct.pack("<HI", 1, step) + noise(GREETING_SIZE - 12)) == refusal
+        assert answer_to(b"dunlin" + struct.pack("<HI", 2, step) + noise(GREETING_SIZE - 12)) == refusal
 
     with contextlib.ExitStack() as stack:
         silent = [stack.enter_context(cluster.socket()) for _ in range(300)]
@@ -145,7 +146,7 @@ def test_strangers_are_dropped_and_the_job_goes_on(cluster):
 @pytest.mark.parametrize(
     ("answer", "explanation"),
     [
-        (b"dunlin" + struct.pack("<H", 999), "it speaks wire version 999, and this Dunlin 1"),
+        (b"dunlin" + struct.pack("<H", 999), "it speaks wire version 999, and this Dunlin 2"),
         (b"SSH-2.0\r\n", "something else answered"),
         (None, "something else answered"),
     ],
@@ -190,6 +191,50 @@ def test_computing_is_not_death(cluster):
         [harness.MPIEXEC, "-hosts", "node1,node2", "-n", 4, SCENARIO, "compute"], env=settings
     )
     harness.assert_passed(outcome(job), 4)
+
+
+def test_a_first_message_outlasts_an_outage(cluster):
+    """The kernel reports the first kind after failing to find the neighbour, and the second at once."""
+    cluster.shell("echo 100 > /proc/sys/net/ipv4/neigh/eth0/retrans_time_ms", "node1")
+    jobs = [start(cluster, "dial-late", hosts=hosts) for hosts in ("node1,node2", "node3,node1")]
+    cluster.cut("node2")
+    cluster.shell("ip route add unreachable 10.77.0.1", "node3")
+    for job in jobs:
+        cue(job)
+    time.sleep(2)
+    cluster.mend("node2")
+    cluster.shell("ip route del unreachable 10.77.0.1", "node3")
+    for job in jobs:
+        harness.assert_passed(outcome(job), 2)
+
+
+def test_a_callee_may_compute_while_its_accept_queue_is_full(cluster):
+    cluster.shell("echo 1 > /proc/sys/net/core/somaxconn", "node1")
+    job = start(cluster, "busy", IMPATIENT, "node1,node2:3,node3:3")
+    cluster.await_condition("nstat -asz TcpExtListenOverflows | grep -q ' [1-9]'", "node1")
+    time.sleep(5)
+    cue(job)
+    harness.assert_passed(outcome(job), 7)
+
+
+def is_to_stop(cluster, pid):
+    variables = dict(item.partition("=")[::2] for item in cluster.read(f"/proc/{pid}/environ").split("\0"))
+    return variables["PMI_RANK"] in variables["STOP"]
+
+
+def test_ranks_may_be_stopped_for_longer_than_the_link_timeout(cluster):
+    """A connection is full and a call unanswered. The jobs differ in which of the two ends is stopped."""
+    jobs = [
+        start(cluster, "every-state", IMPATIENT | {"STOP": ranks}, "node1,node2,node3")
+        for ranks in ("0", "12", "012")
+    ]
+    cluster.await_condition("[ $(ss -Htn state established | awk '$2 > 100000' | wc -l) = 3 ]", "node2")
+    stopped = " ".join(str(pid) for pid in cluster.processes("scenario") if is_to_stop(cluster, pid))
+    assert len(stopped.split()) == 6
+    cluster.shell(f"kill -STOP {stopped}; sleep 5; kill -CONT {stopped}")
+    for job in jobs:
+        cue(job)
+        harness.assert_passed(outcome(job), 3)
 
 
 def test_a_peer_that_vanishes_is_named(cluster):

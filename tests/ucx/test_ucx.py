@@ -9,15 +9,28 @@ import rigs
 import ucx
 
 PROBE = harness.program("ucx/probe")
+CARRIER = harness.program("ucx/carrier")
 BEREAVED = harness.program("ucx/bereaved")
 SURVIVORS = ["passed on rank 0 of 3", "passed on rank 1 of 3"]
 ENDINGS = harness.program("ucx/endings")
 # UCX then says which of its transports each new endpoint has.
 VERBOSE = {"UCX_LOG_LEVEL": "info", "UCX_LOG_FILE": "stdout"}
+# All that the kernel would show of a RoCE port on eth0, with nothing behind it.
 FAKE_DEVICE = """
 mount -t tmpfs rig /sys/class
-mkdir -p /sys/class/infiniband/fake0 /sys/class/net
+port=/sys/class/infiniband/fake0/ports/1
+mkdir -p $port/gid_attrs/ndevs /sys/class/net
+echo '4: ACTIVE' > $port/state
+echo Ethernet > $port/link_layer
+echo eth0 > $port/gid_attrs/ndevs/0
 ln -s /sys/devices/virtual/net/* /sys/class/net
+"""
+DEVICE_FILES = """
+mkdir /run/dev
+mount --rbind /dev /run/dev
+mount -t tmpfs rig /dev
+ln -s /run/dev/* /dev
+mkdir /dev/infiniband
 """
 # An RDMA device reports a send only after its acknowledgement, which the peer's answer can overtake.
 LATE_COMPLETIONS = """
@@ -39,6 +52,25 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h endpoint, unsigned id, const void *lab
 ucs_status_t ucp_request_check_status(void *request)
 {
     return polls_to_wait-- > 0 ? UCS_INPROGRESS : REAL(ucp_request_check_status)(request);
+}
+"""
+# As on a fabric that does not lead to the peer, UCX makes an endpoint and nothing arrives.
+LOST_MESSAGES = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <ucp/api/ucp.h>
+#define REAL(function) ((__typeof__(&function))dlsym(dlopen("libucp.so.0", RTLD_LAZY), #function))
+
+ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h endpoint, unsigned id, const void *label, size_t label_length,
+                                 const void *data, size_t length, const ucp_request_param_t *parameters)
+{
+    struct utsname host;
+    if (uname(&host) == 0 && strcmp(host.nodename, getenv("MUTE_HOST")) == 0)
+        return NULL;
+    return REAL(ucp_am_send_nbx)(endpoint, id, label, label_length, data, length, parameters);
 }
 """
 # The process on node2 dies once it has introduced itself, and the others take their time to connect to it.
@@ -73,8 +105,10 @@ ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *parameter
 def cluster():
     ucx.need_module()
     with rigs.Cluster() as hosts:
+        hosts.add_network("eth1", "10.1.0.{}/24")
         for host in ("node1", "node2"):
             hosts.shell(FAKE_DEVICE, host)
+        hosts.shell(DEVICE_FILES, "node1")
         yield hosts
 
 
@@ -128,19 +162,55 @@ def test_ranks_in_separate_user_namespaces_share_memory_and_leave_nothing(cluste
     assert cluster.shell("ls /dev/shm", "node3") == ""
 
 
-@pytest.mark.parametrize(
-    ("hosts", "settings", "is_chosen"),
-    [
-        ("node1,node2", {}, True),
-        ("node1,node3", {}, False),
-        ("node1,node2", {"UCX_TLS": "absent", "UCX_LOG_LEVEL": "fatal"}, False),
-    ],
-    ids=["both have a device", "one has", "UCX fails to start"],
-)
-def test_ucx_is_chosen_by_itself_only_if_both_ends_can_use_it(cluster, hosts, settings, is_chosen):
-    result = cluster.run([harness.MPIEXEC, "-hosts", hosts, "-n", 2, PROBE], env=VERBOSE | settings)
+def between_hosts(cluster, *command, **options):
+    return cluster.run([harness.MPIEXEC, "-hosts", "node1,node2", "-n", 2, *command], **options)
+
+
+@pytest.mark.parametrize("release", ucx.RELEASES)
+def test_a_device_in_name_only_leaves_the_traffic_to_tcp(cluster, release):
+    settings = ucx.settings(release) | {"DUNLIN_TRANSPORTS": ""}
+    harness.assert_passed(between_hosts(cluster, CARRIER, "tcp", env=settings), 2)
+
+
+@pytest.mark.parametrize("release", ucx.RELEASES)
+@pytest.mark.parametrize(("interfaces", "device"), [("eth1", "eth1"), ("10.77.0.0/24", "eth0")])
+def test_ucx_by_name_keeps_to_the_interfaces(cluster, release, interfaces, device):
+    result = between_hosts(
+        cluster, PROBE, env=ucx.settings(release, "tcp") | VERBOSE | {"DUNLIN_INTERFACES": interfaces}
+    )
     harness.assert_passed(result, 2)
-    assert bool(endpoints(result)) == is_chosen
+    assert set(re.findall(r"tcp/(\w+)", result.stdout)) == {device}
+
+
+def test_ucxs_own_choice_of_devices_holds_too(cluster):
+    settings = ucx.settings() | {"DUNLIN_INTERFACES": "eth1", "UCX_NET_DEVICES": "eth0"}
+    assert "have no device in common" in between_hosts(cluster, PROBE, env=settings).stderr
+
+
+@pytest.mark.parametrize("release", ucx.RELEASES)
+def test_a_pair_moves_to_ucx_in_the_midst_of_its_messages(cluster, release):
+    settings = ucx.settings(release, "tcp") | {"DUNLIN_TRANSPORTS": "tcp,ucx"}
+    harness.assert_passed(between_hosts(cluster, CARRIER, "ucx", env=settings), 2)
+    harness.assert_passed(cluster.mpiexec(5, harness.program("p2p/protocols"), env=settings), 5)
+
+
+@pytest.mark.parametrize("host", ["node1", "node2"])
+def test_a_pair_stays_on_tcp_if_ucx_loses_messages_in_one_direction(cluster, tmp_path, host):
+    settings = ucx.settings("newest", "tcp") | preload(LOST_MESSAGES, tmp_path)
+    settings |= {"DUNLIN_TRANSPORTS": "tcp,ucx", "MUTE_HOST": host}
+    harness.assert_passed(between_hosts(cluster, CARRIER, "tcp", env=settings), 2)
+
+
+def test_a_rank_may_be_stopped_for_longer_than_the_link_timeout(cluster):
+    settings = ucx.settings("newest", "tcp") | {"DUNLIN_LINK_TIMEOUT": "3"}
+    harness.assert_passed(between_hosts(cluster, CARRIER, "ucx", 4, env=settings), 2)
+
+
+def test_a_rank_that_allows_only_ucx_does_not_fall_back_to_tcp(cluster):
+    ucx_only = ["-n", 1, "-env", "DUNLIN_TRANSPORTS", "shm,ucx", PROBE]
+    result = cluster.run([harness.MPIEXEC, "-hosts", "node1,node3", *ucx_only, ":", "-n", 1, PROBE])
+    assert result.returncode != 0
+    assert re.search("DUNLIN_TRANSPORTS is (unset there and shm,ucx|shm,ucx there and unset)", result.stderr)
 
 
 @pytest.mark.parametrize("host", ["node1", "node2"])
@@ -264,6 +334,28 @@ def test_a_peer_may_die_before_its_endpoint_is_made(cluster, tmp_path):
     assert "WARN" not in result.stderr
 
 
-def test_the_doctor_says_why_ucx_is_not_used(cluster):
-    result = cluster.run([harness.BUILD / "bin/dunlin", "doctor"], "node1", env={"UCX_TLS": "absent"})
-    assert re.search(r"slow +UCX +UCX cannot start: .*takes TCP", result.stdout), result.stdout
+@pytest.mark.parametrize(
+    ("host", "settings", "reason"),
+    [
+        ("node1", {}, "UCX can use none of the active RDMA ports"),
+        ("node1", {"DUNLIN_INTERFACES": "10.77.0.0/24"}, "UCX can use none of the active RDMA ports"),
+        ("node1", {"DUNLIN_INTERFACES": "eth1,fake0"}, "UCX can use none of the active RDMA ports"),
+        ("node1", {"DUNLIN_INTERFACES": "eth1"}, "DUNLIN_INTERFACES allows no RDMA device"),
+        ("node1", {"UCX_NET_DEVICES": "eth0"}, "UCX_NET_DEVICES allows no RDMA port"),
+        ("node1", {"DUNLIN_TRANSPORTS": "shm,tcp"}, "DUNLIN_TRANSPORTS leaves out ucx"),
+        ("node2", {}, "an RDMA device is listed, but /dev/infiniband is missing"),
+    ],
+)
+def test_the_doctor_says_why_ucx_is_not_used(cluster, host, settings, reason):
+    result = cluster.run([harness.DUNLIN, "doctor"], host, env=settings)
+    assert re.search(rf"slow +UCX +{reason}.*takes TCP", result.stdout), result.stdout
+
+
+def test_the_doctor_says_which_hosts_ucx_reaches(cluster, tmp_path):
+    settings = ucx.settings("newest", "tcp") | preload(LOST_MESSAGES, tmp_path)
+    settings |= {"DUNLIN_TRANSPORTS": "shm,tcp,ucx", "MUTE_HOST": "node3"}
+    result = cluster.run([harness.DUNLIN, "doctor", "node1,node2,node3"], env=settings)
+    found = re.findall(
+        r"slow +fabric +UCX carries the traffic to (\d) of them, and TCP to (\d)", result.stdout
+    )
+    assert found == [("1", "1"), ("1", "1"), ("0", "2")], result.stdout

@@ -111,10 +111,38 @@ static void examine_neighbor(void)
             is_slow ? "; the ranks share a CPU, other work is running, or shared memory is turned off" : "");
 }
 
+/* The library's count of the peers that it sends to over UCX. */
+static unsigned long long count_ucx_connections(void)
+{
+    static MPI_T_pvar_session session;
+    static MPI_T_pvar_handle handle;
+    int number;
+    unsigned long long count = 0;
+    if (!session && MPI_T_init_thread(MPI_THREAD_SINGLE, &number) == MPI_SUCCESS &&
+        MPI_T_pvar_get_index("ucx_connections", MPI_T_PVAR_CLASS_COUNTER, &number) == MPI_SUCCESS &&
+        MPI_T_pvar_session_create(&session) == MPI_SUCCESS &&
+        MPI_T_pvar_handle_alloc(session, number, NULL, &handle, &number) == MPI_SUCCESS)
+        MPI_T_pvar_start(session, handle);
+    MPI_T_pvar_read(session, handle, &count);
+    return count;
+}
+
+static void say_transports(int reached, int over_ucx)
+{
+    if (over_ucx >= reached)
+        say(VERDICT_OK, "fabric", "UCX carries the traffic to all %d of them", reached);
+    else
+        say(VERDICT_SLOW, "fabric",
+            "UCX carries the traffic to %d of them, and TCP to %d, which have no UCX or did not answer over "
+            "it",
+            over_ucx, reached - over_ucx);
+}
+
 /* In each round the hosts pair off, and every pair meets once. */
-static void examine_routes(int hosts)
+static void examine_routes(int hosts, bool offers_ucx)
 {
     int reached = 0;
+    unsigned long long before = count_ucx_connections();
     struct trial slowest = {0};
     for (int round = 0; round < hosts; round++) {
         int partner = 2 * ((round - own_rank / 2 + hosts) % hosts);
@@ -132,6 +160,8 @@ static void examine_routes(int hosts)
             "reach %d of %d other hosts; the slowest is %s, at %.0f us and %.2f GB/s%s", reached, hosts - 1,
             slowest.host, slowest.speed.microseconds, slowest.speed.gigabytes_per_second,
             is_slow ? "; if there is a faster network, name it in DUNLIN_INTERFACES" : "");
+    if (reached > 0 && offers_ucx)
+        say_transports(reached, (int)(count_ucx_connections() - before));
 }
 
 static void examine_host(void)
@@ -142,7 +172,6 @@ static void examine_host(void)
     examine_ssh();
     examine_slurm();
     examine_pmix();
-    examine_ucx();
 }
 
 int main(void)
@@ -164,7 +193,7 @@ int main(void)
         examine_neighbor();
     if (own_rank % 2 == 0) {
         examine_host();
-        examine_routes((size + 1) / 2);
+        examine_routes((size + 1) / 2, examine_ucx());
     }
     MPI_Finalize();
     return 0;

@@ -10,9 +10,10 @@
 #include <unistd.h>
 
 #include "examiner.h"
+#include "transport/ucx/devices.h"
 #include "transport/ucx/load.h"
 
-enum { STATUS_NOT_FOUND = 127 };
+enum { STATUS_UNUSED = 100, STATUS_NOT_FOUND = 127 };
 
 #define BRIEFLY(command) "timeout 10 " command " 2>&1 </dev/null"
 
@@ -102,38 +103,36 @@ static void ignore_arrival(const void *label, size_t label_length, void *data, s
     (void)is_remote;
 }
 
-/* Starts UCX as the library would. Its module lies beside this program. */
-static void try_ucx(void)
+/* Decides on UCX with the library's own code. Its module lies beside this program. True if it has started. */
+static bool try_ucx(void)
 {
     char path[PATH_MAX] = "";
-    const struct ucx_module *module;
+    const struct ucx_module *module = NULL;
     struct ucx_worker worker;
-    const char *failure = readlink("/proc/self/exe", path, sizeof path - 1) > 0
-                              ? ucx_load(dirname(path), ignore_arrival, &module, &worker)
-                              : "its module cannot be found without /proc";
-    if (failure && host_has_rdma_device())
-        say(VERDICT_SLOW, "UCX", "%s, so traffic between hosts takes TCP and not this host's RDMA device",
-            failure);
-    else if (failure)
-        say(VERDICT_ABSENT, "UCX", "%s; there is no RDMA device here that would need it", failure);
+    bool is_found = readlink("/proc/self/exe", path, sizeof path - 1) > 0;
+    const char *failure = is_found ? ucx_load(dirname(path), ignore_arrival, &module, &worker)
+                                   : "its module cannot be found without /proc";
+    const char *ports = failure ? "" : rdma_ports_in_use(module);
+    if (failure)
+        say(host_lists_rdma_device() ? VERDICT_SLOW : VERDICT_ABSENT, "UCX",
+            "%s, so traffic between hosts takes TCP", failure);
+    else if (*ports)
+        say(VERDICT_OK, "UCX", "starts on the RDMA ports %s", ports);
     else
-        say(VERDICT_OK, "UCX", "starts, %s",
-            host_has_rdma_device()
-                ? "and this host has an RDMA device"
-                : "but there is no RDMA device here, so it is used only if DUNLIN_TRANSPORTS asks for it");
+        say(VERDICT_OK, "UCX", "starts because DUNLIN_TRANSPORTS names it, but has no RDMA port");
+    return !failure;
 }
 
 /* In a child, since a UCX that does not suit the host's drivers may crash. */
-void examine_ucx(void)
+bool examine_ucx(void)
 {
     pid_t child = fork();
-    if (child == 0) {
-        try_ucx();
-        _exit(0);
-    }
-    int status;
+    if (child == 0)
+        _exit(settings_load() == 0 && try_ucx() ? 0 : STATUS_UNUSED);
+    int status = -1;
     if (child < 0 || waitpid(child, &status, 0) != child)
         say(VERDICT_BROKEN, "UCX", "cannot be tried: %s", strerror(errno));
-    else if (status != 0)
+    else if (status != 0 && !(WIFEXITED(status) && WEXITSTATUS(status) == STATUS_UNUSED))
         say(VERDICT_BROKEN, "UCX", "crashes as it starts; leave it out with DUNLIN_TRANSPORTS=shm,tcp");
+    return status == 0;
 }

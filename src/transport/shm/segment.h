@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/common_settings.h"
 #include "boot/job.h"
 #include "transport/shm/ring.h"
 
@@ -22,6 +23,7 @@ struct heap_gap {
 
 struct segment_header {
     _Alignas(2 * CACHE_LINE) _Atomic int64_t heap_used;
+    _Atomic int32_t first_place; /* one more than the place of the first rank to post its settings */
     struct heap_gap heap_gaps[HEAP_GAP_LIMIT]; /* see heap_space.c */
 };
 
@@ -33,6 +35,7 @@ struct station {
     _Atomic bool has_left;  /* it has closed its last session, and may exit */
     _Atomic bool is_missed; /* some rank wants to be woken when it does */
     _Atomic int32_t core;   /* one more than the CPU on which it last waited; seldom changes */
+    struct common_settings settings;
 
     /* A hint that the rank is polling in a wait, and so will answer at once. Others seldom read it. */
     _Alignas(2 * CACHE_LINE) _Atomic bool is_attentive;

@@ -27,9 +27,25 @@ struct channel *channel_at(int place)
     return channel;
 }
 
+/* Each rank compares itself with the first, so all agree or one fails, and none waits. */
+static int compare_settings(void)
+{
+    struct segment_header *header = (struct segment_header *)segment.base;
+    int32_t first = 0;
+    char conflict[CONFLICT_TEXT_LIMIT];
+    segment.own->settings = common_settings_own();
+    if (atomic_compare_exchange_strong(&header->first_place, &first, boot.local_rank + 1) ||
+        !common_settings_conflict(&segment_station(first - 1)->settings, OF_THIS_JOB_AND_HOST, boot.rank,
+                                  conflict))
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_OTHER, "rank %d %s", boot.local_ranks[first - 1], conflict);
+}
+
 static int shm_open_transport(void)
 {
     int error = segment_open();
+    if (!error)
+        error = compare_settings();
     if (error)
         return error;
     channels = calloc(boot.local_size, sizeof(struct channel *));

@@ -45,6 +45,7 @@ bool call_start(struct call *call, struct watch watch, uint32_t events, struct t
     own->sender = name_of((struct process){boot.job, boot.rank});
     own->ucx_offer = is_local ? UCX_UNABLE : ucx_own_offer();
     own->link_timeout = (uint32_t)settings.link_timeout;
+    own->settings = common_settings_own();
     host_copy(own->host, boot.host, sizeof boot.host);
     if (token_draw(&own->nonce) && watch_start(&call->watch, events) == MPI_SUCCESS)
         return true;

@@ -127,7 +127,7 @@ static void close_in_order(struct tcp_channel *channel)
     struct peer *peer = peer_if_any(channel);
     if (!peer)
         destroy(channel);
-    else if (channel->frames.is_writing || channel->uses_ucx)
+    else if (channel->frames.is_writing || channel->carrier == CARRIER_UCX)
         peer->transmission.progress = 0;
 }
 
@@ -199,29 +199,49 @@ static void hear_note(struct frames *frames, enum stream_note note)
     }
 }
 
-/* The kernel's probes find a dead host only while the connection is idle. */
+/* The kernel's probes find a dead host only while the connection is idle. Silence is counted in patrols and
+ * not read from the clock, so the time for which this process was stopped is not held against the other. */
 static void patrol(struct alarm *alarm)
 {
-    int64_t now = clock_now();
     for (struct link *link = open_channels.first, *next; link; link = next) {
         struct tcp_channel *channel = CONTAINER_OF(link, struct tcp_channel, open);
         struct stream *stream = &channel->frames.stream;
         next = link->next;
         if (stream_is_local(stream))
             continue;
-        if (stream_silence(stream, now) >= settings.link_timeout * SECOND)
+        if (socket_was_heard(stream->watch.descriptor, &stream->segments_heard))
+            stream->silent_patrols = 0;
+        if (stream->silent_patrols++ == PATROLS_PER_TIMEOUT)
             fail_for_silence(channel);
         else
             alarm_set_unless_pending(alarm, settings.link_timeout * SECOND / PATROLS_PER_TIMEOUT);
     }
 }
 
-/* UCX's shared memory is for peers that stay: it never unmaps one, nor ends what a dead one has begun. */
-static bool should_use_ucx(const struct tcp_channel *channel, const struct handshake *handshake)
+static bool allows_tcp(const struct greeting *greeting)
 {
-    bool may_go = channel->process.job != boot.job || boot.tolerates_faults;
-    return !(may_go && channel->is_on_this_host) &&
-           ucx_is_chosen(handshake->own.ucx_offer, handshake->other.ucx_offer, channel->is_on_this_host);
+    return transports_allow(greeting->settings.transports, TRANSPORT_TCP);
+}
+
+/* UCX's shared memory is for peers that stay: it never unmaps one, nor ends what a dead one has begun. */
+static bool is_unfit_for_ucx(const struct tcp_channel *channel)
+{
+    return channel->is_on_this_host && (channel->process.job != boot.job || boot.tolerates_faults);
+}
+
+/* Both sides work this out from the same two greetings. */
+static enum channel_carrier choose_carrier(const struct tcp_channel *channel,
+                                           const struct handshake *handshake)
+{
+    const struct greeting *own = &handshake->own;
+    const struct greeting *other = &handshake->other;
+    enum ucx_offer needed = channel->is_on_this_host ? UCX_NAMED : UCX_ABLE;
+    bool may_use_tcp = allows_tcp(own) && allows_tcp(other);
+    if (is_unfit_for_ucx(channel))
+        return CARRIER_STREAM;
+    if (own->ucx_offer < needed || other->ucx_offer < needed)
+        return may_use_tcp ? CARRIER_STREAM : CARRIER_NONE;
+    return may_use_tcp ? CARRIER_STREAM_UNTIL_UCX_WORKS : CARRIER_UCX;
 }
 
 /* Nothing is left of an earlier connection. */
@@ -234,13 +254,47 @@ static void start_afresh(struct tcp_channel *channel, const struct call *call)
     channel->said_leave = false;
     channel->is_closing = false;
     channel->is_on_this_host = call->is_local || connection_stays_on_host(call->watch.descriptor);
-    channel->uses_ucx = should_use_ucx(channel, &call->handshake);
+    channel->carrier = choose_carrier(channel, &call->handshake);
+}
+
+/* As common_settings_conflict. */
+static bool find_conflict(const struct tcp_channel *channel, const struct handshake *handshake,
+                          char text[CONFLICT_TEXT_LIMIT])
+{
+    const struct common_settings *other = &handshake->other.settings;
+    char lists[2][TRANSPORTS_TEXT_LIMIT];
+    if (channel->carrier != CARRIER_NONE)
+        return common_settings_conflict(
+            other, channel->process.job == boot.job ? OF_THIS_JOB : OF_ANOTHER_JOB, boot.rank, text);
+    snprintf(
+        text, CONFLICT_TEXT_LIMIT,
+        "cannot be reached: DUNLIN_TRANSPORTS is %s there and %s for rank %d, which rules out TCP, and only "
+        "one of the two has started UCX",
+        transports_describe(other->transports, lists[0]),
+        transports_describe(handshake->own.settings.transports, lists[1]), boot.rank);
+    return true;
+}
+
+/* It ends as a dial that has failed. A rank of this job that was only called needs a peer for the verdict,
+ * since it may be waiting for a message. */
+static void refuse(struct tcp_channel *channel, struct call *call, const char *conflict)
+{
+    call_end(call);
+    if (channel->process.job == boot.job && !peer_of(channel->process))
+        error_fatal("rank %d %s", channel->process.rank, conflict);
+    channel->state = CHANNEL_DIALLING;
+    channel_fail(channel, "%s", conflict);
 }
 
 void channel_open(struct tcp_channel *channel, struct call *call)
 {
     static struct alarm patrol_alarm = {.ring = patrol};
+    char conflict[CONFLICT_TEXT_LIMIT];
     start_afresh(channel, call);
+    if (find_conflict(channel, &call->handshake, conflict)) {
+        refuse(channel, call, conflict);
+        return;
+    }
 
     /* Each side's patrol counts on the other's probes, so both probe at the pace of the less patient. */
     int timeout = (int)minimum(settings.link_timeout, maximum(call->handshake.other.link_timeout, 1));
@@ -261,16 +315,28 @@ void channel_open(struct tcp_channel *channel, struct call *call)
         alarm_set_unless_pending(&patrol_alarm, 0);
 }
 
+void channel_connect(struct tcp_channel *channel)
+{
+    if (channel->state != CHANNEL_IDLE)
+        return;
+    channel->state = CHANNEL_DIALLING;
+    dial_start(channel);
+}
+
+void channel_switch_to_ucx(struct tcp_channel *channel)
+{
+    polling_remove(channel);
+    stream_set_watched(&channel->frames.stream, true);
+    channel->carrier = CARRIER_UCX;
+}
+
 bool channel_send(struct tcp_channel *channel, struct transmission *transmission)
 {
     if (likely(channel->state == CHANNEL_OPEN)) {
         burst_extend(&channel->frames);
         return !channel->said_leave && frames_send(&channel->frames, transmission);
     }
-    if (channel->state == CHANNEL_IDLE) {
-        channel->state = CHANNEL_DIALLING;
-        dial_start(channel);
-    }
+    channel_connect(channel);
     return channel->state == CHANNEL_FINISHED;
 }
 

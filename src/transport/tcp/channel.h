@@ -22,6 +22,14 @@ enum channel_state {
     CHANNEL_BROKEN,
 };
 
+/* What carries the packets that this process sends. */
+enum channel_carrier {
+    CARRIER_STREAM,
+    CARRIER_STREAM_UNTIL_UCX_WORKS, /* see ucx/trial.c */
+    CARRIER_UCX,                    /* the connection only watches over the other side */
+    CARRIER_NONE,                   /* the two allow no transport in common */
+};
+
 struct tcp_channel {
     struct process process; /* holds a reference to the job */
     struct link namesakes;  /* in the table of channels */
@@ -36,8 +44,7 @@ struct tcp_channel {
     bool is_closing; /* both sides have said LEAVE */
     bool is_on_this_host;
 
-    /* Packets then go that way, and the connection only watches over the other side. */
-    bool uses_ucx;
+    enum channel_carrier carrier;
     struct ucx_line *ucx_line;
 
     /* For polling.c. */
@@ -56,8 +63,14 @@ struct tcp_channel *channel_find(struct process process);
 /* Finds or makes it. NULL if memory ran out. */
 struct tcp_channel *channel_of(struct process process);
 
-/* Takes over the connection of a finished handshake. */
+/* Takes over the connection of a finished handshake, or ends it if the two sides' settings conflict. */
 void channel_open(struct tcp_channel *channel, struct call *call);
+
+/* Dials, if the channel is idle. */
+void channel_connect(struct tcp_channel *channel);
+
+/* For an open channel, between two packets. */
+void channel_switch_to_ucx(struct tcp_channel *channel);
 
 /* As the transport's `send` and `forget`. */
 bool channel_send(struct tcp_channel *channel, struct transmission *transmission);

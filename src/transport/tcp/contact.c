@@ -11,7 +11,9 @@ enum { DIGIT_BITS = 6, HOST_SHARE = 6 };
 struct __attribute__((packed)) card_prefix {
     uint16_t version;
     uint16_t port;
+    uint16_t ping_port;
     struct token secret;
+    uint8_t transports;
     uint8_t shares_memory;
     uint8_t host_length;
 };
@@ -49,8 +51,13 @@ static void append(struct card *card, const void *bytes, size_t length)
 
 void contact_encode(const struct contact *contact, size_t limit, struct card *card)
 {
-    struct card_prefix prefix = {WIRE_VERSION, contact->port, contact->secret, contact->shares_memory,
-                                 strnlen(contact->host, limit / HOST_SHARE)};
+    struct card_prefix prefix = {.version = WIRE_VERSION,
+                                 .port = contact->port,
+                                 .ping_port = contact->ping_port,
+                                 .secret = contact->secret,
+                                 .transports = contact->transports,
+                                 .shares_memory = contact->shares_memory,
+                                 .host_length = strnlen(contact->host, limit / HOST_SHARE)};
     *card = (struct card){0};
     append(card, &prefix, sizeof prefix);
     append(card, contact->host, prefix.host_length);
@@ -73,8 +80,11 @@ const char *contact_decode(const struct card *card, struct contact *contact)
     size_t position = sizeof prefix + prefix.host_length;
     if (card->length > CARD_LIMIT || position > card->length)
         return damaged;
-    *contact =
-        (struct contact){.secret = prefix.secret, .port = prefix.port, .shares_memory = prefix.shares_memory};
+    *contact = (struct contact){.secret = prefix.secret,
+                                .port = prefix.port,
+                                .ping_port = prefix.ping_port,
+                                .transports = prefix.transports,
+                                .shares_memory = prefix.shares_memory};
     host_copy(contact->host, card->bytes + sizeof prefix, prefix.host_length);
     while (position < card->length) {
         struct in6_addr address = {.s6_addr = {[10] = 0xff, [11] = 0xff}};

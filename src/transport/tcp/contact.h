@@ -8,7 +8,7 @@
 
 /* Changes with anything that processes exchange: cards, the handshake, frames and the engine's packets. All
  * of these are little-endian. */
-enum { WIRE_VERSION = 1 };
+enum { WIRE_VERSION = 2 };
 
 enum { ADDRESS_LIMIT = 24, HOST_LIMIT = 64 };
 
@@ -22,6 +22,8 @@ struct name {
 struct contact {
     struct token secret;
     uint16_t port;
+    uint16_t ping_port;    /* bound, but not listened on: the kernel refuses every call to it */
+    uint8_t transports;    /* as in struct common_settings; for messages only */
     bool shares_memory;    /* it also listens on a local socket, whose name follows from the secret */
     char host[HOST_LIMIT]; /* for messages only */
     int address_count;

@@ -1,13 +1,24 @@
 /* Routes are tried in order of promise, each a little after the one before, and race until one finishes the
- * handshake. One that is connected but unanswered has no time limit: the callee may be computing. */
+ * handshake.
+ *
+ * A route lasts as an open connection does: until the host at its end has been silent for the link timeout.
+ * An attempt that gets no answer is started again, since the kernel's own pauses grow longer than an outage.
+ * The callee itself has no time limit, as it may be computing or stopped. If its accept queue is full by
+ * then, its kernel ignores calls just as a dead host would, so each new attempt also calls the card's ping
+ * port, where the refusal is a sign of life.
+ *
+ * Silence is counted in checks and not read from the clock, so it leaves out the time for which this process
+ * was stopped or outside MPI. */
 #include "transport/tcp/dial.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/common_settings.h"
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/system.h"
@@ -18,18 +29,30 @@
 /* A route that has connected is nearly always the right one, to a callee that is busy. */
 #define CONNECTED_HEAD_START (5 * SECOND)
 #define REDIAL_PAUSE (10 * MILLISECOND)
+#define CHECK_INTERVAL SECOND
+
+/* A host resets a call that its accept queue had no room to complete. Another service may reset them all. */
+enum { RESET_LIMIT = 3 };
+
+enum { ATTEMPTS_PER_TIMEOUT = 4 };
 
 struct route {
     struct dial *dial;
-    enum { ROUTE_UNTRIED, ROUTE_CONNECTING, ROUTE_GREETING, ROUTE_FAILED } state;
+    enum { ROUTE_UNTRIED, ROUTE_CONNECTING, ROUTE_GREETING, ROUTE_INTERRUPTED, ROUTE_FAILED } state;
     const struct in6_addr *address; /* NULL for the local socket */
     struct call call;
+    int ping;                 /* the socket that calls the ping port, or -1 */
+    const char *interruption; /* why the latest attempt failed, or NULL */
+    uint32_t segments_heard;
+    int silent_checks;
+    int resets;
 };
 
 struct dial {
     struct tcp_channel *channel;
     struct contact contact;
     struct alarm next_attempt;
+    struct alarm next_check;
     char report[MPI_MAX_ERROR_STRING]; /* what was tried */
     int route_count;
     struct route routes[];
@@ -49,6 +72,9 @@ static void end_route(struct route *route)
 {
     if (route->state == ROUTE_CONNECTING || route->state == ROUTE_GREETING)
         call_end(&route->call);
+    if (route->ping >= 0)
+        close(route->ping);
+    route->ping = -1;
     route->state = ROUTE_FAILED;
 }
 
@@ -65,6 +91,32 @@ static void retry_route(struct route *route)
     alarm_set(&route->dial->next_attempt, REDIAL_PAUSE);
 }
 
+/* The kernel gives these while a link or a route is down, too. */
+static bool may_pass(int cause)
+{
+    return cause == ETIMEDOUT || cause == EHOSTUNREACH || cause == ENETUNREACH || cause == EHOSTDOWN ||
+           cause == ENETDOWN || cause == EADDRNOTAVAIL;
+}
+
+/* The next check tries it again. */
+static void interrupt_route(struct route *route, const char *outcome)
+{
+    end_route(route);
+    route->state = ROUTE_INTERRUPTED;
+    route->interruption = outcome;
+}
+
+static void interrupt_or_fail_route(struct route *route, int cause)
+{
+    bool is_reset = cause == ECONNRESET || cause == EPIPE;
+    if (is_reset && route->resets++ < RESET_LIMIT)
+        retry_route(route);
+    else if (route->address && may_pass(cause))
+        interrupt_route(route, strerror(cause));
+    else
+        fail_route(route, strerror(cause));
+}
+
 static void fail_route_on_hearing(struct route *route, enum hearing hearing)
 {
     char text[128];
@@ -75,8 +127,10 @@ static void fail_route_on_hearing(struct route *route, enum hearing hearing)
         fail_route(route, text);
     } else if (hearing == HEARD_REFUSAL) {
         fail_route(route, "a Dunlin process there refused the call");
+    } else if (hearing == HEARD_END && route->call.cause) {
+        interrupt_or_fail_route(route, route->call.cause);
     } else if (hearing == HEARD_END) {
-        fail_route(route, route->call.cause ? strerror(route->call.cause) : "closed without an answer");
+        fail_route(route, "closed without an answer");
     } else {
         fail_route(route, "something else answered");
     }
@@ -88,8 +142,10 @@ static void advance(struct dial *dial);
 static void say_hello(struct route *route)
 {
     route->state = ROUTE_GREETING;
-    if (call_say(&route->call, STEP_HELLO))
+    if (call_say(&route->call, STEP_HELLO)) {
+        route->silent_checks = 0;
         alarm_set(&route->dial->next_attempt, CONNECTED_HEAD_START);
+    }
     if (watch_change(&route->call.watch, EPOLLIN) != MPI_SUCCESS)
         error_fatal("cannot watch a connection: %s", strerror(errno));
 }
@@ -120,6 +176,7 @@ static void hear_callee(struct watch *watch, uint32_t events)
             address_worked(route->address);
         channel_open(route->dial->channel, call);
     } else if (hearing == HEARD_AGAIN) {
+        route->resets = 0;
         retry_route(route);
     } else if (hearing != HEARD_PART) {
         fail_route_on_hearing(route, hearing);
@@ -128,15 +185,14 @@ static void hear_callee(struct watch *watch, uint32_t events)
 }
 
 /* The socket, which may still be connecting, or -1 with errno set. */
-static int connect_route(const struct route *route)
+static int connect_route(const struct route *route, uint16_t port)
 {
     union {
         union endpoint network;
         struct sockaddr_un local;
     } endpoint;
-    const struct contact *contact = &route->dial->contact;
-    socklen_t length = route->address ? endpoint_make(&endpoint.network, route->address, contact->port)
-                                      : local_endpoint_make(&endpoint.local, contact->secret);
+    socklen_t length = route->address ? endpoint_make(&endpoint.network, route->address, port)
+                                      : local_endpoint_make(&endpoint.local, route->dial->contact.secret);
     int descriptor;
     do
         descriptor = socket(endpoint.network.any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
@@ -144,7 +200,7 @@ static int connect_route(const struct route *route)
     if (descriptor < 0)
         return -1;
     if (route->address)
-        socket_set_timeout(descriptor, (int)settings.link_timeout, false);
+        socket_keep_alive(descriptor, (int)settings.link_timeout);
     if (connect(descriptor, &endpoint.network.any, length) == 0 || errno == EINPROGRESS)
         return descriptor;
     close(descriptor);
@@ -154,22 +210,24 @@ static int connect_route(const struct route *route)
 static void start_route(struct route *route)
 {
     struct dial *dial = route->dial;
-    struct watch watch = {connect_route(route), hear_callee};
+    struct watch watch = {connect_route(route, dial->contact.port), hear_callee};
     bool is_local = !route->address;
+    route->segments_heard = 0;
+    route->interruption = NULL;
     if (watch.descriptor < 0) {
         if (is_local && errno == EAGAIN)
             retry_route(route);
         else if (is_local && errno == ECONNREFUSED)
             fail_route(route, "not on this host, or ended");
         else
-            fail_route(route, strerror(errno));
+            interrupt_or_fail_route(route, errno);
         return;
     }
     route->state = ROUTE_CONNECTING;
     if (!call_start(&route->call, watch, EPOLLOUT, dial->contact.secret, is_local))
         fail_route(route, strerror(route->call.cause));
     else if (!is_local && !interfaces_allow(watch.descriptor))
-        fail_route(route, "the way there is outside DUNLIN_INTERFACES");
+        interrupt_route(route, "the way there is outside DUNLIN_INTERFACES");
     else if (!is_local)
         alarm_set(&dial->next_attempt, HEAD_START);
     route->call.handshake.own.receiver = name_of(dial->channel->process);
@@ -177,14 +235,21 @@ static void start_route(struct route *route)
 
 static void give_up(const struct dial *dial)
 {
-    if (dial->route_count == 0)
-        channel_fail(dial->channel, "cannot be reached: no transport that both may use leads there; see "
-                                    "DUNLIN_TRANSPORTS, and whether its host has a network");
-    else if (dial->contact.port)
-        channel_fail(dial->channel, "cannot be reached at port %d; tried %s", dial->contact.port,
-                     dial->report);
+    const struct contact *contact = &dial->contact;
+    char own[TRANSPORTS_TEXT_LIMIT];
+    char other[TRANSPORTS_TEXT_LIMIT];
+    if (contact->port && settings_allow_network())
+        channel_fail(dial->channel, "cannot be reached at port %d; tried %s", contact->port, dial->report);
+    else if (settings_allow_network() && transports_allow(contact->transports, TRANSPORT_TCP | TRANSPORT_UCX))
+        channel_fail(dial->channel, "cannot be reached, and has no network address; tried %s",
+                     dial->route_count ? dial->report
+                                       : "nothing, as DUNLIN_TRANSPORTS rules out shared memory");
     else
-        channel_fail(dial->channel, "cannot be reached, and has no network address; tried %s", dial->report);
+        channel_fail(dial->channel,
+                     "cannot be reached: DUNLIN_TRANSPORTS is %s there and %s for rank %d, and no transport "
+                     "that both allow leads there",
+                     transports_describe(contact->transports, other),
+                     transports_describe(settings_named_transports(), own), boot.rank);
 }
 
 /* Starts one more route, or gives up when none is left. The network waits while the local socket may work. */
@@ -196,7 +261,8 @@ static void advance(struct dial *dial)
         bool was_untried = route->state == ROUTE_UNTRIED;
         if (was_untried)
             start_route(route);
-        if (route->state != ROUTE_FAILED && (was_untried || !route->address))
+        bool is_running = route->state != ROUTE_FAILED && route->state != ROUTE_INTERRUPTED;
+        if (is_running && (was_untried || !route->address))
             return;
         has_hope |= route->state != ROUTE_FAILED;
     }
@@ -209,9 +275,65 @@ static void attempt_next(struct alarm *alarm)
     advance(CONTAINER_OF(alarm, struct dial, next_attempt));
 }
 
+static bool was_ping_refused(const struct route *route)
+{
+    int cause = 0;
+    return route->ping >= 0 &&
+           getsockopt(route->ping, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause}) == 0 &&
+           cause == ECONNREFUSED;
+}
+
+/* The watch of such a call runs in this poll or the next. */
+static bool has_news(const struct route *route)
+{
+    short events = route->state == ROUTE_CONNECTING ? POLLOUT : POLLIN;
+    return poll(&(struct pollfd){route->call.watch.descriptor, events, 0}, 1, 0) > 0;
+}
+
+static void restart_route(struct route *route)
+{
+    end_route(route);
+    start_route(route);
+    if (route->state == ROUTE_CONNECTING)
+        route->ping = connect_route(route, route->dial->contact.ping_port);
+}
+
+/* The last attempt starts when the link timeout is over, so that any shorter outage is outlasted. */
+static void check_route(struct route *route)
+{
+    bool is_greeting = route->state == ROUTE_GREETING;
+    bool was_heard = is_greeting ? socket_was_heard(route->call.watch.descriptor, &route->segments_heard)
+                                 : was_ping_refused(route);
+    route->silent_checks = was_heard ? 0 : route->silent_checks + 1;
+    int64_t time_left = settings.link_timeout * SECOND - route->silent_checks * CHECK_INTERVAL;
+    bool is_attempt_over =
+        route->silent_checks % maximum(settings.link_timeout / ATTEMPTS_PER_TIMEOUT, 1) == 0;
+    if (route->state != ROUTE_INTERRUPTED && has_news(route))
+        return;
+    if (time_left < 0)
+        fail_route(route, route->interruption ? route->interruption : strerror(ETIMEDOUT));
+    else if (time_left == 0 || route->state == ROUTE_INTERRUPTED || (!is_greeting && is_attempt_over))
+        restart_route(route);
+}
+
+static void check_routes(struct alarm *alarm)
+{
+    struct dial *dial = CONTAINER_OF(alarm, struct dial, next_check);
+    bool has_any_failed = false;
+    for (struct route *route = dial->routes; route < dial->routes + dial->route_count; route++) {
+        if (route->address && route->state != ROUTE_UNTRIED && route->state != ROUTE_FAILED) {
+            check_route(route);
+            has_any_failed |= route->state == ROUTE_FAILED;
+        }
+    }
+    alarm_set(alarm, CHECK_INTERVAL);
+    if (has_any_failed)
+        advance(dial);
+}
+
 static void add_route(struct dial *dial, const struct in6_addr *address)
 {
-    dial->routes[dial->route_count++] = (struct route){.dial = dial, .address = address};
+    dial->routes[dial->route_count++] = (struct route){.dial = dial, .address = address, .ping = -1};
 }
 
 /* A process with an address that this host lacks is elsewhere, and the addresses in common lead astray. */
@@ -262,6 +384,8 @@ void dial_start(struct tcp_channel *channel)
     dial->channel = channel;
     dial->contact = contact;
     dial->next_attempt.ring = attempt_next;
+    dial->next_check.ring = check_routes;
+    alarm_set(&dial->next_check, CHECK_INTERVAL);
     if (contact.shares_memory && settings_allow_transport("shm"))
         add_route(dial, NULL);
     if (settings_allow_network())
@@ -277,6 +401,7 @@ void dial_stop(struct tcp_channel *channel)
     for (int index = 0; index < dial->route_count; index++)
         end_route(&dial->routes[index]);
     alarm_cancel(&dial->next_attempt);
+    alarm_cancel(&dial->next_check);
     free(dial);
     channel->dial = NULL;
 }

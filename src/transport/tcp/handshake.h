@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "base/common_settings.h"
 #include "transport/tcp/contact.h"
 
 enum greeting_step {
@@ -37,6 +38,7 @@ struct greeting {
     struct name receiver;
     struct token nonce;
     char host[HOST_LIMIT];
+    struct common_settings settings;
     struct token signature;
 };
 

@@ -25,6 +25,7 @@ struct interface {
     struct subnet subnet;
     enum merit merit;
     bool is_allowed;
+    char name[IF_NAMESIZE];
 };
 
 static struct interface *interfaces;
@@ -75,6 +76,7 @@ static bool subnet_parse(char *word, struct subnet *subnet)
     return true;
 }
 
+/* With no address, only the name can match. */
 static bool setting_allows(const char *name, const struct in6_addr *address)
 {
     if (!settings.interfaces)
@@ -84,7 +86,8 @@ static bool setting_allows(const char *name, const struct in6_addr *address)
         struct subnet subnet;
         int length = (int)strcspn(next, ", ");
         snprintf(word, sizeof word, "%.*s", length, next);
-        if (fnmatch(word, name, 0) == 0 || (subnet_parse(word, &subnet) && subnet_holds(&subnet, address)))
+        if (fnmatch(word, name, 0) == 0 ||
+            (address && subnet_parse(word, &subnet) && subnet_holds(&subnet, address)))
             return true;
         next += length;
     }
@@ -124,8 +127,13 @@ static void add_interface(const struct ifaddrs *entry)
     struct in6_addr mask = address_of(entry->ifa_netmask);
     for (int byte = subnet.bits / 8; byte < ADDRESS_BITS / 8; byte++)
         subnet.bits += __builtin_popcount(mask.s6_addr[byte]);
-    interfaces[interface_count++] = (struct interface){subnet, merit_of(entry->ifa_flags, &subnet.address),
-                                                       setting_allows(entry->ifa_name, &subnet.address)};
+    struct interface *interface = &interfaces[interface_count++];
+    *interface = (struct interface){.subnet = subnet,
+                                    .merit = merit_of(entry->ifa_flags, &subnet.address),
+                                    .is_allowed = setting_allows(entry->ifa_name, &subnet.address)};
+    /* What follows a colon only labels an address. */
+    snprintf(interface->name, sizeof interface->name, "%.*s", (int)strcspn(entry->ifa_name, ":"),
+             entry->ifa_name);
 }
 
 static int take_stock(void)
@@ -190,6 +198,18 @@ bool interfaces_allow(int socket)
     struct in6_addr address = address_of(&near.any);
     const struct interface *interface = interface_with(&address);
     return interface && interface->is_allowed;
+}
+
+bool interfaces_allow_device(const char *name)
+{
+    if (setting_allows(name, NULL))
+        return true;
+    if (!interfaces && take_stock() != MPI_SUCCESS)
+        return false;
+    for (int index = 0; index < interface_count; index++)
+        if (interfaces[index].is_allowed && strcmp(interfaces[index].name, name) == 0)
+            return true;
+    return false;
 }
 
 bool address_is_own(const struct in6_addr *address)

@@ -17,6 +17,9 @@ int interfaces_load(struct contact *own);
 /* Whether DUNLIN_INTERFACES allows the near end of a connection. */
 bool interfaces_allow(int socket);
 
+/* Whether it allows an interface or an RDMA device, by its name or by one of its addresses. */
+bool interfaces_allow_device(const char *name);
+
 /* Loopback, and an address that this host has too, as with docker0, cannot lead to another host. */
 bool address_is_own(const struct in6_addr *address);
 

@@ -23,7 +23,7 @@ enum { STRANGER_LIMIT = 64 };
 struct listener {
     struct watch watch;
     struct alarm pause;
-    int64_t short_since; /* when accepting began to fail, or zero */
+    int pauses; /* in a row; they measure the shortage without the time for which the process was stopped */
 };
 
 struct visitor {
@@ -196,14 +196,10 @@ static void resume_listening(struct alarm *alarm)
 /* The shortage may pass. If it does not, a rank that is calling would wait for ever. */
 static void pause_listening(struct listener *listener)
 {
-    const char *cause = strerror(errno);
-    int64_t now = clock_now();
-    if (!listener->short_since)
-        listener->short_since = now;
-    if (now - listener->short_since >= settings.link_timeout * SECOND)
+    if (listener->pauses++ * ACCEPT_PAUSE >= settings.link_timeout * SECOND)
         error_fatal(
             "for %d seconds (DUNLIN_LINK_TIMEOUT), no connection could be accepted: %s; see ulimit -n",
-            (int)settings.link_timeout, cause);
+            (int)settings.link_timeout, strerror(errno));
     watch_listener(listener, 0);
     alarm_set(&listener->pause, ACCEPT_PAUSE);
 }
@@ -216,58 +212,87 @@ static void accept_visitors(struct watch *watch, uint32_t events)
     bool is_shortage =
         socket < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM);
     if (!is_shortage)
-        listener->short_since = 0;
+        listener->pauses = 0;
     if (socket >= 0)
         receive_visitor(socket, listener == &local_listener);
     else if (is_shortage && !raise_descriptor_limit() && !evict_stranger())
         pause_listening(listener);
 }
 
-/* False with errno set. */
-static bool listen_at(struct listener *listener, const struct sockaddr *endpoint, socklen_t length)
+/* The socket, or -1 with errno set. */
+static int bind_at(const struct sockaddr *endpoint, socklen_t length)
 {
     int descriptor = socket(endpoint->sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
     if (descriptor < 0)
-        return false;
-    *listener = (struct listener){.watch = {descriptor, accept_visitors}, .pause.ring = resume_listening};
+        return -1;
     bool is_ready = endpoint->sa_family != AF_INET6 ||
                     setsockopt(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, &(int){false}, sizeof(int)) == 0;
-    if (is_ready && bind(descriptor, endpoint, length) == 0 && listen(descriptor, INT_MAX) == 0 &&
-        watch_start(&listener->watch, EPOLLIN) == MPI_SUCCESS)
+    if (is_ready && bind(descriptor, endpoint, length) == 0)
+        return descriptor;
+    close(descriptor);
+    return -1;
+}
+
+/* As bind_at, for a port that the kernel picks. One socket serves both families, unless there is no IPv6. */
+static int bind_to_port(uint16_t *port)
+{
+    union endpoint both = {.version6.sin6_family = AF_INET6};
+    union endpoint version4 = {.version4.sin_family = AF_INET};
+    int descriptor = bind_at(&both.any, sizeof both.version6);
+    if (descriptor < 0)
+        descriptor = bind_at(&version4.any, sizeof version4.version4);
+    if (descriptor < 0)
+        return -1;
+    union endpoint bound = {0};
+    if (getsockname(descriptor, &bound.any, &(socklen_t){sizeof bound}) != 0) {
+        close(descriptor);
+        return -1;
+    }
+    *port = ntohs(bound.any.sa_family == AF_INET ? bound.version4.sin_port : bound.version6.sin6_port);
+    return descriptor;
+}
+
+/* Takes over what bind_at returned. False with errno set. */
+static bool listen_on(struct listener *listener, int descriptor)
+{
+    if (descriptor < 0)
+        return false;
+    *listener = (struct listener){.watch = {descriptor, accept_visitors}, .pause.ring = resume_listening};
+    if (listen(descriptor, INT_MAX) == 0 && watch_start(&listener->watch, EPOLLIN) == MPI_SUCCESS)
         return true;
     close(descriptor);
     return false;
 }
 
-/* One socket serves both families, unless the kernel lacks IPv6. */
+/* The socket of the ping port stays open for as long as the process lives, which keeps others off the port.
+ */
 static int listen_on_network(void)
 {
-    union endpoint both = {.version6.sin6_family = AF_INET6};
-    union endpoint version4 = {.version4.sin_family = AF_INET};
-    bool is_listening = listen_at(&network_listener, &both.any, sizeof both.version6) ||
-                        listen_at(&network_listener, &version4.any, sizeof version4.version4);
-    union endpoint bound = {0};
-    if (!is_listening ||
-        getsockname(network_listener.watch.descriptor, &bound.any, &(socklen_t){sizeof bound}) != 0)
-        return fail(MPI_ERR_OTHER, "cannot listen for TCP connections: %s", strerror(errno));
-    own_contact.port =
-        ntohs(bound.any.sa_family == AF_INET ? bound.version4.sin_port : bound.version6.sin6_port);
-    socket_set_timeout(network_listener.watch.descriptor, (int)settings.link_timeout, false);
-    return MPI_SUCCESS;
+    uint16_t port = 0;
+    int ping_socket = bind_to_port(&own_contact.ping_port);
+    if (ping_socket >= 0 && listen_on(&network_listener, bind_to_port(&port))) {
+        own_contact.port = port;
+        socket_keep_alive(network_listener.watch.descriptor, (int)settings.link_timeout);
+        return MPI_SUCCESS;
+    }
+    int error = fail(MPI_ERR_OTHER, "cannot listen for TCP connections: %s", strerror(errno));
+    if (ping_socket >= 0)
+        close(ping_socket);
+    return error;
 }
 
 static bool listen_locally(void)
 {
     struct sockaddr_un endpoint;
     socklen_t length = local_endpoint_make(&endpoint, own_contact.secret);
-    return listen_at(&local_listener, (struct sockaddr *)&endpoint, length);
+    return listen_on(&local_listener, bind_at((struct sockaddr *)&endpoint, length));
 }
 
 int listener_start(void)
 {
     if (own_contact.port || own_contact.shares_memory)
         return MPI_SUCCESS;
-    own_contact = (struct contact){0};
+    own_contact = (struct contact){.transports = settings_named_transports()};
     host_copy(own_contact.host, boot.host, sizeof boot.host);
     if (!token_draw(&own_contact.secret))
         return fail(MPI_ERR_OTHER, "cannot draw a secret: %s", strerror(errno));

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -28,6 +29,12 @@ struct pipe {
 
 int pipes_create(void)
 {
+    /* Beyond `ulimit -f`, ftruncate would raise SIGXFSZ. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < MAPPING) {
+        errno = EFBIG;
+        return -1;
+    }
     int memory = memfd_create("dunlin-pipes", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (memory >= 0 && (ftruncate(memory, MAPPING) != 0 || fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) != 0)) {
         close(memory);

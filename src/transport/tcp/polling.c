@@ -33,7 +33,7 @@ static bool is_local(const struct tcp_channel *channel)
 /* Beside UCX a connection carries next to nothing, so it is left to its watch. */
 static bool is_polled_socket(const struct tcp_channel *channel)
 {
-    return !is_local(channel) && !channel->uses_ucx;
+    return !is_local(channel) && channel->carrier != CARRIER_UCX;
 }
 
 static void start_polling_pipes(struct tcp_channel *channel)
@@ -156,7 +156,7 @@ static bool network_is_due(void)
 static bool poll_network(void)
 {
     enum arrival arrival = polling.hot_socket ? channel_serve(polling.hot_socket) : ARRIVED_NOTHING;
-    if (arrival == ARRIVED_SOME)
+    if (arrival == ARRIVED_SOME && polling.hot_socket)
         extend_streak();
     bool is_active = arrival != ARRIVED_NOTHING;
     polling.is_expecting |= is_active;

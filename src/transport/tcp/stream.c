@@ -21,16 +21,26 @@ static void set_option(int socket, int level, int option, int value)
     setsockopt(socket, level, option, &value, sizeof value);
 }
 
-/* TCP_USER_TIMEOUT also ends a connection whose window stays closed, as that of a process that computes does.
- * So a stream does without it, and stream_silence covers the time when bytes are waiting. */
-void socket_set_timeout(int socket, int seconds, bool carries_stream)
+/* TCP_USER_TIMEOUT would also end a connection whose window stays closed, as that of a process that computes
+ * or is stopped does. So socket_was_heard covers the time when bytes are waiting. */
+void socket_keep_alive(int socket, int seconds)
 {
     int interval = (int)minimum(maximum(seconds / PROBES_PER_TIMEOUT, 1), LONGEST_PROBE_INTERVAL);
     set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, interval);
     set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval);
     set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, (int)maximum(seconds / interval, 1));
-    set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, carries_stream ? 0 : 1000 * seconds);
     set_option(socket, SOL_SOCKET, SO_KEEPALIVE, true);
+}
+
+/* Counts every segment, so the other side's probes are a sign of life even while its window is closed. A
+ * sandbox that does not count them gives zero. */
+bool socket_was_heard(int socket, uint32_t *segments)
+{
+    struct tcp_info info = {0};
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    bool was_heard = info.tcpi_segs_in == 0 || info.tcpi_segs_in != *segments;
+    *segments = info.tcpi_segs_in;
+    return was_heard;
 }
 
 bool raise_descriptor_limit(void)
@@ -47,7 +57,7 @@ int stream_open(struct stream *stream, struct watch watch, struct pipes pipes, i
     *stream = (struct stream){.watch = watch, .pipes = pipes, .events = EPOLLIN};
     if (!stream_is_local(stream)) {
         set_option(watch.descriptor, IPPROTO_TCP, TCP_NODELAY, true);
-        socket_set_timeout(watch.descriptor, timeout, true);
+        socket_keep_alive(watch.descriptor, timeout);
         /* Nothing can congest there, so the pacing of a default such as BBR only costs time. */
         if (connection_stays_on_host(watch.descriptor))
             setsockopt(watch.descriptor, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
@@ -161,16 +171,4 @@ void stream_hasten(struct stream *stream)
 {
     if (!stream_is_local(stream))
         set_option(stream->watch.descriptor, IPPROTO_TCP, TCP_QUICKACK, true);
-}
-
-/* Counts every segment, so the other side's probes are a sign of life even while its window is closed. */
-int64_t stream_silence(struct stream *stream, int64_t now)
-{
-    struct tcp_info info = {0};
-    getsockopt(stream->watch.descriptor, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
-    bool is_counted = info.tcpi_segs_in != 0;
-    if (!is_counted || info.tcpi_segs_in != stream->segments_heard)
-        stream->heard_at = now;
-    stream->segments_heard = info.tcpi_segs_in;
-    return now - stream->heard_at;
 }

@@ -17,9 +17,9 @@ struct stream {
     bool has_ended; /* nothing more will be added to what can be read */
     int cause;      /* the errno that ended it, if any */
 
-    /* For stream_silence. */
+    /* For the patrol of channel.c. */
     uint32_t segments_heard;
-    int64_t heard_at;
+    int silent_patrols;
 };
 
 static inline bool stream_is_local(const struct stream *stream)
@@ -27,9 +27,11 @@ static inline bool stream_is_local(const struct stream *stream)
     return stream->pipes.both;
 }
 
-/* Has the kernel probe a TCP connection that is idle, and end it if `seconds` pass without an answer. Before
- * the connection carries a stream, the same holds for connecting and sending. */
-void socket_set_timeout(int socket, int seconds, bool carries_stream);
+/* Has the kernel probe a TCP connection that is idle, and end it if `seconds` pass without an answer. */
+void socket_keep_alive(int socket, int seconds);
+
+/* Whether the other host's kernel has sent anything since the last call with this count. */
+bool socket_was_heard(int socket, uint32_t *segments);
 
 /* Call it when errno says why a descriptor could not be made. True if trying again may now succeed. */
 bool raise_descriptor_limit(void);
@@ -58,6 +60,3 @@ void stream_set_joining(struct stream *stream, bool is_joining);
 
 /* Acknowledges without the usual delay, for another process that may be waiting to exit or to send more. */
 void stream_hasten(struct stream *stream);
-
-/* For how long the other host's kernel has sent nothing, as far as calls to this function can tell. */
-int64_t stream_silence(struct stream *stream, int64_t now);

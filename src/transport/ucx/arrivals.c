@@ -62,7 +62,7 @@ static void keep(struct ucx_line *line, const struct ucx_label *label, void *dat
 
 static bool is_next(const struct ucx_line *line, uint32_t sequence)
 {
-    return line->may_deliver && sequence == line->next_sequence;
+    return line->may_deliver && sequence == (uint32_t)line->count.received;
 }
 
 static NEVER_INLINE void take_labelled(const struct ucx_label *label, void *data, size_t length,
@@ -75,25 +75,35 @@ static NEVER_INLINE void take_labelled(const struct ucx_label *label, void *data
     } else if (is_remote || !is_next(line, label->sequence)) {
         keep(line, label, data, length, is_remote);
     } else {
-        line->next_sequence++;
+        line->count.received++;
         deliver(line, label, data, (int64_t)length);
     }
+}
+
+static void take_other(const void *raw_label, size_t label_length, void *data, size_t length, bool is_remote)
+{
+    struct ucx_label label = {0};
+    struct trial_label trial;
+    if (label_length == sizeof label) {
+        memcpy(&label, raw_label, sizeof label);
+    } else if (label_length == sizeof trial) {
+        memcpy(&trial, raw_label, sizeof trial);
+        ucx_trial_hear(&trial);
+    }
+    take_labelled(&label, data, length, is_remote);
 }
 
 void ucx_line_take_message(const void *raw_label, size_t label_length, void *data, size_t length,
                            bool is_remote)
 {
     if (label_length != sizeof(struct brief_label) || is_remote) {
-        struct ucx_label label = {0};
-        if (label_length == sizeof label)
-            memcpy(&label, raw_label, sizeof label);
-        take_labelled(&label, data, length, is_remote);
+        take_other(raw_label, label_length, data, length, is_remote);
         return;
     }
     const struct brief_label *brief = raw_label;
     struct ucx_line *line = ucx_line_find(brief->line);
     if (likely(line && is_next(line, brief->sequence))) {
-        line->next_sequence++;
+        line->count.received++;
         deliver_brief(line, brief->tag, data, (int64_t)length);
     } else {
         struct ucx_label label = {brief->line, brief->sequence, {.tag = brief->tag}, LENGTH_OF_BRIEF};
@@ -150,7 +160,7 @@ bool ucx_line_deliver(struct ucx_line *line)
         if (!ucx->is_done(&line->fetching))
             break;
         line->parcels = parcel->next;
-        line->next_sequence++;
+        line->count.received++;
         if (parcel->remote)
             finish_fetch(line, parcel->length);
         else

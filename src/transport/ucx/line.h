@@ -1,11 +1,12 @@
 /* What this process has of one other over UCX.
  *
  * A line belongs to a TCP channel, which alone says how the other process ended. Nothing orders UCX's
- * messages with the channel's end, so two memos travel on the channel:
+ * messages with the channel's end, so memos travel on the channel:
  *
  *     introduction  comes first, with the worker's address and the line's id.
+ *     switch        ends a trial: the sender's later packets go over UCX.
  *     tally         counts a finalizing rank's messages, for a rank of its job. That one then knows when it
- * has had them all, and whether its own have arrived.
+ *                   has had them all, and whether its own have arrived.
  */
 #pragma once
 
@@ -15,7 +16,7 @@
 /* Comes with every message. A packet is one message, or several if it has to be packed. */
 struct ucx_label {
     uint32_t line;     /* the receiver's id for it */
-    uint32_t sequence; /* UCX promises no order */
+    uint32_t sequence; /* the low bits of the count of those before it; UCX promises no order */
     struct header header;
     int64_t packet_length;
 };
@@ -26,6 +27,20 @@ struct __attribute__((packed)) brief_label {
     uint32_t line;
     uint32_t sequence;
     int32_t tag;
+};
+
+enum trial_step { TRIAL_PROBE, TRIAL_ANSWER, TRIAL_STEPS };
+
+/* The three kinds of label differ in length. */
+struct trial_label {
+    uint32_t line;
+    uint32_t step;
+};
+
+struct ucx_trial {
+    struct trial_label labels[TRIAL_STEPS];
+    bool was_sent[TRIAL_STEPS];
+    bool was_heard[TRIAL_STEPS];
 };
 
 /* The `packet_length` of a label that came in brief. */
@@ -43,9 +58,13 @@ struct ucx_parcel {
     _Alignas(8) char data[];
 };
 
+/* Counts of messages start just below the point where a label's sequence wraps, so that every test gets
+ * there. */
+#define FIRST_COUNT (UINT64_C(0xffffffff) - 20)
+
 struct ucx_tally {
-    uint32_t sent;
-    uint32_t received;
+    uint64_t sent;
+    uint64_t received;
 };
 
 struct ucx_line {
@@ -59,15 +78,17 @@ struct ucx_line {
     bool may_deliver; /* what arrives goes to the engine */
     bool is_cut;      /* what arrives is dropped */
 
+    struct ucx_trial trial;
+    struct ucx_tally count;
+
     bool needs_flush;
     bool is_sending;
-    struct ucx_label label; /* of the message under way, or else the latest with the next one's sequence */
+    struct ucx_label label; /* of the message under way, or else the latest */
     struct ucx_operation sending;
     int64_t bytes_sending;
     char *packed;
     struct ucx_operation flushing;
 
-    uint32_t next_sequence;
     struct header last_header;
     int64_t packet_left;
     struct ucx_parcel *parcels; /* in order */
@@ -84,12 +105,17 @@ struct ucx_line {
     struct ucx_tally other_tally;
 
     struct alarm inquest;
-    bool was_adjourned;
+    int adjournments;
     char failure[96];
 };
 
 extern INTERNAL const struct ucx_module *ucx;
 extern INTERNAL struct ucx_worker ucx_worker;
+
+static inline bool ucx_line_is_on_trial(const struct ucx_line *line)
+{
+    return line->channel->state == CHANNEL_OPEN && line->channel->carrier == CARRIER_STREAM_UNTIL_UCX_WORKS;
+}
 
 /* line.c */
 
@@ -107,6 +133,10 @@ void ucx_line_make_busy(struct ucx_line *line);
 
 /* Nothing more is sent. A later poll fails the peer, unless that turns out to have exited in order. */
 void ucx_line_fail(struct ucx_line *line, const char *reason);
+
+/* Sends the memo that waits, if any, unless a packet is half written to the connection. True if none is left.
+ */
+bool ucx_line_send_memo(struct ucx_line *line);
 
 /* The transport's `hear`. */
 void ucx_line_hear_memo(struct peer *peer, const struct header *header, const void *body);
@@ -126,6 +156,13 @@ bool ucx_lines_serve_busy(void);
 /* ucx.c */
 
 void ucx_line_abandon_send(struct ucx_line *line);
+
+/* trial.c */
+
+void ucx_trial_hear(const struct trial_label *label);
+
+/* Sends what is due. True if the trial has succeeded, and the switch is still to be made. */
+bool ucx_trial_advance(struct ucx_line *line);
 
 /* arrivals.c */
 

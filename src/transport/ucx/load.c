@@ -1,6 +1,5 @@
 #include "transport/ucx/load.h"
 
-#include <dirent.h>
 #include <dlfcn.h>
 #include <limits.h>
 #include <signal.h>
@@ -9,51 +8,50 @@
 #include <unistd.h>
 
 #include "base/compiler.h"
+#include "transport/ucx/devices.h"
 
 /* UCX reads these as it loads and starts. Each is set for that long, unless the user has set it. */
 static const struct preference {
     const char *name;
     const char *value;
-    bool is_for_containers;
+    enum { ALWAYS, IN_USER_NAMESPACE, UNLESS_NAMED, WITH_INTERFACES, CONDITIONS } condition;
 } preferences[] = {
     /* It would take over the program's handlers of these signals. */
-    {"UCX_ERROR_SIGNALS", "", false},
-    {"UCX_DEBUG_SIGNO", "0", false},
+    {"UCX_ERROR_SIGNALS", "", ALWAYS},
+    {"UCX_DEBUG_SIGNO", "0", ALWAYS},
 
     /* Its hooks patch libc's code, which is not safe this late, when other threads may be running it. Without
      * them it cannot know when memory is unmapped, so it must cache nothing by address. */
-    {"UCX_MEM_EVENTS", "n", false},
-    {"UCX_MEM_MMAP_HOOK_MODE", "none", false},
-    {"UCX_MEM_MALLOC_HOOKS", "n", false},
-    {"UCX_MEM_MALLOC_RELOC", "n", false},
-    {"UCX_MEMTYPE_CACHE", "n", false},
-    {"UCX_RCACHE_ENABLE", "n", false},
-    {"UCX_IB_REG_METHODS", "odp,direct", false},
+    {"UCX_MEM_EVENTS", "n", ALWAYS},
+    {"UCX_MEM_MMAP_HOOK_MODE", "none", ALWAYS},
+    {"UCX_MEM_MALLOC_HOOKS", "n", ALWAYS},
+    {"UCX_MEM_MALLOC_RELOC", "n", ALWAYS},
+    {"UCX_MEMTYPE_CACHE", "n", ALWAYS},
+    {"UCX_RCACHE_ENABLE", "n", ALWAYS},
+    {"UCX_IB_REG_METHODS", "odp,direct", ALWAYS},
 
     /* It would complain in the midst of the program's output. */
-    {"UCX_LOG_FILE", "stderr", false},
+    {"UCX_LOG_FILE", "stderr", ALWAYS},
+
+    /* Where it was not asked for, a device or a peer that it cannot use is no error: TCP does the work. */
+    {"UCX_LOG_LEVEL", "fatal", UNLESS_NAMED},
+
+    /* The TCP connection beside it says when a peer is lost. UCX's datagrams are acknowledged by the peer's
+     * process, so it would give up on one that is stopped, and its tcp knows nothing of the link timeout. */
+    {"UCX_UD_TIMEOUT", "1000000m", ALWAYS},
+    {"UCX_TCP_KEEPIDLE", "inf", ALWAYS},
+
+    /* The list of devices comes from the kernel, and UCX may have no use for some. */
+    {"UCX_WARN_INVALID_CONFIG", "n", WITH_INTERFACES},
 
     /* Each release knows only some of these names. */
-    {"UCX_WARN_UNUSED_ENV_VARS", "n", false},
+    {"UCX_WARN_UNUSED_ENV_VARS", "n", ALWAYS},
 
     /* From another user namespace, the kernel refuses a peer's segments through /proc, and its memory
      * altogether. */
-    {"UCX_POSIX_USE_PROC_LINK", "n", true},
-    {"UCX_TLS", "^cma", true},
+    {"UCX_POSIX_USE_PROC_LINK", "n", IN_USER_NAMESPACE},
+    {"UCX_TLS", "^cma", IN_USER_NAMESPACE},
 };
-
-bool host_has_rdma_device(void)
-{
-    DIR *devices = opendir("/sys/class/infiniband");
-    if (!devices)
-        return false;
-    const struct dirent *entry = readdir(devices);
-    while (entry && entry->d_name[0] == '.')
-        entry = readdir(devices);
-    bool has_any = entry;
-    closedir(devices);
-    return has_any;
-}
 
 /* The first user namespace maps every user to itself. */
 static bool is_in_user_namespace(void)
@@ -80,20 +78,23 @@ static const char *open_module(const char *folder, ucx_arrival *arrival, const s
     void *library = dlopen(text, RTLD_LAZY | RTLD_LOCAL);
     *module = library ? dlsym(library, UCX_MODULE_SYMBOL) : NULL;
     if (*module)
-        return (*module)->open(arrival, worker);
+        return (*module)->open(ucx_devices_filter, arrival, worker);
     snprintf(text, sizeof text, "UCX cannot be loaded: %s", dlerror());
     return text;
 }
 
-const char *ucx_load(const char *folder, ucx_arrival *arrival, const struct ucx_module **module,
-                     struct ucx_worker *worker)
+static const char *open_with_preferences(const char *folder, ucx_arrival *arrival,
+                                         const struct ucx_module **module, struct ucx_worker *worker)
 {
     bool is_ours[LENGTH_OF(preferences)] = {0};
-    bool is_contained = is_in_user_namespace();
+    const bool holds[CONDITIONS] = {[ALWAYS] = true,
+                                    [IN_USER_NAMESPACE] = is_in_user_namespace(),
+                                    [UNLESS_NAMED] = !ucx_is_named(),
+                                    [WITH_INTERFACES] = settings.interfaces};
     const char *failure = NULL;
     for (size_t index = 0; index < LENGTH_OF(preferences); index++) {
         const struct preference *preference = &preferences[index];
-        is_ours[index] = !getenv(preference->name) && (is_contained || !preference->is_for_containers);
+        is_ours[index] = !getenv(preference->name) && holds[preference->condition];
         if (is_ours[index] && setenv(preference->name, preference->value, false) != 0)
             failure = "out of memory for UCX's settings";
     }
@@ -108,5 +109,18 @@ const char *ucx_load(const char *folder, ucx_arrival *arrival, const struct ucx_
     for (size_t index = 0; index < LENGTH_OF(preferences); index++)
         if (is_ours[index])
             unsetenv(preferences[index].name);
+    return failure;
+}
+
+const char *ucx_load(const char *folder, ucx_arrival *arrival, const struct ucx_module **module,
+                     struct ucx_worker *worker)
+{
+    if (!settings_allow_transport("ucx"))
+        return "DUNLIN_TRANSPORTS leaves out ucx";
+    const char *failure = ucx_is_named() ? NULL : rdma_obstacle();
+    if (!failure)
+        failure = open_with_preferences(folder, arrival, module, worker);
+    if (!failure && !ucx_is_named() && !*rdma_ports_in_use(*module))
+        return "UCX can use none of the active RDMA ports; UCX_LOG_LEVEL=debug or ucx_info -d may say why";
     return failure;
 }

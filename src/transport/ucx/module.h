@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum { UCX_DEVICE_NAME_LIMIT = 80 };
+
 struct ucx_endpoint;
 
 /* All zeros is an operation that is done. */
@@ -17,6 +19,10 @@ struct ucx_operation {
  * then stands for data that is still with the sender, and must be passed to `fetch` or `drop`. */
 typedef void ucx_arrival(const void *label, size_t label_length, void *data, size_t length, bool is_remote);
 
+/* Gets the value of UCX_NET_DEVICES, from the environment or UCX's files, and may replace it with a list of
+ * its own. Returns NULL, or a sentence that says why UCX is not to start. */
+typedef const char *ucx_device_filter(const char **devices);
+
 struct ucx_worker {
     int descriptor; /* becomes readable after `arm`, when there is something to do */
     const void *address;
@@ -25,7 +31,10 @@ struct ucx_worker {
 
 struct ucx_module {
     /* NULL, or a sentence that says why UCX cannot be used. */
-    const char *(*open)(ucx_arrival *arrival, struct ucx_worker *worker);
+    const char *(*open)(ucx_device_filter *filter, ucx_arrival *arrival, struct ucx_worker *worker);
+
+    /* Whether UCX has a transport on the network device. */
+    bool (*uses_device)(const char *name);
 
     /* Both leave operations that are under way to fail or finish unseen. */
     const char *(*connect)(const void *address, bool is_on_this_host, struct ucx_endpoint **endpoint);

@@ -4,11 +4,12 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "base/settings.h"
+#include "base/large_stack.h"
 #include "base/system.h"
 #include "boot/boot.h"
 #include "boot/install.h"
 #include "transport/tcp/tcp.h"
+#include "transport/ucx/devices.h"
 #include "transport/ucx/line.h"
 #include "transport/ucx/load.h"
 
@@ -27,11 +28,6 @@ static struct {
     bool is_flushing;
 } state;
 
-static bool is_named(void)
-{
-    return settings.transports && settings_allow_transport("ucx");
-}
-
 /* The poll that follows does the work. */
 static void wake_only(struct watch *watch, uint32_t events)
 {
@@ -41,7 +37,7 @@ static void wake_only(struct watch *watch, uint32_t events)
 
 static const char *start(void)
 {
-    char folder[PATH_MAX];
+    static char folder[PATH_MAX];
     if (install_path("lib/dunlin", folder) != MPI_SUCCESS)
         return "the library cannot find its own folder";
     const char *failure = ucx_load(folder, ucx_line_take_message, &ucx, &ucx_worker);
@@ -51,16 +47,22 @@ static const char *start(void)
     return watch_start(&state.watch, EPOLLIN | EPOLLET) ? "UCX's descriptor cannot be watched" : NULL;
 }
 
+static int try_to_start(void *unused)
+{
+    (void)unused;
+    state.failure = start();
+    if (!state.failure)
+        state.offer = ucx_is_named() ? UCX_NAMED : UCX_ABLE;
+    return 0;
+}
+
 enum ucx_offer ucx_own_offer(void)
 {
     if (state.was_tried)
         return state.offer;
     state.was_tried = true;
-    if (is_named() || (!settings.transports && host_has_rdma_device())) {
-        state.failure = start();
-        if (!state.failure)
-            state.offer = is_named() ? UCX_NAMED : UCX_ABLE;
-    }
+    if (ucx_is_named() || (!settings.transports && host_lists_rdma_device()))
+        large_stack_call(try_to_start, NULL);
     return state.offer;
 }
 
@@ -77,6 +79,7 @@ static void start_message(struct ucx_line *line, const struct transmission *tran
         payload_read(body, transmission->progress, line->packed, bytes);
     }
     line->label.line = line->other_id;
+    line->label.sequence = (uint32_t)line->count.sent;
     line->label.packet_length = body->bytes;
     line->label.header = transmission->header;
     line->sending =
@@ -108,16 +111,23 @@ static bool finish_message(struct ucx_line *line, struct transmission *transmiss
         return false;
     }
     transmission->progress += line->bytes_sending;
-    line->label.sequence++;
+    line->count.sent++;
     return true;
 }
 
 static bool ucx_send(struct peer *peer)
 {
     struct tcp_channel *channel = peer->link;
-    if (channel->state != CHANNEL_OPEN || !channel->uses_ucx || channel->said_leave)
+    if (channel->state != CHANNEL_OPEN || channel->carrier == CARRIER_STREAM || channel->said_leave)
         return tcp_transport.send(peer);
     struct ucx_line *line = channel->ucx_line ? channel->ucx_line : ucx_line_of(channel);
+    if (unlikely(channel->carrier != CARRIER_UCX)) {
+        /* A memo goes between two packets, even those of a stream that never pauses. It may be the switch. */
+        if (peer->transmission.progress == 0 && !ucx_line_send_memo(line))
+            return false;
+        if (channel->carrier != CARRIER_UCX)
+            return tcp_transport.send(peer);
+    }
     if (!line->may_send)
         return false;
     if (unlikely(channel->frames.said_done) && !frames_withdraw_excuse(&channel->frames))
@@ -144,10 +154,10 @@ static bool ucx_send_at_once(struct peer *peer, const struct header *header, con
     if (unlikely(!line || !line->may_send || line->is_sending || channel->frames.said_done ||
                  !differ_in_tag_at_most(header, &line->label.header)))
         return false;
-    struct brief_label label = {line->other_id, line->label.sequence, header->tag};
+    struct brief_label label = {line->other_id, (uint32_t)line->count.sent, header->tag};
     if (unlikely(!ucx->send_at_once(line->endpoint, &label, sizeof label, body, length)))
         return false;
-    line->label.sequence++;
+    line->count.sent++;
     line->needs_flush = true;
     return true;
 }
@@ -171,7 +181,7 @@ void ucx_line_catch_up(struct ucx_line *line)
 
 static int ucx_open(void)
 {
-    if (is_named() && ucx_own_offer() == UCX_UNABLE)
+    if (ucx_is_named() && ucx_own_offer() == UCX_UNABLE)
         return fail(MPI_ERR_OTHER, "DUNLIN_TRANSPORTS names ucx, but %s", state.failure);
     return MPI_SUCCESS;
 }

@@ -1,8 +1,9 @@
 /* The transport over UCX, for RDMA networks.
  *
  * Two processes first meet over TCP, which finds the route and proves the secret. Its handshake carries each
- * side's offer, so both come to the same choice. If that is UCX, packets go by a line (line.h), and the
- * connection stays to tell how the other ends. Otherwise this transport just passes packets to TCP.
+ * side's offer, so both come to the same choice. If that is UCX, at once or after a trial (trial.c), packets
+ * go by a line (line.h), and the connection stays to tell how the other ends. Otherwise this transport just
+ * passes packets to TCP.
  */
 #pragma once
 
@@ -12,18 +13,15 @@ extern INTERNAL const struct transport ucx_transport;
 
 enum ucx_offer {
     UCX_UNABLE,
-    UCX_ABLE,  /* it has an RDMA device, and UCX has started */
+    UCX_ABLE,  /* UCX has started on an RDMA port */
     UCX_NAMED, /* in DUNLIN_TRANSPORTS */
 };
 
 /* Starts UCX, if this process would use it and hasn't yet. */
 enum ucx_offer ucx_own_offer(void);
 
-static inline bool ucx_is_chosen(enum ucx_offer own, enum ucx_offer other, bool is_on_one_host)
-{
-    return own != UCX_UNABLE && other != UCX_UNABLE &&
-           (own == UCX_NAMED || other == UCX_NAMED || !is_on_one_host);
-}
+/* How often this process has begun to send to a peer over UCX. */
+extern INTERNAL uint64_t ucx_connections;
 
 /* What a channel asks of its line. All of these accept NULL, for a channel that has none. */
 struct ucx_line;

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <ucp/api/ucp.h>
 #include <unistd.h>
 
@@ -64,20 +65,77 @@ static ucs_status_t hear(void *unused, const void *label, size_t label_length, v
     return is_remote ? UCS_INPROGRESS : UCS_OK;
 }
 
-static const char *make_worker(void)
+/* Ends a stream of open_memstream, whose text is then complete, or NULL. */
+static void end_text(FILE *stream, char **text)
+{
+    if (fclose(stream) == 0)
+        return;
+    free(*text);
+    *text = NULL;
+}
+
+/* UCX tells its settings only in print, as lines of NAME=VALUE. */
+static const char *filter_devices(ucp_config_t *settings, ucx_device_filter *filter)
+{
+    static const char name[] = "UCX_NET_DEVICES=";
+    char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    if (stream) {
+        ucp_config_print(settings, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+        end_text(stream, &text);
+    }
+    char *line = text ? strstr(text, name) : NULL;
+    const char *failure = "UCX does not tell its network devices";
+    if (line) {
+        line[strcspn(line, "\n")] = '\0';
+        const char *configured = line + strlen(name);
+        const char *devices = configured;
+        failure = filter(&devices);
+        if (!failure && devices != configured)
+            failure = explain("take a list of devices", ucp_config_modify(settings, "NET_DEVICES", devices));
+    }
+    free(text);
+    return failure;
+}
+
+/* The same goes for its resources, each on a line that ends in TRANSPORT/DEVICE. */
+static bool uses_device(const char *name)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    if (stream) {
+        ucp_context_print_info(ucx.context, stream);
+        end_text(stream, &text);
+    }
+    char ending[UCX_DEVICE_NAME_LIMIT + sizeof "/\n"];
+    snprintf(ending, sizeof ending, "/%s\n", name);
+    bool is_used = text && strstr(text, ending);
+    free(text);
+    return is_used;
+}
+
+static const char *make_context(ucx_device_filter *filter)
 {
     ucp_params_t wishes = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                            .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
-    ucp_worker_params_t threads = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                   .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucp_config_t *settings;
+    const char *failure = explain("read its settings", ucp_config_read(NULL, NULL, &settings));
+    if (failure)
+        return failure;
+    failure = filter_devices(settings, filter);
     /* Asking for the oldest interface lets a module that was built on a new UCX run on an old one. */
-    const char *failure = explain("start", ucp_init_version(1, OLDEST_MINOR, &wishes, NULL, &ucx.context));
-    return failure ? failure
-                   : explain("make a worker", ucp_worker_create(ucx.context, &threads, &ucx.worker));
+    if (!failure)
+        failure = explain("start", ucp_init_version(1, OLDEST_MINOR, &wishes, settings, &ucx.context));
+    ucp_config_release(settings);
+    return failure;
 }
 
-static const char *open_module(ucx_arrival *arrival, struct ucx_worker *worker)
+static const char *open_module(ucx_device_filter *filter, ucx_arrival *arrival, struct ucx_worker *worker)
 {
+    ucp_worker_params_t threads = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                   .thread_mode = UCS_THREAD_MODE_SERIALIZED};
     ucp_am_handler_param_t handler = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
                                                     UCP_AM_HANDLER_PARAM_FIELD_CB |
                                                     UCP_AM_HANDLER_PARAM_FIELD_FLAGS,
@@ -88,7 +146,9 @@ static const char *open_module(ucx_arrival *arrival, struct ucx_worker *worker)
     ucx.owner = getpid();
     const char *failure = check_version();
     if (!failure)
-        failure = make_worker();
+        failure = make_context(filter);
+    if (!failure)
+        failure = explain("make a worker", ucp_worker_create(ucx.context, &threads, &ucx.worker));
     if (!failure)
         failure = explain("take messages", ucp_worker_set_am_recv_handler(ucx.worker, &handler));
     if (!failure)
@@ -269,6 +329,7 @@ static bool arm(void)
 
 __attribute__((visibility("default"))) const struct ucx_module dunlin_ucx_module = {
     .open = open_module,
+    .uses_device = uses_device,
     .connect = connect_to,
     .disconnect = disconnect,
     .send = send_message,

@@ -1,0 +1,118 @@
+#include "boot/slurm_step.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "boot/pmi.h"
+
+enum { STEP_NAME_LIMIT = 24, FIRST_CHECK_SECONDS = 2, LINK_TIMEOUTS_TO_START = 2 };
+
+#define DIGITS "0123456789"
+#define SUCCESS_LINE "succeeded"
+
+bool slurm_is_step(const char *name)
+{
+    size_t job = strspn(name, DIGITS);
+    size_t step = job > 0 && name[job] == '.' ? strspn(name + job + 1, DIGITS) : 0;
+    return step > 0 && !name[job + 1 + step] && strlen(name) < STEP_NAME_LIMIT;
+}
+
+/* 1 for a line that counts, 0 for one that does not, and -1 for one that casts doubt on all. */
+typedef int line_weight(const char *line);
+
+/* -1 if the command fails. A last line tells its success, since the program may take the exit status. */
+static int count_lines(const char *command, const char *step, line_weight *weight_of)
+{
+    char script[128];
+    snprintf(script, sizeof script, "exec 2>&1 </dev/null; %s %s && echo " SUCCESS_LINE, command, step);
+    FILE *output = popen(script, "re"); // NOLINT(cert-env33-c): a constant, and the digits of a step
+    if (!output)
+        return -1;
+    int count = 0;
+    bool has_succeeded = false;
+    char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, output) > 0;) {
+        has_succeeded = strcmp(line, SUCCESS_LINE "\n") == 0;
+        int weight = has_succeeded ? 0 : weight_of(line);
+        count = count < 0 || weight < 0 ? -1 : count + weight;
+    }
+    free(line);
+    pclose(output);
+    return has_succeeded ? count : -1;
+}
+
+/* PID JOBID STEPID LOCALID GLOBALID, under a heading. The descendants of a task have no local id. */
+static int weigh_process(const char *line)
+{
+    char local_id;
+    if (strncmp(line, "PID ", strlen("PID ")) == 0)
+        return 0;
+    if (sscanf(line, "%*[" DIGITS "] %*s %*s %c", &local_id) != 1)
+        return -1;
+    return local_id != '-';
+}
+
+/* A host that cannot be asked gives a line of complaint instead of its own, which starts with the step. */
+static int weigh_host(const char *line)
+{
+    return strspn(line, DIGITS) > 0 ? 1 : -1;
+}
+
+static int check_this_host(const char *step)
+{
+    const char *ranks = getenv("SLURM_GTIDS");
+    const char *rest = ranks ? ranks : "";
+    int started = 0;
+    for (size_t length; list_next_word(&rest, &length);)
+        started++;
+    int running = started > 1 ? count_lines("scontrol listpids", step, weigh_process) : -1;
+    char host[64] = "";
+    if (running <= 0 || running >= started)
+        return MPI_SUCCESS;
+    gethostname(host, sizeof host - 1);
+    return fail(MPI_ERR_OTHER,
+                "%d of the %d tasks on %s ended before all had joined the job; see srun's report",
+                started - running, started, host);
+}
+
+/* sstat leaves out a host on which the step does not run, or prints nothing at all. In a heterogeneous step
+ * it lists one component, whose size the variables do not tell. */
+static int check_other_hosts(const char *step, int64_t seconds)
+{
+    int hosts = getenv("SLURM_HET_SIZE") ? 1 : pmi_variable("SLURM_STEP_NUM_NODES");
+    int running =
+        hosts > 1 ? count_lines("sstat --noheader --parsable2 --pidformat --jobs", step, weigh_host) : -1;
+    if (running < 0 || running >= hosts)
+        return MPI_SUCCESS;
+    return fail(
+        MPI_ERR_OTHER,
+        "a host of step %s runs no task after %d seconds, so its tasks ended before all had joined the "
+        "job; see srun's report, or raise DUNLIN_LINK_TIMEOUT if hosts take that long to start",
+        step, (int)seconds);
+}
+
+/* The times double, and tasks with higher numbers start later, so Slurm is asked seldom however large the
+ * job. */
+static bool is_due(int64_t seconds, int64_t first, const char *variable)
+{
+    int64_t period = first * (1 + maximum(pmi_variable(variable), 0));
+    int64_t periods = seconds / period;
+    return seconds % period == 0 && (periods & (periods - 1)) == 0;
+}
+
+/* A host without the step may also be one that has not started it yet, so that question waits longer. Only a
+ * host's first task asks it: without that task, the others there fail on the first question. */
+int slurm_check_tasks(const char *step, int64_t seconds_waited)
+{
+    int64_t patience = LINK_TIMEOUTS_TO_START * settings.link_timeout;
+    int error =
+        is_due(seconds_waited, FIRST_CHECK_SECONDS, "SLURM_LOCALID") ? check_this_host(step) : MPI_SUCCESS;
+    if (!error && seconds_waited > patience && pmi_variable("SLURM_LOCALID") == 0 &&
+        is_due(seconds_waited - patience, 1, "SLURM_NODEID"))
+        error = check_other_hosts(step, seconds_waited);
+    return error;
+}
