@@ -5,7 +5,7 @@
 #include "base/call.h"
 #include "datatype/kernels.h"
 
-enum { CHUNK_BYTES = 4 * KIB };
+enum { CHUNK_BYTES = 2 * KIB }; /* two are on the stack */
 
 /* Characters count as integers, and Fortran's integers as C's, which is more than the standard asks. */
 static const uint8_t families[OP_PREDEFINED] = {
