@@ -63,6 +63,15 @@ def test_torque_is_reached_by_ssh_whoever_saved_its_node_file(cluster):
     assert places(cluster, job | {"PATH": "/run/rig/torque:/usr/bin:/bin"}) == "1- 2- 2-"
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_grid_engines_file_has_a_line_for_each_queue(cluster, end):
+    rows = ["node1 1 a.q@node1 UNDEFINED", "node2 2 a.q@node2 0,0:0,1", "node2 1 b.q@node2 <NULL>"]
+    cluster.write(FILE, end.join(rows))
+    assert places(cluster, {"PE_HOSTFILE": FILE}) == "1- 2- 2- 2-"
+    cluster.write(FILE, end.join([*rows, "", "node3"]))
+    assert "line 5: no number" in complaint(mpiexec(cluster, {"PE_HOSTFILE": FILE}, "true"), 2)
+
+
 def test_a_node_file_may_have_more_lines_than_a_job_may_have_hosts(cluster):
     job = cluster.pbs_job("node1\n" * 100_000 + "node2\n" * 100_000)
     assert lines(mpiexec(cluster, job, "-n", 1, RANK)) == ["0/1 host=node1 local=1 app=0 universe=200000"]

@@ -157,6 +157,18 @@ def scontrol_suspend(cluster):
 
 
 @scenario
+def mpiexec_after_an_outage_that_spared_the_channel(cluster):
+    job = start(cluster, *HOSTS)
+    cluster.await_condition("! ss -Hltn | grep -q .")
+    cluster.cut("node2")
+    cluster.await_condition("ss -Hltn | grep -q .")  # mpiexec has invited the agent to a new connection
+    cluster.mend("node2")
+    cluster.await_condition("! ss -Hltn | grep -q .")
+    pause(lambda number: signal_mpiexec(cluster, number))
+    assert finish(cluster, job) == ""
+
+
+@scenario
 def a_stopped_host_that_is_then_lost(cluster):
     cluster.start_ssh()
     job = start(cluster, *HOSTS)

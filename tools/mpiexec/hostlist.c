@@ -95,6 +95,17 @@ char *host_list_parse_line(struct host_list *list, char *line)
     return problem;
 }
 
+/* A line ends with LF, CRLF or CR. */
+static char *cut_line(char **rest)
+{
+    char *line = *rest;
+    bool has_crlf = starts_with(line + strcspn(line, "\r\n"), "\r\n");
+    strsep(rest, "\r\n");
+    if (has_crlf)
+        ++*rest;
+    return line;
+}
+
 /* A file with a line for each slot thus takes an entry for each host, far below the limit. */
 static void merge_last_entries(struct host_list *list)
 {
@@ -120,7 +131,7 @@ char *host_list_parse_lines(struct host_list *list, const char *text, size_t len
     int number = 0;
     char *problem = NULL;
     for (; rest && !problem; number++) {
-        char *line = strsep(&rest, "\n");
+        char *line = cut_line(&rest);
         int count_before = list->count;
         line[strcspn(line, "#")] = '\0';
         problem = parse_line(list, line);
@@ -221,12 +232,13 @@ static bool is_short_form(const char *name, const char *full)
 
 const struct host_entry *host_list_find(const struct host_list *list, const char *name)
 {
+    for (int index = 0; index < list->count; index++)
+        if (strcasecmp(list->entries[index].name, name) == 0)
+            return &list->entries[index];
     const struct host_entry *similar = NULL;
     int similar_count = 0;
     for (int index = 0; index < list->count; index++) {
         const struct host_entry *entry = &list->entries[index];
-        if (strcasecmp(entry->name, name) == 0)
-            return entry;
         if (!entry->is_repeat && (is_short_form(name, entry->name) || is_short_form(entry->name, name))) {
             similar = entry;
             similar_count++;
