@@ -132,7 +132,8 @@ static bool passwords_match(const uint64_t one[2], const uint64_t other[2])
     return ((one[0] ^ other[0]) | (one[1] ^ other[1])) == 0;
 }
 
-static bool admit(struct gathering *gathering, int caller)
+/* Its frame stays apart from that of the caller, which holds an application too. */
+static NEVER_INLINE bool admit(struct gathering *gathering, int caller)
 {
     struct application application;
     struct application *own = &gathering->application;

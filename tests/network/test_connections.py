@@ -29,5 +29,9 @@ def test_the_keyed_hash_is_siphash():
     play("hash", 1, "shm")
 
 
+def test_a_stop_does_not_use_up_a_time_limit():
+    play("stop", 1, "shm")
+
+
 def test_jobs_on_one_host_need_no_interface():
     play("cross", 3, "", lambda command: rigs.isolated(command, loopback=False))

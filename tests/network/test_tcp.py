@@ -92,7 +92,11 @@ def test_a_firewall_that_lets_only_one_side_dial(cluster):
 def test_interfaces_can_be_narrowed(cluster, interfaces):
     cluster.add_network("eth1", "10.1.0.{}/24")
     job = start(cluster, "idle", {"DUNLIN_INTERFACES": interfaces})
-    assert re.findall(r"10\.\d+\.0\.\d", cluster.shell("ss -Htn", "node1")) == ["10.1.0.1", "10.1.0.2"]
+    addresses = set(re.findall(r"10\.\d+\.0\.\d", cluster.shell("ss -Htn", "node1")))
+    assert addresses - {"10.1.0.4"} == {
+        "10.1.0.1",
+        "10.1.0.2",
+    }  # the agent may be connected to mpiexec's host
     os.kill(rigs.child_of(job), signal.SIGTERM)
     outcome(job)
 

@@ -373,12 +373,34 @@ static void hash(void)
         tokens_are_equal(siphash(key, bytes, 63), (struct token){{0x4a83502f77d15051, 0x7cbd3f979a063e50}}));
 }
 
+static bool has_rung;
+
+static void ring(struct alarm *alarm)
+{
+    (void)alarm;
+    has_rung = true;
+}
+
+/* To an alarm, a process that sleeps outside the library is like one that is stopped. */
+static void outlast_stop(void)
+{
+    struct alarm alarm = {.ring = ring};
+    alarm_set(&alarm, 4100 * MILLISECOND);
+    usleep(4200 * 1000);
+    watch_poll();
+    CHECK(!has_rung);
+    while (!has_rung) {
+        watch_sleep(FOREVER);
+        watch_poll();
+    }
+}
+
 static const struct {
     const char *name;
     void (*play_round)(void);
 } scenarios[] = {{"cross", cross}, {"visit", visit},        {"come-and-go", come_and_go},
                  {"die", die},     {"exit", exit_in_order}, {"forge", forge},
-                 {"hash", hash}};
+                 {"hash", hash},   {"stop", outlast_stop}};
 
 static void start_job(void)
 {

@@ -8,6 +8,14 @@ import ucx
 pytestmark = pytest.mark.guest
 
 CARRIER = harness.program("ucx/carrier")
+# Silently, as it arrives. The rule must come before the one that finds the host's own addresses.
+DROP_ROCE = """
+for family in -4 -6; do
+    ip $family rule add pref 1 iif eth0 ipproto udp blackhole
+    ip $family rule add pref 2 lookup local
+    ip $family rule del pref 0
+done
+"""
 
 
 @pytest.fixture(scope="module")
@@ -28,11 +36,13 @@ def test_a_fabric_that_works_is_chosen_and_never_ucxs_tcp(guests, release):
     assert "rc_verbs/rxe0:1" in result.stdout and "tcp/" not in result.stdout
 
 
+def test_a_job_may_end_before_ucx_has_connected(guests):
+    harness.assert_passed(guests.mpiexec(2, harness.program("network/scenario"), "greet"), 2)
+
+
 def test_a_fabric_that_does_not_reach_the_peer_is_not_chosen(guests):
     """Both ports are active and on one subnet, so UCX takes the peer for reachable."""
-    harness.need_program("nft")
-    rule = "chain input { type filter hook input priority 0; udp dport 4791 drop; }"
-    guests.shell(f"modprobe nf_tables; nft 'table inet wall {{ {rule}; }}'", "node2")
+    guests.shell(DROP_ROCE, "node2")
     result = guests.mpiexec(2, CARRIER, "tcp")
-    guests.shell("nft flush ruleset", "node2")
+    guests.shell("ip -4 rule del pref 1; ip -6 rule del pref 1", "node2")
     harness.assert_passed(result, 2)

@@ -53,8 +53,6 @@ static char **make_command(char **arguments, char *mpiexec, char *examiner)
     *next++ = "--timeout=" JOB_SECONDS;
     *next++ = "-ppn=2";
     *next++ = "-initial-errhandler=mpi_errors_return";
-    if (count == 0 && !getenv("SLURM_JOB_ID"))
-        *next++ = "-n=2";
     if (count > 0 && arguments[0][0] != '-')
         *next++ = "-hosts";
     memcpy(next, arguments, count * sizeof *next);

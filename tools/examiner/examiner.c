@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/settings.h"
+
 enum { SHORT_TRIALS = 200, LONG_TRIALS = 4, LONG_BYTES = 4 * MIB };
 
 /* Beyond these, something is in the way of what even old hardware does. */
@@ -22,6 +24,8 @@ struct trial {
     char host[MPI_MAX_PROCESSOR_NAME];
 };
 
+static MPI_T_pvar_session counting;
+static MPI_T_pvar_handle ucx_connections;
 static int own_rank;
 static char own_host[MPI_MAX_PROCESSOR_NAME];
 
@@ -111,24 +115,23 @@ static void examine_neighbor(void)
             is_slow ? "; the ranks share a CPU, other work is running, or shared memory is turned off" : "");
 }
 
-/* The library's count of the peers that it sends to over UCX. */
-static unsigned long long count_ucx_connections(void)
+/* From before MPI_Init, since another host may call at any time. */
+static void start_counting_ucx_connections(void)
 {
-    static MPI_T_pvar_session session;
-    static MPI_T_pvar_handle handle;
     int number;
-    unsigned long long count = 0;
-    if (!session && MPI_T_init_thread(MPI_THREAD_SINGLE, &number) == MPI_SUCCESS &&
+    if (MPI_T_init_thread(MPI_THREAD_SINGLE, &number) == MPI_SUCCESS &&
         MPI_T_pvar_get_index("ucx_connections", MPI_T_PVAR_CLASS_COUNTER, &number) == MPI_SUCCESS &&
-        MPI_T_pvar_session_create(&session) == MPI_SUCCESS &&
-        MPI_T_pvar_handle_alloc(session, number, NULL, &handle, &number) == MPI_SUCCESS)
-        MPI_T_pvar_start(session, handle);
-    MPI_T_pvar_read(session, handle, &count);
-    return count;
+        MPI_T_pvar_session_create(&counting) == MPI_SUCCESS &&
+        MPI_T_pvar_handle_alloc(counting, number, NULL, &ucx_connections, &number) == MPI_SUCCESS)
+        MPI_T_pvar_start(counting, ucx_connections);
 }
 
-static void say_transports(int reached, int over_ucx)
+/* Without shared memory, one of the connections leads to this host's other rank. */
+static void say_fabric(int reached)
 {
+    unsigned long long count = 0;
+    MPI_T_pvar_read(counting, ucx_connections, &count);
+    int over_ucx = (int)maximum((int64_t)count - !settings_allow_transport("shm"), 0);
     if (over_ucx >= reached)
         say(VERDICT_OK, "fabric", "UCX carries the traffic to all %d of them", reached);
     else
@@ -142,7 +145,6 @@ static void say_transports(int reached, int over_ucx)
 static void examine_routes(int hosts, bool offers_ucx)
 {
     int reached = 0;
-    unsigned long long before = count_ucx_connections();
     struct trial slowest = {0};
     for (int round = 0; round < hosts; round++) {
         int partner = 2 * ((round - own_rank / 2 + hosts) % hosts);
@@ -161,7 +163,7 @@ static void examine_routes(int hosts, bool offers_ucx)
             slowest.host, slowest.speed.microseconds, slowest.speed.gigabytes_per_second,
             is_slow ? "; if there is a faster network, name it in DUNLIN_INTERFACES" : "");
     if (reached > 0 && offers_ucx)
-        say_transports(reached, (int)(count_ucx_connections() - before));
+        say_fabric(reached);
 }
 
 static void examine_host(void)
@@ -179,11 +181,13 @@ int main(void)
     int size;
     int length;
     setvbuf(stdout, NULL, _IOLBF, 0);
+    start_counting_ucx_connections();
     int error = MPI_Init(NULL, NULL);
     if (error) {
         say_failure("start", error);
         return 1;
     }
+    settings_load(); /* for this program's own copy; MPI_Init has found them valid */
     MPI_Comm_rank(MPI_COMM_WORLD, &own_rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Get_processor_name(own_host, &length);

@@ -128,7 +128,7 @@ bool examine_ucx(void)
 {
     pid_t child = fork();
     if (child == 0)
-        _exit(settings_load() == 0 && try_ucx() ? 0 : STATUS_UNUSED);
+        _exit(try_ucx() ? 0 : STATUS_UNUSED);
     int status = -1;
     if (child < 0 || waitpid(child, &status, 0) != child)
         say(VERDICT_BROKEN, "UCX", "cannot be tried: %s", strerror(errno));

@@ -9,6 +9,9 @@
 #include "base/system.h"
 #include "transport/watch.h"
 
+/* A longer delay is waited in steps, each from the end of the one before. */
+#define LONGEST_STEP (4 * SECOND)
+
 /* There are few: one for each connection that is being made. */
 static struct list alarms;
 static struct watch timer = {.descriptor = -1};
@@ -41,8 +44,12 @@ static void ring_due_alarms(struct watch *watch, uint32_t events)
     int64_t now = clock_now();
     struct alarm *alarm;
     while ((alarm = earliest()) && alarm->due <= now) {
-        alarm_cancel(alarm);
-        alarm->ring(alarm);
+        if (alarm->later > 0) {
+            alarm_set(alarm, alarm->later);
+        } else {
+            alarm_cancel(alarm);
+            alarm->ring(alarm);
+        }
     }
     set_timer(alarm ? alarm->due : 0);
 }
@@ -66,7 +73,9 @@ void alarm_set(struct alarm *alarm, int64_t delay)
 {
     if (!alarm->due)
         list_append(&alarms, &alarm->link);
-    alarm->due = clock_now() + delay;
+    int64_t step = minimum(delay, LONGEST_STEP);
+    alarm->due = clock_now() + step;
+    alarm->later = delay - step;
     if (!timer_due || alarm->due < timer_due)
         set_timer(alarm->due);
 }

@@ -1,11 +1,13 @@
-/* Things to do later, from inside a poll. An alarm that is due wakes a sleeping process. */
+/* Things to do later, from inside a poll. An alarm that is due wakes a sleeping process. A stop of the
+ * process, however long, uses up only a few seconds of a delay, so it makes no long time limit run out. */
 #pragma once
 
 #include "base/list.h"
 
 struct alarm {
     struct link link;
-    int64_t due; /* zero while it is not set */
+    int64_t due;   /* zero while it is not set */
+    int64_t later; /* what is left of the delay by then */
     /* May set, cancel and free any alarm. */
     void (*ring)(struct alarm *alarm);
 };

@@ -38,7 +38,6 @@ struct trial_label {
 };
 
 struct ucx_trial {
-    struct trial_label labels[TRIAL_STEPS];
     bool was_sent[TRIAL_STEPS];
     bool was_heard[TRIAL_STEPS];
 };

@@ -4,8 +4,12 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
-enum { UCX_DEVICE_NAME_LIMIT = 80 };
+enum { UCX_DEVICE_NAME_LIMIT = 80, UCX_PROBES = 2 };
+
+/* Fills a packet of the largest size that RDMA has, which a network with too small an MTU drops. */
+enum { UCX_LONGEST_PROBE = 5 * 1024 };
 
 struct ucx_endpoint;
 
@@ -47,6 +51,12 @@ struct ucx_module {
     /* False if it would not have been done on return; nothing is sent then. */
     bool (*send_at_once)(struct ucx_endpoint *endpoint, const void *label, size_t label_length,
                          const void *data, size_t length);
+
+    /* For an endpoint that may lead nowhere: sends `length` bytes of padding, and tells no outcome. An
+     * endpoint takes UCX_PROBES of these. `confirm` says that one of them has arrived. */
+    void (*probe)(struct ucx_endpoint *endpoint, uint64_t label, size_t length);
+    void (*confirm)(struct ucx_endpoint *endpoint);
+
     struct ucx_operation (*fetch)(void *remote, void *target, size_t length);
     void (*drop)(void *remote);
     struct ucx_operation (*flush)(struct ucx_endpoint *endpoint);

@@ -10,17 +10,14 @@
  */
 #include "transport/ucx/line.h"
 
-/* Fills a packet of the largest size that RDMA has, which a network with too small an MTU drops. */
-enum { PROBE_LENGTH = 5 * KIB };
+_Static_assert((int)TRIAL_STEPS <= UCX_PROBES, "each step is a probe of the module's");
 
 static void send_step(struct ucx_line *line, enum trial_step step)
 {
-    static char padding[PROBE_LENGTH];
-    struct trial_label *label = &line->trial.labels[step];
-    *label = (struct trial_label){line->other_id, step};
-    struct ucx_operation sending = ucx->send(line->endpoint, label, sizeof *label, padding,
-                                             step == TRIAL_PROBE ? sizeof padding : 0, false);
-    ucx->abandon(&sending);
+    uint64_t label;
+    _Static_assert(sizeof label == sizeof(struct trial_label), "the module keeps a label in one word");
+    memcpy(&label, &(struct trial_label){line->other_id, step}, sizeof label);
+    ucx->probe(line->endpoint, label, step == TRIAL_PROBE ? UCX_LONGEST_PROBE : 0);
     line->trial.was_sent[step] = true;
 }
 
@@ -42,5 +39,7 @@ bool ucx_trial_advance(struct ucx_line *line)
         send_step(line, TRIAL_PROBE);
     if (trial->was_heard[TRIAL_PROBE] && !trial->was_sent[TRIAL_ANSWER])
         send_step(line, TRIAL_ANSWER);
+    if (trial->was_heard[TRIAL_ANSWER])
+        ucx->confirm(line->endpoint);
     return trial->was_heard[TRIAL_ANSWER];
 }

@@ -25,6 +25,7 @@ static struct {
     ucp_address_t *address;
     ucx_arrival *arrival;
     pid_t owner;
+    int unconfirmed_endpoints;
 } ucx;
 
 struct ucx_endpoint {
@@ -33,7 +34,25 @@ struct ucx_endpoint {
      * for one. Data that is described in pieces is packed into one instead. */
     bool wants_pieces;
     ucp_dt_iov_t pieces[2]; /* of the one message that is under way */
+
+    uint64_t probe_labels[UCX_PROBES];
+    int probes;
+    bool is_unconfirmed;
 };
+
+static bool is_older_than(unsigned wanted_minor)
+{
+    unsigned major;
+    unsigned minor;
+    ucp_get_version(&major, &minor, &(unsigned){0});
+    return major == 1 && minor < wanted_minor;
+}
+
+/* Before 1.14, UCX fails an assertion if it closes an endpoint whose first exchange has had no answer. */
+static bool can_close_unconfirmed(void)
+{
+    return !is_older_than(14);
+}
 
 /* NULL for success. The sentence lasts until the next call. */
 static const char *explain(const char *step, ucs_status_t status)
@@ -163,7 +182,7 @@ static const char *open_module(ucx_device_filter *filter, ucx_arrival *arrival, 
 /* Sessions may open again until the process ends. A forked child must leave its parent's segments alone. */
 __attribute__((destructor)) static void close_module(void)
 {
-    if (ucx.owner != getpid())
+    if (ucx.owner != getpid() || (ucx.unconfirmed_endpoints > 0 && !can_close_unconfirmed()))
         return;
     if (ucx.address)
         ucp_worker_release_address(ucx.worker, ucx.address);
@@ -214,6 +233,25 @@ static struct ucx_operation send_message(struct ucx_endpoint *endpoint, const vo
         ucp_am_send_nbx(endpoint->handle, MESSAGE_ID, label, label_length, data, length, &parameters));
 }
 
+static void probe(struct ucx_endpoint *endpoint, uint64_t label, size_t length)
+{
+    static char padding[UCX_LONGEST_PROBE];
+    if (endpoint->probes == 0) {
+        endpoint->is_unconfirmed = true;
+        ucx.unconfirmed_endpoints++;
+    }
+    uint64_t *kept = &endpoint->probe_labels[endpoint->probes++];
+    *kept = label;
+    struct ucx_operation sending = send_message(endpoint, kept, sizeof *kept, padding, length, false);
+    abandon(&sending);
+}
+
+static void confirm(struct ucx_endpoint *endpoint)
+{
+    ucx.unconfirmed_endpoints -= endpoint->is_unconfirmed;
+    endpoint->is_unconfirmed = false;
+}
+
 /* The operations on the endpoint fail, and the library's own connection tells a death from an orderly end. */
 static void ignore_failure(void *unused, ucp_ep_h endpoint, ucs_status_t status)
 {
@@ -239,10 +277,7 @@ static void map_buffers(struct ucx_endpoint *endpoint)
  * place, and aborts if the peer exits meanwhile. */
 static bool gains_from_pieces(ucp_ep_h handle)
 {
-    unsigned major;
-    unsigned minor;
-    ucp_get_version(&major, &minor, &(unsigned){0});
-    if ((major == 1 && minor < 16) || access("/dev/infiniband", F_OK) == 0)
+    if (is_older_than(16) || access("/dev/infiniband", F_OK) == 0)
         return false;
     ucp_ep_evaluate_perf_param_t question = {UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE, 1};
     ucp_ep_evaluate_perf_attr_t answer = {.field_mask = UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME};
@@ -284,6 +319,8 @@ static const char *connect_to(const void *address, bool is_on_this_host, struct 
  * survives its peer's failure. */
 static void disconnect(struct ucx_endpoint *endpoint, bool is_on_this_host)
 {
+    if (endpoint->is_unconfirmed && !can_close_unconfirmed())
+        return;
     ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                       .flags = is_on_this_host ? 0 : UCP_EP_CLOSE_FLAG_FORCE};
     struct ucx_operation closing = operation_of(ucp_ep_close_nbx(endpoint->handle, &parameters));
@@ -334,6 +371,8 @@ __attribute__((visibility("default"))) const struct ucx_module dunlin_ucx_module
     .disconnect = disconnect,
     .send = send_message,
     .send_at_once = send_at_once,
+    .probe = probe,
+    .confirm = confirm,
     .fetch = fetch,
     .drop = drop,
     .flush = flush,
