@@ -48,9 +48,22 @@ bool ancestors_find_mapping(const char *part, char path[PATH_MAX])
     return false;
 }
 
-bool ancestors_find_descriptor(int descriptor, pid_t *owner, int *flags)
+/* Who may not read the link may not read the flags either. */
+static bool has_socket(pid_t process, int descriptor, ino_t inode)
+{
+    static const char kind[] = "socket:[";
+    char path[64];
+    char target[64] = "";
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", process, descriptor);
+    return readlink(path, target, sizeof target - 1) > 0 && strncmp(target, kind, strlen(kind)) == 0 &&
+           (!inode || strtoull(target + strlen(kind), NULL, 10) == inode);
+}
+
+bool ancestors_find_socket(int descriptor, ino_t inode, pid_t *owner, int *flags)
 {
     for (*owner = getppid(); *owner > 1; *owner = parent_of(*owner)) {
+        if (!has_socket(*owner, descriptor, inode))
+            continue;
         char facts[KIB];
         kernel_file_read(facts, sizeof facts, "/proc/%d/fdinfo/%d", *owner, descriptor);
         *flags = number_after("\nflags:", facts);
@@ -58,4 +71,12 @@ bool ancestors_find_descriptor(int descriptor, pid_t *owner, int *flags)
             return true;
     }
     return false;
+}
+
+bool ancestors_session_is_led_by(const char *name)
+{
+    char text[32];
+    kernel_file_read(text, sizeof text, "/proc/%d/comm", getsid(0));
+    text[strcspn(text, "\n")] = '\0';
+    return strcmp(text, name) == 0;
 }

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "boot/cpus.h"
 #include "boot/foreign.h"
+#include "boot/inheritance.h"
 #include "boot/line.h"
 #include "boot/spawn.h"
 #include "boot/welcome.h"
@@ -75,6 +76,8 @@ static int find_origin(void)
     int error = join_mpiexec();
     if (!error && origin == ORIGIN_UNKNOWN)
         error = join_foreign();
+    if (!error && origin == ORIGIN_UNKNOWN)
+        error = inheritance_check_singleton();
     if (!error && origin == ORIGIN_UNKNOWN)
         error = start_alone();
     return error;

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <strings.h>
+
 #include "base/compiler.h"
 
 enum {
@@ -19,6 +21,30 @@ enum {
 
 /* Tells a rank's descendants that mpiexec started them, and the size of the job. */
 #define CONTROL_VARIABLE "MPIEXEC_JOB_SIZE"
+
+/* "INODE:NAME", of the rank's socket and of the abstract one on which its agent listens. A program that has
+ * the rank's variables but not its socket sends a datagram there, with the inode and the reason, and the job
+ * fails. The answer is a byte, which is true if the rank is in MPI, and the program thus a job of its own. A
+ * rank empties the variable as it joins. */
+#define CONTROL_SOCKET_VARIABLE "MPIEXEC_RANK_SOCKET"
+
+/* Open MPI's own library cannot join, and would take each rank for a job. It fails in MPI_Init instead, when
+ * it looks for a component of this name. */
+#define CONTROL_GUARD_VARIABLE "OMPI_MCA_hook"
+#define CONTROL_GUARD "Open-MPI-cannot-join-a-job-of-Dunlin"
+
+/* What keeps another MPI from running alone. They are passed through wrappers that clear the environment. */
+#define CONTROL_JOB_VARIABLES CONTROL_GUARD_VARIABLE, CONTROL_VARIABLE, "PMI_FD", "PMI_RANK", "PMI_SIZE"
+
+/* The setting is needed before the others are loaded, and from a rank's environment. */
+#define CONTROL_SINGLETONS_SETTING "DUNLIN_SINGLETONS"
+#define CONTROL_SINGLETONS_ADVICE                                                                            \
+    "If each rank is meant to run alone, set " CONTROL_SINGLETONS_SETTING "=allow"
+
+static inline bool control_allows_singletons(const char *setting)
+{
+    return setting && strcasecmp(setting, "allow") == 0;
+}
 
 /* Makes mpiexec serve the process that started it, over the socket at CONTROL_DESCRIPTOR. The next word is
  * the size of that process's job. */

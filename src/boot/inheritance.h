@@ -4,3 +4,10 @@
 /* Gives the socket, with the welcome still on it, if this process is the rank. Otherwise gives -1, and fails
  * if the process was meant to be one. */
 int inheritance_find_line(int *line);
+
+/* For a process that no launcher has claimed. If it has a rank's variables without being a rank's child, as
+ * when a daemon starts it, this fails, and so does that rank's job. */
+int inheritance_check_singleton(void);
+
+/* For the rank. Changes the environment so that the programs which it starts are jobs of their own. */
+void inheritance_release_children(void);

@@ -37,10 +37,10 @@ static int read_hosts(struct reader *reader)
     return reader->failed ? fail_malformed() : boot_find_local_ranks();
 }
 
-/* A container that wipes the environment takes the settings with it. */
+/* A container that wipes the environment takes the settings with it, and this variable too. */
 static int restore_settings(const char **assignments)
 {
-    if (getenv(CONTROL_VARIABLE))
+    if (getenv(CONTROL_SOCKET_VARIABLE))
         return MPI_SUCCESS;
     for (; *assignments; assignments++) {
         char *name = strndup(*assignments, strcspn(*assignments, "="));
@@ -135,5 +135,9 @@ static int read_welcome(int line)
 int welcome_accept(int *line)
 {
     int error = inheritance_find_line(line);
-    return *line < 0 ? error : read_welcome(*line);
+    if (*line < 0)
+        return error;
+    error = read_welcome(*line);
+    inheritance_release_children();
+    return error;
 }

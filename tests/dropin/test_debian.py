@@ -124,10 +124,10 @@ def test_netpipe(run, ranks, program):
 
 def test_parallel_h5py(run, ranks):
     need_file("lib/python3/dist-packages/h5py/_debian_h5py_mpi", "python3-h5py-mpi")
-    assert run("--abi", "openmpi", PYTHON, "-c", WRITE_HDF5) == f"True {ranks}\n"
+    assert run(PYTHON, "-c", WRITE_HDF5) == f"True {ranks}\n"
 
 
 def test_petsc(run, ranks):
     """-u'' = 2 has a parabola as its solution, on the grid too. MUMPS calls MPI from Fortran."""
     package = need_file("lib/petscdir/*/*-real/lib/python3/dist-packages", "python3-petsc4py-real")
-    assert run("--abi", "openmpi", PYTHON, "-c", SOLVE, PYTHONPATH=str(package)) == 2 * f"10100.0 {ranks}\n"
+    assert run(PYTHON, "-c", SOLVE, PYTHONPATH=str(package)) == 2 * f"10100.0 {ranks}\n"

@@ -8,9 +8,8 @@ import harness
 import other_mpis
 import pytest
 from launching import complaint, lines, mpiexec
-from other_mpis import SUPPLIED, run_on_dunlin
+from other_mpis import GREET, SUPPLIED, job, places, run_on_dunlin
 
-SOURCE = harness.ROOT / "tests/dropin/greet.c"
 NATIVE = harness.program("dropin/greet")
 
 F08_PROGRAM = "use mpi_f08\ncall MPI_Init()\ncall MPI_Finalize()\nend\n"
@@ -62,15 +61,7 @@ INIT = "cmd=init pmi_version=1 pmi_subversion=1\n"
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
-    return {name: other_mpis.find(name).build(folder / name, SOURCE) for name in other_mpis.NAMES}
-
-
-def places(output):
-    return sorted(line for line in output.splitlines() if line.endswith(" here"))
-
-
-def job(library, size, local=None):
-    return [f"{library} {rank}/{size}, {local or size} here" for rank in range(size)]
+    return {name: other_mpis.find(name).build(folder / name, GREET) for name in other_mpis.NAMES}
 
 
 def pmi_client(*requests):
@@ -90,7 +81,7 @@ def test_every_abi_in_one_job(built):
 def test_a_program_for_mpichs_standard_abi(tmp_path):
     mpich = other_mpis.find("conda-mpich")
     options = [f"-I{harness.BUILD}/include", f"-I{harness.ROOT}/tests/support", *mpich.link[:-1], "-lmpi_abi"]
-    harness.output_of(["cc", SOURCE, "-o", tmp_path / "greet", *options])
+    harness.output_of(["cc", GREET, "-o", tmp_path / "greet", *options])
     assert places(run_on_dunlin(2, tmp_path / "greet")) == job("Dunlin", 2)
 
 
@@ -98,7 +89,7 @@ def test_a_program_for_mpichs_standard_abi(tmp_path):
 @pytest.mark.parametrize("tags", ["--enable-new-dtags", "--disable-new-dtags"])
 def test_the_need_of_a_library_is_seen(name, tags, tmp_path):
     (tmp_path / "lib").mkdir()
-    other_mpis.find(name).build(tmp_path / "lib/libinner.so", "-shared", "-fPIC", "-Dmain=inner", SOURCE)
+    other_mpis.find(name).build(tmp_path / "lib/libinner.so", "-shared", "-fPIC", "-Dmain=inner", GREET)
     link = ["-Llib", "-linner", f"-Wl,{tags},--allow-shlib-undefined,-rpath,$ORIGIN/lib"]
     source = "int inner(int, char **); int main(int count, char **words) { return inner(count, words); }"
     harness.output_of(["cc", "-xc", "-", "-o", "outer", *link], stdin=source, cwd=tmp_path)
@@ -106,7 +97,7 @@ def test_the_need_of_a_library_is_seen(name, tags, tmp_path):
 
 
 @pytest.mark.parametrize("name", other_mpis.NAMES)
-def test_wrappers_need_the_option_or_the_settings(built, name):
+def test_the_option_and_the_settings_reach_through_wrappers(built, name):
     abi = name.split("-")[1]
     assert places(run_on_dunlin(2, "--abi", abi, "env", built[name])) == job("Dunlin", 2)
     script = f'eval "$({harness.DUNLIN} env {abi})" && exec "$0"'
@@ -131,7 +122,7 @@ def test_a_library_with_much_static_thread_storage_still_loads(tmp_path):
     library = ["-shared", "-fPIC", "-ftls-model=initial-exec", "-xc", "-", "-o", tmp_path / "libcache.so"]
     harness.output_of(["cc", *library], stdin=source)
     program = other_mpis.find("conda-mpich").build(
-        tmp_path / "greet", SOURCE, "-Wl,--no-as-needed", tmp_path / "libcache.so"
+        tmp_path / "greet", GREET, "-Wl,--no-as-needed", tmp_path / "libcache.so"
     )
     assert places(run_on_dunlin(1, program)) == job("Dunlin", 1)
 
@@ -146,7 +137,8 @@ def test_the_settings_work_under_srun(built, cluster):
 def test_other_programs_are_left_alone(built):
     show = "env | grep -E '^(LD_|GLIBC_)'; true"
     clean = ["env", "-i", "PATH=/usr/bin:/bin", harness.MPIEXEC]
-    assert harness.output_of([*clean, "sh", "-c", show]) == ""
+    assert harness.output_of([*clean, "--abi", "none", "sh", "-c", show]) == ""
+    assert "LD_" not in harness.output_of([*clean, "taskset", "ffffffff", NATIVE, "system", show])
     assert "LD_" not in harness.output_of([*clean, NATIVE, "system", show])
     assert f"\nLD_LIBRARY_PATH={SUPPLIED}/mpich\n" in harness.output_of(
         [*clean, built["debian-mpich"], "system", show]

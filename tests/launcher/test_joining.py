@@ -126,7 +126,7 @@ def test_one_machine_opens_no_network_socket_and_creates_no_file():
     result = harness.run([*trace, harness.MPIEXEC, "-n", 2, RANK])
     assert result.returncode == 0
     found = re.findall(r".*(?:socket\(|connect\(|bind\(|mkdir\(|O_CREAT|/etc/hosts|hwloc).*", result.stderr)
-    assert [line for line in found if not re.search(r'socket\(AF_UNIX|@"dunlin-job/', line)] == []
+    assert [line for line in found if not re.search(r'socket\(AF_UNIX|@"dunlin-(job|agent)/', line)] == []
 
 
 @pytest.mark.parametrize(

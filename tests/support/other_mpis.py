@@ -8,6 +8,7 @@ from pathlib import Path
 import harness
 
 SUPPLIED = harness.BUILD / "lib/dunlin"
+GREET = harness.ROOT / "tests/dropin/greet.c"
 NAMES = ["conda-mpich", "conda-openmpi", "debian-mpich", "debian-openmpi"]
 
 
@@ -38,6 +39,15 @@ def find(name):
     words = harness.output_of([harness.need_program(f"mpicc.{abi}"), "-show", "a.c"]).split()
     include = next(word[2:] for word in words if word.startswith("-I"))
     return OtherMpi(abi, Path(include), [word for word in words if word.startswith(("-L", "-l"))])
+
+
+def places(output):
+    """The lines in which the ranks of GREET say who they are."""
+    return sorted(line for line in output.splitlines() if line.endswith(" here"))
+
+
+def job(library, size, local=None):
+    return [f"{library} {rank}/{size}, {local or size} here" for rank in range(size)]
 
 
 def run_on_dunlin(ranks, *command, **options):

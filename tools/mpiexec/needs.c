@@ -4,11 +4,17 @@
 #include "needs.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "binary.h"
+#include "supply/containers.h"
+#include "supply/soname.h"
 #include "supply/supply.h"
 
 #define DEFAULT_FOLDERS "/lib64:/usr/lib64:/lib:/usr/lib"
+
+/* A wrapper names its program early, and the rest may be thousands of files. */
+enum { WRAPPER_WORDS = 32 };
 
 struct loaded {
     char *path;
@@ -183,21 +189,89 @@ static char *supply_seen_abi(const struct search *search, struct words *environm
     return supply(search->abi, search->is_pinned ? SUPPLY_VARIABLES : SUPPLY_PLAIN_VARIABLES, environment);
 }
 
-char *needs_supply(const char *program, const char *asked, struct words *environment, bool *is_served)
+static struct search search_needs(const char *program, const struct words *environment)
 {
     struct search search = {.library_path = words_value(environment, "LD_LIBRARY_PATH")};
-    *is_served = false;
-    if (strcmp(asked, NO_ABI) == 0)
-        return NULL;
     add_file(&search, realpath(program, NULL), -1);
     for (int index = 0; index < search.count && !search.is_native; index++)
         follow_needs(&search, index);
+    return search;
+}
 
+/* Empty unless the word names a program. */
+static struct search search_argument(const char *word, const char *folder, const struct words *environment)
+{
+    char *path = word[0] == '/'      ? copy_unless_empty(word)
+                 : strchr(word, '/') ? format_text("%s/%s", folder, word)
+                                     : find_in_folders(words_value(environment, "PATH"), "", word);
+    struct search search =
+        path && access(path, X_OK) == 0 ? search_needs(path, environment) : (struct search){0};
+    free(path);
+    return search;
+}
+
+enum wrapped { WRAPPED_UNKNOWN, WRAPPED_CONTAINER, WRAPPED_DUNLIN, WRAPPED_PINNED_OPEN_MPI };
+
+/* What a command such as `taskset -c 0 ./program` shows of the program that it runs. */
+static enum wrapped find_wrapped(const struct invocation *invocation, const struct words *environment)
+{
+    enum wrapped wrapped = WRAPPED_UNKNOWN;
+    for (int i = 0; wrapped == WRAPPED_UNKNOWN && i < minimum(invocation->words->count, WRAPPER_WORDS); i++) {
+        const char *word = invocation->words->items[i];
+        if (is_container_runtime(word))
+            return WRAPPED_CONTAINER;
+        if (i == 0 || word[0] == '-')
+            continue;
+        struct search search = search_argument(word, invocation->folder, environment);
+        if (search.is_native)
+            wrapped = WRAPPED_DUNLIN;
+        else if (search.is_pinned && strcmp(search.abi, "openmpi") == 0)
+            wrapped = WRAPPED_PINNED_OPEN_MPI;
+        free_search(&search);
+    }
+    return wrapped;
+}
+
+/* Whether Open MPI is what dlopen("libmpi.so") finds, as mpi4py's wheels call it. */
+static bool is_open_mpi_the_default(const char *library_path)
+{
+    struct loaded caller = {.path = "", .loader = -1};
+    char *path =
+        find_library(&(struct search){.library_path = library_path, .files = &caller}, 0, "libmpi.so");
+    bool is_default = path && is_open_mpi(path);
+    free(path);
+    return is_default;
+}
+
+/* An install that cannot supply it still runs other commands, and Open MPI then meets CONTROL_GUARD. A
+ * program that is known to need an auditor also gets the one that stays under Valgrind. */
+static void supply_unasked(const struct invocation *invocation, struct words *environment)
+{
+    struct supply_variable variables[SUPPLY_VARIABLES];
+    enum wrapped wrapped = find_wrapped(invocation, environment);
+    if (wrapped == WRAPPED_CONTAINER || wrapped == WRAPPED_DUNLIN || supply_variables(SUPPLY_AUTO, variables))
+        return;
+    if (is_open_mpi_the_default(words_value(environment, "LD_LIBRARY_PATH")))
+        supply_find("openmpi", "", variables[0].entry);
+    for (int i = 0; i < SUPPLY_VARIABLES; i++)
+        prepend(environment, &variables[i]);
+    if (wrapped == WRAPPED_PINNED_OPEN_MPI)
+        free(supply("openmpi", SUPPLY_VARIABLES, environment));
+}
+
+char *needs_supply(const struct invocation *invocation, struct words *environment, bool *is_served)
+{
+    *is_served = false;
+    if (strcmp(invocation->abi, NO_ABI) == 0)
+        return NULL;
+    struct search search = search_needs(invocation->program, environment);
     char *problem = NULL;
     if (search.abi && !search.is_native)
         problem = supply_seen_abi(&search, environment);
-    else if (!search.abi && *asked)
-        problem = supply(asked, SUPPLY_VARIABLES, environment);
+    else if (!search.abi && *invocation->abi)
+        problem = supply(invocation->abi, SUPPLY_VARIABLES, environment);
+    else if (!search.abi)
+        supply_unasked(invocation, environment);
     *is_served = search.abi != NULL;
     free_search(&search);
     return problem;

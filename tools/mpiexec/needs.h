@@ -5,7 +5,14 @@
 
 #define NO_ABI "none"
 
-/* Adds to a program's environment what makes it load Dunlin. `asked` is the ABI for a program in which none
- * is seen; it may be empty, or NO_ABI to leave any program alone. Returns NULL, or what is wrong, from
- * malloc. *is_served says whether the program is known to load Dunlin now. */
-char *needs_supply(const char *program, const char *asked, struct words *environment, bool *is_served);
+struct invocation {
+    const char *program; /* the file of the first word */
+    const struct words *words;
+    const char *folder;
+    const char
+        *abi; /* for a program in which none is seen; may be empty, or NO_ABI to leave any program alone */
+};
+
+/* Adds to a program's environment what makes it load Dunlin. Returns NULL, or what is wrong, from malloc.
+ * *is_served says whether the program is known to load Dunlin now. */
+char *needs_supply(const struct invocation *invocation, struct words *environment, bool *is_served);

@@ -19,6 +19,7 @@ struct rank {
     int number;
     pid_t pid; /* 0 if adopted */
     struct vitals vitals;
+    struct joining joining;
     struct watch line;
     struct watch pmi;
     struct queue unsent; /* messages, each after its length */
@@ -37,8 +38,27 @@ void ranks_report_end(int job, int number, int status, char *what_happened)
     free(what_happened);
 }
 
+static void pass_to_head(const struct rank *rank, enum frame_kind kind, const void *bytes, size_t length)
+{
+    size_t start = agent_begin_frame(kind, rank->job, rank->number);
+    put_bytes(agent.to_head, bytes, length);
+    frame_end(agent.to_head, start);
+}
+
+void ranks_abort(struct joining *joining, const char *reason)
+{
+    struct writer message = {0};
+    put_number(&message, CONTROL_ABORT);
+    put_number(&message, STATUS_FAILURE);
+    put_text(&message, reason);
+    require(!message.failed, "get memory");
+    pass_to_head(CONTAINER_OF(joining, struct rank, joining), FRAME_FROM_RANK, message.bytes, message.length);
+    free(message.bytes);
+}
+
 static void end_rank(struct rank *rank, int wait_status)
 {
+    singletons_end_watch(&rank->joining, wait_status == 0);
     int status;
     char *what_happened = process_describe_end(wait_status, &status);
     ranks_report_end(rank->job, rank->number, status, what_happened);
@@ -51,6 +71,15 @@ static void end_rank(struct rank *rank, int wait_status)
     free(rank);
 }
 
+static void note_phase(struct joining *joining, struct reader message)
+{
+    int kind = get_number(&message, 0, INT32_MAX);
+    if (kind == CONTROL_JOINED || kind == CONTROL_LEFT) {
+        joining->has_joined = true;
+        joining->is_in_mpi = kind == CONTROL_JOINED;
+    }
+}
+
 /* A rank that leaves messages unread causes ECONNRESET, ahead of those that it sent. */
 static void read_messages(struct rank *rank)
 {
@@ -60,13 +89,17 @@ static void read_messages(struct rank *rank)
         if (length < 0 && errno == EAGAIN)
             return;
         if (length > 0) {
-            size_t start = agent_begin_frame(FRAME_FROM_RANK, rank->job, rank->number);
-            put_bytes(agent.to_head, message, length);
-            frame_end(agent.to_head, start);
+            note_phase(&rank->joining, reader_of(message, length));
+            pass_to_head(rank, FRAME_FROM_RANK, message, length);
         } else if (length == 0 || errno != ECONNRESET) {
             watch_close(&rank->line);
         }
     }
+}
+
+void ranks_read_from(struct joining *joining)
+{
+    read_messages(CONTAINER_OF(joining, struct rank, joining));
 }
 
 static void send_messages(struct rank *rank)
@@ -93,19 +126,18 @@ static void line_ready(struct watch *watch)
 
 static void read_pmi_requests(struct watch *watch)
 {
-    const struct rank *rank = CONTAINER_OF(watch, struct rank, pmi);
+    struct rank *rank = CONTAINER_OF(watch, struct rank, pmi);
     uint8_t bytes[4 * KIB];
     ssize_t length = watch->descriptor < 0 ? 0 : recv(watch->descriptor, bytes, sizeof bytes, 0);
     if (length > 0) {
-        size_t start = agent_begin_frame(FRAME_PMI_REQUEST, rank->job, rank->number);
-        put_bytes(agent.to_head, bytes, length);
-        frame_end(agent.to_head, start);
+        rank->joining.has_joined = rank->joining.is_in_mpi = true;
+        pass_to_head(rank, FRAME_PMI_REQUEST, bytes, length);
     } else if (length == 0 || errno != EAGAIN) {
         watch_close(watch);
     }
 }
 
-void ranks_add(int job, int number, pid_t pid, int socket, int pmi_socket)
+struct joining *ranks_add(int job, int number, pid_t pid, int socket, int pmi_socket)
 {
     struct rank *rank = allocate(1, sizeof *rank);
     *rank = (struct rank){.job = job, .number = number, .pid = pid, .pmi.descriptor = -1};
@@ -115,6 +147,7 @@ void ranks_add(int job, int number, pid_t pid, int socket, int pmi_socket)
     list_append(&ranks, &rank->link);
     rank_count++;
     child_count += pid != 0;
+    return &rank->joining;
 }
 
 void ranks_adopt(void)

@@ -4,9 +4,17 @@
 #include <sys/types.h>
 
 #include "frame.h"
+#include "singletons.h"
 
-/* Takes over the sockets; the one for PMI may be -1. The process leads a group of its own. */
-void ranks_add(int job, int number, pid_t pid, int socket, int pmi_socket);
+/* Takes over the sockets; the one for PMI may be -1. The process leads a group of its own. The result is for
+ * singletons_watch. */
+struct joining *ranks_add(int job, int number, pid_t pid, int socket, int pmi_socket);
+
+/* Brings has_joined and is_in_mpi up to date. */
+void ranks_read_from(struct joining *joining);
+
+/* Fails the rank's job. The reason continues "rank 3 on node2". */
+void ranks_abort(struct joining *joining, const char *reason);
 
 /* Adds the process that started this mpiexec. It is never signalled, and ends when its socket does. */
 void ranks_adopt(void);

@@ -18,6 +18,7 @@
 #include "process.h"
 #include "ranks.h"
 #include "sighting.h"
+#include "singletons.h"
 #include "streams.h"
 
 enum { STATUS_NOT_RUNNABLE = 126, STATUS_NOT_FOUND = 127 };
@@ -40,8 +41,9 @@ static const struct {
     {"OMPI_COMM_WORLD_LOCAL_SIZE", LOCAL_SIZE},
 };
 
-/* The ways to reach a launcher that started mpiexec itself. */
-static const char *const foreign_variables[] = {"PMI_", "PMIX_", NULL};
+/* The ways to reach a launcher that started mpiexec itself, which may be another mpiexec. */
+static const char *const foreign_variables[] = {"PMI_", "PMIX_", (CONTROL_GUARD_VARIABLE "=" CONTROL_GUARD),
+                                                NULL};
 
 struct command {
     struct reader description;
@@ -53,7 +55,8 @@ struct command {
     struct words environment;
     char *program; /* found for its first rank here, along with the description's file */
     int description_file;
-    bool is_served; /* by Dunlin's library, for certain, so that it has no use for PMI */
+    bool is_served;  /* by Dunlin's library, for certain, so that it has no use for PMI */
+    bool is_guarded; /* against running as a world of one, in another MPI (singletons.h) */
 };
 
 struct start {
@@ -179,7 +182,13 @@ static bool prepare_command(struct start *start, struct command *command)
     if (!command->program)
         return refuse(start, STATUS_NOT_FOUND,
                       format_text("there is no program %s", command->words.items[0]));
-    char *problem = needs_supply(command->program, command->abi, &command->environment, &command->is_served);
+    struct invocation invocation = {command->program, &command->words, command->folder, command->abi};
+    char *problem = needs_supply(&invocation, &command->environment, &command->is_served);
+    command->is_guarded =
+        !command->is_served && start->quantities[SIZE] > 1 &&
+        !control_allows_singletons(words_value(&command->environment, CONTROL_SINGLETONS_SETTING));
+    if (!problem && command->is_guarded)
+        problem = singletons_check_command(&command->words);
     if (problem)
         return refuse(start, STATUS_NOT_RUNNABLE, problem);
     if (!command->is_served)
@@ -229,6 +238,7 @@ static void set_rank_variables(const struct start *start, struct command *comman
 static pid_t run_program(struct start *start, struct command *command, int control, int pmi)
 {
     set_rank_variables(start, command);
+    singletons_set_variables(&command->environment, &command->words, control, command->is_guarded);
     struct recipe recipe = {.program = command->program,
                             .words = command->words.items,
                             .environment = command->environment.items,
@@ -272,11 +282,12 @@ static bool start_rank(struct start *start, struct command *command)
         pid = run_program(start, command, ends[1], pmi[1]);
     else
         refuse_for_errno(start, "pass it descriptors");
-    close_sockets(ends[1], pmi[1]);
     if (pid < 0)
         close_sockets(ends[0], pmi[0]);
     else
-        ranks_add(start->job, start->quantities[RANK], pid, ends[0], pmi[0]);
+        singletons_watch(ranks_add(start->job, start->quantities[RANK], pid, ends[0], pmi[0]), pid, ends[1],
+                         command->is_guarded);
+    close_sockets(ends[1], pmi[1]);
     return pid >= 0;
 }
 

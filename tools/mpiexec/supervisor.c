@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "boot/control.h"
 #include "observations.h"
 #include "pmi_server.h"
 #include "requests.h"
@@ -251,13 +252,28 @@ static void lose_host(struct supervisor *supervisor, int lost, const char *reaso
         supervisor_fail(supervisor, STATUS_FAILURE, format_text("%s", reason));
 }
 
+/* Open MPI's complaint says nothing of the cause, and a script may ignore its exit status. */
+static void look_for_guard(struct supervisor *supervisor, struct launch *launch, int rank,
+                           struct reader output)
+{
+    static const char complaint[] = "Component: " CONTROL_GUARD;
+    if (rank < launch->size && launch->members[rank].phase == PHASE_STARTED && output.left > 0 &&
+        memmem(output.next, output.left, complaint, strlen(complaint)))
+        supervisor_abort(
+            supervisor, launch, rank, STATUS_FAILURE,
+            "runs Open MPI's own library, which cannot join the job. Give --abi openmpi, link the "
+            "program dynamically, or put Dunlin in its container. " CONTROL_SINGLETONS_ADVICE);
+}
+
 static void receive_output(struct supervisor *supervisor, struct frame *frame, int job, int rank)
 {
     int stream = get_number(&frame->fields, 0, STREAMS - 1);
     struct reader bytes = get_bytes(&frame->fields);
     if (frame->fields.failed)
         return;
-    const struct launch *launch = supervisor_find(supervisor, job);
+    struct launch *launch = supervisor_find(supervisor, job);
+    if (launch)
+        look_for_guard(supervisor, launch, rank, bytes);
     supervisor->cluster.hosts[frame->host].credit_owed += (int64_t)bytes.left;
     sink_add(&supervisor->sinks[stream], job, rank, bytes, launch && launch->size == 1);
 }

@@ -13,11 +13,25 @@ file(MAKE_DIRECTORY ${standard})
 file(CREATE_LINK ../../libmpi_abi.so.1 ${standard}/libmpi_abi.so.1 SYMBOLIC)
 install(FILES ${standard}/libmpi_abi.so.1 DESTINATION lib/dunlin/standard)
 
+function(add_auditor folder)
+    add_library(${folder}_redirect MODULE ${ARGN})
+    set_target_properties(${folder}_redirect PROPERTIES OUTPUT_NAME redirect PREFIX ""
+        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/dunlin/${folder})
+    target_include_directories(${folder}_redirect PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
+    install(TARGETS ${folder}_redirect LIBRARY DESTINATION lib/dunlin/${folder})
+    add_dependencies(dunlin_supply ${folder}_redirect)
+endfunction()
+
 foreach(abi standard mpich openmpi)
-    add_library(${abi}_redirect MODULE redirect.c)
-    set_target_properties(${abi}_redirect PROPERTIES OUTPUT_NAME redirect PREFIX ""
-        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/dunlin/${abi})
+    add_auditor(${abi} redirect.c)
     target_link_libraries(${abi}_redirect PRIVATE ${CMAKE_DL_LIBS})
-    install(TARGETS ${abi}_redirect LIBRARY DESTINATION lib/dunlin/${abi})
-    add_dependencies(dunlin_supply ${abi}_redirect)
+endforeach()
+
+# What is supplied unasked has only the names that are certainly Open MPI's, so not libmpi.so.
+add_auditor(auto auto_redirect.c restart.c)
+set(auto ${PROJECT_BINARY_DIR}/lib/dunlin/auto)
+file(MAKE_DIRECTORY ${auto})
+foreach(name mpi mpi_cxx mpi_mpifh mpi_usempi_ignore_tkr mpi_usempif08)
+    file(CREATE_LINK ../openmpi/lib${name}.so.40 ${auto}/lib${name}.so.40 SYMBOLIC)
+    install(FILES ${auto}/lib${name}.so.40 DESTINATION lib/dunlin/auto)
 endforeach()

@@ -1,13 +1,8 @@
-/* An auditor for the loader (rtld-audit(7)). An MPI library that lies beside this file is loaded in place of
- * any other of its name, whatever DT_RPATH or the path given to dlopen say. */
+/* The auditor for a program whose ABI is known. An MPI library that lies beside this file is loaded in place
+ * of any other of its name, whatever DT_RPATH or the path given to dlopen say. */
 #include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
-#pragma GCC visibility push(default)
+#include "supply/auditor.h"
 
 unsigned la_version(unsigned version)
 {
@@ -17,13 +12,11 @@ unsigned la_version(unsigned version)
 /* NOLINTNEXTLINE(readability-non-const-parameter,readability-inconsistent-*): link.h declares it. */
 char *la_objsearch(const char *name, uintptr_t *cookie, unsigned step)
 {
-    static char path[PATH_MAX]; /* the loader holds its lock until it has used it */
-    const char *file = basename(name);
+    static const char in_this_file;
     Dl_info self;
     (void)cookie;
-    if (step != LA_SER_ORIG || strncmp(file, "libmpi", strlen("libmpi")) != 0 || !dladdr(path, &self))
+    if (step != LA_SER_ORIG || !is_mpi_library(name) || !dladdr(&in_this_file, &self))
         return (char *)name;
-    int folder_length = (int)(basename(self.dli_fname) - self.dli_fname);
-    int length = snprintf(path, sizeof path, "%.*s%s", folder_length, self.dli_fname, file);
-    return length < PATH_MAX && access(path, R_OK) == 0 ? path : (char *)name;
+    char *path = find_replacement(self.dli_fname, name);
+    return path ? path : (char *)name;
 }

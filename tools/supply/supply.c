@@ -43,7 +43,7 @@ const char *supply_variables(const char *abi, struct supply_variable variables[S
     variables[1].name = "LD_AUDIT";
     /* With an auditor, glibc sizes static thread-local storage before it has seen the program's libraries,
      * and allocators such as jemalloc need more than its spare room. */
-    variables[2] = (struct supply_variable){"GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=4096"};
+    variables[2] = (struct supply_variable){"GLIBC_TUNABLES", SUPPLY_TLS_TUNABLE "4096"};
     if (!supply_find(abi, "", variables[0].entry) || !supply_find(abi, "redirect.so", variables[1].entry))
         return "this Dunlin was built or installed without its libraries";
     if (strpbrk(variables[0].entry, ":;"))

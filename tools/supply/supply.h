@@ -12,6 +12,11 @@
 
 #define SUPPLY_ABI_CHOICES "mpich, openmpi or standard"
 
+/* The folder for a command in which no MPI is seen. It stands in for Open MPI alone (auto_redirect.c). */
+#define SUPPLY_AUTO "auto"
+
+#define SUPPLY_TLS_TUNABLE "glibc.rtld.optional_static_tls="
+
 enum {
     SUPPLY_ABIS = 3,
     SUPPLY_VARIABLES = 3,
@@ -34,5 +39,5 @@ bool supply_find_installed(const char *file, char path[PATH_MAX]);
 /* Gives the path of a file in an ABI's folder. False if it is not there. */
 bool supply_find(const char *abi, const char *file, char path[PATH_MAX]);
 
-/* Returns NULL, or why the ABI cannot be supplied. */
+/* Returns NULL, or why the ABI, which may be SUPPLY_AUTO, cannot be supplied. */
 const char *supply_variables(const char *abi, struct supply_variable variables[SUPPLY_VARIABLES]);
