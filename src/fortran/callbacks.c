@@ -1,6 +1,7 @@
 /* Generalized requests and data representations, whose extra state carries the Fortran procedures. */
 #include "fortran/callbacks.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -79,6 +80,8 @@ int fortran_grequest_start(any_function *query, any_function *release, any_funct
 static int convert(int direction, void *memory, MPI_Datatype datatype, MPI_Count count, void *file,
                    MPI_Offset position, const struct closure *closure)
 {
+    if (closure->is_narrow && count > INT_MAX)
+        return MPI_ERR_VALUE_TOO_LARGE;
     int handle = PMPI_Type_toint(datatype);
     int narrow_count = (int)count;
     MPI_Aint state = closure->state;

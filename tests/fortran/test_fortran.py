@@ -117,3 +117,7 @@ def test_the_clock_with_wider_default_reals(tmp_path, interface):
     (tmp_path / "clock.f90").write_text(source)
     harness.output_of([MPIFORT, "-fdefault-real-8", "clock.f90"], cwd=tmp_path)
     assert harness.output_of([tmp_path / "a.out"]).split() == ["T"]
+
+
+def test_a_conversion_function_is_not_given_a_count_that_has_wrapped(tmp_path):
+    build_and_run(tmp_path, MPIFORT, "long_conversion.f90")
