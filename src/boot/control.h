@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <stdio.h>
+#include <string.h>
 #include <strings.h>
 
 #include "base/compiler.h"
@@ -31,7 +33,16 @@ enum {
 /* Open MPI's own library cannot join, and would take each rank for a job. It fails in MPI_Init instead, when
  * it looks for a component of this name. */
 #define CONTROL_GUARD_VARIABLE "OMPI_MCA_hook"
-#define CONTROL_GUARD "Open-MPI-cannot-join-a-job-of-Dunlin"
+#define CONTROL_GUARD "Open-MPI-cannot-join-Dunlin-job-"
+enum { CONTROL_GUARD_SIZE = sizeof CONTROL_GUARD + 2 * sizeof(uint32_t) };
+
+/* The name ends with the start of the job's id, so that an older job's log is not taken for a complaint. */
+static inline void control_name_guard(char name[CONTROL_GUARD_SIZE], const void *job_id)
+{
+    uint32_t tag;
+    memcpy(&tag, job_id, sizeof tag);
+    snprintf(name, CONTROL_GUARD_SIZE, CONTROL_GUARD "%08x", tag);
+}
 
 /* What keeps another MPI from running alone. They are passed through wrappers that clear the environment. */
 #define CONTROL_JOB_VARIABLES CONTROL_GUARD_VARIABLE, CONTROL_VARIABLE, "PMI_FD", "PMI_RANK", "PMI_SIZE"

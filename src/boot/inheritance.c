@@ -198,6 +198,6 @@ void inheritance_release_children(void)
     const char *guard = getenv(CONTROL_GUARD_VARIABLE);
     if (getenv(CONTROL_VARIABLE))
         setenv(CONTROL_SOCKET_VARIABLE, "", true);
-    if (guard && strcmp(guard, CONTROL_GUARD) == 0)
+    if (guard && strncmp(guard, CONTROL_GUARD, strlen(CONTROL_GUARD)) == 0)
         unsetenv(CONTROL_GUARD_VARIABLE);
 }

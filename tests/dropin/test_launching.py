@@ -1,6 +1,7 @@
 """mpiexec gives Dunlin to programs built for another MPI, and PMI-1 to those that keep their own."""
 
 import random
+import re
 import shlex
 import sys
 
@@ -262,6 +263,12 @@ def test_pmi_conversation():
         0,
         [reply for _, reply in conversation if reply],
     )
+
+
+def test_the_name_of_the_store_has_64_bits():
+    """MPICH names shared memory after it, so jobs on one host must not draw the same."""
+    result = mpiexec(*pmi_client(INIT, "cmd=get_my_kvsname\n", "cmd=finalize\n"))
+    assert re.search(r"kvsname=dunlin_[0-9a-f]{16}\n", result.stdout)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A program for Open MPI joins the job with no option, whatever starts it, and other programs come to no harm."""
+"""A program for Open MPI joins the job with no option whatever starts it, and others come to no harm."""
 
 import shlex
 import shutil
@@ -74,7 +74,7 @@ def test_debians_mpi4py():
 
 
 def test_pypis_mpi4py(tmp_path):
-    """Its wheel takes whichever MPI is called libmpi.so, in the environment's prefix or where the loader looks."""
+    """Its wheel takes whichever MPI is called libmpi.so, in the prefix or where the loader looks."""
     other_mpis.need_drop_ins()
     harness.need_program("mpicc.openmpi")
     folder = harness.need_conda("openmpi") / "lib"
@@ -185,8 +185,8 @@ int main(void)
     ids=["a wrapper", "it computes", "RUNPATH", "RPATH", "static TLS"],
 )
 def test_under_the_loader_of_rhel_8(options, output, tmp_path):
-    """There an auditor slows calls, so it stays only where it must. Stubs stand in for both MPI libraries, which need
-    a later glibc."""
+    """There an auditor slows calls, so it stays only where it must. Stubs stand in for both MPI libraries,
+    which need a later glibc."""
     other_mpis.need_drop_ins()
     root = next(harness.need_conda("rhel8").glob("*/sysroot"))
     compiler = ["cc", f"--sysroot={root}", f"-B{root}/usr/lib64", "-fPIC", "-Wl,--no-as-needed"]

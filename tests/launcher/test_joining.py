@@ -151,3 +151,8 @@ def test_cpus_are_counted_within_the_affinity_mask_and_the_quota(tmp_path, group
     script = 'mount --bind . /sys/fs/cgroup; mount --bind groups /proc/$$/cgroup; exec taskset -c 0,1 "$@"'
     command = ["unshare", "-m", "sh", "-ec", script, "-", harness.MPIEXEC, RANK]
     assert harness.output_of(command, cwd=tmp_path).endswith(f" universe={cpus}\n")
+
+
+def test_the_numbers_of_jobs_start_again_after_their_limit():
+    numbers = harness.output_of([harness.program("launcher/job_numbers")]).split()
+    assert numbers == ["2147483646", "2147483647", "2", "3"]

@@ -11,14 +11,18 @@ from launching import RANK, complaint, lines, mpiexec
 
 ALLOW = {"DUNLIN_SINGLETONS": "allow"}
 
-# Runs the arguments in a window of the tmux server at $0, with the rank's variables, and ignores their status.
+# Runs the arguments under the tmux server at $0, with the rank's variables, and ignores their status.
 IN_TMUX = """
 export -p >variables$PMI_RANK
-tmux -S "$0" new-session -d "bash -c '. ./variables$PMI_RANK; $* >out$PMI_RANK 2>&1; tmux -S $0 wait-for -S $PMI_RANK'"
+run=". ./variables$PMI_RANK; $* >out$PMI_RANK 2>&1; tmux -S $0 wait-for -S $PMI_RANK"
+tmux -S "$0" new-session -d "bash -c '$run'"
 tmux -S "$0" wait-for $PMI_RANK
 """
 
-WIPING = "import os, subprocess, sys; subprocess.run(sys.argv[1], env={'PATH': os.defpath, 'HOME': '/'}, shell=True)"
+WIPING = """
+import os, subprocess, sys
+subprocess.run(sys.argv[1], env={"PATH": os.defpath, "HOME": "/"}, shell=True)
+"""
 
 # Stands in for a container's client. With --until-seen it lasts until its command line has been read.
 CLIENT = """
@@ -82,9 +86,10 @@ def test_a_program_with_one_ranks_socket_and_anothers_variables(tmp_path):
     """As under a daemon that rank 0 started. Rank 1 lends its variables, and never runs a program."""
     harness.output_of(["mkfifo", "variables", "never"], cwd=tmp_path)
     stray = shlex.join(["bash", "-c", f'eval "$(cat variables)"; {RANK}'])
+    as_rank = "import fcntl, os, sys; fcntl.lockf(219, fcntl.LOCK_EX); os.system(sys.argv[1])"
     script = f"""
         if [ $PMI_RANK = 1 ]; then export -p >variables; exec cat never; fi
-        exec {sys.executable} -Sc "import fcntl, os, sys; fcntl.lockf(219, fcntl.LOCK_EX); os.system(sys.argv[1])" "$0"
+        exec {sys.executable} -Sc "{as_rank}" "$0"
     """
     result = mpiexec("-n", 2, "bash", "-c", script, stray, cwd=tmp_path)
     assert (last_line(result).startswith("mpiexec: rank 1 "), result.stdout) == (True, "")
@@ -127,8 +132,10 @@ def test_open_mpi_without_the_variables_is_found(name, for_open_mpi):
     assert "without the job's variables" in last_line(result)
 
 
-def test_showing_the_variables_is_no_failure():
-    assert any("OMPI_MCA_hook" in line for line in lines(mpiexec("-n", 2, "env")))
+def test_showing_the_variables_or_an_old_complaint_is_no_failure(for_open_mpi, tmp_path):
+    (tmp_path / "log").write_text(mpiexec("-n", 2, "--abi", "none", for_open_mpi["debian-openmpi"]).stderr)
+    output = "\n".join(lines(mpiexec("-n", 2, "sh", "-c", "env; cat log", cwd=tmp_path)))
+    assert "OMPI_MCA_hook=Open-MPI" in output and "Component: Open-MPI" in output
 
 
 @pytest.fixture

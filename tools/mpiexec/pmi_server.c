@@ -198,12 +198,13 @@ static void give_universe_size(struct pmi_request *request)
     reply(request, "cmd=universe_size rc=0 size=%d", request->supervisor->universe_size);
 }
 
-/* MPICH names shared memory after it, so it must be unique. It is too short to give the job's id away. */
+/* MPICH names shared memory after it, so it must be unique. It is half of the job's id, and keeps the rest
+ * secret. */
 static void give_store_name(struct pmi_request *request)
 {
-    uint32_t tag;
+    unsigned long long tag;
     memcpy(&tag, &request->launch->id, sizeof tag);
-    reply(request, "cmd=my_kvsname rc=0 kvsname=dunlin_%08x", tag);
+    reply(request, "cmd=my_kvsname rc=0 kvsname=dunlin_%016llx", tag);
 }
 
 static void put(struct pmi_request *request)

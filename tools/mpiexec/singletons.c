@@ -159,8 +159,6 @@ void singletons_set_variables(struct words *environment, const struct words *com
     char *value = format_text("%llu:%s", (unsigned long long)inode_of(rank_socket), listener_name);
     words_set(environment, CONTROL_SOCKET_VARIABLE, value);
     free(value);
-    if (is_guarded)
-        words_set(environment, CONTROL_GUARD_VARIABLE, CONTROL_GUARD);
     if (is_guarded && has_apptainer_clear_variables(command))
         pass_through_apptainer(environment);
 }

@@ -13,6 +13,7 @@
 #include "binding.h"
 #include "boot/control.h"
 #include "boot/cpus.h"
+#include "boot/job.h"
 #include "boot/share.h"
 #include "needs.h"
 #include "process.h"
@@ -170,6 +171,17 @@ static void find_program(struct command *command)
     }
 }
 
+/* A description starts with the job's id. */
+static void set_guard(struct command *command)
+{
+    struct job_id id = {0};
+    struct reader description = command->description;
+    char guard[CONTROL_GUARD_SIZE];
+    get_raw(&description, &id, sizeof id);
+    control_name_guard(guard, &id);
+    words_set(&command->environment, CONTROL_GUARD_VARIABLE, guard);
+}
+
 static bool prepare_command(struct start *start, struct command *command)
 {
     char *inside = format_text("%s/.", shorten(command->folder));
@@ -193,6 +205,8 @@ static bool prepare_command(struct start *start, struct command *command)
         return refuse(start, STATUS_NOT_RUNNABLE, problem);
     if (!command->is_served)
         words_take(&command->environment, format_text("PMI_FD=%d", CONTROL_PMI_DESCRIPTOR));
+    if (command->is_guarded)
+        set_guard(command);
     struct reader bytes = command->description;
     command->description_file = memfd_create("dunlin-job", MFD_CLOEXEC);
     if (command->description_file < 0 ||

@@ -29,10 +29,22 @@ struct launch *supervisor_find(const struct supervisor *supervisor, int number)
     return NULL;
 }
 
+/* Numbers start again after the greatest. The first job's is its own for good, and so is that of any job that
+ * runs. */
+static int take_job_number(struct supervisor *supervisor)
+{
+    int number;
+    do {
+        number = supervisor->next_number;
+        supervisor->next_number = number == INT32_MAX ? FIRST_JOB + 1 : number + 1;
+    } while (supervisor_find(supervisor, number));
+    return number;
+}
+
 struct launch *supervisor_add(struct supervisor *supervisor, struct plan *plan)
 {
     struct launch *launch =
-        launch_create(&supervisor->cluster, plan, supervisor->next_number++, supervisor->seed);
+        launch_create(&supervisor->cluster, plan, take_job_number(supervisor), supervisor->seed);
     list_append(&supervisor->launches, &launch->link);
     for (int rank = 0; rank < launch->size; rank++)
         launch->members[rank].note.since = supervisor->now;
@@ -256,9 +268,12 @@ static void lose_host(struct supervisor *supervisor, int lost, const char *reaso
 static void look_for_guard(struct supervisor *supervisor, struct launch *launch, int rank,
                            struct reader output)
 {
-    static const char complaint[] = "Component: " CONTROL_GUARD;
-    if (rank < launch->size && launch->members[rank].phase == PHASE_STARTED && output.left > 0 &&
-        memmem(output.next, output.left, complaint, strlen(complaint)))
+    static const char label[] = "Component: ";
+    if (rank >= launch->size || launch->members[rank].phase != PHASE_STARTED || output.left == 0)
+        return;
+    char complaint[sizeof label + CONTROL_GUARD_SIZE];
+    control_name_guard(stpcpy(complaint, label), &launch->id);
+    if (memmem(output.next, output.left, complaint, strlen(complaint)))
         supervisor_abort(
             supervisor, launch, rank, STATUS_FAILURE,
             "runs Open MPI's own library, which cannot join the job. Give --abi openmpi, link the "

@@ -7,9 +7,6 @@
 
 #include "supply/soname.h"
 
-EXPORT unsigned la_version(unsigned version);
-EXPORT char *la_objsearch(const char *name, uintptr_t *cookie, unsigned step);
-
 static inline bool is_mpi_library(const char *name)
 {
     return strncmp(basename(name), "libmpi", strlen("libmpi")) == 0;

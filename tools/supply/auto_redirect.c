@@ -22,9 +22,6 @@
 #include "supply/containers.h"
 #include "supply/restart.h"
 
-EXPORT unsigned la_objopen(struct link_map *map, Lmid_t namespace, uintptr_t *cookie);
-EXPORT void la_activity(uintptr_t *cookie, unsigned activity);
-
 /* Of the 1,664 bytes that every glibc keeps spare, the rest is for libraries that dlopen loads. */
 enum { SPARE_TLS = 1024 };
 
@@ -48,7 +45,7 @@ static bool is_tool_of_open_mpi(void)
     return false;
 }
 
-unsigned la_version(unsigned version)
+EXPORT unsigned la_version(unsigned version)
 {
     self = restart_find_auditor();
     if (!self)
@@ -70,7 +67,7 @@ static char *replace_candidate(const char *path)
 }
 
 /* NOLINTBEGIN(readability-non-const-parameter,readability-inconsistent-*): link.h declares these. */
-char *la_objsearch(const char *name, uintptr_t *cookie, unsigned step)
+EXPORT char *la_objsearch(const char *name, uintptr_t *cookie, unsigned step)
 {
     (void)cookie;
     if (!is_mpi_library(name))
@@ -106,7 +103,7 @@ static size_t measure_tls(const struct link_map *map)
     return 0;
 }
 
-unsigned la_objopen(struct link_map *map, Lmid_t namespace, uintptr_t *cookie)
+EXPORT unsigned la_objopen(struct link_map *map, Lmid_t namespace, uintptr_t *cookie)
 {
     (void)cookie;
     if (!is_starting || namespace != LM_ID_BASE)
@@ -144,7 +141,7 @@ static bool runs_programs_that_mind(const char *command)
     return is_container_runtime(command) || strncmp(basename(command), "valgrind", strlen("valgrind")) == 0;
 }
 
-void la_activity(uintptr_t *cookie, unsigned activity)
+EXPORT void la_activity(uintptr_t *cookie, unsigned activity)
 {
     (void)cookie;
     if (!is_starting || activity != LA_ACT_CONSISTENT)

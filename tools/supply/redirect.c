@@ -4,13 +4,13 @@
 
 #include "supply/auditor.h"
 
-unsigned la_version(unsigned version)
+EXPORT unsigned la_version(unsigned version)
 {
     return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter,readability-inconsistent-*): link.h declares it. */
-char *la_objsearch(const char *name, uintptr_t *cookie, unsigned step)
+EXPORT char *la_objsearch(const char *name, uintptr_t *cookie, unsigned step)
 {
     static const char in_this_file;
     Dl_info self;
