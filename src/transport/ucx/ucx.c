@@ -115,8 +115,9 @@ static bool finish_message(struct ucx_line *line, struct transmission *transmiss
     return true;
 }
 
-static bool ucx_send(struct peer *peer)
+static int transmit(void *argument)
 {
+    struct peer *peer = argument;
     struct tcp_channel *channel = peer->link;
     if (channel->state != CHANNEL_OPEN || channel->carrier == CARRIER_STREAM || channel->said_leave)
         return tcp_transport.send(peer);
@@ -141,6 +142,12 @@ static bool ucx_send(struct peer *peer)
     return true;
 }
 
+/* UCX chooses its protocols at the first send of each kind, with about 15 KiB of stack. */
+static bool ucx_send(struct peer *peer)
+{
+    return large_stack_call(transmit, peer);
+}
+
 static bool differ_in_tag_at_most(const struct header *one, const struct header *other)
 {
     return one->kind == other->kind && one->lane == other->lane && one->generation == other->generation &&
@@ -162,14 +169,19 @@ static bool ucx_send_at_once(struct peer *peer, const struct header *header, con
     return true;
 }
 
-static bool ucx_poll(void)
+static int make_progress(void *unused)
 {
-    if (!ucx_has_had_lines)
-        return false;
+    (void)unused;
     bool has_progressed = ucx->progress();
     if (ucx_busy_lines.first)
         has_progressed |= ucx_lines_serve_busy();
     return has_progressed;
+}
+
+/* UCX answers a new connection from inside its progress call, with over 26 KiB of stack. */
+static bool ucx_poll(void)
+{
+    return ucx_has_had_lines && large_stack_call(make_progress, NULL);
 }
 
 /* The limit keeps the other lines' traffic from holding the caller. */
