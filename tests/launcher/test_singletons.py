@@ -75,6 +75,13 @@ def test_a_child_of_tmux_runs_alone_if_allowed(tmp_path):
     assert [output.split()[0] for output in outputs(tmp_path)] == ["0/1", "0/1"]
 
 
+def test_tmux_as_the_ranks_command_is_refused(tmp_path):
+    """Its server would give the program none of the rank's variables."""
+    with tmux_server(tmp_path):
+        result = mpiexec("-n", 2, "tmux", "-S", tmp_path / "tmux", "new-window", RANK)
+    assert "has tmux start a program" in complaint(result, 126)
+
+
 def test_variables_that_outlive_their_job(tmp_path):
     lines(mpiexec("-n", 2, "bash", "-c", "export -p >variables$PMI_RANK", cwd=tmp_path))
     result = harness.run(["bash", "-c", '. ./variables1; exec "$0"', RANK], cwd=tmp_path)
@@ -154,6 +161,6 @@ def test_a_container_from_a_daemon_is_refused(docker):
 
 def test_a_container_from_a_daemon_in_a_script(docker):
     result = mpiexec("-n", 2, "sh", "-c", f"{docker} run --until-seen image")
-    assert "never joined the job. It starts a container through docker" in complaint(result, 1)
+    assert "never joined the job. It has docker start a program" in complaint(result, 1)
     result = mpiexec("-n", 2, "sh", "-c", f"{docker} run --until-seen image; {RANK}")
     assert [line.split()[0] for line in lines(result)] == ["0/2", "1/2"]

@@ -18,10 +18,9 @@
 #define LONGEST_PAUSE (2 * SECOND)
 enum { AGE_PER_PAUSE = 16, PAUSE_PER_LOOK = 50 };
 
-#define CONTAINER_REASON                                                                                     \
-    "starts a container through %s, which passes on no descriptors, so an MPI program in it would run "      \
-    "alone. Run mpiexec inside the container, or use a runtime such as "                                     \
-    "Apptainer. " CONTROL_SINGLETONS_ADVICE
+#define DAEMON_REASON                                                                                        \
+    "has %s start a program. That passes on no descriptors, so an MPI program would run alone. "             \
+    "Run mpiexec inside the container or the daemon, or use Apptainer. " CONTROL_SINGLETONS_ADVICE
 
 static struct list watched;
 static struct watch listener = {.descriptor = -1};
@@ -36,12 +35,13 @@ static const char *find_word(const char *word, const char *const *list)
     return *list;
 }
 
-/* The client's name, if the words run a container that gets no descriptors. Otherwise NULL. */
-static const char *find_container_client(char *const *words)
+/* The client's name, if the words have a daemon start a program. Otherwise NULL. */
+static const char *find_daemon_client(char *const *words)
 {
-    static const char *const clients[] = {"docker",  "podman", "nerdctl", "ctr",
-                                          "kubectl", "lxc",    "incus",   NULL};
-    static const char *const verbs[] = {"run", "exec", NULL};
+    static const char *const clients[] = {"docker", "podman", "nerdctl", "ctr", "kubectl",
+                                          "lxc",    "incus",  "tmux",    NULL};
+    static const char *const verbs[] = {"run",        "exec",   "new",          "new-session", "neww",
+                                        "new-window", "splitw", "split-window", NULL};
     const char *client = find_word(basename(words[0]), clients);
     bool runs = false;
     while (client && *++words) {
@@ -54,8 +54,8 @@ static const char *find_container_client(char *const *words)
 
 char *singletons_check_command(const struct words *command)
 {
-    const char *client = find_container_client(command->items);
-    return client ? format_text("its command " CONTAINER_REASON, client) : NULL;
+    const char *client = find_daemon_client(command->items);
+    return client ? format_text("its command " DAEMON_REASON, client) : NULL;
 }
 
 /* Returns whether the rank is in MPI. */
@@ -194,9 +194,8 @@ static void inspect(pid_t process, int threads, void *context)
 {
     struct joining *joining = context;
     struct words command = descendants_read(process, "cmdline", '\0');
-    for (int i = 0; i < minimum(command.count, 2) && !joining->container_client; i++)
-        joining->container_client =
-            find_container_client(command.items + i); /* the second, if it is a script */
+    for (int i = 0; i < minimum(command.count, 2) && !joining->daemon_client; i++)
+        joining->daemon_client = find_daemon_client(command.items + i); /* the second, if it is a script */
     words_free(&command);
     char *library = threads > 1 && has_lost_variables(process) ? find_other_mpi(process) : NULL;
     if (library && joining->is_guarded) {
@@ -253,9 +252,9 @@ void singletons_end_watch(struct joining *joining, bool has_succeeded)
 {
     if (joining->pid)
         list_remove(&watched, &joining->link);
-    if (!has_succeeded || joining->has_joined || !joining->container_client)
+    if (!has_succeeded || joining->has_joined || !joining->daemon_client)
         return;
-    char *reason = format_text("never joined the job. It " CONTAINER_REASON, joining->container_client);
+    char *reason = format_text("never joined the job. It " DAEMON_REASON, joining->daemon_client);
     ranks_abort(joining, reason);
     free(reason);
 }

@@ -7,7 +7,7 @@
  * (boot/inheritance.c).
  * - Open MPI's library fails at CONTROL_GUARD, and MPICH's joins by PMI.
  * - Where a wrapper has cleared those variables, the agent finds the process among the rank's descendants.
- * - A container from a daemon is out of sight, so its client's command is the only evidence.
+ * - What a daemon starts without them is out of sight, so its client's command is the only evidence.
  */
 #pragma once
 
@@ -23,9 +23,9 @@ struct joining {
     bool has_joined; /* ranks.c keeps these two */
     bool is_in_mpi;
     bool is_guarded;
-    pid_t pid;                    /* 0 unless it is watched */
-    ino_t inode;                  /* of the rank's end of its socket */
-    const char *container_client; /* that it was seen to run, or NULL */
+    pid_t pid;                 /* 0 unless it is watched */
+    ino_t inode;               /* of the rank's end of its socket */
+    const char *daemon_client; /* that it was seen to run, or NULL */
 };
 
 /* Returns NULL, or why a rank with this command could never join, from malloc. */
