@@ -1,5 +1,7 @@
 #include "comm/hardware.h"
 
+#include "base/large_stack.h"
+
 #include <strings.h>
 
 #define PREFIX "hwloc://"
@@ -64,11 +66,12 @@ static int find_instance(hwloc_topology_t topology, hwloc_const_bitmap_t cpus, i
 }
 
 /* Parts that a control group forbids are counted too, so that all processes of a host number them alike. */
-static void locate_within_host(int instances[HARDWARE_LEVELS])
+static int locate_within_host(void *result)
 {
+    int *instances = result;
     hwloc_topology_t topology;
     if (!load_hwloc() || hwloc.topology_init(&topology) != 0)
-        return;
+        return 0;
     hwloc_bitmap_t cpus = hwloc.bitmap_alloc();
     if (cpus && hwloc.topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED) == 0 &&
         hwloc.topology_load(topology) == 0 && hwloc.get_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS) == 0)
@@ -76,11 +79,13 @@ static void locate_within_host(int instances[HARDWARE_LEVELS])
             instances[level] = find_instance(topology, cpus, level);
     hwloc.bitmap_free(cpus);
     hwloc.topology_destroy(topology);
+    return 0;
 }
 #else
-static void locate_within_host(int instances[HARDWARE_LEVELS])
+static int locate_within_host(void *result)
 {
-    (void)instances;
+    (void)result;
+    return 0;
 }
 #endif
 
@@ -88,7 +93,7 @@ void hardware_locate(int instances[HARDWARE_LEVELS])
 {
     for (int level = 0; level < HARDWARE_LEVELS; level++)
         instances[level] = level == LEVEL_HOST ? 0 : INSTANCE_ABSENT;
-    locate_within_host(instances);
+    large_stack_call(locate_within_host, instances);
 }
 
 const char *hardware_level_name(int level)
