@@ -114,7 +114,7 @@ def test_the_sysroot_has_cost_no_feature(tarball):
 
 
 def test_the_sandbox_has_the_old_glibc(rhel8):
-    assert "stable release version 2.28" in rhel8("mpiexec", "-n", 1, "/lib64/libc.so.6").stdout
+    assert "stable release version 2.28" in rhel8("/lib64/libc.so.6").stdout
 
 
 @pytest.mark.parametrize("transport", ["shm", "tcp", "ucx"])
@@ -138,16 +138,19 @@ def test_every_library_loads(rhel8, tarball):
             assert (result.returncode, result.stderr) == (0, ""), path
 
 
-@pytest.mark.parametrize("abi", ["mpich", "openmpi"])
-def test_a_program_of_another_mpi(rhel8, sysroot, tmp_path, abi):
+@pytest.mark.parametrize(("abi", "is_wrapped"), [("mpich", False), ("openmpi", False), ("openmpi", True)])
+def test_a_program_of_another_mpi(rhel8, build, sysroot, tmp_path, abi, is_wrapped):
+    """The wrapper hides the program from mpiexec, and gives it RHEL 8's system calls too."""
+    wrapper = [build(Path(__file__).with_name("linux_4_18.c"))] if is_wrapped else []
     prefix, program = harness.need_conda(abi), tmp_path / "other"
     options = [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-I{harness.ROOT}/tests/support"]
     options += [f"-I{prefix}/include", f"-L{prefix}/lib", "-Wl,--allow-shlib-undefined"]
     harness.output_of(
         ["cc", "-D_GNU_SOURCE", harness.ROOT / "tests/dropin/greet.c", *options, "-lmpi", "-o", program]
     )
-    result = rhel8("mpiexec", "-n", 2, program)
-    assert (result.returncode, result.stderr, result.stdout.count("Dunlin")) == (0, "", 2)
+    result = rhel8("mpiexec", "-n", 2, *wrapper, program)
+    harness.assert_passed(result, 2)
+    assert result.stdout.count("Dunlin") == 2
 
 
 @pytest.mark.parametrize("name", ["classic.F90", "modern.f90", "sections.f90"])
