@@ -6,6 +6,11 @@ list(REMOVE_ITEM core_sources ${base_sources} ${legacy_sources} ${fortran_source
 list(FILTER core_sources EXCLUDE REGEX "/ucx/module/[^/]*$")
 list(FILTER fortran_sources EXCLUDE REGEX sentinels)
 
+# A thread that calls MPI may have only 32 KiB of stack. A frame has room for one path or page, and a fixed size.
+if(NOT DUNLIN_SANITIZE) # a sanitizer pads frames
+    add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wframe-larger-than=5120;-Wvla;-Walloca>")
+endif()
+
 # What Dunlin's own code is compiled with for an ABI.
 function(add_headers target abi)
     add_library(${target} INTERFACE)
