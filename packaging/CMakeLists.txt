@@ -21,7 +21,7 @@ if(TARGET mpifort)
 endif()
 
 # The page's list of options is the table that mpiexec itself reads.
-set(options_file ${PROJECT_SOURCE_DIR}/tools/mpiexec/options.c)
+set(options_file ${PROJECT_SOURCE_DIR}/tools/mpiexec/cli/options.c)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${options_file})
 execute_process(COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/man/options.py ${options_file}
     OUTPUT_VARIABLE mpiexec_options OUTPUT_STRIP_TRAILING_WHITESPACE)

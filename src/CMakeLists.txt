@@ -1,4 +1,4 @@
-file(GLOB base_sources CONFIGURE_DEPENDS base/*.c)
+file(GLOB base_sources CONFIGURE_DEPENDS os/*.c base/*.c wire/*.c)
 file(GLOB legacy_sources CONFIGURE_DEPENDS abi/legacy/*.c)
 file(GLOB fortran_sources CONFIGURE_DEPENDS fortran/*.c)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.c)
@@ -39,7 +39,7 @@ function(depend_on_neighbor target neighbor)
     set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 endfunction()
 
-# The standard ABI. The tools share its base.
+# The standard ABI. The tools share its three lowest layers.
 add_headers(dunlin_headers standard)
 add_library(dunlin_base STATIC ${base_sources})
 set_target_properties(dunlin_base PROPERTIES POSITION_INDEPENDENT_CODE ON)

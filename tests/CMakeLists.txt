@@ -28,7 +28,7 @@ foreach(program ${programs})
         set_target_properties(${area}_${name} PROPERTIES SUFFIX .emulated)
         configure_file(support/emulated.sh.in ${area}/${name} @ONLY)
     endif()
-    target_include_directories(${area}_${name} PRIVATE support ${PROJECT_BINARY_DIR}/include)
+    target_include_directories(${area}_${name} PRIVATE support ${PROJECT_BINARY_DIR}/include ../tools)
     # Tests compile much faster this way, and their speed is the library's.
     target_compile_options(${area}_${name} PRIVATE -O1)
     file(STRINGS ${program} internals REGEX "^ \\* internals: ")

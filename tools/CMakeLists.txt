@@ -28,13 +28,13 @@ if(TARGET mpifort_abi)
     target_compile_definitions(mpifort PRIVATE IS_FORTRAN)
 endif()
 
-add_subdirectory(supply)
+add_subdirectory(abi_loader)
 
 file(GLOB dunlin_sources CONFIGURE_DEPENDS dunlin/*.c)
 add_executable(dunlin ${dunlin_sources})
-target_link_libraries(dunlin PRIVATE dunlin_base dunlin_supply)
+target_link_libraries(dunlin PRIVATE dunlin_base dunlin_abi_loader)
 install(TARGETS dunlin DESTINATION bin)
-add_subdirectory(examiner)
+add_subdirectory(doctor)
 
 file(GLOB launcher CONFIGURE_DEPENDS mpiexec/CMakeLists.txt)
 if(launcher)

@@ -4,12 +4,12 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "abi/checks.h"
 #include "api/handles.h"
-#include "base/call.h"
-#include "base/numbers.h"
-#include "comm/errhandler.h"
-#include "runtime/runtime.h"
+#include "base/count_array.h"
+#include "base/library_lock.h"
+#include "object/argument_checks.h"
+#include "object/errhandler.h"
+#include "runtime/init_finalize.h"
 
 /* Each binding begins with the one of these that its flags in the API table select. */
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/call.h"
+#include "base/library_lock.h"
 
 enum { ERROR_CLASSES = 128, LINE_LIMIT = 4096 };
 

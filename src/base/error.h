@@ -7,7 +7,7 @@
 #pragma once
 
 #include "api/mpi_types.h"
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 /* Records a sentence without a full stop that says what is wrong, and evaluates to the class. */
 #define fail(error_class, ...) (error_record((error_class), __VA_ARGS__), (error_class))

@@ -1,7 +1,7 @@
 /* An intrusive doubly linked list. All zeros is an empty list. */
 #pragma once
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 struct link {
     struct link *next;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 /* Starts as zeros. The owner frees `reserved`. */
 struct number_pool {

@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/nearest.h"
 #include "base/setting_table.h"
+#include "base/spelling.h"
 
 enum { PREFIX_LENGTH = sizeof SETTING_PREFIX - 1, NAME_LIMIT = 128, SHORTEST_FRAGMENT = 5 };
 

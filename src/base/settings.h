@@ -1,7 +1,7 @@
 /* The values of the settings in settings.def. */
 #pragma once
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 enum { SINGLE_COPY_AUTO, SINGLE_COPY_OFF };
 enum { DEADLOCK_ABORT, DEADLOCK_WARN, DEADLOCK_OFF };

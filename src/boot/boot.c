@@ -7,14 +7,14 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "base/call.h"
 #include "base/error.h"
-#include "boot/cpus.h"
-#include "boot/foreign.h"
-#include "boot/inheritance.h"
-#include "boot/line.h"
-#include "boot/spawn.h"
-#include "boot/welcome.h"
+#include "base/library_lock.h"
+#include "boot/control_socket.h"
+#include "boot/inherited_socket.h"
+#include "boot/mpiexec_bootstrap.h"
+#include "boot/pmi_bootstrap.h"
+#include "boot/spawn_request.h"
+#include "os/cpu_limits.h"
 
 struct boot boot;
 

@@ -3,7 +3,7 @@
 
 #include "api/mpi_types.h"
 #include "boot/job.h"
-#include "boot/share.h"
+#include "os/shared_descriptors.h"
 
 enum { HOST_NAME_LIMIT = 128 };
 
@@ -26,8 +26,8 @@ struct boot {
 extern INTERNAL struct boot boot;
 
 /* Joins the job, or makes this process a job of its own. Waits for the other ranks only under another
- * launcher (foreign.h). It may be called again after boot_finish, as sessions do; `boot` stays valid from the
- * first call on. */
+ * launcher (pmi_bootstrap.h). It may be called again after boot_finish, as sessions do; `boot` stays valid
+ * from the first call on. */
 int boot_start(void);
 
 /* From now on the launcher takes this process's exit for an orderly one. */

@@ -1,7 +1,7 @@
 /* What Dunlin needs of another launcher: this task's place in the job, and an exchange of short texts. */
 #pragma once
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 enum { PMI_TEXT_LIMIT = 1024 };
 

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 /* Whether the name of a PMI store has Slurm's form, JOB.STEP. Only such a name may be passed on below. */
 bool slurm_is_step(const char *name);

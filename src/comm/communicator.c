@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/name.h"
+#include "base/object_name.h"
 #include "boot/boot.h"
-#include "comm/attribute.h"
-#include "comm/codes.h"
-#include "comm/groups.h"
-#include "comm/info.h"
+#include "object/attribute.h"
+#include "object/error_codes.h"
+#include "object/group_operations.h"
+#include "object/info.h"
 #include "p2p/buffered.h"
 
 /* Dunlin is as fast without these promises, so they are only kept to be reported. */

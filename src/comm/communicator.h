@@ -1,7 +1,7 @@
 /* What a program can ask of a communicator that exists, and its end. */
 #pragma once
 
-#include "engine/comm.h"
+#include "engine/comm_state.h"
 
 /* The kinds of memory that every communicator and session supports. */
 #define MEMORY_KINDS_KEY "mpi_memory_alloc_kinds"

@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-#include "coll/prepare.h"
-#include "comm/errhandler.h"
-#include "comm/groups.h"
-#include "comm/info.h"
-#include "comm/topology.h"
+#include "coll/algorithms/lifecycle.h"
+#include "object/errhandler.h"
+#include "object/group_operations.h"
+#include "object/info.h"
+#include "topology/topology.h"
 
 static void finish(struct comm *comm)
 {

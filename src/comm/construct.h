@@ -9,7 +9,7 @@
 #pragma once
 
 #include "comm/communicator.h"
-#include "comm/meeting.h"
+#include "comm/group_allgather.h"
 #include "engine/request.h"
 
 /* Collective. A live duplicate with no attributes, hints or topology. */

@@ -1,12 +1,12 @@
 /* Duplicates share their parent's groups and topology, so all that it takes to make one is to gather ids. */
 #include <stdlib.h>
 
-#include "coll/services.h"
-#include "comm/attribute.h"
+#include "coll/algorithms/internal.h"
 #include "comm/construct.h"
-#include "comm/topology.h"
-#include "engine/closure.h"
+#include "engine/revocation.h"
 #include "engine/wait.h"
+#include "object/attribute.h"
+#include "topology/topology.h"
 
 enum { IDS_ON_STACK = 256 };
 

@@ -1,12 +1,12 @@
 /* The constructors whose members have no parent in common, or none that all of its members take part in. */
 #include <stdlib.h>
 
-#include "abi/checks.h"
 #include "base/hash.h"
 #include "comm/construct.h"
-#include "comm/errhandler.h"
-#include "comm/groups.h"
-#include "comm/introduction.h"
+#include "comm/intercomm_create.h"
+#include "object/argument_checks.h"
+#include "object/errhandler.h"
+#include "object/group_operations.h"
 
 /* The arguments that both constructors of the sessions model take. */
 struct charter {

@@ -1,9 +1,9 @@
 /* The constructors that divide or rearrange the members of a parent, all of whom take part. */
 #include <stdlib.h>
 
-#include "coll/services.h"
+#include "coll/algorithms/internal.h"
 #include "comm/construct.h"
-#include "comm/groups.h"
+#include "object/group_operations.h"
 
 struct ballot {
     int64_t color;

@@ -1,9 +1,9 @@
 /* MPI_Comm_split_type. A process may pass MPI_UNDEFINED without knowing the others' type, so every type
  * begins with exactly one split of the parent. */
-#include "coll/services.h"
+#include "coll/algorithms/internal.h"
 #include "comm/construct.h"
-#include "comm/hardware.h"
-#include "comm/session.h"
+#include "object/hardware_topology.h"
+#include "object/session.h"
 
 #define RESOURCE_KEY "mpi_hw_resource_type"
 

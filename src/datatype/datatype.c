@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/name.h"
+#include "base/object_name.h"
 #include "datatype/functions.h"
 
 /* Linux maps nothing below this address. */

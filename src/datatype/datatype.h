@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "api/handles.h"
-#include "base/copy.h"
 #include "datatype/format.h"
 #include "datatype/layout.h"
+#include "memory/copy.h"
 
 /* The standard's groups of predefined types, which decide the operations that apply. */
 enum family {

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "datatype/signature.h"
+#include "datatype/type_signature.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "native values are little-endian");
 

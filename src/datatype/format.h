@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 enum format {
     FORMAT_INT8,

@@ -1,7 +1,7 @@
 /* The MPI functions on datatypes. */
 #pragma once
 
-#include "datatype/recipe.h"
+#include "datatype/contents.h"
 
 /* A constructor's arguments, apart from its datatypes: arrays as they are, and single values in ONE. */
 #define ARGUMENTS(...) ((const struct numbers[]){__VA_ARGS__})

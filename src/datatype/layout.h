@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 /* `count` units, `stride` bytes apart. */
 struct piece {

@@ -2,8 +2,8 @@
 
 #include <limits.h>
 
-#include "base/call.h"
-#include "datatype/kernels.h"
+#include "base/library_lock.h"
+#include "datatype/reduction_kernels.h"
 
 enum { CHUNK_BYTES = 2 * KIB }; /* two are on the stack */
 

@@ -6,13 +6,13 @@
 
 #include "abi/binding.h"
 #include "base/settings.h"
-#include "base/system.h"
 #include "comm/construct.h"
-#include "dynamic/connect.h"
 #include "dynamic/dynamic.h"
+#include "dynamic/join_groups.h"
 #include "dynamic/port.h"
 #include "engine/wait.h"
-#include "transport/watch.h"
+#include "node/watch.h"
+#include "os/system.h"
 
 struct appointment {
     const char *name;

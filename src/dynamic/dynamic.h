@@ -1,12 +1,12 @@
 /* Dynamic processes: spawning, ports, published names, and parting again.
  *
- * Every way to connect is the same underneath. Two groups each describe themselves to their root (connect.c),
- * and the roots swap the descriptions at a port (port.c). A spawn opens a port that the children call as they
- * start; a join sends a port's name over the program's socket.
+ * Every way to connect is the same underneath. Two groups each describe themselves to their root
+ * (join_groups.c), and the roots swap the descriptions at a port (port.c). A spawn opens a port that the
+ * children call as they start; a join sends a port's name over the program's socket.
  */
 #pragma once
 
-#include "engine/comm.h"
+#include "engine/comm_state.h"
 
 /* The library has started to run. The first time, a spawned job connects to its parents. */
 int dynamic_start(void);

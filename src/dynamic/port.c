@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "base/system.h"
 #include "boot/boot.h"
 #include "engine/peer.h"
 #include "engine/wait.h"
-#include "transport/tcp/alarm.h"
+#include "node/timer.h"
+#include "os/system.h"
 #include "transport/tcp/tcp.h"
 
 /* One client's call at a port, as either side sees it. */

@@ -9,9 +9,9 @@
 #pragma once
 
 #include "base/list.h"
-#include "boot/codec.h"
+#include "dynamic/packets.h"
 #include "dynamic/port_name.h"
-#include "dynamic/steps.h"
+#include "wire/codec.h"
 
 struct port {
     struct link link;

@@ -2,7 +2,7 @@
  * process that opened it. It has no character that a shell would read. */
 #pragma once
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 /* With the terminator. It is the least MPI_MAX_PORT_NAME of any ABI. */
 enum { PORT_NAME_LIMIT = 256 };

@@ -4,14 +4,14 @@
 #include <stdlib.h>
 
 #include "abi/binding.h"
-#include "base/system.h"
-#include "boot/soft.h"
-#include "coll/services.h"
+#include "base/soft_limit.h"
+#include "coll/algorithms/internal.h"
 #include "comm/communicator.h"
-#include "dynamic/connect.h"
 #include "dynamic/dynamic.h"
-#include "dynamic/jobs.h"
+#include "dynamic/join_groups.h"
+#include "dynamic/other_jobs.h"
 #include "engine/wait.h"
+#include "os/system.h"
 
 /* The info keys that travel as "key=value". */
 static const char *const passed_keys[] = {"soft", "arch", "file", "mpi_initial_errhandler",

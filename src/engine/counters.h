@@ -1,7 +1,7 @@
 /* What the engine counts, in all lanes together. */
 #pragma once
 
-#include "transport/header.h"
+#include "wire/packet_header.h"
 
 struct counters {
     /* Totals. A message counts as received when it is matched. */

@@ -2,7 +2,7 @@
  * else that goes to the same peer, and are not subject to flow control, so keep their bodies short. */
 #pragma once
 
-#include "engine/comm.h"
+#include "engine/comm_state.h"
 #include "transport/shm/shm.h"
 
 enum packet_kind {

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/call.h"
+#include "base/library_lock.h"
 #include "boot/boot.h"
 #include "engine/message.h"
 #include "engine/protocol.h"

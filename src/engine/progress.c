@@ -1,13 +1,13 @@
 /* One pass over everything that can move without blocking. */
 #include <sched.h>
 
-#include "base/call.h"
-#include "base/system.h"
+#include "base/library_lock.h"
 #include "boot/boot.h"
-#include "engine/express.h"
 #include "engine/peer.h"
 #include "engine/progress.h"
-#include "transport/watch.h"
+#include "engine/receive_fast_path.h"
+#include "node/watch.h"
+#include "os/system.h"
 
 enum { POLLS_BETWEEN_CLOCK_READS = 32, IDLE_TESTS_BEFORE_YIELD = 1024 };
 

@@ -43,7 +43,7 @@ struct match_observer {
 
 extern INTERNAL const struct match_observer *match_observer;
 
-/* receive.c */
+/* matching.c */
 void receive_begin_eager(struct peer *peer, const struct header *header, int64_t length);
 packet_handler receive_announcement;
 

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "engine/express.h"
 #include "engine/peer.h"
 #include "engine/protocol.h"
+#include "engine/receive_fast_path.h"
 #include "engine/wait.h"
 
 struct counters counters;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "engine/comm.h"
+#include "engine/comm_state.h"
 
 enum request_kind { REQUEST_SEND, REQUEST_RECEIVE, REQUEST_PACKET, REQUEST_COMPOUND };
 

@@ -1,8 +1,8 @@
 /* Sends that miss the fast path. */
-#include "engine/closure.h"
 #include "engine/message.h"
 #include "engine/peer.h"
 #include "engine/protocol.h"
+#include "engine/revocation.h"
 #include "engine/wait.h"
 
 /* A process that only sends must still hear that it should pause. Each call here counts for some bytes, since

@@ -1,16 +1,16 @@
 /* Blocking: spin, then yield, then sleep. Of the threads that wait, one polls for all and the others park. */
 #include <sched.h>
 
-#include "base/call.h"
+#include "base/library_lock.h"
 #include "base/settings.h"
-#include "base/system.h"
 #include "boot/boot.h"
 #include "engine/counters.h"
 #include "engine/peer.h"
 #include "engine/progress.h"
-#include "transport/shm/doorbell.h"
-#include "transport/shm/placement.h"
-#include "transport/watch.h"
+#include "node/core_balancing.h"
+#include "node/doorbell.h"
+#include "node/watch.h"
+#include "os/system.h"
 
 enum { SPINS_BETWEEN_CLOCK_READS = 64, SPINS_OF_A_SYSTEM_CALL = 8 };
 enum { YIELDS_BEFORE_PARKING = 32, YIELD_PENALTY = 4 };

@@ -1,7 +1,7 @@
 /* Progress, and the one loop in which the library blocks. */
 #pragma once
 
-#include "engine/comm.h"
+#include "engine/comm_state.h"
 
 /* An operation of several steps, such as a nonblocking collective, which moves on whenever the library polls.
  */

@@ -6,11 +6,11 @@
 #include <stdlib.h>
 
 #include "comm/communicator.h"
-#include "comm/groups.h"
 #include "engine/peer.h"
 #include "engine/wait.h"
 #include "fault/fault.h"
-#include "fault/post.h"
+#include "fault/fault_messages.h"
+#include "object/group_operations.h"
 
 /* The job may be one that this process will meet only later, so it is never forgotten. */
 void deaths_hear(struct reader *fields)

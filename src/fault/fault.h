@@ -1,8 +1,8 @@
 /* Surviving dead ranks: the calls of User-Level Failure Mitigation.
  *
  * Under mpiexec --with-ft, mpiexec is the one party that does not fail. It announces deaths to all ranks in
- * one order, passes on revocations, and counts the votes of agreements (parcel.h). Elsewhere a death ends the
- * job, so the members do the last two among themselves.
+ * one order, passes on revocations, and counts the votes of agreements (wire/fault_protocol.h). Elsewhere a
+ * death ends the job, so the members do the last two among themselves.
  */
 #pragma once
 

@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#include "fortran/shape.h"
+#include "fortran/array_descriptor.h"
 
 /* The section itself if it has no gaps. */
 void *section_copy(struct glue *glue, const struct array_shape *shape, bool is_output);

@@ -1,7 +1,7 @@
 /* Array sections with gaps, used in place through derived datatypes. */
 #pragma once
 
-#include "fortran/shape.h"
+#include "fortran/array_descriptor.h"
 
 struct typed_count {
     MPI_Count count;

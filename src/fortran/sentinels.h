@@ -2,8 +2,8 @@
  * program or a library may define too; see one_address.c. */
 #pragma once
 
-#include "base/compiler.h"
 #include "include/mpi.h"
+#include "os/compiler.h"
 
 enum { STATUS_INTEGERS = sizeof(MPI_Status) / sizeof(int) };
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "io/consistency.h"
-#include "io/disk.h"
+#include "io/posix.h"
 
 enum state {
     CALLING,   /* about to listen to `rank`, or a later one */

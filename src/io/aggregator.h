@@ -1,8 +1,8 @@
-/* The aggregator's side of a collective access (see division.h). It holds one window at a time and hears one
- * rank at a time, so its buffers do not grow with the access or with the number of ranks. */
+/* The aggregator's side of a collective access (see file_domains.h). It holds one window at a time and hears
+ * one rank at a time, so its buffers do not grow with the access or with the number of ranks. */
 #pragma once
 
-#include "io/division.h"
+#include "io/file_domains.h"
 
 /* Takes all the memory that it may need, so that it cannot fail others later. NULL if there is too little;
  * otherwise it ends with free. */

@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
-#include "io/agree.h"
-#include "io/disk.h"
+#include "io/collective_outcome.h"
+#include "io/posix.h"
 #include "io/range_lock.h"
 
 /* What a cache may send back as a whole: the largest folio with pages of 4 KiB. */

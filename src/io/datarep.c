@@ -4,9 +4,9 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "base/call.h"
+#include "base/library_lock.h"
 #include "datatype/external32.h"
-#include "datatype/rescale.h"
+#include "datatype/file_representation.h"
 
 static const struct datarep external32 = {.kind = DATAREP_EXTERNAL32, .name = "external32"};
 static const struct datarep internal = {.kind = DATAREP_NATIVE, .name = "internal", .next = &external32};

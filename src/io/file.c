@@ -5,13 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "coll/services.h"
-#include "comm/groups.h"
+#include "coll/algorithms/internal.h"
 #include "engine/wait.h"
-#include "io/agree.h"
+#include "io/collective_outcome.h"
 #include "io/consistency.h"
-#include "io/disk.h"
-#include "io/pointer.h"
+#include "io/file_pointer.h"
+#include "io/posix.h"
+#include "object/group_operations.h"
 
 enum { ZEROS_BYTES = MIB };
 

@@ -25,7 +25,7 @@ struct file {
     int mode;
     bool is_regular;
     bool is_pipe;     /* opened for sequential access, and unable to seek */
-    bool is_mappable; /* a store into a mapping changes those bytes alone; see scatter.h */
+    bool is_mappable; /* a store into a mapping changes those bytes alone; see strided_write.h */
     bool is_atomic;
     _Atomic bool needs_sync;
     _Atomic int loss_errno;     /* why earlier writes may be lost, for the next flush to report */

@@ -1,7 +1,7 @@
 /* What each kind of file system promises when several hosts use one file. */
 #pragma once
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 /* From the strongest promise to none. consistency.h says what Dunlin adds to each. */
 enum coherence {
@@ -14,7 +14,7 @@ enum coherence {
 
 struct filesystem {
     enum coherence coherence;
-    bool is_mappable; /* see scatter.h */
+    bool is_mappable; /* see strided_write.h */
     bool is_fuse;
 };
 

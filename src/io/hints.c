@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "comm/communicator.h"
-#include "comm/info.h"
 #include "io/file.h"
+#include "object/info.h"
 
 /* The default window stays in a core's cache while it is assembled and written. */
 enum { LEAST_WINDOW = 16, DEFAULT_WINDOW = MIB, GREATEST_WINDOW = 64 * MIB };

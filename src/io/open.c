@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "comm/construct.h"
-#include "comm/errhandler.h"
-#include "io/agree.h"
+#include "io/collective_outcome.h"
 #include "io/consistency.h"
-#include "io/disk.h"
-#include "io/pointer.h"
+#include "io/file_pointer.h"
+#include "io/posix.h"
+#include "object/errhandler.h"
 
 /* The mode in a form that is the same in every ABI, or -1 if it has other bits. */
 static int portable_mode(int mode)

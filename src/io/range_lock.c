@@ -4,13 +4,13 @@
 #include <time.h>
 
 #include "base/settings.h"
-#include "base/system.h"
 #include "boot/boot.h"
-#include "coll/services.h"
+#include "coll/algorithms/internal.h"
 #include "engine/peer.h"
 #include "engine/wait.h"
-#include "io/agree.h"
-#include "io/disk.h"
+#include "io/collective_outcome.h"
+#include "io/posix.h"
+#include "os/system.h"
 
 /* No access reaches this far. */
 #define PROBE_OFFSET (INT64_C(1) << 62)

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "comm/session.h"
 #include "engine/wait.h"
+#include "object/session.h"
 
 struct bsend_pool {
     void *buffer;

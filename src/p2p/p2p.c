@@ -1,7 +1,7 @@
 /* Single sends and receives. */
 #include "p2p/p2p.h"
 
-#include "engine/closure.h"
+#include "engine/revocation.h"
 
 const struct p2p_checker *p2p_checker;
 

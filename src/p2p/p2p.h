@@ -2,9 +2,9 @@
  * into the ring. Every rank may be MPI_PROC_NULL. */
 #pragma once
 
-#include "engine/express.h"
+#include "engine/receive_fast_path.h"
 #include "p2p/buffered.h"
-#include "p2p/known.h"
+#include "p2p/handle_cache.h"
 
 /* A ready send is a standard one. */
 enum send_mode { SEND_STANDARD, SEND_SYNCHRONOUS, SEND_BUFFERED };

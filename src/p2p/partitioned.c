@@ -5,7 +5,7 @@
 
 #include "engine/message.h"
 #include "engine/wait.h"
-#include "p2p/completion.h"
+#include "p2p/wait_test.h"
 
 /* Parcels have negative tags, below the wildcards of every ABI, so that they never meet an offer. */
 enum { PARCEL_LIMIT = 16, FIRST_PARCEL_TAG = -16 };

@@ -1,8 +1,8 @@
 /* Probes, and receives of the messages that matched probes claim. */
-#include "comm/errhandler.h"
-#include "engine/closure.h"
 #include "engine/peer.h"
+#include "engine/revocation.h"
 #include "engine/wait.h"
+#include "object/errhandler.h"
 #include "p2p/p2p.h"
 
 static int check_losses(const struct envelope *envelope)

@@ -2,8 +2,8 @@
 
 #include <sched.h>
 
-#include "base/system.h"
 #include "engine/peer.h"
+#include "os/system.h"
 #include "transport/shm/shm.h"
 
 enum { SPINS_PER_YIELD = 100 };

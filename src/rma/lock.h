@@ -32,7 +32,7 @@ void lock_serve_change(struct win *win, int origin, enum lock_state state);
 void lock_take_grant(struct win *win, int rank, int32_t dead_writer);
 void lock_serve_losses(struct win *win);
 
-/* For direct windows; mapped.h says what it guards. Its holder never waits. */
+/* For direct windows; shared_accumulate.h says what it guards. Its holder never waits. */
 struct guard {
     _Atomic int32_t holder;       /* a rank plus one, or zero */
     struct memory_span unguarded; /* only grows */

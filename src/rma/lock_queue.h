@@ -9,7 +9,7 @@
 
 #include <stdatomic.h>
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 enum lock_state {
     LOCK_UNUSED,

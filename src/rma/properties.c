@@ -1,10 +1,10 @@
 /* A window's group, name, hints and predefined attributes. */
 #include <stdio.h>
 
-#include "comm/attribute.h"
 #include "comm/communicator.h"
-#include "comm/groups.h"
-#include "comm/info.h"
+#include "object/attribute.h"
+#include "object/group_operations.h"
+#include "object/info.h"
 #include "rma/rma.h"
 #include "rma/window.h"
 

@@ -1,7 +1,7 @@
 /* A set of address ranges that are not empty and do not overlap. All zeros is the empty set. */
 #pragma once
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 struct regions {
     void *root;

@@ -3,7 +3,7 @@
 
 #include "engine/request.h"
 
-/* create.c */
+/* window_create.c */
 int window_create(void *base, int64_t size, int64_t unit, const struct info *info, struct comm *comm,
                   struct win **win);
 int window_create_dynamic(const struct info *info, struct comm *comm, struct win **win);
@@ -11,7 +11,7 @@ int window_allocate(int flavor, int64_t size, int64_t unit, const struct info *i
                     void *base, struct win **win);
 int window_free(struct win **win);
 
-/* memory.c */
+/* alloc_attach.c */
 int memory_allocate(int64_t size, const struct info *info, void *base);
 int memory_free(void *base);
 int window_attach(struct win *win, void *base, int64_t size);
@@ -33,7 +33,7 @@ int window_set_info(struct win *win, const struct info *info);
 int window_get_info(const struct win *win, struct info **info);
 int window_get_attribute(struct win *win, int keyval, void *value, int *flag);
 
-/* access.c */
+/* put_get_accumulate.c */
 
 /* The target buffer of an operation, unchecked. */
 struct place {
@@ -63,7 +63,7 @@ int window_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype,
 int window_compare_and_swap(const void *origin, const void *compare, void *result, struct datatype *datatype,
                             int rank, int64_t displacement, struct win *win);
 
-/* active.c */
+/* active_target.c */
 int window_fence(int assertions, struct win *win);
 int window_post(const struct group *group, int assertions, struct win *win);
 int window_start(const struct group *group, int assertions, struct win *win);
@@ -71,7 +71,7 @@ int window_complete(struct win *win);
 int window_wait(struct win *win);
 int window_test(struct win *win, int *flag);
 
-/* passive.c */
+/* passive_target.c */
 enum completion { COMPLETE_AT_ORIGIN, COMPLETE_AT_TARGET };
 
 int window_lock(int type, int rank, int assertions, struct win *win);

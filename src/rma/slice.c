@@ -1,6 +1,6 @@
 #include "rma/slice.h"
 
-#include "base/copy.h"
+#include "memory/copy.h"
 
 /* Lists the runs of up to `*bytes` bytes, and says how many bytes they hold. */
 static int list_runs(const struct payload *target, int64_t position, int64_t *bytes, struct run *runs)

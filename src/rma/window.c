@@ -1,9 +1,9 @@
 #include "rma/window.h"
 
-#include "coll/services.h"
-#include "engine/closure.h"
+#include "coll/algorithms/internal.h"
 #include "engine/message.h"
-#include "rma/serve.h"
+#include "engine/revocation.h"
+#include "rma/target_handlers.h"
 
 /* A poll costs several operations on a direct window, and a yield hundreds. */
 enum { DIRECT_CALLS_PER_POLL = 256 };

@@ -35,7 +35,7 @@ struct target {
     int64_t size;
     int64_t unit;
     uint64_t address;             /* of the memory in its own process */
-    struct memory_span unguarded; /* as this process last saw it; see mapped.h */
+    struct memory_span unguarded; /* as this process last saw it; see shared_accumulate.h */
     bool is_mapped;
     bool is_open;        /* a start or a lock lets operations go to it */
     uint8_t lock;        /* the type that this process's epoch on it has */

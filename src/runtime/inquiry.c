@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "base/system.h"
 #include "boot/boot.h"
+#include "os/system.h"
 
 int inquire_version(int *version, int *subversion)
 {

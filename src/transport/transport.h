@@ -6,14 +6,14 @@
  *
  * A transport never blocks, and always takes in what arrives: refusing to read would deadlock legal programs.
  * Before the process sleeps, anything that it waits for must be able to wake it: a watched descriptor
- * (watch.h), or the doorbell of shared memory.
+ * (node/watch.h), or the doorbell of shared memory.
  */
 #pragma once
 
 #include "boot/job.h"
 #include "datatype/datatype.h"
-#include "transport/header.h"
 #include "transport/shm/ring.h"
+#include "wire/packet_header.h"
 
 /* The packet on its way to a peer. */
 struct transmission {

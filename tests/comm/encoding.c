@@ -1,11 +1,11 @@
 /* A group that spans jobs is read back by a process that has forgotten them, and cut short it is refused.
  *
- * sources: src/comm/group_encoding.c src/engine/group.c src/boot/job.c src/boot/codec.c
+ * sources: src/object/group_encoding.c src/engine/group.c src/boot/job.c src/wire/codec.c
  */
 #include <stdlib.h>
 
 #include "boot/boot.h"
-#include "comm/group_encoding.h"
+#include "object/group_encoding.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : error_fatal("line %d: %s", __LINE__, #condition))
 

@@ -13,7 +13,7 @@ import pytest
 TYPES = (
     "Aint Offset Count Fint Status Comm Datatype Errhandler File Group Info Message Op Request Session Win"
 )
-PROGRAMS = os.environ.get("DROP_IN_PROGRAMS", "p2p/requests comm/attributes tool/variables dropin/legacy")
+PROGRAMS = os.environ.get("DROP_IN_PROGRAMS", "p2p/requests comm/attributes mpit/variables dropin/legacy")
 
 # Dunlin has the newest releases' values. Debian's MPICH has no 16-byte integers.
 CHANGED_SINCE = {"MPI_VERSION", "MPI_SUBVERSION", "MPI_INTEGER16"}

@@ -1,8 +1,8 @@
 /* Counters that a long run takes past the width of an int, or makes wrap. Each starts just below that point.
  *
- * sources: src/base/object.c
+ * sources: src/base/slab.c
  */
-#include "base/object.h"
+#include "base/slab.h"
 #include "transport/shm/ring.h"
 
 #undef LENGTH_OF

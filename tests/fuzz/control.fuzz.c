@@ -3,20 +3,20 @@
  * Each step of the input is a byte that picks what happens, a length and that many bytes. Most steps wrap the
  * bytes in a sound frame, so that the search gets past the framing.
  *
- * sources: tools/mpiexec/supervisor.c tools/mpiexec/requests.c tools/mpiexec/launch.c tools/mpiexec/cluster.c
- * sources: tools/mpiexec/arbiter.c
- * sources: tools/mpiexec/watchdog.c tools/mpiexec/report.c tools/mpiexec/standing.c
- * sources: tools/mpiexec/sink.c tools/mpiexec/frame.c tools/mpiexec/plan.c tools/mpiexec/hostlist.c
- * sources: tools/mpiexec/support.c tools/mpiexec/text.c tools/mpiexec/pmi_server.c src/boot/codec.c
- * sources: tools/mpiexec/observations.c tools/mpiexec/profile.c tools/mpiexec/trace.c
- * sources: tools/mpiexec/findings.c
- * sources: src/boot/soft.c
+ * sources: tools/mpiexec/head/supervisor.c tools/mpiexec/head/rank_requests.c tools/mpiexec/head/launch.c
+ * tools/mpiexec/placement/host_mapping.c sources: tools/mpiexec/head/failure_coordinator.c sources:
+ * tools/mpiexec/head/deadlock_detector.c tools/mpiexec/head/status_report.c tools/mpiexec/head/wait_state.c
+ * sources: tools/mpiexec/report/merged_output.c tools/mpiexec/link/frame.c tools/mpiexec/placement/job_spec.c
+ * tools/mpiexec/allocation/hostlist.c sources: tools/mpiexec/common/support.c tools/mpiexec/common/text.c
+ * tools/mpiexec/head/pmi_server.c src/wire/codec.c sources: tools/mpiexec/head/observations.c
+ * tools/mpiexec/report/profile_tables.c tools/mpiexec/report/trace.c sources:
+ * tools/mpiexec/report/check_findings.c sources: src/base/soft_limit.c
  */
 #include <signal.h>
 
-#include "boot/board.h"
-#include "boot/control.h"
-#include "mpiexec/supervisor.h"
+#include "mpiexec/head/supervisor.h"
+#include "wire/control_protocol.h"
+#include "wire/name_service.h"
 
 enum {
     STEP_RAW,

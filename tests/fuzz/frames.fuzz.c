@@ -1,11 +1,11 @@
 /* Any bytes on a stream give the engine the same packets and notes however the reads cut them, and nothing is
  * written beyond a target.
  *
- * sources: src/transport/tcp/frames.c
+ * sources: src/net/framing.c
  */
 #include <stdlib.h>
 
-#include "transport/tcp/frames.h"
+#include "net/framing.h"
 
 enum { TARGET_SIZE = 40 };
 

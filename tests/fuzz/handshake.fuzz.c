@@ -1,13 +1,13 @@
 /* The input is laid over the greetings of a true handshake, which arrive in pieces. It completes if and only
  * if nothing was changed.
  *
- * sources: src/transport/tcp/handshake.c src/transport/tcp/contact.c src/transport/tcp/siphash.c
+ * sources: src/net/handshake.c src/net/address.c src/base/siphash.c
  * sources: src/boot/job.c
  */
 #include <stdlib.h>
 #include <string.h>
 
-#include "transport/tcp/handshake.h"
+#include "net/handshake.h"
 
 static bool hear(struct handshake *handshake, const struct greeting *greeting, size_t piece)
 {

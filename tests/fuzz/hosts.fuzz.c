@@ -1,9 +1,9 @@
 /* Host files, host options and schedulers' lists. No name that gets through may mean anything to ssh or a
  * shell.
  *
- * sources: tools/mpiexec/hostlist.c tools/mpiexec/support.c src/boot/codec.c
+ * sources: tools/mpiexec/allocation/hostlist.c tools/mpiexec/common/support.c src/wire/codec.c
  */
-#include "mpiexec/hostlist.h"
+#include "mpiexec/allocation/hostlist.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 

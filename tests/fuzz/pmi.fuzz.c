@@ -1,6 +1,6 @@
 /* Whatever lines a launcher answers with, the PMI-1 client goes on or explains why not.
  *
- * sources: src/boot/pmi.c src/boot/pmi_1.c src/boot/slurm_step.c
+ * sources: src/boot/pmi.c src/boot/pmi1_client.c src/boot/slurm_step.c
  */
 #include <stdio.h>
 #include <stdlib.h>

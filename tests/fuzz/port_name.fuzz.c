@@ -1,12 +1,12 @@
 /* Any text is either refused as a port's name, or is found again in what it was read as.
  *
- * sources: src/dynamic/port_name.c src/transport/tcp/contact.c src/transport/tcp/siphash.c src/boot/job.c
+ * sources: src/dynamic/port_name.c src/net/address.c src/base/siphash.c src/boot/job.c
  */
 #include <stdlib.h>
 #include <string.h>
 
 #include "dynamic/port_name.h"
-#include "transport/tcp/contact.h"
+#include "net/address.h"
 #include "transport/tcp/tcp.h"
 
 static void check_round_trip(const char *text, const struct port_name *name)

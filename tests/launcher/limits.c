@@ -1,9 +1,10 @@
 /* mpiexec's lengths and counts, from just below their limits.
  *
- * sources: tools/mpiexec/frame.c tools/mpiexec/hostlist.c tools/mpiexec/support.c src/boot/codec.c
+ * sources: tools/mpiexec/link/frame.c tools/mpiexec/allocation/hostlist.c tools/mpiexec/common/support.c
+ * src/wire/codec.c
  */
-#include "../../tools/mpiexec/frame.h"
-#include "../../tools/mpiexec/hostlist.h"
+#include "mpiexec/allocation/hostlist.h"
+#include "mpiexec/link/frame.h"
 
 /* Only the header is in memory, since neither side looks at the rest. */
 static bool is_accepted(size_t field_bytes)

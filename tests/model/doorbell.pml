@@ -1,4 +1,4 @@
-/* Sleeping and waking, as in src/transport/shm/doorbell.c. A model defines the words SLEEP and SENDERS, and
+/* Sleeping and waking, as in src/node/doorbell.c. A model defines the words SLEEP and SENDERS, and
  * SLEEPER, the CPU that sleeps. A lost wake-up leaves it asleep for ever: to spin, an invalid end state.
  */
 #define SLEEP_NOT 0

@@ -1,5 +1,5 @@
 /* A rank that sleeps gets every record of a ring that is by turns hot, cooling and cold:
- * src/transport/shm/receive.c, and sleep_once in src/engine/wait.c.
+ * src/transport/shm/ring_receive.c, and sleep_once in src/engine/wait.c.
  * The one assumption about time is in `clock`.
  */
 #define SENDER 0

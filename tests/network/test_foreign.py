@@ -185,7 +185,7 @@ def test_the_declarations_of_pmix_agree_with_its_header(tmp_path):
     ]:
         facts.append(f"sizeof(struct x_{ours}) == sizeof(pmix_{theirs}_t)")
         facts.append(f"offsetof(struct x_{ours}, {last}) == offsetof(pmix_{theirs}_t, {their_last})")
-    includes = f'#include <assert.h>\n#include <pmix.h>\n#include "{harness.ROOT}/src/boot/pmi_x_abi.h"\n'
+    includes = f'#include <assert.h>\n#include <pmix.h>\n#include "{harness.ROOT}/src/boot/pmix_abi.h"\n'
     source = includes + "int main(void) {" + "".join(f"assert({fact});\n" for fact in facts) + "}"
     command = ["cc", "-D_GNU_SOURCE", "-xc", "-", "-o", tmp_path / "check", *flags.stdout.split()]
     subprocess.run(command, input=source, text=True, check=True)

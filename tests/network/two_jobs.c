@@ -1,8 +1,8 @@
 /* Two jobs of one process each drive the transport through a stand-in for the engine, so that they can force
  * what MPI calls leave to chance. Its arguments are a scenario and a number of rounds.
  *
- * sources: src/transport/tcp/?*.c src/transport/watch.c src/boot/job.c
- * sources: src/transport/ucx/?*.c src/boot/install.c
+ * sources: src/net/?*.c src/transport/tcp/?*.c src/node/timer.c src/node/watch.c src/boot/job.c
+ * sources: src/transport/ucx/?*.c src/boot/install_path.c
  */
 #include <dirent.h>
 #include <sched.h>
@@ -15,11 +15,11 @@
 
 #include "base/error.h"
 #include "base/settings.h"
-#include "base/system.h"
 #include "boot/boot.h"
-#include "transport/shm/doorbell.h"
+#include "net/connection.h"
+#include "node/doorbell.h"
+#include "os/system.h"
 #include "transport/shm/shm.h"
-#include "transport/tcp/channel.h"
 #include "transport/tcp/tcp.h"
 
 #define CHECK(condition) ((condition) ? (void)0 : error_fatal("line %d: not %s", __LINE__, #condition))

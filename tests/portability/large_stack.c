@@ -1,8 +1,8 @@
 /* A hungry function, which nests, is called from small threads at once, and from a large one.
  *
- * sources: src/base/large_stack.c
+ * sources: src/os/large_stack.c
  */
-#include "base/large_stack.h"
+#include "os/large_stack.h"
 
 #include <pthread.h>
 

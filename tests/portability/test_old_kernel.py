@@ -50,5 +50,5 @@ def test_survivors_learn_of_a_death(mpiexec):
 
 
 def test_a_deadlock_is_reported(mpiexec):
-    result = mpiexec("-n", 2, harness.program("diagnose/stuck"), "ring")
+    result = mpiexec("-n", 2, harness.program("deadlock/stuck"), "ring")
     assert result.returncode != 0 and "deadlock: every rank waits" in result.stderr

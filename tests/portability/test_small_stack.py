@@ -28,7 +28,7 @@ PROGRAMS = [
     "dynamic/ports",
     "dynamic/merged",
     "fault/calls",
-    "tool/events",
+    "mpit/events",
 ]
 each_transport = pytest.mark.parametrize("transport", ["shm", "tcp"])
 

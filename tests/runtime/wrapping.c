@@ -5,7 +5,7 @@
 #include "check.h"
 
 #undef LENGTH_OF
-#include "coll/meeting.h"
+#include "coll/shm/shm_barrier.h"
 #include "engine/message.h"
 #include "p2p/partitioned.h"
 

@@ -9,11 +9,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "abi_loader/abi_loader.h"
 #include "base/error.h"
-#include "base/system.h"
-#include "commands.h"
-#include "examiner/verdict.h"
-#include "supply/supply.h"
+#include "doctor/verdict.h"
+#include "dunlin/commands.h"
+#include "os/system.h"
 
 enum { OWN_WORDS = 10 };
 
@@ -130,8 +130,8 @@ int run_doctor(char **arguments)
     char mpiexec[PATH_MAX];
     char examiner[PATH_MAX];
     if (!supply_find_installed("bin/mpiexec", mpiexec) ||
-        !supply_find_installed("lib/dunlin/examiner", examiner))
-        error_fatal("this Dunlin was installed without bin/mpiexec or lib/dunlin/examiner");
+        !supply_find_installed("lib/dunlin/doctor", examiner))
+        error_fatal("this Dunlin was installed without bin/mpiexec or lib/dunlin/doctor");
     setenv("DUNLIN_LINK_TIMEOUT", LINK_SECONDS, false);
     char **command = make_command(arguments, mpiexec, examiner);
     int64_t began = clock_now();

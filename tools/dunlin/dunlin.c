@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/nearest.h"
 #include "base/setting_table.h"
-#include "commands.h"
+#include "base/spelling.h"
+#include "dunlin/commands.h"
 
 static int show_info(void);
 static int show_version(void);

@@ -1,9 +1,9 @@
 /* `dunlin env ABI` prints what `mpiexec --abi ABI` sets, as commands for a POSIX shell. */
 #include <stdio.h>
 
+#include "abi_loader/abi_loader.h"
 #include "base/error.h"
-#include "commands.h"
-#include "supply/supply.h"
+#include "dunlin/commands.h"
 
 static void print_export(const struct supply_variable *variable)
 {

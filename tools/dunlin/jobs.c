@@ -1,4 +1,4 @@
-/* `dunlin ps` and `dunlin status`, which ask the user's mpiexecs on this host (mpiexec/desk_protocol.h). */
+/* `dunlin ps` and `dunlin status`, which ask the user's mpiexecs on this host (wire/status_protocol.h). */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,9 +6,9 @@
 #include <sys/time.h>
 #include <sys/un.h>
 
-#include "../mpiexec/desk_protocol.h"
 #include "base/error.h"
-#include "commands.h"
+#include "dunlin/commands.h"
+#include "wire/status_protocol.h"
 
 enum { SUMMARY_PATIENCE = 2, SURVEY_PATIENCE = 10 }; /* in seconds */
 

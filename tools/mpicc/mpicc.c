@@ -12,7 +12,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 
 #ifdef IS_FORTRAN
 static const char *const libraries[] = {"mpifort_abi", "mpi_abi"};

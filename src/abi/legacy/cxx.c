@@ -3,8 +3,8 @@
  * here. */
 #include <stdio.h>
 
-#include "base/compiler.h"
 #include "include/mpi.h"
+#include "os/compiler.h"
 
 struct cxx_object {
     const void *methods;

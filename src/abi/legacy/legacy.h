@@ -1,7 +1,7 @@
 /* What MPICH and Open MPI offer beyond the standard ABI. Only their libraries are built with this folder. */
 #pragma once
 
-#include "base/numbers.h"
+#include "base/count_array.h"
 #include "datatype/datatype.h"
 
 #define LEGACY_NO_GPU() 0

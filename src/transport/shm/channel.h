@@ -1,9 +1,9 @@
 /* This process's view of its two rings with one local peer. */
 #pragma once
 
-#include "transport/shm/passage.h"
-#include "transport/shm/segment.h"
-#include "transport/shm/shuttle.h"
+#include "node/node_memory.h"
+#include "node/store_choice.h"
+#include "transport/shm/exchange_buffers.h"
 #include "transport/transport.h"
 
 enum { NOT_IN_POOL = -1 };

@@ -15,8 +15,8 @@
 
 #include <stdatomic.h>
 
-#include "base/copy.h"
-#include "transport/header.h"
+#include "memory/copy.h"
+#include "wire/packet_header.h"
 
 enum record_type {
     RECORD_WHOLE, /* a packet whose body follows the header */
@@ -43,7 +43,7 @@ struct ring {
 
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t read_position;
     _Atomic bool writer_waits;
-    /* Who copies which part of a long message: see single_copy.c. */
+    /* Who copies which part of a long message: see node/single_copy.c. */
     _Atomic uint64_t claims;
 
     _Alignas(2 * CACHE_LINE) char records[];

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "boot/boot.h"
+#include "node/doorbell.h"
 #include "transport/shm/channel.h"
-#include "transport/shm/doorbell.h"
 
 /* By place. They last as long as the process. */
 static struct channel **channels;

@@ -1,7 +1,7 @@
 /* Which open channels a poll reads directly, and when it asks epoll about the others. */
 #pragma once
 
-#include "transport/tcp/channel.h"
+#include "net/connection.h"
 
 void polling_add(struct tcp_channel *channel);
 void polling_remove(struct tcp_channel *channel);

@@ -1,10 +1,10 @@
 #include "transport/tcp/tcp.h"
 
 #include "base/error.h"
-#include "base/system.h"
 #include "boot/boot.h"
+#include "net/listener.h"
+#include "os/system.h"
 #include "transport/shm/shm.h"
-#include "transport/tcp/listener.h"
 #include "transport/tcp/polling.h"
 #include "transport/ucx/ucx.h"
 

@@ -4,8 +4,9 @@
  * Whoever holds a process's card may call it, and is answered over that connection without a card of its own.
  * A process that cannot be reached, or is lost, fails through peer_fail. One that finalizes does not.
  *
- * A connection is made by dial.c and listener.c, which meet in call.c. It then belongs to a channel
- * (channel.c), and carries frames (frames.c) over a stream of bytes (stream.c).
+ * A connection is made by net/connect.c and net/listener.c, which meet in net/handshake_socket.c. It then
+ * belongs to a channel (net/connection.c), and carries frames (net/framing.c) over a stream of bytes
+ * (net/socket_stream.c).
  */
 #pragma once
 

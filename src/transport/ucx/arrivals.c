@@ -1,7 +1,7 @@
 /* Puts a line's messages in order, and gives them to the engine. */
 #include <stdlib.h>
 
-#include "transport/ucx/line.h"
+#include "transport/ucx/endpoint.h"
 
 static inline struct peer *peer_of_line(const struct ucx_line *line)
 {

@@ -9,8 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/kernel_file.h"
-#include "transport/tcp/interfaces.h"
+#include "base/network_interfaces.h"
+#include "os/kernel_file.h"
 
 #define RDMA_FOLDER "/sys/class/infiniband"
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
+#include "os/compiler.h"
 #include "transport/ucx/devices.h"
 
 /* UCX reads these as it loads and starts. Each is set for that long, unless the user has set it. */

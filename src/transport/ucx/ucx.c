@@ -4,13 +4,13 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "base/large_stack.h"
-#include "base/system.h"
 #include "boot/boot.h"
-#include "boot/install.h"
+#include "boot/install_path.h"
+#include "os/large_stack.h"
+#include "os/system.h"
 #include "transport/tcp/tcp.h"
 #include "transport/ucx/devices.h"
-#include "transport/ucx/line.h"
+#include "transport/ucx/endpoint.h"
 #include "transport/ucx/load.h"
 
 enum { PACKED_PIECE = 128 * KIB, POLLS_TO_CATCH_UP = 256 };

@@ -1,9 +1,9 @@
 /* The transport over UCX, for RDMA networks.
  *
  * Two processes first meet over TCP, which finds the route and proves the secret. Its handshake carries each
- * side's offer, so both come to the same choice. If that is UCX, at once or after a trial (trial.c), packets
- * go by a line (line.h), and the connection stays to tell how the other ends. Otherwise this transport just
- * passes packets to TCP.
+ * side's offer, so both come to the same choice. If that is UCX, at once or after a trial (path_test.c),
+ * packets go by a line (endpoint.h), and the connection stays to tell how the other ends. Otherwise this
+ * transport just passes packets to TCP.
  */
 #pragma once
 

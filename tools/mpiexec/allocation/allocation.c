@@ -1,8 +1,8 @@
-#include "allocation.h"
+#include "mpiexec/allocation/allocation.h"
 
 #include <unistd.h>
 
-#include "../text.h"
+#include "mpiexec/common/text.h"
 
 extern const struct scheduler flux_scheduler, slurm_scheduler, lsf_scheduler, grid_engine_scheduler,
     pbs_scheduler;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "../hostlist.h"
+#include "mpiexec/allocation/hostlist.h"
 
 /* For a scheduler whose command passes its own environment on, in which mpiexec can put a secret. */
 #define SECRET_VARIABLE "MPIEXEC_AGENT_SECRET"

@@ -7,7 +7,7 @@
  */
 #include <unistd.h>
 
-#include "allocation.h"
+#include "mpiexec/allocation/allocation.h"
 
 /* Prints lines such as "rank[0-1]/core[0-3],gpu0 rank2/core0", "node[1-3]" and "0-2". */
 #define DESCRIBE " | flux R decode --short --nodelist --ranks"

@@ -4,7 +4,7 @@
  * qrsh can hang when much data flows through it both ways, so agents call back. The variables that it passes
  * on end up in a file that all users can read, so the secret goes through standard input.
  */
-#include "allocation.h"
+#include "mpiexec/allocation/allocation.h"
 
 static char *parse_line(struct host_list *hosts, char *line)
 {

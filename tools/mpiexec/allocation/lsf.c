@@ -1,7 +1,7 @@
 /* IBM Spectrum LSF. LSB_MCPU_HOSTS has pairs of a host and its slots. The file LSB_DJOB_HOSTFILE and the
  * variable LSB_HOSTS name a host once for each slot; LSF leaves the latter out of large jobs.
  */
-#include "allocation.h"
+#include "mpiexec/allocation/allocation.h"
 
 static char *read_variable(struct host_list *hosts, const char *variable, bool has_slots)
 {

@@ -3,7 +3,7 @@
  * pbs_tmrsh, which Torque lacks, finds a host by its spelling in that file. It runs no shell, and passes on
  * neither the standard streams nor any variable, but every task of the job has the job's cookie.
  */
-#include "allocation.h"
+#include "mpiexec/allocation/allocation.h"
 
 #define COOKIE_VARIABLE "PBS_JOBCOOKIE"
 

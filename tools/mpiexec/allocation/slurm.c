@@ -1,6 +1,6 @@
 /* Slurm. In a heterogeneous job each component has its own variables, and srun must be told the component. */
-#include "../text.h"
-#include "allocation.h"
+#include "mpiexec/allocation/allocation.h"
+#include "mpiexec/common/text.h"
 
 enum { COMPONENT_LIMIT = 1024, NO_COMPONENT = -1 };
 

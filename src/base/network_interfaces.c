@@ -1,0 +1,263 @@
+#include "base/network_interfaces.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/settings.h"
+
+enum { ADDRESS_BITS = 128, MAPPED_PREFIX_BYTES = 12, WORD_LIMIT = 64 };
+
+/* The order of the addresses on a card. */
+enum merit { MERIT_LOGIN, MERIT_IPV4, MERIT_IPV6, MERIT_NO_CARRIER, MERIT_LOOPBACK, MERITS };
+
+struct subnet {
+    struct in6_addr address;
+    int bits;
+};
+
+struct interface {
+    struct subnet subnet;
+    enum merit merit;
+    bool is_allowed;
+    char name[IF_NAMESIZE];
+};
+
+static struct interface *interfaces;
+static int interface_count;
+static const struct interface *proven; /* through which the latest call to another host went */
+
+static struct in6_addr map_into_ipv6(struct in_addr address)
+{
+    struct in6_addr mapped = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
+    memcpy(mapped.s6_addr + MAPPED_PREFIX_BYTES, &address, sizeof address);
+    return mapped;
+}
+
+static struct in6_addr address_of(const struct sockaddr *any)
+{
+    if (any->sa_family == AF_INET)
+        return map_into_ipv6(((const struct sockaddr_in *)any)->sin_addr);
+    return ((const struct sockaddr_in6 *)any)->sin6_addr;
+}
+
+static bool subnet_holds(const struct subnet *subnet, const struct in6_addr *address)
+{
+    for (int bit = 0; bit < subnet->bits; bit++)
+        if ((subnet->address.s6_addr[bit / 8] ^ address->s6_addr[bit / 8]) & 0x80 >> bit % 8)
+            return false;
+    return true;
+}
+
+/* Reads an address, with or without "/BITS", and cuts the word at the slash. */
+static bool subnet_parse(char *word, struct subnet *subnet)
+{
+    struct in_addr version4;
+    char *address = strsep(&word, "/");
+    bool is_version4 = inet_pton(AF_INET, address, &version4) == 1;
+    if (is_version4)
+        subnet->address = map_into_ipv6(version4);
+    else if (inet_pton(AF_INET6, address, &subnet->address) != 1)
+        return false;
+    subnet->bits = ADDRESS_BITS;
+    if (!word)
+        return true;
+    char *end;
+    unsigned long bits = strtoul(word, &end, 10);
+    int bits_of_mapping = is_version4 ? 8 * MAPPED_PREFIX_BYTES : 0;
+    if (end == word || *end || bits > (unsigned long)(ADDRESS_BITS - bits_of_mapping))
+        return false;
+    subnet->bits = bits_of_mapping + (int)bits;
+    return true;
+}
+
+/* With no address, only the name can match. */
+static bool setting_allows(const char *name, const struct in6_addr *address)
+{
+    if (!settings.interfaces)
+        return true;
+    for (const char *next = settings.interfaces; *next; next += strspn(next, ", ")) {
+        char word[WORD_LIMIT];
+        struct subnet subnet;
+        int length = (int)strcspn(next, ", ");
+        snprintf(word, sizeof word, "%.*s", length, next);
+        if (fnmatch(word, name, 0) == 0 ||
+            (address && subnet_parse(word, &subnet) && subnet_holds(&subnet, address)))
+            return true;
+        next += length;
+    }
+    return false;
+}
+
+/* The address at which ssh reached this host is known to work, at least for the launcher. */
+static bool is_login_address(const struct in6_addr *address)
+{
+    char word[WORD_LIMIT];
+    struct subnet subnet;
+    const char *connection = getenv("SSH_CONNECTION");
+    return connection && sscanf(connection, "%*s %*s %63s", word) == 1 && subnet_parse(word, &subnet) &&
+           subnet_holds(&subnet, address);
+}
+
+static enum merit merit_of(unsigned flags, const struct in6_addr *address)
+{
+    if (flags & IFF_LOOPBACK)
+        return MERIT_LOOPBACK;
+    if (!(flags & IFF_RUNNING))
+        return MERIT_NO_CARRIER;
+    if (is_login_address(address))
+        return MERIT_LOGIN;
+    return IN6_IS_ADDR_V4MAPPED(address) ? MERIT_IPV4 : MERIT_IPV6;
+}
+
+static void add_interface(const struct ifaddrs *entry)
+{
+    int family = entry->ifa_addr && entry->ifa_netmask ? entry->ifa_addr->sa_family : AF_UNSPEC;
+    if (!(entry->ifa_flags & IFF_UP) || (family != AF_INET && family != AF_INET6))
+        return;
+    struct subnet subnet = {address_of(entry->ifa_addr), family == AF_INET ? 8 * MAPPED_PREFIX_BYTES : 0};
+    /* These mean nothing without the name of an interface at the caller. */
+    if (IN6_IS_ADDR_LINKLOCAL(&subnet.address))
+        return;
+    struct in6_addr mask = address_of(entry->ifa_netmask);
+    for (int byte = subnet.bits / 8; byte < ADDRESS_BITS / 8; byte++)
+        subnet.bits += __builtin_popcount(mask.s6_addr[byte]);
+    struct interface *interface = &interfaces[interface_count++];
+    *interface = (struct interface){.subnet = subnet,
+                                    .merit = merit_of(entry->ifa_flags, &subnet.address),
+                                    .is_allowed = setting_allows(entry->ifa_name, &subnet.address)};
+    /* What follows a colon only labels an address. */
+    snprintf(interface->name, sizeof interface->name, "%.*s", (int)strcspn(entry->ifa_name, ":"),
+             entry->ifa_name);
+}
+
+static int take_stock(void)
+{
+    /* A sandbox that hides the interfaces is a host without any. */
+    struct ifaddrs *entries = NULL;
+    size_t capacity = 1;
+    if (getifaddrs(&entries) != 0 && (errno == ENOMEM || errno == EMFILE))
+        return fail(MPI_ERR_OTHER, "cannot list the network interfaces: %s", strerror(errno));
+    for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
+        capacity++;
+    free(interfaces);
+    interfaces = calloc(capacity, sizeof *interfaces);
+    interface_count = 0;
+    for (const struct ifaddrs *entry = entries; entry && interfaces; entry = entry->ifa_next)
+        add_interface(entry);
+    if (entries)
+        freeifaddrs(entries);
+    return interfaces ? MPI_SUCCESS : fail_no_memory("the list of network interfaces");
+}
+
+int interfaces_load(struct contact *own)
+{
+    int error = take_stock();
+    if (error)
+        return error;
+    for (enum merit merit = 0; merit < MERITS; merit++)
+        for (int index = 0; index < interface_count && own->address_count < ADDRESS_LIMIT; index++)
+            if (interfaces[index].merit == merit && interfaces[index].is_allowed)
+                own->addresses[own->address_count++] = interfaces[index].subnet.address;
+    if (settings.interfaces && own->address_count == 0)
+        return fail(MPI_ERR_ARG,
+                    "DUNLIN_INTERFACES is \"%s\", but no interface that is up has such a name or lies in "
+                    "such a subnet",
+                    settings.interfaces);
+    return MPI_SUCCESS;
+}
+
+static const struct interface *interface_with(const struct in6_addr *address)
+{
+    for (int index = 0; index < interface_count; index++)
+        if (IN6_ARE_ADDR_EQUAL(&interfaces[index].subnet.address, address))
+            return &interfaces[index];
+    return NULL;
+}
+
+static const struct interface *interface_toward(const struct in6_addr *address)
+{
+    for (int index = 0; index < interface_count; index++)
+        if (subnet_holds(&interfaces[index].subnet, address))
+            return &interfaces[index];
+    return NULL;
+}
+
+bool interfaces_allow(int socket)
+{
+    union endpoint near;
+    if (!settings.interfaces)
+        return true;
+    if (getsockname(socket, &near.any, &(socklen_t){sizeof near}) != 0)
+        return false;
+    struct in6_addr address = address_of(&near.any);
+    const struct interface *interface = interface_with(&address);
+    return interface && interface->is_allowed;
+}
+
+bool interfaces_allow_device(const char *name)
+{
+    if (setting_allows(name, NULL))
+        return true;
+    if (!interfaces && take_stock() != MPI_SUCCESS)
+        return false;
+    for (int index = 0; index < interface_count; index++)
+        if (interfaces[index].is_allowed && strcmp(interfaces[index].name, name) == 0)
+            return true;
+    return false;
+}
+
+bool address_is_own(const struct in6_addr *address)
+{
+    bool is_ipv4_loopback =
+        IN6_IS_ADDR_V4MAPPED(address) && address->s6_addr[MAPPED_PREFIX_BYTES] == IN_LOOPBACKNET;
+    return is_ipv4_loopback || IN6_IS_ADDR_LOOPBACK(address) || interface_with(address);
+}
+
+bool connection_stays_on_host(int socket)
+{
+    union endpoint far;
+    if (getpeername(socket, &far.any, &(socklen_t){sizeof far}) != 0)
+        return false;
+    struct in6_addr address = address_of(&far.any);
+    return address_is_own(&address);
+}
+
+int address_promise(const struct in6_addr *address)
+{
+    const struct interface *interface = interface_toward(address);
+    if (!interface)
+        return PROMISE_NONE;
+    return interface == proven ? PROMISE_PROVEN : PROMISE_NEIGHBOUR;
+}
+
+void address_worked(const struct in6_addr *address)
+{
+    if (!address_is_own(address))
+        proven = interface_toward(address);
+}
+
+socklen_t endpoint_make(union endpoint *endpoint, const struct in6_addr *address, uint16_t port)
+{
+    if (!IN6_IS_ADDR_V4MAPPED(address)) {
+        endpoint->version6 =
+            (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = *address};
+        return sizeof endpoint->version6;
+    }
+    endpoint->version4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port)};
+    memcpy(&endpoint->version4.sin_addr, address->s6_addr + MAPPED_PREFIX_BYTES, sizeof(struct in_addr));
+    return sizeof endpoint->version4;
+}
+
+void address_print(const struct in6_addr *address, char text[INET6_ADDRSTRLEN])
+{
+    if (IN6_IS_ADDR_V4MAPPED(address))
+        inet_ntop(AF_INET, address->s6_addr + MAPPED_PREFIX_BYTES, text, INET6_ADDRSTRLEN);
+    else
+        inet_ntop(AF_INET6, address, text, INET6_ADDRSTRLEN);
+}

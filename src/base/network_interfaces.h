@@ -1,0 +1,37 @@
+/* This host's addresses, and what they say about the way to another host. No name is ever looked up. */
+#pragma once
+
+#include <arpa/inet.h>
+
+#include "net/address.h"
+
+union endpoint {
+    struct sockaddr any;
+    struct sockaddr_in version4;
+    struct sockaddr_in6 version6;
+};
+
+/* Takes stock of the interfaces, and lists in `own` the addresses that DUNLIN_INTERFACES allows. */
+int interfaces_load(struct contact *own);
+
+/* Whether DUNLIN_INTERFACES allows the near end of a connection. */
+bool interfaces_allow(int socket);
+
+/* Whether it allows an interface or an RDMA device, by its name or by one of its addresses. */
+bool interfaces_allow_device(const char *name);
+
+/* Loopback, and an address that this host has too, as with docker0, cannot lead to another host. */
+bool address_is_own(const struct in6_addr *address);
+
+bool connection_stays_on_host(int socket);
+
+/* Higher for an address that is more likely to work. */
+enum { PROMISE_NONE, PROMISE_NEIGHBOUR, PROMISE_PROVEN };
+int address_promise(const struct in6_addr *address);
+
+/* Makes the address's subnet the most promising, so that a dead network delays one connection only. */
+void address_worked(const struct in6_addr *address);
+
+/* Returns the length to pass with it. */
+socklen_t endpoint_make(union endpoint *endpoint, const struct in6_addr *address, uint16_t port);
+void address_print(const struct in6_addr *address, char text[INET6_ADDRSTRLEN]);

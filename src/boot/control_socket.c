@@ -1,0 +1,154 @@
+#include "boot/control_socket.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+int line_descriptor = -1;
+void (*line_parcel_handler)(struct reader *fields);
+
+/* The replies that line_await passed over, each after its length. */
+static struct writer passed_over;
+
+static struct probe latest_probe;
+static bool has_probe;
+
+static int fail_lost(void)
+{
+    return fail(MPI_ERR_OTHER, "the line to mpiexec is broken");
+}
+
+struct writer line_message(enum control_kind kind)
+{
+    struct writer message = {0};
+    put_number(&message, kind);
+    return message;
+}
+
+static int send_packet(const struct writer *message)
+{
+    if (message->failed)
+        return fail_no_memory("a message to mpiexec");
+    if (message->length > CONTROL_MESSAGE_LIMIT)
+        return fail(MPI_ERR_ARG, "the request takes %zu bytes, and mpiexec accepts %d", message->length,
+                    CONTROL_MESSAGE_LIMIT);
+    if (TEMP_FAILURE_RETRY(send(line_descriptor, message->bytes, message->length, MSG_NOSIGNAL)) < 0)
+        return fail_lost();
+    return MPI_SUCCESS;
+}
+
+int line_send(struct writer *message)
+{
+    int error = send_packet(message);
+    free(message->bytes);
+    return error;
+}
+
+/* It takes no memory, so that a process which has none can still take its leave. */
+int line_send_kind(enum control_kind kind)
+{
+    uint8_t bytes[sizeof(int32_t)];
+    struct writer message = {.bytes = bytes, .capacity = sizeof bytes};
+    put_number(&message, kind);
+    return send_packet(&message);
+}
+
+/* Reads the kind of a reply that has just been received. A probe is set aside at once. */
+static void open_reply(struct control_reply *reply, size_t length)
+{
+    reply->fields = reader_of(reply->bytes, length);
+    reply->kind = get_number(&reply->fields, 0, INT32_MAX);
+    if (reply->kind != CONTROL_PROBE)
+        return;
+    latest_probe.wave = get_number(&reply->fields, 0, INT32_MAX);
+    latest_probe.request = get_number(&reply->fields, PROBE_COUNT, PROBE_QUIT);
+    has_probe = true;
+}
+
+static bool is_for_caller(const struct control_reply *reply)
+{
+    return reply->kind != CONTROL_NUDGE && reply->kind != CONTROL_PROBE;
+}
+
+/* Whoever watches the socket would not learn of the replies that were passed over, but for the nudge. */
+int line_await(enum control_kind kind, struct control_reply *reply)
+{
+    for (;;) {
+        ssize_t length = TEMP_FAILURE_RETRY(recv(line_descriptor, reply->bytes, sizeof reply->bytes, 0));
+        if (length <= 0)
+            return fail_lost();
+        open_reply(reply, length);
+        if (reply->kind == kind)
+            return passed_over.length > 0 ? line_send_kind(CONTROL_NUDGE) : MPI_SUCCESS;
+        if (is_for_caller(reply))
+            put_bytes(&passed_over, reply->bytes, length);
+        if (passed_over.failed)
+            return fail_no_memory("a message from mpiexec");
+    }
+}
+
+static size_t take_passed_over(struct control_reply *reply)
+{
+    struct reader rest = reader_of(passed_over.bytes, passed_over.length);
+    struct reader first = get_bytes(&rest);
+    memcpy(reply->bytes, first.next, first.left);
+    memmove(passed_over.bytes, rest.next, rest.left);
+    passed_over.length = rest.left;
+    return first.left;
+}
+
+/* Returns what recv does. */
+static ssize_t receive_now(struct control_reply *reply, int flags)
+{
+    return recv(line_descriptor, reply->bytes, sizeof reply->bytes, MSG_DONTWAIT | flags);
+}
+
+int line_poll(struct control_reply *reply, bool *found)
+{
+    for (;;) {
+        ssize_t length = passed_over.length > 0 ? (ssize_t)take_passed_over(reply) : receive_now(reply, 0);
+        *found = length > 0;
+        if (!*found)
+            return length < 0 && errno == EAGAIN ? MPI_SUCCESS : fail_lost();
+        open_reply(reply, length);
+        if (reply->kind == CONTROL_PARCEL)
+            line_parcel_handler(&reply->fields);
+        else if (is_for_caller(reply))
+            return MPI_SUCCESS;
+    }
+}
+
+/* False, with the socket as it was, unless the next reply is a probe or a nudge. */
+static bool take_probe_or_nudge(void)
+{
+    struct control_reply reply;
+    ssize_t length = receive_now(&reply, MSG_PEEK);
+    if (length <= 0)
+        return false;
+    open_reply(&reply, length);
+    return !is_for_caller(&reply) && receive_now(&reply, 0) >= 0;
+}
+
+bool line_take_probe(struct probe *probe)
+{
+    if (passed_over.length > 0)
+        return false;
+    while (take_probe_or_nudge())
+        continue;
+    bool is_new = has_probe;
+    *probe = latest_probe;
+    has_probe = false;
+    return is_new;
+}
+
+void line_close(void)
+{
+    close(line_descriptor);
+    line_descriptor = -1;
+    free(passed_over.bytes);
+    passed_over = (struct writer){0};
+}

@@ -1,0 +1,203 @@
+/* The process that takes a rank's welcome locks the socket, and closes it on exec. That tells apart the other
+ * processes which descend from the same rank: one that starts while the lock is held is a job of its own, but
+ * one that comes after the rank's end, whose wrapper closed the socket, or that a daemon started with the
+ * rank's variables, must not silently run alone.
+ */
+#include "boot/inherited_socket.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "os/ancestors.h"
+#include "os/syscalls.h"
+#include "wire/codec.h"
+#include "wire/control_protocol.h"
+
+#define CLOSED_ADVICE "let it pass that descriptor on (in Python, with close_fds=False)"
+#define DETACHED_ADVICE                                                                                      \
+    "a daemon, such as tmux's or a container's, passes on no descriptors. Have the rank's command start "    \
+    "the program itself, or run mpiexec inside the daemon. " CONTROL_SINGLETONS_ADVICE
+
+enum { AGENT_PATIENCE = 30 }; /* seconds */
+
+/* Neither this process nor an ancestor has the socket of the rank whose variables it has. */
+static bool is_detached;
+
+static bool has_welcome(int line)
+{
+    uint8_t bytes[sizeof(int32_t)];
+    int type = 0;
+    socklen_t length = sizeof type;
+    if (getsockopt(line, SOL_SOCKET, SO_TYPE, &type, &length) != 0 || type != SOCK_SEQPACKET)
+        return false;
+    ssize_t peeked = recv(line, bytes, sizeof bytes, MSG_PEEK | MSG_DONTWAIT);
+    struct reader reader = reader_of(bytes, maximum(peeked, 0));
+    return get_number(&reader, 0, INT32_MAX) == CONTROL_MAGIC;
+}
+
+/* False if another process has the lock. Sandboxes that have no locks fail in other ways, and then the
+ * welcome alone decides. */
+static bool try_to_lock(int line)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+    return fcntl(line, F_SETLK, &lock) == 0 || (errno != EAGAIN && errno != EACCES);
+}
+
+static int copy_descriptor_of(pid_t owner)
+{
+    int process = (int)syscall(SYS_pidfd_open, owner, 0);
+    if (process < 0)
+        return -1;
+    int copy = (int)syscall(SYS_pidfd_getfd, process, CONTROL_DESCRIPTOR, 0);
+    close(process);
+    return copy;
+}
+
+/* The inode of the socket of the rank whose variables this process has, or 0. */
+static ino_t expected_inode(void)
+{
+    const char *socket = getenv(CONTROL_SOCKET_VARIABLE);
+    return socket ? strtoull(socket, NULL, 10) : 0;
+}
+
+/* A daemon that one rank started may hand that rank's socket to a program that has another's variables. */
+static bool is_expected_socket(int descriptor)
+{
+    struct stat status;
+    return fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) &&
+           (!expected_inode() || status.st_ino == expected_inode());
+}
+
+/* Makes the job fail, unless the agent answers that the rank is in MPI already. False without an answer, as
+ * from a job that has ended, or runs on another host. */
+static bool report_to_agent(const char *reason)
+{
+    const char *variable = getenv(CONTROL_SOCKET_VARIABLE);
+    const char *name = variable ? strchr(variable, ':') : NULL;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (!name || strlen(++name) >= sizeof address.sun_path)
+        return false;
+    memcpy(address.sun_path + 1, name, strlen(name));
+    socklen_t length = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name);
+    struct timeval patience = {.tv_sec = AGENT_PATIENCE};
+    struct writer report = {0};
+    put_wide(&report, expected_inode());
+    put_text(&report, reason);
+    uint8_t is_in_mpi = false;
+    int agent = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    /* SO_PASSCRED also gives the socket a name, to which the answer can go. */
+    if (agent >= 0 && !report.failed &&
+        setsockopt(agent, SOL_SOCKET, SO_PASSCRED, &(int){true}, sizeof(int)) == 0 &&
+        setsockopt(agent, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
+        connect(agent, (const struct sockaddr *)&address, length) == 0 &&
+        TEMP_FAILURE_RETRY(send(agent, report.bytes, report.length, MSG_NOSIGNAL)) > 0)
+        TEMP_FAILURE_RETRY(recv(agent, &is_in_mpi, sizeof is_in_mpi, 0));
+    if (agent >= 0)
+        close(agent);
+    free(report.bytes);
+    return is_in_mpi;
+}
+
+/* Looks for a wrapper that has the socket but did not pass it on, as Python's subprocess does not. An
+ * ancestor that closes it on exec is the rank itself. */
+static int borrow_from_wrapper(int *line)
+{
+    pid_t owner;
+    int flags;
+    *line = -1;
+    is_detached = !ancestors_find_socket(CONTROL_DESCRIPTOR, expected_inode(), &owner, &flags);
+    if (is_detached || flags & O_CLOEXEC)
+        return MPI_SUCCESS;
+    *line = copy_descriptor_of(owner);
+    if (*line >= 0 || control_allows_singletons(getenv(CONTROL_SINGLETONS_SETTING)) ||
+        report_to_agent("has a wrapper that closed the line to mpiexec; " CLOSED_ADVICE))
+        return MPI_SUCCESS;
+    return fail(
+        MPI_ERR_OTHER,
+        "process %d closed descriptor %d, the line to mpiexec, when it started this program; " CLOSED_ADVICE,
+        owner, CONTROL_DESCRIPTOR);
+}
+
+static bool has_variables_of_one_of_several(void)
+{
+    const char *size = getenv(CONTROL_VARIABLE);
+    return size && strcmp(size, "1") != 0;
+}
+
+static bool descends_from_joined_rank(void)
+{
+    const char *socket = getenv(CONTROL_SOCKET_VARIABLE);
+    return socket && !*socket;
+}
+
+/* A wrapper may have cleared the variables too, but the ranks are in their agent's session. */
+static bool may_have_lost_line(void)
+{
+    if (!getenv(CONTROL_VARIABLE))
+        return ancestors_session_is_led_by("dunlin-agent");
+    return has_variables_of_one_of_several() && !descends_from_joined_rank();
+}
+
+/* For a process that has no welcome at the usual descriptor, though mpiexec started it or gave it its
+ * variables. */
+static int find_lost_line(int *line)
+{
+    int candidate = CONTROL_DESCRIPTOR;
+    bool is_inherited = fcntl(candidate, F_GETFD) == 0 && is_expected_socket(candidate); /* kept by exec */
+    int error = is_inherited ? MPI_SUCCESS : borrow_from_wrapper(&candidate);
+    if (candidate < 0)
+        return error;
+    bool is_free = try_to_lock(candidate);
+    if (is_free && has_welcome(candidate)) {
+        *line = candidate;
+        return MPI_SUCCESS;
+    }
+    close(candidate);
+    if (!is_free || !has_variables_of_one_of_several() ||
+        control_allows_singletons(getenv(CONTROL_SINGLETONS_SETTING)))
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_OTHER, "an earlier program has already run as this rank; give each MPI program an "
+                               "mpiexec of its own");
+}
+
+int inheritance_find_line(int *line)
+{
+    *line = -1;
+    if (!has_welcome(CONTROL_DESCRIPTOR))
+        return may_have_lost_line() ? find_lost_line(line) : MPI_SUCCESS;
+    if (try_to_lock(CONTROL_DESCRIPTOR))
+        *line = CONTROL_DESCRIPTOR;
+    else
+        is_detached = !is_expected_socket(CONTROL_DESCRIPTOR);
+    return MPI_SUCCESS;
+}
+
+int inheritance_check_singleton(void)
+{
+    if (!is_detached || !has_variables_of_one_of_several() ||
+        control_allows_singletons(getenv(CONTROL_SINGLETONS_SETTING)) ||
+        report_to_agent("gave its variables to an MPI program that cannot join the job: " DETACHED_ADVICE))
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_OTHER,
+                "this program has the variables of one of %.10s ranks (" CONTROL_VARIABLE
+                "), but cannot join their job: " DETACHED_ADVICE,
+                getenv(CONTROL_VARIABLE));
+}
+
+/* Where this fails, or a child gets an older copy of the environment, its ancestors or the agent tell it the
+ * same. */
+void inheritance_release_children(void)
+{
+    const char *guard = getenv(CONTROL_GUARD_VARIABLE);
+    if (getenv(CONTROL_VARIABLE))
+        setenv(CONTROL_SOCKET_VARIABLE, "", true);
+    if (guard && strncmp(guard, CONTROL_GUARD, strlen(CONTROL_GUARD)) == 0)
+        unsetenv(CONTROL_GUARD_VARIABLE);
+}

@@ -1,0 +1,198 @@
+#include "boot/pmi_bootstrap.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "boot/pmi_local_ranks.h"
+#include "os/ancestors.h"
+#include "wire/control_protocol.h"
+
+#define JOB_KEY "dunlin.job"
+#define CARD_KEY "dunlin.card"
+#define CLAIM_VARIABLE "DUNLIN_BOOT_CLAIM"
+
+enum { CLAIM_LIMIT = 200 };
+
+_Static_assert(2 * CARD_LIMIT < PMI_TEXT_LIMIT, "a card fits one value");
+
+static const struct pmi *pmi;
+static bool ignores_deaths;
+static bool is_exiting;
+static pid_t finished_process; /* a child of fork inherits the exit handler, but is not the task */
+
+/* Tells this task from any that it launches in turn, though not from a program that it merely runs. */
+static void name_claim(char claim[CLAIM_LIMIT])
+{
+    static const char *const variables[] = {"PMI_FD",       "PMI_RANK",      "PMIX_RANK",
+                                            "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE"};
+    snprintf(claim, CLAIM_LIMIT, "dunlin-task:");
+    for (size_t index = 0; index < LENGTH_OF(variables); index++) {
+        const char *value = getenv(variables[index]);
+        size_t length = strlen(claim);
+        snprintf(claim + length, CLAIM_LIMIT - length, "%s:", value ? value : "");
+    }
+}
+
+/* Descendants inherit the task's variables, and must not take themselves for the task. The claim goes into
+ * the environment, and also into the name of a mapping, since Python passes on an environment that it copied
+ * at its start. If both fail, such a program is refused with an explanation. */
+static void claim_task(const char *claim)
+{
+    setenv(CLAIM_VARIABLE, claim, true);
+    int memory = memfd_create(claim, MFD_CLOEXEC);
+    if (memory >= 0) {
+        (void)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, memory, 0);
+        close(memory);
+    }
+}
+
+static bool task_is_claimed(const char *claim)
+{
+    static char path[PATH_MAX];
+    const char *inherited = getenv(CLAIM_VARIABLE);
+    return (inherited && strcmp(inherited, claim) == 0) || ancestors_find_mapping(claim, path);
+}
+
+/* mpiexec's own PMI socket is not for this library, which has its line, or is a job of its own. */
+static int pmi_descriptor(void)
+{
+    int descriptor = pmi_variable("PMI_FD");
+    return descriptor == CONTROL_PMI_DESCRIPTOR && getenv(CONTROL_VARIABLE) ? -1 : descriptor;
+}
+
+/* The ways of being one of several tasks that cannot join, with the cure for each. NULL for none. */
+static const char *find_obstacle(void)
+{
+    if (pmi_descriptor() >= 0 && pmi_variable("PMI_SIZE") > 1)
+        return "the launcher's descriptor PMI_FD was closed on the way; have the wrapper or container that "
+               "runs this program keep it open";
+    if (getenv("PMI_PORT"))
+        return "the launcher offers PMI on a port only; leave out -pmi-port, or use Dunlin's mpiexec";
+    if (getenv(CONTROL_VARIABLE))
+        return NULL;
+    if (pmi_variable("SLURM_STEP_NUM_TASKS") > 1)
+        return "srun gave them no way to find each other; use srun --mpi=pmi2, srun --mpi=pmix, or Dunlin's "
+               "mpiexec";
+    if (pmi_variable("PMI_SIZE") > 1 || pmi_variable("OMPI_COMM_WORLD_SIZE") > 1)
+        return "the launcher offers neither PMI_FD nor PMIx; use Dunlin's mpiexec";
+    return NULL;
+}
+
+/* What rank 0 draws for the whole job. */
+struct job_lot {
+    struct job_id id;
+    struct host_secret secret;
+};
+
+static int draw_lot(struct job_lot *lot)
+{
+    if (TEMP_FAILURE_RETRY(getrandom(lot, sizeof *lot, 0)) != sizeof *lot)
+        return fail(MPI_ERR_OTHER, "cannot draw a name for the job: %s", strerror(errno));
+    return pmi_put_bytes(pmi, JOB_KEY, lot, sizeof *lot);
+}
+
+static int meet_ranks(int size)
+{
+    struct job_lot lot = {0};
+    int error = boot.rank == 0 ? draw_lot(&lot) : MPI_SUCCESS;
+    if (!error)
+        error = pmi->fence();
+    if (!error)
+        error = pmi_get_bytes(pmi, 0, JOB_KEY, &lot, &(size_t){sizeof lot});
+    if (error)
+        return error;
+    boot.job = job_intern(lot.id, size);
+    if (!boot.job)
+        return fail_no_memory("the job");
+    error = foreign_gather_host(pmi, &lot.secret, ignores_deaths);
+    return error ? error : boot_find_local_ranks();
+}
+
+/* Neither protocol can start again once closed, and a session may be opened at any time. */
+static void close_at_exit(void)
+{
+    is_exiting = true;
+    if (finished_process == getpid())
+        pmi->close();
+}
+
+static int join(const struct pmi *launcher)
+{
+    struct pmi_task task = {0};
+    int error = launcher->open(&task);
+    if (error)
+        return error;
+    pmi = launcher;
+    ignores_deaths = task.outlives_others && task.size > 1;
+    if (task.rank < 0 || task.rank >= task.size)
+        return fail(MPI_ERR_OTHER, "the launcher calls this process rank %d of %d", task.rank, task.size);
+    if (atexit(close_at_exit) != 0)
+        return fail_no_memory("an exit handler");
+    boot.rank = task.rank;
+    boot.app_number = (int)maximum(task.app_number, 0);
+    boot.universe_size = (int)maximum(task.universe_size, task.size);
+    return meet_ranks(task.size);
+}
+
+int foreign_start(bool *is_joined)
+{
+    struct stat status;
+    int descriptor = pmi_descriptor();
+    bool has_pmi_1 = descriptor >= 0 && fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode);
+    bool has_pmi_x = getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK");
+    const char *obstacle = has_pmi_1 || has_pmi_x ? NULL : find_obstacle();
+    if (!has_pmi_1 && !has_pmi_x && !obstacle)
+        return MPI_SUCCESS;
+
+    /* A task closes PMI_FD on exec, so one that is open is this process's own. */
+    char claim[CLAIM_LIMIT];
+    name_claim(claim);
+    if (!has_pmi_1 && task_is_claimed(claim))
+        return MPI_SUCCESS;
+    if (obstacle)
+        return fail(MPI_ERR_OTHER, "this program was started as one of several tasks, but %s", obstacle);
+    *is_joined = true;
+    claim_task(claim);
+    return join(has_pmi_1 ? &pmi_1 : &pmi_x);
+}
+
+bool foreign_ignores_deaths(void)
+{
+    return ignores_deaths;
+}
+
+/* A program may finalize in an exit handler or a destructor that runs after ours. */
+void foreign_set_finished(bool is_finished)
+{
+    finished_process = is_finished ? getpid() : 0;
+    if (is_exiting)
+        close_at_exit();
+}
+
+void foreign_abort(int code)
+{
+    if (pmi)
+        pmi->abort(code);
+}
+
+int foreign_publish_card(const struct card *card)
+{
+    int error = pmi_put_bytes(pmi, CARD_KEY, card->bytes, card->length);
+    return error ? error : pmi->fence();
+}
+
+int foreign_look_up_card(int rank)
+{
+    struct card card = {0};
+    size_t length = sizeof card.bytes;
+    int error = pmi_get_bytes(pmi, rank, CARD_KEY, card.bytes, &length);
+    card.length = (uint32_t)length;
+    return error ? error : job_set_card((struct process){boot.job, rank}, &card);
+}

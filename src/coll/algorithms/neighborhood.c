@@ -1,0 +1,58 @@
+#include "coll/algorithms/neighborhood.h"
+
+#include "coll/algorithms/collectives.h"
+
+static void exchange(struct plan *plan, const struct neighbors *neighbors, const struct blocks *outgoing,
+                     const struct blocks *incoming)
+{
+    plan->is_direct = true;
+    for (int i = 0; i < neighbors->destination_count; i++) {
+        struct payload block = blocks_get(outgoing, i);
+        if (neighbors->destinations[i] != MPI_PROC_NULL)
+            plan_send(plan, plan->team, neighbors->destinations[i], &block);
+    }
+    /* Where both neighbours in a dimension are one process, its first block was sent down: it is from above.
+     */
+    for (int turn = 0; turn < neighbors->source_count; turn++) {
+        int i = neighbors->is_cartesian ? turn ^ 1 : turn;
+        struct payload block = blocks_get(incoming, i);
+        if (neighbors->sources[i] != MPI_PROC_NULL)
+            plan_receive(plan, plan->team, neighbors->sources[i], &block);
+    }
+}
+
+static int exchange_with_neighbors(enum collective collective, struct blocks *outgoing,
+                                   struct blocks *incoming, struct comm *comm, const struct form *form)
+{
+    const struct neighbors *neighbors = comm_neighbors(comm);
+    if (!neighbors)
+        return fail(MPI_ERR_TOPOLOGY, "%s has no topology, so its ranks have no neighbours", comm_name(comm));
+    bool repeats_block = collective == COLLECTIVE_NEIGHBOR_ALLGATHER;
+    int error =
+        check_blocks(outgoing, (int)minimum(neighbors->destination_count, repeats_block ? 1 : INT32_MAX));
+    if (!error)
+        error = check_blocks(incoming, neighbors->source_count);
+    if (error)
+        return error;
+    if (repeats_block)
+        outgoing->stride = 0;
+    struct plan storage;
+    struct plan *plan =
+        plan_begin(&storage, comm, (struct terms){.collective = collective, .bytes = BYTES_VARY}, form);
+    if (!plan)
+        return MPI_ERR_NO_MEM;
+    exchange(plan, neighbors, outgoing, incoming);
+    return plan_end(plan, form);
+}
+
+int coll_neighbor_allgather(struct blocks *own, struct blocks *incoming, struct comm *comm,
+                            const struct form *form)
+{
+    return exchange_with_neighbors(COLLECTIVE_NEIGHBOR_ALLGATHER, own, incoming, comm, form);
+}
+
+int coll_neighbor_alltoall(struct blocks *outgoing, struct blocks *incoming, struct comm *comm,
+                           const struct form *form)
+{
+    return exchange_with_neighbors(COLLECTIVE_NEIGHBOR_ALLTOALL, outgoing, incoming, comm, form);
+}

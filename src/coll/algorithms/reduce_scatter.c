@@ -1,0 +1,89 @@
+#include "abi/binding.h"
+#include "coll/algorithms/collectives.h"
+#include "coll/schedule/reduction.h"
+
+enum { FEW_MEMBERS = 4, SHORT_SLICE = 512 };
+
+/* Member 0 reduces the whole vector, the remote group's on an intercommunicator, and deals it out. */
+static void reduce_and_deal(struct plan *plan, const struct blocks *slices, char *output, int64_t total)
+{
+    bool is_inter = comm_is_inter(plan->team->comm);
+    const struct team *team = is_inter ? plan_local_team(plan) : plan->team;
+    struct blocks results = *slices;
+    results.address = team->rank == 0 ? vector_create(plan, total) : NULL;
+    if (is_inter)
+        plan_reduce_across(plan, slices->address, results.address, total);
+    else
+        plan_reduce(plan, team, 0, slices->address, results.address, total);
+    struct payload own = vector_payload(plan, output, slice_of(plan, slices, team->rank).count);
+    plan_scatter_flat(plan, team, 0, &results, &own);
+}
+
+/* In place, the output lies on slices that have yet to be sent, unless it is this rank's own. */
+static void reduce_directly(struct plan *plan, const struct blocks *slices, char *output)
+{
+    struct buffer own = slice_of(plan, slices, plan->team->rank);
+    bool is_in_the_way = output == slices->address && output != own.address;
+    char *result = is_in_the_way ? vector_create(plan, own.count) : output;
+    plan_reduce_slices(plan, plan->team, slices, result);
+    vector_copy(plan, output, result, own.count);
+}
+
+static enum algorithm choose(const struct team *team, int64_t bytes)
+{
+    if (comm_is_inter(team->comm))
+        return REDUCE_SCATTER_ROOTED;
+    bool is_short = team->size > FEW_MEMBERS && bytes / team->size <= SHORT_SLICE;
+    return forced_or(REDUCE_SCATTER_DIRECT, REDUCE_SCATTER_ROOTED,
+                     is_short ? REDUCE_SCATTER_ROOTED : REDUCE_SCATTER_DIRECT);
+}
+
+/* Without `counts`, every rank gets as many elements as this one. */
+static int reduce_scatter(struct reduction *reduction, struct numbers counts, struct comm *comm,
+                          const struct form *form)
+{
+    int error = check_reduction(reduction, !comm_is_inter(comm));
+    if (error)
+        return error;
+    struct plan storage;
+    struct plan *plan = reduction_begin(&storage, reduction, comm, COLLECTIVE_REDUCE_SCATTER, 0, form);
+    if (!plan)
+        return MPI_ERR_NO_MEM;
+    int64_t bytes = reduction->input_count * reduction->datatype->size;
+    if (bytes == 0)
+        return plan_end(plan, form);
+    struct blocks slices = blocks_side_by_side(plan, reduction->input, reduction->datatype, comm->size);
+    for (int rank = 0; rank < comm->size; rank++)
+        blocks_append(&slices, rank, counts.values ? numbers_get(counts, rank) : reduction->output_count);
+    if (choose(plan->team, bytes) == REDUCE_SCATTER_ROOTED)
+        reduce_and_deal(plan, &slices, reduction->output, reduction->input_count);
+    else
+        reduce_directly(plan, &slices, reduction->output);
+    return plan_end(plan, form);
+}
+
+int coll_reduce_scatter(const void *input, void *output, struct numbers counts, struct datatype *datatype,
+                        struct op *op, struct comm *comm, const struct form *form)
+{
+    int error = check_pointer(counts.values, "recvcounts");
+    if (error)
+        return error;
+    struct reduction reduction = {input, 0, output, numbers_get(counts, comm->rank), datatype, op};
+    for (int rank = 0; rank < comm->size; rank++) {
+        int64_t count = numbers_get(counts, rank);
+        if (count < 0)
+            return fail(MPI_ERR_COUNT, "recvcounts[%d] is %" PRId64 ", but must be at least 0", rank, count);
+        if (__builtin_add_overflow(reduction.input_count, count, &reduction.input_count))
+            return fail(MPI_ERR_COUNT, "recvcounts add up to more than memory can hold");
+    }
+    return reduce_scatter(&reduction, counts, comm, form);
+}
+
+int coll_reduce_scatter_block(const void *input, void *output, int64_t count, struct datatype *datatype,
+                              struct op *op, struct comm *comm, const struct form *form)
+{
+    struct reduction reduction = {input, 0, output, count, datatype, op};
+    if (__builtin_mul_overflow(count, comm->size, &reduction.input_count))
+        return fail(MPI_ERR_COUNT, "recvcount is %" PRId64 ", which is more than memory can hold", count);
+    return reduce_scatter(&reduction, (struct numbers){0}, comm, form);
+}

@@ -1,0 +1,112 @@
+/* Prefix reductions. An exclusive one moves each input up one rank, and scans the ranks from 1 on. */
+#include "coll/algorithms/collectives.h"
+#include "coll/schedule/reduction.h"
+
+enum { SEGMENT_BYTES = 64 * KIB };
+
+/* After the round at a distance, a rank has the reduction of twice that many ranks up to itself. */
+static void scan_by_doubling(struct plan *plan, int first, const char *value, char *output, int64_t count)
+{
+    const struct team *team = plan->team;
+    char *incoming = team->rank > first ? vector_create(plan, count) : NULL;
+    for (int64_t distance = 1; distance < team->size - first; distance *= 2) {
+        bool receives = team->rank - distance >= first;
+        if (team->rank + distance < team->size)
+            vector_send(plan, team, (int)(team->rank + distance), value, count);
+        if (!receives)
+            continue;
+        vector_receive(plan, team, (int)(team->rank - distance), incoming, count);
+        plan_wait(plan);
+        plan_combine(plan, incoming, value, output, count);
+        value = output;
+    }
+    vector_copy(plan, output, value, count);
+}
+
+/* A pipeline, in which each rank sends and combines the vector only once. */
+static void scan_by_chain(struct plan *plan, int first, const char *input, char *output, int64_t count)
+{
+    const struct team *team = plan->team;
+    int64_t limit = minimum(count, maximum(SEGMENT_BYTES / plan->datatype->size, 1));
+    char *incoming = vector_create(plan, limit);
+    for (int64_t done = 0; done < count; done += limit) {
+        int64_t length = minimum(count - done, limit);
+        char *result = vector_at(plan, output, done);
+        if (team->rank > first)
+            vector_receive(plan, team, team->rank - 1, incoming, length);
+        plan_wait(plan);
+        if (team->rank > first)
+            plan_combine(plan, incoming, vector_at(plan, input, done), result, length);
+        else
+            vector_copy(plan, result, vector_at(plan, input, done), length);
+        if (team->rank + 1 < team->size)
+            vector_send(plan, team, team->rank + 1, result, length);
+    }
+}
+
+/* The two bracket differently, so the choice must not depend on the load on the machine. */
+static enum algorithm choose(const struct team *team, int64_t bytes)
+{
+    return forced_or(SCAN_DOUBLING, SCAN_CHAIN,
+                     bytes / team->size >= SEGMENT_BYTES / 2 ? SCAN_CHAIN : SCAN_DOUBLING);
+}
+
+/* Returns where the input of the rank below arrived. */
+static const char *shift_up(struct plan *plan, const char *input, char *output, int64_t count)
+{
+    const struct team *team = plan->team;
+    char *arrived = input == output && team->rank > 0 ? vector_create(plan, count) : output;
+    if (team->rank + 1 < team->size)
+        vector_send(plan, team, team->rank + 1, input, count);
+    if (team->rank > 0)
+        vector_receive(plan, team, team->rank - 1, arrived, count);
+    plan_wait(plan);
+    return arrived;
+}
+
+static void scan(struct plan *plan, int first, const char *input, char *output, int64_t count)
+{
+    int64_t bytes = count * plan->datatype->size;
+    if (bytes == 0)
+        return;
+    if (first > 0)
+        input = shift_up(plan, input, output, count);
+    if (plan->team->rank < first)
+        return;
+    if (choose(plan->team, bytes) == SCAN_CHAIN)
+        scan_by_chain(plan, first, input, output, count);
+    else
+        scan_by_doubling(plan, first, input, output, count);
+}
+
+static int check_and_scan(enum collective collective, struct reduction *reduction, struct comm *comm,
+                          const struct form *form)
+{
+    if (comm_is_inter(comm))
+        return fail(MPI_ERR_COMM, "%s is an intercommunicator, on which scans are not defined",
+                    comm_name(comm));
+    int error = check_reduction(reduction, true);
+    if (error)
+        return error;
+    struct plan storage;
+    struct plan *plan = reduction_begin(&storage, reduction, comm, collective, 0, form);
+    if (!plan)
+        return MPI_ERR_NO_MEM;
+    scan(plan, collective == COLLECTIVE_EXSCAN, reduction->input, reduction->output, reduction->input_count);
+    return plan_end(plan, form);
+}
+
+int coll_scan(const void *input, void *output, int64_t count, struct datatype *datatype, struct op *op,
+              struct comm *comm, const struct form *form)
+{
+    struct reduction reduction = {input, count, output, count, datatype, op};
+    return check_and_scan(COLLECTIVE_SCAN, &reduction, comm, form);
+}
+
+/* Rank 0 gets no result, so it may give a null pointer for one. */
+int coll_exscan(const void *input, void *output, int64_t count, struct datatype *datatype, struct op *op,
+                struct comm *comm, const struct form *form)
+{
+    struct reduction reduction = {input, count, output, comm->rank == 0 && !output ? 0 : count, datatype, op};
+    return check_and_scan(COLLECTIVE_EXSCAN, &reduction, comm, form);
+}

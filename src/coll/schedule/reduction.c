@@ -1,0 +1,197 @@
+#include "coll/schedule/reduction.h"
+
+enum { ROUND_BYTES = 2 * MIB, LEAST_SEGMENT = 16 * KIB };
+
+int check_reduction(struct reduction *reduction, bool may_be_in_place)
+{
+    struct datatype *datatype = reduction->datatype;
+    bool is_in_place = may_be_in_place && reduction->input == MPI_IN_PLACE;
+    if (is_in_place)
+        reduction->input = reduction->output;
+    struct buffer input = {(char *)reduction->input, reduction->input_count, NULL};
+    struct buffer output = {reduction->output, reduction->output_count, NULL};
+    int error = check_buffer(&input, datatype, is_in_place ? "recvbuf" : "sendbuf", "datatype");
+    if (!error)
+        error = check_buffer(&output, datatype, "recvbuf", "datatype");
+    if (!error)
+        error = check_op_applies(reduction->op, datatype);
+    if (likely(error || is_in_place || input.address != output.address))
+        return error;
+    struct payload sent = payload_of(&input);
+    struct payload received = payload_of(&output);
+    return check_distinct(&sent, &received);
+}
+
+void vector_copy(struct plan *plan, char *to, const char *from, int64_t count)
+{
+    struct payload target = vector_payload(plan, to, count);
+    struct payload source = vector_payload(plan, from, count);
+    plan_copy(plan, &target, &source);
+}
+
+/* Makes `number` vectors, `*stride` bytes apart. Each element has its whole extent, since an operation may
+ * assign a struct with its padding. */
+static char *vectors_create(struct plan *plan, int64_t count, int number, int64_t *stride)
+{
+    const struct datatype *datatype = plan->datatype;
+    int64_t reach = (maximum(count, 1) - 1) * datatype->extent;
+    int64_t lowest = (datatype->true_lower_bound + minimum(reach, 0)) & -SCRATCH_ALIGNMENT;
+    int64_t end =
+        datatype->true_lower_bound + maximum(reach, 0) + maximum(datatype->true_extent, datatype->extent);
+    *stride = round_up(end - lowest, SCRATCH_ALIGNMENT);
+    return address_add(plan_scratch(plan, *stride * number), -lowest);
+}
+
+char *vector_create(struct plan *plan, int64_t count)
+{
+    int64_t stride;
+    return vectors_create(plan, count, 1, &stride);
+}
+
+/* Where the members from `first` to `end`, who are one bracket of at least two, divide into two brackets. */
+static int middle_of(struct bracketing bracketing, int first, int end)
+{
+    if (end - first == 2)
+        return first + 1;
+    int leaf = (leaf_of_member(bracketing, first) + leaf_of_member(bracketing, end)) / 2;
+    return first_member_of_leaf(bracketing, leaf);
+}
+
+/* Returns where the value of a bracket is: in `result`, unless the bracket is one member. */
+static const char *combine_bracket(struct plan *plan, const struct operands *operands, int first, int end,
+                                   char *result)
+{
+    if (end - first == 1)
+        return first == operands->team->rank ? operands->own : slot_of(operands, first);
+    int middle = middle_of(bracketing_of(operands->team), first, end);
+    const char *left = combine_bracket(plan, operands, first, middle, slot_of(operands, middle - 1));
+    const char *right = combine_bracket(plan, operands, middle, end, slot_of(operands, end - 1));
+    plan_combine(plan, left, right, result, operands->count);
+    return result;
+}
+
+void combine_operands(struct plan *plan, const struct operands *operands, char *output)
+{
+    const char *value = combine_bracket(plan, operands, 0, operands->team->size, output);
+    vector_copy(plan, output, value, operands->count);
+}
+
+static void receive_and_combine(struct plan *plan, const struct operands *operands, char *output)
+{
+    const struct team *team = operands->team;
+    for (int distance = 1; distance < team->size; distance++) {
+        int member = team_shift(team, team->rank, -distance);
+        vector_receive(plan, team, member, slot_of(operands, member), operands->count);
+    }
+    plan_wait(plan);
+    combine_operands(plan, operands, output);
+}
+
+void plan_reduce_flat(struct plan *plan, const struct team *team, int root, const char *input, char *output,
+                      int64_t count)
+{
+    if (team->rank != root) {
+        vector_send(plan, team, root, input, count);
+        plan_wait(plan);
+        return;
+    }
+    struct operands operands = {.team = team, .own = input, .count = count};
+    operands.slots = vectors_create(plan, count, team->size, &operands.stride);
+    receive_and_combine(plan, &operands, output);
+}
+
+struct buffer slice_of(const struct plan *plan, const struct blocks *slices, int member)
+{
+    bool is_regular = blocks_are_regular(slices);
+    int64_t count = is_regular ? slices->count : numbers_get(slices->counts, member);
+    int64_t start = is_regular ? member * count : numbers_get(slices->displacements, member);
+    return (struct buffer){vector_at(plan, slices->address, start), count, plan->datatype};
+}
+
+/* The part of a member's slice from element `done` on, up to `limit` elements. */
+static struct buffer segment_of(const struct plan *plan, const struct blocks *slices, int member,
+                                int64_t done, int64_t limit)
+{
+    struct buffer slice = slice_of(plan, slices, member);
+    return (struct buffer){vector_at(plan, slice.address, done), minimum(slice.count - done, limit),
+                           slice.datatype};
+}
+
+/* Long slices go in segments, which keeps the slots small enough to stay in the cache. */
+void plan_reduce_slices(struct plan *plan, const struct team *team, const struct blocks *slices, char *output)
+{
+    int64_t longest = 0;
+    for (int member = 0; member < team->size; member++)
+        longest = maximum(longest, slice_of(plan, slices, member).count);
+    int64_t limit = maximum(maximum(ROUND_BYTES / team->size, LEAST_SEGMENT) / plan->datatype->size, 1);
+    struct operands operands = {.team = team};
+    int64_t slot_count = segment_of(plan, slices, team->rank, 0, limit).count;
+    operands.slots = vectors_create(plan, slot_count, team->size, &operands.stride);
+    for (int64_t done = 0; done < longest; done += limit) {
+        for (int distance = 1; distance < team->size; distance++) {
+            int member = team_shift(team, team->rank, distance);
+            struct buffer segment = segment_of(plan, slices, member, done, limit);
+            if (segment.count > 0)
+                vector_send(plan, team, member, segment.address, segment.count);
+        }
+        struct buffer own = segment_of(plan, slices, team->rank, done, limit);
+        operands.own = own.address;
+        operands.count = own.count;
+        if (own.count > 0)
+            receive_and_combine(plan, &operands, vector_at(plan, output, done));
+        else
+            plan_wait(plan);
+    }
+}
+
+struct climb {
+    const struct team *team;
+    int root;
+    int64_t count;
+    const char *value;
+    char *sum; /* where the value is kept once it is no longer the input */
+    char *incoming;
+};
+
+/* The member that gets the value of a bracket. */
+static int holder_of(const struct climb *climb, int first, int end)
+{
+    return first <= climb->root && climb->root < end ? climb->root : first;
+}
+
+/* Does this member's part for a bracket that it is in. True if it holds the bracket's value. */
+static bool climb_to(struct plan *plan, struct climb *climb, int first, int end)
+{
+    if (end - first == 1)
+        return true;
+    const struct team *team = climb->team;
+    int middle = middle_of(bracketing_of(team), first, end);
+    bool is_left = team->rank < middle;
+    if (!(is_left ? climb_to(plan, climb, first, middle) : climb_to(plan, climb, middle, end)))
+        return false;
+    int partner = is_left ? holder_of(climb, middle, end) : holder_of(climb, first, middle);
+    if (holder_of(climb, first, end) == partner) {
+        vector_send(plan, team, partner, climb->value, climb->count);
+        plan_wait(plan);
+        return false;
+    }
+    if (!climb->incoming) {
+        climb->incoming = vector_create(plan, climb->count);
+        if (team->rank != climb->root)
+            climb->sum = vector_create(plan, climb->count);
+    }
+    vector_receive(plan, team, partner, climb->incoming, climb->count);
+    plan_wait(plan);
+    plan_combine(plan, is_left ? climb->value : climb->incoming, is_left ? climb->incoming : climb->value,
+                 climb->sum, climb->count);
+    climb->value = climb->sum;
+    return true;
+}
+
+void plan_reduce_by_tree(struct plan *plan, const struct team *team, int root, const char *input,
+                         char *output, int64_t count)
+{
+    struct climb climb = {.team = team, .root = root, .count = count, .value = input, .sum = output};
+    if (climb_to(plan, &climb, 0, team->size))
+        vector_copy(plan, output, climb.value, count);
+}

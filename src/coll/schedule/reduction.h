@@ -1,0 +1,134 @@
+/* What the reductions share.
+ *
+ * Every algorithm brackets the members' values in the same way, lower ranks on the left, so a result's bits
+ * depend on neither the algorithm, the count, the root nor the load on the machine. With P members, and L the
+ * greatest power of two within P, the first P - L pairs are combined. That leaves L values, the leaves of a
+ * perfect binary tree. A team that spans hosts applies this within each host, and then to the hosts.
+ *
+ * A vector is the address of elements of the plan's datatype. Where `input` equals `output`, it is in place.
+ */
+#pragma once
+
+#include "coll/algorithms/data_movement.h"
+
+struct bracketing {
+    int leaves;
+    int pairs;
+};
+
+static inline struct bracketing bracketing_of(const struct team *team)
+{
+    int leaves = 1 << (31 - __builtin_clz(team->size));
+    return (struct bracketing){leaves, team->size - leaves};
+}
+
+static inline int leaf_of_member(struct bracketing bracketing, int member)
+{
+    return member < 2 * bracketing.pairs ? member / 2 : member - bracketing.pairs;
+}
+
+static inline int first_member_of_leaf(struct bracketing bracketing, int leaf)
+{
+    return leaf + (int)minimum(leaf, bracketing.pairs);
+}
+
+static inline char *vector_at(const struct plan *plan, const char *vector, int64_t index)
+{
+    return address_add(vector, index * plan->datatype->extent);
+}
+
+static inline struct payload vector_payload(const struct plan *plan, const char *vector, int64_t count)
+{
+    return payload_of(&(struct buffer){(char *)vector, count, plan->datatype});
+}
+
+static inline void vector_send(struct plan *plan, const struct team *team, int to, const char *vector,
+                               int64_t count)
+{
+    struct payload payload = vector_payload(plan, vector, count);
+    plan_send(plan, team, to, &payload);
+}
+
+static inline void vector_receive(struct plan *plan, const struct team *team, int from, char *vector,
+                                  int64_t count)
+{
+    struct payload payload = vector_payload(plan, vector, count);
+    plan_receive(plan, team, from, &payload);
+}
+
+void vector_copy(struct plan *plan, char *to, const char *from, int64_t count);
+
+/* Scratch memory for a vector, whatever its datatype's bounds. */
+char *vector_create(struct plan *plan, int64_t count);
+
+/* The values of all members at one of them. Each has a slot, but its own may be elsewhere. */
+struct operands {
+    const struct team *team;
+    char *slots;
+    int64_t stride;
+    const char *own;
+    int64_t count;
+};
+
+static inline char *slot_of(const struct operands *operands, int member)
+{
+    return address_add(operands->slots, member * operands->stride);
+}
+
+/* Overwrites the slots. */
+void combine_operands(struct plan *plan, const struct operands *operands, char *output);
+
+/* Whether going host by host gives the right result. */
+static inline bool reduces_by_host(const struct plan *plan, const struct team *team)
+{
+    return team->hosts && (plan->op->is_commutative || team->hosts->are_consecutive);
+}
+
+/* The root gets everyone's vector, and combines them. `output` matters at the root alone, here and below. */
+void plan_reduce_flat(struct plan *plan, const struct team *team, int root, const char *input, char *output,
+                      int64_t count);
+void plan_reduce_by_tree(struct plan *plan, const struct team *team, int root, const char *input,
+                         char *output, int64_t count);
+
+/* A member's part of a vector that is divided among the team. */
+struct buffer slice_of(const struct plan *plan, const struct blocks *slices, int member);
+
+/* Each member gets the reduction of its own slice of the inputs. `output` may be that slice of its input. */
+void plan_reduce_slices(struct plan *plan, const struct team *team, const struct blocks *slices,
+                        char *output);
+
+/* Both choose an algorithm. */
+void plan_allreduce(struct plan *plan, const struct team *team, const char *input, char *output,
+                    int64_t count);
+void plan_reduce(struct plan *plan, const struct team *team, int root, const char *input, char *output,
+                 int64_t count);
+
+/* On an intercommunicator: member 0 of each group gets the reduction of the other group's inputs. */
+void plan_reduce_across(struct plan *plan, const char *input, char *output, int64_t count);
+
+/* A reduction's arguments on this rank. A count of zero leaves its buffer unchecked. */
+struct reduction {
+    const void *input;
+    int64_t input_count;
+    void *output;
+    int64_t output_count;
+    struct datatype *datatype;
+    struct op *op;
+};
+
+/* Checks the arguments, and replaces MPI_IN_PLACE by the output where that is allowed. */
+int check_reduction(struct reduction *reduction, bool may_be_in_place);
+
+static inline struct plan *reduction_begin(struct plan *storage, const struct reduction *reduction,
+                                           struct comm *comm, enum collective collective, int root,
+                                           const struct form *form)
+{
+    int64_t bytes = reduction->datatype ? reduction->input_count * reduction->datatype->size : 0;
+    struct plan *plan =
+        plan_begin(storage, comm, (struct terms){collective, terms_op(reduction->op), root, bytes}, form);
+    if (plan) {
+        plan->op = reduction->op;
+        plan->datatype = reduction->datatype;
+    }
+    return plan;
+}

@@ -1,0 +1,24 @@
+/* The algorithms by name, and those that the user forces. Each collective's file has a `choose` function. */
+#pragma once
+
+#include "os/compiler.h"
+
+enum algorithm {
+#define ALGORITHM(constant, name) constant,
+#include "coll/schedule/algorithms.def"
+#undef ALGORITHM
+};
+
+extern INTERNAL uint64_t forced_algorithms; /* a bit for each */
+
+static inline bool is_forced(enum algorithm algorithm)
+{
+    return forced_algorithms >> algorithm & 1;
+}
+
+/* A forced algorithm from `first` to `last`, or else the fittest. */
+static inline enum algorithm forced_or(enum algorithm first, enum algorithm last, enum algorithm fittest)
+{
+    uint64_t forced = forced_algorithms & ((UINT64_C(2) << last) - (UINT64_C(1) << first));
+    return unlikely(forced) ? (enum algorithm)__builtin_ctzll(forced) : fittest;
+}

@@ -1,0 +1,110 @@
+/* Teams: the ranks that an algorithm runs among. A team is a whole communicator, its ranks on one host, or
+ * one leader from each host. All that an algorithm may choose by is equal on all of a team's members. */
+#pragma once
+
+#include "base/number_pool.h"
+#include "engine/comm_state.h"
+
+struct team {
+    struct comm *comm;
+    int rank;
+    int size;
+    const int *members; /* their ranks in `comm`; NULL if the team is all of its targets */
+    int seat;           /* the member whose place `deputy` takes, or -1 */
+    int deputy;
+    bool is_on_one_host;
+    bool is_crowded; /* the members share one host and compete for its CPUs */
+    /* Set if the team spans hosts, and some host has several members. */
+    const struct hosts *hosts;
+};
+
+/* Hosts are numbered in the order of their lowest ranks, which lead them. */
+struct hosts {
+    struct team within;   /* this process's host */
+    struct team leaders;  /* its `rank` is the number of this process's host */
+    int *host_of;         /* by rank */
+    int *ranks;           /* sorted by host */
+    int *starts;          /* where each host begins in `ranks`, and where the last one ends */
+    bool are_consecutive; /* `ranks` ascends, so going host by host keeps the order of ranks */
+    int storage[];
+};
+
+struct coll_state {
+    /* On an intercommunicator, `rank` is local, and `size` counts the remote group. */
+    struct team everyone;
+    const struct team *local; /* the local group of an intercommunicator */
+    struct hosts *hosts;
+    struct stage *stage;
+    int stage_wishes;
+    struct board *board;
+    bool has_sought_board;
+    uint32_t next_meeting;
+    uint32_t nonblocking_count;
+    uint32_t persistent_count;
+    struct list unfinished;             /* the nonblocking plans that a task resumes, oldest first */
+    struct number_pool persistent_tags; /* the sequence numbers in the tags of persistent plans */
+    bool has_failed;                    /* some collective has, and may have left messages behind */
+};
+
+/* Makes comm->coll_state, without communicating. */
+int coll_state_create(struct comm *comm);
+
+static inline int team_member(const struct team *team, int rank)
+{
+    if (likely(!team->members))
+        return rank;
+    return rank == team->seat ? team->deputy : team->members[rank];
+}
+
+/* The member `distance` places after `rank` in a circle; the distance lies between -size and size. */
+static inline int team_shift(const struct team *team, int rank, int distance)
+{
+    int shifted = rank + distance;
+    if (shifted < 0)
+        return shifted + team->size;
+    return shifted < team->size ? shifted : shifted - team->size;
+}
+
+/* The two levels of a collective with a root, which leads its own host. */
+struct levels {
+    struct team leaders;
+    int root_host;
+    int leader; /* of this process's host, as a member of `within` */
+};
+
+struct levels hosts_levels(const struct hosts *hosts, int root);
+
+/* A tree over members 0 to size - 1 with 0 at its top. Read in base 2^bits, a member's parent is the member
+ * with its lowest nonzero digit cleared, so each subtree is a run of members. One bit gives a binomial tree.
+ */
+struct tree {
+    int parent;
+    int end; /* of this member's subtree */
+    int member;
+    int bits;
+};
+
+enum { BINOMIAL_TREE = 1, BUSHY_TREE = 2, WIDE_TREE = 6 };
+
+/* The place value of the highest digit of a positive number. */
+static inline int tree_place(int number, int bits)
+{
+    return 1 << (31 - __builtin_clz(number)) / bits * bits;
+}
+
+static inline struct tree tree_at(int member, int size, int bits)
+{
+    if (member == 0)
+        return (struct tree){-1, size, member, bits};
+    int shift = __builtin_ctz(member) / bits * bits;
+    int parent = (int)((int64_t)member >> (shift + bits) << (shift + bits));
+    return (struct tree){parent, (int)minimum(size, member + (INT64_C(1) << shift)), member, bits};
+}
+
+/* The child whose subtree ends at `end`: the last child for the tree's own end, the one before it for that
+ * child, and so on down to the member itself. */
+static inline int tree_child_before(const struct tree *tree, int end)
+{
+    int last = end - 1 - tree->member;
+    return last == 0 ? tree->member : tree->member + (last & -tree_place(last, tree->bits));
+}

@@ -1,8 +1,0 @@
-/* The constructors that select part of an array of several dimensions. Both check their arguments. */
-#pragma once
-
-#include "datatype/recipe.h"
-#include "datatype/shape.h"
-
-struct type_shape shape_of_subarray(struct builder *builder, const struct recipe *recipe);
-struct type_shape shape_of_darray(struct builder *builder, const struct recipe *recipe);

@@ -1,0 +1,57 @@
+/* A recipe is a constructor and its arguments. A derived datatype is built from one and keeps it, for
+ * MPI_Type_get_contents and to be built again for another representation. */
+#pragma once
+
+#include "base/count_array.h"
+#include "datatype/datatype.h"
+
+enum combiner {
+    COMBINER_DUP,
+    COMBINER_CONTIGUOUS,
+    COMBINER_VECTOR,
+    COMBINER_HVECTOR,
+    COMBINER_INDEXED,
+    COMBINER_HINDEXED,
+    COMBINER_INDEXED_BLOCK,
+    COMBINER_HINDEXED_BLOCK,
+    COMBINER_STRUCT,
+    COMBINER_SUBARRAY,
+    COMBINER_DARRAY,
+    COMBINER_RESIZED,
+    COMBINER_F90_INTEGER,
+    COMBINER_F90_REAL,
+    COMBINER_F90_COMPLEX,
+    COMBINERS
+};
+
+/* One allocation. */
+struct recipe {
+    enum combiner combiner;
+    bool is_large; /* given to the constructor's _c form */
+    int64_t value_count;
+    int64_t type_count;
+    struct datatype **types;
+    int64_t values[]; /* all other arguments, in the constructor's order */
+};
+
+/* An unfilled recipe for a constructor whose arrays have this length. */
+int recipe_create(enum combiner combiner, int64_t length, struct recipe **result);
+
+/* The length of its arrays, or zero if it has none. */
+int64_t recipe_length(const struct recipe *recipe);
+
+/* A recipe with its values filled in from a constructor's arguments, each of which is given as an array. */
+int recipe_of_arguments(enum combiner combiner, const struct numbers *arguments, struct recipe **result);
+
+/* Checks the values and builds a datatype with one reference and no handle. Takes the recipe, even on
+ * failure. */
+int datatype_build(struct recipe *recipe, struct datatype **result);
+
+/* Fills in a named type such as MPI_DOUBLE_INT. */
+int datatype_build_pair(struct datatype *pair, struct datatype *value, struct datatype *index);
+
+/* Commits a datatype, and gives it a handle that cannot be freed. */
+void datatype_make_predefined(struct datatype *datatype);
+
+/* The named type that the recipe of a Fortran kind selects. */
+int datatype_of_kind(const struct recipe *recipe, struct datatype **result);

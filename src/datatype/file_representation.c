@@ -1,0 +1,121 @@
+/* Rebuilds each distinct type that a datatype is made from once, the oldest first. */
+#include "datatype/file_representation.h"
+
+#include <stdlib.h>
+
+#include "datatype/contents.h"
+
+struct ancestor {
+    struct datatype *original;
+    struct datatype *rescaled;
+};
+
+struct ancestry {
+    struct ancestor *ancestors; /* by age */
+    size_t count;
+};
+
+static int by_age(const void *left, const void *right)
+{
+    const struct datatype *a = ((const struct ancestor *)left)->original;
+    const struct datatype *b = ((const struct ancestor *)right)->original;
+    int64_t difference =
+        a->depth != b->depth ? a->depth - b->depth : (int64_t)object_index(a) - object_index(b);
+    return (difference > 0) - (difference < 0);
+}
+
+/* Links the type and all that it is made from into a ring through `next_visited`, which also marks them as
+ * seen. Returns their number. */
+static size_t link_ancestors(struct datatype *datatype)
+{
+    datatype->next_visited = datatype;
+    struct datatype *last = datatype;
+    struct datatype *type = datatype;
+    size_t count = 0;
+    do {
+        for (int64_t i = 0; type->recipe && i < type->recipe->type_count; i++) {
+            struct datatype *old = type->recipe->types[i];
+            if (old->next_visited)
+                continue;
+            old->next_visited = datatype;
+            last->next_visited = old;
+            last = old;
+        }
+        type = type->next_visited;
+        count++;
+    } while (type != datatype);
+    return count;
+}
+
+/* Takes the ring apart even if memory runs out, and before any callback can run. */
+static int trace(struct datatype *datatype, struct ancestry *ancestry)
+{
+    size_t count = link_ancestors(datatype);
+    struct ancestor *ancestors = calloc(count, sizeof *ancestors);
+    struct datatype *type = datatype;
+    for (size_t i = 0; i < count; i++) {
+        struct datatype *next = type->next_visited;
+        type->next_visited = NULL;
+        if (ancestors)
+            ancestors[i].original = type;
+        type = next;
+    }
+    if (!ancestors)
+        return fail_no_memory("a datatype");
+    qsort(ancestors, count, sizeof *ancestors, by_age);
+    *ancestry = (struct ancestry){ancestors, count};
+    return MPI_SUCCESS;
+}
+
+static int rebuild_predefined(struct ancestor *ancestor, datatype_sizer *sizer, void *context)
+{
+    int64_t size = 0;
+    struct recipe *recipe;
+    int error = sizer(ancestor->original->basic, context, &size);
+    if (!error)
+        error = recipe_create(COMBINER_CONTIGUOUS, 0, &recipe);
+    if (error)
+        return error;
+    recipe->values[0] = size;
+    recipe->types[0] = datatype_predefined(DATATYPE_BYTE);
+    return datatype_build(recipe, &ancestor->rescaled);
+}
+
+static int rebuild_derived(struct ancestor *ancestor, const struct ancestry *ancestry)
+{
+    const struct recipe *original = ancestor->original->recipe;
+    struct recipe *recipe;
+    int error = recipe_create(original->combiner, recipe_length(original), &recipe);
+    if (error)
+        return error;
+    memcpy(recipe->values, original->values, recipe->value_count * sizeof *recipe->values);
+    for (int64_t i = 0; i < recipe->type_count; i++) {
+        struct ancestor key = {original->types[i], NULL};
+        const struct ancestor *old = bsearch(&key, ancestry->ancestors, ancestry->count, sizeof key, by_age);
+        recipe->types[i] = old->rescaled;
+    }
+    return datatype_build(recipe, &ancestor->rescaled);
+}
+
+int datatype_rescale(struct datatype *datatype, datatype_sizer *sizer, void *context,
+                     struct datatype **result)
+{
+    struct ancestry ancestry = {0};
+    datatype_retain(datatype);
+    int error = trace(datatype, &ancestry);
+    for (size_t i = 0; i < ancestry.count && !error; i++) {
+        struct ancestor *ancestor = &ancestry.ancestors[i];
+        error = ancestor->original->is_predefined ? rebuild_predefined(ancestor, sizer, context)
+                                                  : rebuild_derived(ancestor, &ancestry);
+    }
+    if (!error) {
+        /* The youngest is the type itself. */
+        *result = ancestry.ancestors[--ancestry.count].rescaled;
+        (*result)->is_committed = true;
+    }
+    for (size_t i = 0; i < ancestry.count && ancestry.ancestors[i].rescaled; i++)
+        datatype_release(ancestry.ancestors[i].rescaled);
+    free(ancestry.ancestors);
+    datatype_release(datatype);
+    return error;
+}

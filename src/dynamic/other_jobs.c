@@ -1,0 +1,184 @@
+/* A death shows in two ways. mpiexec reports the jobs that it started. Any job, whoever started it, ends as a
+ * whole unless it tolerates faults, and every process has a connection to some rank of a group that it was
+ * connected to; when that breaks, it calls the job's other ranks, and those that are gone fail in their turn.
+ */
+#include "dynamic/other_jobs.h"
+
+#include "boot/boot.h"
+#include "engine/peer.h"
+#include "engine/protocol.h"
+#include "engine/wait.h"
+#include "node/watch.h"
+
+struct list births;
+
+static struct watch news_watch = {.descriptor = -1};
+
+static void say(struct peer *peer, enum dynamic_step step)
+{
+    struct header header = step_header(step);
+    packet_reply(peer, &header, NULL, 0);
+}
+
+static bool was_reached(const struct peer *peer)
+{
+    return peer->packets_sent + peer->packets_received > 0;
+}
+
+static void probe_job_of(const struct peer *lost)
+{
+    struct job *job = lost->process.job;
+    for (int rank = 0; rank < job->size; rank++) {
+        struct process process = {job, rank};
+        struct peer *peer = job_card(process) ? peer_of(process) : NULL;
+        if (peer && !peer->transport && !peer->error && !peer->has_finalized)
+            say(peer, STEP_PROBE);
+    }
+}
+
+/* The whole job is known to be gone, so the loss of each rank need not set off a probe. */
+static void fail_job(struct job *job, const char *reason)
+{
+    foreign_loss_observer = NULL;
+    for (int rank = 0; rank < job->size; rank++) {
+        struct peer *peer = peer_of((struct process){job, rank});
+        if (!peer)
+            error_fatal("out of memory while noting that another job has ended: %s", reason);
+        peer_fail(peer, fail(MPI_ERR_PROC_ABORTED, "%s", reason));
+    }
+    foreign_loss_observer = probe_job_of;
+}
+
+static void tell_birth(struct birth *birth, const struct spawn_news *news)
+{
+    birth->has_news = true;
+    birth->news = *news;
+    if (news->event != SPAWN_STARTED && birth->port) {
+        port_close(birth->port);
+        birth->port = NULL;
+    }
+}
+
+static bool concerns(const struct spawn_news *news, const struct birth *birth)
+{
+    if (news->event != SPAWN_JOB_LOST)
+        return news->ticket == birth->ticket;
+    return birth->has_news && memcmp(&news->job, &birth->news.job, sizeof news->job) == 0;
+}
+
+static void spread(const struct spawn_news *news, bool concerns_all)
+{
+    for (struct link *link = births.first; link; link = link->next)
+        if (concerns_all || concerns(news, CONTAINER_OF(link, struct birth, link)))
+            tell_birth(CONTAINER_OF(link, struct birth, link), news);
+    struct job *job = news->event == SPAWN_JOB_LOST ? job_find(news->job) : NULL;
+    /* Where deaths are tolerated, each is announced by itself. */
+    if (job && job != boot.job && !boot.tolerates_faults)
+        fail_job(job, news->reason);
+}
+
+static void stop_watching(void)
+{
+    if (news_watch.descriptor >= 0)
+        watch_stop(&news_watch);
+    news_watch.descriptor = -1;
+}
+
+static void read_news(struct watch *watch, uint32_t events)
+{
+    (void)watch;
+    (void)events;
+    struct spawn_news news;
+    bool found = true;
+    int error;
+    while ((error = spawn_next_news(&news, &found)) == MPI_SUCCESS && found)
+        spread(&news, false);
+    if (error) {
+        stop_watching();
+        spread(&(struct spawn_news){.event = SPAWN_FAILED, .reason = "mpiexec has ended"}, true);
+    }
+}
+
+int jobs_watch(void)
+{
+    foreign_loss_observer = probe_job_of;
+    if (news_watch.descriptor >= 0)
+        return MPI_SUCCESS;
+    news_watch.ready = read_news;
+    int error = spawn_listen(&news_watch.descriptor);
+    if (!error && news_watch.descriptor >= 0)
+        error = watch_start(&news_watch, EPOLLIN);
+    if (error)
+        news_watch.descriptor = -1;
+    return error;
+}
+
+static bool has_no_news(const struct wait *wait)
+{
+    (void)wait;
+    return news_watch.descriptor < 0;
+}
+
+/* The children may still call this process, and must be answered. */
+void jobs_outlast_children(void)
+{
+    if (spawn_hang_up())
+        engine_wait(&(struct wait){.is_over = has_no_news, .purpose = "for its children to end"});
+    stop_watching();
+}
+
+void jobs_say_farewell(void)
+{
+    for (struct link *link = jobs.first; link; link = link->next) {
+        const struct job *job = CONTAINER_OF(link, struct job, link);
+        for (int rank = 0; job != boot.job && rank < job->size; rank++) {
+            struct peer *peer = job->peers[rank];
+            if (peer && was_reached(peer) && !peer->error && !peer->has_finalized)
+                say(peer, STEP_FAREWELL);
+        }
+    }
+}
+
+/* Holds that last for one sweep mark the jobs in use, so communicators need not keep a count. */
+static void hold_jobs_of_communicators(int change)
+{
+    struct comm *comm;
+    for (uint32_t index = 0; (comm = object_next(OBJECT_COMM, &index));) {
+        const struct group *group = comm->targets;
+        if (group && group->job)
+            group->job->holds += change;
+        for (int rank = 0; group && group->members && rank < group->size; rank++)
+            group->members[rank].job->holds += change;
+    }
+}
+
+/* With no communicator, all that can wait for a peer that was never reached is a knock that was given up. */
+static bool is_idle(const struct peer *peer)
+{
+    bool is_sending = peer->backlog.first && was_reached(peer);
+    bool is_receiving = peer->reception.position < peer->reception.length;
+    return peer->error || !(is_sending || is_receiving || peer->was_told_to_pause);
+}
+
+static void forget(struct job *job)
+{
+    for (int rank = 0; rank < job->size; rank++)
+        if (job->peers[rank] && is_idle(job->peers[rank]))
+            peer_destroy(job->peers[rank]);
+}
+
+void jobs_forget_unused(void)
+{
+    if (jobs.first == jobs.last)
+        return;
+    hold_jobs_of_communicators(1);
+    for (struct link *link = jobs.first; link;) {
+        struct job *job = CONTAINER_OF(link, struct job, link);
+        job_retain(job);
+        if (job != boot.job && job->holds == 0)
+            forget(job);
+        link = link->next;
+        job_release(job);
+    }
+    hold_jobs_of_communicators(-1);
+}

@@ -1,0 +1,97 @@
+/* Published names go on two boards: that of mpiexec's host, which all ranks of its jobs reach wherever they
+ * run, and that of this process's host, for those who were started there in another way. */
+#include <errno.h>
+#include <stdio.h>
+
+#include "boot/control_socket.h"
+#include "dynamic/dynamic.h"
+#include "wire/name_service.h"
+
+static int ask_mpiexec(enum board_action action, const char *service, char port[BOARD_TEXT_LIMIT], int *cause)
+{
+    struct writer message = line_message(CONTROL_NAME);
+    put_number(&message, action);
+    put_text(&message, service);
+    put_text(&message, port);
+    struct control_reply reply;
+    int error = line_send(&message);
+    if (!error)
+        error = line_await(CONTROL_NAMED, &reply);
+    if (error)
+        return error;
+    *cause = get_number(&reply.fields, 0, INT32_MAX);
+    snprintf(port, BOARD_TEXT_LIMIT, "%s", get_text(&reply.fields));
+    return MPI_SUCCESS;
+}
+
+/* Gives the outcome as board_act does. The boards are often one, so only mpiexec's can refuse a posting. */
+static int act(enum board_action action, const char *service, char port[BOARD_TEXT_LIMIT], int *cause)
+{
+    *cause = ENOENT;
+    int error = line_descriptor >= 0 ? ask_mpiexec(action, service, port, cause) : MPI_SUCCESS;
+    bool is_settled = action == BOARD_READ ? *cause == 0 : *cause == EEXIST;
+    if (error || is_settled)
+        return error;
+    int local_cause = board_act(action, service, port, 0);
+    if (*cause)
+        *cause = local_cause;
+    return MPI_SUCCESS;
+}
+
+static int check_length(const char *text, const char *name, int error_class)
+{
+    if (*text && strnlen(text, BOARD_TEXT_LIMIT) < BOARD_TEXT_LIMIT)
+        return MPI_SUCCESS;
+    return fail(error_class, "%s must have from 1 to %d characters", name, BOARD_TEXT_LIMIT - 1);
+}
+
+static int change(enum board_action action, const char *service, const char *port)
+{
+    char copy[BOARD_TEXT_LIMIT];
+    snprintf(copy, sizeof copy, "%s", port);
+    int cause;
+    int error = check_length(service, "service_name", MPI_ERR_SERVICE);
+    if (!error)
+        error = check_length(port, "port_name", action == BOARD_POST ? MPI_ERR_PORT : MPI_ERR_SERVICE);
+    if (!error)
+        error = act(action, service, copy, &cause);
+    if (error || !cause)
+        return error;
+    if (cause == EEXIST)
+        return fail(MPI_ERR_SERVICE, "\"%.200s\" is published already, by a process that still runs",
+                    service);
+    if (cause == ENOENT)
+        return fail(MPI_ERR_SERVICE, "\"%.200s\" is not published with this port's name", service);
+    return fail(MPI_ERR_SERVICE, "cannot get System V shared memory for the name: %s", strerror(cause));
+}
+
+int name_publish(const char *service, const char *port)
+{
+    return change(BOARD_POST, service, port);
+}
+
+int name_unpublish(const char *service, const char *port)
+{
+    return change(BOARD_WITHDRAW, service, port);
+}
+
+int name_look_up(const char *service, char *port)
+{
+    char found[BOARD_TEXT_LIMIT] = "";
+    int cause;
+    int error = check_length(service, "service_name", MPI_ERR_NAME);
+    if (!error)
+        error = act(BOARD_READ, service, found, &cause);
+    if (error)
+        return error;
+    if (cause)
+        return fail(MPI_ERR_NAME,
+                    "no running process of this user has published \"%.200s\" on this host or on "
+                    "mpiexec's",
+                    service);
+    size_t length = strlen(found);
+    if (length >= MPI_MAX_PORT_NAME)
+        return fail(MPI_ERR_PORT, "the published port's name is longer than MPI_MAX_PORT_NAME allows");
+    memcpy(port, found, length + 1);
+    return MPI_SUCCESS;
+}

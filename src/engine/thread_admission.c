@@ -1,0 +1,81 @@
+#include "engine/thread_admission.h"
+
+#include <errno.h>
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/library_lock.h"
+#include "node/doorbell.h"
+#include "os/system.h"
+
+#define LOOK_INTERVAL (100 * MICROSECOND)
+#define TIME_FOR_STORES (20 * MILLISECOND)
+
+/* glibc has this since 2.32. The reference is weak, so that one build suits older releases too. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+extern char __libc_single_threaded __attribute__((weak, visibility("default")));
+
+static const struct caller *founder;
+static bool are_calls_serialized;
+static bool do_all_calls_lock;
+
+static void pause_for(int64_t duration)
+{
+    struct timespec rest = {0, duration};
+    while (nanosleep(&rest, &rest) != 0 && errno == EINTR)
+        continue;
+}
+
+/* Afterwards a thread has either shown its mark, or will see `is_threaded`. Where a sandbox refuses the call,
+ * the pause outlasts a timer interrupt on every busy core, which has the same effect. */
+static void fence_all_threads(void)
+{
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) != 0 ||
+        syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0)
+        pause_for(TIME_FOR_STORES);
+}
+
+/* A marked thread keeps its mark while it sleeps, so that two threads never sleep on one doorbell. */
+static void await_marked_call(void)
+{
+    struct caller outer = callback_begin();
+    fence_all_threads();
+    while (atomic_load_explicit(&library.mark, memory_order_acquire)) {
+        doorbell_wake_self();
+        pause_for(LOOK_INTERVAL);
+    }
+    callback_end(outer);
+}
+
+void locking_require(void)
+{
+    library.is_threaded = true;
+    if (library.is_running && !do_all_calls_lock)
+        await_marked_call();
+    do_all_calls_lock = true;
+}
+
+void locking_note_founder(bool is_serialized)
+{
+    founder = &caller;
+    are_calls_serialized = is_serialized;
+}
+
+static bool is_only_thread(void)
+{
+    return &__libc_single_threaded && __libc_single_threaded;
+}
+
+/* Nothing tells which thread will make the next serialized call. */
+static bool may_other_thread_call(void)
+{
+    return are_calls_serialized ? !is_only_thread() : founder != &caller;
+}
+
+void locking_admit(void)
+{
+    if (library.is_running && may_other_thread_call())
+        locking_require();
+}

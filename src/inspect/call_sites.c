@@ -1,0 +1,45 @@
+#include "inspect/call_sites.h"
+
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/library_lock.h"
+#include "inspect/allocation.h"
+#include "os/system.h"
+
+#define FIRST_PATIENCE SECOND
+
+static void *sites;
+
+static int compare_sites(const void *first, const void *second)
+{
+    const struct site *left = first;
+    const struct site *right = second;
+    if (left->origin != right->origin)
+        return (uintptr_t)left->origin < (uintptr_t)right->origin ? -1 : 1;
+    return strcmp(left->function, right->function);
+}
+
+static struct site *site_at(const void *origin)
+{
+    struct site key = {.origin = origin, .function = caller.function, .patience = FIRST_PATIENCE};
+    struct site **known = tfind(&key, &sites, compare_sites);
+    if (known)
+        return *known;
+    struct site *site = require_memory(malloc(sizeof *site));
+    *site = key;
+    site->is_in_library = !origin || place_is_in_library(origin);
+    char place[PLACE_LIMIT];
+    place_describe(site->is_in_library ? NULL : origin, place);
+    snprintf(site->name, sizeof site->name, "%s%s%s", site->function, place[0] ? " at " : "", place);
+    require_memory(tsearch(site, &sites, compare_sites));
+    return site;
+}
+
+struct site *site_of_call(void)
+{
+    struct site *site = site_at(caller.origin);
+    return site->is_in_library ? site_at(place_of_call()) : site;
+}

@@ -1,0 +1,73 @@
+#include "inspect/check/check.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/library_lock.h"
+#include "engine/protocol.h"
+#include "inspect/check/findings.h"
+#include "inspect/check/leaks.h"
+#include "inspect/check/receives.h"
+#include "inspect/check/send_cycles.h"
+#include "inspect/check/sends.h"
+
+static bool (*may_others_call)(void);
+
+/* The folder has a link for each thread, and two of its own. */
+bool check_is_only_caller(void)
+{
+    struct stat threads;
+    return (stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 3) || !may_others_call();
+}
+
+void payload_keep_type(struct payload *payload)
+{
+    uintptr_t handle = caller.received_type ? caller.received_type : caller.sent_type;
+    if (payload->layout || !handle || payload->bytes == 0)
+        return;
+    payload->layout = datatype_from_handle((MPI_Datatype)handle);
+    payload->address = address_add(payload->address, -payload->layout->true_lower_bound);
+}
+
+struct payload payload_without_type(const struct payload *payload)
+{
+    if (!payload->layout || !payload->layout->is_contiguous)
+        return *payload;
+    return payload_of_bytes(address_add(payload->address, payload->layout->true_lower_bound), payload->bytes);
+}
+
+void envelope_describe(char text[ENVELOPE_TEXT_LIMIT], int64_t bytes, int source, int dest, int tag,
+                       const struct comm *comm)
+{
+    snprintf(text, ENVELOPE_TEXT_LIMIT, "%" PRId64 " bytes from rank %d to rank %d with tag %d on %.128s",
+             bytes, source, dest, tag, comm_name(comm));
+}
+
+static void handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    if (header->lane == CHECK_LABEL)
+        labels_receive(peer, reader_of(body, length));
+    else if (header->lane == CHECK_TAKEN)
+        sends_note_taken(header->send_token, header->receive_token);
+    else
+        cycles_receive(peer, header->lane, reader_of(body, length));
+}
+
+/* All of it stays in place to the end of the process, since other ranks may have a session open. */
+void check_start(bool (*allows_other_callers)(void))
+{
+    static const struct p2p_checker checker = {sends_start, payload_keep_type};
+    may_others_call = allows_other_callers;
+    packet_set_handler(PACKET_CHECK, handle_packet);
+    p2p_checker = &checker;
+    match_observer = &labels_observer;
+    findings_report();
+}
+
+void check_finish(void)
+{
+    labels_report_unreceived();
+    leaks_report();
+    findings_report();
+}

@@ -1,0 +1,15 @@
+/* Where in the program a call came from. It is read from the program's own files, with no other tool. */
+#pragma once
+
+#include "os/compiler.h"
+
+enum { PLACE_LIMIT = 200 };
+
+/* Whether the address is in this library, or in its Fortran or C++ bindings. */
+bool place_is_in_library(const void *address);
+
+/* The return address of the MPI call that this thread is in, or NULL. It unwinds the stack, which is slow. */
+const void *place_of_call(void);
+
+/* "ring.c:12" if the address has debug information, else "main() in ring", "ring" or nothing. */
+void place_describe(const void *return_address, char text[PLACE_LIMIT]);

@@ -1,0 +1,243 @@
+#include "io/file_pointer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "coll/algorithms/internal.h"
+#include "engine/packet.h"
+#include "engine/peer.h"
+#include "engine/protocol.h"
+#include "engine/revocation.h"
+#include "engine/wait.h"
+#include "io/collective_outcome.h"
+#include "io/posix.h"
+#include "transport/shm/shm.h"
+
+/* A question carries a number of etypes, and its answer the earlier offset. Answers come in order. */
+enum { QUESTION, ANSWER };
+
+static struct header header_to(const struct comm *comm, int target, int tag)
+{
+    struct header header = packet_header(PACKET_FILE, comm, target);
+    header.tag = tag;
+    return header;
+}
+
+static int ask(struct comm *comm, int64_t etypes)
+{
+    struct header header = header_to(comm, 0, QUESTION);
+    struct peer *peer;
+    int error = comm_peer(comm, 0, &peer);
+    return error ? error : packet_send(peer, &header, &etypes, sizeof etypes);
+}
+
+static void answer(struct file *file, struct peer *asker, int rank, int64_t etypes)
+{
+    struct header header = header_to(file->comm, rank, ANSWER);
+    int64_t offset = atomic_fetch_add(file->shared_pointer, etypes);
+    packet_reply(asker, &header, &offset, sizeof offset);
+}
+
+/* Once a death has failed a collective, rank 0 may close the file without waiting for the others. */
+static bool is_cut_off(const struct file *file)
+{
+    const struct peer *keeper = file->comm->group->peers[0];
+    return file->comm->closed_lanes || (keeper && keeper->error);
+}
+
+/* After the cut, tickets leave the list in any order, so an answer could go to the wrong one. */
+static void take_answer(struct file *file, int64_t offset)
+{
+    if (!file->tickets.first || is_cut_off(file))
+        return;
+    struct ticket *ticket = CONTAINER_OF(file->tickets.first, struct ticket, link);
+    list_remove(&file->tickets, &ticket->link);
+    ticket->offset = offset;
+    ticket->is_served = true;
+}
+
+static void handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    const struct comm *comm = comm_find(header->slot, header->generation);
+    struct file *file = comm ? comm->host : NULL;
+    if (!file || length != sizeof(int64_t))
+        return;
+    int64_t number = *(const int64_t *)body;
+    if (header->tag == QUESTION)
+        answer(file, peer, header->source, number);
+    else
+        take_answer(file, number);
+}
+
+static bool is_on_one_host(const struct comm *comm)
+{
+    for (int rank = 0; rank < comm->size; rank++)
+        if (rank != comm->rank && !shm_is_local(group_process(comm->group, rank)))
+            return false;
+    return true;
+}
+
+int pointer_open(struct file *file)
+{
+    struct comm *comm = file->comm;
+    packet_set_handler(PACKET_FILE, handle_packet);
+    struct {
+        int64_t pointer;
+        int64_t heap_offset;
+        int64_t is_pipe;
+    } start = {file->pointer, 0, file->is_pipe};
+    bool wants_heap = comm->rank == 0 && comm->size > 1 && is_on_one_host(comm);
+    if (wants_heap && shm_heap_allocate(sizeof(int64_t), &start.heap_offset))
+        start.heap_offset = 0; /* packets will do */
+    int error = service_broadcast(comm, 0, &start, sizeof start);
+    file->pointer = start.pointer;
+    file->heap_offset = start.heap_offset;
+    file->orders_by_turns = start.is_pipe;
+    void *address = comm->rank == 0 ? &file->private_shared_pointer : NULL;
+    if (!error && file->heap_offset)
+        error = shm_heap_map(file->heap_offset, sizeof(int64_t), &address);
+    if (error)
+        return error;
+    file->shared_pointer = address;
+    if (comm->rank == 0)
+        atomic_store(file->shared_pointer, file->pointer);
+    return MPI_SUCCESS;
+}
+
+/* A collective that a death has failed is no barrier: survivors may still use the word, so it stays. */
+void pointer_close(struct file *file)
+{
+    if (file->heap_offset && file->shared_pointer)
+        shm_heap_unmap((void *)file->shared_pointer, sizeof(int64_t));
+    if (file->heap_offset && file->comm->rank == 0 && !file->comm->closed_lanes)
+        shm_heap_free(file->heap_offset, sizeof(int64_t));
+}
+
+int pointer_advance(struct file *file, int64_t etypes, struct ticket *ticket)
+{
+    *ticket = (struct ticket){.file = file, .is_served = file->shared_pointer != NULL};
+    if (ticket->is_served) {
+        ticket->offset = atomic_fetch_add(file->shared_pointer, etypes);
+        return MPI_SUCCESS;
+    }
+    list_append(&file->tickets, &ticket->link);
+    int error = ask(file->comm, etypes);
+    if (error)
+        list_remove(&file->tickets, &ticket->link);
+    return error;
+}
+
+bool ticket_is_settled(const struct ticket *ticket)
+{
+    return ticket->is_served || is_cut_off(ticket->file);
+}
+
+int ticket_redeem(struct ticket *ticket, int64_t *offset)
+{
+    struct file *file = ticket->file;
+    *offset = ticket->offset;
+    if (ticket->is_served)
+        return MPI_SUCCESS;
+    list_remove(&file->tickets, &ticket->link);
+    return file->comm->closed_lanes ? comm_explain_closure(file->comm) : comm_check_losses(file->comm, 0);
+}
+
+/* The sums are unsigned so that they may wrap; an absurd offset is refused when it is used. */
+int pointer_advance_together(struct file *file, int64_t etypes, int64_t *offset)
+{
+    struct comm *comm = file->comm;
+    uint64_t *wanted = malloc(comm->size * sizeof *wanted);
+    if (!wanted)
+        return fail_no_memory("an ordered access");
+    file_quiesce(file);
+    int error = service_allgather(comm, &etypes, wanted, sizeof etypes);
+    uint64_t before = 0;
+    uint64_t total = 0;
+    for (int rank = 0; rank < comm->size && !error; rank++) {
+        before += rank < comm->rank ? wanted[rank] : 0;
+        total += wanted[rank];
+    }
+    free(wanted);
+    uint64_t first = comm->rank == 0 ? atomic_fetch_add(file->shared_pointer, (int64_t)total) : 0;
+    if (!error)
+        error = service_broadcast(comm, 0, &first, sizeof first);
+    *offset = (int64_t)(first + before);
+    return error;
+}
+
+static int move(struct file *file, int64_t offset, int whence, int64_t *pointer)
+{
+    int64_t base = whence == MPI_SEEK_CUR ? *pointer : 0;
+    if (whence == MPI_SEEK_END) {
+        int error = disk_size(file, &base);
+        if (error)
+            return error;
+        base = view_etypes_before(&file->view, base);
+    } else if (whence != MPI_SEEK_SET && whence != MPI_SEEK_CUR) {
+        return fail(MPI_ERR_ARG, "whence is %d, but must be MPI_SEEK_SET, MPI_SEEK_CUR or MPI_SEEK_END",
+                    whence);
+    }
+    int64_t target;
+    if (__builtin_add_overflow(base, offset, &target) || target < 0)
+        return fail(MPI_ERR_ARG, "a move by %" PRId64 " from position %" PRId64 " leaves the view", offset,
+                    base);
+    *pointer = target;
+    return MPI_SUCCESS;
+}
+
+int pointer_set_together(struct file *file, int64_t offset, int whence)
+{
+    int error = MPI_SUCCESS;
+    if (file->comm->rank == 0) {
+        int64_t pointer = atomic_load(file->shared_pointer);
+        error = move(file, offset, whence, &pointer);
+        atomic_store(file->shared_pointer, pointer);
+    }
+    return agree_on_outcome(file->comm, error);
+}
+
+int file_seek(struct file *file, int64_t offset, int whence)
+{
+    int error = file_check_seekable(file);
+    return error ? error : move(file, offset, whence, &file->pointer);
+}
+
+int file_seek_shared(struct file *file, int64_t offset, int whence)
+{
+    file_quiesce(file);
+    /* The constants differ between ABIs. */
+    int portable_whence = whence == MPI_SEEK_SET   ? 0
+                          : whence == MPI_SEEK_CUR ? 1
+                          : whence == MPI_SEEK_END ? 2
+                                                   : 3;
+    int64_t both[] = {offset, portable_whence};
+    int error =
+        agree_on_values(file->comm, file_check_seekable(file), both, LENGTH_OF(both), "offset and whence");
+    return error ? error : pointer_set_together(file, offset, whence);
+}
+
+int file_get_position(struct file *file, int64_t *offset)
+{
+    *offset = file->pointer;
+    return file_check_seekable(file);
+}
+
+static bool is_settled(const struct wait *wait)
+{
+    return ticket_is_settled(wait->subject);
+}
+
+int file_get_position_shared(struct file *file, int64_t *offset)
+{
+    struct ticket ticket;
+    int error = pointer_advance(file, 0, &ticket);
+    if (error)
+        return error;
+    struct wait wait = {.is_over = is_settled, .subject = &ticket, .purpose = "for a file's shared pointer"};
+    /* A program may poll the pointer, and rank 0 must then answer those who are to move it. */
+    if (ticket.is_served)
+        engine_test();
+    else
+        engine_wait(&wait);
+    return ticket_redeem(&ticket, offset);
+}

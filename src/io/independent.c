@@ -1,0 +1,136 @@
+#include "io/independent.h"
+
+#include <stdlib.h>
+
+#include "base/library_lock.h"
+#include "io/consistency.h"
+#include "io/posix.h"
+#include "io/strided_write.h"
+
+/* A system call costs about as much as copying a page, so runs that start closer together than that are
+ * sieved out of larger reads, and written in batches. */
+enum { SIEVE_DISTANCE = 4 * KIB, SIEVE_BYTES = 256 * KIB, SCRATCH_BYTES = MIB };
+
+struct sieve {
+    char *memory; /* NULL if runs are read one by one */
+    struct run held;
+    int64_t end; /* of what the transfer needs */
+};
+
+void transfer_note_errno(struct file_transfer *transfer, int cause)
+{
+    if (cause && !transfer->error)
+        transfer->error = disk_fail(cause, transfer->feed.is_write ? "write" : "read", transfer->file->name);
+}
+
+static bool has_close_runs(const struct file_transfer *transfer)
+{
+    const struct view *view = &transfer->file->view;
+    int64_t runs = transfer->bytes / view->run_bytes;
+    return runs >= 2 && view_hull(view, transfer->position, transfer->bytes).length / runs <= SIEVE_DISTANCE;
+}
+
+static struct sieve sieve_for(const struct file_transfer *transfer)
+{
+    if (transfer->feed.is_write || transfer->file->is_pipe || !has_close_runs(transfer))
+        return (struct sieve){0};
+    struct run hull = view_hull(&transfer->file->view, transfer->position, transfer->bytes);
+    return (struct sieve){.memory = malloc(minimum(hull.length, SIEVE_BYTES)),
+                          .end = hull.offset + hull.length};
+}
+
+static bool sieve_holds(const struct sieve *sieve, struct run run)
+{
+    return run.offset + run.length <= sieve->held.offset + sieve->held.length;
+}
+
+/* A run that cannot be sieved out is read by itself, which also finds out why. */
+static bool sieve_read(struct sieve *sieve, struct file *file, struct run run, char *to)
+{
+    if (!sieve->memory || run.length > SIEVE_BYTES)
+        return false;
+    if (!sieve_holds(sieve, run)) {
+        int cause;
+        struct run wanted = {run.offset, minimum(sieve->end - run.offset, SIEVE_BYTES)};
+        sieve->held = (struct run){run.offset, disk_move(file, false, wanted, sieve->memory, &cause)};
+        if (!sieve_holds(sieve, run))
+            return false;
+    }
+    memcpy(to, sieve->memory + (run.offset - sieve->held.offset), run.length);
+    return true;
+}
+
+static int64_t move_runs(struct file_transfer *transfer, struct view_cursor *cursor, struct sieve *sieve,
+                         char *memory, int64_t bytes)
+{
+    bool is_batched = transfer->feed.is_write && transfer->file->is_mappable && has_close_runs(transfer);
+    int64_t done = is_batched ? scatter_write(transfer->file, cursor, memory, bytes) : 0;
+    while (done < bytes && cursor_peek(cursor)) {
+        struct run run = cursor_take(cursor, bytes - done);
+        int cause = 0;
+        int64_t moved = sieve_read(sieve, transfer->file, run, memory + done)
+                            ? run.length
+                            : disk_move(transfer->file, transfer->feed.is_write, run, memory + done, &cause);
+        done += moved;
+        if (moved < run.length) {
+            transfer_note_errno(transfer, cause);
+            break;
+        }
+    }
+    return done;
+}
+
+static void move_through_scratch(struct file_transfer *transfer, struct view_cursor *cursor,
+                                 struct sieve *sieve)
+{
+    struct feed *feed = &transfer->feed;
+    char *scratch = malloc(minimum(transfer->bytes, SCRATCH_BYTES));
+    if (!scratch)
+        transfer_note(transfer, fail_no_memory("packing data for a file"));
+    while (transfer->moved < transfer->bytes && !transfer->error) {
+        int64_t bytes = minimum(transfer->bytes - transfer->moved, SCRATCH_BYTES);
+        if (feed->is_write)
+            transfer_note(transfer, feed_take(feed, scratch, bytes));
+        int64_t moved = transfer->error ? 0 : move_runs(transfer, cursor, sieve, scratch, bytes);
+        if (!feed->is_write)
+            transfer_note(transfer, feed_give(feed, scratch, moved));
+        transfer->moved += moved;
+        if (moved < bytes)
+            break;
+    }
+    free(scratch);
+}
+
+static void move_all(struct file_transfer *transfer)
+{
+    struct view_cursor cursor;
+    cursor_start(&cursor, &transfer->file->view, transfer->position, transfer->bytes);
+    struct sieve sieve = sieve_for(transfer);
+    char *memory = feed_in_place(&transfer->feed);
+    if (memory)
+        transfer->moved = move_runs(transfer, &cursor, &sieve, memory, transfer->bytes);
+    else
+        move_through_scratch(transfer, &cursor, &sieve);
+    free(sieve.memory);
+}
+
+void transfer_alone(struct file_transfer *transfer)
+{
+    if (transfer->bytes == 0 || transfer->error)
+        return;
+    struct file *file = transfer->file;
+    bool is_write = transfer->feed.is_write;
+    struct run hull = {0, 0};
+    if (is_write || consistency_needs_lock(file))
+        hull = view_hull(&file->view, transfer->position, transfer->bytes);
+    int cause = consistency_begin_access(file, is_write, hull);
+    if (!cause) {
+        struct caller outer = callback_begin();
+        move_all(transfer);
+        callback_end(outer);
+        cause = consistency_end_access(file, is_write, hull);
+    }
+    if (cause && is_write)
+        transfer->moved = 0;
+    transfer_note_errno(transfer, cause);
+}

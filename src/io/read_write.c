@@ -1,0 +1,248 @@
+#include "io/read_write.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "coll/algorithms/internal.h"
+#include "engine/wait.h"
+#include "io/file_domains.h"
+#include "io/file_pointer.h"
+#include "io/two_phase.h"
+
+/* An access that has a request. It may have to wait for the shared pointer, or for an exchange. */
+struct access {
+    struct task task;
+    struct file_transfer transfer;
+    struct ticket ticket;
+    struct exchange *exchange;
+    struct request *request;
+    int64_t bytes_in_memory;
+    int manner;
+    bool is_done;
+    bool is_reported;
+};
+
+static int check_manner(const struct file *file, int manner)
+{
+    int error = manner & (ACCESS_SHARED | ACCESS_ORDERED) ? MPI_SUCCESS : file_check_seekable(file);
+    if (!error && (manner & ACCESS_WRITE))
+        return file_check_writable(file);
+    if (!error && (file->mode & MPI_MODE_WRONLY))
+        return fail(MPI_ERR_ACCESS, "'%s' was opened with MPI_MODE_WRONLY", file->name);
+    return error;
+}
+
+static int check_fit(const struct view *view, const struct feed *feed)
+{
+    if (feed->bytes % view->etype_bytes != 0)
+        return fail(MPI_ERR_TYPE,
+                    "the buffer's %" PRId64 " bytes are not a whole number of etypes of %" PRId64,
+                    feed->bytes, view->etype_bytes);
+    if (feed->is_write && feed->bytes > 0 && view->tile->size == 0)
+        return fail(MPI_ERR_IO, "the view's filetype is empty, so the data has nowhere to go");
+    return MPI_SUCCESS;
+}
+
+static int locate(struct file_transfer *transfer, int64_t offset)
+{
+    return view_locate(&transfer->file->view, offset, transfer->bytes, &transfer->position);
+}
+
+/* A pointer advances by what was asked for, whatever is then moved. Only ACCESS_SHARED uses the ticket. */
+static int place(struct file_transfer *transfer, int manner, int64_t offset, struct ticket *ticket)
+{
+    struct file *file = transfer->file;
+    int64_t etypes = transfer->bytes / file->view.etype_bytes;
+    if (manner & ACCESS_AT)
+        return locate(transfer, offset);
+    if (manner & ACCESS_SHARED)
+        return pointer_advance(file, etypes, ticket);
+    if (manner & ACCESS_ORDERED) {
+        int error = pointer_advance_together(file, etypes, &offset);
+        return error ? error : locate(transfer, offset);
+    }
+    int error = locate(transfer, file->pointer);
+    if (!error)
+        file->pointer += etypes;
+    return error;
+}
+
+/* After an error there is nothing to conclude. */
+static int prepare(struct file_transfer *transfer, struct file *file, int manner, int64_t offset,
+                   const struct buffer *buffer, struct ticket *ticket)
+{
+    *transfer = (struct file_transfer){.file = file};
+    int error = check_manner(file, manner);
+    if (!error)
+        error = feed_open(&transfer->feed, buffer, file->view.datarep, manner & ACCESS_WRITE);
+    if (error)
+        return error;
+    transfer->bytes = file->view.tile->size > 0 ? transfer->feed.bytes : 0;
+    error = check_fit(&file->view, &transfer->feed);
+    if (!error)
+        error = place(transfer, manner, offset, ticket);
+    if (error) {
+        feed_close(&transfer->feed);
+        return error;
+    }
+    file->pending++;
+    /* Bad values fail the access without refusing it, so that the rank still takes part in a collective one.
+     */
+    transfer_note(transfer, feed_check_values(&transfer->feed));
+    return MPI_SUCCESS;
+}
+
+/* Returns how many bytes of the buffer moved. */
+static int64_t conclude(struct file_transfer *transfer)
+{
+    int64_t bytes;
+    transfer_note(transfer, feed_finish(&transfer->feed, transfer->moved, &bytes));
+    feed_close(&transfer->feed);
+    transfer->file->pending--;
+    return bytes;
+}
+
+/* A pipe has no offsets, so the ranks of an ordered access take turns. */
+static void move_data(struct file_transfer *transfer, int manner)
+{
+    struct comm *comm = transfer->file->comm;
+    if (!(manner & ACCESS_ORDERED) || !transfer->file->orders_by_turns) {
+        transfer_alone(transfer);
+        return;
+    }
+    for (int turn = 0; turn < comm->size; turn++) {
+        if (turn == comm->rank)
+            transfer_alone(transfer);
+        transfer_note(transfer, service_barrier(comm));
+    }
+}
+
+/* Returns whether anything happened. */
+static bool advance(struct access *access)
+{
+    struct file_transfer *transfer = &access->transfer;
+    if (access->exchange) {
+        bool has_moved = exchange_step(access->exchange);
+        access->is_done = exchange_is_done(access->exchange);
+        return has_moved;
+    }
+    if (access->manner & ACCESS_SHARED) {
+        if (!ticket_is_settled(&access->ticket))
+            return false;
+        int64_t offset;
+        int error = ticket_redeem(&access->ticket, &offset);
+        transfer_note(transfer, error ? error : locate(transfer, offset));
+    }
+    move_data(transfer, access->manner);
+    access->is_done = true;
+    return true;
+}
+
+static void complete(struct access *access)
+{
+    exchange_destroy(access->exchange);
+    access->bytes_in_memory = conclude(&access->transfer);
+    request_complete(access->request, access->transfer.error);
+}
+
+static bool step(struct task *task)
+{
+    struct access *access = CONTAINER_OF(task, struct access, task);
+    bool has_moved = advance(access);
+    if (access->is_done) {
+        task_stop(task);
+        complete(access);
+    }
+    return has_moved;
+}
+
+static int report(struct request *request, MPI_Status *status)
+{
+    struct access *access = request->subject;
+    access->is_reported = true;
+    status_fill(status, MPI_ANY_SOURCE, MPI_ANY_TAG, access->bytes_in_memory);
+    return access->transfer.error;
+}
+
+/* The failure of an access whose request was freed comes out when the file is synchronized or closed. */
+static int destroy(struct request *request)
+{
+    struct access *access = request->subject;
+    struct file *file = request->comm->host;
+    if (file && !access->is_reported && !file->unreported_error)
+        file->unreported_error = access->transfer.error;
+    free(access);
+    return MPI_SUCCESS;
+}
+
+static const struct request_class access_class = {
+    .noun = "an access to a file", .report = report, .destroy = destroy};
+
+static void launch(struct access *access, int manner)
+{
+    access->task.step = step;
+    access->manner = manner;
+    if ((manner & ACCESS_ALL) && division_is_needed(access->transfer.file))
+        transfer_note(&access->transfer, exchange_start(&access->transfer, &access->exchange));
+    advance(access);
+    if (access->is_done)
+        complete(access);
+    else
+        task_start(&access->task);
+}
+
+int file_start_access(struct file *file, int manner, int64_t offset, const struct buffer *buffer,
+                      struct request **request)
+{
+    struct access *access = calloc(1, sizeof *access);
+    if (!access)
+        return fail_no_memory("an access to a file");
+    int error = request_create(&access_class, file->comm, access, &access->request);
+    if (error) {
+        free(access);
+        return error;
+    }
+    error = prepare(&access->transfer, file, manner, offset, buffer, &access->ticket);
+    if (error) {
+        request_destroy(access->request);
+        return error;
+    }
+    *request = access->request;
+    launch(access, manner);
+    return MPI_SUCCESS;
+}
+
+int file_access(struct file *file, int manner, int64_t offset, const struct buffer *buffer,
+                MPI_Status *status)
+{
+    status_fill_empty(status);
+    if (manner & (ACCESS_ALL | ACCESS_SHARED)) {
+        struct request *request;
+        int error = file_start_access(file, manner, offset, buffer, &request);
+        return error ? error : request_finish(request, status);
+    }
+    struct file_transfer transfer;
+    int error = prepare(&transfer, file, manner, offset, buffer, NULL);
+    if (error)
+        return error;
+    move_data(&transfer, manner);
+    status_fill(status, MPI_ANY_SOURCE, MPI_ANY_TAG, conclude(&transfer));
+    return transfer.error;
+}
+
+int file_begin_split(struct file *file, int manner, int64_t offset, const struct buffer *buffer)
+{
+    if (file->split)
+        return fail(MPI_ERR_IO, "an earlier split collective access to '%s' has not been ended", file->name);
+    file->split_manner = manner;
+    return file_start_access(file, manner, offset, buffer, &file->split);
+}
+
+int file_end_split(struct file *file, int manner, MPI_Status *status)
+{
+    struct request *request = file->split;
+    if (!request || manner != file->split_manner)
+        return fail(MPI_ERR_IO, "no split collective access of this kind to '%s' has begun", file->name);
+    file->split = NULL;
+    return request_finish(request, status);
+}

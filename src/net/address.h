@@ -1,0 +1,52 @@
+/* What a card says, and its two forms: bytes, and the text of a port's name. No input or output. */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "base/siphash.h"
+#include "boot/job.h"
+
+/* Changes with anything that processes exchange: cards, the handshake, frames and the engine's packets. All
+ * of these are little-endian. */
+enum { WIRE_VERSION = 2 };
+
+enum { ADDRESS_LIMIT = 24, HOST_LIMIT = 64 };
+
+/* A process, as it is named between processes. */
+struct name {
+    struct job_id job;
+    int32_t job_size;
+    int32_t rank;
+};
+
+struct contact {
+    struct token secret;
+    uint16_t port;
+    uint16_t ping_port;    /* bound, but not listened on: the kernel refuses every call to it */
+    uint8_t transports;    /* as in struct common_settings; for messages only */
+    bool shares_memory;    /* it also listens on a local socket, whose name follows from the secret */
+    char host[HOST_LIMIT]; /* for messages only */
+    int address_count;
+    struct in6_addr addresses[ADDRESS_LIMIT]; /* the best first; those of IPv4 are mapped into IPv6 */
+};
+
+static inline struct name name_of(struct process process)
+{
+    return (struct name){process.job->id, process.job->size, process.rank};
+}
+
+/* Whether the rank lies in the job, and the job's size agrees with what this process knows. */
+bool name_is_valid(const struct name *name);
+
+/* Copies a host's name that came from elsewhere, and makes it fit to print. */
+void host_copy(char host[HOST_LIMIT], const void *bytes, size_t length);
+
+/* Uses at most `limit` bytes, and leaves out the addresses that do not fit. */
+void contact_encode(const struct contact *contact, size_t limit, struct card *card);
+
+/* NULL, or what is wrong with the card. */
+const char *contact_decode(const struct card *card, struct contact *contact);
+
+/* The text has a checksum, so a slip in copying it is an error and not another process's name. */
+void short_card_encode(const struct name *name, const struct contact *contact, char *text);
+const char *short_card_decode(const char *text, size_t length, struct name *name, struct card *card);

@@ -1,0 +1,68 @@
+#include "net/handshake.h"
+
+#include <string.h>
+
+static const struct greeting blank = {.magic = {'d', 'u', 'n', 'l', 'i', 'n'}, .version = WIRE_VERSION};
+
+/* The receiver's nonce is signed in the signature's own place. A hello's sender has not heard one yet. */
+static struct token signature_of(struct greeting greeting, struct token secret, struct token receiver_nonce)
+{
+    greeting.signature = greeting.step == STEP_HELLO ? blank.nonce : receiver_nonce;
+    return siphash(secret, &greeting, sizeof greeting);
+}
+
+static int compare_names(const struct name *left, const struct name *right)
+{
+    return memcmp(left, right, sizeof *left);
+}
+
+static bool is_authentic(const struct handshake *handshake, const struct greeting *greeting)
+{
+    const struct greeting *own = &handshake->own;
+    if (!tokens_are_equal(greeting->signature, signature_of(*greeting, handshake->secret, own->nonce)))
+        return false;
+    if (compare_names(&greeting->receiver, &own->sender) != 0 || !name_is_valid(&greeting->sender))
+        return false;
+    if (greeting->step == STEP_HELLO)
+        return compare_names(&greeting->sender, &own->sender) != 0;
+    return compare_names(&greeting->sender, &own->receiver) == 0;
+}
+
+enum hearing handshake_hear(struct handshake *handshake, size_t bytes)
+{
+    const struct greeting *greeting = &handshake->arriving;
+    size_t arrived = handshake->arrived += bytes;
+    if (memcmp(greeting->magic, blank.magic, minimum((int64_t)arrived, sizeof blank.magic)) != 0)
+        return HEARD_GARBAGE;
+    if (arrived >= offsetof(struct greeting, step) && greeting->version != WIRE_VERSION)
+        return HEARD_OTHER_VERSION;
+    if (arrived < sizeof *greeting)
+        return HEARD_PART;
+    handshake->arrived = 0;
+    if (greeting->step == STEP_AGAIN)
+        return HEARD_AGAIN;
+    if (greeting->step == STEP_REFUSAL)
+        return HEARD_REFUSAL;
+    if (greeting->step != handshake->expected || !is_authentic(handshake, greeting))
+        return HEARD_IMPOSTOR;
+    handshake->other = *greeting;
+    handshake->own.receiver = greeting->sender;
+    return HEARD_VALID;
+}
+
+struct greeting handshake_say(struct handshake *handshake, enum greeting_step step)
+{
+    bool is_signed = step <= STEP_WELCOME;
+    struct greeting greeting = is_signed ? handshake->own : blank;
+    memcpy(&greeting, &blank, offsetof(struct greeting, step));
+    greeting.step = step;
+    if (is_signed)
+        greeting.signature = signature_of(greeting, handshake->secret, handshake->other.nonce);
+    handshake->expected = step + 1;
+    return greeting;
+}
+
+bool handshake_has_last_word(const struct handshake *handshake)
+{
+    return compare_names(&handshake->own.sender, &handshake->own.receiver) < 0;
+}

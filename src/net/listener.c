@@ -1,0 +1,314 @@
+/* Anybody can connect, so a caller costs little and learns nothing until it has signed a hello. Until then it
+ * is a stranger, and is sent away when it has been silent for long or too many others have come. It may
+ * only be a rank that went off to compute, so it is told to call again. */
+#include "net/listener.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/network_interfaces.h"
+#include "base/settings.h"
+#include "boot/boot.h"
+#include "net/connection.h"
+#include "os/system.h"
+
+enum { STRANGER_LIMIT = 64 };
+
+#define ACCEPT_PAUSE (100 * MILLISECOND)
+
+struct listener {
+    struct watch watch;
+    struct alarm pause;
+    int pauses; /* in a row; they measure the shortage without the time for which the process was stopped */
+};
+
+struct visitor {
+    struct call call;
+    struct link link; /* in `strangers` or `acquaintances` */
+    struct alarm patience;
+    bool is_stranger;
+};
+
+struct contact own_contact;
+
+static struct listener network_listener, local_listener;
+static struct list strangers, acquaintances;
+static int stranger_count;
+
+static void unlist(struct visitor *visitor)
+{
+    list_remove(visitor->is_stranger ? &strangers : &acquaintances, &visitor->link);
+    stranger_count -= visitor->is_stranger;
+    alarm_cancel(&visitor->patience);
+}
+
+static void dismiss(struct visitor *visitor)
+{
+    unlist(visitor);
+    call_end(&visitor->call);
+    free(visitor);
+}
+
+static void send_away(struct visitor *visitor, enum greeting_step step)
+{
+    call_say(&visitor->call, step);
+    dismiss(visitor);
+}
+
+static void lose_patience(struct alarm *alarm)
+{
+    send_away(CONTAINER_OF(alarm, struct visitor, patience), STEP_AGAIN);
+}
+
+static void challenge(struct visitor *visitor)
+{
+    unlist(visitor);
+    visitor->is_stranger = false;
+    list_append(&acquaintances, &visitor->link);
+    if (!call_say(&visitor->call, STEP_CHALLENGE))
+        dismiss(visitor);
+}
+
+/* The caller learns only that it was turned away. */
+static void report_shortage(int cause)
+{
+    error_print("cannot take a connection: %s", strerror(cause));
+}
+
+/* NULL if memory ran out. */
+static struct tcp_channel *channel_of_name(const struct name *name)
+{
+    struct job *job = job_intern(name->job, name->job_size);
+    if (!job)
+        return NULL;
+    struct tcp_channel *channel = channel_of((struct process){job, name->rank});
+    job_release(job);
+    return channel;
+}
+
+static void admit(struct visitor *visitor)
+{
+    struct call *call = &visitor->call;
+    bool lacks_pipes = call->is_local && !call->pipes.both;
+    struct tcp_channel *channel = lacks_pipes ? NULL : channel_of_name(&call->handshake.other.sender);
+    if (!channel) {
+        report_shortage(call->cause ? call->cause : ENOMEM);
+        send_away(visitor, STEP_REFUSAL);
+        return;
+    }
+    /* If this fails, reading the stream says so. */
+    if (handshake_has_last_word(&call->handshake))
+        call_say(call, STEP_WELCOME);
+    unlist(visitor);
+    channel_open(channel, call);
+    free(visitor);
+}
+
+void listener_end_calls(struct process process)
+{
+    struct name name = name_of(process);
+    for (struct link *link = acquaintances.first, *next; link; link = next) {
+        struct visitor *visitor = CONTAINER_OF(link, struct visitor, link);
+        next = link->next;
+        if (memcmp(&visitor->call.handshake.other.sender, &name, sizeof name) == 0)
+            send_away(visitor, STEP_AGAIN);
+    }
+}
+
+/* A caller that has a connection already either dialled while that was being made, and will find it, or has
+ * closed it, which this process will notice after reading it to its end. */
+static void answer(struct visitor *visitor)
+{
+    const struct greeting *greeting = &visitor->call.handshake.other;
+    struct job *job = job_find(greeting->sender.job);
+    const struct tcp_channel *channel =
+        job ? channel_find((struct process){job, greeting->sender.rank}) : NULL;
+    if (channel && channel->state == CHANNEL_OPEN)
+        send_away(visitor, STEP_AGAIN);
+    else if (channel && channel->state == CHANNEL_BROKEN)
+        send_away(visitor, STEP_REFUSAL);
+    else if (greeting->step == STEP_HELLO)
+        challenge(visitor);
+    else
+        admit(visitor);
+}
+
+static void hear_visitor(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    struct visitor *visitor = CONTAINER_OF(watch, struct visitor, call.watch);
+    enum hearing hearing = call_hear(&visitor->call);
+    if (hearing == HEARD_VALID)
+        answer(visitor);
+    else if (hearing == HEARD_OTHER_VERSION || hearing == HEARD_IMPOSTOR)
+        send_away(visitor, STEP_REFUSAL);
+    else if (hearing != HEARD_PART)
+        dismiss(visitor);
+}
+
+static bool evict_stranger(void)
+{
+    if (!strangers.first)
+        return false;
+    send_away(CONTAINER_OF(strangers.first, struct visitor, link), STEP_AGAIN);
+    return true;
+}
+
+static void receive_visitor(int socket, bool is_local)
+{
+    bool is_allowed = is_local || interfaces_allow(socket);
+    struct visitor *visitor = is_allowed ? malloc(sizeof *visitor) : NULL;
+    if (is_allowed && !visitor)
+        report_shortage(ENOMEM);
+    if (!visitor) {
+        close(socket);
+        return;
+    }
+    *visitor = (struct visitor){.patience.ring = lose_patience, .is_stranger = true};
+    if (!call_start(&visitor->call, (struct watch){socket, hear_visitor}, EPOLLIN, own_contact.secret,
+                    is_local)) {
+        free(visitor);
+        return;
+    }
+    list_append(&strangers, &visitor->link);
+    stranger_count++;
+    alarm_set(&visitor->patience, settings.link_timeout * SECOND);
+    hear_visitor(&visitor->call.watch, EPOLLIN);
+    if (stranger_count > STRANGER_LIMIT)
+        evict_stranger();
+}
+
+static void watch_listener(struct listener *listener, uint32_t events)
+{
+    if (watch_change(&listener->watch, events) != MPI_SUCCESS)
+        error_fatal("cannot watch for connections: %s", strerror(errno));
+}
+
+static void resume_listening(struct alarm *alarm)
+{
+    watch_listener(CONTAINER_OF(alarm, struct listener, pause), EPOLLIN);
+}
+
+/* The shortage may pass. If it does not, a rank that is calling would wait for ever. */
+static void pause_listening(struct listener *listener)
+{
+    if (listener->pauses++ * ACCEPT_PAUSE >= settings.link_timeout * SECOND)
+        error_fatal(
+            "for %d seconds (DUNLIN_LINK_TIMEOUT), no connection could be accepted: %s; see ulimit -n",
+            (int)settings.link_timeout, strerror(errno));
+    watch_listener(listener, 0);
+    alarm_set(&listener->pause, ACCEPT_PAUSE);
+}
+
+static void accept_visitors(struct watch *watch, uint32_t events)
+{
+    (void)events;
+    struct listener *listener = CONTAINER_OF(watch, struct listener, watch);
+    int socket = accept4(watch->descriptor, NULL, NULL, SOCKET_FLAGS);
+    bool is_shortage =
+        socket < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM);
+    if (!is_shortage)
+        listener->pauses = 0;
+    if (socket >= 0)
+        receive_visitor(socket, listener == &local_listener);
+    else if (is_shortage && !raise_descriptor_limit() && !evict_stranger())
+        pause_listening(listener);
+}
+
+/* The socket, or -1 with errno set. */
+static int bind_at(const struct sockaddr *endpoint, socklen_t length)
+{
+    int descriptor = socket(endpoint->sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
+    if (descriptor < 0)
+        return -1;
+    bool is_ready = endpoint->sa_family != AF_INET6 ||
+                    setsockopt(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, &(int){false}, sizeof(int)) == 0;
+    if (is_ready && bind(descriptor, endpoint, length) == 0)
+        return descriptor;
+    close(descriptor);
+    return -1;
+}
+
+/* As bind_at, for a port that the kernel picks. One socket serves both families, unless there is no IPv6. */
+static int bind_to_port(uint16_t *port)
+{
+    union endpoint both = {.version6.sin6_family = AF_INET6};
+    union endpoint version4 = {.version4.sin_family = AF_INET};
+    int descriptor = bind_at(&both.any, sizeof both.version6);
+    if (descriptor < 0)
+        descriptor = bind_at(&version4.any, sizeof version4.version4);
+    if (descriptor < 0)
+        return -1;
+    union endpoint bound = {0};
+    if (getsockname(descriptor, &bound.any, &(socklen_t){sizeof bound}) != 0) {
+        close(descriptor);
+        return -1;
+    }
+    *port = ntohs(bound.any.sa_family == AF_INET ? bound.version4.sin_port : bound.version6.sin6_port);
+    return descriptor;
+}
+
+/* Takes over what bind_at returned. False with errno set. */
+static bool listen_on(struct listener *listener, int descriptor)
+{
+    if (descriptor < 0)
+        return false;
+    *listener = (struct listener){.watch = {descriptor, accept_visitors}, .pause.ring = resume_listening};
+    if (listen(descriptor, INT_MAX) == 0 && watch_start(&listener->watch, EPOLLIN) == MPI_SUCCESS)
+        return true;
+    close(descriptor);
+    return false;
+}
+
+/* The socket of the ping port stays open for as long as the process lives, which keeps others off the port.
+ */
+static int listen_on_network(void)
+{
+    uint16_t port = 0;
+    int ping_socket = bind_to_port(&own_contact.ping_port);
+    if (ping_socket >= 0 && listen_on(&network_listener, bind_to_port(&port))) {
+        own_contact.port = port;
+        socket_keep_alive(network_listener.watch.descriptor, (int)settings.link_timeout);
+        return MPI_SUCCESS;
+    }
+    int error = fail(MPI_ERR_OTHER, "cannot listen for TCP connections: %s", strerror(errno));
+    if (ping_socket >= 0)
+        close(ping_socket);
+    return error;
+}
+
+static bool listen_locally(void)
+{
+    struct sockaddr_un endpoint;
+    socklen_t length = local_endpoint_make(&endpoint, own_contact.secret);
+    return listen_on(&local_listener, bind_at((struct sockaddr *)&endpoint, length));
+}
+
+int listener_start(void)
+{
+    if (own_contact.port || own_contact.shares_memory)
+        return MPI_SUCCESS;
+    own_contact = (struct contact){.transports = settings_named_transports()};
+    host_copy(own_contact.host, boot.host, sizeof boot.host);
+    if (!token_draw(&own_contact.secret))
+        return fail(MPI_ERR_OTHER, "cannot draw a secret: %s", strerror(errno));
+    int error = alarms_open();
+    if (!error && settings_allow_network())
+        error = interfaces_load(&own_contact);
+    if (!error && own_contact.address_count > 0)
+        error = listen_on_network();
+    if (error)
+        return error;
+    own_contact.shares_memory = settings_allow_transport("shm") && listen_locally();
+    if (own_contact.port || own_contact.shares_memory)
+        return MPI_SUCCESS;
+    if (settings_allow_transport("shm"))
+        return fail(MPI_ERR_OTHER, "cannot listen on a local socket: %s", strerror(errno));
+    return fail(MPI_ERR_OTHER,
+                "DUNLIN_TRANSPORTS allows only TCP, but no network interface is up, not even loopback; "
+                "unset it, or run \"ip link set lo up\"");
+}

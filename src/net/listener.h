@@ -1,0 +1,14 @@
+/* The sockets on which this process is called, and the callee's side of the handshake. */
+#pragma once
+
+#include "net/address.h"
+
+/* Valid once listener_start has succeeded. */
+extern INTERNAL struct contact own_contact;
+
+/* Does nothing the second time. */
+int listener_start(void);
+
+/* Ends the process's other calls once it has a connection. One of them may hold a proof that it has given up
+ * on, which would pass for a new connection after this one has closed. */
+void listener_end_calls(struct process process);

@@ -1,0 +1,174 @@
+#include "net/socket_stream.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/network_interfaces.h"
+#include "os/system.h"
+
+enum { PROBES_PER_TIMEOUT = 4, LONGEST_PROBE_INTERVAL = 32767 };
+
+/* Options only tune: a sandbox that lacks one still carries the bytes. */
+static void set_option(int socket, int level, int option, int value)
+{
+    setsockopt(socket, level, option, &value, sizeof value);
+}
+
+/* TCP_USER_TIMEOUT would also end a connection whose window stays closed, as that of a process that computes
+ * or is stopped does. So socket_was_heard covers the time when bytes are waiting. */
+void socket_keep_alive(int socket, int seconds)
+{
+    int interval = (int)minimum(maximum(seconds / PROBES_PER_TIMEOUT, 1), LONGEST_PROBE_INTERVAL);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, interval);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, (int)maximum(seconds / interval, 1));
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, true);
+}
+
+/* Counts every segment, so the other side's probes are a sign of life even while its window is closed. A
+ * sandbox that does not count them gives zero. */
+bool socket_was_heard(int socket, uint32_t *segments)
+{
+    struct tcp_info info = {0};
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    bool was_heard = info.tcpi_segs_in == 0 || info.tcpi_segs_in != *segments;
+    *segments = info.tcpi_segs_in;
+    return was_heard;
+}
+
+bool raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (errno != EMFILE || getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= limit.rlim_max)
+        return false;
+    limit.rlim_cur = limit.rlim_max;
+    return setrlimit(RLIMIT_NOFILE, &limit) == 0;
+}
+
+int stream_open(struct stream *stream, struct watch watch, struct pipes pipes, int timeout)
+{
+    *stream = (struct stream){.watch = watch, .pipes = pipes, .events = EPOLLIN};
+    if (!stream_is_local(stream)) {
+        set_option(watch.descriptor, IPPROTO_TCP, TCP_NODELAY, true);
+        socket_keep_alive(watch.descriptor, timeout);
+        /* Nothing can congest there, so the pacing of a default such as BBR only costs time. */
+        if (connection_stays_on_host(watch.descriptor))
+            setsockopt(watch.descriptor, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+    }
+    int error = watch_start(&stream->watch, EPOLLIN);
+    if (error) {
+        close(watch.descriptor);
+        pipes_unmap(&stream->pipes);
+    }
+    return error;
+}
+
+void stream_close(struct stream *stream)
+{
+    watch_stop(&stream->watch);
+    close(stream->watch.descriptor);
+    pipes_unmap(&stream->pipes);
+}
+
+void stream_set_watched(struct stream *stream, bool is_watched)
+{
+    uint32_t events = is_watched ? EPOLLIN : 0;
+    if (stream->is_full)
+        events = EPOLLIN | EPOLLOUT;
+    if (events == stream->events)
+        return;
+    int error = MPI_SUCCESS;
+    if (!events)
+        watch_stop(&stream->watch);
+    else if (stream->events)
+        error = watch_change(&stream->watch, events);
+    else
+        error = watch_start(&stream->watch, events);
+    if (error)
+        error_fatal("cannot watch a connection: %s", strerror(errno));
+    stream->events = events;
+}
+
+static void set_full(struct stream *stream, bool is_full)
+{
+    stream->is_full = is_full;
+    stream_set_watched(stream, true);
+}
+
+/* The kernel reports a connection's error once, to whichever call comes first. */
+static int64_t bytes_or_note_error(struct stream *stream, ssize_t result)
+{
+    if (result < 0 && errno != EAGAIN && errno != EINTR && !stream->cause)
+        stream->cause = errno;
+    return maximum(result, 0);
+}
+
+static int64_t read_socket(struct stream *stream, struct iovec *parts, int count)
+{
+    int socket = stream->watch.descriptor;
+    ssize_t result = count == 1 ? recv(socket, parts->iov_base, parts->iov_len, 0)
+                                : recvmsg(socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count}, 0);
+    if (result == 0 || (result < 0 && errno != EAGAIN && errno != EINTR))
+        stream->has_ended = true;
+    return bytes_or_note_error(stream, result);
+}
+
+void stream_notice(struct stream *stream, uint32_t events)
+{
+    char wake_ups[64];
+    if (stream_is_local(stream))
+        read_socket(stream, &(struct iovec){wake_ups, sizeof wake_ups}, 1);
+    else if (events & EPOLLOUT)
+        set_full(stream, false);
+}
+
+int64_t stream_write(struct stream *stream, struct iovec *parts, int count)
+{
+    if (stream_is_local(stream))
+        return pipes_write(&stream->pipes, parts, count);
+    int socket = stream->watch.descriptor;
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
+    ssize_t result = count == 1 ? send(socket, parts->iov_base, parts->iov_len, MSG_NOSIGNAL)
+                                : sendmsg(socket, &message, MSG_NOSIGNAL);
+    int64_t written = bytes_or_note_error(stream, result);
+    size_t wanted = 0;
+    for (int index = 0; index < count; index++)
+        wanted += parts[index].iov_len;
+    if ((size_t)written < wanted)
+        set_full(stream, true);
+    return written;
+}
+
+int64_t stream_read(struct stream *stream, struct iovec *parts, int count)
+{
+    int64_t bytes = stream_is_local(stream) ? pipes_read(&stream->pipes, parts, count)
+                                            : read_socket(stream, parts, count);
+    return bytes == 0 && stream->has_ended ? -1 : bytes;
+}
+
+/* Exiting resets a connection that has unread bytes, and a reset discards what has not been acknowledged. */
+bool stream_is_delivered(const struct stream *stream)
+{
+    int waiting = 0;
+    return stream_is_local(stream) || ioctl(stream->watch.descriptor, SIOCOUTQ, &waiting) != 0 ||
+           waiting == 0;
+}
+
+void stream_set_joining(struct stream *stream, bool is_joining)
+{
+    if (!stream_is_local(stream))
+        set_option(stream->watch.descriptor, IPPROTO_TCP, TCP_NODELAY, !is_joining);
+}
+
+void stream_hasten(struct stream *stream)
+{
+    if (!stream_is_local(stream))
+        set_option(stream->watch.descriptor, IPPROTO_TCP, TCP_QUICKACK, true);
+}

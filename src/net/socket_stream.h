@@ -1,0 +1,62 @@
+/* Bytes to and from one process, in order: through a TCP socket, or through pipes beside a local socket.
+ * Nothing here blocks. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "net/local_pipes.h"
+#include "node/watch.h"
+
+enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
+
+struct stream {
+    struct watch watch;
+    struct pipes pipes;
+    uint32_t events; /* that the socket is being watched for */
+    bool is_full;
+    bool has_ended; /* nothing more will be added to what can be read */
+    int cause;      /* the errno that ended it, if any */
+
+    /* For the patrol of connection.c. */
+    uint32_t segments_heard;
+    int silent_patrols;
+};
+
+static inline bool stream_is_local(const struct stream *stream)
+{
+    return stream->pipes.both;
+}
+
+/* Has the kernel probe a TCP connection that is idle, and end it if `seconds` pass without an answer. */
+void socket_keep_alive(int socket, int seconds);
+
+/* Whether the other host's kernel has sent anything since the last call with this count. */
+bool socket_was_heard(int socket, uint32_t *segments);
+
+/* Call it when errno says why a descriptor could not be made. True if trying again may now succeed. */
+bool raise_descriptor_limit(void);
+
+/* Takes over the socket and pipes, also if it fails. */
+int stream_open(struct stream *stream, struct watch watch, struct pipes pipes, int timeout);
+void stream_close(struct stream *stream);
+
+/* The kernel delivers more cheaply to a socket that is not watched. One that is full is always watched. */
+void stream_set_watched(struct stream *stream, bool is_watched);
+
+/* The watch's function passes its events here before it reads. */
+void stream_notice(struct stream *stream, uint32_t events);
+
+/* The bytes written. After a short write, the watch runs when there is room or the stream ends. */
+int64_t stream_write(struct stream *stream, struct iovec *parts, int count);
+
+/* The bytes read, or -1 at the end. */
+int64_t stream_read(struct stream *stream, struct iovec *parts, int count);
+
+/* Whether all that was written has reached the other host. */
+bool stream_is_delivered(const struct stream *stream);
+
+/* Whether short writes wait while an earlier one is unacknowledged. Turning it off sends them. */
+void stream_set_joining(struct stream *stream, bool is_joining);
+
+/* Acknowledges without the usual delay, for another process that may be waiting to exit or to send more. */
+void stream_hasten(struct stream *stream);

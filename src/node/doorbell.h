@@ -1,0 +1,37 @@
+/* How a rank learns which rings to read, and how it is woken.
+ *
+ * A sleeper announces itself, fences, checks everything once more, and sleeps. A waker publishes, fences, and
+ * reads the announcement. One of the two therefore sees the other.
+ */
+#pragma once
+
+#include "node/node_memory.h"
+
+enum sleep_manner { SLEEP_NOT, SLEEP_ON_FUTEX, SLEEP_IN_EPOLL };
+
+/* Marks the sender's ring at the receiver, and wakes the receiver. Both are places in the segment. */
+void doorbell_ring(int sender, int receiver);
+
+void doorbell_wake(int place);
+
+/* Ends the sleep of another thread of this process. */
+void doorbell_wake_self(void);
+
+static inline bool doorbell_has_rung(void)
+{
+    return atomic_load_explicit(&segment.own->senders, memory_order_relaxed) != 0;
+}
+
+/* Clears the marks, and visits each sender that had one. */
+void doorbell_answer(void (*visit)(int sender));
+
+static inline void doorbell_set_attentive(bool is_attentive)
+{
+    atomic_store_explicit(&segment.own->is_attentive, is_attentive, memory_order_relaxed);
+}
+
+void doorbell_announce_sleep(enum sleep_manner manner);
+void doorbell_sleep(int64_t timeout);
+
+/* The eventfd that is written to wake this process from epoll. */
+int doorbell_descriptor(void);

@@ -1,0 +1,19 @@
+/* What the ranks of one job on one host have in common. */
+#pragma once
+
+#include "os/compiler.h"
+
+enum { BELL_LIMIT = 16 };
+
+/* All descriptors close on exec. */
+struct host_share {
+    int memory; /* a memfd, empty at first; the library alone knows its layout */
+    /* Nonblocking eventfds that wake ranks sleeping in epoll. There is at least one, and one for each local
+     * rank unless the limit or a shortage of descriptors makes ranks share them. */
+    int bells[BELL_LIMIT];
+    int bell_count;
+};
+
+/* False with errno set, and nothing left open, on failure. */
+bool host_share_create(struct host_share *share, int bells_wanted);
+void host_share_close(struct host_share *share);

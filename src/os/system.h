@@ -1,0 +1,28 @@
+/* The clock and futexes. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "os/compiler.h"
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND (1000 * MICROSECOND)
+#define SECOND (1000 * MILLISECOND)
+#define FOREVER INT64_C(-1)
+
+/* Nanoseconds on a clock that all processes of a host share. */
+int64_t clock_now(void);
+
+/* What to add to that clock to get the time of day, on which hosts roughly agree. */
+int64_t clock_offset_of_day(void);
+
+/* The earlier of two times, either of which may be FOREVER. */
+static inline int64_t earlier(int64_t left, int64_t right)
+{
+    return left == FOREVER || right == FOREVER ? maximum(left, right) : minimum(left, right);
+}
+
+/* Sleeps while the word holds `expected`, for at most `timeout` nanoseconds or FOREVER. May return early. The
+ * word may be in shared memory. */
+void futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t timeout);
+void futex_wake(_Atomic uint32_t *word);

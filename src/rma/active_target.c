@@ -1,0 +1,174 @@
+/* Epochs in which the target takes part: fences, and post, start, complete and wait. */
+#include <stdlib.h>
+
+#include "coll/algorithms/internal.h"
+#include "object/group_operations.h"
+#include "rma/origin_queue.h"
+#include "rma/rma.h"
+
+/* An operation may go as soon as its epoch is open, since the barrier or the post has shown that the target's
+ * is open too. Targets therefore never hold an operation back. */
+int window_fence(int assertions, struct win *win)
+{
+    int allowed = MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
+    int error = window_check_assertions(assertions, allowed);
+    if (!error && win->epoch != EPOCH_FENCE)
+        error = window_check_no_epoch(win);
+    if (!error)
+        error = window_check_not_exposed(win);
+    if (error)
+        return error;
+    error = outboxes_flush(win, 0, win->size, NULL);
+    window_order_memory(win);
+    error = first_error(error, service_barrier(win->comm));
+    win->epoch = assertions & MPI_MODE_NOSUCCEED ? EPOCH_NONE : EPOCH_AFTER_FENCE;
+    window_poll(win);
+    return error;
+}
+
+static void forget_partners(struct partners *partners)
+{
+    free(partners->ranks);
+    *partners = (struct partners){0};
+}
+
+static int find_partners(const struct win *win, const struct group *group, struct partners *partners)
+{
+    *partners = (struct partners){malloc((group->size + 1) * sizeof(int)), group->size};
+    if (!partners->ranks)
+        return fail_no_memory("the ranks of an epoch");
+    for (int index = 0; index < group->size; index++)
+        partners->ranks[index] = index;
+    int error = group_translate(group, group->size, partners->ranks, win->comm->group, partners->ranks);
+    for (int index = 0; index < group->size && !error; index++)
+        if (partners->ranks[index] == MPI_UNDEFINED)
+            error = fail(MPI_ERR_GROUP, "rank %d of the group is not a process of the window", index);
+    if (error)
+        forget_partners(partners);
+    return error;
+}
+
+int window_post(const struct group *group, int assertions, struct win *win)
+{
+    int error = window_check_assertions(assertions, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT);
+    if (!error)
+        error = window_check_not_exposed(win);
+    if (!error)
+        error = find_partners(win, group, &win->exposed);
+    if (error)
+        return error;
+    for (int index = 0; index < win->exposed.count && !(assertions & MPI_MODE_NOCHECK); index++)
+        error = first_error(error, window_notify(win, win->exposed.ranks[index], NOTICE_POST, NULL, 0));
+    window_poll(win);
+    return error;
+}
+
+static bool has_posted(const struct win *win, int rank, uint64_t times)
+{
+    return win->targets[rank].posts >= (int)times;
+}
+
+int window_start(const struct group *group, int assertions, struct win *win)
+{
+    int error = window_check_assertions(assertions, MPI_MODE_NOCHECK);
+    if (!error)
+        error = window_check_no_epoch(win);
+    if (!error)
+        error = find_partners(win, group, &win->accessed);
+    if (error)
+        return error;
+    win->epoch = EPOCH_START;
+    int posts = assertions & MPI_MODE_NOCHECK ? 0 : 1;
+    for (int index = 0; index < win->accessed.count; index++) {
+        int rank = win->accessed.ranks[index];
+        error = first_error(error, window_await(win, rank, has_posted, posts, "for a target's MPI_Win_post"));
+        win->targets[rank].posts -= posts;
+        win->targets[rank].is_open = true;
+    }
+    window_poll(win);
+    return error;
+}
+
+static int close_access(struct win *win, int rank)
+{
+    win->targets[rank].is_open = false;
+    return window_notify(win, rank, NOTICE_COMPLETE, NULL, 0);
+}
+
+static bool has_all_left(const struct win *win, int rank, uint64_t unused)
+{
+    (void)unused;
+    const struct peer *peer = window_peer(win, rank);
+    return !peer || !peer->backlog.first;
+}
+
+/* The notice follows the operations, so no reply is needed, except to learn of a refusal. It must leave,
+ * though, or the target would wait while this process computes. */
+static int complete_at(struct win *win, int rank)
+{
+    int error = win->flavor == MPI_WIN_FLAVOR_DYNAMIC ? outboxes_flush(win, rank, rank + 1, NULL)
+                                                      : outbox_drain(win, rank);
+    error = first_error(error, close_access(win, rank));
+    return first_error(error, window_await(win, rank, has_all_left, 0, "for one-sided operations to leave"));
+}
+
+int window_complete(struct win *win)
+{
+    if (win->epoch != EPOCH_START)
+        return window_explain_epoch(win, "an epoch opened by MPI_Win_start");
+    int error = MPI_SUCCESS;
+    window_order_memory(win);
+    for (int index = 0; index < win->accessed.count; index++)
+        error = first_error(error, complete_at(win, win->accessed.ranks[index]));
+    forget_partners(&win->accessed);
+    win->epoch = EPOCH_NONE;
+    window_poll(win);
+    return error;
+}
+
+static bool has_completed(const struct win *win, int rank, uint64_t times)
+{
+    return win->targets[rank].completions >= (int)times;
+}
+
+static int check_exposed(const struct win *win)
+{
+    return win->exposed.ranks ? MPI_SUCCESS : fail(MPI_ERR_RMA_SYNC, "no epoch was opened by MPI_Win_post");
+}
+
+int window_wait(struct win *win)
+{
+    int error = check_exposed(win);
+    if (error)
+        return error;
+    for (int index = 0; index < win->exposed.count; index++) {
+        int rank = win->exposed.ranks[index];
+        error =
+            first_error(error, window_await(win, rank, has_completed, 1, "for an origin's MPI_Win_complete"));
+        win->targets[rank].completions--;
+    }
+    forget_partners(&win->exposed);
+    window_poll(win);
+    return error;
+}
+
+static bool would_wait(const struct win *win)
+{
+    for (int index = 0; index < win->exposed.count; index++) {
+        int rank = win->exposed.ranks[index];
+        if (!has_completed(win, rank, 1) && window_check_alive(win, rank) == MPI_SUCCESS)
+            return true;
+    }
+    return false;
+}
+
+int window_test(struct win *win, int *flag)
+{
+    int error = check_exposed(win);
+    if (error)
+        return error;
+    if (would_wait(win))
+        engine_test();
+    *flag = !would_wait(win);
+    return *flag ? window_wait(win) : MPI_SUCCESS;
+}

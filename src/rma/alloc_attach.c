@@ -1,0 +1,98 @@
+/* Memory that a program gets from MPI, attaches to a window, or reaches through one. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "object/info.h"
+#include "rma/rma.h"
+#include "rma/window.h"
+
+enum { ALIGNMENT_LIMIT = 1024 * MIB };
+
+/* Lets MPI_Free_mem refuse what free would crash on. */
+static struct regions allocations;
+
+int64_t memory_alignment(const struct info *info)
+{
+    int64_t wanted = info_number(info, "mpi_minimum_memory_alignment", 0);
+    bool is_usable = wanted > CACHE_LINE && wanted <= ALIGNMENT_LIMIT && (wanted & (wanted - 1)) == 0;
+    return is_usable ? wanted : CACHE_LINE;
+}
+
+int memory_allocate(int64_t size, const struct info *info, void *base)
+{
+    void *memory;
+    if (posix_memalign(&memory, memory_alignment(info), maximum(size, 1)) != 0)
+        return fail(MPI_ERR_NO_MEM, "out of memory for %" PRId64 " bytes", size);
+    /* The record is already there if the program gave the same address to free. */
+    regions_remove(&allocations, (uintptr_t)memory);
+    int error = regions_add(&allocations, (uintptr_t)memory, 1);
+    if (error)
+        free(memory);
+    else
+        memcpy(base, &memory, sizeof memory);
+    return error;
+}
+
+int memory_free(void *base)
+{
+    if (base && !regions_remove(&allocations, (uintptr_t)base))
+        return fail(MPI_ERR_BASE, "base, %p, did not come from MPI_Alloc_mem, or was already freed", base);
+    free(base);
+    return MPI_SUCCESS;
+}
+
+static int check_dynamic(const struct win *win)
+{
+    if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_RMA_FLAVOR, "the window was not made by MPI_Win_create_dynamic");
+}
+
+int window_attach(struct win *win, void *base, int64_t size)
+{
+    int error = check_dynamic(win);
+    if (error)
+        return error;
+    if (size == 0) {
+        win->empty_attachments++;
+        return MPI_SUCCESS;
+    }
+    if (!base)
+        return fail(MPI_ERR_BASE, "base is a null pointer, but size is %" PRId64, size);
+    return regions_add(&win->attached, (uintptr_t)base, size);
+}
+
+int window_detach(struct win *win, const void *base)
+{
+    int error = check_dynamic(win);
+    if (error || regions_remove(&win->attached, (uintptr_t)base))
+        return error;
+    if (win->empty_attachments == 0)
+        return fail(MPI_ERR_RMA_ATTACH, "no memory is attached to the window at %p", base);
+    win->empty_attachments--;
+    return MPI_SUCCESS;
+}
+
+/* What MPI_PROC_NULL stands for. */
+static int first_rank_with_memory(const struct win *win)
+{
+    for (int rank = 0; rank < win->size; rank++)
+        if (win->targets[rank].size > 0)
+            return rank;
+    return 0;
+}
+
+int window_shared_query(const struct win *win, int rank, MPI_Aint *size, int64_t *unit, void *base)
+{
+    if (win->flavor == MPI_WIN_FLAVOR_DYNAMIC)
+        return fail(MPI_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
+    if (rank == MPI_PROC_NULL)
+        rank = first_rank_with_memory(win);
+    if (!window_has_rank(win, rank))
+        return window_explain_rank(win, rank, "rank");
+    const struct target *target = &win->targets[rank];
+    *size = target->is_mapped ? target->size : 0;
+    *unit = target->unit;
+    memcpy(base, &target->memory, sizeof(void *));
+    return MPI_SUCCESS;
+}

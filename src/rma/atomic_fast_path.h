@@ -1,0 +1,61 @@
+/* MPI_Fetch_and_op and the flush after it, where they come to one atomic instruction on a direct window.
+ *
+ * The bindings try these first. They call nothing, and leave whatever they doubt, errors included, to the
+ * checked form of the function.
+ */
+#pragma once
+
+#include "rma/shared_accumulate.h"
+
+static inline bool is_address(const void *address)
+{
+    return address && address != MPI_IN_PLACE;
+}
+
+/* Takes handles, since comparing them is cheaper than finding their objects. */
+static ALWAYS_INLINE bool try_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype, int rank,
+                                           int64_t displacement, MPI_Op op, struct win *win)
+{
+    int64_t width = win->counter_width;
+    char *word;
+    if (unlikely(datatype != win->counter_type || !is_address(result) ||
+                 !find_word(win, rank, displacement, width, &word)))
+        return false;
+    if (likely(op == MPI_SUM && is_address(origin)))
+        word_update(word, width, OP_SUM, origin, result);
+    else if (op == MPI_REPLACE && is_address(origin))
+        word_update(word, width, OP_REPLACE, origin, result);
+    else if (op == MPI_NO_OP)
+        word_update(word, width, OP_NO_OP, NULL, result);
+    else
+        return false;
+    return true;
+}
+
+/* NULL unless the handle is that of the recent window, and the call needs no poll. */
+static ALWAYS_INLINE struct win *window_for_shortcut(MPI_Win handle)
+{
+    struct win *win = recent_window;
+    return likely(win && win->handle == handle && --win->patience > 0) ? win : NULL;
+}
+
+static ALWAYS_INLINE bool shortcut_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype,
+                                                int rank, int64_t displacement, MPI_Op op, MPI_Win handle)
+{
+    struct win *win = window_for_shortcut(handle);
+    return likely(win) && try_fetch_and_op(origin, result, datatype, rank, displacement, op, win);
+}
+
+static ALWAYS_INLINE bool shortcut_win_flush(int rank, MPI_Win handle)
+{
+    struct win *win = window_for_shortcut(handle);
+    if (unlikely(!win || !window_has_locked(win, rank)))
+        return false;
+    window_order_memory(win);
+    return true;
+}
+
+static ALWAYS_INLINE bool shortcut_win_flush_local(int rank, MPI_Win handle)
+{
+    return shortcut_win_flush(rank, handle);
+}

@@ -1,0 +1,402 @@
+#include "rma/origin_queue.h"
+
+#include <stdlib.h>
+
+#include "transport/shm/shm.h"
+
+enum {
+    CREDIT = 512 * KIB,   /* the bytes of slices and replies that may be under way */
+    SLICE_OVERHEAD = 128, /* about what queueing a slice takes, beyond its bytes */
+    UNSENT_LIMIT = 256,
+    TRANSFER_LIMIT = 16,
+    LONG_BYTES = 32 * KIB,
+};
+
+/* An operation that is not complete at the origin. */
+struct pending {
+    struct link link;
+    struct operation operation;
+    uint64_t number;
+    int64_t sent;
+    int64_t received;
+    struct request *transfer;
+    struct request *request; /* the program's */
+};
+
+struct outbox {
+    struct list pending; /* by number */
+    struct link *unsent; /* the first that is not sent in full; none after it is */
+    uint64_t issued;
+    int unsent_count;
+    int transfers;
+
+    /* In units of credit: all that was sent, the last mark that asked for a reply, and the last reply's. */
+    uint64_t spent;
+    uint64_t asked;
+    uint64_t acknowledged;
+
+    int failure; /* ends the outbox for good */
+    bool was_refused;
+    bool is_busy;
+    struct link busy;
+};
+
+struct outboxes {
+    struct task task; /* runs while an outbox is busy */
+    struct list busy;
+    struct win *win;
+    struct outbox to[];
+};
+
+static struct outbox *outbox_to(const struct win *win, int rank)
+{
+    return &win->outboxes->to[rank];
+}
+
+static struct pending *pending_at(struct link *link)
+{
+    return (struct pending *)link;
+}
+
+static void for_layouts(struct operation *operation, void (*visit)(struct datatype *))
+{
+    struct datatype *layouts[] = {operation->target.layout, operation->operand.layout,
+                                  operation->result.layout};
+    for (size_t index = 0; index < LENGTH_OF(layouts); index++)
+        if (layouts[index])
+            visit(layouts[index]);
+}
+
+static int explain(const struct win *win, int rank)
+{
+    const struct outbox *outbox = outbox_to(win, rank);
+    if (outbox->failure)
+        return fail(outbox->failure, "operations on rank %d of the window failed: it cannot be reached",
+                    rank);
+    if (outbox->was_refused)
+        return fail(MPI_ERR_RMA_RANGE,
+                    "an operation on rank %d reached outside the memory that it has attached", rank);
+    return MPI_SUCCESS;
+}
+
+static void finish(struct win *win, int rank, struct pending *pending)
+{
+    list_remove(&outbox_to(win, rank)->pending, &pending->link);
+    if (pending->request)
+        request_complete(pending->request, explain(win, rank));
+    for_layouts(&pending->operation, datatype_release);
+    request_abandon(pending->transfer);
+    free(pending);
+}
+
+/* A target that is alive would see the epoch end, and never learn that operations are missing. */
+static void break_off(struct win *win, int rank, int error)
+{
+    if (error == MPI_ERR_NO_MEM)
+        error_fatal("out of memory for operations on rank %d of a window", rank);
+    struct outbox *outbox = outbox_to(win, rank);
+    outbox->failure = error;
+    outbox->unsent = NULL;
+    outbox->unsent_count = 0;
+    outbox->transfers = 0;
+    while (outbox->pending.first)
+        finish(win, rank, pending_at(outbox->pending.first));
+}
+
+static int send_slice(struct win *win, int rank, struct slice *slice)
+{
+    struct outbox *outbox = outbox_to(win, rank);
+    int64_t length = slice_length(slice);
+    outbox->spent += SLICE_OVERHEAD + length + (slice->flags & SLICE_FETCHES ? slice->bytes : 0);
+    if ((slice->flags & SLICE_FETCHES) || outbox->spent - outbox->asked >= CREDIT / 4)
+        slice->flags |= SLICE_WANTS_REPLY;
+    if (slice->flags & SLICE_WANTS_REPLY)
+        outbox->asked = outbox->spent;
+    slice->mark = outbox->spent;
+    return window_notify(win, rank, NOTICE_SLICE, slice, length);
+}
+
+static bool is_long(const struct operation *operation)
+{
+    return !operation->basic && !operation->target.layout && operation->target.bytes >= LONG_BYTES;
+}
+
+static int start_transfer(struct win *win, int rank, struct pending *pending)
+{
+    const struct operation *operation = &pending->operation;
+    enum notice notice = operation->op == OP_REPLACE ? NOTICE_LONG_PUT : NOTICE_LONG_GET;
+    struct envelope envelope = transfer_envelope(win, rank, notice);
+    struct run run = {(intptr_t)operation->target.address, operation->target.bytes};
+    int error = window_notify(win, rank, notice, &run, sizeof run);
+    if (error)
+        return error;
+    pending->sent = run.length;
+    outbox_to(win, rank)->transfers++;
+    if (notice == NOTICE_LONG_GET)
+        return receive_start(&envelope, &operation->result, &pending->transfer);
+    return send_start(&envelope, &operation->operand, &pending->transfer);
+}
+
+static int send_next(struct win *win, int rank)
+{
+    struct outbox *outbox = outbox_to(win, rank);
+    struct pending *pending = pending_at(outbox->unsent);
+    const struct operation *operation = &pending->operation;
+    int error;
+    if (is_long(operation)) {
+        error = start_transfer(win, rank, pending);
+    } else {
+        static union slice_space space;
+        error = send_slice(win, rank, slice_cut(operation, pending->sent, &space));
+        pending->sent += space.slice.bytes;
+    }
+    if (error || pending->sent < operation->target.bytes)
+        return error;
+    outbox->unsent = pending->link.next;
+    outbox->unsent_count--;
+    if (!is_long(operation) && operation->result.bytes == 0)
+        finish(win, rank, pending);
+    return MPI_SUCCESS;
+}
+
+static bool can_send(const struct outbox *outbox)
+{
+    return outbox->unsent && outbox->spent - outbox->acknowledged < CREDIT &&
+           outbox->transfers < TRANSFER_LIMIT;
+}
+
+static int reap_transfers(struct win *win, int rank, bool *has_moved)
+{
+    struct outbox *outbox = outbox_to(win, rank);
+    struct link *link = outbox->pending.first;
+    for (int remaining = outbox->transfers; remaining > 0;) {
+        struct pending *pending = pending_at(link);
+        link = link->next;
+        if (!is_long(&pending->operation))
+            continue;
+        remaining--;
+        if (!request_is_complete(pending->transfer))
+            continue;
+        int error = pending->transfer ? request_report(pending->transfer, NULL) : MPI_SUCCESS;
+        if (error)
+            return error;
+        /* A put's data has only left: the next flush must ask for a reply from behind it. */
+        if (pending->operation.op == OP_REPLACE && outbox->spent == outbox->asked)
+            outbox->spent++;
+        outbox->transfers--;
+        finish(win, rank, pending);
+        *has_moved = true;
+    }
+    return MPI_SUCCESS;
+}
+
+static bool advance(struct win *win, int rank)
+{
+    bool has_moved = false;
+    int error = window_check_alive(win, rank);
+    if (!error)
+        error = reap_transfers(win, rank, &has_moved);
+    while (!error && can_send(outbox_to(win, rank))) {
+        error = send_next(win, rank);
+        has_moved = true;
+    }
+    if (error)
+        break_off(win, rank, error);
+    return has_moved || error;
+}
+
+static bool step(struct task *task)
+{
+    struct outboxes *outboxes = CONTAINER_OF(task, struct outboxes, task);
+    bool has_moved = false;
+    for (struct link *link = outboxes->busy.first; link;) {
+        struct outbox *outbox = CONTAINER_OF(link, struct outbox, busy);
+        link = link->next;
+        has_moved |= advance(outboxes->win, (int)(outbox - outboxes->to));
+        outbox->is_busy = outbox->pending.first != NULL;
+        if (!outbox->is_busy)
+            list_remove(&outboxes->busy, &outbox->busy);
+    }
+    if (!outboxes->busy.first)
+        task_stop(task);
+    return has_moved;
+}
+
+static void keep_advancing(struct outboxes *outboxes, struct outbox *outbox)
+{
+    if (outbox->is_busy || !outbox->pending.first)
+        return;
+    if (!outboxes->busy.first)
+        task_start(&outboxes->task);
+    list_append(&outboxes->busy, &outbox->busy);
+    outbox->is_busy = true;
+}
+
+int outboxes_create(struct win *win)
+{
+    win->outboxes = calloc(1, sizeof *win->outboxes + win->size * sizeof(struct outbox));
+    if (!win->outboxes)
+        return fail_no_memory("a window");
+    win->outboxes->task.step = step;
+    win->outboxes->win = win;
+    return MPI_SUCCESS;
+}
+
+void outboxes_destroy(struct win *win)
+{
+    if (win->outboxes && win->outboxes->busy.first)
+        task_stop(&win->outboxes->task);
+    free(win->outboxes);
+}
+
+/* The kernel copies between the processes, without the target's help. Only the target knows what is attached
+ * to a dynamic window. */
+static bool copy_at_once(struct win *win, int rank, const struct operation *operation)
+{
+    bool is_put = operation->op == OP_REPLACE;
+    const struct payload *local = is_put ? &operation->operand : &operation->result;
+    struct peer *peer;
+    if (!is_long(operation) || local->layout || win->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
+        comm_peer(win->comm, rank, &peer) != MPI_SUCCESS || !single_copy_works(peer))
+        return false;
+    uint64_t remote = win->targets[rank].address + (uintptr_t)operation->target.address;
+    win->has_unfenced_stores = true;
+    return is_put ? single_copy_write(peer, local->address, remote, operation->target.bytes)
+                  : single_copy_read(peer, local->address, remote, operation->target.bytes);
+}
+
+static bool has_room(const struct win *win, int rank, uint64_t limit)
+{
+    return outbox_to(win, rank)->unsent_count < (int)limit;
+}
+
+static int destroy_request(struct request *request)
+{
+    (void)request;
+    return MPI_SUCCESS;
+}
+
+static const struct request_class request_class = {.noun = "a one-sided operation",
+                                                   .destroy = destroy_request};
+
+int outbox_issue(struct win *win, int rank, const struct operation *operation, struct request **request)
+{
+    struct outbox *outbox = outbox_to(win, rank);
+    if (copy_at_once(win, rank, operation))
+        return MPI_SUCCESS;
+    int error = window_await(win, rank, has_room, UNSENT_LIMIT, "for a target to take earlier operations");
+    if (error || outbox->failure)
+        return error ? error : explain(win, rank);
+    struct pending *pending = malloc(sizeof *pending);
+    if (!pending)
+        return fail_no_memory("a one-sided operation");
+    *pending = (struct pending){.operation = *operation, .number = ++outbox->issued};
+    if (request) {
+        error = request_create(&request_class, win->comm, NULL, &pending->request);
+        if (error) {
+            free(pending);
+            return error;
+        }
+        *request = pending->request;
+    }
+    for_layouts(&pending->operation, datatype_retain);
+    list_append(&outbox->pending, &pending->link);
+    if (outbox->unsent_count++ == 0)
+        outbox->unsent = &pending->link;
+    advance(win, rank);
+    keep_advancing(win->outboxes, outbox);
+    return MPI_SUCCESS;
+}
+
+void outbox_take_reply(struct win *win, int rank, const struct slice_reply *reply, int64_t length)
+{
+    struct outbox *outbox = outbox_to(win, rank);
+    if (reply->mark > outbox->acknowledged)
+        outbox->acknowledged = reply->mark;
+    outbox->was_refused |= reply->is_refused != 0;
+
+    /* Slices are answered in order, and only transfers can be ahead of the oldest operation that fetches. */
+    struct pending *pending = pending_at(outbox->pending.first);
+    while (pending && is_long(&pending->operation))
+        pending = pending_at(pending->link.next);
+    if (reply->bytes == 0 || !pending || pending->operation.result.bytes == 0 ||
+        reply->bytes > pending->sent - pending->received)
+        return;
+    payload_write(&pending->operation.result, pending->received, reply->data,
+                  minimum(reply->bytes, length - (int64_t)sizeof *reply));
+    pending->received += reply->bytes;
+    if (pending->received == pending->operation.target.bytes)
+        finish(win, rank, pending);
+}
+
+static bool is_drained(const struct win *win, int rank, uint64_t issued)
+{
+    struct link *first = outbox_to(win, rank)->pending.first;
+    return !first || pending_at(first)->number > issued;
+}
+
+int outbox_drain(struct win *win, int rank)
+{
+    if (!win->outboxes)
+        return MPI_SUCCESS;
+    struct outbox *outbox = outbox_to(win, rank);
+    int error = window_await(win, rank, is_drained, outbox->issued, "for one-sided operations to complete");
+    if (error)
+        break_off(win, rank, error);
+    return outbox->failure ? explain(win, rank) : MPI_SUCCESS;
+}
+
+/* Makes sure that a reply will cover all that was sent. */
+static void ask(struct win *win, int rank)
+{
+    struct outbox *outbox = outbox_to(win, rank);
+    if (outbox->asked == outbox->spent || outbox->failure)
+        return;
+    int error = send_slice(win, rank, &(struct slice){.op = OP_NO_OP, .flags = SLICE_WANTS_REPLY});
+    if (error)
+        break_off(win, rank, error);
+}
+
+static bool is_acknowledged(const struct win *win, int rank, uint64_t mark)
+{
+    const struct outbox *outbox = outbox_to(win, rank);
+    return outbox->acknowledged >= mark || outbox->failure;
+}
+
+static int confirm(struct win *win, int rank)
+{
+    struct outbox *outbox = outbox_to(win, rank);
+    int error = window_await(win, rank, is_acknowledged, outbox->asked, "for a target to confirm operations");
+    if (!error)
+        error = explain(win, rank);
+    outbox->was_refused = false;
+    return error;
+}
+
+static int follow_up_each(struct win *win, int first, int end, outbox_follow_up *then)
+{
+    int error = MPI_SUCCESS;
+    for (int rank = first; then && rank < end; rank++)
+        error = first_error(error, then(win, rank));
+    return error;
+}
+
+/* All ranks are asked before any is waited for, so that their round trips overlap. One is asked again only if
+ * more has left for it meanwhile. A failure to drain shows when it is confirmed. */
+int outboxes_flush(struct win *win, int first, int end, outbox_follow_up *then)
+{
+    if (!win->outboxes)
+        return follow_up_each(win, first, end, then);
+    int error = MPI_SUCCESS;
+    for (int rank = first; rank < end; rank++)
+        ask(win, rank);
+    for (int rank = first; rank < end; rank++) {
+        if (outbox_drain(win, rank) == MPI_SUCCESS)
+            ask(win, rank);
+        if (then)
+            error = first_error(error, then(win, rank));
+    }
+    for (int rank = first; rank < end; rank++)
+        error = first_error(error, confirm(win, rank));
+    return error;
+}

@@ -1,0 +1,142 @@
+/* Epochs in which the target makes no call: locks and flushes. */
+#include "rma/lock.h"
+#include "rma/origin_queue.h"
+#include "rma/rma.h"
+
+int window_lock(int type, int rank, int assertions, struct win *win)
+{
+    if (type != MPI_LOCK_SHARED && type != MPI_LOCK_EXCLUSIVE)
+        return fail(MPI_ERR_LOCKTYPE, "lock_type is %d, not MPI_LOCK_SHARED or MPI_LOCK_EXCLUSIVE", type);
+    int error = window_check_assertions(assertions, MPI_MODE_NOCHECK);
+    if (error || rank == MPI_PROC_NULL)
+        return error;
+    if (!window_has_rank(win, rank))
+        return window_explain_rank(win, rank, "rank");
+    if (window_is_in_epoch(win) && win->epoch != EPOCH_LOCK)
+        return window_explain_epoch(win, "no open epoch but those of MPI_Win_lock");
+    struct target *target = &win->targets[rank];
+    if (target->lock != LOCK_NONE)
+        return fail(MPI_ERR_RMA_SYNC, "this process has already locked rank %d of the window", rank);
+    win->epoch = EPOCH_LOCK;
+    win->lock_count++;
+    target->lock = type == MPI_LOCK_SHARED ? LOCK_SHARED : LOCK_EXCLUSIVE;
+    target->is_open = assertions & MPI_MODE_NOCHECK;
+    if (!target->is_open)
+        error = lock_acquire(win, rank);
+    window_poll(win);
+    return error;
+}
+
+static COLD int explain_not_locked(const struct win *win, int rank)
+{
+    if (!window_has_rank(win, rank))
+        return rank == MPI_PROC_NULL ? MPI_SUCCESS : window_explain_rank(win, rank, "rank");
+    return fail(MPI_ERR_RMA_SYNC, "this process has not locked rank %d of the window", rank);
+}
+
+int window_unlock(int rank, struct win *win)
+{
+    if (!window_has_locked(win, rank))
+        return explain_not_locked(win, rank);
+    if (win->epoch != EPOCH_LOCK)
+        return window_explain_epoch(win, "an epoch opened by MPI_Win_lock");
+    window_order_memory(win);
+    int error = outboxes_flush(win, rank, rank + 1, lock_release);
+    if (--win->lock_count == 0)
+        win->epoch = EPOCH_NONE;
+    window_poll(win);
+    return error;
+}
+
+static void withdraw_from_others(struct win *win, int awaited)
+{
+    for (int rank = 0; rank < win->size; rank++)
+        if (rank != awaited)
+            lock_withdraw(win, rank);
+}
+
+/* It keeps no lock while it waits long for another, so it cannot deadlock with a process that takes several
+ * exclusive ones, in whatever order. A failed release shows when the lock is asked for again. */
+static int lock_mapped_ranks(struct win *win)
+{
+    int error = MPI_SUCCESS;
+    for (int rank = 0; rank < win->size; rank++) {
+        if (!win->targets[rank].is_mapped || win->targets[rank].is_open)
+            continue;
+        bool starts_over = lock_is_slow(win, rank);
+        if (starts_over)
+            withdraw_from_others(win, rank);
+        error = first_error(error, lock_acquire(win, rank));
+        if (starts_over)
+            rank = -1;
+    }
+    return error;
+}
+
+/* A rank whose memory the program cannot touch is locked by the first operation on it, so the call sends
+ * nothing to ranks that the epoch never uses. */
+int window_lock_all(int assertions, struct win *win)
+{
+    int error = window_check_assertions(assertions, MPI_MODE_NOCHECK);
+    if (!error)
+        error = window_check_no_epoch(win);
+    if (error)
+        return error;
+    win->epoch = EPOCH_LOCK_ALL;
+    for (int rank = 0; rank < win->size; rank++) {
+        struct target *target = &win->targets[rank];
+        target->lock = LOCK_SHARED;
+        target->is_open = assertions & MPI_MODE_NOCHECK;
+    }
+    error = lock_mapped_ranks(win);
+    window_poll(win);
+    return error;
+}
+
+int window_unlock_all(struct win *win)
+{
+    if (win->epoch != EPOCH_LOCK_ALL)
+        return window_explain_epoch(win, "an epoch opened by MPI_Win_lock_all");
+    window_order_memory(win);
+    int error = outboxes_flush(win, 0, win->size, lock_release);
+    win->epoch = EPOCH_NONE;
+    window_poll(win);
+    return error;
+}
+
+static int flush(struct win *win, int first, int end, enum completion completion)
+{
+    int error = MPI_SUCCESS;
+    window_order_memory(win);
+    if (completion == COMPLETE_AT_TARGET)
+        error = outboxes_flush(win, first, end, NULL);
+    else
+        for (int rank = first; rank < end && !win->is_direct; rank++)
+            error = first_error(error, outbox_drain(win, rank));
+    window_poll(win);
+    return error;
+}
+
+int window_flush(int rank, struct win *win, enum completion completion)
+{
+    return window_has_locked(win, rank) ? flush(win, rank, rank + 1, completion)
+                                        : explain_not_locked(win, rank);
+}
+
+int window_flush_all(struct win *win, enum completion completion)
+{
+    if (!window_is_in_passive_epoch(win))
+        return window_explain_epoch(win, "a passive-target epoch");
+    return flush(win, 0, win->size, completion);
+}
+
+/* Programs call this now and then to serve others, so it polls every time, even if window_poll would not. */
+int window_sync(struct win *win)
+{
+    win->has_unfenced_stores = true;
+    window_order_memory(win);
+    if (win->patience > 1)
+        engine_progress();
+    window_poll(win);
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,85 @@
+#include "rma/progress_thread.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "base/library_lock.h"
+#include "engine/wait.h"
+#include "os/start_failure.h"
+
+/* A new thread may start while the previous one is still ending, so each has its own record. */
+struct server {
+    pthread_t thread;
+    bool must_stop;
+};
+
+static struct server *current;
+static int users;
+
+static bool must_stop(const struct wait *wait)
+{
+    const struct server *server = wait->subject;
+    return server->must_stop;
+}
+
+static void *serve(void *server)
+{
+    caller.function = "the progress thread";
+    library_lock();
+    engine_wait(&(struct wait){.is_over = must_stop,
+                               .subject = server,
+                               .purpose = "for one-sided operations",
+                               .is_background = true});
+    library_unlock();
+    return NULL;
+}
+
+/* The thread inherits a full signal mask, so the program's handlers never run on it. */
+static int start(void)
+{
+    struct server *server = calloc(1, sizeof *server);
+    if (!server)
+        return fail_no_memory("the progress thread");
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    int code = pthread_create(&server->thread, NULL, serve, server);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (code) {
+        free(server);
+        return fail(MPI_ERR_NO_MEM, "cannot start the thread that DUNLIN_PROGRESS_THREAD asks for: %s",
+                    describe_failure_to_start(code));
+    }
+    pthread_setname_np(server->thread, "dunlin-progress");
+    current = server;
+    return MPI_SUCCESS;
+}
+
+int progress_thread_acquire(void)
+{
+    int error = current ? MPI_SUCCESS : start();
+    if (!error)
+        users++;
+    return error;
+}
+
+void progress_thread_release(void)
+{
+    if (--users == 0)
+        progress_thread_stop();
+}
+
+void progress_thread_stop(void)
+{
+    struct server *server = current;
+    if (!server)
+        return;
+    current = NULL;
+    server->must_stop = true;
+    library_unlock();
+    pthread_join(server->thread, NULL);
+    library_lock();
+    free(server);
+}

@@ -1,0 +1,115 @@
+#include "rma/shared_accumulate.h"
+
+#include "rma/lock.h"
+
+enum { EXEMPTION_BYTES = KIB };
+
+static void combine_word(char *word, const struct datatype *basic, uint32_t op, const char *operand,
+                         char *old)
+{
+    char expected[sizeof(uint64_t)];
+    char value[sizeof(uint64_t)];
+    word_update(word, basic->size, OP_NO_OP, NULL, old);
+    do {
+        memcpy(expected, old, basic->size);
+        memcpy(value, old, basic->size);
+        op_apply(op_predefined(op), basic, value, operand, basic->size);
+        word_swap(word, basic->size, expected, value, old);
+    } while (memcmp(expected, old, basic->size) != 0);
+}
+
+static void apply_to_word(const struct slice *slice, const struct datatype *basic, char *word,
+                          int64_t position, char *old)
+{
+    const char *operand = slice_operand(slice) + position;
+    if (slice->flags & SLICE_COMPARES)
+        word_swap(word, basic->size, operand + basic->size, operand, old);
+    else if (slice->op == OP_REPLACE && !(slice->flags & SLICE_FETCHES))
+        BY_WIDTH(basic->size, word_store, word, operand);
+    else if (slice->op == OP_SUM || slice->op == OP_REPLACE || slice->op == OP_NO_OP)
+        word_update(word, basic->size, slice->op, operand, old);
+    else
+        combine_word(word, basic, slice->op, operand, old);
+}
+
+static void apply_to_words(const struct slice *slice, const struct datatype *basic, char *memory, char *old)
+{
+    int64_t width = basic->size;
+    int64_t position = 0;
+    for (const struct run *run = slice->runs; run < slice->runs + slice->run_count; run++) {
+        char *word = memory + run->offset;
+        for (char *end = word + run->length; word < end; word += width, position += width) {
+            if (likely(is_aligned(word, width))) {
+                apply_to_word(slice, basic, word, position, old + position);
+                continue;
+            }
+            /* Nobody updates a misaligned word without the guard. */
+            uint64_t copy;
+            memcpy(&copy, word, width);
+            apply_to_word(slice, basic, (char *)&copy, position, old + position);
+            memcpy(word, &copy, width);
+        }
+    }
+}
+
+/* Whether another process may be updating some of the elements without the guard. */
+static bool needs_atomics(const struct guard *guard, const struct datatype *basic, const struct run *runs,
+                          int count)
+{
+    if (!guard || !is_word_type(basic))
+        return false;
+    for (const struct run *run = runs; run < runs + count; run++)
+        if (run->offset < guard->unguarded.end && run->offset + run->length > guard->unguarded.first)
+            return true;
+    return false;
+}
+
+/* Lets this process's later operations on and near the word do without the guard. */
+static void exempt(struct target *target, struct guard *guard, int64_t offset)
+{
+    struct memory_span *span = &guard->unguarded;
+    int64_t first = offset - offset % EXEMPTION_BYTES;
+    span->first = span->end > 0 ? minimum(span->first, first) : first;
+    span->end = maximum(span->end, minimum(offset + EXEMPTION_BYTES, target->size));
+    target->unguarded = *span;
+}
+
+static NEVER_INLINE void apply_in_slices(const struct operation *operation, char *memory,
+                                         const struct guard *guard)
+{
+    static union slice_space space;
+    static char old[SLICE_BYTES];
+    for (int64_t position = 0; position < operation->target.bytes; position += space.slice.bytes) {
+        const struct slice *slice = slice_cut(operation, position, &space);
+        if (needs_atomics(guard, operation->basic, slice->runs, (int)slice->run_count))
+            apply_to_words(slice, operation->basic, memory, old);
+        else
+            slice_apply(slice, memory, old);
+        if (slice->flags & SLICE_FETCHES)
+            payload_write(&operation->result, position, old, slice->bytes);
+    }
+}
+
+void mapped_accumulate(struct win *win, int rank, const struct operation *operation)
+{
+    struct target *target = &win->targets[rank];
+    const struct datatype *basic = operation->basic;
+    struct run run = {(intptr_t)operation->target.address, operation->target.bytes};
+    struct guard *guard = win->is_direct ? guard_acquire(win, rank) : NULL;
+    bool is_one_run = !operation->target.layout && !operation->operand.layout;
+    if (!is_one_run || operation->compare || needs_atomics(guard, basic, &run, 1)) {
+        apply_in_slices(operation, target->memory, guard);
+    } else {
+        char *elements = address_add(target->memory, run.offset);
+        payload_write(&operation->result, 0, elements, operation->result.bytes);
+        op_apply(op_predefined(operation->op), basic, elements, operation->operand.address,
+                 operation->operand.bytes);
+    }
+    if (!guard)
+        return;
+    bool fetches_one_word =
+        is_word_type(basic) && operation->result.bytes == basic->size && !operation->target.layout;
+    if (fetches_one_word)
+        exempt(target, guard, run.offset);
+    guard_release(guard);
+}

@@ -1,0 +1,277 @@
+#include "runtime/init_finalize.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/library_lock.h"
+#include "base/settings.h"
+#include "base/thread_level.h"
+#include "boot/boot.h"
+#include "coll/algorithms/lifecycle.h"
+#include "coll/schedule/signature.h"
+#include "datatype/op.h"
+#include "dynamic/dynamic.h"
+#include "engine/message.h"
+#include "engine/thread_admission.h"
+#include "engine/wait.h"
+#include "fault/fault.h"
+#include "inspect/deadlock/detector.h"
+#include "p2p/buffered.h"
+#include "rma/progress_thread.h"
+#include "runtime/inspection.h"
+#include "runtime/predefined_comms.h"
+#include "runtime/session_imports.h"
+#include "transport/shm/shm.h"
+
+static struct {
+    int steps_prepared;
+    bool has_engine; /* once started, it stays for sessions that open later */
+    int users;
+    bool is_first_serialized; /* of the users since there were none */
+    bool is_finalizing;
+    pid_t finalizer; /* tells the process that called MPI_Finalize from a child that it has forked */
+
+    /* Queries read these without the lock. */
+    _Atomic int thread_level; /* sessions raise it, until MPI_Init has told it to the program */
+    _Atomic bool was_initialized;
+    _Atomic bool was_finalized;
+    _Atomic pthread_t main_thread;
+} runtime;
+
+static int run_in_order(int (*const steps[])(void), int count)
+{
+    int error = MPI_SUCCESS;
+    for (int step = 0; step < count && !error; step++)
+        error = steps[step]();
+    return error;
+}
+
+/* After a shortage of memory, the next call goes on where this one failed. A bad setting is reported here
+ * once, and then by each attempt to start. */
+int runtime_prepare(void)
+{
+    static int (*const steps[])(void) = {comm_layer_prepare, datatype_prepare, op_prepare,
+                                         group_prepare,      request_prepare,  message_prepare};
+    locking_admit();
+    if (likely(runtime.steps_prepared == LENGTH_OF(steps)))
+        return MPI_SUCCESS;
+    for (; runtime.steps_prepared < (int)LENGTH_OF(steps); runtime.steps_prepared++) {
+        int error = steps[runtime.steps_prepared]();
+        if (error)
+            return error;
+    }
+    return settings_load();
+}
+
+/* The settings are read again, since the program or the launcher may have added some. */
+static int start_engine(void)
+{
+    static int (*const steps[])(void) = {settings_load, coll_prepare, comm_prepare, transports_open};
+    int error = boot_start();
+    if (error || runtime.has_engine)
+        return error;
+    error_set_identity(boot.rank, boot.host);
+    error = run_in_order(steps, LENGTH_OF(steps));
+    runtime.has_engine = !error;
+    return error;
+}
+
+/* A level binds the calls of one session, or of the world model, alone. A thread that opens two may hand a
+ * serialized one to another thread, whose calls nothing would notice. */
+static bool allows_calls_at_once(int thread_level)
+{
+    bool is_any_serialized = thread_level == MPI_THREAD_SERIALIZED || runtime.is_first_serialized;
+    return thread_level == MPI_THREAD_MULTIPLE || (runtime.users > 0 && is_any_serialized);
+}
+
+/* Any thread may open a session at any time, whatever level MPI_Init gave. */
+bool runtime_allows_other_callers(void)
+{
+    bool has_session = runtime.users > (runtime.was_initialized && !runtime.was_finalized);
+    return runtime.thread_level == MPI_THREAD_MULTIPLE || has_session || program_imports_session_init();
+}
+
+static void add_user(int thread_level)
+{
+    runtime.users++;
+    if (thread_level > runtime.thread_level && !runtime.was_initialized)
+        runtime.thread_level = thread_level;
+}
+
+/* An earlier session may have left a higher level than the one asked for, and the program is told that. */
+static void note_first_user(int thread_level)
+{
+    if (!runtime.was_initialized)
+        runtime.main_thread = pthread_self();
+    runtime.is_first_serialized =
+        thread_level == MPI_THREAD_SERIALIZED || runtime.thread_level == MPI_THREAD_SERIALIZED;
+    locking_note_founder(runtime.is_first_serialized);
+}
+
+/* These may pass messages, and so give up the lock to a thread that opens a session too. */
+static int start_services(void)
+{
+    static int (*const steps[])(void) = {vigil_start, fault_start, dynamic_start, fault_note_connected};
+    library.is_running = true;
+    shm_set_left(false);
+    return run_in_order(steps, LENGTH_OF(steps));
+}
+
+/* After a failure there is no user, so the next one starts over. */
+static int start(int thread_level)
+{
+    int error = start_engine();
+    if (!error)
+        error = observe_start(runtime_allows_other_callers);
+    if (error)
+        return error;
+    add_user(thread_level);
+    note_first_user(thread_level);
+    if (settings.progress_thread == PROGRESS_THREAD_ON)
+        locking_require();
+    error = start_services();
+    if (error && --runtime.users == 0)
+        library.is_running = false;
+    return error;
+}
+
+int runtime_acquire(int thread_level)
+{
+    if (allows_calls_at_once(thread_level))
+        locking_require();
+    if (runtime.users == 0)
+        return start(thread_level);
+    add_user(thread_level);
+    return MPI_SUCCESS;
+}
+
+static int leave(void)
+{
+    if (--runtime.users > 0)
+        return MPI_SUCCESS;
+    progress_thread_stop();
+    dynamic_finish();
+    engine_flush_for_exit();
+    /* Another thread may have opened a session during the wait. */
+    if (runtime.users > 0)
+        return MPI_SUCCESS;
+    shm_set_left(true);
+    observe_finish();
+    library.is_running = false;
+    vigil_finish();
+    return boot_finish();
+}
+
+int runtime_release(void)
+{
+    if (runtime.users == 1) {
+        bsend_pool_close(&bsend_process_pool);
+        sends_await_abandoned();
+    }
+    return leave();
+}
+
+int runtime_explain_not_running(void)
+{
+    if (runtime.was_finalized)
+        return fail(MPI_ERR_OTHER, "it was called after MPI_Finalize");
+    return fail(MPI_ERR_OTHER, "it was called before MPI_Init, with no session open");
+}
+
+int runtime_init(int required, int *provided)
+{
+    if (runtime.was_initialized)
+        return fail(MPI_ERR_OTHER, "MPI was initialized before; to start it again, use sessions");
+    if (!thread_level_name(required))
+        return fail(MPI_ERR_ARG, "required is %d, which is none of the MPI_THREAD_ levels", required);
+    int error = runtime_acquire(required);
+    if (error)
+        return error;
+    runtime.main_thread = pthread_self();
+    if (provided)
+        *provided = runtime.thread_level;
+    error = comm_layer_open_world();
+    /* Comes last, since a thread that sees it may use MPI_COMM_WORLD at once. */
+    runtime.was_initialized = true;
+    return error;
+}
+
+/* After the barrier no rank needs anything more from this one, such as data to copy or an answer to a cancel.
+ * The flush before it hands over all that was sent while its receivers are certain to be there. */
+static int part_from_world(void)
+{
+    if (runtime.users == 1)
+        bsend_pool_close(&bsend_process_pool);
+    engine_flush();
+    int error = fault_await_survivors(comm_predefined(COMM_WORLD));
+    /* The searches for messages that nobody received must see them all. */
+    engine_drain();
+    return error ? error : journal_check_strays();
+}
+
+/* A process that has called MPI_Finalize ends in good order, even if it leaves a session open. The library
+ * keeps running, since a later exit handler may still close that. */
+static void finish_at_exit(void)
+{
+    if (getpid() != runtime.finalizer || caller.holds_lock)
+        return;
+    caller.function = "exit";
+    library_lock();
+    if (runtime.users > 0) {
+        locking_require();
+        engine_flush_for_exit();
+        boot_finish();
+    }
+    library_unlock();
+}
+
+/* Takes every step whatever fails, since other ranks wait for this one. */
+int runtime_finalize(void)
+{
+    if (!runtime.was_initialized)
+        return fail(MPI_ERR_OTHER, "it was called before MPI_Init");
+    if (runtime.is_finalizing)
+        return fail(MPI_ERR_OTHER, "it was called before");
+    runtime.is_finalizing = true;
+    int error = comm_layer_close_world();
+    error = first_error(error, part_from_world());
+    error = first_error(error, leave());
+    runtime.was_finalized = true;
+    runtime.finalizer = getpid();
+    if (runtime.users > 0 && atexit(finish_at_exit) != 0)
+        error = first_error(error, fail_no_memory("an exit handler"));
+    return error;
+}
+
+int runtime_initialized(int *flag)
+{
+    *flag = runtime.was_initialized;
+    return MPI_SUCCESS;
+}
+
+int runtime_finalized(int *flag)
+{
+    *flag = runtime.was_finalized;
+    return MPI_SUCCESS;
+}
+
+int runtime_query_thread(int *provided)
+{
+    *provided = runtime.thread_level;
+    return MPI_SUCCESS;
+}
+
+int runtime_is_thread_main(int *flag)
+{
+    *flag = pthread_equal(pthread_self(), runtime.main_thread) != 0;
+    return MPI_SUCCESS;
+}
+
+int runtime_abort(int code)
+{
+    char reason[64];
+    snprintf(reason, sizeof reason, "called MPI_Abort with code %d", code);
+    boot_abort(code, reason);
+}

@@ -1,0 +1,28 @@
+/* The library's life: what MPI_Init and sessions start and end. */
+#pragma once
+
+#include "os/compiler.h"
+
+/* Begins each call that is allowed at any time, under the lock (engine/thread_admission.h). The first makes
+ * the predefined objects and reads the settings. It starts nothing. */
+int runtime_prepare(void);
+
+/* The library runs while it has users: the world model, and each open session. The thread level only rises,
+ * and not after MPI_Init has told it to the program. */
+int runtime_acquire(int thread_level);
+int runtime_release(void);
+
+/* Whether a thread that is outside MPI may yet call it while another thread is inside. */
+bool runtime_allows_other_callers(void);
+
+/* The error of a call that needs the library to run. */
+COLD int runtime_explain_not_running(void);
+
+/* The MPI functions. */
+int runtime_init(int required, int *provided);
+int runtime_finalize(void);
+int runtime_initialized(int *flag);
+int runtime_finalized(int *flag);
+int runtime_query_thread(int *provided);
+int runtime_is_thread_main(int *flag);
+_Noreturn int runtime_abort(int code);

@@ -1,0 +1,64 @@
+/* An observed job pretends to have threads. Its calls then leave the fast paths and take the lock, and only
+ * there does the library look for observers. */
+#include "runtime/inspection.h"
+
+#include "base/library_lock.h"
+#include "base/settings.h"
+#include "inspect/check/findings.h"
+#include "inspect/check/leaks.h"
+#include "inspect/check/send_cycles.h"
+#include "inspect/profile/profile.h"
+#include "os/system.h"
+
+static bool is_checking;
+
+static void end_call(const void *made, const void *also_made)
+{
+    if (is_checking) {
+        leaks_note(made);
+        leaks_note(also_made);
+    }
+    profile_end_call();
+}
+
+static void before_abort(void)
+{
+    if (!caller.holds_lock)
+        library_lock();
+    profile_finish();
+    if (is_checking)
+        findings_report();
+}
+
+static int64_t before_sleep(const struct wait *wait)
+{
+    return earlier(profile_before_sleep(wait), is_checking ? cycles_before_sleep(wait) : FOREVER);
+}
+
+static void after_wait(const struct wait *wait)
+{
+    profile_after_wait(wait);
+    cycles_after_wait();
+}
+
+int observe_start(bool (*allows_other_callers)(void))
+{
+    static const struct call_observer calls = {profile_begin_call, end_call, before_abort};
+    static const struct wait_recorder waits = {before_sleep, after_wait};
+    is_checking |= settings.check == CHECK_ON;
+    if (!is_checking && settings.profile == PROFILE_OFF)
+        return MPI_SUCCESS;
+    if (is_checking)
+        check_start(allows_other_callers);
+    library.is_threaded = true;
+    library.observer = &calls;
+    wait_recorder = &waits;
+    return settings.profile == PROFILE_OFF ? MPI_SUCCESS : profile_start();
+}
+
+void observe_finish(void)
+{
+    profile_finish();
+    if (is_checking)
+        check_finish();
+}

@@ -1,0 +1,62 @@
+#include "runtime/predefined_comms.h"
+
+#include "comm/communicator.h"
+#include "comm/group_allgather.h"
+#include "datatype/datatype.h"
+#include "object/attribute.h"
+#include "object/errhandler.h"
+#include "object/info_env.h"
+
+static int copy_datatype_attributes(struct datatype *from, struct datatype *to)
+{
+    return attributes_copy(from, &from->attributes, to, &to->attributes);
+}
+
+static int clear_datatype_attributes(struct datatype *datatype)
+{
+    return attributes_clear(datatype, &datatype->attributes);
+}
+
+int comm_layer_prepare(void)
+{
+    datatype_hooks = (struct datatype_hooks){copy_datatype_attributes, clear_datatype_attributes};
+    meeting_prepare();
+    int error = errhandler_prepare();
+    return error ? error : environment_prepare();
+}
+
+static int open_predefined(uint32_t index)
+{
+    struct comm *comm = comm_predefined(index);
+    object_revive(comm);
+    errhandler_attach(&comm->owner, errhandler_initial());
+    return comm_set_name(comm, abi_predefined[OBJECT_COMM][index].name);
+}
+
+int comm_layer_open_world(void)
+{
+    int error = open_predefined(COMM_WORLD);
+    if (!error)
+        error = open_predefined(COMM_SELF);
+    return error ? error : environment_add_job();
+}
+
+static int vacate_predefined(struct comm *comm)
+{
+    int error = comm_vacate(comm);
+    if (error)
+        errhandler_blame(&comm->owner);
+    return error;
+}
+
+int comm_layer_close_world(void)
+{
+    struct comm *self = comm_predefined(COMM_SELF);
+    struct comm *world = comm_predefined(COMM_WORLD);
+    int error = vacate_predefined(self);
+    if (!error)
+        error = vacate_predefined(world);
+    object_retire(self);
+    object_retire(world);
+    return error;
+}

@@ -1,0 +1,101 @@
+/* Writes packets into a ring: whole if they are short, else in pieces that the receiver copies out while the
+ * next ones are copied in. */
+#include "boot/boot.h"
+#include "node/doorbell.h"
+#include "transport/shm/block_pool.h"
+#include "transport/shm/shm.h"
+
+void shm_ring_doorbell(struct peer *peer)
+{
+    const struct channel *channel = peer->link;
+    doorbell_ring(boot.local_rank, channel->place);
+}
+
+/* The last line stays free, since publishing a record may clear the word after it. */
+static struct record *reserve(struct ring_writer *writer, int64_t length)
+{
+    struct record *record = ring_reserve(writer, length);
+    if (likely(record))
+        return record;
+    /* Orders the reader's use of the records before they are overwritten. */
+    uint64_t read = atomic_load_explicit(&writer->cursor.ring->read_position, memory_order_acquire);
+    writer->limit = read + segment.ring_capacity - CACHE_LINE;
+    return ring_reserve(writer, length);
+}
+
+static bool write_whole(struct peer *peer)
+{
+    struct transmission *transmission = &peer->transmission;
+    int64_t bytes = transmission->body.bytes;
+    struct record *record = reserve(&peer->ring, bytes);
+    if (!record)
+        return false;
+    payload_read(&transmission->body, 0, record->body, bytes);
+    record->header = transmission->header;
+    ring_publish(&peer->ring, record, RECORD_WHOLE, bytes);
+    return true;
+}
+
+/* Copies the next piece to where the reader will find it. False if there is no room. A peer that holds no
+ * block and can get none is served through its ring alone, so that it never depends on whether others are
+ * reading. */
+static bool fill_fragment(struct channel *channel, struct fragment *fragment, const struct payload *body,
+                          int64_t position)
+{
+    int32_t bytes = (int32_t)minimum(body->bytes - position, BLOCK_SIZE);
+    int shuttle = shuttle_take();
+    int offset = shuttle == NO_SHUTTLE ? pool_lend(channel, bytes) : NOT_IN_POOL;
+    if (shuttle != NO_SHUTTLE) {
+        payload_read(body, position, segment_shuttle(shuttle), bytes);
+    } else if (offset != NOT_IN_POOL) {
+        passage_write(&channel->passage, segment_pool(boot.local_rank) + offset, body, position, bytes);
+    } else if (channel->block_count == 0) {
+        bytes = (int32_t)minimum(bytes, segment.ring_body_limit - (int64_t)sizeof *fragment);
+        payload_read(body, position, fragment->data, bytes);
+    } else {
+        return false;
+    }
+    *fragment = (struct fragment){body->bytes, bytes, shuttle, offset};
+    return true;
+}
+
+static bool write_piece(struct peer *peer)
+{
+    struct transmission *transmission = &peer->transmission;
+    struct record *record = reserve(&peer->ring, segment.ring_body_limit);
+    struct fragment *fragment = record ? (struct fragment *)record->body : NULL;
+    if (!fragment || !fill_fragment(peer->link, fragment, &transmission->body, transmission->progress))
+        return false;
+    bool is_inline = fragment->shuttle == NO_SHUTTLE && fragment->offset == NOT_IN_POOL;
+    enum record_type type = transmission->progress == 0 ? RECORD_FIRST : RECORD_PIECE;
+    transmission->progress += fragment->bytes;
+    record->header = transmission->header;
+    ring_publish(&peer->ring, record, type, sizeof *fragment + (is_inline ? fragment->bytes : 0));
+    return true;
+}
+
+static bool write_all(struct peer *peer)
+{
+    struct transmission *transmission = &peer->transmission;
+    bool is_whole = transmission->body.bytes <= segment.ring_body_limit;
+    do {
+        if (!(is_whole ? write_whole(peer) : write_piece(peer)))
+            return false;
+        if (ring_needs_doorbell(&peer->ring))
+            shm_ring_doorbell(peer);
+    } while (!is_whole && transmission->progress < transmission->body.bytes);
+    return true;
+}
+
+bool shm_send(struct peer *peer)
+{
+    if (write_all(peer))
+        return true;
+    struct ring *ring = peer->ring.cursor.ring;
+    if (atomic_load_explicit(&ring->writer_waits, memory_order_relaxed))
+        return false;
+    atomic_store_explicit(&ring->writer_waits, true, memory_order_relaxed);
+    /* Orders the request for a wake-up before another look at the reader's position. */
+    full_fence();
+    return write_all(peer);
+}

@@ -1,0 +1,144 @@
+/* The protocol between a rank and mpiexec.
+ *
+ * A rank inherits a SEQPACKET socket with a fixed number, so it needs no environment to find it, and no name
+ * has to be visible in its namespaces. The welcome is queued before the rank starts. Each message is one
+ * packet (codec.h) that starts with its kind; its fields are listed below.
+ */
+#pragma once
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "os/compiler.h"
+
+enum {
+    CONTROL_DESCRIPTOR = 219,     /* out of the way of those that shells and scripts pick */
+    CONTROL_PMI_DESCRIPTOR = 220, /* PMI_FD, which is for other MPIs' libraries alone */
+    CONTROL_MAGIC = 0x6c6e7544,
+    CONTROL_VERSION = 1,
+    CONTROL_MESSAGE_LIMIT = 128 * KIB,
+    CONTROL_REPLY_LIMIT = 2 * KIB, /* for messages to a rank */
+};
+
+/* Tells a rank's descendants that mpiexec started them, and the size of the job. */
+#define CONTROL_VARIABLE "MPIEXEC_JOB_SIZE"
+
+/* "INODE:NAME", of the rank's socket and of the abstract one on which its agent listens. A program that has
+ * the rank's variables but not its socket sends a datagram there, with the inode and the reason, and the job
+ * fails. The answer is a byte, which is true if the rank is in MPI, and the program thus a job of its own. A
+ * rank empties the variable as it joins. */
+#define CONTROL_SOCKET_VARIABLE "MPIEXEC_RANK_SOCKET"
+
+/* Open MPI's own library cannot join, and would take each rank for a job. It fails in MPI_Init instead, when
+ * it looks for a component of this name. */
+#define CONTROL_GUARD_VARIABLE "OMPI_MCA_hook"
+#define CONTROL_GUARD "Open-MPI-cannot-join-Dunlin-job-"
+enum { CONTROL_GUARD_SIZE = sizeof CONTROL_GUARD + 2 * sizeof(uint32_t) };
+
+/* The name ends with the start of the job's id, so that an older job's log is not taken for a complaint. */
+static inline void control_name_guard(char name[CONTROL_GUARD_SIZE], const void *job_id)
+{
+    uint32_t tag;
+    memcpy(&tag, job_id, sizeof tag);
+    snprintf(name, CONTROL_GUARD_SIZE, CONTROL_GUARD "%08x", tag);
+}
+
+/* What keeps another MPI from running alone. They are passed through wrappers that clear the environment. */
+#define CONTROL_JOB_VARIABLES CONTROL_GUARD_VARIABLE, CONTROL_VARIABLE, "PMI_FD", "PMI_RANK", "PMI_SIZE"
+
+/* The setting is needed before the others are loaded, and from a rank's environment. */
+#define CONTROL_SINGLETONS_SETTING "DUNLIN_SINGLETONS"
+#define CONTROL_SINGLETONS_ADVICE                                                                            \
+    "If each rank is meant to run alone, set " CONTROL_SINGLETONS_SETTING "=allow"
+
+static inline bool control_allows_singletons(const char *setting)
+{
+    return setting && strcasecmp(setting, "allow") == 0;
+}
+
+/* Makes mpiexec serve the process that started it, over the socket at CONTROL_DESCRIPTOR. The next word is
+ * the size of that process's job. */
+#define CONTROL_ADOPT_OPTION "--adopt"
+
+/* Is in a rank's info if the jobs survive deaths. */
+#define CONTROL_TOLERANCE_KEY "with_ft"
+
+/* The welcome holds CONTROL_MAGIC, CONTROL_VERSION, the rank and whether the host is crowded. These
+ * descriptors come with it. */
+enum { WELCOME_DESCRIPTION, WELCOME_MEMORY, WELCOME_FIRST_BELL };
+
+/* The description is a memfd that holds: the job's id, its size, the command's number, the universe size, the
+ * parent's text, a list of settings, a list of info, whether the job spans hosts, and if so the host of each
+ * rank. */
+
+enum control_kind {
+    /* From a rank. */
+    CONTROL_JOINED,
+    CONTROL_LEFT,
+    CONTROL_OBSERVED, /* entries (wire/observation_protocol.h) */
+    CONTROL_ABORT,    /* exit status, reason */
+    CONTROL_PUBLISH,  /* card */
+    CONTROL_LOOK_UP,  /* rank */
+    CONTROL_SPAWN,    /* ticket, text, ABI, home, count; for each: ranks, words, info, folder, path, host */
+    CONTROL_LISTEN,   /* asks for CONTROL_JOB_LOST from now on */
+    CONTROL_NAME,     /* action (name_service.h), service, port */
+    CONTROL_PARCEL,   /* in both directions: whether it is the last part, bytes of a parcel
+                         (wire/fault_protocol.h) */
+    CONTROL_VITALS,   /* the addresses of enum vital, for the agent */
+    CONTROL_NOTE,     /* wave, stance, activity, time waited, is alone, balances, call, place, account */
+    CONTROL_NUDGE,    /* comes straight back, which makes the socket readable */
+
+    /* To a rank. */
+    CONTROL_PROBE,        /* struct probe */
+    CONTROL_CARD,         /* whether there is one, card */
+    CONTROL_NAMED,        /* errno value, port */
+    CONTROL_SPAWNED,      /* ticket, job id, size, empty reason */
+    CONTROL_SPAWN_FAILED, /* ticket, job id, size, reason */
+    CONTROL_JOB_LOST,     /* ticket, job id, size, reason */
+};
+
+/* A rank sends a note when a wait has lasted half a second, when its activity count or its stance has changed
+ * since, and in answer to a probe. The wave is that of the latest probe that it has read. It is alone if its
+ * job has no other rank. The balances are pairs of a job's id and a number (inspect/deadlock/probe.h), its
+ * own job first. A note without a call says that the rank has stopped waiting. */
+struct probe {
+    int wave;
+    enum {
+        PROBE_COUNT,
+        PROBE_DESCRIBE, /* the note is to have a place and an account (inspect/deadlock/wait_report.h) */
+        PROBE_QUIT,     /* ends a deadlocked process that mpiexec did not start */
+    } request;
+};
+
+/* In an account it precedes each number that is a rank of the job. */
+enum { ACCOUNT_RANK_MARK = 1 };
+
+/* What a waiting rank would have done if all others stood still too. The mildest prevails. */
+enum stance { STANCE_UNKNOWN, STANCE_DOUBT, STANCE_WARN, STANCE_ABORT };
+
+/* How many looks in a row, half a second apart, must find that nothing has changed. */
+static inline int stance_waves(enum stance stance)
+{
+    return stance == STANCE_DOUBT ? 20 : 2;
+}
+
+static inline const char *stance_verdict(enum stance stance)
+{
+    if (stance == STANCE_DOUBT)
+        return "possible deadlock: every rank waits, no message is on its way, and no other thread has run "
+               "for 10 s";
+    return stance == STANCE_WARN
+               ? "deadlock: every rank waits, and no message is on its way; the job is left running"
+               : "deadlock: every rank waits, and no message is on its way";
+}
+
+/* What the agent reads from a rank's memory: a pointer to the name of its latest call, a byte, and two counts
+ * of messages. */
+enum vital { VITAL_FUNCTION, VITAL_IS_WAITING, VITAL_SENT, VITAL_RECEIVED, VITALS };
+
+/* The exit status for the code of MPI_Abort: no failure may look like success. */
+static inline int control_exit_status(int code)
+{
+    return code != 0 && (code & UINT8_MAX) == 0 ? 1 : code & UINT8_MAX;
+}

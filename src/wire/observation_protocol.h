@@ -1,0 +1,26 @@
+/* What a CONTROL_OBSERVED message holds: any number of entries, each a kind and its fields (wire/codec.h).
+ *
+ * Times are wide numbers of nanoseconds, and moments are times of day. Each entry tells what is new since the
+ * last of its kind, so that mpiexec has most of the story if the rank dies.
+ */
+#pragma once
+
+/* Stands for the awaited rank where there is none, or it is of another job. */
+enum { NOBODY = -1 };
+
+enum entry_kind {
+    ENTRY_LIFE,   /* the time that has passed; the call of an earlier ENTRY_PENDING is over, or comes again */
+    ENTRY_TOTAL,  /* function, calls, time, the part of it spent waiting */
+    ENTRY_WAITED, /* awaited rank, time */
+    ENTRY_SPAN,   /* function, thread, moment, time, calls, the rank awaited longest, communicator's name */
+    ENTRY_PENDING, /* the same, for a call that has not returned */
+    ENTRY_FINDING, /* severity, headline, example, how often */
+    ENTRY_KINDS,
+};
+
+enum severity { SEVERITY_ERROR, SEVERITY_WARNING };
+
+static inline const char *severity_name(enum severity severity)
+{
+    return severity == SEVERITY_ERROR ? "error" : "warning";
+}

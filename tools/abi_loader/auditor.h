@@ -1,0 +1,30 @@
+/* What the two auditors for the loader (rtld-audit(7)) share. */
+#pragma once
+
+#include <link.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "abi_loader/soname.h"
+
+static inline bool is_mpi_library(const char *name)
+{
+    return strncmp(basename(name), "libmpi", strlen("libmpi")) == 0;
+}
+
+/* The path of a file in the folder of `auditor`, or NULL if there is none. It lasts until the next call, and
+ * the loader holds its lock until it has used it. */
+static inline char *find_beside(const char *auditor, const char *file)
+{
+    static char path[PATH_MAX];
+    int length = snprintf(path, sizeof path, "%.*s%s", (int)(basename(auditor) - auditor), auditor, file);
+    return *file && length < PATH_MAX && access(path, R_OK) == 0 ? path : NULL;
+}
+
+/* Dunlin's library for a name or a path that the loader was given, or NULL. */
+static inline char *find_replacement(const char *auditor, const char *name)
+{
+    static char real[PATH_MAX];
+    char *path = find_beside(auditor, basename(name));
+    return path || !strchr(name, '/') ? path : find_beside(auditor, soname_of(name, real));
+}

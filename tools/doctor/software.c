@@ -1,0 +1,138 @@
+/* The programs and libraries that Dunlin uses if they are there. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "doctor/doctor.h"
+#include "transport/ucx/devices.h"
+#include "transport/ucx/load.h"
+
+enum { STATUS_UNUSED = 100, STATUS_NOT_FOUND = 127 };
+
+#define BRIEFLY(command) "timeout 10 " command " 2>&1 </dev/null"
+
+/* Returns the exit status, with the start of the output. */
+static int run(const char *command, char output[KIB])
+{
+    FILE *stream = popen(command, "re"); // NOLINT(cert-env33-c): the commands are constants
+    output[stream ? fread(output, 1, KIB - 1, stream) : 0] = '\0';
+    int status = stream ? pclose(stream) : -1;
+    return status >= 0 && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+static int line_length(const char *text)
+{
+    return (int)strcspn(text, "\n");
+}
+
+void examine_ssh(void)
+{
+    char output[KIB];
+    int status = run(BRIEFLY("ssh -V"), output);
+    if (status == STATUS_NOT_FOUND)
+        say(VERDICT_ABSENT, "ssh",
+            "is not installed, so other hosts can be started only by Slurm or with --ssh");
+    else if (status == 0)
+        say(VERDICT_OK, "ssh", "runs (%.*s)", (int)strcspn(output, ",\n"), output);
+    else
+        say(VERDICT_OK, "ssh", "is there, but does not tell its version");
+}
+
+/* Without a configuration, srun would search the network for one. */
+static bool is_slurm_configured(void)
+{
+    const char *path = getenv("SLURM_CONF");
+    if (path)
+        return access(path, R_OK) == 0;
+    return getenv("SLURM_JOB_ID") || access("/etc/slurm/slurm.conf", R_OK) == 0 ||
+           access("/run/slurm/conf/slurm.conf", R_OK) == 0;
+}
+
+/* One that is up will do, of the primary and its backups. */
+static bool is_controller_down(void)
+{
+    char output[KIB];
+    return run(BRIEFLY("scontrol ping"), output) != STATUS_NOT_FOUND && !strstr(output, "UP");
+}
+
+void examine_slurm(void)
+{
+    char output[KIB];
+    int status = is_slurm_configured() ? run(BRIEFLY("srun --mpi=list"), output) : STATUS_NOT_FOUND;
+    if (status == STATUS_NOT_FOUND)
+        say(VERDICT_ABSENT, "Slurm", "is not set up here");
+    else if (status != 0)
+        say(VERDICT_BROKEN, "Slurm", "srun --mpi=list fails: %.*s", line_length(output), output);
+    else if (is_controller_down())
+        say(VERDICT_BROKEN, "Slurm", "no controller answers scontrol ping, so srun can start nothing");
+    else if (strstr(output, "pmi2") || strstr(output, "pmix"))
+        say(VERDICT_OK, "Slurm", "use mpiexec in an allocation, or srun --mpi=%s",
+            strstr(output, "pmi2") ? "pmi2" : "pmix");
+    else
+        say(VERDICT_OK, "Slurm", "use mpiexec in an allocation; srun alone offers neither pmi2 nor pmix");
+}
+
+void examine_pmix(void)
+{
+    void *library = dlopen("libpmix.so.2", RTLD_NOW);
+    const char *(*get_version)(void) = NULL;
+    if (library)
+        *(void **)&get_version = dlsym(library, "PMIx_Get_version");
+    const char *version = get_version ? get_version() : NULL;
+    const char *details = version ? strstr(version, " (") : NULL;
+    if (version)
+        say(VERDICT_OK, "PMIx", "its library loads (%.*s)",
+            details ? (int)(details - version) : line_length(version), version);
+    else
+        say(VERDICT_ABSENT, "PMIx",
+            "libpmix.so.2 does not load; only launchers such as srun --mpi=pmix need it");
+}
+
+static void ignore_arrival(const void *label, size_t label_length, void *data, size_t length, bool is_remote)
+{
+    (void)label;
+    (void)label_length;
+    (void)data;
+    (void)length;
+    (void)is_remote;
+}
+
+/* Decides on UCX with the library's own code. Its module lies beside this program. True if it has started. */
+static bool try_ucx(void)
+{
+    char path[PATH_MAX] = "";
+    const struct ucx_module *module = NULL;
+    struct ucx_worker worker;
+    bool is_found = readlink("/proc/self/exe", path, sizeof path - 1) > 0;
+    const char *failure = is_found ? ucx_load(dirname(path), ignore_arrival, &module, &worker)
+                                   : "its module cannot be found without /proc";
+    const char *ports = failure ? "" : rdma_ports_in_use(module);
+    if (failure)
+        say(host_lists_rdma_device() ? VERDICT_SLOW : VERDICT_ABSENT, "UCX",
+            "%s, so traffic between hosts takes TCP", failure);
+    else if (*ports)
+        say(VERDICT_OK, "UCX", "starts on the RDMA ports %s", ports);
+    else
+        say(VERDICT_OK, "UCX", "starts because DUNLIN_TRANSPORTS names it, but has no RDMA port");
+    return !failure;
+}
+
+/* In a child, since a UCX that does not suit the host's drivers may crash. */
+bool examine_ucx(void)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit(try_ucx() ? 0 : STATUS_UNUSED);
+    int status = -1;
+    if (child < 0 || waitpid(child, &status, 0) != child)
+        say(VERDICT_BROKEN, "UCX", "cannot be tried: %s", strerror(errno));
+    else if (status != 0 && !(WIFEXITED(status) && WEXITSTATUS(status) == STATUS_UNUSED))
+        say(VERDICT_BROKEN, "UCX", "crashes as it starts; leave it out with DUNLIN_TRANSPORTS=shm,tcp");
+    return status == 0;
+}

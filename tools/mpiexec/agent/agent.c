@@ -1,0 +1,206 @@
+#include "mpiexec/agent/agent.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/settings.h"
+#include "mpiexec/agent/ranks.h"
+#include "mpiexec/agent/standard_streams.h"
+#include "mpiexec/agent/start_ranks.h"
+#include "mpiexec/allocation/allocation.h"
+#include "mpiexec/common/process.h"
+#include "mpiexec/link/agent_link.h"
+#include "mpiexec/link/agent_tree.h"
+
+/* For what the ranks left behind, such as a `tee`, to finish its output. */
+#define STRAGGLER_PATIENCE (500 * MILLISECOND)
+
+enum { SECRET_LIMIT = 256 };
+
+struct agent agent;
+
+static struct channel uplink;
+static int64_t pulse_interval;
+static int64_t stop_deadline = FOREVER;
+static bool is_abandoned;
+
+size_t agent_begin_frame(enum frame_kind kind, int job, int rank)
+{
+    size_t start = frame_begin(agent.to_head, kind, agent.host);
+    put_number(agent.to_head, job);
+    put_number(agent.to_head, rank);
+    return start;
+}
+
+static void pulse(void)
+{
+    tree_pulse(pulse_interval);
+    channel_pulse(&uplink, pulse_interval);
+}
+
+static void set_environment(struct reader *fields, bool overrides)
+{
+    struct words environment = get_words(fields);
+    for (int i = 0; i < environment.count; i++) {
+        char *value = environment.items[i];
+        const char *name = strsep(&value, "=");
+        require(!value || !*name || setenv(name, value, overrides) == 0, "set the environment");
+    }
+    words_free(&environment);
+}
+
+static void set_up(struct frame *frame)
+{
+    agent.host = frame->host;
+    pulse_interval = get_number(&frame->fields, 1, INT32_MAX) * MILLISECOND;
+    settings.link_timeout = get_number(&frame->fields, 1, INT32_MAX);
+    settings.interfaces = copy_unless_empty(get_text(&frame->fields));
+    if (agent.host != LOCAL_HOST)
+        loop_start_ticks(pulse_interval, pulse);
+    set_environment(&frame->fields, true);
+    set_environment(&frame->fields, false);
+    agent.capture = get_capture(&frame->fields);
+    agent.binding = get_binding(&frame->fields);
+}
+
+static void signal_ranks(struct reader *fields)
+{
+    int job = get_number(fields, ALL_JOBS, INT32_MAX);
+    int number = get_number(fields, 0, NSIG);
+    ranks_signal(job, number);
+}
+
+static void stop(void)
+{
+    ranks_signal(ALL_JOBS, SIGKILL);
+    tree_expect_end();
+    stop_deadline = loop_now() + STRAGGLER_PATIENCE;
+}
+
+static void obey(struct frame *frame)
+{
+    struct reader *fields = &frame->fields;
+    if (agent.host == HEAD && frame->kind == FRAME_SETUP)
+        set_up(frame);
+    else if (frame->host != agent.host)
+        tree_pass_down(frame);
+    else if (frame->kind == FRAME_OPEN)
+        tree_grow(fields);
+    else if (frame->kind == FRAME_START)
+        start_job(fields);
+    else if (frame->kind == FRAME_ADOPT)
+        ranks_adopt();
+    else if (frame->kind == FRAME_SIGNAL)
+        signal_ranks(fields);
+    else if (frame->kind == FRAME_TO_RANK)
+        ranks_pass_message(fields);
+    else if (frame->kind == FRAME_PMI_REPLY)
+        ranks_pass_pmi_reply(fields);
+    else if (frame->kind == FRAME_INPUT)
+        streams_take_input(get_bytes(fields));
+    else if (frame->kind == FRAME_CREDIT)
+        streams_take_credit(get_number(fields, 0, INT32_MAX));
+    else if (frame->kind == FRAME_LOOK)
+        ranks_look();
+    else if (frame->kind == FRAME_STOP)
+        stop();
+    is_abandoned |= fields->failed;
+}
+
+static void pass_up(struct frame *frame)
+{
+    put_raw(agent.to_head, frame->whole.next, frame->whole.left);
+}
+
+/* A batch system signals every process of a job. The head then ends it in good order, so an agent lets those
+ * signals pass. */
+static void handle_signal(int number)
+{
+    int wait_status;
+    for (pid_t pid; number == SIGCHLD && (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;)
+        if (!ranks_child_ended(pid, wait_status))
+            tree_child_ended(pid, wait_status);
+}
+
+static bool is_done(int64_t now)
+{
+    return stop_deadline != FOREVER && ranks_have_ended() && tree_is_empty() &&
+           (streams_have_ended() || has_passed(stop_deadline, now));
+}
+
+static bool has_parent(void)
+{
+    return !is_abandoned && !channel_has_ended(&uplink) && !channel_is_lost(&uplink);
+}
+
+static void serve(void)
+{
+    while (has_parent()) {
+        int64_t now = loop_now();
+        int64_t deadline = tree_tend(now);
+        streams_tend();
+        if (channel_flush(&uplink) && is_done(now))
+            break;
+        loop_turn(has_passed(stop_deadline, now) ? deadline : earlier(deadline, stop_deadline));
+    }
+    ranks_signal(ALL_JOBS, SIGKILL);
+    process_sweep(0);
+}
+
+static void prepare(bool is_remote)
+{
+    static const int signals[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, 0};
+    setsid();
+    prctl(PR_SET_PDEATHSIG, 0);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    /* Under another name it survives a `killall -9 mpiexec`, and cleans up after it. */
+    prctl(PR_SET_NAME, "dunlin-agent");
+    loop_open(signals, handle_signal);
+    channel_open(&uplink, obey);
+    agent.to_head = &uplink.outgoing.writer;
+    if (is_remote)
+        put_raw(agent.to_head, AGENT_GREETING, strlen(AGENT_GREETING));
+    tree_open(pass_up);
+}
+
+void agent_run(int input, int output, bool is_remote)
+{
+    prepare(is_remote);
+    channel_connect(&uplink, input, output);
+    serve();
+}
+
+static void take_call(struct callback *callback, int socket)
+{
+    (void)callback;
+    channel_connect(&uplink, socket, fcntl(socket, F_DUPFD_CLOEXEC, 0));
+}
+
+void agent_call_back(const char *invitation, const char *variable)
+{
+    static struct callback callback = {.connected = take_call};
+    char line[SECRET_LIMIT];
+    const char *secret = variable ? getenv(variable) : scanf("%255s", line) == 1 ? line : NULL;
+    if (!secret)
+        quit(STATUS_FAILURE, "the agent got no secret in %s; try --ssh ssh",
+             variable ? variable : "its input");
+    prepare(true);
+    callback_dial(&callback, secret, invitation);
+    unsetenv(SECRET_VARIABLE);
+    while (callback_is_dialling(&callback))
+        loop_turn(FOREVER);
+    if (!uplink.is_connected)
+        quit(STATUS_FAILURE,
+             "the agent cannot connect to mpiexec: %s; name a network that leads there in DUNLIN_INTERFACES, "
+             "or use --ssh ssh",
+             strerror(callback.cause));
+    serve();
+    /* Closing a connection with unread pulses would reset it, and discard the last output. */
+    shutdown(uplink.output.descriptor, SHUT_WR);
+    while (has_parent())
+        loop_turn(FOREVER);
+}

@@ -1,0 +1,278 @@
+/* Libraries are looked for in the loader's order, and breadth first, as it does. A program that names the
+ * standard ABI itself, or libc alone, is the only file that is read.
+ */
+#include "mpiexec/agent/elf_dependencies.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "abi_loader/abi_loader.h"
+#include "abi_loader/containers.h"
+#include "abi_loader/soname.h"
+#include "mpiexec/agent/elf_file.h"
+
+#define DEFAULT_FOLDERS "/lib64:/usr/lib64:/lib:/usr/lib"
+
+/* A wrapper names its program early, and the rest may be thousands of files. */
+enum { WRAPPER_WORDS = 32 };
+
+struct loaded {
+    char *path;
+    int loader; /* the index of the file that first needed it, or -1 */
+    struct binary binary;
+};
+
+struct search {
+    const char *library_path;
+    struct loaded *files;
+    int count;
+    struct words names; /* that have been looked for */
+    const char *abi;
+    bool is_native; /* it loads this very Dunlin unaided */
+    bool is_pinned; /* to another library, in a way that LD_LIBRARY_PATH does not override */
+};
+
+static char *expand_origin(const char *folder, const char *holder)
+{
+    size_t length = starts_with(folder, "$ORIGIN") ? 7 : starts_with(folder, "${ORIGIN}") ? 9 : 0;
+    int origin = length ? (int)(basename(holder) - holder) : 0;
+    return format_text("%.*s%s", origin, holder, *folder ? folder + length : ".");
+}
+
+/* The list of folders, which may be NULL, is that of the file `holder`. */
+static char *find_in_folders(const char *folders, const char *holder, const char *name)
+{
+    char *copy = copy_unless_empty(folders);
+    char *path = NULL;
+    for (char *rest = copy; rest && !path;) {
+        char *folder = expand_origin(strsep(&rest, ":"), holder);
+        struct stat status;
+        path = format_text("%s/%s", folder, name);
+        free(folder);
+        if (stat(path, &status) != 0) {
+            free(path);
+            path = NULL;
+        }
+    }
+    free(copy);
+    return path;
+}
+
+/* The places that come before LD_LIBRARY_PATH. */
+static char *find_pinned(const struct search *search, int index, const char *name)
+{
+    if (strchr(name, '/'))
+        return expand_origin(name, search->files[index].path);
+    if (search->files[index].binary.runpath)
+        return NULL;
+    char *path = NULL;
+    for (; index >= 0 && !path; index = search->files[index].loader)
+        path = find_in_folders(search->files[index].binary.rpath, search->files[index].path, name);
+    return path;
+}
+
+static char *find_library(const struct search *search, int index, const char *name)
+{
+    char *path = find_pinned(search, index, name);
+    if (!path)
+        path = find_in_folders(search->library_path, search->files[0].path, name);
+    if (!path)
+        path = find_in_folders(search->files[index].binary.runpath, search->files[index].path, name);
+    if (!path)
+        path = binary_find_in_cache(name);
+    return path ? path : find_in_folders(DEFAULT_FOLDERS, "", name);
+}
+
+/* Takes over the path, which may be NULL. */
+static void add_file(struct search *search, char *path, int loader)
+{
+    struct binary binary;
+    if (!path || !binary_read(path, &binary)) {
+        free(path);
+        return;
+    }
+    search->files = grow(search->files, search->count, sizeof *search->files);
+    search->files[search->count++] = (struct loaded){path, loader, binary};
+}
+
+static bool is_same_file(const char *one, const char *other)
+{
+    struct stat first;
+    struct stat second;
+    return one && stat(one, &first) == 0 && stat(other, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+/* False if the name is none of Dunlin's. */
+static bool note_mpi_library(struct search *search, int index, const char *name)
+{
+    char ours[PATH_MAX];
+    int abi = starts_with(basename(name), "libmpi") ? 0 : SUPPLY_ABIS;
+    while (abi < SUPPLY_ABIS && !supply_find(supply_abis[abi], basename(name), ours))
+        abi++;
+    if (abi == SUPPLY_ABIS)
+        return false;
+    char *pinned = find_pinned(search, index, name);
+    search->is_pinned |= pinned != NULL;
+    free(pinned);
+    if (!search->abi) {
+        char *found = abi == 0 ? find_library(search, index, name) : NULL;
+        search->abi = supply_abis[abi];
+        search->is_native = is_same_file(found, ours);
+        free(found);
+    }
+    return true;
+}
+
+static bool is_worth_reading(const struct search *search, const char *name)
+{
+    static const char *const system_libraries[] = {"libc.so.",  "libm.so.",       "libdl.so.",
+                                                   "librt.so.", "libpthread.so.", "ld-linux"};
+    for (size_t i = 0; i < LENGTH_OF(system_libraries); i++)
+        if (starts_with(name, system_libraries[i]))
+            return false;
+    for (int i = 0; i < search->names.count; i++)
+        if (strcmp(name, search->names.items[i]) == 0)
+            return false;
+    return true;
+}
+
+static void follow_needs(struct search *search, int index)
+{
+    const struct words needed = search->files[index].binary.needed;
+    int first_new = search->names.count;
+    for (int i = 0; i < needed.count; i++)
+        if (is_worth_reading(search, needed.items[i]) && !note_mpi_library(search, index, needed.items[i]))
+            words_add(&search->names, needed.items[i]);
+    for (int i = first_new; !search->is_native && i < search->names.count; i++)
+        add_file(search, find_library(search, index, search->names.items[i]), index);
+}
+
+static void free_search(struct search *search)
+{
+    for (int i = 0; i < search->count; i++) {
+        binary_free(&search->files[i].binary);
+        free(search->files[i].path);
+    }
+    free(search->files);
+    words_free(&search->names);
+}
+
+/* A job that a rank starts has inherited the entry already. */
+static void prepend(struct words *environment, const struct supply_variable *variable)
+{
+    const char *list = words_value(environment, variable->name);
+    size_t length = strlen(variable->entry);
+    if (list && starts_with(list, variable->entry) && (!list[length] || list[length] == ':'))
+        return;
+    char *value = format_text("%s%s%s", variable->entry, list && *list ? ":" : "", list ? list : "");
+    words_set(environment, variable->name, value);
+    free(value);
+}
+
+static char *supply(const char *abi, int variable_count, struct words *environment)
+{
+    struct supply_variable variables[SUPPLY_VARIABLES];
+    const char *problem = supply_variables(abi, variables);
+    if (problem)
+        return format_text("the %s ABI is needed, but %s", abi, problem);
+    for (int i = 0; i < variable_count; i++)
+        prepend(environment, &variables[i]);
+    return NULL;
+}
+
+static char *supply_seen_abi(const struct search *search, struct words *environment)
+{
+    for (const struct loaded *file = search->files; file < search->files + search->count; file++)
+        if (file->binary.lack)
+            return format_text("%s uses %s", file->path, file->binary.lack);
+    return supply(search->abi, search->is_pinned ? SUPPLY_VARIABLES : SUPPLY_PLAIN_VARIABLES, environment);
+}
+
+static struct search search_needs(const char *program, const struct words *environment)
+{
+    struct search search = {.library_path = words_value(environment, "LD_LIBRARY_PATH")};
+    add_file(&search, realpath(program, NULL), -1);
+    for (int index = 0; index < search.count && !search.is_native; index++)
+        follow_needs(&search, index);
+    return search;
+}
+
+/* Empty unless the word names a program. */
+static struct search search_argument(const char *word, const char *folder, const struct words *environment)
+{
+    char *path = word[0] == '/'      ? copy_unless_empty(word)
+                 : strchr(word, '/') ? format_text("%s/%s", folder, word)
+                                     : find_in_folders(words_value(environment, "PATH"), "", word);
+    struct search search =
+        path && access(path, X_OK) == 0 ? search_needs(path, environment) : (struct search){0};
+    free(path);
+    return search;
+}
+
+enum wrapped { WRAPPED_UNKNOWN, WRAPPED_CONTAINER, WRAPPED_DUNLIN, WRAPPED_PINNED_OPEN_MPI };
+
+/* What a command such as `taskset -c 0 ./program` shows of the program that it runs. */
+static enum wrapped find_wrapped(const struct invocation *invocation, const struct words *environment)
+{
+    enum wrapped wrapped = WRAPPED_UNKNOWN;
+    for (int i = 0; wrapped == WRAPPED_UNKNOWN && i < minimum(invocation->words->count, WRAPPER_WORDS); i++) {
+        const char *word = invocation->words->items[i];
+        if (is_container_runtime(word))
+            return WRAPPED_CONTAINER;
+        if (i == 0 || word[0] == '-')
+            continue;
+        struct search search = search_argument(word, invocation->folder, environment);
+        if (search.is_native)
+            wrapped = WRAPPED_DUNLIN;
+        else if (search.is_pinned && strcmp(search.abi, "openmpi") == 0)
+            wrapped = WRAPPED_PINNED_OPEN_MPI;
+        free_search(&search);
+    }
+    return wrapped;
+}
+
+/* Whether Open MPI is what dlopen("libmpi.so") finds, as mpi4py's wheels call it. */
+static bool is_open_mpi_the_default(const char *library_path)
+{
+    struct loaded caller = {.path = "", .loader = -1};
+    char *path =
+        find_library(&(struct search){.library_path = library_path, .files = &caller}, 0, "libmpi.so");
+    bool is_default = path && is_open_mpi(path);
+    free(path);
+    return is_default;
+}
+
+/* An install that cannot supply it still runs other commands, and Open MPI then meets CONTROL_GUARD. A
+ * program that is known to need an auditor also gets the one that stays under Valgrind. */
+static void supply_unasked(const struct invocation *invocation, struct words *environment)
+{
+    struct supply_variable variables[SUPPLY_VARIABLES];
+    enum wrapped wrapped = find_wrapped(invocation, environment);
+    if (wrapped == WRAPPED_CONTAINER || wrapped == WRAPPED_DUNLIN || supply_variables(SUPPLY_AUTO, variables))
+        return;
+    if (is_open_mpi_the_default(words_value(environment, "LD_LIBRARY_PATH")))
+        supply_find("openmpi", "", variables[0].entry);
+    for (int i = 0; i < SUPPLY_VARIABLES; i++)
+        prepend(environment, &variables[i]);
+    if (wrapped == WRAPPED_PINNED_OPEN_MPI)
+        free(supply("openmpi", SUPPLY_VARIABLES, environment));
+}
+
+char *needs_supply(const struct invocation *invocation, struct words *environment, bool *is_served)
+{
+    *is_served = false;
+    if (strcmp(invocation->abi, NO_ABI) == 0)
+        return NULL;
+    struct search search = search_needs(invocation->program, environment);
+    char *problem = NULL;
+    if (search.abi && !search.is_native)
+        problem = supply_seen_abi(&search, environment);
+    else if (!search.abi && *invocation->abi)
+        problem = supply(invocation->abi, SUPPLY_VARIABLES, environment);
+    else if (!search.abi)
+        supply_unasked(invocation, environment);
+    *is_served = search.abi != NULL;
+    free_search(&search);
+    return problem;
+}

@@ -1,0 +1,181 @@
+#include "mpiexec/agent/elf_file.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define CACHE_FILE "/etc/ld.so.cache"
+#define CACHE_MAGIC "glibc-ld.so.cache1.1"
+
+extern const ElfW(Ehdr) own_header __asm__("__ehdr_start");
+
+struct cache_header {
+    char magic[sizeof CACHE_MAGIC - 1];
+    uint32_t count;
+    uint32_t unused[6];
+};
+
+struct cache_entry {
+    uint32_t flags;
+    uint32_t name; /* this and the path are offsets from the header */
+    uint32_t path;
+    uint32_t unused[3];
+};
+
+/* Empty on failure. */
+static struct reader map_file(const char *path)
+{
+    struct stat status;
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return (struct reader){0};
+    bool is_regular = fstat(file, &status) == 0 && S_ISREG(status.st_mode);
+    void *bytes = is_regular ? mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
+    close(file);
+    return bytes == MAP_FAILED ? (struct reader){0} : reader_of(bytes, status.st_size);
+}
+
+static void unmap_file(struct reader file)
+{
+    if (file.next)
+        munmap((void *)file.next, file.left);
+}
+
+/* As much of the range as there is. */
+static struct reader part_of(struct reader whole, uint64_t offset, uint64_t length)
+{
+    if (offset >= whole.left)
+        return (struct reader){0};
+    return reader_of(whole.next + offset, length < whole.left - offset ? length : whole.left - offset);
+}
+
+static bool take(struct reader *reader, void *record, size_t size)
+{
+    get_raw(reader, record, size);
+    return !reader->failed;
+}
+
+static const char *text_at(struct reader texts, uint64_t offset)
+{
+    struct reader rest = part_of(texts, offset, UINT64_MAX);
+    return rest.left && memchr(rest.next, '\0', rest.left) ? (const char *)rest.next : "";
+}
+
+/* Empty if the file is not for this machine. */
+static struct reader find_segments(struct reader file)
+{
+    ElfW(Ehdr) header;
+    struct reader start = file;
+    if (!take(&start, &header, sizeof header) || memcmp(&header, &own_header, EI_VERSION) != 0 ||
+        header.e_machine != own_header.e_machine)
+        return (struct reader){0};
+    return part_of(file, header.e_phoff, header.e_phnum * sizeof(ElfW(Phdr)));
+}
+
+static struct reader find_tags(struct reader file)
+{
+    struct reader segments = find_segments(file);
+    for (ElfW(Phdr) segment; take(&segments, &segment, sizeof segment);)
+        if (segment.p_type == PT_DYNAMIC)
+            return part_of(file, segment.p_offset, segment.p_filesz);
+    return (struct reader){0};
+}
+
+static uint64_t tag_value(struct reader tags, int wanted)
+{
+    for (ElfW(Dyn) tag; take(&tags, &tag, sizeof tag) && tag.d_tag != DT_NULL;)
+        if (tag.d_tag == wanted)
+            return tag.d_un.d_val;
+    return UINT64_MAX;
+}
+
+static struct reader find_texts(struct reader file, struct reader tags)
+{
+    uint64_t address = tag_value(tags, DT_STRTAB);
+    struct reader segments = find_segments(file);
+    for (ElfW(Phdr) segment; take(&segments, &segment, sizeof segment);)
+        if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz)
+            return part_of(file, segment.p_offset + (address - segment.p_vaddr), tag_value(tags, DT_STRSZ));
+    return (struct reader){0};
+}
+
+/* As mpi_init_f08_, mpi_send_f08ts_, __mpi_f08_types_MOD_... and ompi_f08_mpi_comm_world are. */
+static bool is_of_f08_module(const char *symbol)
+{
+    const char *name = symbol + strspn(symbol, "_op");
+    return starts_with(name, "mpi_") && (strstr(name, "_f08_") || strstr(name, "_f08ts_"));
+}
+
+/* The texts include the names of the symbols. */
+static const char *find_lack(struct reader texts)
+{
+    for (size_t offset = 0; offset < texts.left; offset += strlen(text_at(texts, offset)) + 1) {
+        if (is_of_f08_module(text_at(texts, offset)))
+            return "another MPI's mpi_f08 module, which Dunlin cannot stand in for; compile it with Dunlin's "
+                   "mpifort";
+        if (strcmp(text_at(texts, offset), "_ZN3MPI10COMM_WORLDE") == 0)
+            return "the C++ bindings (MPI::COMM_WORLD), which MPI 3.0 removed and Dunlin lacks; use the C "
+                   "interface";
+    }
+    return NULL;
+}
+
+static void read_needs(struct reader tags, struct reader texts, struct binary *binary)
+{
+    binary->runpath = copy_unless_empty(text_at(texts, tag_value(tags, DT_RUNPATH)));
+    if (!binary->runpath)
+        binary->rpath = copy_unless_empty(text_at(texts, tag_value(tags, DT_RPATH)));
+    bool needs_other_mpi = false;
+    for (ElfW(Dyn) tag; take(&tags, &tag, sizeof tag) && tag.d_tag != DT_NULL;) {
+        const char *name = tag.d_tag == DT_NEEDED ? text_at(texts, tag.d_un.d_val) : "";
+        if (*name)
+            words_add(&binary->needed, name);
+        needs_other_mpi |= starts_with(basename(name), "libmpi") && !strstr(name, "_abi.");
+    }
+    binary->lack = needs_other_mpi ? find_lack(texts) : NULL;
+}
+
+bool binary_read(const char *path, struct binary *binary)
+{
+    *binary = (struct binary){0};
+    struct reader file = map_file(path);
+    struct reader tags = find_tags(file);
+    read_needs(tags, find_texts(file, tags), binary);
+    unmap_file(file);
+    return tags.left > 0;
+}
+
+void binary_free(struct binary *binary)
+{
+    words_free(&binary->needed);
+    free(binary->rpath);
+    free(binary->runpath);
+}
+
+static bool is_for_this_machine(const char *path)
+{
+    struct reader file = map_file(path);
+    bool fits = find_segments(file).left > 0;
+    unmap_file(file);
+    return fits;
+}
+
+/* Before glibc 2.32 a table of an older format comes first. */
+char *binary_find_in_cache(const char *name)
+{
+    struct reader file = map_file(CACHE_FILE);
+    const uint8_t *start = file.left ? memmem(file.next, file.left, CACHE_MAGIC, strlen(CACHE_MAGIC)) : NULL;
+    struct reader cache = part_of(file, start ? (size_t)(start - file.next) : file.left, UINT64_MAX);
+    struct reader entries = cache;
+    struct cache_header header;
+    struct cache_entry entry;
+    char *path = NULL;
+    take(&entries, &header, sizeof header);
+    for (; !path && header.count > 0 && take(&entries, &entry, sizeof entry); header.count--)
+        if (strcmp(text_at(cache, entry.name), name) == 0 && is_for_this_machine(text_at(cache, entry.path)))
+            path = copy_unless_empty(text_at(cache, entry.path));
+    unmap_file(file);
+    return path;
+}

@@ -1,0 +1,228 @@
+#include "mpiexec/agent/ranks.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "base/list.h"
+#include "mpiexec/agent/agent.h"
+#include "mpiexec/agent/standard_streams.h"
+#include "mpiexec/common/event_loop.h"
+#include "mpiexec/common/process.h"
+#include "mpiexec/link/process_state.h"
+#include "wire/control_protocol.h"
+
+struct rank {
+    struct link link;
+    int job;
+    int number;
+    pid_t pid; /* 0 if adopted */
+    struct vitals vitals;
+    struct joining joining;
+    struct watch line;
+    struct watch pmi;
+    struct queue unsent; /* messages, each after its length */
+};
+
+static struct list ranks;
+static int rank_count;
+static int child_count;
+
+void ranks_report_end(int job, int number, int status, char *what_happened)
+{
+    size_t start = agent_begin_frame(FRAME_ENDED, job, number);
+    put_number(agent.to_head, status);
+    put_text(agent.to_head, what_happened);
+    frame_end(agent.to_head, start);
+    free(what_happened);
+}
+
+static void pass_to_head(const struct rank *rank, enum frame_kind kind, const void *bytes, size_t length)
+{
+    size_t start = agent_begin_frame(kind, rank->job, rank->number);
+    put_bytes(agent.to_head, bytes, length);
+    frame_end(agent.to_head, start);
+}
+
+void ranks_abort(struct joining *joining, const char *reason)
+{
+    struct writer message = {0};
+    put_number(&message, CONTROL_ABORT);
+    put_number(&message, STATUS_FAILURE);
+    put_text(&message, reason);
+    require(!message.failed, "get memory");
+    pass_to_head(CONTAINER_OF(joining, struct rank, joining), FRAME_FROM_RANK, message.bytes, message.length);
+    free(message.bytes);
+}
+
+static void end_rank(struct rank *rank, int wait_status)
+{
+    singletons_end_watch(&rank->joining, wait_status == 0);
+    int status;
+    char *what_happened = process_describe_end(wait_status, &status);
+    ranks_report_end(rank->job, rank->number, status, what_happened);
+    rank_count--;
+    child_count -= rank->pid != 0;
+    list_remove(&ranks, &rank->link);
+    watch_close(&rank->line);
+    watch_close(&rank->pmi);
+    queue_free(&rank->unsent);
+    free(rank);
+}
+
+static void note_phase(struct joining *joining, struct reader message)
+{
+    int kind = get_number(&message, 0, INT32_MAX);
+    if (kind == CONTROL_JOINED || kind == CONTROL_LEFT) {
+        joining->has_joined = true;
+        joining->is_in_mpi = kind == CONTROL_JOINED;
+    }
+}
+
+/* A rank that leaves messages unread causes ECONNRESET, ahead of those that it sent. */
+static void read_messages(struct rank *rank)
+{
+    static uint8_t message[CONTROL_MESSAGE_LIMIT];
+    while (rank->line.descriptor >= 0) {
+        ssize_t length = sighting_receive(rank->line.descriptor, message, sizeof message, &rank->vitals);
+        if (length < 0 && errno == EAGAIN)
+            return;
+        if (length > 0) {
+            note_phase(&rank->joining, reader_of(message, length));
+            pass_to_head(rank, FRAME_FROM_RANK, message, length);
+        } else if (length == 0 || errno != ECONNRESET) {
+            watch_close(&rank->line);
+        }
+    }
+}
+
+void ranks_read_from(struct joining *joining)
+{
+    read_messages(CONTAINER_OF(joining, struct rank, joining));
+}
+
+static void send_messages(struct rank *rank)
+{
+    for (struct reader rest; (rest = queue_contents(&rank->unsent)).left > 0;) {
+        struct reader message = get_bytes(&rest);
+        if (send(rank->line.descriptor, message.next, message.left, 0) < 0 && errno == EAGAIN) {
+            watch_for(&rank->line, EPOLLIN | EPOLLOUT);
+            return;
+        }
+        queue_drop(&rank->unsent, sizeof(int32_t) + message.left);
+    }
+    watch_for(&rank->line, EPOLLIN);
+}
+
+static void line_ready(struct watch *watch)
+{
+    struct rank *rank = CONTAINER_OF(watch, struct rank, line);
+    send_messages(rank);
+    read_messages(rank);
+    if (!rank->pid && watch->descriptor < 0)
+        end_rank(rank, 0);
+}
+
+static void read_pmi_requests(struct watch *watch)
+{
+    struct rank *rank = CONTAINER_OF(watch, struct rank, pmi);
+    uint8_t bytes[4 * KIB];
+    ssize_t length = watch->descriptor < 0 ? 0 : recv(watch->descriptor, bytes, sizeof bytes, 0);
+    if (length > 0) {
+        rank->joining.has_joined = rank->joining.is_in_mpi = true;
+        pass_to_head(rank, FRAME_PMI_REQUEST, bytes, length);
+    } else if (length == 0 || errno != EAGAIN) {
+        watch_close(watch);
+    }
+}
+
+struct joining *ranks_add(int job, int number, pid_t pid, int socket, int pmi_socket)
+{
+    struct rank *rank = allocate(1, sizeof *rank);
+    *rank = (struct rank){.job = job, .number = number, .pid = pid, .pmi.descriptor = -1};
+    if (pmi_socket >= 0)
+        watch_open(&rank->pmi, pmi_socket, read_pmi_requests);
+    watch_open(&rank->line, socket, line_ready);
+    list_append(&ranks, &rank->link);
+    rank_count++;
+    child_count += pid != 0;
+    return &rank->joining;
+}
+
+void ranks_adopt(void)
+{
+    require(fcntl(CONTROL_DESCRIPTOR, F_SETFD, FD_CLOEXEC) == 0, "find the socket of the process to serve");
+    ranks_add(FIRST_JOB, 0, 0, CONTROL_DESCRIPTOR, -1);
+}
+
+/* NULL if it has ended. */
+static struct rank *get_rank(struct reader *fields)
+{
+    int job = get_number(fields, 0, INT32_MAX);
+    int number = get_number(fields, 0, RANK_LIMIT);
+    FOR_EACH (struct rank, rank, &ranks)
+        if (rank->job == job && rank->number == number)
+            return rank;
+    return NULL;
+}
+
+void ranks_pass_message(struct reader *fields)
+{
+    struct rank *rank = get_rank(fields);
+    struct reader message = get_bytes(fields);
+    if (rank && rank->line.descriptor >= 0) {
+        put_bytes(&rank->unsent.writer, message.next, message.left);
+        send_messages(rank);
+    }
+}
+
+/* A client reads each reply before it asks again, so there is room for it. */
+void ranks_pass_pmi_reply(struct reader *fields)
+{
+    struct rank *rank = get_rank(fields);
+    struct reader line = get_bytes(fields);
+    if (rank && send(rank->pmi.descriptor, line.next, line.left, 0) != (ssize_t)line.left)
+        watch_close(&rank->pmi);
+}
+
+void ranks_look(void)
+{
+    FOR_EACH (struct rank, rank, &ranks) {
+        size_t start = agent_begin_frame(FRAME_SIGHTING, rank->job, rank->number);
+        sighting_put(agent.to_head, rank->pid, &rank->vitals);
+        frame_end(agent.to_head, start);
+    }
+}
+
+void ranks_signal(int job, int signal_number)
+{
+    FOR_EACH (struct rank, rank, &ranks)
+        if (rank->pid && (job == ALL_JOBS || job == rank->job) && killpg(rank->pid, signal_number) != 0)
+            kill(rank->pid, signal_number);
+}
+
+/* All that the rank said and printed reaches the head before the news of its end. */
+bool ranks_child_ended(pid_t pid, int wait_status)
+{
+    FOR_EACH (struct rank, rank, &ranks) {
+        if (rank->pid == pid) {
+            streams_drain(rank->job, rank->number);
+            read_messages(rank);
+            read_pmi_requests(&rank->pmi);
+            end_rank(rank, wait_status);
+            return true;
+        }
+    }
+    return false;
+}
+
+int ranks_count(void)
+{
+    return rank_count;
+}
+
+bool ranks_have_ended(void)
+{
+    return child_count == 0;
+}

@@ -1,0 +1,175 @@
+#include "mpiexec/agent/standard_streams.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/list.h"
+#include "mpiexec/agent/agent.h"
+#include "mpiexec/common/event_loop.h"
+
+/* More than a pipe holds, yet an end to draining one that something still writes to. */
+enum { DRAIN_CHUNKS = 32 };
+
+struct output {
+    struct link link;
+    struct watch watch;
+    int job;
+    int rank;
+    int stream;
+};
+
+static struct list outputs;
+static int64_t credit = OUTPUT_WINDOW;
+static bool is_any_stalled;
+
+static struct watch input = {.descriptor = -1};
+static struct queue pending_input;
+static bool has_asked_for_input;
+
+/* False if there is nothing more for now. Frees an output at its end, which a terminal signals by EIO. */
+static bool forward(struct output *output)
+{
+    static uint8_t chunk[CHUNK_LIMIT];
+    ssize_t length = read(output->watch.descriptor, chunk, sizeof chunk);
+    if (length < 0 && errno == EAGAIN)
+        return false;
+    length = maximum(length, 0);
+    size_t start = agent_begin_frame(FRAME_OUTPUT, output->job, output->rank);
+    put_number(agent.to_head, output->stream);
+    put_bytes(agent.to_head, chunk, length);
+    frame_end(agent.to_head, start);
+    credit -= length;
+    if (length > 0)
+        return true;
+    list_remove(&outputs, &output->link);
+    watch_close(&output->watch);
+    free(output);
+    return false;
+}
+
+/* An output that has been served goes to the back of the list, so that new credit reaches the others first.
+ */
+static void output_ready(struct watch *watch)
+{
+    struct output *output = CONTAINER_OF(watch, struct output, watch);
+    if (credit <= 0) {
+        is_any_stalled = true;
+        watch_for(watch, 0);
+        return;
+    }
+    list_remove(&outputs, &output->link);
+    list_append(&outputs, &output->link);
+    forward(output);
+}
+
+void streams_take_credit(int bytes)
+{
+    credit += bytes;
+    if (credit <= 0 || !is_any_stalled)
+        return;
+    is_any_stalled = false;
+    FOR_EACH (struct output, output, &outputs)
+        watch_for(&output->watch, EPOLLIN);
+}
+
+void streams_drain(int job, int rank)
+{
+    FOR_EACH (struct output, output, &outputs) {
+        int chunks = output->job == job && output->rank == rank ? DRAIN_CHUNKS : 0;
+        while (chunks-- > 0 && forward(output))
+            continue;
+    }
+}
+
+/* The terminal passes bytes unchanged, since the user's own terminal treats them later. */
+static bool open_terminal(int ends[2])
+{
+    int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+    ends[0] = posix_openpt(flags);
+    if (ends[0] < 0)
+        return false;
+    ends[1] = unlockpt(ends[0]) == 0 ? ioctl(ends[0], TIOCGPTPEER, flags) : -1;
+    if (ends[1] < 0) {
+        close(ends[0]);
+        return false;
+    }
+    struct termios modes;
+    if (tcgetattr(ends[1], &modes) == 0) {
+        modes.c_oflag &= ~OPOST;
+        tcsetattr(ends[1], TCSANOW, &modes);
+    }
+    ioctl(ends[1], TIOCSWINSZ,
+          &(struct winsize){.ws_row = agent.capture.rows, .ws_col = agent.capture.columns});
+    return true;
+}
+
+static int connect_output(int job, int rank, int stream)
+{
+    int ends[2];
+    if (!(agent.capture.is_terminal[stream] && open_terminal(ends)) && pipe2(ends, O_CLOEXEC) != 0)
+        return -1;
+    struct output *output = allocate(1, sizeof *output);
+    *output = (struct output){.job = job, .rank = rank, .stream = stream};
+    watch_open(&output->watch, ends[0], output_ready);
+    list_append(&outputs, &output->link);
+    return ends[1];
+}
+
+/* All ranks but the first get a pipe that is at its end. */
+static int connect_input(bool is_first)
+{
+    if (is_first && agent.capture.inherits_input)
+        return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return -1;
+    if (is_first)
+        watch_open(&input, ends[1], NULL);
+    else
+        close(ends[1]);
+    return ends[0];
+}
+
+bool streams_connect(int job, int rank, int ends[3])
+{
+    ends[STDIN_FILENO] = connect_input(job == FIRST_JOB && rank == 0);
+    ends[STDOUT_FILENO] = connect_output(job, rank, STREAM_OUTPUT);
+    ends[STDERR_FILENO] = agent.capture.is_merged ? fcntl(ends[STDOUT_FILENO], F_DUPFD_CLOEXEC, 0)
+                                                  : connect_output(job, rank, STREAM_ERROR);
+    return ends[STDIN_FILENO] >= 0 && ends[STDOUT_FILENO] >= 0 && ends[STDERR_FILENO] >= 0;
+}
+
+void streams_close_ends(const int ends[3])
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (ends[stream] >= 0)
+            close(ends[stream]);
+}
+
+void streams_take_input(struct reader bytes)
+{
+    has_asked_for_input = false;
+    put_raw(&pending_input.writer, bytes.next, bytes.left);
+    if (bytes.left == 0)
+        watch_close(&input);
+}
+
+void streams_tend(void)
+{
+    if (input.descriptor < 0 || has_asked_for_input)
+        return;
+    if (!watch_write(&input, &pending_input)) {
+        watch_close(&input);
+    } else if (!input.events) {
+        frame_end(agent.to_head, frame_begin(agent.to_head, FRAME_INPUT_WANTED, agent.host));
+        has_asked_for_input = true;
+    }
+}
+
+bool streams_have_ended(void)
+{
+    return !outputs.first;
+}

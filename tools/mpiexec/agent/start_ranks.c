@@ -1,0 +1,366 @@
+#include "mpiexec/agent/start_ranks.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "boot/job.h"
+#include "mpiexec/agent/agent.h"
+#include "mpiexec/agent/elf_dependencies.h"
+#include "mpiexec/agent/ranks.h"
+#include "mpiexec/agent/singletons.h"
+#include "mpiexec/agent/standard_streams.h"
+#include "mpiexec/common/process.h"
+#include "mpiexec/link/process_state.h"
+#include "mpiexec/placement/binding.h"
+#include "os/cpu_limits.h"
+#include "os/shared_descriptors.h"
+#include "os/start_failure.h"
+#include "wire/control_protocol.h"
+
+enum { STATUS_NOT_RUNNABLE = 126, STATUS_NOT_FOUND = 127 };
+enum { LEAST_DESCRIPTORS_PER_RANK = 2, DESCRIPTORS_PER_RANK = 4, SPARE_DESCRIPTORS = 200 };
+
+enum { RANK, SIZE, LOCAL_RANK, LOCAL_SIZE, QUANTITIES };
+
+static const struct {
+    const char *name;
+    int quantity;
+} rank_variables[] = {
+    {CONTROL_VARIABLE, SIZE},
+    {"PMI_RANK", RANK},
+    {"PMI_SIZE", SIZE},
+    {"MPI_LOCALRANKID", LOCAL_RANK},
+    {"MPI_LOCALNRANKS", LOCAL_SIZE},
+    {"OMPI_COMM_WORLD_RANK", RANK},
+    {"OMPI_COMM_WORLD_SIZE", SIZE},
+    {"OMPI_COMM_WORLD_LOCAL_RANK", LOCAL_RANK},
+    {"OMPI_COMM_WORLD_LOCAL_SIZE", LOCAL_SIZE},
+};
+
+/* The ways to reach a launcher that started mpiexec itself, which may be another mpiexec. */
+static const char *const foreign_variables[] = {"PMI_", "PMIX_", (CONTROL_GUARD_VARIABLE "=" CONTROL_GUARD),
+                                                NULL};
+
+struct command {
+    struct reader description;
+    const char *home; /* where the command was given */
+    const char *folder;
+    const char *path;
+    const char *abi;
+    struct words words;
+    struct words environment;
+    char *program; /* found for its first rank here, along with the description's file */
+    int description_file;
+    bool is_served;  /* by Dunlin's library, for certain, so that it has no use for PMI */
+    bool is_guarded; /* against running as a world of one, in another MPI (singletons.h) */
+};
+
+struct start {
+    int job;
+    int quantities[QUANTITIES];
+    struct command *commands;
+    int command_count;
+    struct host_share share;
+    struct cpu_mask *cpus; /* by local rank, if they are bound */
+    bool is_crowded;
+    bool affords_pmi;
+    char *problem;
+    int status;
+};
+
+static bool refuse(struct start *start, int status, char *problem)
+{
+    start->status = status;
+    start->problem = problem;
+    return false;
+}
+
+static bool refuse_for_errno(struct start *start, const char *action)
+{
+    const char *advice = errno == EMFILE || errno == ETOOMANYREFS ? "; raise `ulimit -Hn`" : "";
+    return refuse(start, STATUS_FAILURE, format_text("cannot %s: %s%s", action, strerror(errno), advice));
+}
+
+/* The working directory can be used even where its path cannot. */
+static const char *shorten(const char *folder)
+{
+    char here[PATH_MAX];
+    return getcwd(here, sizeof here) && strcmp(here, folder) == 0 ? "." : folder;
+}
+
+static void read_command(struct reader *fields, struct command *command)
+{
+    command->description = get_bytes(fields);
+    command->home = get_text(fields);
+    command->folder = get_text(fields);
+    command->path = get_text(fields);
+    command->abi = get_text(fields);
+    command->words = get_words(fields);
+    fields->failed |= command->words.count == 0;
+    struct words assignments = get_words(fields);
+    command->environment = environment_without(foreign_variables);
+    words_assign_all(&command->environment, &assignments);
+    words_free(&assignments);
+    command->description_file = -1;
+}
+
+static void free_command(struct command *command)
+{
+    words_free(&command->words);
+    words_free(&command->environment);
+    free(command->program);
+    if (command->description_file >= 0)
+        close(command->description_file);
+}
+
+/* Keeps the first file that can be run, or failing that the first that exists, for the sake of its error. */
+static bool try_folder(struct command *command, const char *folder, size_t length)
+{
+    const char *name = command->words.items[0];
+    const char *base = folder[0] == '/'                         ? ""
+                       : strcmp(command->home, command->folder) ? command->home
+                                                                : shorten(command->home);
+    char *file = format_text("%s%s%.*s/%s", base, *base ? "/" : "", (int)length, folder, name);
+    struct stat status;
+    bool exists = stat(file, &status) == 0 && !S_ISDIR(status.st_mode);
+    bool is_runnable = exists && access(file, X_OK) == 0;
+    if (is_runnable || (exists && !command->program)) {
+        free(command->program);
+        command->program = file;
+    } else {
+        free(file);
+    }
+    return is_runnable;
+}
+
+static bool try_folders(struct command *command, const char *folders)
+{
+    while (folders && *folders) {
+        size_t length = strcspn(folders, ":");
+        if (try_folder(command, folders, length))
+            return true;
+        folders += length + (folders[length] == ':');
+    }
+    return false;
+}
+
+static void find_program(struct command *command)
+{
+    const char *name = command->words.items[0];
+    const char *path = words_value(&command->environment, "PATH");
+    bool is_at_home = strcmp(command->home, command->folder) == 0;
+    if (name[0] == '/') {
+        command->program = copy_unless_empty(name);
+        return;
+    }
+    if (try_folders(command, command->path))
+        return;
+    if (!strchr(name, '/') && try_folders(command, path ? path : "/usr/local/bin:/usr/bin:/bin"))
+        return;
+    if (is_at_home || !try_folder(command, command->folder, strlen(command->folder)))
+        try_folder(command, ".", 1);
+    /* Interpreters find their own files by this name, which must hold in the new folder. */
+    if (!is_at_home && command->program) {
+        free(command->words.items[0]);
+        command->words.items[0] = copy_unless_empty(command->program);
+    }
+}
+
+/* A description starts with the job's id. */
+static void set_guard(struct command *command)
+{
+    struct job_id id = {0};
+    struct reader description = command->description;
+    char guard[CONTROL_GUARD_SIZE];
+    get_raw(&description, &id, sizeof id);
+    control_name_guard(guard, &id);
+    words_set(&command->environment, CONTROL_GUARD_VARIABLE, guard);
+}
+
+static bool prepare_command(struct start *start, struct command *command)
+{
+    char *inside = format_text("%s/.", shorten(command->folder));
+    int cause = access(inside, X_OK) == 0 ? 0 : errno;
+    free(inside);
+    if (cause)
+        return refuse(start, STATUS_FAILURE,
+                      format_text("cannot enter %s: %s", command->folder, strerror(cause)));
+    find_program(command);
+    if (!command->program)
+        return refuse(start, STATUS_NOT_FOUND,
+                      format_text("there is no program %s", command->words.items[0]));
+    struct invocation invocation = {command->program, &command->words, command->folder, command->abi};
+    char *problem = needs_supply(&invocation, &command->environment, &command->is_served);
+    command->is_guarded =
+        !command->is_served && start->quantities[SIZE] > 1 &&
+        !control_allows_singletons(words_value(&command->environment, CONTROL_SINGLETONS_SETTING));
+    if (!problem && command->is_guarded)
+        problem = singletons_check_command(&command->words);
+    if (problem)
+        return refuse(start, STATUS_NOT_RUNNABLE, problem);
+    if (!command->is_served)
+        words_take(&command->environment, format_text("PMI_FD=%d", CONTROL_PMI_DESCRIPTOR));
+    if (command->is_guarded)
+        set_guard(command);
+    struct reader bytes = command->description;
+    command->description_file = memfd_create("dunlin-job", MFD_CLOEXEC);
+    if (command->description_file < 0 ||
+        write(command->description_file, bytes.next, bytes.left) != (ssize_t)bytes.left)
+        return refuse_for_errno(start, "describe the job");
+    return true;
+}
+
+static bool send_welcome(const struct start *start, const struct command *command, int socket)
+{
+    struct writer welcome = {0};
+    put_number(&welcome, CONTROL_MAGIC);
+    put_number(&welcome, CONTROL_VERSION);
+    put_number(&welcome, start->quantities[RANK]);
+    put_number(&welcome, start->is_crowded);
+
+    int files[WELCOME_FIRST_BELL + BELL_LIMIT] = {
+        [WELCOME_DESCRIPTION] = command->description_file, [WELCOME_MEMORY] = start->share.memory};
+    memcpy(files + WELCOME_FIRST_BELL, start->share.bells, sizeof start->share.bells);
+    size_t length = (WELCOME_FIRST_BELL + start->share.bell_count) * sizeof(int);
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)] = {0};
+    struct iovec part = {welcome.bytes, welcome.length};
+    struct msghdr message = {
+        .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = CMSG_SPACE(length)};
+    struct cmsghdr *rights = (struct cmsghdr *)control;
+    *rights =
+        (struct cmsghdr){.cmsg_len = CMSG_LEN(length), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), files, length);
+    bool is_sent = !welcome.failed && sendmsg(socket, &message, 0) >= 0;
+    free(welcome.bytes);
+    return is_sent;
+}
+
+static void set_rank_variables(const struct start *start, struct command *command)
+{
+    for (size_t i = 0; i < LENGTH_OF(rank_variables); i++) {
+        char value[16];
+        snprintf(value, sizeof value, "%d", start->quantities[rank_variables[i].quantity]);
+        words_set(&command->environment, rank_variables[i].name, value);
+    }
+}
+
+static pid_t run_program(struct start *start, struct command *command, int control, int pmi)
+{
+    set_rank_variables(start, command);
+    singletons_set_variables(&command->environment, &command->words, control, command->is_guarded);
+    struct recipe recipe = {.program = command->program,
+                            .words = command->words.items,
+                            .environment = command->environment.items,
+                            .folder = shorten(command->folder),
+                            .control = control,
+                            .pmi = pmi,
+                            .cpus = start->cpus ? &start->cpus[start->quantities[LOCAL_RANK]] : NULL,
+                            .has_own_group = true,
+                            .dies_with_parent = true};
+    pid_t pid = -1;
+    if (!streams_connect(start->job, start->quantities[RANK], recipe.streams))
+        refuse_for_errno(start, "connect its output");
+    else if ((pid = process_start(&recipe)) < 0)
+        refuse(start, errno == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE,
+               format_text("cannot run %s: %s", command->words.items[0], describe_failure_to_start(errno)));
+    streams_close_ends(recipe.streams);
+    return pid;
+}
+
+static void close_sockets(int control, int pmi)
+{
+    close(control);
+    if (pmi >= 0)
+        close(pmi);
+}
+
+static bool start_rank(struct start *start, struct command *command)
+{
+    if (start->problem || (!command->program && !prepare_command(start, command)))
+        return false;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return refuse_for_errno(start, "make its socket");
+    sighting_prepare(ends[0]);
+    int pmi[2] = {-1, -1};
+    pid_t pid = -1;
+    if (!command->is_served && start->affords_pmi &&
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pmi) != 0)
+        refuse_for_errno(start, "make its socket for PMI");
+    else if (send_welcome(start, command, ends[0]))
+        pid = run_program(start, command, ends[1], pmi[1]);
+    else
+        refuse_for_errno(start, "pass it descriptors");
+    if (pid < 0)
+        close_sockets(ends[0], pmi[0]);
+    else
+        singletons_watch(ranks_add(start->job, start->quantities[RANK], pid, ends[0], pmi[0]), pid, ends[1],
+                         command->is_guarded);
+    close_sockets(ends[1], pmi[1]);
+    return pid >= 0;
+}
+
+/* The descriptors in all unread welcomes together count against the limit of open ones. */
+static bool prepare_host(struct start *start)
+{
+    int count = start->quantities[LOCAL_SIZE];
+    int needed =
+        (int)maximum((ranks_count() + count) * LEAST_DESCRIPTORS_PER_RANK, CONTROL_PMI_DESCRIPTOR + 1);
+    if (needed > process_descriptor_limit())
+        return refuse(
+            start, STATUS_FAILURE,
+            format_text("mpiexec needs over %d descriptors here, and may have %d; raise `ulimit -Hn`",
+                        needed - 1, process_descriptor_limit()));
+    int affordable = process_descriptor_limit() / 2 / count - WELCOME_FIRST_BELL;
+    if (!host_share_create(&start->share, (int)maximum(minimum(count, affordable), 1)))
+        return refuse_for_errno(start, "make shared memory");
+    /* Where PMI_FD names no socket, another MPI fails at once, instead of running alone. */
+    start->affords_pmi =
+        (ranks_count() + count) * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS < process_descriptor_limit();
+    int cpus = cpus_available();
+    if (agent.binding.bind_level) {
+        start->cpus = allocate(count, sizeof *start->cpus);
+        start->problem = binding_choose(&agent.binding, ranks_count(), count, start->cpus);
+        cpus = (int)minimum(cpus, binding_count_cpus(start->cpus, count) + ranks_count());
+    }
+    start->is_crowded = ranks_count() + count > cpus;
+    return true;
+}
+
+static void start_ranks(struct start *start, struct reader *fields)
+{
+    int *quantities = start->quantities;
+    bool has_share = prepare_host(start);
+    for (; quantities[LOCAL_RANK] < quantities[LOCAL_SIZE]; quantities[LOCAL_RANK]++) {
+        quantities[RANK] = get_number(fields, 0, quantities[SIZE] - 1);
+        struct command *command = &start->commands[get_number(fields, 0, start->command_count - 1)];
+        if (!fields->failed && !start_rank(start, command))
+            ranks_report_end(start->job, quantities[RANK], start->status,
+                             format_text("could not start: %s", start->problem));
+    }
+    if (has_share)
+        host_share_close(&start->share);
+}
+
+void start_job(struct reader *fields)
+{
+    struct start start = {.job = get_number(fields, 0, INT32_MAX), .status = STATUS_FAILURE};
+    start.quantities[SIZE] = get_number(fields, 1, RANK_LIMIT);
+    for (int count = get_number(fields, 1, RANK_LIMIT); count > 0 && !fields->failed; count--) {
+        start.commands = grow(start.commands, start.command_count, sizeof *start.commands);
+        read_command(fields, &start.commands[start.command_count++]);
+    }
+    start.quantities[LOCAL_SIZE] = get_number(fields, 1, start.quantities[SIZE]);
+    if (!fields->failed)
+        start_ranks(&start, fields);
+    for (int i = 0; i < start.command_count; i++)
+        free_command(&start.commands[i]);
+    free(start.commands);
+    free(start.cpus);
+    free(start.problem);
+}

@@ -1,0 +1,51 @@
+/* Lists of hosts, as options, host files and schedulers give them. Nothing here does I/O or looks a name up.
+ *
+ * Each parser adds to the list, and returns NULL or what is wrong, from malloc. A name that gets in holds no
+ * character that ssh or a shell would act on, and does not start with a dash.
+ */
+#pragma once
+
+#include "mpiexec/common/support.h"
+
+#define BLANKS " \t\r"
+
+struct host_entry {
+    char *name;
+    int slots;
+    int part;       /* the scheduler's number for where it lies: a component in Slurm, a rank in Flux */
+    bool is_repeat; /* an earlier entry has the same name */
+};
+
+struct host_list {
+    struct host_entry *entries;
+    int count;
+    void *names; /* a tree (tsearch) of the entries' names */
+};
+
+/* The slots are a number as text. NULL is an error. */
+char *host_list_add(struct host_list *list, const char *name, const char *slots);
+
+/* As in "node1,node2:4". */
+char *host_list_parse(struct host_list *list, const char *text);
+
+typedef char *host_line_parser(struct host_list *list, char *line);
+
+/* A line of a host file: HOST, HOST:N or HOST slots=N. */
+char *host_list_parse_line(struct host_list *list, char *line);
+
+/* Gives the parser each line of a file, without its comment. */
+char *host_list_parse_lines(struct host_list *list, const char *text, size_t length,
+                            host_line_parser *parse_line);
+
+/* As in "node[01-03,7],gpu1" and "4(x4),8". The second may be NULL. */
+char *host_list_parse_ranges(struct host_list *list, const char *nodes, const char *tasks);
+
+/* Reads "7" or "1-3", and moves past it. */
+bool parse_range(const char **text, int *first, int *last);
+
+/* The first entry with this name, or else that of the one host whose name differs only in that either lacks
+ * the domain. NULL if there is none. */
+const struct host_entry *host_list_find(const struct host_list *list, const char *name);
+
+void host_list_remove_first(struct host_list *list);
+void host_list_free(struct host_list *list);

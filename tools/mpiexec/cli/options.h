@@ -1,0 +1,6 @@
+/* The command line. A mistake in it ends mpiexec with one line that says what is wrong. */
+#pragma once
+
+#include "mpiexec/placement/job_spec.h"
+
+void options_parse(char **arguments, struct options *options, struct plan *plan);

@@ -1,0 +1,147 @@
+#include "mpiexec/common/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "wire/control_protocol.h"
+
+static sigset_t original_mask;
+static struct rlimit original_limit;
+
+static void treat_group_signals(sighandler_t treatment)
+{
+    static const int numbers[] = {SIGINT, SIGQUIT, SIGTSTP, SIGHUP, SIGTERM, SIGUSR1, SIGUSR2};
+    for (size_t i = 0; i < LENGTH_OF(numbers); i++)
+        signal(numbers[i], treatment);
+}
+
+void process_prepare(bool is_remote)
+{
+    /* A standard stream that is closed must not lend its number to another descriptor. */
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            require(open("/dev/null", O_RDWR) == stream, "open /dev/null");
+    sigset_t quiet;
+    sigemptyset(&quiet);
+    sigaddset(&quiet, SIGPIPE);
+    sigaddset(&quiet, SIGXFSZ);
+    sigaddset(&quiet, SIGTTIN);
+    sigprocmask(SIG_BLOCK, &quiet, &original_mask);
+    signal(SIGCHLD, SIG_DFL);
+    /* A script's background jobs start out ignoring it, yet scripts send it to mpiexec. */
+    signal(SIGINT, SIG_DFL);
+    if (is_remote)
+        treat_group_signals(SIG_DFL);
+    getrlimit(RLIMIT_NOFILE, &original_limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){original_limit.rlim_max, original_limit.rlim_max});
+}
+
+int process_descriptor_limit(void)
+{
+    return original_limit.rlim_max < INT32_MAX ? (int)original_limit.rlim_max : INT32_MAX;
+}
+
+static bool place(int descriptor, int number)
+{
+    return descriptor == number ? fcntl(number, F_SETFD, 0) == 0 : dup2(descriptor, number) == number;
+}
+
+static bool place_descriptors(const struct recipe *recipe)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (!place(recipe->streams[stream], stream))
+            return false;
+    int pmi = recipe->pmi == CONTROL_DESCRIPTOR ? fcntl(recipe->pmi, F_DUPFD_CLOEXEC, 0) : recipe->pmi;
+    return (recipe->control < 0 || place(recipe->control, CONTROL_DESCRIPTOR)) &&
+           (recipe->pmi < 0 || place(pmi, CONTROL_PMI_DESCRIPTOR));
+}
+
+/* Runs in the parent's memory, so it makes system calls alone. Returns only on failure. */
+static void become(const struct recipe *recipe, pid_t parent)
+{
+    if (recipe->has_own_group)
+        setpgid(0, 0);
+    else
+        treat_group_signals(SIG_IGN);
+    if (recipe->dies_with_parent && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
+        return;
+    if (!place_descriptors(recipe) || (recipe->folder && chdir(recipe->folder) != 0))
+        return;
+    if (recipe->cpus && sched_setaffinity(0, sizeof *recipe->cpus, recipe->cpus->sets) != 0)
+        return;
+    setrlimit(RLIMIT_NOFILE, &original_limit);
+    sigprocmask(SIG_SETMASK, &original_mask, NULL);
+    execvpe(recipe->program, recipe->words, recipe->environment);
+}
+
+pid_t process_start(const struct recipe *recipe)
+{
+    static volatile int cause;
+    cause = 0;
+    pid_t parent = getpid();
+    /* NOLINTBEGIN(clang-analyzer-*fork): posix_spawn can set neither a death signal, a limit nor CPUs. */
+    pid_t pid = vfork();
+    if (pid == 0) {
+        become(recipe, parent);
+        cause = errno;
+        _exit(STATUS_SIGNAL - 1);
+    }
+    /* NOLINTEND(clang-analyzer-*fork) */
+    if (pid < 0 || !cause)
+        return pid;
+    waitpid(pid, NULL, 0);
+    errno = cause;
+    return -1;
+}
+
+char *process_describe_end(int wait_status, int *status)
+{
+    if (WIFEXITED(wait_status)) {
+        *status = WEXITSTATUS(wait_status);
+        return format_text("exited with status %d", *status);
+    }
+    int number = WTERMSIG(wait_status);
+    *status = STATUS_SIGNAL + number;
+    return format_text("was killed by signal %d (%s)", number, strsignal(number));
+}
+
+static int kill_if_child(pid_t pid, pid_t spared_session)
+{
+    siginfo_t details;
+    bool is_child = waitid(P_PID, pid, &details, WEXITED | WNOHANG | WNOWAIT) == 0;
+    return is_child && getsid(pid) != spared_session && kill(pid, SIGKILL) == 0;
+}
+
+/* Not every kernel lists a process's children, but each tells whether a process is one. */
+static int kill_children(pid_t spared_session)
+{
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return 0;
+    int killed = 0;
+    int pid;
+    for (const struct dirent *entry; (entry = readdir(processes));)
+        if (parse_integer(entry->d_name, 1, INT32_MAX, &pid))
+            killed += kill_if_child(pid, spared_session);
+    closedir(processes);
+    return killed;
+}
+
+void process_sweep(pid_t spared_session)
+{
+    for (;;) {
+        pid_t reaped = waitpid(-1, NULL, WNOHANG);
+        int killed = reaped == 0 ? kill_children(spared_session) : 0;
+        if (reaped <= 0 && killed == 0)
+            return;
+        while (killed-- > 0)
+            wait(NULL);
+    }
+}

@@ -1,0 +1,18 @@
+/* Files and command lines as text. */
+#pragma once
+
+#include "mpiexec/common/support.h"
+
+/* These read to the end, and add a NUL that the length leaves out. They return NULL, or what is wrong, from
+ * malloc. */
+char *text_read(int descriptor, struct writer *text);
+char *text_read_file(const char *path, struct writer *text);
+
+/* The same, but quits if the file cannot be read. */
+struct writer read_whole_file(const char *path);
+
+/* Adds the words of the first line, split as a shell would but with nothing expanded. Returns the rest. */
+const char *split_line(const char *text, struct words *words);
+
+/* The word as a shell must be given it, from malloc. */
+char *quote_word(const char *word);

@@ -1,8 +1,0 @@
-/* What the command line leaves open: the working directory, the hosts, terminals and the settings. A bad
- * setting or allocation is reported here, once, and ends mpiexec. */
-#pragma once
-
-#include "plan.h"
-
-/* A plan without sections is that of an mpiexec that serves the process which started it. */
-void defaults_read(struct options *options, struct plan *plan);

@@ -1,7 +1,0 @@
-/* The mpiexec that the user started: the I/O around the supervisor. */
-#pragma once
-
-#include "plan.h"
-
-/* Runs the plan to its end, and returns the exit status. */
-int head_run(const struct options *options, struct plan *plan);

@@ -1,0 +1,314 @@
+/* Standard streams are shared with other processes, so they are never made nonblocking. A slow reader still
+ * holds nothing up: a stream gets no more at a time than it is sure to take.
+ */
+#include "mpiexec/head/head.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/settings.h"
+#include "mpiexec/agent/agent.h"
+#include "mpiexec/common/event_loop.h"
+#include "mpiexec/common/process.h"
+#include "mpiexec/head/status_server.h"
+#include "mpiexec/head/supervisor.h"
+#include "mpiexec/link/agent_tree.h"
+#include "mpiexec/report/trace.h"
+#include "os/start_failure.h"
+#include "wire/control_protocol.h"
+
+#define BACKGROUND_PAUSE                                                                                     \
+    (250 * MILLISECOND) /* nothing tells a process that it is in the foreground again                        \
+                         */
+#define LAST_WORDS_PATIENCE (200 * MILLISECOND)
+
+enum { LINK_TIMEOUTS_BEFORE_NOTE = 3 }; /* a host that is lost has been given up by then */
+
+struct destination {
+    struct watch watch;
+    size_t portion;
+    bool is_broken;
+};
+
+static struct supervisor supervisor;
+static struct destination destinations[STREAMS];
+static struct watch input = {.descriptor = STDIN_FILENO};
+static int64_t input_pause = FOREVER;
+static int64_t pulse_interval;
+static pid_t local_agent;
+static bool was_local_agent_killed;
+static bool has_finished;
+static bool is_impatient; /* the user would not want it to wait for a reader of its output */
+
+static void draw_seed(void)
+{
+    require(getrandom(&supervisor.seed, sizeof supervisor.seed, 0) == sizeof supervisor.seed, "name the job");
+}
+
+static void pulse(void)
+{
+    tree_pulse(pulse_interval);
+}
+
+/* The time for which any host is stopped does not count toward --timeout. It is given back up to the next
+ * pulse, and once only where the silences of several hosts overlap. */
+static void put_off_timeout(int64_t silence)
+{
+    static int64_t given_back_until;
+    int64_t until = supervisor.now + pulse_interval;
+    if (supervisor.timeout_time != FOREVER)
+        supervisor.timeout_time += until - maximum(given_back_until, until - silence);
+    given_back_until = until;
+}
+
+static void hear_of_silence(struct frame *frame)
+{
+    static bool has_explained;
+    int64_t silence = (int64_t)(get_wide(&frame->fields) & INT64_MAX);
+    bool has_started = get_number(&frame->fields, false, true);
+    if (frame->fields.failed || frame->host >= supervisor.cluster.count)
+        return;
+    if (has_started)
+        put_off_timeout(silence);
+    if (has_explained || silence < LINK_TIMEOUTS_BEFORE_NOTE * settings.link_timeout * SECOND)
+        return;
+    has_explained = true;
+    char *note =
+        format_text("still waiting for %s, whose agent has not %s for %d s; it may be stopped or stuck",
+                    supervisor.cluster.hosts[frame->host].name, has_started ? "answered" : "started",
+                    (int)(silence / SECOND));
+    supervisor_report(&supervisor, note);
+    free(note);
+}
+
+static void receive(struct frame *frame)
+{
+    int jobs_before = supervisor.next_number;
+    supervisor.now = loop_now();
+    if (frame->kind == FRAME_HOST_SILENT)
+        hear_of_silence(frame);
+    else
+        supervisor_receive(&supervisor, frame);
+    if (supervisor.next_number != jobs_before)
+        draw_seed();
+}
+
+/* A host that cannot be reached is reported at once, which may put more frames in the outbox. */
+static bool send_frames(void)
+{
+    struct writer frames = supervisor.cluster.outbox;
+    supervisor.cluster.outbox = (struct writer){0};
+    struct reader stream = reader_of(frames.bytes, frames.length);
+    for (struct frame frame; frame_next(&stream, &frame);) {
+        if (frame.host == HEAD)
+            tree_grow(&frame.fields);
+        else
+            tree_pass_down(&frame);
+    }
+    if (stream.failed)
+        quit(STATUS_FAILURE, "the job's description is too long");
+    free(frames.bytes);
+    return frames.length > 0;
+}
+
+static void reap(void)
+{
+    int wait_status;
+    for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;) {
+        was_local_agent_killed |= pid == local_agent && wait_status != 0;
+        tree_child_ended(pid, wait_status);
+    }
+}
+
+static void suspend(void)
+{
+    send_frames();
+    tree_tend(supervisor.now);
+    raise(SIGSTOP);
+}
+
+static void handle_signal(int number)
+{
+    supervisor.now = loop_now();
+    is_impatient |= number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+    if (number == SIGCHLD)
+        reap();
+    else if (!has_finished)
+        supervisor_signal(&supervisor, number);
+    if (number == SIGTSTP)
+        suspend();
+}
+
+static void read_input(struct watch *watch)
+{
+    static uint8_t chunk[CHUNK_LIMIT];
+    watch_for(watch, 0);
+    ssize_t length = read(watch->descriptor, chunk, sizeof chunk);
+    if (length < 0 && errno == EIO && tcgetpgrp(watch->descriptor) > 0) {
+        input_pause = loop_now() + BACKGROUND_PAUSE;
+    } else if (length >= 0 || errno != EAGAIN) {
+        struct writer *outbox = &supervisor.cluster.outbox;
+        size_t start = frame_begin(outbox, FRAME_INPUT, supervisor.input_host);
+        put_bytes(outbox, chunk, maximum(length, 0));
+        frame_end(outbox, start);
+        supervisor.input_host = HEAD;
+    }
+}
+
+static void tend_input(void)
+{
+    if (has_passed(input_pause, supervisor.now))
+        input_pause = FOREVER;
+    if (supervisor.input_host != HEAD && input_pause == FOREVER && !watch_for(&input, EPOLLIN))
+        read_input(&input);
+}
+
+static void open_destination(struct destination *destination, int descriptor)
+{
+    struct stat status;
+    bool is_file = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+    *destination =
+        (struct destination){.watch.descriptor = descriptor, .portion = is_file ? SIZE_MAX : PIPE_BUF};
+}
+
+/* A closed pipe ends the job as quietly as it ends other programs. */
+static void lose_destination(struct destination *destination, int cause)
+{
+    destination->is_broken = true;
+    int status = cause == EPIPE ? STATUS_SIGNAL + SIGPIPE : STATUS_FAILURE;
+    char *verdict = cause == EPIPE ? NULL : format_text("cannot write the job's output: %s", strerror(cause));
+    if (!has_finished)
+        supervisor_fail(&supervisor, status, verdict);
+    else if (verdict)
+        quit(status, "%s", verdict);
+    else if (!supervisor.has_failed)
+        supervisor.status = status;
+}
+
+/* True if all is written. */
+static bool write_stream(struct destination *destination, struct queue *queue)
+{
+    struct pollfd room = {.fd = destination->watch.descriptor, .events = POLLOUT};
+    struct reader pending;
+    while ((pending = queue_contents(queue)).left > 0 && poll(&room, 1, 0) > 0) {
+        size_t portion = pending.left < destination->portion ? pending.left : destination->portion;
+        ssize_t written =
+            destination->is_broken ? (ssize_t)pending.left : write(room.fd, pending.next, portion);
+        if (written < 0 && errno != EAGAIN)
+            lose_destination(destination, errno);
+        queue_drop(queue, maximum(written, 0));
+    }
+    watch_for(&destination->watch, pending.left > 0 ? EPOLLOUT : 0);
+    return pending.left == 0;
+}
+
+static bool write_output(void)
+{
+    bool is_written = true;
+    for (int stream = 0; stream < STREAMS; stream++)
+        is_written &= write_stream(&destinations[stream], &supervisor.sinks[stream].queue);
+    return is_written;
+}
+
+static void supervise(void)
+{
+    bool sends_pulses = false;
+    bool expects_end = false;
+    while (!tree_is_empty()) {
+        supervisor.now = loop_now();
+        if (!sends_pulses && supervisor.cluster.count > LOCAL_HOST + 1) {
+            loop_start_ticks(pulse_interval, pulse);
+            sends_pulses = true;
+        }
+        tend_input();
+        write_output();
+        int64_t deadline;
+        do
+            deadline = supervisor_tend(&supervisor);
+        while (send_frames());
+        desk_tend();
+        if (supervisor.has_stopped && !expects_end)
+            tree_expect_end();
+        expects_end = supervisor.has_stopped;
+        deadline = earlier(deadline, tree_tend(supervisor.now));
+        for (int stream = 0; stream < STREAMS; stream++)
+            if (queue_contents(&supervisor.sinks[stream].queue).left > 0 &&
+                !destinations[stream].watch.events)
+                deadline = supervisor.now;
+        loop_turn(earlier(deadline, input_pause));
+    }
+}
+
+static void finish(void)
+{
+    if (was_local_agent_killed)
+        process_sweep(getsid(0));
+    watch_for(&input, 0);
+    supervisor_finish(&supervisor);
+    supervisor.cluster = (struct cluster){0};
+    has_finished = true;
+    is_impatient |= supervisor.status == STATUS_TIMEOUT;
+    for (int64_t deadline = FOREVER; !write_output() && !has_passed(deadline, loop_now());) {
+        if (is_impatient)
+            deadline = earlier(deadline, loop_now() + LAST_WORDS_PATIENCE);
+        loop_turn(deadline);
+    }
+}
+
+/* It comes first, so that the agent inherits nothing of the head's. */
+static int fork_local_agent(void)
+{
+    int ends[2];
+    require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "open a channel to an agent");
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    local_agent = fork();
+    if (local_agent < 0)
+        quit(STATUS_FAILURE, "cannot start an agent: %s", describe_failure_to_start(errno));
+    close(ends[local_agent == 0 ? 0 : 1]);
+    if (local_agent > 0)
+        return ends[0];
+    int output = fcntl(ends[1], F_DUPFD_CLOEXEC, 0);
+    require(output >= 0, "open a channel to an agent");
+    agent_run(ends[1], output, false);
+    _exit(0);
+}
+
+int head_run(const struct options *options, struct plan *plan)
+{
+    static const int signals[] = {SIGCHLD, SIGINT,  SIGTERM, SIGHUP,  SIGQUIT,
+                                  SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, 0};
+    supervisor.now = loop_now();
+    draw_seed();
+    const char *problem = supervisor_start(&supervisor, options, plan);
+    if (problem)
+        quit(STATUS_USAGE, "%s", problem);
+    if (options->trace_path)
+        trace_open(options->trace_path);
+    int channel = fork_local_agent();
+    if (supervisor.serves_adopted)
+        close(CONTROL_DESCRIPTOR);
+    draw_seed();
+    loop_open(signals, handle_signal);
+    tree_open(receive);
+    tree_add_local(local_agent, channel);
+    input.ready = read_input;
+    open_destination(&destinations[STREAM_OUTPUT], STDOUT_FILENO);
+    open_destination(&destinations[STREAM_ERROR], STDERR_FILENO);
+    desk_open(&supervisor);
+    /* The agent may have ended before its signal was listened for. */
+    reap();
+    pulse_interval = options->pulse_interval * MILLISECOND;
+    supervise();
+    desk_close();
+    finish();
+    return supervisor.status;
+}

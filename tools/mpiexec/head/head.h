@@ -1,0 +1,7 @@
+/* The mpiexec that the user started: the I/O around the supervisor. */
+#pragma once
+
+#include "mpiexec/placement/job_spec.h"
+
+/* Runs the plan to its end, and returns the exit status. */
+int head_run(const struct options *options, struct plan *plan);

@@ -1,0 +1,174 @@
+#include "mpiexec/head/launch.h"
+
+#include <unistd.h>
+
+#include "base/setting_table.h"
+#include "base/soft_limit.h"
+#include "mpiexec/head/pmi_server.h"
+#include "wire/control_protocol.h"
+
+static char *soften(struct section *section, const char *soft)
+{
+    int best = soft_count(soft, section->count);
+    if (best == 0)
+        return format_text("the soft limit \"%s\" allows no number of ranks from 1 to %d", soft,
+                           section->count);
+    section->count = best;
+    return NULL;
+}
+
+char *launch_count_ranks(const struct cluster *cluster, struct plan *plan)
+{
+    int64_t size = 0;
+    int64_t local_size = 0;
+    for (struct section *section = plan->sections; section < plan->sections + plan->count; section++) {
+        const char *soft = words_value(&section->info, "soft");
+        if (section->count == 0)
+            section->count = plan->count > 1 && section->hosts.count == 0
+                                 ? 1
+                                 : cluster_count_slots(cluster, &section->hosts);
+        if (!words_value(&section->info, "maxprocs"))
+            words_take(&section->info, format_text("maxprocs=%d", section->count));
+        if (cluster->options->tolerates_faults)
+            words_set(&section->info, CONTROL_TOLERANCE_KEY, "ulfm");
+        char *problem = soft ? soften(section, soft) : NULL;
+        if (problem)
+            return problem;
+        size += section->count;
+        local_size += section->hosts.count + cluster->options->hosts.count == 0 ? section->count : 0;
+    }
+    if (size > RANK_LIMIT)
+        return format_text("a job can have at most %d ranks", RANK_LIMIT);
+    /* The agent makes the exact check, but only after gigabytes may have gone into describing the job. */
+    int limit = cluster->options->descriptor_limit;
+    if (limit && local_size > limit)
+        return format_text("%d ranks on one host need more than the %d descriptors that `ulimit -Hn` allows",
+                           (int)local_size, limit);
+    return NULL;
+}
+
+struct launch *launch_create(struct cluster *cluster, struct plan *plan, int number, struct job_id id)
+{
+    struct launch *launch = allocate(1, sizeof *launch);
+    *launch =
+        (struct launch){.number = number, .id = id, .plan = *plan, .absentee = -1, .signal_time = FOREVER};
+    for (int index = 0; index < plan->count; index++) {
+        const struct section *section = &plan->sections[index];
+        int *hosts = allocate(section->count, sizeof(int));
+        cluster_place(cluster, &section->hosts, section->count, hosts);
+        for (int i = 0; i < section->count; i++) {
+            launch->members = grow(launch->members, launch->size, sizeof *launch->members);
+            launch->members[launch->size++] =
+                (struct member){.host = hosts[i], .section = index, .awaited = -1};
+        }
+        free(hosts);
+    }
+    launch->running = launch->size;
+    *plan = (struct plan){0};
+    return launch;
+}
+
+static void put_settings(struct writer *writer, const struct words *overrides)
+{
+    struct words assignments = {0};
+    for (const struct setting *setting = setting_table; setting < setting_table + SETTING_COUNT; setting++) {
+        const char *value = words_value(overrides, setting->name);
+        if (value || getenv(setting->name))
+            words_set(&assignments, setting->name, value ? value : getenv(setting->name));
+    }
+    put_words(writer, &assignments);
+    words_free(&assignments);
+}
+
+static void put_hosts(struct writer *writer, const struct launch *launch)
+{
+    bool spans_hosts = false;
+    for (int rank = 0; rank < launch->size; rank++)
+        spans_hosts |= launch->members[rank].host != launch->members[0].host;
+    put_number(writer, spans_hosts);
+    for (int rank = 0; spans_hosts && rank < launch->size; rank++)
+        put_number(writer, launch->members[rank].host);
+}
+
+/* A command is its description (wire/control_protocol.h), home, folder, path, ABI, words and variables. */
+static void put_command(struct writer *writer, const struct options *options, const struct launch *launch,
+                        int index, int universe_size, const char *parent_text)
+{
+    const struct section *section = &launch->plan.sections[index];
+    const char *home = launch->plan.home;
+    const char *wdir = words_value(&section->info, "wdir");
+    char *folder =
+        wdir && wdir[0] != '/' ? format_text("%s/%s", home, wdir) : format_text("%s", wdir ? wdir : home);
+    struct words variables = {0};
+    if (wdir || parent_text)
+        words_set(&variables, "PWD", folder);
+    words_assign_all(&variables, &options->environment);
+    words_assign_all(&variables, &section->environment);
+
+    struct writer description = {0};
+    put_raw(&description, &launch->id, sizeof launch->id);
+    put_number(&description, launch->size);
+    put_number(&description, index);
+    put_number(&description, universe_size);
+    put_text(&description, parent_text);
+    put_settings(&description, &variables);
+    put_words(&description, &section->info);
+    put_hosts(&description, launch);
+    require(!description.failed, "get memory");
+
+    put_bytes(writer, description.bytes, description.length);
+    put_text(writer, home);
+    put_text(writer, folder);
+    put_text(writer, words_value(&section->info, "path"));
+    put_text(writer, section->abi);
+    put_words(writer, &section->words);
+    put_words(writer, &variables);
+    free(description.bytes);
+    words_free(&variables);
+    free(folder);
+}
+
+void launch_start(struct cluster *cluster, const struct launch *launch, int universe_size,
+                  const char *parent_text)
+{
+    struct writer common = {0};
+    put_number(&common, launch->number);
+    put_number(&common, launch->size);
+    put_number(&common, launch->plan.count);
+    for (int index = 0; index < launch->plan.count; index++)
+        put_command(&common, cluster->options, launch, index, universe_size, parent_text);
+
+    struct writer *ranks_by_host = allocate(cluster->count, sizeof *ranks_by_host);
+    for (int rank = 0; rank < launch->size; rank++) {
+        put_number(&ranks_by_host[launch->members[rank].host], rank);
+        put_number(&ranks_by_host[launch->members[rank].host], launch->members[rank].section);
+    }
+    for (int host = LOCAL_HOST; host < cluster->count; host++) {
+        const struct writer *ranks = &ranks_by_host[host];
+        require(!common.failed && !ranks->failed, "get memory");
+        if (ranks->length == 0)
+            continue;
+        size_t start = frame_begin(&cluster->outbox, FRAME_START, host);
+        put_raw(&cluster->outbox, common.bytes, common.length);
+        put_number(&cluster->outbox, (int32_t)(ranks->length / (2 * sizeof(int32_t))));
+        put_raw(&cluster->outbox, ranks->bytes, ranks->length);
+        frame_end(&cluster->outbox, start);
+        free(ranks->bytes);
+    }
+    free(ranks_by_host);
+    free(common.bytes);
+}
+
+void launch_free(struct launch *launch)
+{
+    for (int rank = 0; rank < launch->size; rank++) {
+        free(launch->members[rank].card.bytes);
+        free(launch->members[rank].parcel.bytes);
+        free(launch->members[rank].sighting.function);
+        note_clear(&launch->members[rank].note);
+    }
+    pmi_server_free(launch);
+    free(launch->members);
+    plan_free(&launch->plan);
+    free(launch);
+}

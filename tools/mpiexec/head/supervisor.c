@@ -1,0 +1,427 @@
+#include "mpiexec/head/supervisor.h"
+
+#include <signal.h>
+
+#include "mpiexec/head/observations.h"
+#include "mpiexec/head/pmi_server.h"
+#include "mpiexec/head/rank_requests.h"
+#include "wire/control_protocol.h"
+
+#define TIME_TO_EXPLAIN (100 * MILLISECOND)
+#define TIME_TO_TERMINATE (500 * MILLISECOND)
+#define TIME_TO_STOP SECOND /* after which a host that has not answered is no longer waited for */
+
+static struct sink *error_sink(struct supervisor *supervisor)
+{
+    return &supervisor->sinks[supervisor->cluster.options->capture.is_merged ? STREAM_OUTPUT : STREAM_ERROR];
+}
+
+void supervisor_report(struct supervisor *supervisor, const char *text)
+{
+    sink_report(error_sink(supervisor), text);
+}
+
+struct launch *supervisor_find(const struct supervisor *supervisor, int number)
+{
+    FOR_EACH (struct launch, launch, &supervisor->launches)
+        if (launch->number == number)
+            return launch;
+    return NULL;
+}
+
+/* Numbers start again after the greatest. The first job's is its own for good, and so is that of any job that
+ * runs. */
+static int take_job_number(struct supervisor *supervisor)
+{
+    int number;
+    do {
+        number = supervisor->next_number;
+        supervisor->next_number = number == INT32_MAX ? FIRST_JOB + 1 : number + 1;
+    } while (supervisor_find(supervisor, number));
+    return number;
+}
+
+struct launch *supervisor_add(struct supervisor *supervisor, struct plan *plan)
+{
+    struct launch *launch =
+        launch_create(&supervisor->cluster, plan, take_job_number(supervisor), supervisor->seed);
+    list_append(&supervisor->launches, &launch->link);
+    for (int rank = 0; rank < launch->size; rank++)
+        launch->members[rank].note.since = supervisor->now;
+    return launch;
+}
+
+static void adopt(struct supervisor *supervisor, struct plan *plan)
+{
+    plan_add_section(plan)->count = 1;
+    supervisor_add(supervisor, plan);
+    struct writer *outbox = &supervisor->cluster.outbox;
+    frame_end(outbox, frame_begin(outbox, FRAME_ADOPT, LOCAL_HOST));
+    supervisor->serves_adopted = true;
+}
+
+char *supervisor_start(struct supervisor *supervisor, const struct options *options, struct plan *plan)
+{
+    struct cluster *cluster = &supervisor->cluster;
+    cluster_open(cluster, options);
+    for (int stream = 0; stream < STREAMS; stream++)
+        supervisor->sinks[stream] = (struct sink){.tags_lines = options->tags_output, .break_time = FOREVER};
+    supervisor->start_time = supervisor->now;
+    supervisor->stop_time = FOREVER;
+    supervisor->timeout_time =
+        options->timeout && plan->count ? supervisor->now + options->timeout * SECOND : FOREVER;
+    int slots = options->hosts.count > 0 ? cluster_count_slots(cluster, &options->hosts) : options->cpus;
+    supervisor->universe_size = options->universe_size ? options->universe_size : slots;
+    if (plan->count == 0) {
+        adopt(supervisor, plan);
+        return NULL;
+    }
+    char *problem = launch_count_ranks(cluster, plan);
+    if (problem)
+        return problem;
+    const struct launch *launch = supervisor_add(supervisor, plan);
+    if (!options->universe_size)
+        supervisor->universe_size = (int)maximum(slots, launch->size);
+    launch_start(cluster, launch, supervisor->universe_size, NULL);
+    return NULL;
+}
+
+static void send_signal(struct supervisor *supervisor, int job, int number)
+{
+    struct cluster *cluster = &supervisor->cluster;
+    for (int host = LOCAL_HOST; host < cluster->count; host++) {
+        size_t start = frame_begin(&cluster->outbox, FRAME_SIGNAL, host);
+        put_number(&cluster->outbox, job);
+        put_number(&cluster->outbox, number);
+        frame_end(&cluster->outbox, start);
+    }
+}
+
+static void end_job(const struct supervisor *supervisor, struct launch *launch, int signal_number,
+                    int64_t delay)
+{
+    if (launch->is_ending)
+        return;
+    launch->is_ending = true;
+    launch->next_signal = signal_number;
+    launch->signal_time = supervisor->now + delay;
+}
+
+static void end_all(struct supervisor *supervisor, int signal_number, int64_t delay)
+{
+    supervisor->is_ending = true;
+    supervisor->stop_time = earlier(supervisor->stop_time, supervisor->now + TIME_TO_STOP);
+    FOR_EACH (struct launch, launch, &supervisor->launches)
+        end_job(supervisor, launch, signal_number, delay);
+}
+
+/* Takes over the verdict. */
+static void record_failure(struct supervisor *supervisor, int status, char *verdict)
+{
+    if (supervisor->has_failed && !supervisor->is_cause_in_doubt) {
+        free(verdict);
+        return;
+    }
+    supervisor->has_failed = true;
+    supervisor->is_cause_in_doubt = false;
+    supervisor->status = status;
+    supervisor->verdict = verdict;
+}
+
+void supervisor_fail(struct supervisor *supervisor, int status, char *verdict)
+{
+    record_failure(supervisor, status, verdict);
+    end_all(supervisor, SIGTERM, 0);
+}
+
+static char *describe(const struct supervisor *supervisor, const struct launch *launch, int rank,
+                      const char *event)
+{
+    const struct member *member = &launch->members[rank];
+    const char *host = supervisor->cluster.hosts[member->host].name;
+    if (launch->number == FIRST_JOB)
+        return format_text("rank %d on %s %s", rank, host, event);
+    const char *program = launch->plan.sections[member->section].words.items[0];
+    return format_text("rank %d of the spawned %s on %s %s", rank, program, host, event);
+}
+
+/* A spawned job's failure is an error for those who deal with it. False if nobody is there to hear of it. */
+static bool pass_failure_on(struct supervisor *supervisor, struct launch *launch, const char *description)
+{
+    if (launch->number == FIRST_JOB || supervisor->is_ending)
+        return false;
+    if (launch->is_ending)
+        return true;
+    if (!requests_answer_parent(supervisor, launch, description)) {
+        if (!requests_announce_loss(supervisor, launch, description) &&
+            !supervisor->cluster.options->tolerates_faults)
+            return false;
+        supervisor_report(supervisor, description);
+    }
+    end_job(supervisor, launch, SIGTERM, 0);
+    return true;
+}
+
+static void fail_rank(struct supervisor *supervisor, struct launch *launch, int rank, int status,
+                      const char *event)
+{
+    char *description = describe(supervisor, launch, rank, event);
+    if (pass_failure_on(supervisor, launch, description)) {
+        free(description);
+        return;
+    }
+    record_failure(supervisor, status, description);
+    /* After Ctrl-C the others may take their time, to save their work. */
+    if (!supervisor->was_interrupted)
+        end_all(supervisor, SIGTERM, status > STATUS_SIGNAL ? 0 : TIME_TO_EXPLAIN);
+}
+
+/* Without a reason the library has printed one. That is often the loss of a peer, whose end is on its way. */
+void supervisor_abort(struct supervisor *supervisor, struct launch *launch, int rank, int status,
+                      const char *reason)
+{
+    launch->members[rank].has_aborted = true;
+    bool is_contained =
+        launch->ticket || launch->is_ending || supervisor->serves_adopted ||
+        (supervisor->cluster.options->tolerates_faults && !launch->members[rank].is_connected);
+    if (launch->number != FIRST_JOB && is_contained) {
+        fail_rank(supervisor, launch, rank, status, *reason ? reason : "met a fatal error");
+        return;
+    }
+    if (*reason) {
+        record_failure(supervisor, status, describe(supervisor, launch, rank, reason));
+    } else if (!supervisor->has_failed) {
+        record_failure(supervisor, status, NULL);
+        supervisor->is_cause_in_doubt = true;
+    }
+    end_all(supervisor, SIGTERM, TIME_TO_EXPLAIN);
+}
+
+/* The ranks that use MPI would wait for the absentee for ever. */
+void supervisor_check_absentee(struct supervisor *supervisor, struct launch *launch)
+{
+    if (launch->absentee >= 0 && (launch->joined > 0 || launch->ticket) && !launch->is_ending)
+        fail_rank(supervisor, launch, launch->absentee, STATUS_FAILURE, "exited without calling MPI_Init");
+}
+
+static void judge_end(struct supervisor *supervisor, struct launch *launch, int rank, enum phase phase,
+                      int status, const char *event)
+{
+    if (supervisor->serves_adopted && launch->number == FIRST_JOB) {
+        if (phase != PHASE_LEFT)
+            supervisor_fail(supervisor, STATUS_FAILURE, NULL);
+    } else if (phase == PHASE_JOINED && status == 0) {
+        fail_rank(supervisor, launch, rank, STATUS_FAILURE, event);
+    } else if (phase == PHASE_LEFT && status != 0 && !launch->is_ending) {
+        /* Nobody waits for it, so the others may finish their work. */
+        record_failure(supervisor, status, describe(supervisor, launch, rank, event));
+    } else if (phase != PHASE_LEFT && status != 0) {
+        fail_rank(supervisor, launch, rank, status, event);
+    } else if (phase == PHASE_STARTED && launch->absentee < 0) {
+        launch->absentee = rank;
+        supervisor_check_absentee(supervisor, launch);
+    }
+}
+
+static void end_rank(struct supervisor *supervisor, struct launch *launch, int rank, enum phase phase,
+                     int status, const char *event)
+{
+    launch->members[rank].phase = PHASE_ENDED;
+    launch->running--;
+    watchdog_end_rank(supervisor, launch, rank, phase == PHASE_LEFT);
+    requests_withdraw_names(launch, rank);
+    if (phase == PHASE_JOINED && status == 0)
+        event = "exited without calling MPI_Finalize";
+    char *description = describe(supervisor, launch, rank, event);
+    if (arbiter_note_end(supervisor, launch, rank, phase, status, description))
+        supervisor_report(supervisor, description);
+    else if (!launch->members[rank].has_aborted)
+        judge_end(supervisor, launch, rank, phase, status, event);
+    free(description);
+    requests_release_waiters(supervisor, launch, rank);
+}
+
+/* A host's number is greater than its parent's. */
+static void lose_host(struct supervisor *supervisor, int lost, const char *reason)
+{
+    struct host *hosts = supervisor->cluster.hosts;
+    hosts[lost].is_lost = true;
+    for (int host = lost + 1; host < supervisor->cluster.count; host++)
+        hosts[host].is_lost |= hosts[hosts[host].parent].is_lost;
+    char *own = format_text("is lost: %s", reason);
+    char *behind = format_text("is lost with %s: %s", hosts[lost].name, reason);
+    FOR_EACH (struct launch, launch, &supervisor->launches) {
+        for (int rank = 0; rank < launch->size; rank++) {
+            const struct member *member = &launch->members[rank];
+            if (member->phase != PHASE_ENDED && hosts[member->host].is_lost)
+                end_rank(supervisor, launch, rank, PHASE_JOINED, STATUS_FAILURE,
+                         member->host == lost ? own : behind);
+        }
+    }
+    free(own);
+    free(behind);
+    if (lost == LOCAL_HOST && !supervisor->has_stopped)
+        supervisor_fail(supervisor, STATUS_FAILURE, format_text("%s", reason));
+}
+
+/* Open MPI's complaint says nothing of the cause, and a script may ignore its exit status. */
+static void look_for_guard(struct supervisor *supervisor, struct launch *launch, int rank,
+                           struct reader output)
+{
+    static const char label[] = "Component: ";
+    if (rank >= launch->size || launch->members[rank].phase != PHASE_STARTED || output.left == 0)
+        return;
+    char complaint[sizeof label + CONTROL_GUARD_SIZE];
+    control_name_guard(stpcpy(complaint, label), &launch->id);
+    if (memmem(output.next, output.left, complaint, strlen(complaint)))
+        supervisor_abort(
+            supervisor, launch, rank, STATUS_FAILURE,
+            "runs Open MPI's own library, which cannot join the job. Give --abi openmpi, link the "
+            "program dynamically, or put Dunlin in its container. " CONTROL_SINGLETONS_ADVICE);
+}
+
+static void receive_output(struct supervisor *supervisor, struct frame *frame, int job, int rank)
+{
+    int stream = get_number(&frame->fields, 0, STREAMS - 1);
+    struct reader bytes = get_bytes(&frame->fields);
+    if (frame->fields.failed)
+        return;
+    struct launch *launch = supervisor_find(supervisor, job);
+    if (launch)
+        look_for_guard(supervisor, launch, rank, bytes);
+    supervisor->cluster.hosts[frame->host].credit_owed += (int64_t)bytes.left;
+    sink_add(&supervisor->sinks[stream], job, rank, bytes, launch && launch->size == 1);
+}
+
+static void receive_about_rank(struct supervisor *supervisor, struct frame *frame)
+{
+    struct reader *fields = &frame->fields;
+    int job = get_number(fields, 0, INT32_MAX);
+    int rank = get_number(fields, 0, RANK_LIMIT);
+    if (frame->kind == FRAME_OUTPUT) {
+        receive_output(supervisor, frame, job, rank);
+        return;
+    }
+    struct launch *launch = supervisor_find(supervisor, job);
+    if (fields->failed || !launch || rank >= launch->size || launch->members[rank].phase == PHASE_ENDED)
+        return;
+    if (frame->kind == FRAME_FROM_RANK) {
+        requests_handle(supervisor, launch, rank, get_bytes(fields));
+    } else if (frame->kind == FRAME_PMI_REQUEST) {
+        pmi_server_receive(supervisor, launch, rank, get_bytes(fields));
+    } else if (frame->kind == FRAME_SIGHTING) {
+        watchdog_take_sighting(&launch->members[rank].sighting, fields);
+    } else if (frame->kind == FRAME_ENDED) {
+        int status = get_number(fields, 0, UINT8_MAX);
+        end_rank(supervisor, launch, rank, launch->members[rank].phase, status, get_text(fields));
+    }
+}
+
+void supervisor_receive(struct supervisor *supervisor, struct frame *frame)
+{
+    if (frame->host < LOCAL_HOST || frame->host >= supervisor->cluster.count)
+        return;
+    if (frame->kind == FRAME_HOST_LOST)
+        lose_host(supervisor, frame->host, get_text(&frame->fields));
+    else if (frame->kind == FRAME_INPUT_WANTED)
+        supervisor->input_host = frame->host;
+    else
+        receive_about_rank(supervisor, frame);
+}
+
+void supervisor_signal(struct supervisor *supervisor, int number)
+{
+    if (number == SIGINT && !supervisor->was_interrupted) {
+        supervisor->was_interrupted = true;
+    } else if (number == SIGINT) {
+        record_failure(supervisor, STATUS_SIGNAL + number,
+                       format_text("killed the job at the second interrupt"));
+        end_all(supervisor, SIGKILL, 0);
+        number = SIGKILL;
+    } else if (number == SIGTERM || number == SIGHUP || number == SIGQUIT) {
+        record_failure(supervisor, STATUS_SIGNAL + number,
+                       format_text("ended the job on signal %d (%s)", number, strsignal(number)));
+        end_all(supervisor, SIGKILL, TIME_TO_TERMINATE);
+    }
+    send_signal(supervisor, ALL_JOBS, number);
+}
+
+/* From the first signal on, the deaths are mpiexec's own doing. */
+static int64_t tend_job(struct supervisor *supervisor, struct launch *launch)
+{
+    if (launch->running == 0) {
+        list_remove(&supervisor->launches, &launch->link);
+        launch_free(launch);
+        return FOREVER;
+    }
+    if (has_passed(launch->signal_time, supervisor->now)) {
+        supervisor->is_cause_in_doubt = false;
+        send_signal(supervisor, launch->number, launch->next_signal);
+        launch->signal_time = launch->next_signal == SIGKILL ? FOREVER : supervisor->now + TIME_TO_TERMINATE;
+        launch->next_signal = SIGKILL;
+    }
+    return launch->signal_time;
+}
+
+static void give_credit(struct supervisor *supervisor)
+{
+    struct cluster *cluster = &supervisor->cluster;
+    for (int stream = 0; stream < STREAMS; stream++)
+        if (queue_contents(&supervisor->sinks[stream].queue).left > OUTPUT_WINDOW)
+            return;
+    for (int host = LOCAL_HOST; host < cluster->count; host++) {
+        int credit = (int)minimum(cluster->hosts[host].credit_owed, INT32_MAX);
+        if (credit < OUTPUT_WINDOW / 4)
+            continue;
+        size_t start = frame_begin(&cluster->outbox, FRAME_CREDIT, host);
+        put_number(&cluster->outbox, credit);
+        frame_end(&cluster->outbox, start);
+        cluster->hosts[host].credit_owed -= credit;
+    }
+}
+
+static void stop_agents(struct supervisor *supervisor)
+{
+    struct cluster *cluster = &supervisor->cluster;
+    for (int host = LOCAL_HOST; host < cluster->count; host++)
+        frame_end(&cluster->outbox, frame_begin(&cluster->outbox, FRAME_STOP, host));
+    supervisor->has_stopped = true;
+}
+
+int64_t supervisor_tend(struct supervisor *supervisor)
+{
+    if (has_passed(supervisor->timeout_time, supervisor->now) && !supervisor->has_stopped) {
+        supervisor->timeout_time = FOREVER;
+        supervisor->watchdog.timeout_survey = watchdog_order_survey(&supervisor->watchdog);
+        record_failure(
+            supervisor, STATUS_TIMEOUT,
+            format_text("ended the job at its timeout of %d s", supervisor->cluster.options->timeout));
+    }
+    int64_t deadline = watchdog_tend(supervisor);
+    FOR_EACH (struct launch, launch, &supervisor->launches)
+        deadline = earlier(deadline, tend_job(supervisor, launch));
+    for (int stream = 0; stream < STREAMS; stream++)
+        deadline = earlier(deadline, sink_tend(&supervisor->sinks[stream], supervisor->now));
+    give_credit(supervisor);
+    if (!supervisor->has_stopped &&
+        (!supervisor->launches.first || has_passed(supervisor->stop_time, supervisor->now)))
+        stop_agents(supervisor);
+    return supervisor->has_stopped
+               ? deadline
+               : earlier(deadline, earlier(supervisor->timeout_time, supervisor->stop_time));
+}
+
+void supervisor_finish(struct supervisor *supervisor)
+{
+    for (int stream = 0; stream < STREAMS; stream++)
+        sink_finish(&supervisor->sinks[stream]);
+    observations_finish(supervisor, error_sink(supervisor));
+    arbiter_finish(supervisor);
+    if (supervisor->verdict)
+        supervisor_report(supervisor, supervisor->verdict);
+    free(supervisor->verdict);
+    free(supervisor->watchdog.ended_jobs);
+    FOR_EACH (struct launch, launch, &supervisor->launches)
+        launch_free(launch);
+    cluster_close(&supervisor->cluster);
+}

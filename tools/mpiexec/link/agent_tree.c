@@ -1,0 +1,361 @@
+#include "mpiexec/link/agent_tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/list.h"
+#include "base/settings.h"
+#include "mpiexec/common/process.h"
+#include "mpiexec/link/agent_link.h"
+#include "os/start_failure.h"
+
+#define END_PATIENCE (5 * SECOND)
+
+enum {
+    COMPLAINT_LIMIT = 600,
+    SILENT_PULSES = 3, /* fewer can pass between two of the other end's */
+    UNANSWERED_PROBE_LIMIT = 2,
+};
+
+/* It lasts until its process has been reaped. */
+struct branch {
+    struct link link;
+    int host;
+    char *name;
+    enum launcher launcher;
+    pid_t pid;
+    char *program;
+    struct callback callback;
+    struct channel channel;
+    struct watch errors;
+    struct queue complaint; /* the end of what the process wrote to standard error */
+    int64_t deadline;       /* for killing it */
+    pid_t probe;            /* 0 unless one runs */
+    int64_t probed_silence; /* the channel's, when the latest probe began */
+    int unanswered_probes;
+    bool fell_silent;
+};
+
+static struct list branches;
+static struct branch **routes; /* by host */
+static int route_count;
+static void (*pass_frame_up)(struct frame *frame);
+
+void tree_open(void (*pass_up)(struct frame *frame))
+{
+    pass_frame_up = pass_up;
+}
+
+static void set_route(int host, struct branch *branch)
+{
+    while (route_count <= host)
+        routes = grow(routes, route_count++, sizeof(struct branch *));
+    routes[host] = branch;
+}
+
+/* Takes over a writer with one frame that has begun. */
+static void report(struct writer *writer)
+{
+    frame_end(writer, 0);
+    struct reader stream = reader_of(writer->bytes, writer->length);
+    struct frame frame;
+    if (frame_next(&stream, &frame))
+        pass_frame_up(&frame);
+    free(writer->bytes);
+}
+
+static void report_lost(int host, char *reason)
+{
+    struct writer writer = {0};
+    frame_begin(&writer, FRAME_HOST_LOST, host);
+    put_text(&writer, reason);
+    report(&writer);
+    free(reason);
+}
+
+static void report_silent(const struct branch *branch)
+{
+    struct writer writer = {0};
+    frame_begin(&writer, FRAME_HOST_SILENT, branch->host);
+    put_wide(&writer, branch->channel.silence);
+    put_number(&writer, !branch->channel.awaits_greeting);
+    report(&writer);
+}
+
+static void read_errors(struct watch *watch)
+{
+    struct queue *complaint = &CONTAINER_OF(watch, struct branch, errors)->complaint;
+    char text[CHUNK_LIMIT];
+    ssize_t length = read(watch->descriptor, text, sizeof text);
+    if (length == 0)
+        watch_close(watch);
+    for (ssize_t i = 0; i < length; i++)
+        if (text[i] != '\r')
+            put_raw(&complaint->writer, (unsigned char)text[i] < ' ' ? " " : &text[i], 1);
+    queue_drop(complaint, maximum((int64_t)queue_contents(complaint).left - COMPLAINT_LIMIT, 0));
+}
+
+static void connect_branch(struct branch *branch, int descriptor)
+{
+    channel_connect(&branch->channel, descriptor, fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+}
+
+static void take_call(struct callback *callback, int socket)
+{
+    connect_branch(CONTAINER_OF(callback, struct branch, callback), socket);
+}
+
+static struct branch *add_branch(int host, const char *program)
+{
+    struct branch *branch = allocate(1, sizeof *branch);
+    *branch = (struct branch){
+        .host = host, .callback.connected = take_call, .errors.descriptor = -1, .deadline = FOREVER};
+    branch->program = format_text("%s", program);
+    channel_open(&branch->channel, pass_frame_up);
+    branch->channel.awaits_greeting = host != LOCAL_HOST;
+    list_append(&branches, &branch->link);
+    set_route(host, branch);
+    return branch;
+}
+
+/* Takes over the reason. */
+static void remove_branch(struct branch *branch, char *reason)
+{
+    for (int host = 0; host < route_count; host++)
+        if (routes[host] == branch)
+            routes[host] = NULL;
+    list_remove(&branches, &branch->link);
+    report_lost(branch->host, reason);
+    if (branch->probe)
+        kill(branch->probe, SIGKILL);
+    callback_close(&branch->callback);
+    channel_close(&branch->channel);
+    watch_close(&branch->errors);
+    queue_free(&branch->complaint);
+    free(branch->name);
+    free(branch->program);
+    free(branch);
+}
+
+void tree_add_local(pid_t pid, int descriptor)
+{
+    struct branch *branch = add_branch(LOCAL_HOST, "mpiexec's agent");
+    branch->pid = pid;
+    connect_branch(branch, descriptor);
+}
+
+/* A scheduler's command catches the keyboard's signals even if they are ignored, and must live to end its
+ * task. Returns NULL, or what is wrong, from malloc. */
+static char *run_launcher(struct branch *branch, char **words, char **environment, int stream)
+{
+    int errors[2];
+    require(pipe2(errors, O_CLOEXEC) == 0, "open a channel to an agent");
+    watch_open(&branch->errors, errors[0], read_errors);
+    int output = branch->launcher == LAUNCHER_CALL_BACK ? errors[1] : stream;
+    branch->pid = process_start(&(struct recipe){.program = words[0],
+                                                 .words = words,
+                                                 .environment = environment,
+                                                 .streams = {stream, output, errors[1]},
+                                                 .control = -1,
+                                                 .pmi = -1,
+                                                 .has_own_group = branch->launcher != LAUNCHER_SSH,
+                                                 .dies_with_parent = branch->launcher == LAUNCHER_SSH});
+    char *problem =
+        branch->pid < 0 ? format_text("cannot run %s: %s", words[0], describe_failure_to_start(errno)) : NULL;
+    close(errors[1]);
+    close(stream);
+    return problem;
+}
+
+static char *start_over_streams(struct branch *branch, const struct words *command)
+{
+    int ends[2];
+    require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "open a channel to an agent");
+    connect_branch(branch, ends[0]);
+    return run_launcher(branch, command->items, environ, ends[1]);
+}
+
+/* A descriptor from which a short line can be read. */
+static int open_line(const char *text)
+{
+    int ends[2];
+    require(pipe2(ends, O_CLOEXEC) == 0 && dprintf(ends[1], "%s\n", text) > 0, "open a channel to an agent");
+    close(ends[1]);
+    return ends[0];
+}
+
+/* The secret is that of the variable if it is set, and else a new one. Without a variable it goes to the
+ * command's standard input. */
+static char *start_with_call_back(struct branch *branch, struct words *command, const char *variable)
+{
+    const char *given = getenv(variable);
+    char *secret = given && *given ? format_text("%s", given) : callback_draw_secret();
+    char *invitation = NULL;
+    char *problem = explain(callback_listen(&branch->callback, secret, &invitation),
+                            "its agent cannot connect to mpiexec");
+    if (!problem) {
+        struct words environment = environment_without((const char *const[]){NULL});
+        words_take(command, invitation);
+        if (*variable) {
+            words_add(command, variable);
+            words_set(&environment, variable, secret);
+        }
+        problem = run_launcher(branch, command->items, environment.items, open_line(*variable ? "" : secret));
+        words_free(&environment);
+    }
+    free(secret);
+    return problem;
+}
+
+void tree_grow(struct reader *fields)
+{
+    int host = get_number(fields, LOCAL_HOST + 1, HOST_LIMIT);
+    const char *name = get_text(fields);
+    enum launcher launcher = get_number(fields, LAUNCHER_SSH, LAUNCHER_CALL_BACK);
+    const char *variable = get_text(fields);
+    struct words command = get_words(fields);
+    fields->failed |= command.count == 0;
+    if (!fields->failed) {
+        struct branch *branch = add_branch(host, basename(command.items[0]));
+        branch->name = format_text("%s", name);
+        branch->launcher = launcher;
+        char *problem = launcher == LAUNCHER_CALL_BACK ? start_with_call_back(branch, &command, variable)
+                                                       : start_over_streams(branch, &command);
+        if (problem)
+            remove_branch(branch, problem);
+    }
+    words_free(&command);
+}
+
+void tree_pass_down(const struct frame *frame)
+{
+    struct branch *branch = frame->host < route_count ? routes[frame->host] : NULL;
+    if (!branch)
+        return;
+    struct reader fields = frame->fields;
+    if (frame->kind == FRAME_OPEN)
+        set_route(get_number(&fields, LOCAL_HOST + 1, HOST_LIMIT), branch);
+    put_raw(&branch->channel.outgoing.writer, frame->whole.next, frame->whole.left);
+    if (frame->kind == FRAME_SETUP && frame->host == branch->host && branch->host != LOCAL_HOST)
+        channel_offer_keepalive(&branch->channel);
+}
+
+/* Without a keepalive connection, as before the agent has started, the host's kernel is asked at ssh's port.
+ * A scheduler watches its hosts itself, and its names for them need not be the network's. */
+static void probe_if_due(struct branch *branch)
+{
+    const struct channel *channel = &branch->channel;
+    int64_t timeout = settings.link_timeout * SECOND;
+    if (channel->silence < timeout) {
+        branch->probed_silence = 0;
+        branch->unanswered_probes = 0;
+    }
+    if (branch->launcher != LAUNCHER_SSH || channel->keepalive.state == KEEPALIVE_UP || branch->probe ||
+        channel->silence < maximum(timeout, branch->probed_silence + timeout / 2))
+        return;
+    branch->probed_silence = channel->silence;
+    char *seconds = format_text("%d", (int)(settings.link_timeout / 2));
+    pid_t pid = process_start(
+        &(struct recipe){.program = "/proc/self/exe",
+                         .words = (char *[]){"mpiexec", PROBE_OPTION, branch->name, seconds, NULL},
+                         .environment = environ,
+                         .streams = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
+                         .control = -1,
+                         .pmi = -1,
+                         .dies_with_parent = true});
+    branch->probe = (pid_t)maximum(pid, 0);
+    free(seconds);
+}
+
+static void end_probe(struct branch *branch, int wait_status)
+{
+    bool is_unanswered = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == PROBE_UNANSWERED;
+    bool is_still_silent = branch->probed_silence > 0 && branch->channel.silence >= branch->probed_silence;
+    branch->unanswered_probes = is_unanswered && is_still_silent ? branch->unanswered_probes + 1 : 0;
+    branch->probe = 0;
+}
+
+void tree_pulse(int64_t interval)
+{
+    FOR_EACH (struct branch, branch, &branches) {
+        struct channel *channel = &branch->channel;
+        if (branch->host == LOCAL_HOST)
+            continue;
+        if (channel->keepalive.state == KEEPALIVE_BROKEN && channel->silence == 0)
+            channel_offer_keepalive(channel);
+        channel_pulse(channel, interval);
+        probe_if_due(branch);
+        if (channel->silence >= SILENT_PULSES * interval)
+            report_silent(branch);
+    }
+}
+
+void tree_expect_end(void)
+{
+    int64_t now = loop_now();
+    FOR_EACH (struct branch, branch, &branches)
+        branch->deadline =
+            earlier(branch->deadline, branch->channel.awaits_greeting ? now : now + END_PATIENCE);
+}
+
+static char *explain_end(const struct branch *branch, int wait_status)
+{
+    if (branch->fell_silent && !branch->channel.awaits_greeting)
+        return format_text("it did not answer within DUNLIN_LINK_TIMEOUT");
+    struct reader complaint = queue_contents(&branch->complaint);
+    while (complaint.left > 0 && complaint.next[complaint.left - 1] == ' ')
+        complaint.left--;
+    int status;
+    char *end = branch->fell_silent ? format_text("did not reach it, and it does not answer")
+                                    : process_describe_end(wait_status, &status);
+    char *reason = format_text("%s %s%s%.*s", branch->program, end, complaint.left ? ": " : "",
+                               (int)complaint.left, complaint.left ? (const char *)complaint.next : "");
+    free(end);
+    return reason;
+}
+
+static void end_branch(struct branch *branch, int wait_status)
+{
+    while (channel_read(&branch->channel))
+        continue;
+    if (branch->errors.descriptor >= 0)
+        read_errors(&branch->errors);
+    remove_branch(branch, explain_end(branch, wait_status));
+}
+
+void tree_child_ended(pid_t pid, int wait_status)
+{
+    FOR_EACH (struct branch, branch, &branches)
+        if (branch->pid == pid)
+            end_branch(branch, wait_status);
+        else if (branch->probe == pid)
+            end_probe(branch, wait_status);
+}
+
+int64_t tree_tend(int64_t now)
+{
+    int64_t deadline = FOREVER;
+    FOR_EACH (struct branch, branch, &branches) {
+        channel_flush(&branch->channel);
+        if (channel_has_ended(&branch->channel)) {
+            watch_close(&branch->channel.output);
+            branch->deadline = earlier(branch->deadline, now + END_PATIENCE);
+        }
+        branch->fell_silent |=
+            channel_is_lost(&branch->channel) || branch->unanswered_probes >= UNANSWERED_PROBE_LIMIT;
+        if (branch->fell_silent || has_passed(branch->deadline, now))
+            kill(branch->pid, SIGKILL);
+        else
+            deadline = earlier(deadline, branch->deadline);
+    }
+    return deadline;
+}
+
+bool tree_is_empty(void)
+{
+    return !branches.first;
+}

@@ -1,0 +1,101 @@
+/* The protocol between the head, which is the mpiexec that the user started, and its agents, one on each
+ * host.
+ *
+ * The head makes every decision; an agent starts processes, and relays what they say and do. A frame is its
+ * length, its kind, a host's number and the fields listed below (wire/codec.h). The host is where a frame
+ * from the head goes, or where a frame to the head is from. A change here or in wire/control_protocol.h
+ * raises AGENT_VERSION, which an agent checks as it starts.
+ */
+#pragma once
+
+#include "mpiexec/common/support.h"
+
+#define AGENT_OPTION "--agent"
+enum { AGENT_VERSION = 2 };
+
+/* An agent's first bytes. Whatever precedes them is the chatter of a login script. */
+#define AGENT_GREETING "\001Dunlin agent\n"
+
+enum { HEAD = 0, LOCAL_HOST = 1, HOST_LIMIT = 1 << 20 };
+enum { FIRST_JOB = 0, ALL_JOBS = -1 };
+enum { STREAM_OUTPUT, STREAM_ERROR, STREAMS };
+
+enum {
+    FRAME_LIMIT = 256 * MIB,
+    CHUNK_LIMIT = 64 * KIB,    /* of input or output in one frame */
+    OUTPUT_WINDOW = 512 * KIB, /* that an agent sends before it waits for credit */
+};
+
+enum frame_kind {
+    /* Between the two ends of one channel. */
+    FRAME_PULSE,     /* shows that the sender runs */
+    FRAME_KEEPALIVE, /* the parent's invitation to a connection (keepalive.h) */
+
+    /* From the head. */
+    FRAME_OPEN,   /* a new host's number and name, enum launcher, secret's variable, command */
+    FRAME_SETUP,  /* pulse interval in ms, link timeout, interfaces, variables to set, variables to set unless
+                     they are, struct capture, struct binding */
+    FRAME_START,  /* job, size, count and list of commands (mpiexec/head/launch.c), count and list of (rank,
+                     command) */
+    FRAME_ADOPT,  /* the process at CONTROL_DESCRIPTOR is the first job */
+    FRAME_SIGNAL, /* job or ALL_JOBS, signal */
+    FRAME_TO_RANK,   /* job, rank, a message of wire/control_protocol.h */
+    FRAME_PMI_REPLY, /* job, rank, bytes */
+    FRAME_INPUT,     /* bytes for the first rank; none at their end */
+    FRAME_CREDIT,    /* the number of bytes of output that the head has dealt with */
+    FRAME_LOOK,      /* asks for a FRAME_SIGHTING of each rank */
+    FRAME_STOP,
+
+    /* To the head. */
+    FRAME_FROM_RANK,   /* job, rank, a message of wire/control_protocol.h */
+    FRAME_PMI_REQUEST, /* job, rank, bytes */
+    FRAME_OUTPUT,      /* job, rank, stream, bytes; none at their end */
+    FRAME_ENDED,       /* job, rank, exit status, what happened, as in "exited with status 3" */
+    FRAME_SIGHTING, /* job, rank, pid, state, time, CPU time, messages, whether it waits, its latest call */
+    FRAME_INPUT_WANTED, /* answered by one FRAME_INPUT */
+    FRAME_HOST_SILENT,  /* for how long, whether its agent has started; from its parent, at each pulse */
+    FRAME_HOST_LOST,    /* why; the host's parent sends it on the host's behalf */
+};
+
+/* What starts an agent, and so what its channel is. */
+enum launcher {
+    LAUNCHER_SSH,       /* the command's standard streams */
+    LAUNCHER_STREAMS,   /* the same, with a scheduler's command */
+    LAUNCHER_CALL_BACK, /* a scheduler's command, and a connection that the agent makes (callback.h) */
+};
+
+struct frame {
+    enum frame_kind kind;
+    int host;
+    struct reader fields;
+    struct reader whole;
+};
+
+/* How the ranks' standard streams are connected. */
+struct capture {
+    bool is_merged;      /* both outputs go to one place, so one descriptor keeps their order */
+    bool inherits_input; /* the first rank reads mpiexec's own input, not a relay of it */
+    bool is_terminal[STREAMS];
+    int rows;
+    int columns;
+};
+
+/* Which CPUs a host's ranks get. The levels are hwloc's names, or NULL. */
+struct binding {
+    char *bind_level;
+    char *map_level;
+    int ranks_per_object; /* consecutive ranks that go to one object of the map's level */
+    int width;            /* objects of the binding's level for each rank */
+};
+
+/* Adds a frame to a writer: the fields are put between these two calls. */
+size_t frame_begin(struct writer *writer, enum frame_kind kind, int host);
+void frame_end(struct writer *writer, size_t start);
+
+/* Takes the first frame if it is all there. Otherwise false, and the stream has failed if it is malformed. */
+bool frame_next(struct reader *stream, struct frame *frame);
+
+void put_capture(struct writer *writer, const struct capture *capture);
+struct capture get_capture(struct reader *reader);
+void put_binding(struct writer *writer, const struct binding *binding);
+struct binding get_binding(struct reader *reader);

@@ -1,0 +1,24 @@
+/* An agent's look at a rank's process from outside, which works while the rank computes or is stopped. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "mpiexec/common/support.h"
+#include "wire/control_protocol.h"
+
+/* Where a process keeps what the agent reads. */
+struct vitals {
+    pid_t
+        pid; /* as the kernel gave it with CONTROL_VITALS, so it holds behind wrappers and namespaces; or 0 */
+    uint64_t addresses[VITALS];
+};
+
+/* For the agent's end of a rank's socket, before the rank starts. */
+void sighting_prepare(int socket);
+
+/* Takes a message from a rank's socket. For a CONTROL_VITALS or CONTROL_LEFT it updates the vitals. Returns
+ * as recv does. */
+ssize_t sighting_receive(int socket, void *message, size_t capacity, struct vitals *vitals);
+
+/* Puts the fields of a FRAME_SIGHTING after its rank. What the system keeps hidden is zero. */
+void sighting_put(struct writer *writer, pid_t pid, const struct vitals *vitals);

@@ -1,6 +1,0 @@
-/* The command line. A mistake in it ends mpiexec with one line that says what is wrong. */
-#pragma once
-
-#include "plan.h"
-
-void options_parse(char **arguments, struct options *options, struct plan *plan);

@@ -1,0 +1,222 @@
+#include "mpiexec/placement/host_mapping.h"
+
+#include "base/settings.h"
+#include "mpiexec/common/text.h"
+
+enum { FIRST_REMOTE_HOST = LOCAL_HOST + 1 };
+
+/* These describe a host or a login, so other hosts keep their own. */
+static const char *const host_variables[] = {"HOSTNAME=",     "HOST=",        "DISPLAY=",
+                                             "XAUTHORITY=",   "SSH_",         "XDG_RUNTIME_DIR=",
+                                             "XDG_SESSION_",  "KRB5CCNAME=",  "DBUS_SESSION_BUS_ADDRESS=",
+                                             "PBS_NODEFILE=", "PE_HOSTFILE=", NULL};
+
+/* A scheduler may give these another value on each host. */
+static const char *const granted_variables[] = {
+    "TMPDIR=", "TMP=", "CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=", "HIP_VISIBLE_DEVICES=",
+};
+
+static void put_ssh_command(struct writer *outbox, const struct options *options, const char *name)
+{
+    struct words words = {0};
+    char *program = quote_word(options->own_program);
+    for (int i = 0; i < options->remote_shell.count; i++)
+        words_add(&words, options->remote_shell.items[i]);
+    words_add(&words, name);
+    words_take(&words, format_text("exec %s " AGENT_OPTION "=%d", program, AGENT_VERSION));
+    put_number(outbox, LAUNCHER_SSH);
+    put_text(outbox, NULL);
+    put_words(outbox, &words);
+    words_free(&words);
+    free(program);
+}
+
+static void put_scheduler_command(struct writer *outbox, const struct options *options,
+                                  const struct host_entry *host)
+{
+    const struct scheduler *scheduler = options->allocation.scheduler;
+    struct words words = {0};
+    words_add(&words, options->allocation.launcher);
+    scheduler->add_arguments(&words, host);
+    words_add(&words, options->own_program);
+    words_take(&words, format_text(AGENT_OPTION "=%d", AGENT_VERSION));
+    put_number(outbox, scheduler->carries_streams ? LAUNCHER_STREAMS : LAUNCHER_CALL_BACK);
+    put_text(outbox, scheduler->secret_variable);
+    put_words(outbox, &words);
+    words_free(&words);
+}
+
+static bool is_schedulers_variable(const struct scheduler *scheduler, const char *assignment)
+{
+    for (size_t i = 0; i < LENGTH_OF(granted_variables); i++)
+        if (starts_with(assignment, granted_variables[i]))
+            return true;
+    return starts_with(assignment, scheduler->variable_prefix);
+}
+
+/* An agent from a fork or from srun has the environment already. The scheduler is NULL for ssh. */
+static void put_environment(struct writer *outbox, int host, const struct scheduler *scheduler)
+{
+    struct words all = {0};
+    struct words overrides = {0};
+    struct words defaults = {0};
+    if (host != LOCAL_HOST && !(scheduler && scheduler->carries_streams))
+        all = environment_without(host_variables);
+    for (int i = 0; i < all.count; i++)
+        words_add(scheduler && is_schedulers_variable(scheduler, all.items[i]) ? &defaults : &overrides,
+                  all.items[i]);
+    put_words(outbox, &overrides);
+    put_words(outbox, &defaults);
+    words_free(&all);
+    words_free(&overrides);
+    words_free(&defaults);
+}
+
+static void send_setup(struct cluster *cluster, int host, const struct scheduler *scheduler)
+{
+    const struct options *options = cluster->options;
+    struct writer *outbox = &cluster->outbox;
+    struct capture capture = options->capture;
+    capture.inherits_input &= host == LOCAL_HOST;
+    size_t start = frame_begin(outbox, FRAME_SETUP, host);
+    put_number(outbox, options->pulse_interval);
+    put_number(outbox, (int32_t)settings.link_timeout);
+    put_text(outbox, settings.interfaces);
+    put_environment(outbox, host, scheduler);
+    put_capture(outbox, &capture);
+    put_binding(outbox, &options->binding);
+    frame_end(outbox, start);
+}
+
+static int add_host(struct cluster *cluster, const char *name, int parent)
+{
+    cluster->hosts = grow(cluster->hosts, cluster->count, sizeof *cluster->hosts);
+    cluster->hosts[cluster->count] = (struct host){.name = copy_unless_empty(name), .parent = parent};
+    return cluster->count++;
+}
+
+void cluster_open(struct cluster *cluster, const struct options *options)
+{
+    *cluster = (struct cluster){.options = options,
+                                .own_entry = host_list_find(&options->allocation.hosts, options->own_name)};
+    add_host(cluster, options->own_name, HEAD);
+    send_setup(cluster, add_host(cluster, options->own_name, HEAD), NULL);
+}
+
+void cluster_close(struct cluster *cluster)
+{
+    for (int host = 0; host < cluster->count; host++)
+        free(cluster->hosts[host].name);
+    free(cluster->hosts);
+    free(cluster->outbox.bytes);
+}
+
+static int choose_parent(const struct cluster *cluster)
+{
+    int generation = (cluster->count - FIRST_REMOTE_HOST) / cluster->options->fanout;
+    int parent = FIRST_REMOTE_HOST + generation - 1;
+    return generation == 0 || cluster->hosts[parent].is_lost ? HEAD : parent;
+}
+
+/* Only the head runs a scheduler's command: those of PBS and Grid Engine read files that other hosts lack,
+ * and Slurm and Flux have trees of their own. */
+static int open_host(struct cluster *cluster, const struct host_entry *entry, bool is_allocated)
+{
+    const struct options *options = cluster->options;
+    const struct scheduler *scheduler = options->allocation.scheduler;
+    if (!options->allocation.launcher || !(is_allocated || scheduler->takes_any_host))
+        scheduler = NULL;
+    int parent = scheduler ? HEAD : choose_parent(cluster);
+    int host = add_host(cluster, entry->name, parent);
+    size_t start = frame_begin(&cluster->outbox, FRAME_OPEN, parent);
+    put_number(&cluster->outbox, host);
+    put_text(&cluster->outbox, entry->name);
+    if (scheduler)
+        put_scheduler_command(&cluster->outbox, options, entry);
+    else
+        put_ssh_command(&cluster->outbox, options, entry->name);
+    frame_end(&cluster->outbox, start);
+    send_setup(cluster, host, scheduler);
+    return host;
+}
+
+static bool is_own_name(const char *own, const char *name)
+{
+    size_t length = strlen(name);
+    return (strncasecmp(own, name, length) == 0 && (!own[length] || own[length] == '.')) ||
+           strcmp(name, "localhost") == 0 || strcmp(name, "127.0.0.1") == 0 || strcmp(name, "::1") == 0;
+}
+
+/* A host of the allocation goes by the scheduler's name for it. */
+static int find_host(struct cluster *cluster, const struct host_entry *named)
+{
+    const struct options *options = cluster->options;
+    const struct host_entry *allocated = host_list_find(&options->allocation.hosts, named->name);
+    if (is_own_name(options->own_name, named->name) || (allocated && allocated == cluster->own_entry))
+        return LOCAL_HOST;
+    const struct host_entry *entry = allocated ? allocated : named;
+    for (int host = FIRST_REMOTE_HOST; host < cluster->count; host++)
+        if (!cluster->hosts[host].is_lost && strcasecmp(cluster->hosts[host].name, entry->name) == 0)
+            return host;
+    return open_host(cluster, entry, allocated);
+}
+
+static int slots_of(const struct options *options, const struct host_list *list, int index)
+{
+    if (!options->ranks_per_host)
+        return list->entries[index].slots;
+    return list->entries[index].is_repeat ? 0 : options->ranks_per_host;
+}
+
+int cluster_count_slots(const struct cluster *cluster, const struct host_list *list)
+{
+    list = list->count > 0 ? list : &cluster->options->hosts;
+    int64_t slots = list->count > 0 ? 0 : maximum(cluster->options->ranks_per_host, 1);
+    for (int index = 0; index < list->count; index++)
+        slots += slots_of(cluster->options, list, index);
+    return (int)minimum(slots, RANK_LIMIT);
+}
+
+static int turn_length(const struct options *options, const struct host_list *list, int index)
+{
+    return options->deals_by_host ? !list->entries[index].is_repeat : slots_of(options, list, index);
+}
+
+/* Later jobs go on where the earlier ones stopped. */
+static int64_t take_slots(struct cluster *cluster, int count)
+{
+    const struct options *options = cluster->options;
+    int64_t round = 0;
+    for (int index = 0; index < options->hosts.count; index++)
+        round += turn_length(options, &options->hosts, index);
+    int64_t first = cluster->next_slot;
+    cluster->next_slot = (first + count) % maximum(round, 1);
+    return first;
+}
+
+void cluster_place(struct cluster *cluster, const struct host_list *list, int count, int *hosts)
+{
+    const struct options *options = cluster->options;
+    if (options->adopted_job_size && !cluster->has_adopted) {
+        cluster->has_adopted = true;
+        take_slots(cluster, options->adopted_job_size);
+        hosts[0] = LOCAL_HOST;
+        return;
+    }
+    int64_t to_skip = 0;
+    if (list->count == 0) {
+        list = &options->hosts;
+        to_skip = take_slots(cluster, count);
+    }
+    int placed = 0;
+    while (list->count == 0 && placed < count)
+        hosts[placed++] = LOCAL_HOST;
+    for (int index = 0; placed < count; index = (index + 1) % list->count) {
+        int64_t turn = turn_length(options, list, index);
+        int64_t taken = minimum(turn - to_skip, count - placed);
+        to_skip = maximum(to_skip - turn, 0);
+        int host = taken > 0 ? find_host(cluster, &list->entries[index]) : HEAD;
+        while (taken-- > 0)
+            hosts[placed++] = host;
+    }
+}

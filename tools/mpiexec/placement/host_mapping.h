@@ -1,0 +1,31 @@
+/* The hosts in use, and which of them each rank goes to. Nothing here does I/O: a host's first use puts the
+ * frames that start its agent in the outbox. */
+#pragma once
+
+#include "mpiexec/placement/job_spec.h"
+
+struct host {
+    char *name;
+    int parent; /* the host whose agent started this one's, or HEAD */
+    bool is_lost;
+    int64_t credit_owed;
+};
+
+struct cluster {
+    const struct options *options;
+    const struct host_entry *own_entry; /* the head's host in the allocation, or NULL */
+    struct writer outbox;               /* frames to the agents */
+    struct host *hosts;                 /* by number; the entry for HEAD is a blank */
+    int count;
+    bool has_adopted;  /* the process that started mpiexec is placed first, and where it is */
+    int64_t next_slot; /* of the options' hosts */
+};
+
+void cluster_open(struct cluster *cluster, const struct options *options);
+void cluster_close(struct cluster *cluster);
+
+/* The slots of a list, or of the options' hosts if it is empty. */
+int cluster_count_slots(const struct cluster *cluster, const struct host_list *list);
+
+/* Chooses hosts for `count` ranks from such a list, going round it as often as it takes. */
+void cluster_place(struct cluster *cluster, const struct host_list *list, int count, int *hosts);

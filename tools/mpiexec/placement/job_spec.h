@@ -1,0 +1,52 @@
+/* What the user, or a rank that spawns, asks mpiexec to run. */
+#pragma once
+
+#include "mpiexec/allocation/allocation.h"
+#include "mpiexec/link/frame.h"
+
+/* One section of a command line. */
+struct section {
+    int count; /* 0 for as many as there are slots */
+    struct words words;
+    struct words environment; /* what differs from mpiexec's */
+    struct words info;      /* "key=value" for MPI_INFO_ENV; "wdir", "path" and "soft" take effect here too */
+    struct host_list hosts; /* empty for those of the options */
+    char *abi; /* for a program in which none is seen (mpiexec/agent/elf_dependencies.h), or NULL */
+};
+
+/* One job. */
+struct plan {
+    struct section *sections;
+    int count;
+    char *home; /* the folder in which it was asked for */
+};
+
+/* What holds for all jobs. */
+struct options {
+    struct host_list hosts;
+    int ranks_per_host; /* 0 for each host's slots */
+    bool deals_by_host; /* consecutive ranks go to different hosts */
+    int universe_size;  /* 0 to work it out */
+    int timeout;        /* seconds, or 0 */
+    bool tags_output;
+    bool checks;
+    bool profiles;
+    char *trace_path; /* or NULL */
+    bool tolerates_faults;
+    struct words environment;
+    struct binding binding;
+    struct capture capture;
+
+    char *own_name;    /* of the head's host */
+    char *own_program; /* the path of mpiexec, which is the same on every host */
+    struct allocation allocation;
+    struct words remote_shell; /* for hosts that the allocation's launcher does not reach */
+    int fanout;
+    int pulse_interval; /* milliseconds */
+    int cpus;
+    int adopted_job_size; /* the ranks of the job of the process that started mpiexec to spawn, or 0 */
+    int descriptor_limit; /* the hard one, or 0 if it is not known */
+};
+
+struct section *plan_add_section(struct plan *plan);
+void plan_free(struct plan *plan);
