@@ -84,7 +84,7 @@ def indices_header(objects: PredefinedObjects) -> Iterator[str]:
 def handles_header(abi: Abi, objects: PredefinedObjects) -> Iterator[str]:
     yield "/* Conversions between handles and objects. Generated. */"
     yield "#pragma once\n"
-    yield f'#include "abi/{abi.name}.h"\n#include "base/error.h"'
+    yield f'#include "base/abi_{abi.name}.h"\n#include "base/error.h"'
     for kind, handle in HANDLES.items():
         yield CONVERSIONS.format(
             kind=kind, tag=f"OBJECT_{handle.prefix}", null=objects[kind][0].name, **vars(handle)

@@ -13,7 +13,7 @@
 
 enum { ADDRESS_BITS = 128, MAPPED_PREFIX_BYTES = 12, WORD_LIMIT = 64 };
 
-/* The order of the addresses on a card. */
+/* The order of the addresses on a network address. */
 enum merit { MERIT_LOGIN, MERIT_IPV4, MERIT_IPV6, MERIT_NO_CARRIER, MERIT_LOOPBACK, MERITS };
 
 struct subnet {
@@ -155,7 +155,7 @@ static int take_stock(void)
     return interfaces ? MPI_SUCCESS : fail_no_memory("the list of network interfaces");
 }
 
-int interfaces_load(struct contact *own)
+int interfaces_load(struct net_address *own)
 {
     int error = take_stock();
     if (error)

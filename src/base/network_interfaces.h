@@ -12,7 +12,7 @@ union endpoint {
 };
 
 /* Takes stock of the interfaces, and lists in `own` the addresses that DUNLIN_INTERFACES allows. */
-int interfaces_load(struct contact *own);
+int interfaces_load(struct net_address *own);
 
 /* Whether DUNLIN_INTERFACES allows the near end of a connection. */
 bool interfaces_allow(int socket);

@@ -18,7 +18,7 @@
 
 struct boot boot;
 
-static enum { ORIGIN_UNKNOWN, ORIGIN_MPIEXEC, ORIGIN_FOREIGN, ORIGIN_ALONE } origin;
+static enum { ORIGIN_UNKNOWN, ORIGIN_MPIEXEC, ORIGIN_PMI, ORIGIN_ALONE } origin;
 
 int boot_find_local_ranks(void)
 {
@@ -53,19 +53,19 @@ static int start_alone(void)
 
 static int join_mpiexec(void)
 {
-    int error = welcome_accept(&line_descriptor);
-    if (line_descriptor >= 0)
+    int error = bootstrap_record_accept(&control_socket_descriptor);
+    if (control_socket_descriptor >= 0)
         origin = ORIGIN_MPIEXEC;
     boot.tolerates_faults = boot_info(CONTROL_TOLERANCE_KEY);
     return error;
 }
 
-static int join_foreign(void)
+static int join_pmi_bootstrap(void)
 {
     bool is_joined = false;
-    int error = foreign_start(&is_joined);
+    int error = pmi_bootstrap_start(&is_joined);
     if (is_joined)
-        origin = ORIGIN_FOREIGN;
+        origin = ORIGIN_PMI;
     return error;
 }
 
@@ -75,7 +75,7 @@ static int find_origin(void)
         strcpy(boot.host, "localhost");
     int error = join_mpiexec();
     if (!error && origin == ORIGIN_UNKNOWN)
-        error = join_foreign();
+        error = join_pmi_bootstrap();
     if (!error && origin == ORIGIN_UNKNOWN)
         error = inheritance_check_singleton();
     if (!error && origin == ORIGIN_UNKNOWN)
@@ -90,26 +90,26 @@ int boot_start(void)
         return error;
     if (!boot.local_ranks)
         return fail(MPI_ERR_OTHER, "this process has already failed to join its job");
-    if (origin == ORIGIN_FOREIGN)
-        foreign_set_finished(false);
-    return origin == ORIGIN_MPIEXEC ? line_send_kind(CONTROL_JOINED) : MPI_SUCCESS;
+    if (origin == ORIGIN_PMI)
+        pmi_bootstrap_set_finished(false);
+    return origin == ORIGIN_MPIEXEC ? control_socket_send_kind(CONTROL_JOINED) : MPI_SUCCESS;
 }
 
 int boot_finish(void)
 {
-    int error = origin == ORIGIN_MPIEXEC ? line_send_kind(CONTROL_LEFT) : MPI_SUCCESS;
+    int error = origin == ORIGIN_MPIEXEC ? control_socket_send_kind(CONTROL_LEFT) : MPI_SUCCESS;
     spawn_finish();
-    if (origin == ORIGIN_FOREIGN)
-        foreign_set_finished(true);
+    if (origin == ORIGIN_PMI)
+        pmi_bootstrap_set_finished(true);
     return error;
 }
 
 static bool tell_mpiexec_of_abort(int status, const char *reason)
 {
-    struct writer message = line_message(CONTROL_ABORT);
+    struct writer message = control_socket_message(CONTROL_ABORT);
     put_number(&message, status);
     put_text(&message, reason);
-    return line_send(&message) == MPI_SUCCESS;
+    return control_socket_send(&message) == MPI_SUCCESS;
 }
 
 void boot_abort(int code, const char *reason)
@@ -123,8 +123,8 @@ void boot_abort(int code, const char *reason)
     bool is_reported = origin == ORIGIN_MPIEXEC && tell_mpiexec_of_abort(status, reason);
     if (!is_reported && reason)
         error_print("%s", reason);
-    if (origin == ORIGIN_FOREIGN)
-        foreign_abort(status);
+    if (origin == ORIGIN_PMI)
+        pmi_bootstrap_abort(status);
     _exit(status);
 }
 
@@ -137,43 +137,44 @@ const char *boot_info(const char *key)
     return NULL;
 }
 
-int boot_publish_card(const struct card *card)
+int boot_publish_address(const struct packed_address *packed_address)
 {
-    int error = job_set_card((struct process){boot.job, boot.rank}, card);
+    int error = job_set_address((struct process){boot.job, boot.rank}, packed_address);
     if (error || origin == ORIGIN_ALONE)
         return error;
-    if (origin == ORIGIN_FOREIGN)
-        return foreign_publish_card(card);
-    struct writer message = line_message(CONTROL_PUBLISH);
-    put_bytes(&message, card->bytes, card->length);
-    return line_send(&message);
+    if (origin == ORIGIN_PMI)
+        return pmi_bootstrap_publish_packed_address(packed_address);
+    struct writer message = control_socket_message(CONTROL_PUBLISH);
+    put_bytes(&message, packed_address->bytes, packed_address->length);
+    return control_socket_send(&message);
 }
 
-static int ask_mpiexec_for_card(struct process process)
+static int ask_mpiexec_for_packed_address(struct process process)
 {
-    struct writer message = line_message(CONTROL_LOOK_UP);
+    struct writer message = control_socket_message(CONTROL_LOOK_UP);
     struct control_reply reply;
     put_number(&message, process.rank);
-    int error = line_send(&message);
+    int error = control_socket_send(&message);
     if (!error)
-        error = line_await(CONTROL_CARD, &reply);
+        error = control_socket_await(CONTROL_PACKED_ADDRESS, &reply);
     if (error)
         return error;
     if (!get_number(&reply.fields, false, true))
         return fail(MPI_ERR_OTHER,
                     "rank %d ended without a network address; do all ranks have the same DUNLIN_TRANSPORTS?",
                     process.rank);
-    struct card card = {.length = get_number(&reply.fields, 0, CARD_LIMIT)};
-    get_raw(&reply.fields, card.bytes, card.length);
-    return job_set_card(process, &card);
+    struct packed_address packed_address = {.length = get_number(&reply.fields, 0, PACKED_ADDRESS_LIMIT)};
+    get_raw(&reply.fields, packed_address.bytes, packed_address.length);
+    return job_set_address(process, &packed_address);
 }
 
-int boot_look_up_card(int rank)
+int boot_look_up_address(int rank)
 {
     struct process process = {boot.job, rank};
-    if (job_card(process))
+    if (job_address(process))
         return MPI_SUCCESS;
     if (origin == ORIGIN_ALONE)
         return fail(MPI_ERR_INTERN, "this process has not published its network address");
-    return origin == ORIGIN_FOREIGN ? foreign_look_up_card(rank) : ask_mpiexec_for_card(process);
+    return origin == ORIGIN_PMI ? pmi_bootstrap_look_up_packed_address(rank)
+                                : ask_mpiexec_for_packed_address(process);
 }

@@ -1,4 +1,4 @@
-/* How this process was started, and its line to whoever started it. */
+/* How this process was started, and its control socket to whoever started it. */
 #pragma once
 
 #include "api/mpi_types.h"
@@ -14,9 +14,9 @@ struct boot {
     int universe_size;
     int local_rank;
     int local_size;
-    int *local_ranks;      /* the job's ranks on this host, ascending */
-    bool is_crowded;       /* they outnumber the CPUs that they may use together; the same on all of them */
-    bool tolerates_faults; /* mpiexec announces deaths, and lets the other ranks go on */
+    int *local_ranks;       /* the job's ranks on this host, ascending */
+    bool is_oversubscribed; /* they outnumber the CPUs that they may use together; the same on all of them */
+    bool tolerates_faults;  /* mpiexec announces deaths, and lets the other ranks go on */
     struct host_share share;
     char host[HOST_NAME_LIMIT];
     const char *parent_text; /* what the process that spawned this job passed on, or NULL */
@@ -33,14 +33,16 @@ int boot_start(void);
 /* From now on the launcher takes this process's exit for an orderly one. */
 int boot_finish(void);
 
-/* Ends the job with the code as its exit status. `reason` is one line for the launcher's report, such as
- * "called MPI_Abort with code 3", or NULL if this process has printed why. Works before boot_start. */
+/* Ends the job with the code as its exit status. `reason` is one control socket for the launcher's report,
+ * such as "called MPI_Abort with code 3", or NULL if this process has printed why. Works before boot_start.
+ */
 _Noreturn void boot_abort(int code, const char *reason);
 
-/* A job that needs the network from its start has every rank publish its card, once, as the library starts.
- * Looking one up blocks until its owner has published it, and passes it to job_set_card. */
-int boot_publish_card(const struct card *card);
-int boot_look_up_card(int rank);
+/* A job that needs the network from its start has every rank publish its network address, once, as the
+ * library starts. Looking one up blocks until its owner has published it, and passes it to job_set_address.
+ */
+int boot_publish_address(const struct packed_address *packed_address);
+int boot_look_up_address(int rank);
 
 /* What mpiexec or the parent was told about this process's command, by its key in MPI_INFO_ENV: "soft",
  * "host", "arch", "wdir", "path", "file", "maxprocs", "mpi_initial_errhandler", "mpi_memory_alloc_kinds".

@@ -8,10 +8,10 @@
 
 #include "base/error.h"
 
-int line_descriptor = -1;
-void (*line_parcel_handler)(struct reader *fields);
+int control_socket_descriptor = -1;
+void (*control_socket_fault_handler)(struct reader *fields);
 
-/* The replies that line_await passed over, each after its length. */
+/* The replies that control_socket_await passed over, each after its length. */
 static struct writer passed_over;
 
 static struct probe latest_probe;
@@ -22,7 +22,7 @@ static int fail_lost(void)
     return fail(MPI_ERR_OTHER, "the line to mpiexec is broken");
 }
 
-struct writer line_message(enum control_kind kind)
+struct writer control_socket_message(enum control_kind kind)
 {
     struct writer message = {0};
     put_number(&message, kind);
@@ -36,12 +36,13 @@ static int send_packet(const struct writer *message)
     if (message->length > CONTROL_MESSAGE_LIMIT)
         return fail(MPI_ERR_ARG, "the request takes %zu bytes, and mpiexec accepts %d", message->length,
                     CONTROL_MESSAGE_LIMIT);
-    if (TEMP_FAILURE_RETRY(send(line_descriptor, message->bytes, message->length, MSG_NOSIGNAL)) < 0)
+    if (TEMP_FAILURE_RETRY(send(control_socket_descriptor, message->bytes, message->length, MSG_NOSIGNAL)) <
+        0)
         return fail_lost();
     return MPI_SUCCESS;
 }
 
-int line_send(struct writer *message)
+int control_socket_send(struct writer *message)
 {
     int error = send_packet(message);
     free(message->bytes);
@@ -49,7 +50,7 @@ int line_send(struct writer *message)
 }
 
 /* It takes no memory, so that a process which has none can still take its leave. */
-int line_send_kind(enum control_kind kind)
+int control_socket_send_kind(enum control_kind kind)
 {
     uint8_t bytes[sizeof(int32_t)];
     struct writer message = {.bytes = bytes, .capacity = sizeof bytes};
@@ -75,15 +76,16 @@ static bool is_for_caller(const struct control_reply *reply)
 }
 
 /* Whoever watches the socket would not learn of the replies that were passed over, but for the nudge. */
-int line_await(enum control_kind kind, struct control_reply *reply)
+int control_socket_await(enum control_kind kind, struct control_reply *reply)
 {
     for (;;) {
-        ssize_t length = TEMP_FAILURE_RETRY(recv(line_descriptor, reply->bytes, sizeof reply->bytes, 0));
+        ssize_t length =
+            TEMP_FAILURE_RETRY(recv(control_socket_descriptor, reply->bytes, sizeof reply->bytes, 0));
         if (length <= 0)
             return fail_lost();
         open_reply(reply, length);
         if (reply->kind == kind)
-            return passed_over.length > 0 ? line_send_kind(CONTROL_NUDGE) : MPI_SUCCESS;
+            return passed_over.length > 0 ? control_socket_send_kind(CONTROL_NUDGE) : MPI_SUCCESS;
         if (is_for_caller(reply))
             put_bytes(&passed_over, reply->bytes, length);
         if (passed_over.failed)
@@ -104,10 +106,10 @@ static size_t take_passed_over(struct control_reply *reply)
 /* Returns what recv does. */
 static ssize_t receive_now(struct control_reply *reply, int flags)
 {
-    return recv(line_descriptor, reply->bytes, sizeof reply->bytes, MSG_DONTWAIT | flags);
+    return recv(control_socket_descriptor, reply->bytes, sizeof reply->bytes, MSG_DONTWAIT | flags);
 }
 
-int line_poll(struct control_reply *reply, bool *found)
+int control_socket_poll(struct control_reply *reply, bool *found)
 {
     for (;;) {
         ssize_t length = passed_over.length > 0 ? (ssize_t)take_passed_over(reply) : receive_now(reply, 0);
@@ -115,8 +117,8 @@ int line_poll(struct control_reply *reply, bool *found)
         if (!*found)
             return length < 0 && errno == EAGAIN ? MPI_SUCCESS : fail_lost();
         open_reply(reply, length);
-        if (reply->kind == CONTROL_PARCEL)
-            line_parcel_handler(&reply->fields);
+        if (reply->kind == CONTROL_FAULT_MESSAGE)
+            control_socket_fault_handler(&reply->fields);
         else if (is_for_caller(reply))
             return MPI_SUCCESS;
     }
@@ -133,7 +135,7 @@ static bool take_probe_or_nudge(void)
     return !is_for_caller(&reply) && receive_now(&reply, 0) >= 0;
 }
 
-bool line_take_probe(struct probe *probe)
+bool control_socket_take_probe(struct probe *probe)
 {
     if (passed_over.length > 0)
         return false;
@@ -145,10 +147,10 @@ bool line_take_probe(struct probe *probe)
     return is_new;
 }
 
-void line_close(void)
+void control_socket_close(void)
 {
-    close(line_descriptor);
-    line_descriptor = -1;
+    close(control_socket_descriptor);
+    control_socket_descriptor = -1;
     free(passed_over.bytes);
     passed_over = (struct writer){0};
 }

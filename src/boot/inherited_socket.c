@@ -1,7 +1,7 @@
-/* The process that takes a rank's welcome locks the socket, and closes it on exec. That tells apart the other
- * processes which descend from the same rank: one that starts while the lock is held is a job of its own, but
- * one that comes after the rank's end, whose wrapper closed the socket, or that a daemon started with the
- * rank's variables, must not silently run alone.
+/* The process that takes a rank's bootstrap record locks the socket, and closes it on exec. That tells apart
+ * the other processes which descend from the same rank: one that starts while the lock is held is a job of
+ * its own, but one that comes after the rank's end, whose wrapper closed the socket, or that a daemon started
+ * with the rank's variables, must not silently run alone.
  */
 #include "boot/inherited_socket.h"
 
@@ -30,24 +30,24 @@ enum { AGENT_PATIENCE = 30 }; /* seconds */
 /* Neither this process nor an ancestor has the socket of the rank whose variables it has. */
 static bool is_detached;
 
-static bool has_welcome(int line)
+static bool has_bootstrap_record(int control_socket)
 {
     uint8_t bytes[sizeof(int32_t)];
     int type = 0;
     socklen_t length = sizeof type;
-    if (getsockopt(line, SOL_SOCKET, SO_TYPE, &type, &length) != 0 || type != SOCK_SEQPACKET)
+    if (getsockopt(control_socket, SOL_SOCKET, SO_TYPE, &type, &length) != 0 || type != SOCK_SEQPACKET)
         return false;
-    ssize_t peeked = recv(line, bytes, sizeof bytes, MSG_PEEK | MSG_DONTWAIT);
+    ssize_t peeked = recv(control_socket, bytes, sizeof bytes, MSG_PEEK | MSG_DONTWAIT);
     struct reader reader = reader_of(bytes, maximum(peeked, 0));
     return get_number(&reader, 0, INT32_MAX) == CONTROL_MAGIC;
 }
 
 /* False if another process has the lock. Sandboxes that have no locks fail in other ways, and then the
- * welcome alone decides. */
-static bool try_to_lock(int line)
+ * bootstrap record alone decides. */
+static bool try_to_lock(int control_socket)
 {
     struct flock lock = {.l_type = F_WRLCK};
-    return fcntl(line, F_SETLK, &lock) == 0 || (errno != EAGAIN && errno != EACCES);
+    return fcntl(control_socket, F_SETLK, &lock) == 0 || (errno != EAGAIN && errno != EACCES);
 }
 
 static int copy_descriptor_of(pid_t owner)
@@ -107,16 +107,16 @@ static bool report_to_agent(const char *reason)
 
 /* Looks for a wrapper that has the socket but did not pass it on, as Python's subprocess does not. An
  * ancestor that closes it on exec is the rank itself. */
-static int borrow_from_wrapper(int *line)
+static int borrow_from_wrapper(int *control_socket)
 {
     pid_t owner;
     int flags;
-    *line = -1;
+    *control_socket = -1;
     is_detached = !ancestors_find_socket(CONTROL_DESCRIPTOR, expected_inode(), &owner, &flags);
     if (is_detached || flags & O_CLOEXEC)
         return MPI_SUCCESS;
-    *line = copy_descriptor_of(owner);
-    if (*line >= 0 || control_allows_singletons(getenv(CONTROL_SINGLETONS_SETTING)) ||
+    *control_socket = copy_descriptor_of(owner);
+    if (*control_socket >= 0 || control_allows_singletons(getenv(CONTROL_SINGLETONS_SETTING)) ||
         report_to_agent("has a wrapper that closed the line to mpiexec; " CLOSED_ADVICE))
         return MPI_SUCCESS;
     return fail(
@@ -138,16 +138,16 @@ static bool descends_from_joined_rank(void)
 }
 
 /* A wrapper may have cleared the variables too, but the ranks are in their agent's session. */
-static bool may_have_lost_line(void)
+static bool may_have_lost_control_socket(void)
 {
     if (!getenv(CONTROL_VARIABLE))
         return ancestors_session_is_led_by("dunlin-agent");
     return has_variables_of_one_of_several() && !descends_from_joined_rank();
 }
 
-/* For a process that has no welcome at the usual descriptor, though mpiexec started it or gave it its
- * variables. */
-static int find_lost_line(int *line)
+/* For a process that has no bootstrap record at the usual descriptor, though mpiexec started it or gave it
+ * its variables. */
+static int find_lost_control_socket(int *control_socket)
 {
     int candidate = CONTROL_DESCRIPTOR;
     bool is_inherited = fcntl(candidate, F_GETFD) == 0 && is_expected_socket(candidate); /* kept by exec */
@@ -155,8 +155,8 @@ static int find_lost_line(int *line)
     if (candidate < 0)
         return error;
     bool is_free = try_to_lock(candidate);
-    if (is_free && has_welcome(candidate)) {
-        *line = candidate;
+    if (is_free && has_bootstrap_record(candidate)) {
+        *control_socket = candidate;
         return MPI_SUCCESS;
     }
     close(candidate);
@@ -167,13 +167,13 @@ static int find_lost_line(int *line)
                                "mpiexec of its own");
 }
 
-int inheritance_find_line(int *line)
+int find_inherited_socket(int *control_socket)
 {
-    *line = -1;
-    if (!has_welcome(CONTROL_DESCRIPTOR))
-        return may_have_lost_line() ? find_lost_line(line) : MPI_SUCCESS;
+    *control_socket = -1;
+    if (!has_bootstrap_record(CONTROL_DESCRIPTOR))
+        return may_have_lost_control_socket() ? find_lost_control_socket(control_socket) : MPI_SUCCESS;
     if (try_to_lock(CONTROL_DESCRIPTOR))
-        *line = CONTROL_DESCRIPTOR;
+        *control_socket = CONTROL_DESCRIPTOR;
     else
         is_detached = !is_expected_socket(CONTROL_DESCRIPTOR);
     return MPI_SUCCESS;

@@ -1,9 +1,10 @@
-/* Which of the processes that descend from a rank's command is the rank, and gets the line to mpiexec. */
+/* Which of the processes that descend from a rank's command is the rank, and gets the control socket to
+ * mpiexec. */
 #pragma once
 
-/* Gives the socket, with the welcome still on it, if this process is the rank. Otherwise gives -1, and fails
- * if the process was meant to be one. */
-int inheritance_find_line(int *line);
+/* Gives the socket, with the bootstrap record still on it, if this process is the rank. Otherwise gives -1,
+ * and fails if the process was meant to be one. */
+int find_inherited_socket(int *control_socket);
 
 /* For a process that no launcher has claimed. If it has a rank's variables without being a rank's child, as
  * when a daemon starts it, this fails, and so does that rank's job. */

@@ -59,23 +59,23 @@ void job_release(struct job *job)
     if (--job->references > 0)
         return;
     list_remove(&jobs, &job->link);
-    for (int rank = 0; job->cards && rank < job->size; rank++)
-        free(job->cards[rank]);
-    free(job->cards);
+    for (int rank = 0; job->packed_addresses && rank < job->size; rank++)
+        free(job->packed_addresses[rank]);
+    free(job->packed_addresses);
     free(job->hosts);
     free(job->peers);
     free(job);
 }
 
-int job_set_card(struct process process, const struct card *card)
+int job_set_address(struct process process, const struct packed_address *packed_address)
 {
     struct job *job = process.job;
-    if (!job->cards)
-        job->cards = calloc(job->size, sizeof(struct card *));
-    if (job->cards && !job->cards[process.rank])
-        job->cards[process.rank] = malloc(sizeof *card);
-    if (!job_card(process))
+    if (!job->packed_addresses)
+        job->packed_addresses = calloc(job->size, sizeof(struct packed_address *));
+    if (job->packed_addresses && !job->packed_addresses[process.rank])
+        job->packed_addresses[process.rank] = malloc(sizeof *packed_address);
+    if (!job_address(process))
         return fail_no_memory("a process's network address");
-    *job->cards[process.rank] = *card;
+    *job->packed_addresses[process.rank] = *packed_address;
     return MPI_SUCCESS;
 }

@@ -17,16 +17,16 @@ struct job {
     int64_t holds;       /* while it is positive, the peers are not destroyed */
     int *hosts;          /* for each rank a number that the ranks of one host share; NULL if all share one */
     struct peer **peers; /* by rank; each is made on first use */
-    struct card **cards; /* by rank, each from malloc; NULL until job_set_card */
+    struct packed_address **packed_addresses; /* by rank, each from malloc; NULL until job_set_address */
 };
 
 /* How to reach a process over a network, and the secret that it asks of callers. Only the transports read the
- * bytes. Cards travel only over lines that are already trusted. */
-enum { CARD_LIMIT = 448 };
+ * bytes. Network addresses travel only over lines that are already trusted. */
+enum { PACKED_ADDRESS_LIMIT = 448 };
 
-struct card {
+struct packed_address {
     uint32_t length;
-    uint8_t bytes[CARD_LIMIT];
+    uint8_t bytes[PACKED_ADDRESS_LIMIT];
 };
 
 struct process {
@@ -65,10 +65,10 @@ static inline int job_host_of(const struct job *job, int rank)
     return job->hosts ? job->hosts[rank] : 0;
 }
 
-/* Keeps a copy of the process's card for as long as its job is known. */
-int job_set_card(struct process process, const struct card *card);
+/* Keeps a copy of the process's network address for as long as its job is known. */
+int job_set_address(struct process process, const struct packed_address *packed_address);
 
-static inline const struct card *job_card(struct process process)
+static inline const struct packed_address *job_address(struct process process)
 {
-    return process.job->cards ? process.job->cards[process.rank] : NULL;
+    return process.job->packed_addresses ? process.job->packed_addresses[process.rank] : NULL;
 }

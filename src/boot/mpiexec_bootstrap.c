@@ -1,4 +1,4 @@
-/* Reads the welcome and the description of the job, whose fields wire/control_protocol.h lists. */
+/* Reads the bootstrap record and the description of the job, whose fields wire/control_protocol.h lists. */
 #include "boot/mpiexec_bootstrap.h"
 
 #include <errno.h>
@@ -15,7 +15,7 @@
 #include "wire/codec.h"
 #include "wire/control_protocol.h"
 
-enum { DESCRIPTOR_LIMIT = WELCOME_FIRST_BELL + BELL_LIMIT };
+enum { DESCRIPTOR_LIMIT = BOOTSTRAP_RECORD_FIRST_WAKEUP_FD + WAKEUP_FD_LIMIT };
 
 /* `boot` and the environment point into it for as long as the process lives. */
 static uint8_t *description;
@@ -88,7 +88,7 @@ static int read_description(int file)
     return parse_description(reader_of(description, status.st_size));
 }
 
-static int parse_welcome(struct reader reader)
+static int parse_bootstrap_record(struct reader reader)
 {
     get_number(&reader, CONTROL_MAGIC, CONTROL_MAGIC);
     int version = get_number(&reader, 0, INT32_MAX);
@@ -98,7 +98,7 @@ static int parse_welcome(struct reader reader)
                     "mpiexec that came with the library",
                     version, CONTROL_VERSION);
     boot.rank = get_number(&reader, 0, INT32_MAX - 1);
-    boot.is_crowded = get_number(&reader, false, true);
+    boot.is_oversubscribed = get_number(&reader, false, true);
     return reader.failed ? fail_malformed() : MPI_SUCCESS;
 }
 
@@ -106,38 +106,39 @@ static int take_descriptors(const struct msghdr *message)
 {
     const struct cmsghdr *rights = CMSG_FIRSTHDR(message);
     int count = rights ? (int)((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int)) : 0;
-    if (count <= WELCOME_FIRST_BELL || message->msg_flags & MSG_CTRUNC)
+    if (count <= BOOTSTRAP_RECORD_FIRST_WAKEUP_FD || message->msg_flags & MSG_CTRUNC)
         return fail(MPI_ERR_OTHER, "no room for the descriptors that mpiexec sent; raise `ulimit -n`");
     int files[DESCRIPTOR_LIMIT];
     memcpy(files, CMSG_DATA(rights), count * sizeof(int));
-    boot.share.memory = files[WELCOME_MEMORY];
-    boot.share.bell_count = count - WELCOME_FIRST_BELL;
-    memcpy(boot.share.bells, files + WELCOME_FIRST_BELL, boot.share.bell_count * sizeof(int));
-    int error = read_description(files[WELCOME_DESCRIPTION]);
-    close(files[WELCOME_DESCRIPTION]);
+    boot.share.memory = files[BOOTSTRAP_RECORD_MEMORY];
+    boot.share.wakeup_fd_count = count - BOOTSTRAP_RECORD_FIRST_WAKEUP_FD;
+    memcpy(boot.share.wakeup_fds, files + BOOTSTRAP_RECORD_FIRST_WAKEUP_FD,
+           boot.share.wakeup_fd_count * sizeof(int));
+    int error = read_description(files[BOOTSTRAP_RECORD_DESCRIPTION]);
+    close(files[BOOTSTRAP_RECORD_DESCRIPTION]);
     return error;
 }
 
-static int read_welcome(int line)
+static int read_bootstrap_record(int control_socket)
 {
     uint8_t bytes[CONTROL_REPLY_LIMIT];
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(DESCRIPTOR_LIMIT * sizeof(int))];
     struct iovec part = {bytes, sizeof bytes};
     struct msghdr message = {
         .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-    ssize_t length = recvmsg(line, &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
-    if (length < 0 || fcntl(line, F_SETFD, FD_CLOEXEC) != 0)
+    ssize_t length = recvmsg(control_socket, &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
+    if (length < 0 || fcntl(control_socket, F_SETFD, FD_CLOEXEC) != 0)
         return fail(MPI_ERR_OTHER, "cannot read from mpiexec: %s", strerror(errno));
-    int error = parse_welcome(reader_of(bytes, length));
+    int error = parse_bootstrap_record(reader_of(bytes, length));
     return error ? error : take_descriptors(&message);
 }
 
-int welcome_accept(int *line)
+int bootstrap_record_accept(int *control_socket)
 {
-    int error = inheritance_find_line(line);
-    if (*line < 0)
+    int error = find_inherited_socket(control_socket);
+    if (*control_socket < 0)
         return error;
-    error = read_welcome(*line);
+    error = read_bootstrap_record(*control_socket);
     inheritance_release_children();
     return error;
 }

@@ -5,4 +5,4 @@
 
 /* If this process is a rank, fills `boot` but for the host's name and gives the socket to mpiexec. Otherwise
  * gives -1. One process alone can be each rank: the first to ask. */
-int welcome_accept(int *line);
+int bootstrap_record_accept(int *control_socket);

@@ -15,12 +15,12 @@
 #include "wire/control_protocol.h"
 
 #define JOB_KEY "dunlin.job"
-#define CARD_KEY "dunlin.card"
+#define PACKED_ADDRESS_KEY "dunlin.card"
 #define CLAIM_VARIABLE "DUNLIN_BOOT_CLAIM"
 
 enum { CLAIM_LIMIT = 200 };
 
-_Static_assert(2 * CARD_LIMIT < PMI_TEXT_LIMIT, "a card fits one value");
+_Static_assert(2 * PACKED_ADDRESS_LIMIT < PMI_TEXT_LIMIT, "a card fits one value");
 
 static const struct pmi *pmi;
 static bool ignores_deaths;
@@ -111,7 +111,7 @@ static int meet_ranks(int size)
     boot.job = job_intern(lot.id, size);
     if (!boot.job)
         return fail_no_memory("the job");
-    error = foreign_gather_host(pmi, &lot.secret, ignores_deaths);
+    error = pmi_bootstrap_gather_host(pmi, &lot.secret, ignores_deaths);
     return error ? error : boot_find_local_ranks();
 }
 
@@ -141,7 +141,7 @@ static int join(const struct pmi *launcher)
     return meet_ranks(task.size);
 }
 
-int foreign_start(bool *is_joined)
+int pmi_bootstrap_start(bool *is_joined)
 {
     struct stat status;
     int descriptor = pmi_descriptor();
@@ -163,36 +163,36 @@ int foreign_start(bool *is_joined)
     return join(has_pmi_1 ? &pmi_1 : &pmi_x);
 }
 
-bool foreign_ignores_deaths(void)
+bool pmi_bootstrap_ignores_deaths(void)
 {
     return ignores_deaths;
 }
 
 /* A program may finalize in an exit handler or a destructor that runs after ours. */
-void foreign_set_finished(bool is_finished)
+void pmi_bootstrap_set_finished(bool is_finished)
 {
     finished_process = is_finished ? getpid() : 0;
     if (is_exiting)
         close_at_exit();
 }
 
-void foreign_abort(int code)
+void pmi_bootstrap_abort(int code)
 {
     if (pmi)
         pmi->abort(code);
 }
 
-int foreign_publish_card(const struct card *card)
+int pmi_bootstrap_publish_packed_address(const struct packed_address *packed_address)
 {
-    int error = pmi_put_bytes(pmi, CARD_KEY, card->bytes, card->length);
+    int error = pmi_put_bytes(pmi, PACKED_ADDRESS_KEY, packed_address->bytes, packed_address->length);
     return error ? error : pmi->fence();
 }
 
-int foreign_look_up_card(int rank)
+int pmi_bootstrap_look_up_packed_address(int rank)
 {
-    struct card card = {0};
-    size_t length = sizeof card.bytes;
-    int error = pmi_get_bytes(pmi, rank, CARD_KEY, card.bytes, &length);
-    card.length = (uint32_t)length;
-    return error ? error : job_set_card((struct process){boot.job, rank}, &card);
+    struct packed_address packed_address = {0};
+    size_t length = sizeof packed_address.bytes;
+    int error = pmi_get_bytes(pmi, rank, PACKED_ADDRESS_KEY, packed_address.bytes, &length);
+    packed_address.length = (uint32_t)length;
+    return error ? error : job_set_address((struct process){boot.job, rank}, &packed_address);
 }

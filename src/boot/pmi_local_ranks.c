@@ -29,17 +29,17 @@ struct application {
     cpu_set_t mask[CPU_MASK_SETS]; /* the leader adds those of its followers to its own */
 };
 
-/* Comes with the descriptors: the memory, and then the bells. */
+/* Comes with the descriptors: the memory, and then the wake-up descriptors. */
 struct answer {
     int leader;
     int local_size;
-    int bell_count;
-    int is_crowded;
+    int wakeup_fd_count;
+    int is_oversubscribed;
 };
 
 union enclosure {
     struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int) * (1 + BELL_LIMIT))];
+    char bytes[CMSG_SPACE(sizeof(int) * (1 + WAKEUP_FD_LIMIT))];
 };
 
 struct gathering {
@@ -149,11 +149,11 @@ static NEVER_INLINE bool admit(struct gathering *gathering, int caller)
 /* Waits for a receipt, as the kernel limits the descriptors in flight. */
 static bool hand_out(const struct gathering *gathering, int follower)
 {
-    size_t length = sizeof(int) * (1 + boot.share.bell_count);
+    size_t length = sizeof(int) * (1 + boot.share.wakeup_fd_count);
     union enclosure enclosure = {
         .header = {.cmsg_len = CMSG_LEN(length), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
-    int descriptors[1 + BELL_LIMIT] = {boot.share.memory};
-    memcpy(descriptors + 1, boot.share.bells, sizeof boot.share.bells);
+    int descriptors[1 + WAKEUP_FD_LIMIT] = {boot.share.memory};
+    memcpy(descriptors + 1, boot.share.wakeup_fds, sizeof boot.share.wakeup_fds);
     memcpy(CMSG_DATA(&enclosure.header), descriptors, length);
     struct answer answer = gathering->answer;
     struct msghdr message = {.msg_iov = &(struct iovec){&answer, sizeof answer},
@@ -179,8 +179,8 @@ static int lead(struct gathering *gathering)
     int cpus = (int)minimum(CPU_COUNT_S(sizeof all->mask, all->mask), cpus_in_quota());
     gathering->answer = (struct answer){.leader = boot.rank,
                                         .local_size = local_size,
-                                        .bell_count = boot.share.bell_count,
-                                        .is_crowded = local_size > cpus};
+                                        .wakeup_fd_count = boot.share.wakeup_fd_count,
+                                        .is_oversubscribed = local_size > cpus};
     for (int index = 0; index < gathering->follower_count; index++)
         if (!hand_out(gathering, gathering->followers[index]))
             return fail_to_gather();
@@ -199,12 +199,13 @@ static int follow(struct gathering *gathering)
     if (TEMP_FAILURE_RETRY(recvmsg(gathering->socket, &message, MSG_CMSG_CLOEXEC)) != sizeof *answer)
         return fail_to_gather();
     errno = EMFILE; /* the kernel drops the descriptors that this process has no room for */
-    if (enclosure.header.cmsg_len != CMSG_LEN(sizeof(int) * (1 + answer->bell_count)) ||
+    if (enclosure.header.cmsg_len != CMSG_LEN(sizeof(int) * (1 + answer->wakeup_fd_count)) ||
         !send_all(gathering->socket, "", 1))
         return fail_to_gather();
-    boot.share.bell_count = answer->bell_count;
+    boot.share.wakeup_fd_count = answer->wakeup_fd_count;
     memcpy(&boot.share.memory, CMSG_DATA(&enclosure.header), sizeof(int));
-    memcpy(boot.share.bells, CMSG_DATA(&enclosure.header) + sizeof(int), sizeof(int) * answer->bell_count);
+    memcpy(boot.share.wakeup_fds, CMSG_DATA(&enclosure.header) + sizeof(int),
+           sizeof(int) * answer->wakeup_fd_count);
     return MPI_SUCCESS;
 }
 
@@ -248,7 +249,7 @@ static struct flock life_lock(int rank)
     return (struct flock){.l_type = F_WRLCK, .l_start = 1 + (off_t)rank, .l_len = 1};
 }
 
-bool foreign_has_ended(int rank)
+bool pmi_bootstrap_has_ended(int rank)
 {
     struct flock lock = life_lock(rank);
     return fcntl(boot.share.memory, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
@@ -270,7 +271,7 @@ static int mark_life(const struct gathering *gathering)
     return is_marked ? MPI_SUCCESS : fail_to_gather();
 }
 
-int foreign_gather_host(const struct pmi *pmi, const struct host_secret *secret, bool marks_life)
+int pmi_bootstrap_gather_host(const struct pmi *pmi, const struct host_secret *secret, bool marks_life)
 {
     struct gathering gathering = {.application.password = {secret->password[0], secret->password[1]}};
     if (sched_getaffinity(0, sizeof gathering.application.mask, gathering.application.mask) != 0)
@@ -285,7 +286,7 @@ int foreign_gather_host(const struct pmi *pmi, const struct host_secret *secret,
         error = mark_life(&gathering);
     if (!error && gathering.answer.local_size < boot.job->size)
         error = learn_hosts(pmi, &gathering);
-    boot.is_crowded = gathering.answer.is_crowded;
+    boot.is_oversubscribed = gathering.answer.is_oversubscribed;
     for (int index = 0; index < gathering.follower_count; index++)
         close(gathering.followers[index]);
     free(gathering.followers);

@@ -9,8 +9,8 @@ struct host_secret {
     uint64_t password[2];
 };
 
-/* Fills boot.share, boot.is_crowded and boot.job->hosts. All ranks call it together. */
-int foreign_gather_host(const struct pmi *pmi, const struct host_secret *secret, bool marks_life);
+/* Fills boot.share, boot.is_oversubscribed and boot.job->hosts. All ranks call it together. */
+int pmi_bootstrap_gather_host(const struct pmi *pmi, const struct host_secret *secret, bool marks_life);
 
 /* After a gathering with `marks_life`: whether another rank of this host has ended, in order or not. */
-bool foreign_has_ended(int rank);
+bool pmi_bootstrap_has_ended(int rank);

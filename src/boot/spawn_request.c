@@ -31,7 +31,7 @@ static bool is_listening;
 static int last_ticket = INT_MAX - 1; /* it wraps early, where tests see it */
 
 /* Returns an errno value. */
-static int run_launcher(char *path, int line)
+static int run_launcher(char *path, int control_socket)
 {
     posix_spawn_file_actions_t actions;
     int cause = posix_spawn_file_actions_init(&actions);
@@ -40,7 +40,7 @@ static int run_launcher(char *path, int line)
     char job_size[sizeof "2147483647"];
     snprintf(job_size, sizeof job_size, "%d", boot.job->size);
     char *words[] = {path, CONTROL_ADOPT_OPTION, job_size, NULL};
-    cause = posix_spawn_file_actions_adddup2(&actions, line, CONTROL_DESCRIPTOR);
+    cause = posix_spawn_file_actions_adddup2(&actions, control_socket, CONTROL_DESCRIPTOR);
     if (!cause)
         cause = posix_spawn(&own_launcher, path, &actions, NULL, words, environ);
     posix_spawn_file_actions_destroy(&actions);
@@ -66,8 +66,8 @@ static int start_launcher(void)
         own_launcher = 0;
         return fail(MPI_ERR_SPAWN, "cannot run %s: %s", path, describe_failure_to_start(cause));
     }
-    line_descriptor = ends[0];
-    return line_send_kind(CONTROL_JOINED);
+    control_socket_descriptor = ends[0];
+    return control_socket_send_kind(CONTROL_JOINED);
 }
 
 static void put_command(struct writer *message, const struct spawn_command *command)
@@ -83,7 +83,7 @@ static void put_command(struct writer *message, const struct spawn_command *comm
 int spawn_request(const struct spawn_command *commands, int count, const char *text, int *ticket)
 {
     int descriptor;
-    int error = line_descriptor < 0 ? start_launcher() : MPI_SUCCESS;
+    int error = control_socket_descriptor < 0 ? start_launcher() : MPI_SUCCESS;
     if (!error)
         error = spawn_listen(&descriptor);
     if (error)
@@ -93,7 +93,7 @@ int spawn_request(const struct spawn_command *commands, int count, const char *t
         strcpy(here, ".");
     last_ticket = last_ticket % INT_MAX + 1;
     *ticket = last_ticket;
-    struct writer message = line_message(CONTROL_SPAWN);
+    struct writer message = control_socket_message(CONTROL_SPAWN);
     put_number(&message, *ticket);
     put_text(&message, text);
     put_text(&message, DROP_IN_ABI);
@@ -101,16 +101,16 @@ int spawn_request(const struct spawn_command *commands, int count, const char *t
     put_number(&message, count);
     for (int i = 0; i < count; i++)
         put_command(&message, &commands[i]);
-    return line_send(&message);
+    return control_socket_send(&message);
 }
 
 int spawn_listen(int *descriptor)
 {
-    *descriptor = line_descriptor;
-    if (is_listening || line_descriptor < 0)
+    *descriptor = control_socket_descriptor;
+    if (is_listening || control_socket_descriptor < 0)
         return MPI_SUCCESS;
     is_listening = true;
-    return line_send_kind(CONTROL_LISTEN);
+    return control_socket_send_kind(CONTROL_LISTEN);
 }
 
 static enum spawn_event event_of(enum control_kind kind)
@@ -123,7 +123,7 @@ static enum spawn_event event_of(enum control_kind kind)
 int spawn_next_news(struct spawn_news *news, bool *found)
 {
     struct control_reply reply;
-    int error = line_poll(&reply, found);
+    int error = control_socket_poll(&reply, found);
     if (error || !*found)
         return error;
     news->event = event_of(reply.kind);
@@ -137,8 +137,8 @@ int spawn_next_news(struct spawn_news *news, bool *found)
 /* Closing would not reach mpiexec while a forked child has the socket too. */
 bool spawn_hang_up(void)
 {
-    if (own_launcher && line_send_kind(CONTROL_LEFT) == MPI_SUCCESS)
-        shutdown(line_descriptor, SHUT_WR);
+    if (own_launcher && control_socket_send_kind(CONTROL_LEFT) == MPI_SUCCESS)
+        shutdown(control_socket_descriptor, SHUT_WR);
     return own_launcher;
 }
 
@@ -149,5 +149,5 @@ void spawn_finish(void)
         return;
     TEMP_FAILURE_RETRY(waitpid(own_launcher, NULL, 0));
     own_launcher = 0;
-    line_close();
+    control_socket_close();
 }

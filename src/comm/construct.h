@@ -19,9 +19,9 @@ int comm_duplicate_bare(struct comm *parent, struct comm **comm);
  * with comm_release. */
 int comm_duplicate_private(struct comm *parent, void *host, struct comm **comm);
 
-/* Collective over the meeting's group, whose members need share no communicator. The result is live, and has
+/* Collective over the call's group, whose members need share no communicator. The result is live, and has
  * the handler MPI_ERRORS_ARE_FATAL. */
-int comm_from_meeting(const struct meeting *meeting, struct comm **comm);
+int comm_from_group(const struct group_call *group_call, struct comm **comm);
 
 enum { NO_COLOR = -1 };
 

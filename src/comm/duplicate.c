@@ -48,7 +48,7 @@ int comm_duplicate_bare(struct comm *parent, struct comm **comm)
     struct draft_ids own;
     int error = draft_duplicate(parent, comm, &own);
     if (!error)
-        error = service_allgather(comm_everyone(parent), &own, ids, bytes_per_member(parent));
+        error = internal_allgather(comm_everyone(parent), &own, ids, bytes_per_member(parent));
     if (!error)
         error = comm_take_ids(*comm, ids);
     if (ids != few)
@@ -90,8 +90,8 @@ static int duplicate_later(struct comm *parent, struct comm **comm, struct reque
     if (!error)
         error = request_create(&duplication_class, parent, NULL, &duplication->request);
     if (!error)
-        error = service_start_allgather(comm_everyone(parent), &duplication->own, duplication->ids,
-                                        bytes_per_member(parent), &duplication->gathering);
+        error = internal_start_allgather(comm_everyone(parent), &duplication->own, duplication->ids,
+                                         bytes_per_member(parent), &duplication->gathering);
     if (error) {
         if (duplication->request)
             request_destroy(duplication->request);
@@ -114,7 +114,7 @@ int comm_duplicate_private(struct comm *parent, void *host, struct comm **comm)
         return error;
     object_retire(*comm);
     (*comm)->host = host;
-    error = service_barrier(comm_everyone(parent));
+    error = internal_barrier(comm_everyone(parent));
     comm_give_up(*comm, error);
     return comm_deliver(comm, error);
 }

@@ -9,24 +9,24 @@
 #include "object/group_operations.h"
 
 /* The arguments that both constructors of the sessions model take. */
-struct charter {
+struct arguments {
     struct errhandler *errhandler;
     struct group *group;
     struct info *hints;
     uint64_t key;
 };
 
-int comm_from_meeting(const struct meeting *meeting, struct comm **comm)
+int comm_from_group(const struct group_call *group_call, struct comm **comm)
 {
     *comm = NULL;
-    struct group *group = meeting->group;
+    struct group *group = group_call->group;
     struct draft_ids *ids = malloc(group->size * sizeof *ids);
     if (!ids)
         return fail_no_memory("the ids of a communicator");
     struct draft_ids own;
     int error = comm_draft(false, comm, &own);
     if (!error)
-        error = meeting_gather(meeting, &own, ids, sizeof own);
+        error = group_allgather(group_call, &own, ids, sizeof own);
     if (!error) {
         (*comm)->session = group->session;
         error = comm_complete(*comm, group, ids, group, ids);
@@ -51,7 +51,7 @@ int comm_create_group(struct comm *parent, struct group *group, int tag, struct 
     if (error || group->rank == MPI_UNDEFINED)
         return error;
     uint64_t key = key_of_tag(tag, group_process(parent->group, 0), comm_id_at(parent, 0));
-    error = comm_from_meeting(&(struct meeting){.group = group, .key = key, .parent = parent}, comm);
+    error = comm_from_group(&(struct group_call){.group = group, .key = key, .parent = parent}, comm);
     if (!error)
         comm_inherit(*comm, parent);
     return error;
@@ -59,7 +59,7 @@ int comm_create_group(struct comm *parent, struct group *group, int tag, struct 
 
 /* The key comes from the leader that precedes the other, so both work out the same. */
 static int find_remote_leader(const struct group *group, MPI_Comm handle, int rank, int tag,
-                              struct introduction *introduction)
+                              struct leader_arguments *leader_arguments)
 {
     struct comm *bridge;
     int error = check_comm(handle, "peer_comm", &bridge);
@@ -69,13 +69,13 @@ static int find_remote_leader(const struct group *group, MPI_Comm handle, int ra
         return error;
     if (!comm_is_inter(bridge) && rank == bridge->rank)
         return fail(MPI_ERR_RANK, "remote_leader is %d, which is the local leader itself", rank);
-    introduction->remote_leader = group_process(bridge->targets, rank);
+    leader_arguments->remote_leader = group_process(bridge->targets, rank);
     struct process self = group_process(group, group->rank);
-    if (process_precedes(self, introduction->remote_leader))
-        introduction->key = key_of_tag(tag, self, comm_own_id(bridge));
+    if (process_precedes(self, leader_arguments->remote_leader))
+        leader_arguments->key = key_of_tag(tag, self, comm_own_id(bridge));
     else
-        introduction->key = key_of_tag(tag, introduction->remote_leader, comm_id_at(bridge, rank));
-    introduction->bridge = bridge;
+        leader_arguments->key = key_of_tag(tag, leader_arguments->remote_leader, comm_id_at(bridge, rank));
+    leader_arguments->bridge = bridge;
     return MPI_SUCCESS;
 }
 
@@ -87,25 +87,26 @@ int intercomm_create(struct comm *local, int leader, MPI_Comm bridge, int remote
         error = check_rank(leader, MPI_ERR_RANK, "local_leader", local);
     if (error)
         return error;
-    struct introduction introduction = {0};
+    struct leader_arguments leader_arguments = {0};
     if (local->rank == leader)
-        introduction.error = find_remote_leader(local->group, bridge, remote_leader, tag, &introduction);
-    error = intercomm_introduce(local, leader, &introduction, comm);
+        leader_arguments.error =
+            find_remote_leader(local->group, bridge, remote_leader, tag, &leader_arguments);
+    error = intercomm_from_leaders(local, leader, &leader_arguments, comm);
     if (!error)
         comm_inherit(*comm, local);
     return error;
 }
 
 /* The arguments are checked here and not in the binding, since their errors go to the handler among them. */
-static int charter_open(struct charter *charter, MPI_Group group, const char *tag, MPI_Info info,
-                        MPI_Errhandler errhandler, const MPI_Comm *handle)
+static int arguments_open(struct arguments *arguments, MPI_Group group, const char *tag, MPI_Info info,
+                          MPI_Errhandler errhandler, const MPI_Comm *handle)
 {
-    *charter = (struct charter){0};
-    int error = errhandler_for_unborn(OBJECT_COMM, errhandler, &charter->errhandler);
+    *arguments = (struct arguments){0};
+    int error = errhandler_for_unborn(OBJECT_COMM, errhandler, &arguments->errhandler);
     if (!error)
-        error = check_group(group, "the group", &charter->group);
+        error = check_group(group, "the group", &arguments->group);
     if (!error && info != MPI_INFO_NULL)
-        error = check_info(info, "info", &charter->hints);
+        error = check_info(info, "info", &arguments->hints);
     if (!error)
         error = check_pointer(handle, "the new communicator's address");
     if (!error)
@@ -115,18 +116,18 @@ static int charter_open(struct charter *charter, MPI_Group group, const char *ta
     if (strnlen(tag, MPI_MAX_STRINGTAG_LEN + 1) > MPI_MAX_STRINGTAG_LEN)
         return fail(MPI_ERR_ARG, "stringtag is longer than %d characters", MPI_MAX_STRINGTAG_LEN);
     for (; *tag; tag++)
-        charter->key = hash_combine(charter->key, (unsigned char)*tag);
+        arguments->key = hash_combine(arguments->key, (unsigned char)*tag);
     return MPI_SUCCESS;
 }
 
-static int charter_close(const struct charter *charter, int error, struct comm *comm, MPI_Comm *handle)
+static int arguments_close(const struct arguments *arguments, int error, struct comm *comm, MPI_Comm *handle)
 {
     if (!error && comm) {
-        errhandler_attach(&comm->owner, charter->errhandler);
-        error = comm_deliver(&comm, comm_set_hints(comm, charter->hints));
+        errhandler_attach(&comm->owner, arguments->errhandler);
+        error = comm_deliver(&comm, comm_set_hints(comm, arguments->hints));
     }
-    if (error && charter->errhandler)
-        errhandler_blame_unborn(OBJECT_COMM, charter->errhandler);
+    if (error && arguments->errhandler)
+        errhandler_blame_unborn(OBJECT_COMM, arguments->errhandler);
     if (handle)
         *handle = comm_to_handle(comm);
     return error;
@@ -135,12 +136,12 @@ static int charter_close(const struct charter *charter, int error, struct comm *
 int comm_create_from_group(MPI_Group group, const char *tag, MPI_Info info, MPI_Errhandler errhandler,
                            MPI_Comm *handle)
 {
-    struct charter charter;
+    struct arguments arguments;
     struct comm *comm = NULL;
-    int error = charter_open(&charter, group, tag, info, errhandler, handle);
-    if (!error && charter.group->rank != MPI_UNDEFINED)
-        error = comm_from_meeting(&(struct meeting){.group = charter.group, .key = charter.key}, &comm);
-    return charter_close(&charter, error, comm, handle);
+    int error = arguments_open(&arguments, group, tag, info, errhandler, handle);
+    if (!error && arguments.group->rank != MPI_UNDEFINED)
+        error = comm_from_group(&(struct group_call){.group = arguments.group, .key = arguments.key}, &comm);
+    return arguments_close(&arguments, error, comm, handle);
 }
 
 static int check_leader(int leader, const char *name, const struct group *group)
@@ -163,21 +164,23 @@ static int find_leader_in(MPI_Group handle, int leader, const struct group *own,
 }
 
 /* Only the leader need know the remote group, so the others first get a communicator to hear of it on. */
-static int join_groups(const struct charter *charter, int leader, MPI_Group remote, int remote_leader,
+static int join_groups(const struct arguments *arguments, int leader, MPI_Group remote, int remote_leader,
                        struct comm **comm)
 {
-    if (charter->group->rank == MPI_UNDEFINED)
+    if (arguments->group->rank == MPI_UNDEFINED)
         return fail(MPI_ERR_GROUP, "this process is not in local_group");
     struct comm *local;
-    int error = check_leader(leader, "local_leader", charter->group);
+    int error = check_leader(leader, "local_leader", arguments->group);
     if (!error)
-        error = comm_from_meeting(&(struct meeting){.group = charter->group, .key = charter->key}, &local);
+        error =
+            comm_from_group(&(struct group_call){.group = arguments->group, .key = arguments->key}, &local);
     if (error)
         return error;
-    struct introduction introduction = {.key = charter->key};
+    struct leader_arguments leader_arguments = {.key = arguments->key};
     if (local->rank == leader)
-        introduction.error = find_leader_in(remote, remote_leader, local->group, &introduction.remote_leader);
-    error = intercomm_introduce(local, leader, &introduction, comm);
+        leader_arguments.error =
+            find_leader_in(remote, remote_leader, local->group, &leader_arguments.remote_leader);
+    error = intercomm_from_leaders(local, leader, &leader_arguments, comm);
     comm_discard(&local);
     return error;
 }
@@ -185,10 +188,10 @@ static int join_groups(const struct charter *charter, int leader, MPI_Group remo
 int intercomm_create_from_groups(MPI_Group group, int leader, MPI_Group remote, int remote_leader,
                                  const char *tag, MPI_Info info, MPI_Errhandler errhandler, MPI_Comm *handle)
 {
-    struct charter charter;
+    struct arguments arguments;
     struct comm *comm = NULL;
-    int error = charter_open(&charter, group, tag, info, errhandler, handle);
+    int error = arguments_open(&arguments, group, tag, info, errhandler, handle);
     if (!error && group != MPI_GROUP_EMPTY && remote != MPI_GROUP_EMPTY)
-        error = join_groups(&charter, leader, remote, remote_leader, &comm);
-    return charter_close(&charter, error, comm, handle);
+        error = join_groups(&arguments, leader, remote, remote_leader, &comm);
+    return arguments_close(&arguments, error, comm, handle);
 }

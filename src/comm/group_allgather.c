@@ -1,6 +1,6 @@
 /* Each member makes a temporary communicator over the group, and invites those who will send to it: a packet
- * tells them its id. An invitation names its meeting by the key and a hash of the group, of 64 bits each.
- * Meetings with the same of both follow one another, and their invitations stay in order.
+ * tells them its id. An invitation names its call by the key and a hash of the group, of 64 bits each.
+ * Calls with the same of both follow one another, and their invitations stay in order.
  *
  * The algorithm is Bruck's: each member keeps the blocks from its own rank on, and doubles them every round.
  */
@@ -15,7 +15,7 @@
 #include "engine/wait.h"
 #include "object/group_operations.h"
 
-/* The body of a PACKET_MEETING. */
+/* The body of a PACKET_GROUP_CALL. */
 struct invitation {
     uint64_t key;
     uint64_t group_hash;
@@ -29,11 +29,11 @@ struct received_invitation {
     struct invitation invitation;
 };
 
-/* This process's part in a meeting. Its task looks out for reasons to give up. */
-struct attendance {
+/* This process's part in a call. Its task looks out for reasons to give up. */
+struct participation {
     struct link link;
     struct task task;
-    const struct meeting *meeting;
+    const struct group_call *group_call;
     struct comm *comm;
     struct invitation own;
     int destination; /* of the current round */
@@ -42,9 +42,9 @@ struct attendance {
 };
 
 static struct list invitations;
-static struct list attendances;
+static struct list participations;
 
-static bool is_same_meeting(const struct invitation *one, const struct invitation *other)
+static bool is_same_group_call(const struct invitation *one, const struct invitation *other)
 {
     return one->key == other->key && one->group_hash == other->group_hash;
 }
@@ -53,7 +53,7 @@ static struct received_invitation *find_invitation(const struct invitation *like
 {
     for (struct link *link = invitations.first; link; link = link->next) {
         struct received_invitation *received = CONTAINER_OF(link, struct received_invitation, link);
-        if (is_same_meeting(&received->invitation, like) && received->invitation.rank == rank)
+        if (is_same_group_call(&received->invitation, like) && received->invitation.rank == rank)
             return received;
     }
     return NULL;
@@ -65,10 +65,10 @@ static void forget_invitation(struct received_invitation *received)
     free(received);
 }
 
-static void give_up(struct attendance *attendance, int error)
+static void give_up(struct participation *participation, int error)
 {
-    attendance->error = first_error(attendance->error, error);
-    comm_close_lanes(attendance->comm, ALL_LANES);
+    participation->error = first_error(participation->error, error);
+    comm_close_lanes(participation->comm, ALL_LANES);
 }
 
 static void take_withdrawal(const struct invitation *withdrawal)
@@ -76,10 +76,10 @@ static void take_withdrawal(const struct invitation *withdrawal)
     struct received_invitation *received = find_invitation(withdrawal, withdrawal->rank);
     if (received)
         forget_invitation(received);
-    for (struct link *link = attendances.first; link; link = link->next) {
-        struct attendance *attendance = CONTAINER_OF(link, struct attendance, link);
-        if (is_same_meeting(&attendance->own, withdrawal))
-            give_up(attendance, withdrawal->error);
+    for (struct link *link = participations.first; link; link = link->next) {
+        struct participation *participation = CONTAINER_OF(link, struct participation, link);
+        if (is_same_group_call(&participation->own, withdrawal))
+            give_up(participation, withdrawal->error);
     }
 }
 
@@ -101,33 +101,33 @@ static void take_packet(struct peer *peer, const struct header *header, const vo
     list_append(&invitations, &received->link);
 }
 
-void meeting_prepare(void)
+void group_call_prepare(void)
 {
-    packet_set_handler(PACKET_MEETING, take_packet);
+    packet_set_handler(PACKET_GROUP_CALL, take_packet);
 }
 
-int meeting_check_revocation(const struct meeting *meeting)
+int group_call_check_revocation(const struct group_call *group_call)
 {
-    int error = meeting->parent ? comm_check_lane(meeting->parent, LANE_USER) : MPI_SUCCESS;
-    return error || !meeting->bridge ? error : comm_check_lane(meeting->bridge, LANE_USER);
+    int error = group_call->parent ? comm_check_lane(group_call->parent, LANE_USER) : MPI_SUCCESS;
+    return error || !group_call->bridge ? error : comm_check_lane(group_call->bridge, LANE_USER);
 }
 
-/* The death of any member ends the meeting, since others may have stayed away because of it. */
-static int find_trouble(struct attendance *attendance)
+/* The death of any member ends the call, since others may have stayed away because of it. */
+static int find_trouble(struct participation *participation)
 {
-    int error = meeting_check_revocation(attendance->meeting);
-    if (error || attendance->known_losses == lost_peer_count)
+    int error = group_call_check_revocation(participation->group_call);
+    if (error || participation->known_losses == lost_peer_count)
         return error;
-    attendance->known_losses = lost_peer_count;
-    return comm_check_losses(attendance->comm, MPI_ANY_SOURCE);
+    participation->known_losses = lost_peer_count;
+    return comm_check_losses(participation->comm, MPI_ANY_SOURCE);
 }
 
 static bool look_out(struct task *task)
 {
-    struct attendance *attendance = CONTAINER_OF(task, struct attendance, task);
-    int error = attendance->error ? MPI_SUCCESS : find_trouble(attendance);
+    struct participation *participation = CONTAINER_OF(task, struct participation, task);
+    int error = participation->error ? MPI_SUCCESS : find_trouble(participation);
     if (error)
-        give_up(attendance, error);
+        give_up(participation, error);
     return error;
 }
 
@@ -137,15 +137,15 @@ static int rank_at(const struct comm *comm, int64_t distance)
 }
 
 /* Sends the own invitation to this member's sources, or with a direction of -1, to its destinations. */
-static int tell_partners(const struct attendance *attendance, int direction)
+static int tell_partners(const struct participation *participation, int direction)
 {
     int first = MPI_SUCCESS;
-    for (int64_t distance = 1; distance < attendance->comm->size; distance *= 2) {
+    for (int64_t distance = 1; distance < participation->comm->size; distance *= 2) {
         struct peer *peer;
-        int error = comm_peer(attendance->comm, rank_at(attendance->comm, direction * distance), &peer);
+        int error = comm_peer(participation->comm, rank_at(participation->comm, direction * distance), &peer);
         if (!error)
-            error = packet_send(peer, &(struct header){.kind = PACKET_MEETING}, &attendance->own,
-                                sizeof attendance->own);
+            error = packet_send(peer, &(struct header){.kind = PACKET_GROUP_CALL}, &participation->own,
+                                sizeof participation->own);
         first = first_error(first, error);
     }
     return first;
@@ -153,39 +153,39 @@ static int tell_partners(const struct attendance *attendance, int direction)
 
 static bool is_invited(const struct wait *wait)
 {
-    const struct attendance *attendance = wait->subject;
-    const struct peer *peer = attendance->comm->targets->peers[attendance->destination];
-    return attendance->error || peer->has_finalized ||
-           find_invitation(&attendance->own, attendance->destination);
+    const struct participation *participation = wait->subject;
+    const struct peer *peer = participation->comm->targets->peers[participation->destination];
+    return participation->error || peer->has_finalized ||
+           find_invitation(&participation->own, participation->destination);
 }
 
 /* Afterwards the temporary communicator can send to that rank, and to no other. */
-static int await_invitation(struct attendance *attendance, const struct envelope *to)
+static int await_invitation(struct participation *participation, const struct envelope *to)
 {
     struct peer *peer;
     int error = comm_peer(to->comm, to->rank, &peer);
     if (error)
         return error;
-    attendance->destination = to->rank;
+    participation->destination = to->rank;
     engine_wait(&(struct wait){.is_over = is_invited,
-                               .subject = attendance,
+                               .subject = participation,
                                .comm = to->comm,
                                .envelope = to,
                                .purpose = "for a member of the new communicator"});
-    struct received_invitation *received = find_invitation(&attendance->own, to->rank);
-    if (attendance->error || !received)
-        return attendance->error ? attendance->error : comm_check_losses(to->comm, to->rank);
+    struct received_invitation *received = find_invitation(&participation->own, to->rank);
+    if (participation->error || !received)
+        return participation->error ? participation->error : comm_check_losses(to->comm, to->rank);
     to->comm->common_id = received->invitation.id;
     forget_invitation(received);
     return MPI_SUCCESS;
 }
 
-static int run_round(struct attendance *attendance, int64_t distance, char *blocks, int64_t bytes)
+static int run_round(struct participation *participation, int64_t distance, char *blocks, int64_t bytes)
 {
-    struct comm *comm = attendance->comm;
+    struct comm *comm = participation->comm;
     int64_t length = minimum(distance, comm->size - distance) * bytes;
-    struct envelope from = {comm, LANE_SERVICE, rank_at(comm, distance), 0};
-    struct envelope to = {comm, LANE_SERVICE, rank_at(comm, -distance), 0};
+    struct envelope from = {comm, LANE_INTERNAL, rank_at(comm, distance), 0};
+    struct envelope to = {comm, LANE_INTERNAL, rank_at(comm, -distance), 0};
     struct payload incoming = payload_of_bytes(blocks + distance * bytes, length);
     struct payload outgoing = payload_of_bytes(blocks, length);
     struct request *receive;
@@ -193,7 +193,7 @@ static int run_round(struct attendance *attendance, int64_t distance, char *bloc
     int error = receive_start(&from, &incoming, &receive);
     if (error)
         return error;
-    error = await_invitation(attendance, &to);
+    error = await_invitation(participation, &to);
     if (!error)
         error = send_start(&to, &outgoing, &send);
     if (!error)
@@ -204,40 +204,41 @@ static int run_round(struct attendance *attendance, int64_t distance, char *bloc
 }
 
 /* Tells the partners, and explains the error anew, since closing the temporary communicator named that. */
-static int withdraw(struct attendance *attendance, int error)
+static int withdraw(struct participation *participation, int error)
 {
-    attendance->own.error = first_error(attendance->error, error);
-    tell_partners(attendance, 1);
-    tell_partners(attendance, -1);
-    if (!attendance->error)
+    participation->own.error = first_error(participation->error, error);
+    tell_partners(participation, 1);
+    tell_partners(participation, -1);
+    if (!participation->error)
         return error;
-    attendance->known_losses = 0;
-    error = find_trouble(attendance);
-    return error ? error : fail(attendance->error, "another member of the new communicator has given it up");
+    participation->known_losses = 0;
+    error = find_trouble(participation);
+    return error ? error
+                 : fail(participation->error, "another member of the new communicator has given it up");
 }
 
-static int attend(const struct meeting *meeting, struct comm *comm, char *blocks, int64_t bytes)
+static int attend(const struct group_call *group_call, struct comm *comm, char *blocks, int64_t bytes)
 {
-    struct attendance attendance = {
+    struct participation participation = {
         .task.step = look_out,
-        .meeting = meeting,
+        .group_call = group_call,
         .comm = comm,
-        .own = {meeting->key, group_hash(meeting->group), comm_own_id(comm), comm->rank, MPI_SUCCESS}};
-    list_append(&attendances, &attendance.link);
-    task_start(&attendance.task);
-    int error = find_trouble(&attendance);
+        .own = {group_call->key, group_hash(group_call->group), comm_own_id(comm), comm->rank, MPI_SUCCESS}};
+    list_append(&participations, &participation.link);
+    task_start(&participation.task);
+    int error = find_trouble(&participation);
     if (!error)
-        error = tell_partners(&attendance, 1);
+        error = tell_partners(&participation, 1);
     for (int64_t distance = 1; distance < comm->size && !error; distance *= 2)
-        error = run_round(&attendance, distance, blocks, bytes);
-    task_stop(&attendance.task);
-    list_remove(&attendances, &attendance.link);
-    return error ? withdraw(&attendance, error) : MPI_SUCCESS;
+        error = run_round(&participation, distance, blocks, bytes);
+    task_stop(&participation.task);
+    list_remove(&participations, &participation.link);
+    return error ? withdraw(&participation, error) : MPI_SUCCESS;
 }
 
-int meeting_gather(const struct meeting *meeting, const void *own, void *all, int64_t bytes)
+int group_allgather(const struct group_call *group_call, const void *own, void *all, int64_t bytes)
 {
-    struct group *group = meeting->group;
+    struct group *group = group_call->group;
     char *blocks = malloc(group->size * bytes);
     if (!blocks)
         return fail_no_memory("the data of a communicator's members");
@@ -249,7 +250,7 @@ int meeting_gather(const struct meeting *meeting, const void *own, void *all, in
         error = comm_set_groups(comm, group, group);
     }
     if (!error)
-        error = attend(meeting, comm, blocks, bytes);
+        error = attend(group_call, comm, blocks, bytes);
     if (!error) {
         int64_t before = group->rank * bytes;
         int64_t after = group->size * bytes - before;

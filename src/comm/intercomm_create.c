@@ -17,7 +17,7 @@ struct side {
     int leader;
 
     /* The remainder is the leader's. Its task passes on revocations to those who could not know of them. */
-    struct meeting meeting;
+    struct group_call group_call;
     struct comm *pair; /* of the two leaders */
     struct task task;
     bool awaits_own_group;
@@ -39,24 +39,26 @@ static bool pass_on_revocation(struct task *task)
 {
     struct side *side = CONTAINER_OF(task, struct side, task);
     struct comm *awaited = side->awaits_own_group ? side->local : side->pair;
-    if (comm_lane_is_closed(awaited, LANE_USER) || meeting_check_revocation(&side->meeting) == MPI_SUCCESS)
+    if (comm_lane_is_closed(awaited, LANE_USER) ||
+        group_call_check_revocation(&side->group_call) == MPI_SUCCESS)
         return false;
     comm_give_up(awaited, MPIX_ERR_REVOKED);
     return true;
 }
 
-static int meet_remote_leader(struct side *side, const struct introduction *introduction)
+static int meet_remote_leader(struct side *side, const struct leader_arguments *leader_arguments)
 {
     struct process self = group_process(side->local->group, side->leader);
-    struct process other = introduction->remote_leader;
+    struct process other = leader_arguments->remote_leader;
     bool is_first = process_precedes(self, other);
     struct process leaders[] = {is_first ? self : other, is_first ? other : self};
-    side->meeting = (struct meeting){NULL, introduction->key, side->local, introduction->bridge};
-    int error = group_of_members(leaders, LENGTH_OF(leaders), &side->meeting.group);
+    side->group_call =
+        (struct group_call){NULL, leader_arguments->key, side->local, leader_arguments->bridge};
+    int error = group_of_members(leaders, LENGTH_OF(leaders), &side->group_call.group);
     if (error)
         return error;
-    error = comm_from_meeting(&side->meeting, &side->pair);
-    group_release(side->meeting.group);
+    error = comm_from_group(&side->group_call, &side->pair);
+    group_release(side->group_call.group);
     if (error)
         return error;
     object_retire(side->pair);
@@ -79,13 +81,13 @@ static int swap(struct comm *pair, struct bytes *bytes)
     int64_t given[2] = {0};
     int64_t taken[2];
     given[other] = bytes->length;
-    int error = service_alltoall(pair, given, taken, sizeof *given);
+    int error = internal_alltoall(pair, given, taken, sizeof *given);
     if (error)
         return error;
     void *address = malloc(taken[other]);
     if (!address)
         return fail_no_memory("the remote group");
-    error = service_sparse_alltoall(pair, bytes->address, given, address, taken);
+    error = internal_sparse_alltoall(pair, bytes->address, given, address, taken);
     free(bytes->address);
     *bytes = (struct bytes){address, taken[other]};
     return error;
@@ -99,7 +101,7 @@ static int exchange(const struct side *side, struct bytes *bytes, int leader_err
     if (leader_error == MPIX_ERR_REVOKED)
         leader_error = fail(leader_error, "a communicator that either group gave to this call was revoked");
     int64_t header[] = {leader_error, bytes->length};
-    int error = service_broadcast(side->local, side->leader, header, sizeof header);
+    int error = internal_broadcast(side->local, side->leader, header, sizeof header);
     if (leader_error || error)
         return first_error(leader_error, error);
     if (header[0])
@@ -110,7 +112,7 @@ static int exchange(const struct side *side, struct bytes *bytes, int leader_err
     }
     if (!bytes->address)
         return fail_no_memory("the remote group");
-    return service_broadcast(side->local, side->leader, bytes->address, bytes->length);
+    return internal_broadcast(side->local, side->leader, bytes->address, bytes->length);
 }
 
 static int exchange_groups(const struct side *side, int leader_error, struct group **remote)
@@ -133,13 +135,14 @@ static bool is_of_own_job(const struct group *group)
     return group->members || group->job == boot.job;
 }
 
-/* The leaders may be all that ever dealt with another job, so the groups go round again, with all cards. */
+/* The leaders may be all that ever dealt with another job, so the groups go round again, with all network
+ * addresses. */
 static int make_reachable(const struct side *side, const struct group *remote)
 {
     if (is_of_own_job(side->local->group) && is_of_own_job(remote))
         return MPI_SUCCESS;
     struct group *again;
-    int error = exchange_groups(side, comm_share_cards(side->local), &again);
+    int error = exchange_groups(side, comm_share_addresses(side->local), &again);
     if (!error)
         group_release(again);
     return error;
@@ -154,7 +157,7 @@ static int complete_with_ids(struct side *side, const struct draft_ids *own, str
     int error = ids && bytes.address ? MPI_SUCCESS : fail_no_memory("the ids of a communicator");
     side->awaits_own_group = true;
     if (!error)
-        error = service_allgather(side->local, own, ids, sizeof *own);
+        error = internal_allgather(side->local, own, ids, sizeof *own);
     side->awaits_own_group = false;
     if (!error) {
         memcpy(bytes.address, ids, length);
@@ -182,13 +185,13 @@ static int connect_groups(struct side *side, struct group *remote, struct comm *
     return comm_deliver(comm, complete_with_ids(side, &own, remote, *comm));
 }
 
-int intercomm_introduce(struct comm *local, int leader, const struct introduction *introduction,
-                        struct comm **comm)
+int intercomm_from_leaders(struct comm *local, int leader, const struct leader_arguments *leader_arguments,
+                           struct comm **comm)
 {
     struct side side = {.local = local, .leader = leader};
-    int error = introduction->error;
+    int error = leader_arguments->error;
     if (is_leader(&side) && !error)
-        error = meet_remote_leader(&side, introduction);
+        error = meet_remote_leader(&side, leader_arguments);
     struct group *remote;
     error = exchange_groups(&side, error, &remote);
     if (!error) {

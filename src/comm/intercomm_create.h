@@ -9,13 +9,13 @@
 #include "engine/comm_state.h"
 
 /* What only the leader knows. */
-struct introduction {
+struct leader_arguments {
     int error; /* in its arguments, which fails the call in its whole group */
     struct process remote_leader;
-    uint64_t key;              /* of the leaders' meeting */
+    uint64_t key;              /* of the leaders' call */
     const struct comm *bridge; /* may be NULL */
 };
 
 /* Collective over `local` and the remote group. */
-int intercomm_introduce(struct comm *local, int leader, const struct introduction *introduction,
-                        struct comm **comm);
+int intercomm_from_leaders(struct comm *local, int leader, const struct leader_arguments *leader_arguments,
+                           struct comm **comm);

@@ -6,32 +6,32 @@
 #include "coll/algorithms/internal.h"
 #include "transport/tcp/tcp.h"
 
-int (*cards_observer)(void);
+int (*packed_addresses_observer)(void);
 
-static int keep_cards(const struct group *group, const struct card *cards)
+static int keep_packed_addresses(const struct group *group, const struct packed_address *packed_addresses)
 {
     int error = MPI_SUCCESS;
     for (int rank = 0; rank < group->size && !error; rank++) {
-        if (cards[rank].length == 0)
+        if (packed_addresses[rank].length == 0)
             return fail(MPI_ERR_OTHER, "rank %d cannot listen for other jobs", rank);
-        error = job_set_card(group_process(group, rank), &cards[rank]);
+        error = job_set_address(group_process(group, rank), &packed_addresses[rank]);
     }
     return error;
 }
 
-/* A member that cannot listen gives an empty card, so that the call fails in all. */
-int comm_share_cards(struct comm *comm)
+/* A member that cannot listen gives an empty network address, so that the call fails in all. */
+int comm_share_addresses(struct comm *comm)
 {
-    struct card *cards = malloc(comm->size * sizeof *cards);
-    if (!cards)
+    struct packed_address *packed_addresses = malloc(comm->size * sizeof *packed_addresses);
+    if (!packed_addresses)
         return fail_no_memory("the addresses of a group");
-    struct card own = {0};
-    int error = cards_observer ? cards_observer() : MPI_SUCCESS;
+    struct packed_address own = {0};
+    int error = packed_addresses_observer ? packed_addresses_observer() : MPI_SUCCESS;
     if (!error)
-        error = tcp_own_card(&own);
-    error = first_error(error, service_allgather(comm, &own, cards, sizeof own));
+        error = net_own_address(&own);
+    error = first_error(error, internal_allgather(comm, &own, packed_addresses, sizeof own));
     if (!error)
-        error = keep_cards(comm->group, cards);
-    free(cards);
+        error = keep_packed_addresses(comm->group, packed_addresses);
+    free(packed_addresses);
     return error;
 }

@@ -95,7 +95,7 @@ int comm_split_wide(struct comm *parent, int64_t color, int key, struct comm **c
     struct ballot own = {.color = color, .key = key, .rank = parent->rank};
     int error = color < 0 ? MPI_SUCCESS : comm_draft(comm_is_inter(parent), comm, &own.ids);
     if (!error)
-        error = service_allgather(everyone, &own, ballots, sizeof own);
+        error = internal_allgather(everyone, &own, ballots, sizeof own);
     if (!error && *comm)
         error = count_votes(parent, ballots, color, comm);
     free(ballots);

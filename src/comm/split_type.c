@@ -67,7 +67,7 @@ static int find_dividing_level(struct comm *parent, const int instances[HARDWARE
         colors[each].least_negated = -colors[each].greatest;
     }
     int error =
-        service_allreduce(comm_everyone(parent), colors, 2 * HARDWARE_LEVELS, DATATYPE_INT64_T, OP_MAX);
+        internal_allreduce(comm_everyone(parent), colors, 2 * HARDWARE_LEVELS, DATATYPE_INT64_T, OP_MAX);
     *level = 0;
     while (*level < HARDWARE_LEVELS && colors[*level].greatest == -colors[*level].least_negated)
         ++*level;

@@ -1,4 +1,4 @@
-/* Turns a constructor's arguments into a recipe, and a recipe back into arguments. */
+/* Turns a constructor's arguments into a record of contents, and a record of contents back into arguments. */
 #include "datatype/contents.h"
 
 #include <inttypes.h>
@@ -43,12 +43,14 @@ static bool has_arrays(enum combiner combiner)
     return strchr(grammars[combiner].letters, 'C') || strchr(grammars[combiner].letters, 'A');
 }
 
-int64_t recipe_length(const struct recipe *recipe)
+int64_t type_contents_length(const struct type_contents *type_contents)
 {
-    return has_arrays(recipe->combiner) ? recipe->values[grammars[recipe->combiner].length_argument] : 0;
+    return has_arrays(type_contents->combiner)
+               ? type_contents->values[grammars[type_contents->combiner].length_argument]
+               : 0;
 }
 
-int recipe_create(enum combiner combiner, int64_t length, struct recipe **result)
+int type_contents_create(enum combiner combiner, int64_t length, struct type_contents **result)
 {
     /* No machine has memory for more, and no size that is derived from a smaller length overflows. */
     if (length > INT64_MAX / KIB)
@@ -57,20 +59,22 @@ int recipe_create(enum combiner combiner, int64_t length, struct recipe **result
     int64_t values = 0;
     for (const char *letter = grammars[combiner].letters; *letter; letter++)
         values += values_in(*letter, length);
-    struct recipe *recipe = malloc(sizeof *recipe + values * sizeof(int64_t) + types * sizeof(void *));
-    if (!recipe)
+    struct type_contents *type_contents =
+        malloc(sizeof *type_contents + values * sizeof(int64_t) + types * sizeof(void *));
+    if (!type_contents)
         return fail_no_memory("a datatype");
-    *recipe = (struct recipe){.combiner = combiner, .value_count = values, .type_count = types};
-    recipe->types = (struct datatype **)&recipe->values[values];
-    *result = recipe;
+    *type_contents = (struct type_contents){.combiner = combiner, .value_count = values, .type_count = types};
+    type_contents->types = (struct datatype **)&type_contents->values[values];
+    *result = type_contents;
     return MPI_SUCCESS;
 }
 
-int recipe_of_arguments(enum combiner combiner, const struct numbers *arguments, struct recipe **result)
+int type_contents_of_arguments(enum combiner combiner, const struct numbers *arguments,
+                               struct type_contents **result)
 {
     const struct grammar *grammar = &grammars[combiner];
     int64_t length = has_arrays(combiner) ? numbers_get(arguments[grammar->length_argument], 0) : 0;
-    int error = recipe_create(combiner, length, result);
+    int error = type_contents_create(combiner, length, result);
     if (error)
         return error;
     int64_t *value = (*result)->values;
@@ -83,37 +87,37 @@ int recipe_of_arguments(enum combiner combiner, const struct numbers *arguments,
 /* The array of MPI_Type_get_contents that an argument goes to. */
 enum shelf { INTEGERS, ADDRESSES, LARGE_COUNTS, SHELVES };
 
-static enum shelf shelf_of(const struct recipe *recipe, char letter)
+static enum shelf shelf_of(const struct type_contents *type_contents, char letter)
 {
-    if (recipe->is_large && strchr("cCaA", letter))
+    if (type_contents->is_large && strchr("cCaA", letter))
         return LARGE_COUNTS;
     return strchr("aA", letter) ? ADDRESSES : INTEGERS;
 }
 
-static int count_shelves(const struct recipe *recipe, bool is_large, int64_t counts[SHELVES])
+static int count_shelves(const struct type_contents *type_contents, bool is_large, int64_t counts[SHELVES])
 {
-    if (recipe->is_large && !is_large)
+    if (type_contents->is_large && !is_large)
         return fail(MPI_ERR_TYPE,
                     "the datatype was made by a _c constructor; use this function's _c form too");
-    for (const char *letter = grammars[recipe->combiner].letters; *letter; letter++)
-        counts[shelf_of(recipe, *letter)] += values_in(*letter, recipe_length(recipe));
+    for (const char *letter = grammars[type_contents->combiner].letters; *letter; letter++)
+        counts[shelf_of(type_contents, *letter)] += values_in(*letter, type_contents_length(type_contents));
     return MPI_SUCCESS;
 }
 
 int datatype_get_envelope(const struct datatype *datatype, bool is_large, int64_t *integers,
                           int64_t *addresses, int64_t *large_counts, int64_t *datatypes, int *combiner)
 {
-    const struct recipe *recipe = datatype->recipe;
+    const struct type_contents *type_contents = datatype->type_contents;
     int64_t counts[SHELVES] = {0};
-    int error = recipe ? count_shelves(recipe, is_large, counts) : MPI_SUCCESS;
+    int error = type_contents ? count_shelves(type_contents, is_large, counts) : MPI_SUCCESS;
     if (error)
         return error;
     *integers = counts[INTEGERS];
     *addresses = counts[ADDRESSES];
     if (is_large)
         *large_counts = counts[LARGE_COUNTS];
-    *datatypes = recipe ? recipe->type_count : 0;
-    *combiner = recipe ? grammars[recipe->combiner].constant : MPI_COMBINER_NAMED;
+    *datatypes = type_contents ? type_contents->type_count : 0;
+    *combiner = type_contents ? grammars[type_contents->combiner].constant : MPI_COMBINER_NAMED;
     return MPI_SUCCESS;
 }
 
@@ -124,10 +128,11 @@ static int check_room(const void *array, int64_t room, int64_t needed, const cha
     return array || needed == 0 ? MPI_SUCCESS : fail(MPI_ERR_ARG, "array_of_%s is a null pointer", name);
 }
 
-static int check_contents(const struct recipe *recipe, bool is_large, const struct contents *contents)
+static int check_contents(const struct type_contents *type_contents, bool is_large,
+                          const struct contents *contents)
 {
     int64_t counts[SHELVES] = {0};
-    int error = count_shelves(recipe, is_large, counts);
+    int error = count_shelves(type_contents, is_large, counts);
     if (!error)
         error = check_room(contents->integers, contents->max_integers, counts[INTEGERS], "integers");
     if (!error)
@@ -136,22 +141,24 @@ static int check_contents(const struct recipe *recipe, bool is_large, const stru
         error = check_room(contents->large_counts, contents->max_large_counts, counts[LARGE_COUNTS],
                            "large_counts");
     if (!error)
-        error = check_room(contents->datatypes, contents->max_datatypes, recipe->type_count, "datatypes");
+        error =
+            check_room(contents->datatypes, contents->max_datatypes, type_contents->type_count, "datatypes");
     return error;
 }
 
 int datatype_get_contents(const struct datatype *datatype, bool is_large, struct contents contents)
 {
-    const struct recipe *recipe = datatype->recipe;
-    if (!recipe)
+    const struct type_contents *type_contents = datatype->type_contents;
+    if (!type_contents)
         return fail(MPI_ERR_TYPE, "%s is a named datatype, which has no contents", datatype_name(datatype));
-    int error = check_contents(recipe, is_large, &contents);
+    int error = check_contents(type_contents, is_large, &contents);
     if (error)
         return error;
-    const int64_t *value = recipe->values;
-    for (const char *letter = grammars[recipe->combiner].letters; *letter; letter++) {
-        enum shelf shelf = shelf_of(recipe, *letter);
-        for (int64_t left = values_in(*letter, recipe_length(recipe)); left > 0; left--, value++) {
+    const int64_t *value = type_contents->values;
+    for (const char *letter = grammars[type_contents->combiner].letters; *letter; letter++) {
+        enum shelf shelf = shelf_of(type_contents, *letter);
+        for (int64_t left = values_in(*letter, type_contents_length(type_contents)); left > 0;
+             left--, value++) {
             if (shelf == INTEGERS)
                 *contents.integers++ = (int)*value;
             else if (shelf == ADDRESSES)
@@ -160,10 +167,10 @@ int datatype_get_contents(const struct datatype *datatype, bool is_large, struct
                 *contents.large_counts++ = *value;
         }
     }
-    for (int64_t i = 0; i < recipe->type_count; i++) {
-        if (!recipe->types[i]->is_predefined)
-            shared_object_open(&recipe->types[i]->shared);
-        contents.datatypes[i] = datatype_to_handle(recipe->types[i]);
+    for (int64_t i = 0; i < type_contents->type_count; i++) {
+        if (!type_contents->types[i]->is_predefined)
+            shared_object_open(&type_contents->types[i]->shared);
+        contents.datatypes[i] = datatype_to_handle(type_contents->types[i]);
     }
     return MPI_SUCCESS;
 }

@@ -1,5 +1,5 @@
-/* A recipe is a constructor and its arguments. A derived datatype is built from one and keeps it, for
- * MPI_Type_get_contents and to be built again for another representation. */
+/* A record of contents is a constructor and its arguments. A derived datatype is built from one and keeps it,
+ * for MPI_Type_get_contents and to be built again for another representation. */
 #pragma once
 
 #include "base/count_array.h"
@@ -25,7 +25,7 @@ enum combiner {
 };
 
 /* One allocation. */
-struct recipe {
+struct type_contents {
     enum combiner combiner;
     bool is_large; /* given to the constructor's _c form */
     int64_t value_count;
@@ -34,18 +34,20 @@ struct recipe {
     int64_t values[]; /* all other arguments, in the constructor's order */
 };
 
-/* An unfilled recipe for a constructor whose arrays have this length. */
-int recipe_create(enum combiner combiner, int64_t length, struct recipe **result);
+/* An unfilled record of contents for a constructor whose arrays have this length. */
+int type_contents_create(enum combiner combiner, int64_t length, struct type_contents **result);
 
 /* The length of its arrays, or zero if it has none. */
-int64_t recipe_length(const struct recipe *recipe);
+int64_t type_contents_length(const struct type_contents *type_contents);
 
-/* A recipe with its values filled in from a constructor's arguments, each of which is given as an array. */
-int recipe_of_arguments(enum combiner combiner, const struct numbers *arguments, struct recipe **result);
+/* A record of contents with its values filled in from a constructor's arguments, each of which is given as an
+ * array. */
+int type_contents_of_arguments(enum combiner combiner, const struct numbers *arguments,
+                               struct type_contents **result);
 
-/* Checks the values and builds a datatype with one reference and no handle. Takes the recipe, even on
- * failure. */
-int datatype_build(struct recipe *recipe, struct datatype **result);
+/* Checks the values and builds a datatype with one reference and no handle. Takes the record of contents,
+ * even on failure. */
+int datatype_build(struct type_contents *type_contents, struct datatype **result);
 
 /* Fills in a named type such as MPI_DOUBLE_INT. */
 int datatype_build_pair(struct datatype *pair, struct datatype *value, struct datatype *index);
@@ -53,5 +55,5 @@ int datatype_build_pair(struct datatype *pair, struct datatype *value, struct da
 /* Commits a datatype, and gives it a handle that cannot be freed. */
 void datatype_make_predefined(struct datatype *datatype);
 
-/* The named type that the recipe of a Fortran kind selects. */
-int datatype_of_kind(const struct recipe *recipe, struct datatype **result);
+/* The named type that the record of contents of a Fortran kind selects. */
+int datatype_of_kind(const struct type_contents *type_contents, struct datatype **result);

@@ -11,10 +11,10 @@ enum { LOWEST_ADDRESS = 4 * KIB };
 
 struct datatype_hooks datatype_hooks;
 
-static int build_with_handle(struct recipe *recipe, bool is_large, struct datatype **result)
+static int build_with_handle(struct type_contents *type_contents, bool is_large, struct datatype **result)
 {
-    recipe->is_large = is_large;
-    int error = datatype_build(recipe, result);
+    type_contents->is_large = is_large;
+    int error = datatype_build(type_contents, result);
     if (!error) {
         shared_object_open(&(*result)->shared);
         datatype_release(*result);
@@ -25,32 +25,32 @@ static int build_with_handle(struct recipe *recipe, bool is_large, struct dataty
 int datatype_construct(enum combiner combiner, bool is_large, const struct numbers *arguments,
                        struct datatype *old, struct datatype **result)
 {
-    struct recipe *recipe;
-    int error = recipe_of_arguments(combiner, arguments, &recipe);
+    struct type_contents *type_contents;
+    int error = type_contents_of_arguments(combiner, arguments, &type_contents);
     if (error)
         return error;
-    recipe->types[0] = old;
-    return build_with_handle(recipe, is_large, result);
+    type_contents->types[0] = old;
+    return build_with_handle(type_contents, is_large, result);
 }
 
 int datatype_construct_struct(bool is_large, const struct numbers *arguments, const MPI_Datatype *handles,
                               struct datatype **result)
 {
-    struct recipe *recipe;
-    int error = recipe_of_arguments(COMBINER_STRUCT, arguments, &recipe);
+    struct type_contents *type_contents;
+    int error = type_contents_of_arguments(COMBINER_STRUCT, arguments, &type_contents);
     if (error)
         return error;
-    for (int64_t i = 0; i < recipe->type_count; i++) {
-        recipe->types[i] = datatype_from_handle(handles[i]);
-        if (!recipe->types[i]) {
+    for (int64_t i = 0; i < type_contents->type_count; i++) {
+        type_contents->types[i] = datatype_from_handle(handles[i]);
+        if (!type_contents->types[i]) {
             char name[48];
             snprintf(name, sizeof name, "array_of_types[%" PRId64 "]", i);
-            error = check_datatype(handles[i], name, &recipe->types[i]);
-            free(recipe);
+            error = check_datatype(handles[i], name, &type_contents->types[i]);
+            free(type_contents);
             return error;
         }
     }
-    return build_with_handle(recipe, is_large, result);
+    return build_with_handle(type_contents, is_large, result);
 }
 
 static void close_handle(struct datatype **datatype)
@@ -100,8 +100,8 @@ void datatype_destroy(struct datatype *datatype)
 {
     while (datatype) {
         struct datatype *next = datatype->next_visited;
-        for (int64_t i = 0; i < datatype->recipe->type_count; i++) {
-            struct datatype *old = datatype->recipe->types[i];
+        for (int64_t i = 0; i < datatype->type_contents->type_count; i++) {
+            struct datatype *old = datatype->type_contents->types[i];
             if (--old->shared.references == 0) {
                 old->next_visited = next;
                 next = old;
@@ -109,7 +109,7 @@ void datatype_destroy(struct datatype *datatype)
         }
         layouts_free(datatype->layouts);
         free(datatype->members);
-        free(datatype->recipe);
+        free(datatype->type_contents);
         free(datatype->name);
         object_destroy(datatype);
         datatype = next;
@@ -120,7 +120,7 @@ static const char *given_name(const struct datatype *datatype)
 {
     if (datatype->name)
         return datatype->name;
-    return datatype->recipe ? "" : abi_predefined[OBJECT_DATATYPE][object_index(datatype)].name;
+    return datatype->type_contents ? "" : abi_predefined[OBJECT_DATATYPE][object_index(datatype)].name;
 }
 
 const char *datatype_name(const struct datatype *datatype)

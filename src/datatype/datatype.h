@@ -47,8 +47,8 @@ struct datatype {
     /* Its type signature repeats that of `pattern`, which is a single basic element or has members. */
     const struct datatype *pattern;
     struct members *members;
-    struct recipe *recipe; /* NULL for a named type */
-    int64_t depth;         /* more than that of any type in its recipe */
+    struct type_contents *type_contents; /* NULL for a named type */
+    int64_t depth;                       /* more than that of any type in its record of contents */
     struct attributes *attributes;
     char *name; /* NULL until the program sets one */
     /* For traversals, which would overflow the stack if they recursed. NULL outside them. */

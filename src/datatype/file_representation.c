@@ -33,8 +33,8 @@ static size_t link_ancestors(struct datatype *datatype)
     struct datatype *type = datatype;
     size_t count = 0;
     do {
-        for (int64_t i = 0; type->recipe && i < type->recipe->type_count; i++) {
-            struct datatype *old = type->recipe->types[i];
+        for (int64_t i = 0; type->type_contents && i < type->type_contents->type_count; i++) {
+            struct datatype *old = type->type_contents->types[i];
             if (old->next_visited)
                 continue;
             old->next_visited = datatype;
@@ -70,31 +70,32 @@ static int trace(struct datatype *datatype, struct ancestry *ancestry)
 static int rebuild_predefined(struct ancestor *ancestor, datatype_sizer *sizer, void *context)
 {
     int64_t size = 0;
-    struct recipe *recipe;
+    struct type_contents *type_contents;
     int error = sizer(ancestor->original->basic, context, &size);
     if (!error)
-        error = recipe_create(COMBINER_CONTIGUOUS, 0, &recipe);
+        error = type_contents_create(COMBINER_CONTIGUOUS, 0, &type_contents);
     if (error)
         return error;
-    recipe->values[0] = size;
-    recipe->types[0] = datatype_predefined(DATATYPE_BYTE);
-    return datatype_build(recipe, &ancestor->rescaled);
+    type_contents->values[0] = size;
+    type_contents->types[0] = datatype_predefined(DATATYPE_BYTE);
+    return datatype_build(type_contents, &ancestor->rescaled);
 }
 
 static int rebuild_derived(struct ancestor *ancestor, const struct ancestry *ancestry)
 {
-    const struct recipe *original = ancestor->original->recipe;
-    struct recipe *recipe;
-    int error = recipe_create(original->combiner, recipe_length(original), &recipe);
+    const struct type_contents *original = ancestor->original->type_contents;
+    struct type_contents *type_contents;
+    int error = type_contents_create(original->combiner, type_contents_length(original), &type_contents);
     if (error)
         return error;
-    memcpy(recipe->values, original->values, recipe->value_count * sizeof *recipe->values);
-    for (int64_t i = 0; i < recipe->type_count; i++) {
+    memcpy(type_contents->values, original->values,
+           type_contents->value_count * sizeof *type_contents->values);
+    for (int64_t i = 0; i < type_contents->type_count; i++) {
         struct ancestor key = {original->types[i], NULL};
         const struct ancestor *old = bsearch(&key, ancestry->ancestors, ancestry->count, sizeof key, by_age);
-        recipe->types[i] = old->rescaled;
+        type_contents->types[i] = old->rescaled;
     }
-    return datatype_build(recipe, &ancestor->rescaled);
+    return datatype_build(type_contents, &ancestor->rescaled);
 }
 
 int datatype_rescale(struct datatype *datatype, datatype_sizer *sizer, void *context,

@@ -32,25 +32,25 @@ static struct unnamed {
     struct datatype *datatype;
 } * unnamed_types;
 
-static bool recipes_equal(const struct recipe *left, const struct recipe *right)
+static bool type_contents_equal(const struct type_contents *left, const struct type_contents *right)
 {
     return left->combiner == right->combiner &&
            memcmp(left->values, right->values, left->value_count * sizeof(int64_t)) == 0;
 }
 
-static struct datatype *find_unnamed(const struct recipe *recipe)
+static struct datatype *find_unnamed(const struct type_contents *type_contents)
 {
     for (const struct unnamed *unnamed = unnamed_types; unnamed; unnamed = unnamed->next)
-        if (recipes_equal(unnamed->datatype->recipe, recipe))
+        if (type_contents_equal(unnamed->datatype->type_contents, type_contents))
             return unnamed->datatype;
     return NULL;
 }
 
-/* Takes the recipe, even on failure. */
-static int add_unnamed(struct recipe *recipe, struct datatype **result)
+/* Takes the record of contents, even on failure. */
+static int add_unnamed(struct type_contents *type_contents, struct datatype **result)
 {
     struct datatype *datatype = NULL;
-    int error = datatype_build(recipe, &datatype);
+    int error = datatype_build(type_contents, &datatype);
     if (error)
         return error;
     struct unnamed *unnamed = malloc(sizeof *unnamed);
@@ -68,25 +68,26 @@ static int add_unnamed(struct recipe *recipe, struct datatype **result)
 /* Equal arguments give the same datatype, since a program cannot free it. */
 int datatype_fortran_kind(enum combiner combiner, const struct numbers *arguments, struct datatype **result)
 {
-    struct recipe *recipe;
-    int error = recipe_of_arguments(combiner, arguments, &recipe);
+    struct type_contents *type_contents;
+    int error = type_contents_of_arguments(combiner, arguments, &type_contents);
     if (error)
         return error;
-    *result = find_unnamed(recipe);
+    *result = find_unnamed(type_contents);
     if (!*result)
-        return add_unnamed(recipe, result);
-    free(recipe);
+        return add_unnamed(type_contents, result);
+    free(type_contents);
     return MPI_SUCCESS;
 }
 
-int datatype_of_kind(const struct recipe *recipe, struct datatype **result)
+int datatype_of_kind(const struct type_contents *type_contents, struct datatype **result)
 {
-    int precision = recipe->value_count > 1 ? (int)recipe->values[0] : MPI_UNDEFINED;
-    int range = (int)recipe->values[recipe->value_count - 1];
+    int precision = type_contents->value_count > 1 ? (int)type_contents->values[0] : MPI_UNDEFINED;
+    int range = (int)type_contents->values[type_contents->value_count - 1];
     if (precision == MPI_UNDEFINED && range == MPI_UNDEFINED)
         return fail(MPI_ERR_ARG, "a Fortran kind needs a precision or a range that is not MPI_UNDEFINED");
     for (const struct kind *kind = kinds; kind < kinds + LENGTH_OF(kinds); kind++) {
-        if (kind->combiner == (int)recipe->combiner && precision <= kind->precision && range <= kind->range) {
+        if (kind->combiner == (int)type_contents->combiner && precision <= kind->precision &&
+            range <= kind->range) {
             *result = datatype_predefined(kind->named);
             return MPI_SUCCESS;
         }

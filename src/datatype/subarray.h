@@ -4,5 +4,5 @@
 #include "datatype/contents.h"
 #include "datatype/typemap.h"
 
-struct type_shape shape_of_subarray(struct builder *builder, const struct recipe *recipe);
-struct type_shape shape_of_darray(struct builder *builder, const struct recipe *recipe);
+struct type_shape shape_of_subarray(struct builder *builder, const struct type_contents *type_contents);
+struct type_shape shape_of_darray(struct builder *builder, const struct type_contents *type_contents);

@@ -156,7 +156,7 @@ int comm_join(int descriptor, struct comm **comm)
 {
     struct comm *self = comm_predefined(COMM_SELF);
     struct comm *alone;
-    int error = comm_from_meeting(&(struct meeting){.group = self->group}, &alone);
+    int error = comm_from_group(&(struct group_call){.group = self->group}, &alone);
     if (error)
         return error;
     comm_inherit(alone, self);

@@ -31,10 +31,10 @@ static void hear(struct peer *peer, const struct header *header, const void *bod
 
 int dynamic_start(void)
 {
-    bool has_run_before = cards_observer != NULL;
+    bool has_run_before = packed_addresses_observer != NULL;
     if (has_run_before)
         return jobs.first == jobs.last ? MPI_SUCCESS : jobs_watch();
-    cards_observer = jobs_watch;
+    packed_addresses_observer = jobs_watch;
     packet_set_handler(PACKET_DYNAMIC, hear);
     if (!boot.parent_text)
         return MPI_SUCCESS;
@@ -99,7 +99,7 @@ int comm_disconnect(struct comm **comm)
     if (error)
         return error;
     await_pending(*comm);
-    error = service_barrier(comm_is_inter(*comm) ? (*comm)->local : *comm);
+    error = internal_barrier(comm_is_inter(*comm) ? (*comm)->local : *comm);
     if (comm_is_inter(*comm))
         error = first_error(error, salute_partners(*comm));
     if (error)
@@ -114,7 +114,7 @@ int comm_disconnect(struct comm **comm)
 void dynamic_finish(void)
 {
     ports_close_all();
-    board_clear(0);
+    name_service_clear(0);
     if (jobs.first != jobs.last) {
         jobs_say_farewell();
         await_pending(NULL);

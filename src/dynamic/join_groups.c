@@ -1,4 +1,5 @@
-/* A group's description is the ids of its members' drafts, and the encoded group with their cards. */
+/* A group's description is the ids of its members' drafts, and the encoded group with their network
+ * addresses. */
 #include "dynamic/join_groups.h"
 
 #include <stdio.h>
@@ -60,7 +61,7 @@ static struct report report_of(int error, const struct writer *other)
 static int spread_report(struct comm *comm, int root, int root_error, struct writer *other)
 {
     struct report report = report_of(root_error, other);
-    int error = service_broadcast(comm, root, &report, sizeof report);
+    int error = internal_broadcast(comm, root, &report, sizeof report);
     if (error || root_error)
         return first_error(root_error, error);
     if (report.outcome)
@@ -68,7 +69,7 @@ static int spread_report(struct comm *comm, int root, int root_error, struct wri
     if (comm->rank != root && !writer_reserve(other, report.length))
         return fail_no_memory("the other group's description");
     other->length = report.length;
-    return service_broadcast(comm, root, other->bytes, report.length);
+    return internal_broadcast(comm, root, other->bytes, report.length);
 }
 
 /* A process that has finalized may have opened a session since. */
@@ -111,7 +112,7 @@ static int salute_each(struct comm *comm, typeof(send_start) *start)
         if (error)
             return error;
         if (!peer->has_finalized)
-            error = start(&(struct envelope){comm, LANE_SERVICE, (int)partner, 0}, &nothing, &request);
+            error = start(&(struct envelope){comm, LANE_INTERNAL, (int)partner, 0}, &nothing, &request);
         if (!error)
             error = request_finish(request, NULL);
         if (error && !peer->has_finalized)
@@ -131,8 +132,8 @@ static int gather_ids(struct comm *comm, struct comm **draft, struct draft_ids *
     struct draft_ids own;
     int error = comm_draft(true, draft, &own);
     if (!error)
-        error = comm_share_cards(comm);
-    return error ? error : service_allgather(comm, &own, ids, sizeof own);
+        error = comm_share_addresses(comm);
+    return error ? error : internal_allgather(comm, &own, ids, sizeof own);
 }
 
 int connect_groups(struct comm *comm, int root, root_errand *errand, void *subject, struct comm **result)

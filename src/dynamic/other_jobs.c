@@ -30,7 +30,7 @@ static void probe_job_of(const struct peer *lost)
     struct job *job = lost->process.job;
     for (int rank = 0; rank < job->size; rank++) {
         struct process process = {job, rank};
-        struct peer *peer = job_card(process) ? peer_of(process) : NULL;
+        struct peer *peer = job_address(process) ? peer_of(process) : NULL;
         if (peer && !peer->transport && !peer->error && !peer->has_finalized)
             say(peer, STEP_PROBE);
     }
@@ -155,7 +155,7 @@ static void hold_jobs_of_communicators(int change)
 /* With no communicator, all that can wait for a peer that was never reached is a knock that was given up. */
 static bool is_idle(const struct peer *peer)
 {
-    bool is_sending = peer->backlog.first && was_reached(peer);
+    bool is_sending = peer->send_queue.first && was_reached(peer);
     bool is_receiving = peer->reception.position < peer->reception.length;
     return peer->error || !(is_sending || is_receiving || peer->was_told_to_pause);
 }

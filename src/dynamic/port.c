@@ -22,7 +22,7 @@ struct visit {
 };
 
 struct deadline {
-    struct alarm alarm;
+    struct timer timer;
     bool has_passed;
 };
 
@@ -36,16 +36,16 @@ struct outlook {
 static struct list ports;
 static struct list visits;
 
-static void pass_deadline(struct alarm *alarm)
+static void pass_deadline(struct timer *timer)
 {
-    CONTAINER_OF(alarm, struct deadline, alarm)->has_passed = true;
+    CONTAINER_OF(timer, struct deadline, timer)->has_passed = true;
 }
 
 static void set_deadline(struct deadline *deadline, int64_t patience)
 {
-    *deadline = (struct deadline){.alarm.ring = pass_deadline};
+    *deadline = (struct deadline){.timer.ring = pass_deadline};
     if (patience != FOREVER)
-        alarm_set(&deadline->alarm, patience);
+        timer_set(&deadline->timer, patience);
 }
 
 /* A process may be both another's client and its server, so a packet says which end it is from. */
@@ -149,8 +149,8 @@ void port_hear(struct peer *peer, const struct header *header, const void *body,
 int port_open(struct port **result, char name[PORT_NAME_LIMIT])
 {
     static uint64_t opened;
-    char card[SHORT_CARD_LIMIT];
-    int error = tcp_own_short_card(card);
+    char packed_address[ADDRESS_TEXT_LIMIT];
+    int error = net_own_address_text(packed_address);
     if (error)
         return error;
     struct port *port = malloc(sizeof *port);
@@ -159,7 +159,7 @@ int port_open(struct port **result, char name[PORT_NAME_LIMIT])
     uint64_t number = hash_combine(process_hash((struct process){boot.job, boot.rank}), ++opened);
     *port = (struct port){.number = number, .references = 1};
     list_append(&ports, &port->link);
-    port_name_write(name, number, card);
+    port_name_write(name, number, packed_address);
     *result = port;
     return MPI_SUCCESS;
 }
@@ -221,7 +221,7 @@ static void await_reply(const struct visit *visit, int64_t patience, const char 
     struct outlook outlook = {.visit = visit};
     set_deadline(&outlook.deadline, patience);
     engine_wait(&(struct wait){.is_over = has_reply, .subject = &outlook, .purpose = purpose});
-    alarm_cancel(&outlook.deadline.alarm);
+    timer_cancel(&outlook.deadline.timer);
 }
 
 static int take_bytes(const struct visit *visit, struct writer *bytes)
@@ -262,7 +262,7 @@ int port_accept(struct port *port, int64_t patience, const struct writer *own, s
             error = fail(MPI_ERR_PORT, "no client came within the time that the info key \"timeout\" allows");
         }
     }
-    alarm_cancel(&outlook.deadline.alarm);
+    timer_cancel(&outlook.deadline.timer);
     release_port(port);
     return error;
 }
@@ -316,7 +316,7 @@ int port_connect(const char *text, int64_t patience, const struct writer *own, s
     struct process server;
     int error = read_name(text, &name);
     if (!error)
-        error = tcp_read_short_card(name.card, name.card_length, &server);
+        error = net_read_address_text(name.packed_address, name.packed_address_length, &server);
     if (error)
         return error;
     struct peer *peer = peer_of(server);

@@ -1,5 +1,5 @@
-/* Published names go on two boards: that of mpiexec's host, which all ranks of its jobs reach wherever they
- * run, and that of this process's host, for those who were started there in another way. */
+/* Published names go on two name services: that of mpiexec's host, which all ranks of its jobs reach wherever
+ * they run, and that of this process's host, for those who were started there in another way. */
 #include <errno.h>
 #include <stdio.h>
 
@@ -7,32 +7,35 @@
 #include "dynamic/dynamic.h"
 #include "wire/name_service.h"
 
-static int ask_mpiexec(enum board_action action, const char *service, char port[BOARD_TEXT_LIMIT], int *cause)
+static int ask_mpiexec(enum name_service_action action, const char *service,
+                       char port[NAME_SERVICE_TEXT_LIMIT], int *cause)
 {
-    struct writer message = line_message(CONTROL_NAME);
+    struct writer message = control_socket_message(CONTROL_NAME);
     put_number(&message, action);
     put_text(&message, service);
     put_text(&message, port);
     struct control_reply reply;
-    int error = line_send(&message);
+    int error = control_socket_send(&message);
     if (!error)
-        error = line_await(CONTROL_NAMED, &reply);
+        error = control_socket_await(CONTROL_NAMED, &reply);
     if (error)
         return error;
     *cause = get_number(&reply.fields, 0, INT32_MAX);
-    snprintf(port, BOARD_TEXT_LIMIT, "%s", get_text(&reply.fields));
+    snprintf(port, NAME_SERVICE_TEXT_LIMIT, "%s", get_text(&reply.fields));
     return MPI_SUCCESS;
 }
 
-/* Gives the outcome as board_act does. The boards are often one, so only mpiexec's can refuse a posting. */
-static int act(enum board_action action, const char *service, char port[BOARD_TEXT_LIMIT], int *cause)
+/* Gives the outcome as name_service_act does. The name services are often one, so only mpiexec's can refuse a
+ * posting. */
+static int act(enum name_service_action action, const char *service, char port[NAME_SERVICE_TEXT_LIMIT],
+               int *cause)
 {
     *cause = ENOENT;
-    int error = line_descriptor >= 0 ? ask_mpiexec(action, service, port, cause) : MPI_SUCCESS;
-    bool is_settled = action == BOARD_READ ? *cause == 0 : *cause == EEXIST;
+    int error = control_socket_descriptor >= 0 ? ask_mpiexec(action, service, port, cause) : MPI_SUCCESS;
+    bool is_settled = action == NAME_SERVICE_READ ? *cause == 0 : *cause == EEXIST;
     if (error || is_settled)
         return error;
-    int local_cause = board_act(action, service, port, 0);
+    int local_cause = name_service_act(action, service, port, 0);
     if (*cause)
         *cause = local_cause;
     return MPI_SUCCESS;
@@ -40,19 +43,19 @@ static int act(enum board_action action, const char *service, char port[BOARD_TE
 
 static int check_length(const char *text, const char *name, int error_class)
 {
-    if (*text && strnlen(text, BOARD_TEXT_LIMIT) < BOARD_TEXT_LIMIT)
+    if (*text && strnlen(text, NAME_SERVICE_TEXT_LIMIT) < NAME_SERVICE_TEXT_LIMIT)
         return MPI_SUCCESS;
-    return fail(error_class, "%s must have from 1 to %d characters", name, BOARD_TEXT_LIMIT - 1);
+    return fail(error_class, "%s must have from 1 to %d characters", name, NAME_SERVICE_TEXT_LIMIT - 1);
 }
 
-static int change(enum board_action action, const char *service, const char *port)
+static int change(enum name_service_action action, const char *service, const char *port)
 {
-    char copy[BOARD_TEXT_LIMIT];
+    char copy[NAME_SERVICE_TEXT_LIMIT];
     snprintf(copy, sizeof copy, "%s", port);
     int cause;
     int error = check_length(service, "service_name", MPI_ERR_SERVICE);
     if (!error)
-        error = check_length(port, "port_name", action == BOARD_POST ? MPI_ERR_PORT : MPI_ERR_SERVICE);
+        error = check_length(port, "port_name", action == NAME_SERVICE_POST ? MPI_ERR_PORT : MPI_ERR_SERVICE);
     if (!error)
         error = act(action, service, copy, &cause);
     if (error || !cause)
@@ -67,21 +70,21 @@ static int change(enum board_action action, const char *service, const char *por
 
 int name_publish(const char *service, const char *port)
 {
-    return change(BOARD_POST, service, port);
+    return change(NAME_SERVICE_POST, service, port);
 }
 
 int name_unpublish(const char *service, const char *port)
 {
-    return change(BOARD_WITHDRAW, service, port);
+    return change(NAME_SERVICE_WITHDRAW, service, port);
 }
 
 int name_look_up(const char *service, char *port)
 {
-    char found[BOARD_TEXT_LIMIT] = "";
+    char found[NAME_SERVICE_TEXT_LIMIT] = "";
     int cause;
     int error = check_length(service, "service_name", MPI_ERR_NAME);
     if (!error)
-        error = act(BOARD_READ, service, found, &cause);
+        error = act(NAME_SERVICE_READ, service, found, &cause);
     if (error)
         return error;
     if (cause)

@@ -178,7 +178,7 @@ static int fill_mixed_codes(const struct order *order, int root, struct comm *co
         return fail_no_memory("the children's error codes");
     if (comm->rank == root)
         mark_started(order, started);
-    int error = service_broadcast(comm, root, started, order->total);
+    int error = internal_broadcast(comm, root, started, order->total);
     for (int index = 0; index < order->total && !error; index++)
         set_code(codes, index, started[index]);
     free(started);
@@ -188,7 +188,7 @@ static int fill_mixed_codes(const struct order *order, int root, struct comm *co
 /* Only the root knows how many were asked for. */
 static int fill_codes(struct order *order, int root, struct comm *comm, int child_count, int *codes)
 {
-    int error = service_broadcast(comm, root, &order->total, sizeof order->total);
+    int error = internal_broadcast(comm, root, &order->total, sizeof order->total);
     if (error)
         return error;
     if (child_count > 0 && child_count < order->total)

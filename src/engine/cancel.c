@@ -7,8 +7,8 @@
 #include "engine/wait.h"
 
 /* A receiver that has stopped using MPI gives no answer, but has freed the communicator, and so will never
- * match the message. A lookout waits for that beside each cancel. */
-struct lookout {
+ * match the message. A watch waits for that beside each cancel. */
+struct cancel_watch {
     struct task task;
     uint32_t token;
 };
@@ -22,20 +22,20 @@ static void complete_cancelled(struct request *send)
 static bool is_undecided(const struct request *send)
 {
     return send && send->kind == REQUEST_SEND && send->flags & REQUEST_CANCELLING &&
-           (send->state == REQUEST_QUEUED || send->state == REQUEST_ANNOUNCED);
+           (send->state == REQUEST_QUEUED || send->state == REQUEST_RTS_SENT);
 }
 
 static void cancel_unanswered(struct peer *peer, struct request *send)
 {
-    if (send->state == REQUEST_QUEUED && backlog_detach_first(peer) != MPI_SUCCESS)
+    if (send->state == REQUEST_QUEUED && send_queue_detach_first(peer) != MPI_SUCCESS)
         error_fatal("out of memory for cancelling a send");
     complete_cancelled(send);
 }
 
 static bool look_out(struct task *task)
 {
-    struct lookout *lookout = CONTAINER_OF(task, struct lookout, task);
-    struct request *send = object_find_any(OBJECT_REQUEST, lookout->token);
+    struct cancel_watch *cancel_watch = CONTAINER_OF(task, struct cancel_watch, task);
+    struct request *send = object_find_any(OBJECT_REQUEST, cancel_watch->token);
     if (is_undecided(send)) {
         struct peer *peer = request_peer(send);
         if (!peer->has_finalized && !transports_has_left(peer))
@@ -43,18 +43,18 @@ static bool look_out(struct task *task)
         cancel_unanswered(peer, send);
     }
     task_stop(task);
-    free(lookout);
+    free(cancel_watch);
     return true;
 }
 
-static int post_lookout(struct request *send)
+static int post_cancel_watch(struct request *send)
 {
-    struct lookout *lookout = malloc(sizeof *lookout);
-    if (!lookout)
+    struct cancel_watch *cancel_watch = malloc(sizeof *cancel_watch);
+    if (!cancel_watch)
         return fail_no_memory("cancelling a send");
-    *lookout = (struct lookout){.task.step = look_out, .token = object_index(send)};
+    *cancel_watch = (struct cancel_watch){.task.step = look_out, .token = object_index(send)};
     send->flags |= REQUEST_CANCELLING;
-    task_start(&lookout->task);
+    task_start(&cancel_watch->task);
     return MPI_SUCCESS;
 }
 
@@ -63,16 +63,16 @@ static int ask_receiver(struct request *send)
     struct envelope envelope = envelope_of(send);
     struct header header = envelope_header(PACKET_CANCEL, &envelope);
     uint32_t token = object_index(send);
-    int error = post_lookout(send);
+    int error = post_cancel_watch(send);
     return error ? error : packet_send(request_peer(send), &header, &token, sizeof token);
 }
 
 static int cancel_queued(struct request *send)
 {
     struct peer *peer = request_peer(send);
-    if (peer->is_transmitting && peer->backlog.first == &send->entry.link)
-        return peer->transmission.header.kind == PACKET_ANNOUNCE ? ask_receiver(send) : post_lookout(send);
-    backlog_remove(peer, send);
+    if (peer->is_transmitting && peer->send_queue.first == &send->entry.link)
+        return peer->transmission.header.kind == PACKET_RTS ? ask_receiver(send) : post_cancel_watch(send);
+    send_queue_remove(peer, send);
     complete_cancelled(send);
     return MPI_SUCCESS;
 }
@@ -92,19 +92,18 @@ int message_cancel(struct request *request)
         return MPI_SUCCESS;
     case REQUEST_QUEUED:
         return cancel_queued(request);
-    case REQUEST_ANNOUNCED:
+    case REQUEST_RTS_SENT:
         return ask_receiver(request);
     default:
         return MPI_SUCCESS;
     }
 }
 
-static bool discard_announced(struct match_queue *queue, int source, uint32_t token)
+static bool discard_rts(struct match_queue *queue, int source, uint32_t token)
 {
     for (struct link *link = queue->entries.last; link; link = link->previous) {
         struct message *message = message_of_entry((struct match_entry *)link);
-        if (message->form == MESSAGE_ANNOUNCED && message->token == token &&
-            message->entry.source == source) {
+        if (message->form == MESSAGE_RTS && message->token == token && message->entry.source == source) {
             match_remove(queue, &message->entry);
             if (match_observer)
                 match_observer->discard(message);
@@ -124,7 +123,7 @@ void cancel_requested(struct peer *peer, const struct header *header, const void
     memcpy(&reply.send_token, body, length);
     struct comm *comm = comm_find(header->slot, header->generation);
     int lane = header->lane & REQUEST_LANE_MASK;
-    if (!comm || discard_announced(&comm->lanes[lane].unexpected, header->source, reply.send_token))
+    if (!comm || discard_rts(&comm->lanes[lane].unexpected, header->source, reply.send_token))
         packet_reply(peer, &reply, NULL, 0);
 }
 
@@ -132,7 +131,7 @@ void cancel_confirmed(struct peer *peer, const struct header *header, const void
 {
     (void)body;
     (void)length;
-    struct request *send = rendezvous_find(peer, header->send_token, REQUEST_ANNOUNCED);
+    struct request *send = rendezvous_find(peer, header->send_token, REQUEST_RTS_SENT);
     if (!send || !(send->flags & REQUEST_CANCELLING))
         return;
     /* The answer may be for an earlier send with this token, whose communicator is gone. */

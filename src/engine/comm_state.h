@@ -13,7 +13,7 @@
 enum lane {
     LANE_USER,
     LANE_COLLECTIVE,
-    LANE_SERVICE, /* constructors, and the data of windows and files */
+    LANE_INTERNAL, /* constructors, and the data of windows and files */
     LANE_PARTITIONED,
     LANES,
 };

@@ -34,10 +34,10 @@ static int next_leader(int step)
     return rank;
 }
 
-/* The leaders get their peers now, since a channel without one is forgotten when it ends. */
+/* The leaders get their peers now, since a connection without one is forgotten when it ends. */
 int liveness_start(void)
 {
-    if (!foreign_ignores_deaths())
+    if (!pmi_bootstrap_ignores_deaths())
         return MPI_SUCCESS;
     bool is_leader = boot.local_size < boot.job->size && job_host_of(boot.job, boot.rank) == boot.rank;
     checks.leader_count = is_leader && settings_allow_network() ? LENGTH_OF(checks.leaders) : 0;
@@ -51,24 +51,25 @@ int liveness_start(void)
     return MPI_SUCCESS;
 }
 
-static bool has_finalized(int place)
+static bool has_finalized(int local_rank)
 {
-    return atomic_load(&segment_station(place)->has_left);
+    return atomic_load(&node_memory_control_block(local_rank)->has_left);
 }
 
 /* A rank that has finalized watches nobody, so its duty passes to this one. The flag is read again since the
  * rank may have finalized and exited in between. */
 static void check_this_host(void)
 {
-    int place = boot.local_rank;
+    int local_rank = boot.local_rank;
     do
-        place = (place + 1) % boot.local_size;
-    while (place != boot.local_rank && has_finalized(place));
-    if (place == boot.local_rank || !foreign_has_ended(boot.local_ranks[place]) || has_finalized(place))
+        local_rank = (local_rank + 1) % boot.local_size;
+    while (local_rank != boot.local_rank && has_finalized(local_rank));
+    if (local_rank == boot.local_rank || !pmi_bootstrap_has_ended(boot.local_ranks[local_rank]) ||
+        has_finalized(local_rank))
         return;
     char reason[HOST_NAME_LIMIT + 64];
     snprintf(reason, sizeof reason, "rank %d on %s is lost: it ended without finalizing",
-             boot.local_ranks[place], boot.host);
+             boot.local_ranks[local_rank], boot.host);
     boot_abort(1, reason);
 }
 
@@ -76,13 +77,13 @@ static void check_this_host(void)
  */
 static bool check_leader(const struct peer *peer)
 {
-    struct tcp_channel *channel = channel_of(peer->process);
-    if (!channel)
+    struct connection *connection = connection_of(peer->process);
+    if (!connection)
         error_fatal("out of memory for a channel to rank %d", peer->process.rank);
     if (peer->error)
         boot_abort(1, peer->failure ? peer->failure : "a rank on another host is lost");
-    channel_connect(channel);
-    return channel->state == CHANNEL_OPEN || channel->state == CHANNEL_FINISHED;
+    connection_connect(connection);
+    return connection->state == CONNECTION_OPEN || connection->state == CONNECTION_FINISHED;
 }
 
 static bool check_all(void)
@@ -109,7 +110,7 @@ void liveness_poll(void)
         check_if_due();
 }
 
-int64_t liveness_drowse(void)
+int64_t liveness_prepare_sleep(void)
 {
     if (!liveness_is_checked)
         return FOREVER;

@@ -15,8 +15,8 @@ int liveness_start(void);
 /* Call it in each poll while `liveness_is_checked`. */
 void liveness_poll(void);
 
-/* As a transport's `drowse`. */
-int64_t liveness_drowse(void);
+/* As a transport's `prepare_sleep`. */
+int64_t liveness_prepare_sleep(void);
 
 /* Whether the ranks that watch this one will learn that it has finalized, and so not take its exit for a
  * death. */

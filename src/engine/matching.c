@@ -147,7 +147,7 @@ void receive_announcement(struct peer *peer, const struct header *header, const 
     if (request)
         rendezvous_start(request, &announcement);
     else
-        unexpected_add_announced(&queues->unexpected, peer, header, &announcement);
+        unexpected_add_rts(&queues->unexpected, peer, header, &announcement);
 }
 
 /* Gives a receive the message, which is in no queue any more. */
@@ -156,7 +156,7 @@ static void consume(struct request *request, struct message *message)
     pair(request, message->entry.source, message->entry.tag, message->bytes);
     if (unlikely(match_observer))
         match_observer->match(request, message);
-    if (message->form == MESSAGE_ANNOUNCED) {
+    if (message->form == MESSAGE_RTS) {
         rendezvous_start(request, &(struct announcement){message->bytes, message->address, message->token});
     } else if (message->form == MESSAGE_ARRIVING) {
         int64_t arrived = minimum(message->peer->reception.position, request->payload.bytes);
@@ -189,8 +189,8 @@ static COLD void meet_trouble(struct request *request, enum lane lane)
         receive_withdraw(request, error);
     else
         receive_check_losses(request);
-    if (request->error && lane != LANE_SERVICE)
-        engine_glance();
+    if (request->error && lane != LANE_INTERNAL)
+        engine_poll();
 }
 
 int receive_start(const struct envelope *envelope, const struct payload *payload, struct request **result)

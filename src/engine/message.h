@@ -30,11 +30,11 @@ static inline struct header envelope_header(enum packet_kind kind, const struct 
 }
 
 /* The fast path: writes a short message straight into the peer's ring, if nothing is in the way. */
-static ALWAYS_INLINE bool send_express(const struct envelope *envelope, const struct payload *payload)
+static ALWAYS_INLINE bool send_fast_path(const struct envelope *envelope, const struct payload *payload)
 {
     struct peer *peer = envelope->comm->peers[envelope->rank];
     int64_t bytes = payload->bytes;
-    if (unlikely(!peer || bytes > peer->express_limit || payload->layout))
+    if (unlikely(!peer || bytes > peer->fast_path_limit || payload->layout))
         return false;
     struct record *record = ring_reserve(&peer->ring, bytes);
     if (unlikely(!record))
@@ -50,7 +50,7 @@ static ALWAYS_INLINE bool send_express(const struct envelope *envelope, const st
 /* The same for up to COPY_INLINE_LIMIT bytes to a peer that has no ring, where its transport can. */
 bool send_at_once(struct comm *comm, enum lane lane, int rank, int tag, const void *address, int64_t bytes);
 
-/* Every other send. `flags` is zero or REQUEST_SYNCHRONOUS. Outside LANE_SERVICE it may take in what has
+/* Every other send. `flags` is zero or REQUEST_SYNCHRONOUS. Outside LANE_INTERNAL it may take in what has
  * arrived. */
 int send_start_queued(const struct envelope *envelope, const struct payload *payload, int flags,
                       struct request **request);
@@ -60,7 +60,7 @@ static inline int send_start(const struct envelope *envelope, const struct paylo
                              struct request **request)
 {
     *request = NULL;
-    return send_express(envelope, payload) ? MPI_SUCCESS : send_start_queued(envelope, payload, 0, request);
+    return send_fast_path(envelope, payload) ? MPI_SUCCESS : send_start_queued(envelope, payload, 0, request);
 }
 
 /* Completes only once a receive has matched it. */

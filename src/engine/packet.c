@@ -6,10 +6,14 @@
 #include "engine/unexpected.h"
 
 static packet_handler *handlers[PACKET_KINDS] = {
-    [PACKET_ANNOUNCE] = receive_announcement,     [PACKET_ACCEPT] = rendezvous_accepted,
-    [PACKET_ASSIST] = rendezvous_assist,          [PACKET_ASSISTED] = rendezvous_assisted,
-    [PACKET_FETCHED] = rendezvous_fetched,        [PACKET_CANCEL] = cancel_requested,
-    [PACKET_CANCELLED] = cancel_confirmed,        [PACKET_PAUSE] = unexpected_pause_or_resume,
+    [PACKET_RTS] = receive_announcement,
+    [PACKET_CTS] = rendezvous_accepted,
+    [PACKET_ASSIST] = rendezvous_assist,
+    [PACKET_ASSISTED] = rendezvous_assisted,
+    [PACKET_FIN] = rendezvous_fetched,
+    [PACKET_CANCEL] = cancel_requested,
+    [PACKET_CANCELLED] = cancel_confirmed,
+    [PACKET_PAUSE] = unexpected_pause_or_resume,
     [PACKET_RESUME] = unexpected_pause_or_resume,
 };
 
@@ -20,7 +24,7 @@ void packet_set_handler(enum packet_kind kind, packet_handler *handler)
 
 static bool write_into_ring(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    struct record *record = length <= peer->express_limit ? ring_reserve(&peer->ring, length) : NULL;
+    struct record *record = length <= peer->fast_path_limit ? ring_reserve(&peer->ring, length) : NULL;
     if (!record)
         return false;
     copy_bytes(record->body, body, length);
@@ -58,7 +62,7 @@ int packet_send(struct peer *peer, const struct header *header, const void *body
     struct request *request = packet_create(header, &payload);
     if (!request)
         return fail_no_memory("a packet");
-    backlog_add(peer, request);
+    send_queue_add(peer, request);
     return MPI_SUCCESS;
 }
 

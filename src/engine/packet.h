@@ -6,13 +6,13 @@
 #include "transport/shm/shm.h"
 
 enum packet_kind {
-    PACKET_EAGER,    /* an envelope with its data */
-    PACKET_ANNOUNCE, /* an envelope alone */
-    PACKET_ACCEPT,   /* the receiver wants the data of an announced message streamed */
+    PACKET_EAGER, /* an envelope with its data */
+    PACKET_RTS,   /* an envelope alone */
+    PACKET_CTS,   /* the receiver wants the data of an announced message streamed */
     PACKET_DATA,
     PACKET_ASSIST, /* the receiver is copying the data out of the sender, who may help */
     PACKET_ASSISTED,
-    PACKET_FETCHED, /* the receiver has the data */
+    PACKET_FIN, /* the receiver has the data */
     PACKET_CANCEL,
     PACKET_CANCELLED,
     PACKET_PAUSE, /* the receiver holds all the unexpected data that it will */
@@ -21,14 +21,14 @@ enum packet_kind {
     PACKET_WINDOW,
     PACKET_FILE,
     PACKET_DYNAMIC,
-    PACKET_MEETING,
+    PACKET_GROUP_CALL,
     PACKET_FAULT,
-    PACKET_TERMS,
+    PACKET_SIGNATURE,
     PACKET_CHECK,
     PACKET_KINDS,
 };
 
-/* Runs inside a poll. It may send packets and start sends and receives in LANE_SERVICE, but must not wait or
+/* Runs inside a poll. It may send packets and start sends and receives in LANE_INTERNAL, but must not wait or
  * run a user's callback. The body is contiguous, aligned to 8 bytes, and gone after the call. */
 typedef void packet_handler(struct peer *peer, const struct header *header, const void *body, int64_t length);
 
@@ -52,7 +52,7 @@ static ALWAYS_INLINE void packet_publish(struct peer *peer, struct record *recor
         shm_ring_doorbell(peer);
 }
 
-/* A request for a peer's backlog, which frees itself once it has left. NULL if memory ran out. */
+/* A request for a peer's send queue, which frees itself once it has left. NULL if memory ran out. */
 struct request *packet_create(const struct header *header, const struct payload *body);
 
 /* Sends the packet now, or queues a copy. */

@@ -21,7 +21,7 @@ struct peer *peer_of(struct process process)
     struct peer *peer = aligned_alloc(CACHE_LINE, round_up(sizeof *peer, CACHE_LINE));
     if (!peer)
         return NULL;
-    *peer = (struct peer){.process = process, .express_limit = -1, .ring_body_limit = -1};
+    *peer = (struct peer){.process = process, .fast_path_limit = -1, .ring_body_limit = -1};
     job_retain(process.job);
     *slot = peer;
     return peer;
@@ -35,7 +35,7 @@ int peer_choose_transport(struct peer *peer)
     /* The checks must see every message. */
     if (match_observer)
         peer->ring_body_limit = -1;
-    peer_update_express(peer);
+    peer_update_fast_path(peer);
     return error;
 }
 
@@ -102,17 +102,17 @@ static void fail_if_involved(struct request *request, const struct peer *peer)
 {
     if (request->state == REQUEST_POSTED) {
         receive_check_losses(request);
-    } else if (request->state == REQUEST_ANNOUNCED || request->state == REQUEST_MATCHED) {
+    } else if (request->state == REQUEST_RTS_SENT || request->state == REQUEST_MATCHED) {
         if (request_peer(request) == peer)
             request_complete(request, peer->error);
     }
 }
 
-static void fail_backlog(struct peer *peer, int error)
+static void fail_send_queue(struct peer *peer, int error)
 {
-    while (peer->backlog.first) {
-        struct request *request = request_of_entry(peer->backlog.first);
-        backlog_remove(peer, request);
+    while (peer->send_queue.first) {
+        struct request *request = request_of_entry(peer->send_queue.first);
+        send_queue_remove(peer, request);
         request_complete(request, error);
     }
 }
@@ -123,11 +123,11 @@ void peer_fail(struct peer *peer, int error)
         return;
     peer->error = error;
     peer->failure = copy_explanation(error);
-    peer_update_express(peer);
+    peer_update_fast_path(peer);
     lost_peer_count++;
     trouble_count++;
     reception_abort(peer);
-    fail_backlog(peer, error);
+    fail_send_queue(peer, error);
     struct request *request;
     for (uint32_t index = 0; (request = object_next(OBJECT_REQUEST, &index));)
         fail_if_involved(request, peer);
@@ -143,7 +143,7 @@ static void end_if_stranded(struct request *request, const struct peer *peer)
 {
     if (request->state == REQUEST_POSTED) {
         fail_if_involved(request, peer);
-    } else if (request->state == REQUEST_ANNOUNCED && request_peer(request) == peer) {
+    } else if (request->state == REQUEST_RTS_SENT && request_peer(request) == peer) {
         bool is_cancelled = request->flags & REQUEST_CANCELLING;
         request->flags |= is_cancelled ? REQUEST_CANCELLED : 0;
         request_complete(request, is_cancelled ? MPI_SUCCESS
@@ -168,8 +168,8 @@ void peer_destroy(struct peer *peer)
         return;
     transports_forget(peer);
     reception_abort(peer);
-    if (peer->backlog.first)
-        fail_backlog(peer, fail(MPI_ERR_OTHER, "the peer was disconnected before the message left"));
+    if (peer->send_queue.first)
+        fail_send_queue(peer, fail(MPI_ERR_OTHER, "the peer was disconnected before the message left"));
     groups_forget_peer(peer);
     peer_set_finalized(peer, false);
     lost_peer_count -= peer->error != MPI_SUCCESS;

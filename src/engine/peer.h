@@ -3,8 +3,8 @@
 
 #include "engine/request.h"
 
-/* The peers that have a backlog. */
-extern INTERNAL struct list backlogged_peers;
+/* The peers that have a send queue. */
+extern INTERNAL struct list peers_with_queued_sends;
 
 /* How many peers have failed or finalized. While it is zero, nobody needs to ask which. */
 extern INTERNAL int lost_peer_count;
@@ -22,10 +22,10 @@ extern INTERNAL void (*loss_observer)(void);
 int peer_choose_transport(struct peer *peer);
 
 /* Call it after a change to anything that decides whether messages may go straight into the ring. */
-static inline void peer_update_express(struct peer *peer)
+static inline void peer_update_fast_path(struct peer *peer)
 {
-    bool is_clear = !peer->backlog.first && !peer->is_paused && !peer->error;
-    peer->express_limit = is_clear ? peer->ring_body_limit : -1;
+    bool is_clear = !peer->send_queue.first && !peer->is_paused && !peer->error;
+    peer->fast_path_limit = is_clear ? peer->ring_body_limit : -1;
 }
 
 /* Explains anew why a lost peer cannot be reached, and returns its error. */
@@ -43,17 +43,17 @@ COLD int comm_check_losses(const struct comm *comm, int target);
  */
 COLD void receive_check_losses(struct request *receive);
 
-/* Puts a send or a packet at the end of the backlog, and sends what the transport will take. */
-void backlog_add(struct peer *peer, struct request *request);
+/* Puts a send or a packet at the end of the send queue, and sends what the transport will take. */
+void send_queue_add(struct peer *peer, struct request *request);
 
 /* Takes out a request. The transport must not be in the middle of it, unless the peer is lost. */
-void backlog_remove(struct peer *peer, struct request *request);
+void send_queue_remove(struct peer *peer, struct request *request);
 
 /* Takes out the send that the transport is in the middle of, and leaves a copy of its packet in its place. */
-int backlog_detach_first(struct peer *peer);
+int send_queue_detach_first(struct peer *peer);
 
 /* Gives every transport the chance to send more. True if one did. */
-bool backlogs_push(void);
+bool send_queues_push(void);
 
 /* The peer at the other end of a send, or of a matched receive. */
 static inline struct peer *request_peer(const struct request *request)

@@ -86,8 +86,8 @@ static ALWAYS_INLINE bool poll_transports(void)
     bool has_progressed = transports_poll();
     if (unlikely(watch_is_any()) && --progress.polls_until_clock_read <= 0)
         has_progressed |= poll_watches_if_due();
-    if (unlikely(backlogged_peers.first))
-        has_progressed |= backlogs_push();
+    if (unlikely(peers_with_queued_sends.first))
+        has_progressed |= send_queues_push();
     progress.is_polling = false;
     return has_progressed;
 }
@@ -107,20 +107,20 @@ bool engine_poll_for(const struct request *receive)
 {
     static unsigned calls;
     const struct peer *peer = receive->entry.source < 0 ? NULL : receive->comm->peers[receive->entry.source];
-    if (!peer || !peer->transport || !peer->transport->deserves_own_polls || boot.is_crowded ||
-        backlogged_peers.first || progress.tasks.first || ++calls % EXPRESS_RECEIVES_IN_A_ROW == 0)
+    if (!peer || !peer->transport || !peer->transport->deserves_own_polls || boot.is_oversubscribed ||
+        peers_with_queued_sends.first || progress.tasks.first || ++calls % FAST_PATH_RECEIVES_IN_A_ROW == 0)
         return false;
     bool (*poll)(void) = peer->transport->poll;
     bool has_progressed = false;
     progress.is_polling = true;
-    for (int spin = 0; spin < EXPRESS_SPINS && receive->state == REQUEST_POSTED; spin++)
+    for (int spin = 0; spin < FAST_PATH_SPINS && receive->state == REQUEST_POSTED; spin++)
         has_progressed |= poll();
     progress.is_polling = false;
     progress.has_changed |= has_progressed;
     return receive->state == REQUEST_COMPLETE;
 }
 
-bool engine_glance(void)
+bool engine_poll(void)
 {
     if (progress.is_polling)
         return false;
@@ -134,7 +134,7 @@ bool engine_glance(void)
 void engine_drain(void)
 {
     enum { MOST_PACKETS_IN_A_RING = 256 };
-    for (int polls = 0; polls < MOST_PACKETS_IN_A_RING && engine_glance(); polls++)
+    for (int polls = 0; polls < MOST_PACKETS_IN_A_RING && engine_poll(); polls++)
         continue;
 }
 
@@ -145,7 +145,7 @@ void engine_yield(void)
     callback_end(outer);
 }
 
-/* Even a host that is not crowded may have put two ranks, or two threads, on one core. */
+/* Even a host that is not oversubscribed may have put two ranks, or two threads, on one core. */
 void engine_test(void)
 {
     static unsigned idle_tests;
@@ -154,6 +154,6 @@ void engine_test(void)
     progress.polls_until_clock_read = 0;
     if (engine_progress())
         idle_tests = 0;
-    else if (boot.is_crowded || ++idle_tests % IDLE_TESTS_BEFORE_YIELD == 0)
+    else if (boot.is_oversubscribed || ++idle_tests % IDLE_TESTS_BEFORE_YIELD == 0)
         engine_yield();
 }

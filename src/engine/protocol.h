@@ -12,7 +12,7 @@
 #include "engine/packet.h"
 #include "engine/request.h"
 
-/* The body of a PACKET_ANNOUNCE. */
+/* The body of a PACKET_RTS. */
 struct announcement {
     int64_t bytes;
     uint64_t address; /* zero unless the data is contiguous */
@@ -23,7 +23,7 @@ struct announcement {
  * segment. */
 enum { SEGMENT_SIZE = MIB };
 
-/* send.c: fills peer->transmission from the first request of the backlog, and acts on its having left.
+/* send.c: fills peer->transmission from the first request of the send queue, and acts on its having left.
  * The second says whether the request has more to send. */
 void send_load(struct peer *peer, struct request *request);
 bool send_has_left(struct peer *peer, struct request *request);

@@ -9,7 +9,7 @@
 /* With its source and the data going the other way, this fills a common last-level cache. */
 enum { LEAST_BULK = 8 * MIB };
 
-/* The body of a PACKET_ACCEPT or PACKET_ASSIST. */
+/* The body of a PACKET_CTS or PACKET_ASSIST. */
 struct destination {
     int64_t bytes;
     uint64_t address;
@@ -26,12 +26,12 @@ static struct request *find_announced(struct peer *peer, uint32_t token)
 {
     struct request *send = object_find_any(OBJECT_REQUEST, token);
     if (send && send->kind == REQUEST_SEND && peer->is_transmitting &&
-        peer->backlog.first == &send->entry.link && peer->transmission.header.kind == PACKET_ANNOUNCE) {
-        if (backlog_detach_first(peer) != MPI_SUCCESS)
+        peer->send_queue.first == &send->entry.link && peer->transmission.header.kind == PACKET_RTS) {
+        if (send_queue_detach_first(peer) != MPI_SUCCESS)
             error_fatal("out of memory for sending a long message");
-        send->state = REQUEST_ANNOUNCED;
+        send->state = REQUEST_RTS_SENT;
     }
-    return rendezvous_find(peer, token, REQUEST_ANNOUNCED);
+    return rendezvous_find(peer, token, REQUEST_RTS_SENT);
 }
 
 /* If that loses the peer, the receive has failed and may be gone. */
@@ -48,7 +48,7 @@ static void ask_for_stream(const struct request *receive)
     struct peer *peer = request_peer(receive);
     peer->bytes_in_run = (peer->bytes_due > 0 ? peer->bytes_in_run : 0) + receive->payload.bytes;
     peer->bytes_due += receive->payload.bytes;
-    tell_sender(PACKET_ACCEPT, receive);
+    tell_sender(PACKET_CTS, receive);
 }
 
 static void finish_fetch(struct request *receive)
@@ -58,7 +58,7 @@ static void finish_fetch(struct request *receive)
         return;
     }
     struct peer *peer = request_peer(receive);
-    struct header header = {.kind = PACKET_FETCHED, .send_token = receive->token};
+    struct header header = {.kind = PACKET_FIN, .send_token = receive->token};
     request_complete(receive, MPI_SUCCESS);
     packet_reply(peer, &header, NULL, 0);
 }
@@ -73,13 +73,13 @@ static bool is_working_off_flood(void)
 /* Whether this process has a long message for the peer too, and so depends on it in any case. */
 static bool is_exchanging(const struct peer *peer)
 {
-    return peer->backlog.first || rendezvous_find(peer, peer->latest_announced, REQUEST_ANNOUNCED);
+    return peer->send_queue.first || rendezvous_find(peer, peer->latest_rts, REQUEST_RTS_SENT);
 }
 
 /* Once the sender falls behind in reading the answers, waiting for it keeps them from piling up. */
 static bool wants_single_copy(struct peer *peer, int64_t bytes)
 {
-    return is_working_off_flood() ? !peer->backlog.first && single_copy_works(peer)
+    return is_working_off_flood() ? !peer->send_queue.first && single_copy_works(peer)
                                   : single_copy_pays(peer, bytes, is_exchanging(peer));
 }
 
@@ -88,7 +88,7 @@ static void fetch(struct peer *peer, struct request *receive, uint64_t address)
     struct joint_copy transfer = {peer, receive->token, receive->payload.address, address,
                                   receive->payload.bytes};
     struct joint_copy_outcome outcome = {0};
-    if (boot.is_crowded || is_working_off_flood()) {
+    if (boot.is_oversubscribed || is_working_off_flood()) {
         outcome.has_failed = !single_copy_read(peer, transfer.local, address, transfer.bytes);
     } else {
         joint_copy_open(&transfer);
@@ -107,7 +107,7 @@ static void fetch(struct peer *peer, struct request *receive, uint64_t address)
 
 static void copy_from_self(struct peer *self, struct request *receive)
 {
-    struct request *send = rendezvous_find(self, receive->token, REQUEST_ANNOUNCED);
+    struct request *send = rendezvous_find(self, receive->token, REQUEST_RTS_SENT);
     payload_copy(&receive->payload, &send->payload);
     request_complete(send, MPI_SUCCESS);
     request_complete(receive, MPI_SUCCESS);
@@ -155,7 +155,7 @@ void rendezvous_accepted(struct peer *peer, const struct header *header, const v
     send->payload.bytes = destination.bytes;
     send->token = header->receive_token;
     send->next_segment = 0;
-    backlog_add(peer, send);
+    send_queue_add(peer, send);
 }
 
 void rendezvous_assist(struct peer *peer, const struct header *header, const void *body, int64_t length)

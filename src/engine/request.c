@@ -88,7 +88,7 @@ void request_wait(struct request *request)
 {
     if (request_is_complete(request))
         return;
-    if (request->state == REQUEST_POSTED && (receive_express_posted(request) || engine_poll_for(request)))
+    if (request->state == REQUEST_POSTED && (receive_fast_path_posted(request) || engine_poll_for(request)))
         return;
     engine_wait(&(struct wait){.is_over = is_over, .comm = request->comm, .request = request});
 }

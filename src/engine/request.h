@@ -13,9 +13,9 @@ enum request_state {
     REQUEST_COMPLETE,
     REQUEST_INACTIVE,  /* a persistent request between uses */
     REQUEST_ACTIVE,    /* a compound one under way */
-    REQUEST_QUEUED,    /* in its peer's backlog, not yet known to the receiver */
-    REQUEST_ANNOUNCED, /* a send whose envelope went ahead of its data */
-    REQUEST_STREAMING, /* a send that was accepted, back in the backlog */
+    REQUEST_QUEUED,    /* in its peer's send queue, not yet known to the receiver */
+    REQUEST_RTS_SENT,  /* a send whose envelope went ahead of its data */
+    REQUEST_STREAMING, /* a send that was accepted, back in the send queue */
     REQUEST_POSTED,    /* a receive in its queue */
     REQUEST_MATCHED,   /* a receive whose data is on its way */
 };
@@ -72,9 +72,9 @@ struct request {
                 };
             };
         };
-        /* A packet that waits in a backlog. */
+        /* A packet that waits in a send queue. */
         struct {
-            struct link backlog_link; /* the same as entry.link */
+            struct link send_queue_link; /* the same as entry.link */
             struct header header;
             struct payload body; /* from malloc */
         };

@@ -13,13 +13,13 @@ void (*close_lanes_everywhere)(struct comm *comm, int lanes);
 void comm_close_collectives(struct comm *comm)
 {
     bool is_files = comm->host && object_kind(comm->host) == OBJECT_FILE;
-    close_lanes_everywhere(comm, 1 << LANE_COLLECTIVE | (is_files ? 1 << LANE_SERVICE : 0));
+    close_lanes_everywhere(comm, 1 << LANE_COLLECTIVE | (is_files ? 1 << LANE_INTERNAL : 0));
 }
 
 void comm_give_up(struct comm *comm, int error)
 {
     if (error == MPIX_ERR_PROC_FAILED)
-        close_lanes_everywhere(comm, 1 << LANE_COLLECTIVE | 1 << LANE_SERVICE);
+        close_lanes_everywhere(comm, 1 << LANE_COLLECTIVE | 1 << LANE_INTERNAL);
     else if (error == MPIX_ERR_REVOKED)
         close_lanes_everywhere(comm, ALL_LANES);
 }
@@ -32,7 +32,7 @@ void comm_hide_peers(struct comm *comm)
     trouble_count++;
 }
 
-int comm_explain_closure(const struct comm *comm)
+int comm_explain_closed_lane(const struct comm *comm)
 {
     if (comm->closed_lanes == ALL_LANES)
         return fail(MPIX_ERR_REVOKED, "%s was revoked; MPIX_Comm_shrink makes one that works",
@@ -49,7 +49,7 @@ static void interrupt(struct request *request, int error)
 {
     if (request->state == REQUEST_POSTED) {
         receive_withdraw(request, error);
-    } else if (request->state == REQUEST_QUEUED || request->state == REQUEST_ANNOUNCED) {
+    } else if (request->state == REQUEST_QUEUED || request->state == REQUEST_RTS_SENT) {
         request->error = error;
         message_cancel(request);
     }
@@ -63,7 +63,7 @@ void comm_close_lanes(struct comm *comm, int lanes)
         comm_hide_peers(comm);
     comm->closed_lanes |= lanes;
     comm_retain(comm);
-    int error = comm_explain_closure(comm);
+    int error = comm_explain_closed_lane(comm);
     struct request *request;
     for (uint32_t index = 0; (request = object_next(OBJECT_REQUEST, &index));)
         if (request->comm == comm && request->kind <= REQUEST_RECEIVE &&

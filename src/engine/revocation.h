@@ -27,7 +27,7 @@ void comm_close_lanes(struct comm *comm, int lanes);
 /* For a communicator that has just got both a closed lane and its groups. */
 void comm_hide_peers(struct comm *comm);
 
-COLD int comm_explain_closure(const struct comm *comm);
+COLD int comm_explain_closed_lane(const struct comm *comm);
 
 static inline bool comm_lane_is_closed(const struct comm *comm, enum lane lane)
 {
@@ -36,5 +36,5 @@ static inline bool comm_lane_is_closed(const struct comm *comm, enum lane lane)
 
 static inline int comm_check_lane(const struct comm *comm, enum lane lane)
 {
-    return comm_lane_is_closed(comm, lane) ? comm_explain_closure(comm) : MPI_SUCCESS;
+    return comm_lane_is_closed(comm, lane) ? comm_explain_closed_lane(comm) : MPI_SUCCESS;
 }

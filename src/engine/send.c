@@ -6,7 +6,7 @@
 #include "engine/wait.h"
 
 /* A process that only sends must still hear that it should pause. Each call here counts for some bytes, since
- * it may follow a whole ring of express messages. */
+ * it may follow a whole ring of fast-path messages. */
 enum { BYTES_BETWEEN_POLLS = 512 * KIB, BYTES_OF_A_CALL = 4 * KIB, SENDS_AT_ONCE_IN_A_ROW = 256 };
 
 _Static_assert(sizeof(struct announcement) <= sizeof((struct peer){0}.short_body), "it is built there");
@@ -17,15 +17,15 @@ static void poll_now_and_then(int64_t bytes)
     since_poll += minimum(bytes, BYTES_BETWEEN_POLLS / 8) + BYTES_OF_A_CALL;
     if (since_poll >= BYTES_BETWEEN_POLLS) {
         since_poll = 0;
-        engine_glance();
+        engine_poll();
     }
 }
 
 bool send_at_once(struct comm *comm, enum lane lane, int rank, int tag, const void *address, int64_t bytes)
 {
     struct peer *peer = comm->peers[rank];
-    if (!peer || !peer->transport || !peer->transport->send_at_once || peer->error || peer->backlog.first ||
-        peer->is_paused || peer->packets_sent % SENDS_AT_ONCE_IN_A_ROW == 0)
+    if (!peer || !peer->transport || !peer->transport->send_at_once || peer->error ||
+        peer->send_queue.first || peer->is_paused || peer->packets_sent % SENDS_AT_ONCE_IN_A_ROW == 0)
         return false;
     struct header header = envelope_header(PACKET_EAGER, &(struct envelope){comm, lane, rank, tag});
     if (!peer->transport->send_at_once(peer, &header, address, bytes))
@@ -40,7 +40,7 @@ int send_start_queued(const struct envelope *envelope, const struct payload *pay
                       struct request **result)
 {
     *result = NULL;
-    if (envelope->lane != LANE_SERVICE)
+    if (envelope->lane != LANE_INTERNAL)
         poll_now_and_then(payload->bytes);
     struct peer *peer;
     int error = comm_check_lane(envelope->comm, envelope->lane);
@@ -63,7 +63,7 @@ int send_start_queued(const struct envelope *envelope, const struct payload *pay
     request->entry.tag = envelope->tag;
     counters.messages_sent++;
     counters.bytes_sent += payload->bytes;
-    backlog_add(peer, request);
+    send_queue_add(peer, request);
     if (request->state == REQUEST_COMPLETE)
         request_give_back(request);
     else
@@ -81,9 +81,9 @@ static struct transmission first_packet(struct peer *peer, const struct request 
         return (struct transmission){envelope_header(PACKET_EAGER, &envelope), *payload, 0};
     struct announcement announcement = {payload->bytes, payload->layout ? 0 : (uintptr_t)payload->address,
                                         object_index(request)};
-    peer->latest_announced = object_index(request);
+    peer->latest_rts = object_index(request);
     memcpy(peer->short_body, &announcement, sizeof announcement);
-    return (struct transmission){envelope_header(PACKET_ANNOUNCE, &envelope),
+    return (struct transmission){envelope_header(PACKET_RTS, &envelope),
                                  payload_of_bytes(peer->short_body, sizeof announcement), 0};
 }
 
@@ -114,8 +114,8 @@ bool send_has_left(struct peer *peer, struct request *request)
     if (request->state == REQUEST_STREAMING && !request->payload.layout &&
         (int64_t)++request->next_segment * SEGMENT_SIZE < request->payload.bytes)
         return true;
-    if (request->kind == REQUEST_SEND && peer->transmission.header.kind == PACKET_ANNOUNCE)
-        request->state = REQUEST_ANNOUNCED;
+    if (request->kind == REQUEST_SEND && peer->transmission.header.kind == PACKET_RTS)
+        request->state = REQUEST_RTS_SENT;
     else
         request_complete(request, MPI_SUCCESS);
     return false;

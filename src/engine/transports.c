@@ -71,17 +71,17 @@ void transports_forget(struct peer *peer)
             (*transport)->forget(peer);
 }
 
-void transports_sever(struct peer *peer)
+void transports_drop_dead(struct peer *peer)
 {
     FOR_EACH_TRANSPORT (transport)
-        if ((*transport)->sever)
-            (*transport)->sever(peer);
+        if ((*transport)->drop_dead)
+            (*transport)->drop_dead(peer);
 }
 
 int transports_choose(struct peer *peer)
 {
     FOR_EACH_TRANSPORT (transport) {
-        if ((*transport)->adopt(peer)) {
+        if ((*transport)->attach(peer)) {
             peer->transport = *transport;
             return MPI_SUCCESS;
         }
@@ -90,11 +90,11 @@ int transports_choose(struct peer *peer)
                 peer->process.rank);
 }
 
-int64_t transports_drowse(void)
+int64_t transports_prepare_sleep(void)
 {
-    int64_t shortest = liveness_drowse();
+    int64_t shortest = liveness_prepare_sleep();
     FOR_EACH_TRANSPORT (transport) {
-        int64_t timeout = (*transport)->drowse ? (*transport)->drowse() : FOREVER;
+        int64_t timeout = (*transport)->prepare_sleep ? (*transport)->prepare_sleep() : FOREVER;
         if (timeout != FOREVER && (shortest == FOREVER || timeout < shortest))
             shortest = timeout;
     }
@@ -111,10 +111,10 @@ void transports_sleep(int64_t timeout)
         doorbell_sleep(timeout);
 }
 
-void transports_rouse(void)
+void transports_wake_up(void)
 {
     doorbell_announce_sleep(SLEEP_NOT);
     FOR_EACH_TRANSPORT (transport)
-        if ((*transport)->rouse)
-            (*transport)->rouse();
+        if ((*transport)->wake_up)
+            (*transport)->wake_up();
 }

@@ -53,11 +53,11 @@ struct message *unexpected_add(struct match_queue *queue, struct peer *peer, con
     return message;
 }
 
-void unexpected_add_announced(struct match_queue *queue, const struct peer *peer, const struct header *header,
-                              const struct announcement *announcement)
+void unexpected_add_rts(struct match_queue *queue, const struct peer *peer, const struct header *header,
+                        const struct announcement *announcement)
 {
     struct message *message = append(queue, peer, header, announcement->bytes);
-    message->form = MESSAGE_ANNOUNCED;
+    message->form = MESSAGE_RTS;
     message->address = announcement->address;
     message->token = announcement->token;
 }
@@ -83,7 +83,7 @@ void unexpected_free(struct message *message)
         message->peer->reception.target = payload_of_bytes(NULL, 0);
         message->peer->reception.subject = NULL;
     }
-    if (message->form != MESSAGE_ANNOUNCED) {
+    if (message->form != MESSAGE_RTS) {
         if (message->form != MESSAGE_INLINE)
             free(message->data);
         counters.unexpected_bytes -= message->bytes + sizeof *message;
@@ -109,5 +109,5 @@ void unexpected_pause_or_resume(struct peer *peer, const struct header *header, 
     (void)body;
     (void)length;
     peer->is_paused = header->kind == PACKET_PAUSE;
-    peer_update_express(peer);
+    peer_update_fast_path(peer);
 }

@@ -13,7 +13,7 @@ enum message_form {
     MESSAGE_INLINE,
     MESSAGE_HELD,
     MESSAGE_ARRIVING, /* held, and still the subject of its peer's reception */
-    MESSAGE_ANNOUNCED,
+    MESSAGE_RTS,
     MESSAGE_BROKEN, /* its peer was lost while it arrived */
 };
 
@@ -43,8 +43,8 @@ struct message {
 /* Both append a message to the queue. The caller fills the first one's data. */
 struct message *unexpected_add(struct match_queue *queue, struct peer *peer, const struct header *header,
                                int64_t bytes);
-void unexpected_add_announced(struct match_queue *queue, const struct peer *peer, const struct header *header,
-                              const struct announcement *announcement);
+void unexpected_add_rts(struct match_queue *queue, const struct peer *peer, const struct header *header,
+                        const struct announcement *announcement);
 
 /* Frees a message that is in no queue. */
 void unexpected_free(struct message *message);

@@ -113,7 +113,7 @@ static bool sleep_once(struct wait *wait)
     int64_t limit = wait_observer ? wait_observer->before_sleep(wait, &waits.all) : FOREVER;
     if (wait_recorder)
         limit = earlier(limit, wait_recorder->before_sleep(wait));
-    int64_t timeout = earlier(transports_drowse(), earlier(limit, time_to_first_deadline(wait)));
+    int64_t timeout = earlier(transports_prepare_sleep(), earlier(limit, time_to_first_deadline(wait)));
     bool is_idle = !engine_progress() && !wait->is_over(wait);
     if (is_idle) {
         counters.sleeps++;
@@ -123,7 +123,7 @@ static bool sleep_once(struct wait *wait)
         waits.sleeper = NULL;
         progress_hasten_watches();
     }
-    transports_rouse();
+    transports_wake_up();
     return is_idle;
 }
 
@@ -131,7 +131,7 @@ static bool sleep_once(struct wait *wait)
  * sleeper gets it back when it is woken, so after such a yield, waits sleep instead for a while. */
 static void yield_and_learn(int64_t before)
 {
-    placement_spread(before);
+    balancing_spread(before);
     engine_yield();
     int64_t after = clock_now();
     if (after - before > COSTLY_YIELD)
@@ -141,7 +141,7 @@ static void yield_and_learn(int64_t before)
 /* What other ranks have waiting on the network cannot be seen from here. */
 static bool may_hold_up_others(void)
 {
-    return watch_is_any() || placement_is_core_wanted();
+    return watch_is_any() || balancing_is_core_wanted();
 }
 
 static NEVER_INLINE void rest(struct wait *wait, struct idleness *idleness)
@@ -150,7 +150,7 @@ static NEVER_INLINE void rest(struct wait *wait, struct idleness *idleness)
     if (!idleness->since)
         idleness->since = now;
     int64_t elapsed = now - idleness->since;
-    bool wants_to_yield = elapsed >= TIME_BEFORE_YIELDING || (boot.is_crowded && may_hold_up_others());
+    bool wants_to_yield = elapsed >= TIME_BEFORE_YIELDING || (boot.is_oversubscribed && may_hold_up_others());
     if (elapsed < settings.spin_time * MICROSECOND && !(wants_to_yield && now < waits.yields_resume)) {
         if (wants_to_yield)
             yield_and_learn(now);
@@ -190,7 +190,7 @@ static ALWAYS_INLINE void poll_until_over(struct wait *wait, bool is_among_threa
         }
         if (has_progressed)
             idleness = (struct idleness){0};
-        else if (boot.is_crowded || is_time_to_rest(&idleness))
+        else if (boot.is_oversubscribed || is_time_to_rest(&idleness))
             rest(wait, &idleness);
         else
             cpu_relax();
@@ -239,8 +239,8 @@ void engine_wait(struct wait *wait)
 static bool is_flushed(const struct wait *wait)
 {
     const bool *is_last = wait->subject;
-    for (const struct link *link = backlogged_peers.first; link; link = link->next)
-        if (!transports_has_left(CONTAINER_OF(link, struct peer, backlogged)))
+    for (const struct link *link = peers_with_queued_sends.first; link; link = link->next)
+        if (!transports_has_left(CONTAINER_OF(link, struct peer, sending_link)))
             return false;
     return transports_are_flushed(*is_last);
 }

@@ -19,7 +19,8 @@ void task_stop(struct task *task);
 /* Polls the transports and steps the tasks, once. True if anything happened. */
 bool engine_progress(void);
 
-/* As engine_progress, for a call that tests instead of waiting: it lets a crowded host run something else. */
+/* As engine_progress, for a call that tests instead of waiting: it lets an oversubscribed host run something
+ * else. */
 void engine_test(void);
 
 /* Polls very briefly for a posted receive, and only its sender's transport, if that deserves it. True if the
@@ -28,7 +29,7 @@ bool engine_poll_for(const struct request *receive);
 
 /* Polls once, which may leave some of what has arrived, and steps no task. Does nothing inside a poll. True
  * if anything happened. */
-bool engine_glance(void);
+bool engine_poll(void);
 
 /* The same until all that had arrived is taken in, for a caller that judges by what is missing. */
 void engine_drain(void);
@@ -40,7 +41,7 @@ void engine_note_change(void);
 /* What a thread is blocked on. */
 struct wait {
     /* Has no side effects, and may be called by any thread that holds the lock. Whatever makes it true must
-     * be a packet, a watch, a task, another thread's call, or a write to shared memory followed by shm_wake.
+     * be a packet, a watch, a task, another thread's call, or a write to shared memory followed by node_wake.
      */
     bool (*is_over)(const struct wait *wait);
     void *subject;

@@ -22,7 +22,7 @@ struct vote {
     conclusion *conclude; /* NULL in the last vote, whose ballots are empty */
     void *subject;
 
-    enum { COUNTED_BY_MEMBER, COUNTED_BY_ARBITER, COUNTED } state;
+    enum { COUNTED_BY_MEMBER, COUNTED_BY_FAILURE_COORDINATOR, COUNTED } state;
     int error;
     int heard;
     struct writer ballots;
@@ -58,22 +58,22 @@ static struct reader own_ballot(const struct vote *vote)
     return reader_of(&vote->ballot, vote->conclude ? sizeof vote->ballot : 0);
 }
 
-static int post_to_first_member(struct vote *vote)
+static int send_to_first_member(struct vote *vote)
 {
     vote->state = COUNTED_BY_MEMBER;
-    return post_to_member(vote->everyone, 0, PARCEL_BALLOT, vote->sequence, own_ballot(vote));
+    return send_to_member(vote->everyone, 0, FAULT_MESSAGE_BALLOT, vote->sequence, own_ballot(vote));
 }
 
 static int post(struct vote *vote)
 {
     if (!boot.tolerates_faults)
-        return post_to_first_member(vote);
-    vote->state = COUNTED_BY_ARBITER;
-    struct writer parcel = parcel_of(PARCEL_VOTE);
-    put_number(&parcel, vote->sequence);
-    put_number(&parcel, vote->everyone->rank);
-    put_bytes(&parcel, own_ballot(vote).next, own_ballot(vote).left);
-    return post_to_arbiter(&parcel, vote->everyone);
+        return send_to_first_member(vote);
+    vote->state = COUNTED_BY_FAILURE_COORDINATOR;
+    struct writer fault_message = fault_message_of(FAULT_MESSAGE_VOTE);
+    put_number(&fault_message, vote->sequence);
+    put_number(&fault_message, vote->everyone->rank);
+    put_bytes(&fault_message, own_ballot(vote).next, own_ballot(vote).left);
+    return send_to_failure_coordinator(&fault_message, vote->everyone);
 }
 
 /* At the first member. The others would take a verdict that lacks a ballot for news of a death. */
@@ -88,23 +88,23 @@ static void count(struct comm *everyone, int sequence, struct reader ballot)
         return;
     struct reader verdict = reader_of(vote->ballots.bytes, vote->ballots.length);
     for (int rank = 1; rank < vote->everyone->size; rank++) {
-        int error = post_to_member(vote->everyone, rank, PARCEL_VERDICT, vote->sequence, verdict);
+        int error = send_to_member(vote->everyone, rank, FAULT_MESSAGE_VERDICT, vote->sequence, verdict);
         vote->error = first_error(vote->error, error);
     }
     vote->state = COUNTED;
 }
 
-void vote_hear(enum parcel_kind kind, struct comm *everyone, int sequence, struct reader bytes)
+void vote_hear(enum fault_message_kind kind, struct comm *everyone, int sequence, struct reader bytes)
 {
-    if (kind == PARCEL_BALLOT) {
+    if (kind == FAULT_MESSAGE_BALLOT) {
         count(everyone, sequence, bytes);
         return;
     }
     struct vote *vote = find(everyone, sequence);
     if (!vote)
         return;
-    if (kind == PARCEL_DECLINED) {
-        vote->error = post_to_first_member(vote);
+    if (kind == FAULT_MESSAGE_DECLINED) {
+        vote->error = send_to_first_member(vote);
     } else {
         put_raw(&vote->ballots, bytes.next, bytes.left);
         vote->state = COUNTED;
@@ -136,7 +136,8 @@ static int draw_conclusion(const struct vote *vote)
     return error;
 }
 
-/* Without the arbiter, a vote needs every member. Any may have got the verdict sooner, and have finalized. */
+/* Without the failure coordinator, a vote needs every member. Any may have got the verdict sooner, and have
+ * finalized. */
 static int check_members(const struct vote *vote)
 {
     for (int rank = 0; lost_peer_count > 0 && rank < vote->everyone->size; rank++) {
@@ -205,6 +206,6 @@ int vote_cast(struct comm *comm, struct ballot ballot, conclusion *conclude, voi
 /* Whoever revoked the communicator takes no part in the barrier, which therefore fails at every rank. */
 int fault_await_survivors(struct comm *comm)
 {
-    int error = boot.tolerates_faults ? MPIX_ERR_REVOKED : service_barrier(comm);
+    int error = boot.tolerates_faults ? MPIX_ERR_REVOKED : internal_barrier(comm);
     return error == MPIX_ERR_REVOKED ? vote_cast(comm, (struct ballot){0}, NULL, NULL, NULL) : error;
 }

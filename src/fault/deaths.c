@@ -30,7 +30,7 @@ void deaths_hear(struct reader *fields)
     if (!peer)
         error_fatal("out of memory while noting that %s", description);
     job->holds++;
-    transports_sever(peer);
+    transports_drop_dead(peer);
     peer->death = number;
     peer_fail(peer, fail(MPIX_ERR_PROC_FAILED, "%s", description));
 }

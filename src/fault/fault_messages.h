@@ -4,16 +4,17 @@
 #include "engine/comm_state.h"
 #include "wire/fault_protocol.h"
 
-/* Frees the parcel. Appends the communicator's roster, if it is given one. */
-int post_to_arbiter(struct writer *parcel, const struct comm *comm);
+/* Frees the fault message. Appends the communicator's roster, if it is given one. */
+int send_to_failure_coordinator(struct writer *fault_message, const struct comm *comm);
 
-/* Sends a member a parcel of this kind that holds its id, the number, and the bytes. */
-int post_to_member(struct comm *comm, int rank, enum parcel_kind kind, int number, struct reader bytes);
+/* Sends a member a fault message of this kind that holds its id, the number, and the bytes. */
+int send_to_member(struct comm *comm, int rank, enum fault_message_kind kind, int number,
+                   struct reader bytes);
 
-/* What the other files do with parcels. They run inside a poll. */
+/* What the other files do with fault messages. They run inside a poll. */
 void deaths_hear(struct reader *fields);
 void revocation_hear(struct comm *everyone, int lanes);
-void vote_hear(enum parcel_kind kind, struct comm *everyone, int sequence, struct reader bytes);
+void vote_hear(enum fault_message_kind kind, struct comm *everyone, int sequence, struct reader bytes);
 
 /* Closes the lane of collectives at all members, since ranks that have left a collective early would keep the
  * others waiting in the next. */

@@ -38,14 +38,14 @@ static int close_everywhere(struct comm *comm, int lanes)
     for (int rank = 0; rank < everyone->size; rank++) {
         bool is_served = boot.tolerates_faults && group_process(everyone->group, rank).job == boot.job;
         if (!is_served && rank != everyone->rank &&
-            post_to_member(everyone, rank, PARCEL_CLOSE, lanes, reader_of(NULL, 0)) == MPI_ERR_NO_MEM)
+            send_to_member(everyone, rank, FAULT_MESSAGE_CLOSE, lanes, reader_of(NULL, 0)) == MPI_ERR_NO_MEM)
             return MPI_ERR_NO_MEM;
     }
     if (!boot.tolerates_faults)
         return MPI_SUCCESS;
-    struct writer parcel = parcel_of(PARCEL_CLOSE_ALL);
-    put_number(&parcel, lanes);
-    return post_to_arbiter(&parcel, everyone);
+    struct writer fault_message = fault_message_of(FAULT_MESSAGE_CLOSE_ALL);
+    put_number(&fault_message, lanes);
+    return send_to_failure_coordinator(&fault_message, everyone);
 }
 
 void revocation_after_failure(struct comm *comm, int lanes)

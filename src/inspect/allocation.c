@@ -12,13 +12,14 @@ void *require_memory(void *memory)
     return memory;
 }
 
-void **ledger_at(struct ledger *ledger, size_t index)
+void **checked_memory_at(struct checked_memory *checked_memory, size_t index)
 {
-    if (index >= ledger->capacity) {
+    if (index >= checked_memory->capacity) {
         size_t capacity = 2 * index + 1;
-        ledger->items = require_memory(reallocarray(ledger->items, capacity, sizeof(void *)));
-        memset(ledger->items + ledger->capacity, 0, (capacity - ledger->capacity) * sizeof(void *));
-        ledger->capacity = capacity;
+        checked_memory->items = require_memory(reallocarray(checked_memory->items, capacity, sizeof(void *)));
+        memset(checked_memory->items + checked_memory->capacity, 0,
+               (capacity - checked_memory->capacity) * sizeof(void *));
+        checked_memory->capacity = capacity;
     }
-    return &ledger->items[index];
+    return &checked_memory->items[index];
 }

@@ -7,9 +7,9 @@
 void *require_memory(void *memory);
 
 /* A pointer for each index of one kind of object, NULL at first. All zeros is an empty one. */
-struct ledger {
+struct checked_memory {
     void **items;
     size_t capacity;
 };
 
-void **ledger_at(struct ledger *ledger, size_t index);
+void **checked_memory_at(struct checked_memory *checked_memory, size_t index);

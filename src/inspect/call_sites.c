@@ -30,10 +30,10 @@ static struct site *site_at(const void *origin)
         return *known;
     struct site *site = require_memory(malloc(sizeof *site));
     *site = key;
-    site->is_in_library = !origin || place_is_in_library(origin);
-    char place[PLACE_LIMIT];
-    place_describe(site->is_in_library ? NULL : origin, place);
-    snprintf(site->name, sizeof site->name, "%s%s%s", site->function, place[0] ? " at " : "", place);
+    site->is_in_library = !origin || location_is_in_library(origin);
+    char location[LOCATION_LIMIT];
+    location_describe(site->is_in_library ? NULL : origin, location);
+    snprintf(site->name, sizeof site->name, "%s%s%s", site->function, location[0] ? " at " : "", location);
     require_memory(tsearch(site, &sites, compare_sites));
     return site;
 }
@@ -41,5 +41,5 @@ static struct site *site_at(const void *origin)
 struct site *site_of_call(void)
 {
     struct site *site = site_at(caller.origin);
-    return site->is_in_library ? site_at(place_of_call()) : site;
+    return site->is_in_library ? site_at(location_of_call()) : site;
 }

@@ -1,9 +1,9 @@
-/* The places in the program from which it calls MPI. */
+/* The locations in the program from which it calls MPI. */
 #pragma once
 
 #include "inspect/source_location.h"
 
-enum { SITE_NAME_LIMIT = PLACE_LIMIT + 64 };
+enum { SITE_NAME_LIMIT = LOCATION_LIMIT + 64 };
 
 /* Lasts as long as the process. */
 struct site {

@@ -23,7 +23,7 @@ static const struct link_map *module_of(const void *address)
     return dladdr1(address, &unused, &module, RTLD_DL_LINKMAP) ? module : NULL;
 }
 
-bool place_is_in_library(const void *address)
+bool location_is_in_library(const void *address)
 {
     static const char prefix[] = "libmpi";
     const struct link_map *module = module_of(address);
@@ -32,13 +32,13 @@ bool place_is_in_library(const void *address)
 }
 
 /* A sanitizer adds a frame before the first of ours. */
-const void *place_of_call(void)
+const void *location_of_call(void)
 {
     void *frames[FRAME_LIMIT];
     int count = backtrace(frames, FRAME_LIMIT);
     bool has_entered = false;
     for (int frame = 0; frame < count; frame++) {
-        bool is_ours = place_is_in_library(frames[frame]);
+        bool is_ours = location_is_in_library(frames[frame]);
         if (has_entered && !is_ours)
             return frames[frame];
         has_entered |= is_ours;
@@ -85,7 +85,7 @@ static const char *function_at(struct reader symbols, struct reader names, uint6
     return NULL;
 }
 
-static void describe_in(struct reader file, const char *module, uint64_t address, char text[PLACE_LIMIT])
+static void describe_in(struct reader file, const char *module, uint64_t address, char text[LOCATION_LIMIT])
 {
     struct dwarf dwarf = {section_named(file, ".debug_line"), section_named(file, ".debug_str"),
                           section_named(file, ".debug_line_str")};
@@ -95,9 +95,10 @@ static void describe_in(struct reader file, const char *module, uint64_t address
     if (!function)
         function = function_at(section_named(file, ".dynsym"), section_named(file, ".dynstr"), address);
     if (line.file)
-        snprintf(text, PLACE_LIMIT, "%s:%" PRId64, basename(line.file), line.number);
+        snprintf(text, LOCATION_LIMIT, "%s:%" PRId64, basename(line.file), line.number);
     else
-        snprintf(text, PLACE_LIMIT, "%.120s%s%s", function ? function : "", function ? "() in " : "", module);
+        snprintf(text, LOCATION_LIMIT, "%.120s%s%s", function ? function : "", function ? "() in " : "",
+                 module);
 }
 
 /* Empty if it cannot be mapped. */
@@ -114,7 +115,7 @@ static struct reader map_file(const char *path)
     return bytes == MAP_FAILED ? (struct reader){0} : reader_of(bytes, status.st_size);
 }
 
-void place_describe(const void *return_address, char text[PLACE_LIMIT])
+void location_describe(const void *return_address, char text[LOCATION_LIMIT])
 {
     const struct link_map *module = return_address ? module_of(return_address) : NULL;
     text[0] = '\0';

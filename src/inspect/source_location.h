@@ -3,13 +3,13 @@
 
 #include "os/compiler.h"
 
-enum { PLACE_LIMIT = 200 };
+enum { LOCATION_LIMIT = 200 };
 
 /* Whether the address is in this library, or in its Fortran or C++ bindings. */
-bool place_is_in_library(const void *address);
+bool location_is_in_library(const void *address);
 
 /* The return address of the MPI call that this thread is in, or NULL. It unwinds the stack, which is slow. */
-const void *place_of_call(void);
+const void *location_of_call(void);
 
 /* "ring.c:12" if the address has debug information, else "main() in ring", "ring" or nothing. */
-void place_describe(const void *return_address, char text[PLACE_LIMIT]);
+void location_describe(const void *return_address, char text[LOCATION_LIMIT]);

@@ -12,12 +12,12 @@ enum state {
 };
 
 struct aggregator {
-    struct division *division;
+    struct file_domains *file_domains;
     struct file *file;
     bool is_write;
     enum state state;
     int64_t start;   /* of the window */
-    struct run used; /* the part of the window within the division's range */
+    struct run used; /* the part of the window within the set of file domains's range */
     int rank;
     struct request *incoming_spans;
     struct request *incoming_data; /* only when writing */
@@ -36,16 +36,16 @@ struct aggregator {
 enum { DATA_WINDOWS = 2 };
 
 /* Most of it is touched only if the spans are as short as they can be. */
-struct aggregator *aggregator_create(struct division *division, int64_t largest_window)
+struct aggregator *aggregator_create(struct file_domains *file_domains, int64_t largest_window)
 {
-    struct file *file = division->transfer->file;
+    struct file *file = file_domains->transfer->file;
     size_t head = sizeof(struct aggregator) + 2 * sizeof(struct request *) * file->comm->size;
     size_t for_each_byte = sizeof(struct file_span) + 2 + DATA_WINDOWS; /* with `image` and `given` */
     struct aggregator *aggregator = malloc(head + largest_window * for_each_byte);
     if (!aggregator)
         return NULL;
     *aggregator = (struct aggregator){
-        .division = division, .file = file, .is_write = division->transfer->feed.is_write};
+        .file_domains = file_domains, .file = file, .is_write = file_domains->transfer->user_data.is_write};
     aggregator->spans = (struct file_span *)((char *)aggregator + head);
     aggregator->image = (char *)(aggregator->spans + largest_window);
     aggregator->given = aggregator->image + largest_window;
@@ -55,7 +55,7 @@ struct aggregator *aggregator_create(struct division *division, int64_t largest_
 
 bool aggregator_is_done(const struct aggregator *aggregator)
 {
-    return aggregator->start >= aggregator->division->end;
+    return aggregator->start >= aggregator->file_domains->end;
 }
 
 /* Writes each stretch of bytes that were given. What lies between them is not ours, and is never touched. */
@@ -73,7 +73,7 @@ static struct aggregator_verdict write_image(const struct aggregator *aggregator
         if (cause)
             return (struct aggregator_verdict){offset + moved, cause};
     }
-    return (struct aggregator_verdict){aggregator->division->window, 0};
+    return (struct aggregator_verdict){aggregator->file_domains->window, 0};
 }
 
 static struct aggregator_verdict read_image(const struct aggregator *aggregator, struct run range)
@@ -98,12 +98,12 @@ static void move_image(struct aggregator *aggregator)
 
 static void open_window(struct aggregator *aggregator, int64_t start)
 {
-    const struct division *division = aggregator->division;
+    const struct file_domains *file_domains = aggregator->file_domains;
     aggregator->start = start;
     if (aggregator_is_done(aggregator))
         return;
-    int64_t first = maximum(division->first - start, 0);
-    struct run used = {first, minimum(division->end - start, division->window) - first};
+    int64_t first = maximum(file_domains->first - start, 0);
+    struct run used = {first, minimum(file_domains->end - start, file_domains->window) - first};
     aggregator->used = used;
     aggregator->state = CALLING;
     aggregator->rank = 0;
@@ -115,27 +115,27 @@ static void open_window(struct aggregator *aggregator, int64_t start)
 
 void aggregator_start(struct aggregator *aggregator)
 {
-    const struct division *division = aggregator->division;
-    int64_t start = division->first - division->first % division->window;
-    for (int turn = 0; turn < division->aggregator_count; turn++, start += division->window) {
-        if (division_aggregator_at(division, start) == aggregator->file->comm->rank) {
+    const struct file_domains *file_domains = aggregator->file_domains;
+    int64_t start = file_domains->first - file_domains->first % file_domains->window;
+    for (int turn = 0; turn < file_domains->aggregator_count; turn++, start += file_domains->window) {
+        if (file_domains_aggregator_at(file_domains, start) == aggregator->file->comm->rank) {
             open_window(aggregator, start);
             return;
         }
     }
-    aggregator->start = division->end;
+    aggregator->start = file_domains->end;
 }
 
 static bool takes_part(const struct aggregator *aggregator, int rank)
 {
-    const struct share *share = &aggregator->division->shares[rank];
+    const struct share *share = &aggregator->file_domains->shares[rank];
     int64_t start = aggregator->start;
-    return share->runs && share->first < start + aggregator->division->window && share->end > start;
+    return share->runs && share->first < start + aggregator->file_domains->window && share->end > start;
 }
 
 static void reply(struct aggregator *aggregator, int rank, const void *data, int64_t bytes)
 {
-    struct request *request = division_send(aggregator->division, FROM_AGGREGATOR, rank, data, bytes);
+    struct request *request = file_domains_send(aggregator->file_domains, FROM_AGGREGATOR, rank, data, bytes);
     aggregator->replies[aggregator->reply_count++] = request;
 }
 
@@ -146,7 +146,7 @@ static bool reap_replies(struct aggregator *aggregator)
         struct request *request = aggregator->replies[aggregator->reply_count - 1];
         if (!request_is_complete(request))
             return false;
-        division_finish(aggregator->division, request);
+        file_domains_finish(aggregator->file_domains, request);
     }
     aggregator->data_used = 0;
     return true;
@@ -165,7 +165,7 @@ static void close_window(struct aggregator *aggregator)
 
 static bool call(struct aggregator *aggregator)
 {
-    struct division *division = aggregator->division;
+    struct file_domains *file_domains = aggregator->file_domains;
     int size = aggregator->file->comm->size;
     while (aggregator->rank < size && !takes_part(aggregator, aggregator->rank))
         aggregator->rank++;
@@ -174,14 +174,14 @@ static bool call(struct aggregator *aggregator)
         close_window(aggregator);
         return true;
     }
-    if (aggregator->data_used > (DATA_WINDOWS - 1) * division->window && !reap_replies(aggregator))
+    if (aggregator->data_used > (DATA_WINDOWS - 1) * file_domains->window && !reap_replies(aggregator))
         return false;
-    int64_t spans_bytes = division->window * (int64_t)sizeof(struct file_span);
+    int64_t spans_bytes = file_domains->window * (int64_t)sizeof(struct file_span);
     aggregator->incoming_spans =
-        division_receive(division, TO_AGGREGATOR, rank, aggregator->spans, spans_bytes);
+        file_domains_receive(file_domains, TO_AGGREGATOR, rank, aggregator->spans, spans_bytes);
     if (aggregator->is_write)
         aggregator->incoming_data =
-            division_receive(division, TO_AGGREGATOR, rank, aggregator->data, division->window);
+            file_domains_receive(file_domains, TO_AGGREGATOR, rank, aggregator->data, file_domains->window);
     aggregator->state = LISTENING;
     return true;
 }
@@ -216,10 +216,11 @@ static bool hear(struct aggregator *aggregator)
 {
     if (!request_is_complete(aggregator->incoming_spans) || !request_is_complete(aggregator->incoming_data))
         return false;
-    int64_t count =
-        division_finish(aggregator->division, aggregator->incoming_spans) / (int64_t)sizeof(struct file_span);
+    int64_t count = file_domains_finish(aggregator->file_domains, aggregator->incoming_spans) /
+                    (int64_t)sizeof(struct file_span);
     if (aggregator->is_write)
-        take_data(aggregator, count, division_finish(aggregator->division, aggregator->incoming_data));
+        take_data(aggregator, count,
+                  file_domains_finish(aggregator->file_domains, aggregator->incoming_data));
     else
         give_data(aggregator, count);
     aggregator->rank++;
@@ -229,7 +230,7 @@ static bool hear(struct aggregator *aggregator)
 
 bool aggregator_step(struct aggregator *aggregator)
 {
-    const struct division *division = aggregator->division;
+    const struct file_domains *file_domains = aggregator->file_domains;
     if (aggregator_is_done(aggregator))
         return false;
     if (aggregator->state == CALLING)
@@ -238,6 +239,6 @@ bool aggregator_step(struct aggregator *aggregator)
         return hear(aggregator);
     if (!reap_replies(aggregator))
         return false;
-    open_window(aggregator, aggregator->start + division->window * division->aggregator_count);
+    open_window(aggregator, aggregator->start + file_domains->window * file_domains->aggregator_count);
     return true;
 }

@@ -6,9 +6,10 @@
 
 /* Takes all the memory that it may need, so that it cannot fail others later. NULL if there is too little;
  * otherwise it ends with free. */
-struct aggregator *aggregator_create(struct division *division, int64_t largest_window);
+struct aggregator *aggregator_create(struct file_domains *file_domains, int64_t largest_window);
 
-/* Once the division is decided. If the division gives this rank no windows, the aggregator is done at once.
+/* Once the set of file domains is decided. If the set of file domains gives this rank no windows, the
+ * aggregator is done at once.
  */
 void aggregator_start(struct aggregator *aggregator);
 

@@ -44,7 +44,7 @@ static struct complaint complaint_of(int error)
 static int spread_error(struct comm *comm, int source, int error)
 {
     struct complaint complaint = complaint_of(error);
-    int failure = service_broadcast(comm, source, &complaint, sizeof complaint);
+    int failure = internal_broadcast(comm, source, &complaint, sizeof complaint);
     if (error || failure)
         return first_error(error, failure);
     return fail(classes[complaint.position], "on rank %d: %s", source, complaint.text);
@@ -55,7 +55,7 @@ int agree_on_least(struct comm *comm, int error, int64_t *values, int count)
     int64_t least[1 + 2 * AGREE_VALUE_LIMIT] = {error ? comm->rank : comm->size};
     for (int index = 0; index < count; index++)
         least[1 + index] = values[index];
-    int failure = service_allreduce(comm, least, 1 + count, DATATYPE_INT64_T, OP_MIN);
+    int failure = internal_allreduce(comm, least, 1 + count, DATATYPE_INT64_T, OP_MIN);
     if (failure)
         return failure;
     if (least[0] < comm->size)

@@ -189,7 +189,7 @@ int file_set_view(struct file *file, int64_t displacement, struct datatype *etyp
         error = find_current_displacement(file, &displacement);
     int64_t least_run_bytes = view.run_bytes;
     if (!error)
-        error = service_allreduce(file->comm, &least_run_bytes, 1, DATATYPE_INT64_T, OP_MIN);
+        error = internal_allreduce(file->comm, &least_run_bytes, 1, DATATYPE_INT64_T, OP_MIN);
     if (error) {
         view_close(&view);
         return error;

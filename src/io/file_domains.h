@@ -35,7 +35,7 @@ struct aggregator_verdict {
     int64_t cause; /* the errno that stopped them there, or zero */
 };
 
-struct division {
+struct file_domains {
     struct file_transfer *transfer;
     struct share *shares; /* by rank */
     int64_t first;        /* of the range that all shares lie in */
@@ -48,16 +48,16 @@ struct division {
 /* Whether the ranks must meet for a collective access, which is the same on all. They do if they may
  * aggregate, and also on any writable file: many programs count on a collective access coming after the
  * earlier ones. */
-bool division_is_needed(const struct file *file);
+bool file_domains_is_needed(const struct file *file);
 
-struct share division_own_share(const struct file_transfer *transfer);
+struct share file_domains_own_share(const struct file_transfer *transfer);
 
-/* Completes the division from the shares, with the same result on every rank. */
-int division_decide(struct division *division);
+/* Completes the set of file domains from the shares, with the same result on every rank. */
+int file_domains_decide(struct file_domains *file_domains);
 
-static inline int division_aggregator_at(const struct division *division, int64_t offset)
+static inline int file_domains_aggregator_at(const struct file_domains *file_domains, int64_t offset)
 {
-    return division->aggregators[offset / division->window % division->aggregator_count];
+    return file_domains->aggregators[offset / file_domains->window % file_domains->aggregator_count];
 }
 
 static inline int64_t span_bytes_within(struct file_span span, int64_t reach)
@@ -68,10 +68,10 @@ static inline int64_t span_bytes_within(struct file_span span, int64_t reach)
 /* A failure here is noted in the transfer, and looks like an empty message. */
 enum direction { TO_AGGREGATOR, FROM_AGGREGATOR };
 
-struct request *division_send(struct division *division, enum direction direction, int rank, const void *data,
-                              int64_t bytes);
-struct request *division_receive(struct division *division, enum direction direction, int rank, void *data,
-                                 int64_t bytes);
+struct request *file_domains_send(struct file_domains *file_domains, enum direction direction, int rank,
+                                  const void *data, int64_t bytes);
+struct request *file_domains_receive(struct file_domains *file_domains, enum direction direction, int rank,
+                                     void *data, int64_t bytes);
 
 /* Ends a complete request, which may be NULL, and returns the bytes that it received. */
-int64_t division_finish(struct division *division, struct request *request);
+int64_t file_domains_finish(struct file_domains *file_domains, struct request *request);

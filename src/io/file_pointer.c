@@ -72,7 +72,7 @@ static void handle_packet(struct peer *peer, const struct header *header, const 
 static bool is_on_one_host(const struct comm *comm)
 {
     for (int rank = 0; rank < comm->size; rank++)
-        if (rank != comm->rank && !shm_is_local(group_process(comm->group, rank)))
+        if (rank != comm->rank && !node_is_local(group_process(comm->group, rank)))
             return false;
     return true;
 }
@@ -87,15 +87,15 @@ int pointer_open(struct file *file)
         int64_t is_pipe;
     } start = {file->pointer, 0, file->is_pipe};
     bool wants_heap = comm->rank == 0 && comm->size > 1 && is_on_one_host(comm);
-    if (wants_heap && shm_heap_allocate(sizeof(int64_t), &start.heap_offset))
+    if (wants_heap && node_heap_allocate(sizeof(int64_t), &start.heap_offset))
         start.heap_offset = 0; /* packets will do */
-    int error = service_broadcast(comm, 0, &start, sizeof start);
+    int error = internal_broadcast(comm, 0, &start, sizeof start);
     file->pointer = start.pointer;
     file->heap_offset = start.heap_offset;
     file->orders_by_turns = start.is_pipe;
     void *address = comm->rank == 0 ? &file->private_shared_pointer : NULL;
     if (!error && file->heap_offset)
-        error = shm_heap_map(file->heap_offset, sizeof(int64_t), &address);
+        error = node_heap_map(file->heap_offset, sizeof(int64_t), &address);
     if (error)
         return error;
     file->shared_pointer = address;
@@ -108,9 +108,9 @@ int pointer_open(struct file *file)
 void pointer_close(struct file *file)
 {
     if (file->heap_offset && file->shared_pointer)
-        shm_heap_unmap((void *)file->shared_pointer, sizeof(int64_t));
+        node_heap_unmap((void *)file->shared_pointer, sizeof(int64_t));
     if (file->heap_offset && file->comm->rank == 0 && !file->comm->closed_lanes)
-        shm_heap_free(file->heap_offset, sizeof(int64_t));
+        node_heap_free(file->heap_offset, sizeof(int64_t));
 }
 
 int pointer_advance(struct file *file, int64_t etypes, struct ticket *ticket)
@@ -139,7 +139,7 @@ int ticket_redeem(struct ticket *ticket, int64_t *offset)
     if (ticket->is_served)
         return MPI_SUCCESS;
     list_remove(&file->tickets, &ticket->link);
-    return file->comm->closed_lanes ? comm_explain_closure(file->comm) : comm_check_losses(file->comm, 0);
+    return file->comm->closed_lanes ? comm_explain_closed_lane(file->comm) : comm_check_losses(file->comm, 0);
 }
 
 /* The sums are unsigned so that they may wrap; an absurd offset is refused when it is used. */
@@ -150,7 +150,7 @@ int pointer_advance_together(struct file *file, int64_t etypes, int64_t *offset)
     if (!wanted)
         return fail_no_memory("an ordered access");
     file_quiesce(file);
-    int error = service_allgather(comm, &etypes, wanted, sizeof etypes);
+    int error = internal_allgather(comm, &etypes, wanted, sizeof etypes);
     uint64_t before = 0;
     uint64_t total = 0;
     for (int rank = 0; rank < comm->size && !error; rank++) {
@@ -160,7 +160,7 @@ int pointer_advance_together(struct file *file, int64_t etypes, int64_t *offset)
     free(wanted);
     uint64_t first = comm->rank == 0 ? atomic_fetch_add(file->shared_pointer, (int64_t)total) : 0;
     if (!error)
-        error = service_broadcast(comm, 0, &first, sizeof first);
+        error = internal_broadcast(comm, 0, &first, sizeof first);
     *offset = (int64_t)(first + before);
     return error;
 }

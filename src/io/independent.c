@@ -20,7 +20,8 @@ struct sieve {
 void transfer_note_errno(struct file_transfer *transfer, int cause)
 {
     if (cause && !transfer->error)
-        transfer->error = disk_fail(cause, transfer->feed.is_write ? "write" : "read", transfer->file->name);
+        transfer->error =
+            disk_fail(cause, transfer->user_data.is_write ? "write" : "read", transfer->file->name);
 }
 
 static bool has_close_runs(const struct file_transfer *transfer)
@@ -32,7 +33,7 @@ static bool has_close_runs(const struct file_transfer *transfer)
 
 static struct sieve sieve_for(const struct file_transfer *transfer)
 {
-    if (transfer->feed.is_write || transfer->file->is_pipe || !has_close_runs(transfer))
+    if (transfer->user_data.is_write || transfer->file->is_pipe || !has_close_runs(transfer))
         return (struct sieve){0};
     struct run hull = view_hull(&transfer->file->view, transfer->position, transfer->bytes);
     return (struct sieve){.memory = malloc(minimum(hull.length, SIEVE_BYTES)),
@@ -63,14 +64,15 @@ static bool sieve_read(struct sieve *sieve, struct file *file, struct run run, c
 static int64_t move_runs(struct file_transfer *transfer, struct view_cursor *cursor, struct sieve *sieve,
                          char *memory, int64_t bytes)
 {
-    bool is_batched = transfer->feed.is_write && transfer->file->is_mappable && has_close_runs(transfer);
+    bool is_batched = transfer->user_data.is_write && transfer->file->is_mappable && has_close_runs(transfer);
     int64_t done = is_batched ? scatter_write(transfer->file, cursor, memory, bytes) : 0;
     while (done < bytes && cursor_peek(cursor)) {
         struct run run = cursor_take(cursor, bytes - done);
         int cause = 0;
-        int64_t moved = sieve_read(sieve, transfer->file, run, memory + done)
-                            ? run.length
-                            : disk_move(transfer->file, transfer->feed.is_write, run, memory + done, &cause);
+        int64_t moved =
+            sieve_read(sieve, transfer->file, run, memory + done)
+                ? run.length
+                : disk_move(transfer->file, transfer->user_data.is_write, run, memory + done, &cause);
         done += moved;
         if (moved < run.length) {
             transfer_note_errno(transfer, cause);
@@ -83,17 +85,17 @@ static int64_t move_runs(struct file_transfer *transfer, struct view_cursor *cur
 static void move_through_scratch(struct file_transfer *transfer, struct view_cursor *cursor,
                                  struct sieve *sieve)
 {
-    struct feed *feed = &transfer->feed;
+    struct user_data *user_data = &transfer->user_data;
     char *scratch = malloc(minimum(transfer->bytes, SCRATCH_BYTES));
     if (!scratch)
         transfer_note(transfer, fail_no_memory("packing data for a file"));
     while (transfer->moved < transfer->bytes && !transfer->error) {
         int64_t bytes = minimum(transfer->bytes - transfer->moved, SCRATCH_BYTES);
-        if (feed->is_write)
-            transfer_note(transfer, feed_take(feed, scratch, bytes));
+        if (user_data->is_write)
+            transfer_note(transfer, user_data_take(user_data, scratch, bytes));
         int64_t moved = transfer->error ? 0 : move_runs(transfer, cursor, sieve, scratch, bytes);
-        if (!feed->is_write)
-            transfer_note(transfer, feed_give(feed, scratch, moved));
+        if (!user_data->is_write)
+            transfer_note(transfer, user_data_give(user_data, scratch, moved));
         transfer->moved += moved;
         if (moved < bytes)
             break;
@@ -106,7 +108,7 @@ static void move_all(struct file_transfer *transfer)
     struct view_cursor cursor;
     cursor_start(&cursor, &transfer->file->view, transfer->position, transfer->bytes);
     struct sieve sieve = sieve_for(transfer);
-    char *memory = feed_in_place(&transfer->feed);
+    char *memory = user_data_in_place(&transfer->user_data);
     if (memory)
         transfer->moved = move_runs(transfer, &cursor, &sieve, memory, transfer->bytes);
     else
@@ -119,7 +121,7 @@ void transfer_alone(struct file_transfer *transfer)
     if (transfer->bytes == 0 || transfer->error)
         return;
     struct file *file = transfer->file;
-    bool is_write = transfer->feed.is_write;
+    bool is_write = transfer->user_data.is_write;
     struct run hull = {0, 0};
     if (is_write || consistency_needs_lock(file))
         hull = view_hull(&file->view, transfer->position, transfer->bytes);

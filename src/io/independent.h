@@ -6,7 +6,7 @@
 
 struct file_transfer {
     struct file *file;
-    struct feed feed;
+    struct user_data user_data;
     int64_t position; /* in the view */
     int64_t bytes;    /* how many are to move, counted in the file */
     int64_t moved;    /* how many did, up to the first that did not */

@@ -39,7 +39,7 @@ int range_lock_probe(struct file *file)
     short type = file_is_writable(file) ? F_WRLCK : F_RDLCK;
     struct run byte = {PROBE_OFFSET + clock_now(), 1};
     int cause = is_first ? set_lock(file, F_OFD_SETLK, type, byte) : 0;
-    int error = service_broadcast(file->comm, 0, &byte, sizeof byte);
+    int error = internal_broadcast(file->comm, 0, &byte, sizeof byte);
     if (!is_first)
         cause = set_lock(file, F_OFD_SETLK, type, byte);
     int64_t works = is_conflict(cause) || (!cause && (is_first || type == F_RDLCK));

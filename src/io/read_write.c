@@ -32,13 +32,13 @@ static int check_manner(const struct file *file, int manner)
     return error;
 }
 
-static int check_fit(const struct view *view, const struct feed *feed)
+static int check_fit(const struct view *view, const struct user_data *user_data)
 {
-    if (feed->bytes % view->etype_bytes != 0)
+    if (user_data->bytes % view->etype_bytes != 0)
         return fail(MPI_ERR_TYPE,
                     "the buffer's %" PRId64 " bytes are not a whole number of etypes of %" PRId64,
-                    feed->bytes, view->etype_bytes);
-    if (feed->is_write && feed->bytes > 0 && view->tile->size == 0)
+                    user_data->bytes, view->etype_bytes);
+    if (user_data->is_write && user_data->bytes > 0 && view->tile->size == 0)
         return fail(MPI_ERR_IO, "the view's filetype is empty, so the data has nowhere to go");
     return MPI_SUCCESS;
 }
@@ -74,21 +74,21 @@ static int prepare(struct file_transfer *transfer, struct file *file, int manner
     *transfer = (struct file_transfer){.file = file};
     int error = check_manner(file, manner);
     if (!error)
-        error = feed_open(&transfer->feed, buffer, file->view.datarep, manner & ACCESS_WRITE);
+        error = user_data_open(&transfer->user_data, buffer, file->view.datarep, manner & ACCESS_WRITE);
     if (error)
         return error;
-    transfer->bytes = file->view.tile->size > 0 ? transfer->feed.bytes : 0;
-    error = check_fit(&file->view, &transfer->feed);
+    transfer->bytes = file->view.tile->size > 0 ? transfer->user_data.bytes : 0;
+    error = check_fit(&file->view, &transfer->user_data);
     if (!error)
         error = place(transfer, manner, offset, ticket);
     if (error) {
-        feed_close(&transfer->feed);
+        user_data_close(&transfer->user_data);
         return error;
     }
     file->pending++;
     /* Bad values fail the access without refusing it, so that the rank still takes part in a collective one.
      */
-    transfer_note(transfer, feed_check_values(&transfer->feed));
+    transfer_note(transfer, user_data_check_values(&transfer->user_data));
     return MPI_SUCCESS;
 }
 
@@ -96,8 +96,8 @@ static int prepare(struct file_transfer *transfer, struct file *file, int manner
 static int64_t conclude(struct file_transfer *transfer)
 {
     int64_t bytes;
-    transfer_note(transfer, feed_finish(&transfer->feed, transfer->moved, &bytes));
-    feed_close(&transfer->feed);
+    transfer_note(transfer, user_data_finish(&transfer->user_data, transfer->moved, &bytes));
+    user_data_close(&transfer->user_data);
     transfer->file->pending--;
     return bytes;
 }
@@ -113,7 +113,7 @@ static void move_data(struct file_transfer *transfer, int manner)
     for (int turn = 0; turn < comm->size; turn++) {
         if (turn == comm->rank)
             transfer_alone(transfer);
-        transfer_note(transfer, service_barrier(comm));
+        transfer_note(transfer, internal_barrier(comm));
     }
 }
 
@@ -182,7 +182,7 @@ static void launch(struct access *access, int manner)
 {
     access->task.step = step;
     access->manner = manner;
-    if ((manner & ACCESS_ALL) && division_is_needed(access->transfer.file))
+    if ((manner & ACCESS_ALL) && file_domains_is_needed(access->transfer.file))
         transfer_note(&access->transfer, exchange_start(&access->transfer, &access->exchange));
     advance(access);
     if (access->is_done)

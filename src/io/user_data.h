@@ -4,7 +4,7 @@
 
 #include "io/datarep.h"
 
-struct feed {
+struct user_data {
     struct buffer buffer; /* its datatype is retained */
     struct payload payload;
     const struct datarep *datarep;
@@ -22,20 +22,21 @@ struct feed {
 };
 
 /* After an error there is nothing to close. */
-int feed_open(struct feed *feed, const struct buffer *buffer, const struct datarep *datarep, bool is_write);
-void feed_close(struct feed *feed);
+int user_data_open(struct user_data *user_data, const struct buffer *buffer, const struct datarep *datarep,
+                   bool is_write);
+void user_data_close(struct user_data *user_data);
 
 /* Fails if the representation cannot hold a value that is to be written. */
-int feed_check_values(const struct feed *feed);
+int user_data_check_values(const struct user_data *user_data);
 
 /* The whole sequence, if it lies in memory as it is, or else NULL. It is then used in place. */
-static inline char *feed_in_place(const struct feed *feed)
+static inline char *user_data_in_place(const struct user_data *user_data)
 {
-    return feed->stage || feed->payload.layout ? NULL : feed->payload.address;
+    return user_data->stage || user_data->payload.layout ? NULL : user_data->payload.address;
 }
 
-int feed_take(struct feed *feed, char *to, int64_t bytes);
-int feed_give(struct feed *feed, const char *from, int64_t bytes);
+int user_data_take(struct user_data *user_data, char *to, int64_t bytes);
+int user_data_give(struct user_data *user_data, const char *from, int64_t bytes);
 
 /* Ends a transfer that moved so many bytes of the file, and says how many of the buffer they were. */
-int feed_finish(struct feed *feed, int64_t moved, int64_t *bytes_in_memory);
+int user_data_finish(struct user_data *user_data, int64_t moved, int64_t *bytes_in_memory);

@@ -40,5 +40,5 @@ MPI_T_enum enumeration_handle(int index);
 extern INTERNAL const struct enumeration event_elements;
 
 /* For the last MPI_T_finalize. */
-void gauge_sessions_free_all(void);
+void pvar_sessions_free_all(void);
 void registrations_free_all(void);

@@ -6,7 +6,7 @@ static const struct category {
     const struct catalogue *members;
 } category_table[] = {
     {{"settings", "The DUNLIN_ environment variables."}, &controls},
-    {{"counters", "Totals of traffic, and the depths of the queues."}, &gauges},
+    {{"counters", "Totals of traffic, and the depths of the queues."}, &pvars},
     {{"events", "What happens to messages."}, &events},
 };
 
@@ -22,14 +22,14 @@ static int members_of(int index, const struct catalogue *kind)
     return category_table[index].members == kind ? kind->count : 0;
 }
 
-int category_describe(int index, struct tool_labels labels, int *control_count, int *gauge_count,
+int category_describe(int index, struct tool_labels labels, int *cvar_count, int *pvar_count,
                       int *category_count)
 {
     int error = catalogue_describe(&categories, index, labels);
     if (error)
         return error;
-    STORE(control_count, members_of(index, &controls));
-    STORE(gauge_count, members_of(index, &gauges));
+    STORE(cvar_count, members_of(index, &controls));
+    STORE(pvar_count, members_of(index, &pvars));
     STORE(category_count, members_of(index, &categories));
     return MPI_SUCCESS;
 }

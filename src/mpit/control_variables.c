@@ -7,12 +7,12 @@
 #include "base/setting_table.h"
 #include "mpit/catalogue.h"
 
-static struct item_label control_label(int index)
+static struct item_label cvar_label(int index)
 {
     return (struct item_label){setting_table[index].name, setting_table[index].description};
 }
 
-const struct catalogue controls = {SETTING_COUNT, control_label};
+const struct catalogue controls = {SETTING_COUNT, cvar_label};
 
 /* The other settings shape what the library sets up as it starts, and may have to agree between ranks. */
 static bool may_change_at_any_time(const struct setting *setting)
@@ -27,8 +27,8 @@ static MPI_Datatype datatype_of(const struct setting *setting)
     return setting->kind == SETTING_CHOICE ? MPI_INT : MPI_CHAR;
 }
 
-int control_describe(int index, struct tool_labels labels, int *verbosity, MPI_Datatype *datatype,
-                     MPI_T_enum *enumeration, int *bind, int *scope)
+int cvar_describe(int index, struct tool_labels labels, int *verbosity, MPI_Datatype *datatype,
+                  MPI_T_enum *enumeration, int *bind, int *scope)
 {
     int error = catalogue_describe(&controls, index, labels);
     if (error)
@@ -42,7 +42,7 @@ int control_describe(int index, struct tool_labels labels, int *verbosity, MPI_D
     return MPI_SUCCESS;
 }
 
-int control_open(int index, const void *object, MPI_T_cvar_handle *handle, int *count)
+int cvar_open(int index, const void *object, MPI_T_cvar_handle *handle, int *count)
 {
     (void)object;
     int error = catalogue_check(&controls, index);
@@ -66,7 +66,7 @@ static int find_setting(MPI_T_cvar_handle handle, const void *buffer, const stru
     return buffer ? MPI_SUCCESS : MPI_T_ERR_INVALID;
 }
 
-int control_close(MPI_T_cvar_handle *handle)
+int cvar_close(MPI_T_cvar_handle *handle)
 {
     const struct setting *setting;
     int error = find_setting(*handle, handle, &setting);
@@ -75,7 +75,7 @@ int control_close(MPI_T_cvar_handle *handle)
     return error;
 }
 
-int control_read(MPI_T_cvar_handle handle, void *buffer)
+int cvar_read(MPI_T_cvar_handle handle, void *buffer)
 {
     const struct setting *setting;
     int error = find_setting(handle, buffer, &setting);
@@ -106,7 +106,7 @@ static int override(const struct setting *setting, const void *buffer)
     return setting_override(setting, text);
 }
 
-int control_write(MPI_T_cvar_handle handle, const void *buffer)
+int cvar_write(MPI_T_cvar_handle handle, const void *buffer)
 {
     const struct setting *setting;
     int error = find_setting(handle, buffer, &setting);

@@ -41,7 +41,7 @@ int tool_finalize(void)
 {
     int error = tool_check_initialized();
     if (!error && --initializations == 0) {
-        gauge_sessions_free_all();
+        pvar_sessions_free_all();
         registrations_free_all();
     }
     return error;

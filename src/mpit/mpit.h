@@ -29,7 +29,7 @@ int tool_init(int required, int *provided);
 int tool_finalize(void);
 
 /* The items of one kind, which never change. */
-extern INTERNAL const struct catalogue controls, gauges, events, sources, categories;
+extern INTERNAL const struct catalogue controls, pvars, events, sources, categories;
 
 int catalogue_count(const struct catalogue *catalogue, int *count);
 int catalogue_find(const struct catalogue *catalogue, const char *name, int *index);
@@ -38,29 +38,29 @@ int enumeration_describe(MPI_T_enum handle, int *count, struct tool_text name);
 int enumeration_get_item(MPI_T_enum handle, int index, int *value, struct tool_text name);
 
 /* Control variables. */
-int control_describe(int index, struct tool_labels labels, int *verbosity, MPI_Datatype *datatype,
-                     MPI_T_enum *enumeration, int *bind, int *scope);
-int control_open(int index, const void *object, MPI_T_cvar_handle *handle, int *count);
-int control_close(MPI_T_cvar_handle *handle);
-int control_read(MPI_T_cvar_handle handle, void *buffer);
-int control_write(MPI_T_cvar_handle handle, const void *buffer);
+int cvar_describe(int index, struct tool_labels labels, int *verbosity, MPI_Datatype *datatype,
+                  MPI_T_enum *enumeration, int *bind, int *scope);
+int cvar_open(int index, const void *object, MPI_T_cvar_handle *handle, int *count);
+int cvar_close(MPI_T_cvar_handle *handle);
+int cvar_read(MPI_T_cvar_handle handle, void *buffer);
+int cvar_write(MPI_T_cvar_handle handle, const void *buffer);
 
 /* Performance variables. */
-enum gauge_change { GAUGE_START, GAUGE_STOP, GAUGE_RESET };
+enum pvar_change { PVAR_START, PVAR_STOP, PVAR_RESET };
 
-int gauge_find(const char *name, int gauge_class, int *index);
-int gauge_describe(int index, struct tool_labels labels, int *verbosity, int *gauge_class,
-                   MPI_Datatype *datatype, MPI_T_enum *enumeration, int *bind, int *is_read_only,
-                   int *is_continuous, int *is_atomic);
-int gauge_session_create(MPI_T_pvar_session *session);
-int gauge_session_free(MPI_T_pvar_session *session);
-int gauge_open(MPI_T_pvar_session session, int index, const void *object, MPI_T_pvar_handle *handle,
-               int *count);
-int gauge_close(MPI_T_pvar_session session, MPI_T_pvar_handle *handle);
-int gauge_change(MPI_T_pvar_session session, MPI_T_pvar_handle handle, enum gauge_change change);
-int gauge_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buffer);
-int gauge_read_and_reset(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buffer);
-int gauge_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *buffer);
+int pvar_find(const char *name, int pvar_class, int *index);
+int pvar_describe(int index, struct tool_labels labels, int *verbosity, int *pvar_class,
+                  MPI_Datatype *datatype, MPI_T_enum *enumeration, int *bind, int *is_read_only,
+                  int *is_continuous, int *is_atomic);
+int pvar_session_create(MPI_T_pvar_session *session);
+int pvar_session_free(MPI_T_pvar_session *session);
+int pvar_open(MPI_T_pvar_session session, int index, const void *object, MPI_T_pvar_handle *handle,
+              int *count);
+int pvar_close(MPI_T_pvar_session session, MPI_T_pvar_handle *handle);
+int pvar_change(MPI_T_pvar_session session, MPI_T_pvar_handle handle, enum pvar_change change);
+int pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buffer);
+int pvar_read_and_reset(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buffer);
+int pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *buffer);
 
 /* Events. */
 int source_describe(int index, struct tool_labels labels, MPI_T_source_order *ordering,
@@ -87,7 +87,7 @@ int instance_get_timestamp(MPI_T_event_instance instance, MPI_Count *timestamp);
 int instance_get_source(MPI_T_event_instance instance, int *source);
 
 /* Categories. */
-int category_describe(int index, struct tool_labels labels, int *control_count, int *gauge_count,
+int category_describe(int index, struct tool_labels labels, int *cvar_count, int *pvar_count,
                       int *category_count);
 int category_count(int index, const struct catalogue *kind, int *count);
 int category_list(int index, const struct catalogue *kind, int room, int *indices);

@@ -9,10 +9,10 @@
 #include "mpit/catalogue.h"
 #include "transport/ucx/ucx.h"
 
-struct gauge {
+struct pvar {
     struct item_label label;
     const uint64_t *counter;
-    int gauge_class;
+    int pvar_class;
 };
 
 struct MPI_T_pvar_session_t {
@@ -22,80 +22,80 @@ struct MPI_T_pvar_session_t {
 
 struct MPI_T_pvar_handle_t {
     struct link link;
-    const struct gauge *gauge;
+    const struct pvar *pvar;
     bool is_started;
     uint64_t offset; /* the value, less the counter while it is started */
 };
 
-#define GAUGE(field, gauge_class, description)                                                               \
+#define PVAR(field, pvar_class, description)                                                                 \
     {                                                                                                        \
-        {#field, description}, &counters.field, MPI_T_PVAR_CLASS_##gauge_class                               \
+        {#field, description}, &counters.field, MPI_T_PVAR_CLASS_##pvar_class                                \
     }
 
-static const struct gauge gauge_table[] = {
-    GAUGE(messages_sent, COUNTER, "Messages sent, including those within collectives, windows and files."),
-    GAUGE(bytes_sent, AGGREGATE, "The bytes of those messages, without headers."),
-    GAUGE(messages_received, COUNTER, "Messages that were matched with a receive."),
-    GAUGE(bytes_received, AGGREGATE, "The bytes of those messages, without headers."),
-    GAUGE(single_copy_bytes, AGGREGATE, "Bytes that this rank copied straight from or to another's memory."),
-    GAUGE(sleeps, COUNTER, "Times that this rank went to sleep while it waited."),
-    GAUGE(posted_receives, LEVEL, "Receives that wait for a message."),
-    GAUGE(unexpected_messages, LEVEL, "Messages that wait for a receive."),
-    GAUGE(unexpected_bytes, LEVEL, "The memory that holds them, which DUNLIN_BUFFER_LIMIT bounds."),
+static const struct pvar pvar_table[] = {
+    PVAR(messages_sent, COUNTER, "Messages sent, including those within collectives, windows and files."),
+    PVAR(bytes_sent, AGGREGATE, "The bytes of those messages, without headers."),
+    PVAR(messages_received, COUNTER, "Messages that were matched with a receive."),
+    PVAR(bytes_received, AGGREGATE, "The bytes of those messages, without headers."),
+    PVAR(single_copy_bytes, AGGREGATE, "Bytes that this rank copied straight from or to another's memory."),
+    PVAR(sleeps, COUNTER, "Times that this rank went to sleep while it waited."),
+    PVAR(posted_receives, LEVEL, "Receives that wait for a message."),
+    PVAR(unexpected_messages, LEVEL, "Messages that wait for a receive."),
+    PVAR(unexpected_bytes, LEVEL, "The memory that holds them, which DUNLIN_BUFFER_LIMIT bounds."),
     {{"ucx_connections", "Peers to which this rank has begun to send over UCX."},
      &ucx_connections,
      MPI_T_PVAR_CLASS_COUNTER},
 };
 
-_Static_assert(LENGTH_OF(gauge_table) * sizeof(uint64_t) == sizeof counters + sizeof ucx_connections,
+_Static_assert(LENGTH_OF(pvar_table) * sizeof(uint64_t) == sizeof counters + sizeof ucx_connections,
                "every counter has a variable");
 
 static struct list sessions;
 
-static struct item_label gauge_label(int index)
+static struct item_label pvar_label(int index)
 {
-    return gauge_table[index].label;
+    return pvar_table[index].label;
 }
 
-const struct catalogue gauges = {LENGTH_OF(gauge_table), gauge_label};
+const struct catalogue pvars = {LENGTH_OF(pvar_table), pvar_label};
 
-static bool is_level(const struct gauge *gauge)
+static bool is_level(const struct pvar *pvar)
 {
-    return gauge->gauge_class == MPI_T_PVAR_CLASS_LEVEL;
+    return pvar->pvar_class == MPI_T_PVAR_CLASS_LEVEL;
 }
 
-int gauge_find(const char *name, int gauge_class, int *index)
+int pvar_find(const char *name, int pvar_class, int *index)
 {
     int found;
-    int error = catalogue_find(&gauges, name, &found);
+    int error = catalogue_find(&pvars, name, &found);
     if (error)
         return error;
-    if (gauge_table[found].gauge_class != gauge_class)
+    if (pvar_table[found].pvar_class != pvar_class)
         return MPI_T_ERR_INVALID_NAME;
     *index = found;
     return MPI_SUCCESS;
 }
 
-int gauge_describe(int index, struct tool_labels labels, int *verbosity, int *gauge_class,
-                   MPI_Datatype *datatype, MPI_T_enum *enumeration, int *bind, int *is_read_only,
-                   int *is_continuous, int *is_atomic)
+int pvar_describe(int index, struct tool_labels labels, int *verbosity, int *pvar_class,
+                  MPI_Datatype *datatype, MPI_T_enum *enumeration, int *bind, int *is_read_only,
+                  int *is_continuous, int *is_atomic)
 {
-    int error = catalogue_describe(&gauges, index, labels);
+    int error = catalogue_describe(&pvars, index, labels);
     if (error)
         return error;
-    const struct gauge *gauge = &gauge_table[index];
+    const struct pvar *pvar = &pvar_table[index];
     STORE(verbosity, MPI_T_VERBOSITY_USER_BASIC);
-    STORE(gauge_class, gauge->gauge_class);
+    STORE(pvar_class, pvar->pvar_class);
     STORE(datatype, MPI_UNSIGNED_LONG_LONG);
     STORE(enumeration, MPI_T_ENUM_NULL);
     STORE(bind, MPI_T_BIND_NO_OBJECT);
-    STORE(is_read_only, is_level(gauge));
-    STORE(is_continuous, is_level(gauge));
-    STORE(is_atomic, !is_level(gauge));
+    STORE(is_read_only, is_level(pvar));
+    STORE(is_continuous, is_level(pvar));
+    STORE(is_atomic, !is_level(pvar));
     return MPI_SUCCESS;
 }
 
-int gauge_session_create(MPI_T_pvar_session *session)
+int pvar_session_create(MPI_T_pvar_session *session)
 {
     int error = tool_check_initialized();
     if (error)
@@ -117,20 +117,20 @@ static void destroy_session(MPI_T_pvar_session session)
     free(session);
 }
 
-static int check_gauge_session(MPI_T_pvar_session session)
+static int check_pvar_session(MPI_T_pvar_session session)
 {
     return tool_check_member(&sessions, session, MPI_T_ERR_INVALID_SESSION);
 }
 
 static int check_handle(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
 {
-    int error = check_gauge_session(session);
+    int error = check_pvar_session(session);
     return error ? error : tool_check_member(&session->handles, handle, MPI_T_ERR_INVALID_HANDLE);
 }
 
-int gauge_session_free(MPI_T_pvar_session *session)
+int pvar_session_free(MPI_T_pvar_session *session)
 {
-    int error = check_gauge_session(*session);
+    int error = check_pvar_session(*session);
     if (error)
         return error;
     destroy_session(*session);
@@ -138,32 +138,32 @@ int gauge_session_free(MPI_T_pvar_session *session)
     return MPI_SUCCESS;
 }
 
-void gauge_sessions_free_all(void)
+void pvar_sessions_free_all(void)
 {
     while (sessions.first)
         destroy_session((MPI_T_pvar_session)sessions.first);
 }
 
-int gauge_open(MPI_T_pvar_session session, int index, const void *object, MPI_T_pvar_handle *handle,
-               int *count)
+int pvar_open(MPI_T_pvar_session session, int index, const void *object, MPI_T_pvar_handle *handle,
+              int *count)
 {
     (void)object;
-    int error = check_gauge_session(session);
+    int error = check_pvar_session(session);
     if (!error)
-        error = catalogue_check(&gauges, index);
+        error = catalogue_check(&pvars, index);
     if (error)
         return error;
     *handle = calloc(1, sizeof **handle);
     if (!*handle)
         return MPI_T_ERR_OUT_OF_HANDLES;
-    (*handle)->gauge = &gauge_table[index];
-    (*handle)->is_started = is_level(&gauge_table[index]);
+    (*handle)->pvar = &pvar_table[index];
+    (*handle)->is_started = is_level(&pvar_table[index]);
     list_append(&session->handles, &(*handle)->link);
     *count = 1;
     return MPI_SUCCESS;
 }
 
-int gauge_close(MPI_T_pvar_session session, MPI_T_pvar_handle *handle)
+int pvar_close(MPI_T_pvar_session session, MPI_T_pvar_handle *handle)
 {
     int error = check_handle(session, *handle);
     if (error)
@@ -176,35 +176,35 @@ int gauge_close(MPI_T_pvar_session session, MPI_T_pvar_handle *handle)
 
 static uint64_t value_of(MPI_T_pvar_handle handle)
 {
-    return handle->offset + (handle->is_started ? *handle->gauge->counter : 0);
+    return handle->offset + (handle->is_started ? *handle->pvar->counter : 0);
 }
 
 static int set_value(MPI_T_pvar_handle handle, uint64_t value)
 {
-    if (is_level(handle->gauge))
+    if (is_level(handle->pvar))
         return MPI_T_ERR_PVAR_NO_WRITE;
     handle->offset += value - value_of(handle);
     return MPI_SUCCESS;
 }
 
-static int apply(MPI_T_pvar_handle handle, enum gauge_change change)
+static int apply(MPI_T_pvar_handle handle, enum pvar_change change)
 {
-    if (change == GAUGE_RESET)
+    if (change == PVAR_RESET)
         return set_value(handle, 0);
-    if (is_level(handle->gauge))
+    if (is_level(handle->pvar))
         return MPI_T_ERR_PVAR_NO_STARTSTOP;
     uint64_t value = value_of(handle);
-    handle->is_started = change == GAUGE_START;
+    handle->is_started = change == PVAR_START;
     return set_value(handle, value);
 }
 
-int gauge_change(MPI_T_pvar_session session, MPI_T_pvar_handle handle, enum gauge_change change)
+int pvar_change(MPI_T_pvar_session session, MPI_T_pvar_handle handle, enum pvar_change change)
 {
     if (handle != MPI_T_PVAR_ALL_HANDLES) {
         int error = check_handle(session, handle);
         return error ? error : apply(handle, change);
     }
-    int error = check_gauge_session(session);
+    int error = check_pvar_session(session);
     if (error)
         return error;
     for (struct link *link = session->handles.first; link; link = link->next)
@@ -220,7 +220,7 @@ static int check_access(MPI_T_pvar_session session, MPI_T_pvar_handle handle, co
     return buffer ? MPI_SUCCESS : MPI_T_ERR_INVALID;
 }
 
-int gauge_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buffer)
+int pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buffer)
 {
     int error = check_access(session, handle, buffer);
     if (!error)
@@ -228,13 +228,13 @@ int gauge_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buffe
     return error;
 }
 
-int gauge_read_and_reset(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buffer)
+int pvar_read_and_reset(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buffer)
 {
-    int error = gauge_read(session, handle, buffer);
+    int error = pvar_read(session, handle, buffer);
     return error ? error : set_value(handle, 0);
 }
 
-int gauge_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *buffer)
+int pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *buffer)
 {
     int error = check_access(session, handle, buffer);
     return error ? error : set_value(handle, *(const unsigned long long *)buffer);

@@ -1,14 +1,15 @@
-/* A card is a prefix, the host's name, and then each address after one byte with its length. */
+/* A network address is a prefix, the host's name, and then each address after one byte with its length. */
 #include "net/address.h"
 
 #include <string.h>
 
 #include "transport/tcp/tcp.h"
 
-/* The text has a digit for every six bits, lowest first. A host's name takes a sixth of a card at most. */
+/* The text has a digit for every six bits, lowest first. A host's name takes a sixth of a network address at
+ * most. */
 enum { DIGIT_BITS = 6, HOST_SHARE = 6 };
 
-struct __attribute__((packed)) card_prefix {
+struct __attribute__((packed)) packed_address_prefix {
     uint16_t version;
     uint16_t port;
     uint16_t ping_port;
@@ -18,10 +19,11 @@ struct __attribute__((packed)) card_prefix {
     uint8_t host_length;
 };
 
-struct __attribute__((packed)) short_card {
+struct __attribute__((packed)) short_packed_address {
     uint32_t checksum;
     struct name name;
-    uint8_t card[(SHORT_CARD_LIMIT - 1) * DIGIT_BITS / 8 - sizeof(uint32_t) - sizeof(struct name)];
+    uint8_t
+        packed_address[(ADDRESS_TEXT_LIMIT - 1) * DIGIT_BITS / 8 - sizeof(uint32_t) - sizeof(struct name)];
 };
 
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
@@ -43,75 +45,77 @@ void host_copy(char host[HOST_LIMIT], const void *bytes, size_t length)
             *host = '?';
 }
 
-static void append(struct card *card, const void *bytes, size_t length)
+static void append(struct packed_address *packed_address, const void *bytes, size_t length)
 {
-    memcpy(card->bytes + card->length, bytes, length);
-    card->length += length;
+    memcpy(packed_address->bytes + packed_address->length, bytes, length);
+    packed_address->length += length;
 }
 
-void contact_encode(const struct contact *contact, size_t limit, struct card *card)
+void net_address_encode(const struct net_address *net_address, size_t limit,
+                        struct packed_address *packed_address)
 {
-    struct card_prefix prefix = {.version = WIRE_VERSION,
-                                 .port = contact->port,
-                                 .ping_port = contact->ping_port,
-                                 .secret = contact->secret,
-                                 .transports = contact->transports,
-                                 .shares_memory = contact->shares_memory,
-                                 .host_length = strnlen(contact->host, limit / HOST_SHARE)};
-    *card = (struct card){0};
-    append(card, &prefix, sizeof prefix);
-    append(card, contact->host, prefix.host_length);
-    for (int index = 0; index < contact->address_count; index++) {
-        const struct in6_addr *address = &contact->addresses[index];
+    struct packed_address_prefix prefix = {.version = WIRE_VERSION,
+                                           .port = net_address->port,
+                                           .ping_port = net_address->ping_port,
+                                           .secret = net_address->secret,
+                                           .transports = net_address->transports,
+                                           .shares_memory = net_address->shares_memory,
+                                           .host_length = strnlen(net_address->host, limit / HOST_SHARE)};
+    *packed_address = (struct packed_address){0};
+    append(packed_address, &prefix, sizeof prefix);
+    append(packed_address, net_address->host, prefix.host_length);
+    for (int index = 0; index < net_address->address_count; index++) {
+        const struct in6_addr *address = &net_address->addresses[index];
         uint8_t length = IN6_IS_ADDR_V4MAPPED(address) ? sizeof(struct in_addr) : sizeof *address;
-        if (card->length + sizeof length + length > limit)
+        if (packed_address->length + sizeof length + length > limit)
             continue;
-        append(card, &length, sizeof length);
-        append(card, address->s6_addr + sizeof *address - length, length);
+        append(packed_address, &length, sizeof length);
+        append(packed_address, address->s6_addr + sizeof *address - length, length);
     }
 }
 
-const char *contact_decode(const struct card *card, struct contact *contact)
+const char *net_address_decode(const struct packed_address *packed_address, struct net_address *net_address)
 {
-    struct card_prefix prefix;
-    memcpy(&prefix, card->bytes, sizeof prefix);
-    if (card->length >= sizeof prefix.version && prefix.version != WIRE_VERSION)
+    struct packed_address_prefix prefix;
+    memcpy(&prefix, packed_address->bytes, sizeof prefix);
+    if (packed_address->length >= sizeof prefix.version && prefix.version != WIRE_VERSION)
         return "is from a Dunlin of another wire version; use the same release for all processes";
     size_t position = sizeof prefix + prefix.host_length;
-    if (card->length > CARD_LIMIT || position > card->length)
+    if (packed_address->length > PACKED_ADDRESS_LIMIT || position > packed_address->length)
         return damaged;
-    *contact = (struct contact){.secret = prefix.secret,
-                                .port = prefix.port,
-                                .ping_port = prefix.ping_port,
-                                .transports = prefix.transports,
-                                .shares_memory = prefix.shares_memory};
-    host_copy(contact->host, card->bytes + sizeof prefix, prefix.host_length);
-    while (position < card->length) {
+    *net_address = (struct net_address){.secret = prefix.secret,
+                                        .port = prefix.port,
+                                        .ping_port = prefix.ping_port,
+                                        .transports = prefix.transports,
+                                        .shares_memory = prefix.shares_memory};
+    host_copy(net_address->host, packed_address->bytes + sizeof prefix, prefix.host_length);
+    while (position < packed_address->length) {
         struct in6_addr address = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
-        size_t length = card->bytes[position++];
+        size_t length = packed_address->bytes[position++];
         bool is_address = length == sizeof(struct in_addr) || length == sizeof address;
-        if (!is_address || position + length > card->length || contact->address_count == ADDRESS_LIMIT)
+        if (!is_address || position + length > packed_address->length ||
+            net_address->address_count == ADDRESS_LIMIT)
             return damaged;
-        memcpy(address.s6_addr + sizeof address - length, card->bytes + position, length);
-        contact->addresses[contact->address_count++] = address;
+        memcpy(address.s6_addr + sizeof address - length, packed_address->bytes + position, length);
+        net_address->addresses[net_address->address_count++] = address;
         position += length;
     }
     return NULL;
 }
 
-static uint32_t checksum(const struct short_card *packed, size_t length)
+static uint32_t checksum(const struct short_packed_address *packed, size_t length)
 {
-    size_t skipped = offsetof(struct short_card, name);
+    size_t skipped = offsetof(struct short_packed_address, name);
     return (uint32_t)siphash((struct token){0}, (const char *)packed + skipped, length - skipped).words[0];
 }
 
-void short_card_encode(const struct name *name, const struct contact *contact, char *text)
+void address_text_encode(const struct name *name, const struct net_address *net_address, char *text)
 {
-    struct short_card packed = {.name = *name};
-    struct card card;
-    contact_encode(contact, sizeof packed.card, &card);
-    memcpy(packed.card, card.bytes, card.length);
-    size_t length = offsetof(struct short_card, card) + card.length;
+    struct short_packed_address packed = {.name = *name};
+    struct packed_address packed_address;
+    net_address_encode(net_address, sizeof packed.packed_address, &packed_address);
+    memcpy(packed.packed_address, packed_address.bytes, packed_address.length);
+    size_t length = offsetof(struct short_packed_address, packed_address) + packed_address.length;
     packed.checksum = checksum(&packed, length);
 
     const uint8_t *bytes = (const uint8_t *)&packed;
@@ -143,19 +147,21 @@ static bool read_digits(const char *text, size_t length, uint8_t *bytes)
     return bits == 0;
 }
 
-const char *short_card_decode(const char *text, size_t length, struct name *name, struct card *card)
+const char *address_text_decode(const char *text, size_t length, struct name *name,
+                                struct packed_address *packed_address)
 {
-    struct short_card packed = {0};
+    struct short_packed_address packed = {0};
     size_t bytes = length * DIGIT_BITS / 8;
-    if (length >= SHORT_CARD_LIMIT || bytes < offsetof(struct short_card, card))
+    if (length >= ADDRESS_TEXT_LIMIT || bytes < offsetof(struct short_packed_address, packed_address))
         return damaged;
     if (!read_digits(text, length, (uint8_t *)&packed))
         return damaged;
     *name = packed.name;
     if (packed.checksum != checksum(&packed, bytes) || !name_is_valid(name))
         return damaged;
-    *card = (struct card){0};
-    append(card, packed.card, bytes - offsetof(struct short_card, card));
-    struct contact contact;
-    return contact_decode(card, &contact);
+    *packed_address = (struct packed_address){0};
+    append(packed_address, packed.packed_address,
+           bytes - offsetof(struct short_packed_address, packed_address));
+    struct net_address net_address;
+    return net_address_decode(packed_address, &net_address);
 }

@@ -1,4 +1,5 @@
-/* What a card says, and its two forms: bytes, and the text of a port's name. No input or output. */
+/* What a network address says, and its two forms: bytes, and the text of a port's name. No input or output.
+ */
 #pragma once
 
 #include <netinet/in.h>
@@ -6,8 +7,8 @@
 #include "base/siphash.h"
 #include "boot/job.h"
 
-/* Changes with anything that processes exchange: cards, the handshake, frames and the engine's packets. All
- * of these are little-endian. */
+/* Changes with anything that processes exchange: network addresses, the handshake, frames and the engine's
+ * packets. All of these are little-endian. */
 enum { WIRE_VERSION = 2 };
 
 enum { ADDRESS_LIMIT = 24, HOST_LIMIT = 64 };
@@ -19,7 +20,7 @@ struct name {
     int32_t rank;
 };
 
-struct contact {
+struct net_address {
     struct token secret;
     uint16_t port;
     uint16_t ping_port;    /* bound, but not listened on: the kernel refuses every call to it */
@@ -42,11 +43,13 @@ bool name_is_valid(const struct name *name);
 void host_copy(char host[HOST_LIMIT], const void *bytes, size_t length);
 
 /* Uses at most `limit` bytes, and leaves out the addresses that do not fit. */
-void contact_encode(const struct contact *contact, size_t limit, struct card *card);
+void net_address_encode(const struct net_address *net_address, size_t limit,
+                        struct packed_address *packed_address);
 
-/* NULL, or what is wrong with the card. */
-const char *contact_decode(const struct card *card, struct contact *contact);
+/* NULL, or what is wrong with the network address. */
+const char *net_address_decode(const struct packed_address *packed_address, struct net_address *net_address);
 
 /* The text has a checksum, so a slip in copying it is an error and not another process's name. */
-void short_card_encode(const struct name *name, const struct contact *contact, char *text);
-const char *short_card_decode(const char *text, size_t length, struct name *name, struct card *card);
+void address_text_encode(const struct name *name, const struct net_address *net_address, char *text);
+const char *address_text_decode(const char *text, size_t length, struct name *name,
+                                struct packed_address *packed_address);

@@ -4,8 +4,8 @@
  * A route lasts as an open connection does: until the host at its end has been silent for the link timeout.
  * An attempt that gets no answer is started again, since the kernel's own pauses grow longer than an outage.
  * The callee itself has no time limit, as it may be computing or stopped. If its accept queue is full by
- * then, its kernel ignores calls just as a dead host would, so each new attempt also calls the card's ping
- * port, where the refusal is a sign of life.
+ * then, its kernel ignores calls just as a dead host would, so each new attempt also calls the network
+ * address's ping port, where the refusal is a sign of life.
  *
  * Silence is counted in checks and not read from the clock, so it leaves out the time for which this process
  * was stopped or outside MPI. */
@@ -49,10 +49,10 @@ struct route {
 };
 
 struct dial {
-    struct tcp_channel *channel;
-    struct contact contact;
-    struct alarm next_attempt;
-    struct alarm next_check;
+    struct connection *connection;
+    struct net_address net_address;
+    struct timer next_attempt;
+    struct timer next_check;
     char report[MPI_MAX_ERROR_STRING]; /* what was tried */
     int route_count;
     struct route routes[];
@@ -88,7 +88,7 @@ static void retry_route(struct route *route)
 {
     end_route(route);
     route->state = ROUTE_UNTRIED;
-    alarm_set(&route->dial->next_attempt, REDIAL_PAUSE);
+    timer_set(&route->dial->next_attempt, REDIAL_PAUSE);
 }
 
 /* The kernel gives these while a link or a route is down, too. */
@@ -144,7 +144,7 @@ static void say_hello(struct route *route)
     route->state = ROUTE_GREETING;
     if (call_say(&route->call, STEP_HELLO)) {
         route->silent_checks = 0;
-        alarm_set(&route->dial->next_attempt, CONNECTED_HEAD_START);
+        timer_set(&route->dial->next_attempt, CONNECTED_HEAD_START);
     }
     if (watch_change(&route->call.watch, EPOLLIN) != MPI_SUCCESS)
         error_fatal("cannot watch a connection: %s", strerror(errno));
@@ -174,7 +174,7 @@ static void hear_callee(struct watch *watch, uint32_t events)
     if (hearing == HEARD_VALID) {
         if (route->address)
             address_worked(route->address);
-        channel_open(route->dial->channel, call);
+        connection_open(route->dial->connection, call);
     } else if (hearing == HEARD_AGAIN) {
         route->resets = 0;
         retry_route(route);
@@ -192,7 +192,7 @@ static int connect_route(const struct route *route, uint16_t port)
         struct sockaddr_un local;
     } endpoint;
     socklen_t length = route->address ? endpoint_make(&endpoint.network, route->address, port)
-                                      : local_endpoint_make(&endpoint.local, route->dial->contact.secret);
+                                      : local_endpoint_make(&endpoint.local, route->dial->net_address.secret);
     int descriptor;
     do
         descriptor = socket(endpoint.network.any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
@@ -210,7 +210,7 @@ static int connect_route(const struct route *route, uint16_t port)
 static void start_route(struct route *route)
 {
     struct dial *dial = route->dial;
-    struct watch watch = {connect_route(route, dial->contact.port), hear_callee};
+    struct watch watch = {connect_route(route, dial->net_address.port), hear_callee};
     bool is_local = !route->address;
     route->segments_heard = 0;
     route->interruption = NULL;
@@ -224,32 +224,35 @@ static void start_route(struct route *route)
         return;
     }
     route->state = ROUTE_CONNECTING;
-    if (!call_start(&route->call, watch, EPOLLOUT, dial->contact.secret, is_local))
+    if (!call_start(&route->call, watch, EPOLLOUT, dial->net_address.secret, is_local))
         fail_route(route, strerror(route->call.cause));
     else if (!is_local && !interfaces_allow(watch.descriptor))
         interrupt_route(route, "the way there is outside DUNLIN_INTERFACES");
     else if (!is_local)
-        alarm_set(&dial->next_attempt, HEAD_START);
-    route->call.handshake.own.receiver = name_of(dial->channel->process);
+        timer_set(&dial->next_attempt, HEAD_START);
+    route->call.handshake.own.receiver = name_of(dial->connection->process);
 }
 
 static void give_up(const struct dial *dial)
 {
-    const struct contact *contact = &dial->contact;
+    const struct net_address *net_address = &dial->net_address;
     char own[TRANSPORTS_TEXT_LIMIT];
     char other[TRANSPORTS_TEXT_LIMIT];
-    if (contact->port && settings_allow_network())
-        channel_fail(dial->channel, "cannot be reached at port %d; tried %s", contact->port, dial->report);
-    else if (settings_allow_network() && transports_allow(contact->transports, TRANSPORT_TCP | TRANSPORT_UCX))
-        channel_fail(dial->channel, "cannot be reached, and has no network address; tried %s",
-                     dial->route_count ? dial->report
-                                       : "nothing, as DUNLIN_TRANSPORTS rules out shared memory");
+    if (net_address->port && settings_allow_network())
+        connection_fail(dial->connection, "cannot be reached at port %d; tried %s", net_address->port,
+                        dial->report);
+    else if (settings_allow_network() &&
+             transports_allow(net_address->transports, TRANSPORT_TCP | TRANSPORT_UCX))
+        connection_fail(dial->connection, "cannot be reached, and has no network address; tried %s",
+                        dial->route_count ? dial->report
+                                          : "nothing, as DUNLIN_TRANSPORTS rules out shared memory");
     else
-        channel_fail(dial->channel,
-                     "cannot be reached: DUNLIN_TRANSPORTS is %s there and %s for rank %d, and no transport "
-                     "that both allow leads there",
-                     transports_describe(contact->transports, other),
-                     transports_describe(settings_named_transports(), own), boot.rank);
+        connection_fail(
+            dial->connection,
+            "cannot be reached: DUNLIN_TRANSPORTS is %s there and %s for rank %d, and no transport "
+            "that both allow leads there",
+            transports_describe(net_address->transports, other),
+            transports_describe(settings_named_transports(), own), boot.rank);
 }
 
 /* Starts one more route, or gives up when none is left. The network waits while the local socket may work. */
@@ -270,9 +273,9 @@ static void advance(struct dial *dial)
         give_up(dial);
 }
 
-static void attempt_next(struct alarm *alarm)
+static void attempt_next(struct timer *timer)
 {
-    advance(CONTAINER_OF(alarm, struct dial, next_attempt));
+    advance(CONTAINER_OF(timer, struct dial, next_attempt));
 }
 
 static bool was_ping_refused(const struct route *route)
@@ -295,7 +298,7 @@ static void restart_route(struct route *route)
     end_route(route);
     start_route(route);
     if (route->state == ROUTE_CONNECTING)
-        route->ping = connect_route(route, route->dial->contact.ping_port);
+        route->ping = connect_route(route, route->dial->net_address.ping_port);
 }
 
 /* The last attempt starts when the link timeout is over, so that any shorter outage is outlasted. */
@@ -316,9 +319,9 @@ static void check_route(struct route *route)
         restart_route(route);
 }
 
-static void check_routes(struct alarm *alarm)
+static void check_routes(struct timer *timer)
 {
-    struct dial *dial = CONTAINER_OF(alarm, struct dial, next_check);
+    struct dial *dial = CONTAINER_OF(timer, struct dial, next_check);
     bool has_any_failed = false;
     for (struct route *route = dial->routes; route < dial->routes + dial->route_count; route++) {
         if (route->address && route->state != ROUTE_UNTRIED && route->state != ROUTE_FAILED) {
@@ -326,7 +329,7 @@ static void check_routes(struct alarm *alarm)
             has_any_failed |= route->state == ROUTE_FAILED;
         }
     }
-    alarm_set(alarm, CHECK_INTERVAL);
+    timer_set(timer, CHECK_INTERVAL);
     if (has_any_failed)
         advance(dial);
 }
@@ -339,69 +342,71 @@ static void add_route(struct dial *dial, const struct in6_addr *address)
 /* A process with an address that this host lacks is elsewhere, and the addresses in common lead astray. */
 static void plan_network_routes(struct dial *dial)
 {
-    const struct contact *contact = &dial->contact;
+    const struct net_address *net_address = &dial->net_address;
     bool is_elsewhere = false;
-    for (int index = 0; index < contact->address_count; index++)
-        is_elsewhere |= !address_is_own(&contact->addresses[index]);
+    for (int index = 0; index < net_address->address_count; index++)
+        is_elsewhere |= !address_is_own(&net_address->addresses[index]);
     for (int promise = PROMISE_PROVEN; promise >= PROMISE_NONE; promise--) {
-        for (int index = 0; index < contact->address_count; index++) {
-            const struct in6_addr *address = &contact->addresses[index];
+        for (int index = 0; index < net_address->address_count; index++) {
+            const struct in6_addr *address = &net_address->addresses[index];
             if (address_promise(address) == promise && !(is_elsewhere && address_is_own(address)))
                 add_route(dial, address);
         }
     }
 }
 
-/* NULL, or why the process has no usable card. */
-static const char *read_card(struct process process, struct contact *contact, char text[MPI_MAX_ERROR_STRING])
+/* NULL, or why the process has no usable network address. */
+static const char *read_packed_address(struct process process, struct net_address *net_address,
+                                       char text[MPI_MAX_ERROR_STRING])
 {
-    int error = process.job == boot.job && !job_card(process) ? boot_look_up_card(process.rank) : MPI_SUCCESS;
+    int error =
+        process.job == boot.job && !job_address(process) ? boot_look_up_address(process.rank) : MPI_SUCCESS;
     if (error) {
         error_explanation(error, text);
         return text;
     }
-    if (!job_card(process))
+    if (!job_address(process))
         return "it has ended or disconnected";
-    const char *flaw = contact_decode(job_card(process), contact);
+    const char *flaw = net_address_decode(job_address(process), net_address);
     if (flaw)
         snprintf(text, MPI_MAX_ERROR_STRING, "its address %s", flaw);
     return flaw ? text : NULL;
 }
 
-void dial_start(struct tcp_channel *channel)
+void dial_start(struct connection *connection)
 {
-    struct contact contact;
+    struct net_address net_address;
     char text[MPI_MAX_ERROR_STRING];
-    const char *obstacle = read_card(channel->process, &contact, text);
+    const char *obstacle = read_packed_address(connection->process, &net_address, text);
     struct dial *dial =
-        obstacle ? NULL : calloc(1, sizeof *dial + (contact.address_count + 1) * sizeof(struct route));
+        obstacle ? NULL : calloc(1, sizeof *dial + (net_address.address_count + 1) * sizeof(struct route));
     if (!dial) {
-        channel_fail(channel, "cannot be reached: %s", obstacle ? obstacle : "out of memory");
+        connection_fail(connection, "cannot be reached: %s", obstacle ? obstacle : "out of memory");
         return;
     }
-    channel->dial = dial;
-    memcpy(channel->host, contact.host, sizeof channel->host);
-    dial->channel = channel;
-    dial->contact = contact;
+    connection->dial = dial;
+    memcpy(connection->host, net_address.host, sizeof connection->host);
+    dial->connection = connection;
+    dial->net_address = net_address;
     dial->next_attempt.ring = attempt_next;
     dial->next_check.ring = check_routes;
-    alarm_set(&dial->next_check, CHECK_INTERVAL);
-    if (contact.shares_memory && settings_allow_transport("shm"))
+    timer_set(&dial->next_check, CHECK_INTERVAL);
+    if (net_address.shares_memory && settings_allow_transport("shm"))
         add_route(dial, NULL);
     if (settings_allow_network())
         plan_network_routes(dial);
     advance(dial);
 }
 
-void dial_stop(struct tcp_channel *channel)
+void dial_stop(struct connection *connection)
 {
-    struct dial *dial = channel->dial;
+    struct dial *dial = connection->dial;
     if (!dial)
         return;
     for (int index = 0; index < dial->route_count; index++)
         end_route(&dial->routes[index]);
-    alarm_cancel(&dial->next_attempt);
-    alarm_cancel(&dial->next_check);
+    timer_cancel(&dial->next_attempt);
+    timer_cancel(&dial->next_check);
     free(dial);
-    channel->dial = NULL;
+    connection->dial = NULL;
 }

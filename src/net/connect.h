@@ -3,8 +3,8 @@
 
 #include "net/connection.h"
 
-/* Ends in channel_open or channel_fail, unless it is stopped first. */
-void dial_start(struct tcp_channel *channel);
+/* Ends in connection_open or connection_fail, unless it is stopped first. */
+void dial_start(struct connection *connection);
 
-/* Does nothing if the channel is not dialling. */
-void dial_stop(struct tcp_channel *channel);
+/* Does nothing if the connection is not dialling. */
+void dial_stop(struct connection *connection);

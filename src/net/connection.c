@@ -16,7 +16,7 @@
 #include "transport/tcp/polling.h"
 #include "transport/ucx/ucx.h"
 
-enum { BUCKETS = 256, PATROLS_PER_TIMEOUT = 8 };
+enum { BUCKETS = 256, LIVENESS_CHECKS_PER_TIMEOUT = 8 };
 
 /* When a rank dies, the launcher ends the job and names the cause. Waiting for that keeps the other ranks
  * from reporting the consequence first. */
@@ -25,7 +25,7 @@ enum { BUCKETS = 256, PATROLS_PER_TIMEOUT = 8 };
 /* Where jobs survive deaths, its word is what all ranks go by, for other jobs too. */
 #define TOLERANT_GRACE (10 * SECOND)
 
-struct list open_channels;
+struct list open_connections;
 
 static struct list table[BUCKETS];
 
@@ -34,187 +34,189 @@ static struct list *bucket_of(struct process process)
     return &table[(process.job->id.words[0] + process.rank) % BUCKETS];
 }
 
-static struct peer *peer_if_any(const struct tcp_channel *channel)
+static struct peer *peer_if_any(const struct connection *connection)
 {
-    return channel->process.job->peers[channel->process.rank];
+    return connection->process.job->peers[connection->process.rank];
 }
 
-struct tcp_channel *channel_find(struct process process)
+struct connection *connection_find(struct process process)
 {
     for (struct link *link = bucket_of(process)->first; link; link = link->next) {
-        struct tcp_channel *channel = CONTAINER_OF(link, struct tcp_channel, namesakes);
-        if (channel->process.job == process.job && channel->process.rank == process.rank)
-            return channel;
+        struct connection *connection = CONTAINER_OF(link, struct connection, namesakes);
+        if (connection->process.job == process.job && connection->process.rank == process.rank)
+            return connection;
     }
     return NULL;
 }
 
-static void destroy(struct tcp_channel *channel)
+static void destroy(struct connection *connection)
 {
-    ucx_line_destroy(channel->ucx_line);
-    dial_stop(channel);
-    alarm_cancel(&channel->verdict);
-    list_remove(bucket_of(channel->process), &channel->namesakes);
-    job_release(channel->process.job);
-    free(channel->failure);
-    free(channel);
+    ucx_endpoint_destroy(connection->ucx_endpoint);
+    dial_stop(connection);
+    timer_cancel(&connection->verdict);
+    list_remove(bucket_of(connection->process), &connection->namesakes);
+    job_release(connection->process.job);
+    free(connection->failure);
+    free(connection);
 }
 
-static void pronounce_failure(struct alarm *alarm)
+static void pronounce_failure(struct timer *timer)
 {
-    struct tcp_channel *channel = CONTAINER_OF(alarm, struct tcp_channel, verdict);
-    struct peer *peer = peer_if_any(channel);
+    struct connection *connection = CONTAINER_OF(timer, struct connection, verdict);
+    struct peer *peer = peer_if_any(connection);
     if (!peer) {
-        destroy(channel);
+        destroy(connection);
         return;
     }
-    int error = channel->state == CHANNEL_BROKEN ? MPI_ERR_PROC_ABORTED : MPI_ERR_OTHER;
-    channel->state = CHANNEL_BROKEN;
-    peer_fail(peer, fail(error, "rank %d%s%s%s %s", channel->process.rank,
-                         channel->process.job == boot.job ? "" : " of another job",
-                         *channel->host ? " on " : "", channel->host,
-                         channel->failure ? channel->failure : "is lost, and memory ran out for the reason"));
+    int error = connection->state == CONNECTION_BROKEN ? MPI_ERR_PROC_ABORTED : MPI_ERR_OTHER;
+    connection->state = CONNECTION_BROKEN;
+    peer_fail(peer,
+              fail(error, "rank %d%s%s%s %s", connection->process.rank,
+                   connection->process.job == boot.job ? "" : " of another job",
+                   *connection->host ? " on " : "", connection->host,
+                   connection->failure ? connection->failure : "is lost, and memory ran out for the reason"));
 }
 
-struct tcp_channel *channel_of(struct process process)
+struct connection *connection_of(struct process process)
 {
-    struct tcp_channel *channel = channel_find(process);
-    if (channel)
-        return channel;
-    channel = malloc(sizeof *channel);
-    if (!channel)
+    struct connection *connection = connection_find(process);
+    if (connection)
+        return connection;
+    connection = malloc(sizeof *connection);
+    if (!connection)
         return NULL;
-    *channel = (struct tcp_channel){.process = process, .verdict.ring = pronounce_failure};
+    *connection = (struct connection){.process = process, .verdict.ring = pronounce_failure};
     job_retain(process.job);
-    list_append(bucket_of(process), &channel->namesakes);
-    return channel;
+    list_append(bucket_of(process), &connection->namesakes);
+    return connection;
 }
 
-static void disconnect(struct tcp_channel *channel, enum channel_state state)
+static void disconnect(struct connection *connection, enum connection_state state)
 {
     burst_end();
-    polling_remove(channel);
-    list_remove(&open_channels, &channel->open);
-    stream_close(&channel->frames.stream);
-    channel->state = state;
-    if (state == CHANNEL_BROKEN)
-        ucx_line_cut(channel->ucx_line);
+    polling_remove(connection);
+    list_remove(&open_connections, &connection->open);
+    stream_close(&connection->frames.stream);
+    connection->state = state;
+    if (state == CONNECTION_BROKEN)
+        ucx_endpoint_cut(connection->ucx_endpoint);
     else
-        ucx_line_stop_sending(channel->ucx_line);
+        ucx_endpoint_stop_sending(connection->ucx_endpoint);
 }
 
 /* After a failed dial the state stays as it is until the verdict, since the other process may yet call. */
-void channel_fail(struct tcp_channel *channel, const char *format, ...)
+void connection_fail(struct connection *connection, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    free(channel->failure);
-    if (vasprintf(&channel->failure, format, arguments) < 0)
-        channel->failure = NULL;
+    free(connection->failure);
+    if (vasprintf(&connection->failure, format, arguments) < 0)
+        connection->failure = NULL;
     va_end(arguments);
-    dial_stop(channel);
-    if (channel->state == CHANNEL_OPEN)
-        disconnect(channel, CHANNEL_BROKEN);
-    int64_t grace = channel->process.job == boot.job ? LAUNCHER_GRACE : 0;
-    alarm_set(&channel->verdict, boot.tolerates_faults ? TOLERANT_GRACE : grace);
+    dial_stop(connection);
+    if (connection->state == CONNECTION_OPEN)
+        disconnect(connection, CONNECTION_BROKEN);
+    int64_t grace = connection->process.job == boot.job ? LAUNCHER_GRACE : 0;
+    timer_set(&connection->verdict, boot.tolerates_faults ? TOLERANT_GRACE : grace);
 }
 
 /* A packet that was cut short starts again, should there be another connection. */
-static void close_in_order(struct tcp_channel *channel)
+static void close_in_order(struct connection *connection)
 {
-    bool has_exited = !channel->is_closing && channel->process.job == boot.job;
-    disconnect(channel, has_exited ? CHANNEL_FINISHED : CHANNEL_IDLE);
-    struct peer *peer = peer_if_any(channel);
+    bool has_exited = !connection->is_closing && connection->process.job == boot.job;
+    disconnect(connection, has_exited ? CONNECTION_FINISHED : CONNECTION_IDLE);
+    struct peer *peer = peer_if_any(connection);
     if (!peer)
-        destroy(channel);
-    else if (channel->frames.is_writing || channel->carrier == CARRIER_UCX)
+        destroy(connection);
+    else if (connection->frames.is_writing || connection->carrier == CARRIER_UCX)
         peer->transmission.progress = 0;
 }
 
-static void fail_for_silence(struct tcp_channel *channel)
+static void fail_for_silence(struct connection *connection)
 {
-    channel_fail(channel,
-                 "is lost: its host has not answered for %d seconds (DUNLIN_LINK_TIMEOUT), so it or the "
-                 "network is down",
-                 (int)settings.link_timeout);
+    connection_fail(connection,
+                    "is lost: its host has not answered for %d seconds (DUNLIN_LINK_TIMEOUT), so it or the "
+                    "network is down",
+                    (int)settings.link_timeout);
 }
 
-static void take_end(struct tcp_channel *channel)
+static void take_end(struct connection *connection)
 {
-    int cause = channel->frames.stream.cause;
-    if (channel->frames.heard_done)
-        close_in_order(channel);
+    int cause = connection->frames.stream.cause;
+    if (connection->frames.heard_done)
+        close_in_order(connection);
     else if (cause == 0 || cause == ECONNRESET || cause == EPIPE)
-        channel_fail(channel, "is lost: it ended without finalizing");
+        connection_fail(connection, "is lost: it ended without finalizing");
     else if (cause == ETIMEDOUT)
-        fail_for_silence(channel);
+        fail_for_silence(connection);
     else
-        channel_fail(channel, "is lost: %s", strerror(cause));
+        connection_fail(connection, "is lost: %s", strerror(cause));
 }
 
-enum arrival channel_serve(struct tcp_channel *channel)
+enum arrival connection_serve(struct connection *connection)
 {
-    enum arrival arrival = frames_receive(&channel->frames);
+    enum arrival arrival = frames_receive(&connection->frames);
     if (unlikely(arrival == ARRIVED_END)) {
-        take_end(channel);
+        take_end(connection);
     } else if (unlikely(arrival == ARRIVED_NONSENSE)) {
-        channel_fail(channel, "is lost: it sent bytes that are not Dunlin's protocol");
-    } else if (unlikely(channel->frames.notes_owed || channel->is_closing)) {
-        if (frames_say(&channel->frames, 0) && channel->is_closing) {
-            close_in_order(channel);
+        connection_fail(connection, "is lost: it sent bytes that are not Dunlin's protocol");
+    } else if (unlikely(connection->frames.notes_owed || connection->is_closing)) {
+        if (frames_say(&connection->frames, 0) && connection->is_closing) {
+            close_in_order(connection);
             return ARRIVED_END;
         }
     }
     return arrival;
 }
 
-bool channel_catch_up(struct tcp_channel *channel)
+bool connection_catch_up(struct connection *connection)
 {
     enum arrival arrival;
     do
-        arrival = channel_serve(channel);
+        arrival = connection_serve(connection);
     while (arrival == ARRIVED_SOME);
     return arrival == ARRIVED_NOTHING;
 }
 
-static void say_leave(struct tcp_channel *channel)
+static void say_leave(struct connection *connection)
 {
-    if (!channel->said_leave)
-        frames_say(&channel->frames, NOTE_LEAVE);
-    channel->said_leave = true;
+    if (!connection->said_leave)
+        frames_say(&connection->frames, NOTE_LEAVE);
+    connection->said_leave = true;
 }
 
 static void hear_note(struct frames *frames, enum stream_note note)
 {
-    struct tcp_channel *channel = CONTAINER_OF(frames, struct tcp_channel, frames);
+    struct connection *connection = CONTAINER_OF(frames, struct connection, frames);
     if (note == NOTE_STAY) {
-        channel->said_leave = false;
+        connection->said_leave = false;
     } else if (note == NOTE_DONE) {
         stream_hasten(&frames->stream);
-    } else if (channel->said_leave || !peer_if_any(channel)) {
-        say_leave(channel);
-        channel->is_closing = true;
+    } else if (connection->said_leave || !peer_if_any(connection)) {
+        say_leave(connection);
+        connection->is_closing = true;
     } else {
         frames_say(frames, NOTE_STAY);
     }
 }
 
-/* The kernel's probes find a dead host only while the connection is idle. Silence is counted in patrols and
- * not read from the clock, so the time for which this process was stopped is not held against the other. */
-static void patrol(struct alarm *alarm)
+/* The kernel's probes find a dead host only while the connection is idle. Silence is counted in liveness
+ * checks and not read from the clock, so the time for which this process was stopped is not held against the
+ * other. */
+static void liveness_check(struct timer *timer)
 {
-    for (struct link *link = open_channels.first, *next; link; link = next) {
-        struct tcp_channel *channel = CONTAINER_OF(link, struct tcp_channel, open);
-        struct stream *stream = &channel->frames.stream;
+    for (struct link *link = open_connections.first, *next; link; link = next) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, open);
+        struct stream *stream = &connection->frames.stream;
         next = link->next;
         if (stream_is_local(stream))
             continue;
         if (socket_was_heard(stream->watch.descriptor, &stream->segments_heard))
-            stream->silent_patrols = 0;
-        if (stream->silent_patrols++ == PATROLS_PER_TIMEOUT)
-            fail_for_silence(channel);
+            stream->silent_liveness_checks = 0;
+        if (stream->silent_liveness_checks++ == LIVENESS_CHECKS_PER_TIMEOUT)
+            fail_for_silence(connection);
         else
-            alarm_set_unless_pending(alarm, settings.link_timeout * SECOND / PATROLS_PER_TIMEOUT);
+            timer_set_unless_pending(timer, settings.link_timeout * SECOND / LIVENESS_CHECKS_PER_TIMEOUT);
     }
 }
 
@@ -224,20 +226,20 @@ static bool allows_tcp(const struct greeting *greeting)
 }
 
 /* UCX's shared memory is for peers that stay: it never unmaps one, nor ends what a dead one has begun. */
-static bool is_unfit_for_ucx(const struct tcp_channel *channel)
+static bool is_unfit_for_ucx(const struct connection *connection)
 {
-    return channel->is_on_this_host && (channel->process.job != boot.job || boot.tolerates_faults);
+    return connection->is_on_this_host && (connection->process.job != boot.job || boot.tolerates_faults);
 }
 
 /* Both sides work this out from the same two greetings. */
-static enum channel_carrier choose_carrier(const struct tcp_channel *channel,
-                                           const struct handshake *handshake)
+static enum connection_carrier choose_carrier(const struct connection *connection,
+                                              const struct handshake *handshake)
 {
     const struct greeting *own = &handshake->own;
     const struct greeting *other = &handshake->other;
-    enum ucx_offer needed = channel->is_on_this_host ? UCX_NAMED : UCX_ABLE;
+    enum ucx_offer needed = connection->is_on_this_host ? UCX_NAMED : UCX_ABLE;
     bool may_use_tcp = allows_tcp(own) && allows_tcp(other);
-    if (is_unfit_for_ucx(channel))
+    if (is_unfit_for_ucx(connection))
         return CARRIER_STREAM;
     if (own->ucx_offer < needed || other->ucx_offer < needed)
         return may_use_tcp ? CARRIER_STREAM : CARRIER_NONE;
@@ -245,27 +247,27 @@ static enum channel_carrier choose_carrier(const struct tcp_channel *channel,
 }
 
 /* Nothing is left of an earlier connection. */
-static void start_afresh(struct tcp_channel *channel, const struct call *call)
+static void start_afresh(struct connection *connection, const struct call *call)
 {
-    ucx_line_destroy(channel->ucx_line);
-    alarm_cancel(&channel->verdict);
-    host_copy(channel->host, call->handshake.other.host, sizeof call->handshake.other.host);
-    channel->frames = (struct frames){.process = channel->process, .hear = hear_note};
-    channel->said_leave = false;
-    channel->is_closing = false;
-    channel->is_on_this_host = call->is_local || connection_stays_on_host(call->watch.descriptor);
-    channel->carrier = choose_carrier(channel, &call->handshake);
+    ucx_endpoint_destroy(connection->ucx_endpoint);
+    timer_cancel(&connection->verdict);
+    host_copy(connection->host, call->handshake.other.host, sizeof call->handshake.other.host);
+    connection->frames = (struct frames){.process = connection->process, .hear = hear_note};
+    connection->said_leave = false;
+    connection->is_closing = false;
+    connection->is_on_this_host = call->is_local || connection_stays_on_host(call->watch.descriptor);
+    connection->carrier = choose_carrier(connection, &call->handshake);
 }
 
 /* As common_settings_conflict. */
-static bool find_conflict(const struct tcp_channel *channel, const struct handshake *handshake,
+static bool find_conflict(const struct connection *connection, const struct handshake *handshake,
                           char text[CONFLICT_TEXT_LIMIT])
 {
     const struct common_settings *other = &handshake->other.settings;
     char lists[2][TRANSPORTS_TEXT_LIMIT];
-    if (channel->carrier != CARRIER_NONE)
+    if (connection->carrier != CARRIER_NONE)
         return common_settings_conflict(
-            other, channel->process.job == boot.job ? OF_THIS_JOB : OF_ANOTHER_JOB, boot.rank, text);
+            other, connection->process.job == boot.job ? OF_THIS_JOB : OF_ANOTHER_JOB, boot.rank, text);
     snprintf(
         text, CONFLICT_TEXT_LIMIT,
         "cannot be reached: DUNLIN_TRANSPORTS is %s there and %s for rank %d, which rules out TCP, and only "
@@ -277,93 +279,94 @@ static bool find_conflict(const struct tcp_channel *channel, const struct handsh
 
 /* It ends as a dial that has failed. A rank of this job that was only called needs a peer for the verdict,
  * since it may be waiting for a message. */
-static void refuse(struct tcp_channel *channel, struct call *call, const char *conflict)
+static void refuse(struct connection *connection, struct call *call, const char *conflict)
 {
     call_end(call);
-    if (channel->process.job == boot.job && !peer_of(channel->process))
-        error_fatal("rank %d %s", channel->process.rank, conflict);
-    channel->state = CHANNEL_DIALLING;
-    channel_fail(channel, "%s", conflict);
+    if (connection->process.job == boot.job && !peer_of(connection->process))
+        error_fatal("rank %d %s", connection->process.rank, conflict);
+    connection->state = CONNECTION_DIALLING;
+    connection_fail(connection, "%s", conflict);
 }
 
-void channel_open(struct tcp_channel *channel, struct call *call)
+void connection_open(struct connection *connection, struct call *call)
 {
-    static struct alarm patrol_alarm = {.ring = patrol};
+    static struct timer liveness_check_timer = {.ring = liveness_check};
     char conflict[CONFLICT_TEXT_LIMIT];
-    start_afresh(channel, call);
-    if (find_conflict(channel, &call->handshake, conflict)) {
-        refuse(channel, call, conflict);
+    start_afresh(connection, call);
+    if (find_conflict(connection, &call->handshake, conflict)) {
+        refuse(connection, call, conflict);
         return;
     }
 
-    /* Each side's patrol counts on the other's probes, so both probe at the pace of the less patient. */
+    /* Each side's liveness check counts on the other's probes, so both probe at the pace of the less patient.
+     */
     int timeout = (int)minimum(settings.link_timeout, maximum(call->handshake.other.link_timeout, 1));
     struct watch watch = {call->watch.descriptor, polling_notice};
     watch_stop(&call->watch);
     call->watch.descriptor = -1;
-    if (stream_open(&channel->frames.stream, watch, call->pipes, timeout) != MPI_SUCCESS) {
-        channel->state = CHANNEL_BROKEN;
-        channel_fail(channel, "is lost: cannot watch its connection: %s", strerror(errno));
+    if (stream_open(&connection->frames.stream, watch, call->pipes, timeout) != MPI_SUCCESS) {
+        connection->state = CONNECTION_BROKEN;
+        connection_fail(connection, "is lost: cannot watch its connection: %s", strerror(errno));
         return;
     }
-    dial_stop(channel);
-    listener_end_calls(channel->process);
-    channel->state = CHANNEL_OPEN;
-    list_append(&open_channels, &channel->open);
-    polling_add(channel);
-    if (!stream_is_local(&channel->frames.stream))
-        alarm_set_unless_pending(&patrol_alarm, 0);
+    dial_stop(connection);
+    listener_end_calls(connection->process);
+    connection->state = CONNECTION_OPEN;
+    list_append(&open_connections, &connection->open);
+    polling_add(connection);
+    if (!stream_is_local(&connection->frames.stream))
+        timer_set_unless_pending(&liveness_check_timer, 0);
 }
 
-void channel_connect(struct tcp_channel *channel)
+void connection_connect(struct connection *connection)
 {
-    if (channel->state != CHANNEL_IDLE)
+    if (connection->state != CONNECTION_IDLE)
         return;
-    channel->state = CHANNEL_DIALLING;
-    dial_start(channel);
+    connection->state = CONNECTION_DIALLING;
+    dial_start(connection);
 }
 
-void channel_switch_to_ucx(struct tcp_channel *channel)
+void connection_switch_to_ucx(struct connection *connection)
 {
-    polling_remove(channel);
-    stream_set_watched(&channel->frames.stream, true);
-    channel->carrier = CARRIER_UCX;
+    polling_remove(connection);
+    stream_set_watched(&connection->frames.stream, true);
+    connection->carrier = CARRIER_UCX;
 }
 
-bool channel_send(struct tcp_channel *channel, struct transmission *transmission)
+bool connection_send(struct connection *connection, struct transmission *transmission)
 {
-    if (likely(channel->state == CHANNEL_OPEN)) {
-        burst_extend(&channel->frames);
-        return !channel->said_leave && frames_send(&channel->frames, transmission);
+    if (likely(connection->state == CONNECTION_OPEN)) {
+        burst_extend(&connection->frames);
+        return !connection->said_leave && frames_send(&connection->frames, transmission);
     }
-    channel_connect(channel);
-    return channel->state == CHANNEL_FINISHED;
+    connection_connect(connection);
+    return connection->state == CONNECTION_FINISHED;
 }
 
-void channel_forget(struct tcp_channel *channel)
+void connection_forget(struct connection *connection)
 {
     /* Nothing can follow half a packet. */
-    bool is_mid_packet = channel->frames.is_writing || ucx_line_is_sending(channel->ucx_line);
-    if (channel->state == CHANNEL_OPEN && is_mid_packet)
-        disconnect(channel, CHANNEL_BROKEN);
-    if (channel->state != CHANNEL_OPEN) {
-        destroy(channel);
+    bool is_mid_packet = connection->frames.is_writing || ucx_endpoint_is_sending(connection->ucx_endpoint);
+    if (connection->state == CONNECTION_OPEN && is_mid_packet)
+        disconnect(connection, CONNECTION_BROKEN);
+    if (connection->state != CONNECTION_OPEN) {
+        destroy(connection);
         return;
     }
-    channel->frames.is_dropping = true;
-    say_leave(channel);
+    connection->frames.is_dropping = true;
+    say_leave(connection);
 }
 
-void channel_sever(struct tcp_channel *channel)
+void connection_drop_dead(struct connection *connection)
 {
-    while (channel->state == CHANNEL_OPEN && frames_receive(&channel->frames) == ARRIVED_SOME)
+    while (connection->state == CONNECTION_OPEN && frames_receive(&connection->frames) == ARRIVED_SOME)
         continue;
-    ucx_line_catch_up(channel->ucx_line);
-    ucx_line_cut(channel->ucx_line);
-    if (channel->state == CHANNEL_OPEN)
-        disconnect(channel, CHANNEL_BROKEN);
-    channel->state = CHANNEL_BROKEN;
-    dial_stop(channel);
-    listener_end_calls(channel->process);
-    alarm_cancel(&channel->verdict);
+    ucx_endpoint_catch_up(connection->ucx_endpoint);
+    ucx_endpoint_cut(connection->ucx_endpoint);
+    if (connection->state == CONNECTION_OPEN)
+        disconnect(connection, CONNECTION_BROKEN);
+    connection->state = CONNECTION_BROKEN;
+    dial_stop(connection);
+    listener_end_calls(connection->process);
+    timer_cancel(&connection->verdict);
 }

@@ -14,26 +14,26 @@
 #include "net/handshake_socket.h"
 #include "node/timer.h"
 
-enum channel_state {
-    CHANNEL_IDLE,
-    CHANNEL_DIALLING,
-    CHANNEL_OPEN,
-    CHANNEL_FINISHED, /* a rank of this job that finalized and exited: as in shared memory, sends vanish */
-    CHANNEL_BROKEN,
+enum connection_state {
+    CONNECTION_IDLE,
+    CONNECTION_DIALLING,
+    CONNECTION_OPEN,
+    CONNECTION_FINISHED, /* a rank of this job that finalized and exited: as in shared memory, sends vanish */
+    CONNECTION_BROKEN,
 };
 
 /* What carries the packets that this process sends. */
-enum channel_carrier {
+enum connection_carrier {
     CARRIER_STREAM,
     CARRIER_STREAM_UNTIL_UCX_WORKS, /* see ucx/trial.c */
     CARRIER_UCX,                    /* the connection only watches over the other side */
     CARRIER_NONE,                   /* the two allow no transport in common */
 };
 
-struct tcp_channel {
+struct connection {
     struct process process; /* holds a reference to the job */
-    struct link namesakes;  /* in the table of channels */
-    enum channel_state state;
+    struct link namesakes;  /* in the table of connections */
+    enum connection_state state;
     char host[HOST_LIMIT];
     struct dial *dial;
 
@@ -44,46 +44,47 @@ struct tcp_channel {
     bool is_closing; /* both sides have said LEAVE */
     bool is_on_this_host;
 
-    enum channel_carrier carrier;
-    struct ucx_line *ucx_line;
+    enum connection_carrier carrier;
+    struct ucx_endpoint *ucx_endpoint;
 
     /* For polling.c. */
     struct link polled;
     bool is_polled;
     int idle_polls;
 
-    struct alarm verdict; /* fails the peer with `failure` */
+    struct timer verdict; /* fails the peer with `failure` */
     char *failure;
 };
 
-extern INTERNAL struct list open_channels;
+extern INTERNAL struct list open_connections;
 
-struct tcp_channel *channel_find(struct process process);
+struct connection *connection_find(struct process process);
 
 /* Finds or makes it. NULL if memory ran out. */
-struct tcp_channel *channel_of(struct process process);
+struct connection *connection_of(struct process process);
 
 /* Takes over the connection of a finished handshake, or ends it if the two sides' settings conflict. */
-void channel_open(struct tcp_channel *channel, struct call *call);
+void connection_open(struct connection *connection, struct call *call);
 
-/* Dials, if the channel is idle. */
-void channel_connect(struct tcp_channel *channel);
+/* Dials, if the connection is idle. */
+void connection_connect(struct connection *connection);
 
-/* For an open channel, between two packets. */
-void channel_switch_to_ucx(struct tcp_channel *channel);
+/* For an open connection, between two packets. */
+void connection_switch_to_ucx(struct connection *connection);
 
 /* As the transport's `send` and `forget`. */
-bool channel_send(struct tcp_channel *channel, struct transmission *transmission);
-void channel_forget(struct tcp_channel *channel);
+bool connection_send(struct connection *connection, struct transmission *transmission);
+void connection_forget(struct connection *connection);
 
-/* Reads an open channel, and sends the notes that it owes. It may close and free the channel. */
-enum arrival channel_serve(struct tcp_channel *channel);
+/* Reads an open connection, and sends the notes that it owes. It may close and free the connection. */
+enum arrival connection_serve(struct connection *connection);
 
-/* Serves an open channel until nothing more has arrived. False if that closed it, and may have freed it. */
-bool channel_catch_up(struct tcp_channel *channel);
+/* Serves an open connection until nothing more has arrived. False if that closed it, and may have freed it.
+ */
+bool connection_catch_up(struct connection *connection);
 
 /* A later poll fails the peer. The text completes a sentence that starts with the peer's name. */
-void channel_fail(struct tcp_channel *channel, const char *format, ...) PRINTF_LIKE(2);
+void connection_fail(struct connection *connection, const char *format, ...) PRINTF_LIKE(2);
 
 /* The other process has died. Takes in what has arrived, and refuses its calls from now on. */
-void channel_sever(struct tcp_channel *channel);
+void connection_drop_dead(struct connection *connection);

@@ -52,7 +52,7 @@ enum hearing handshake_hear(struct handshake *handshake, size_t bytes)
 
 struct greeting handshake_say(struct handshake *handshake, enum greeting_step step)
 {
-    bool is_signed = step <= STEP_WELCOME;
+    bool is_signed = step <= STEP_ACCEPT;
     struct greeting greeting = is_signed ? handshake->own : blank;
     memcpy(&greeting, &blank, offsetof(struct greeting, step));
     greeting.step = step;

@@ -1,7 +1,7 @@
 /* How two processes learn who is at the other end of a new connection. No input or output.
  *
- * The key is the secret on the callee's card, and is never sent. Each greeting is signed with it, together
- * with the nonce of the side that receives it, so none after the first can be replayed:
+ * The key is the secret on the callee's network address, and is never sent. Each greeting is signed with it,
+ * together with the nonce of the side that receives it, so none after the first can be replayed:
  *
  *     caller  HELLO      names both. A callee tells nothing to one that cannot sign it.
  *     callee  CHALLENGE  proves that this is the callee.
@@ -20,7 +20,7 @@ enum greeting_step {
     STEP_HELLO,
     STEP_CHALLENGE,
     STEP_PROOF,
-    STEP_WELCOME,
+    STEP_ACCEPT,
     /* A callee may end the call with one of these. They are not signed, and tell nothing. */
     STEP_AGAIN,
     STEP_REFUSAL,

@@ -22,18 +22,18 @@ enum { STRANGER_LIMIT = 64 };
 
 struct listener {
     struct watch watch;
-    struct alarm pause;
+    struct timer pause;
     int pauses; /* in a row; they measure the shortage without the time for which the process was stopped */
 };
 
 struct visitor {
     struct call call;
     struct link link; /* in `strangers` or `acquaintances` */
-    struct alarm patience;
+    struct timer patience;
     bool is_stranger;
 };
 
-struct contact own_contact;
+struct net_address own_net_address;
 
 static struct listener network_listener, local_listener;
 static struct list strangers, acquaintances;
@@ -43,7 +43,7 @@ static void unlist(struct visitor *visitor)
 {
     list_remove(visitor->is_stranger ? &strangers : &acquaintances, &visitor->link);
     stranger_count -= visitor->is_stranger;
-    alarm_cancel(&visitor->patience);
+    timer_cancel(&visitor->patience);
 }
 
 static void dismiss(struct visitor *visitor)
@@ -59,9 +59,9 @@ static void send_away(struct visitor *visitor, enum greeting_step step)
     dismiss(visitor);
 }
 
-static void lose_patience(struct alarm *alarm)
+static void lose_patience(struct timer *timer)
 {
-    send_away(CONTAINER_OF(alarm, struct visitor, patience), STEP_AGAIN);
+    send_away(CONTAINER_OF(timer, struct visitor, patience), STEP_AGAIN);
 }
 
 static void challenge(struct visitor *visitor)
@@ -80,31 +80,31 @@ static void report_shortage(int cause)
 }
 
 /* NULL if memory ran out. */
-static struct tcp_channel *channel_of_name(const struct name *name)
+static struct connection *connection_of_name(const struct name *name)
 {
     struct job *job = job_intern(name->job, name->job_size);
     if (!job)
         return NULL;
-    struct tcp_channel *channel = channel_of((struct process){job, name->rank});
+    struct connection *connection = connection_of((struct process){job, name->rank});
     job_release(job);
-    return channel;
+    return connection;
 }
 
 static void admit(struct visitor *visitor)
 {
     struct call *call = &visitor->call;
     bool lacks_pipes = call->is_local && !call->pipes.both;
-    struct tcp_channel *channel = lacks_pipes ? NULL : channel_of_name(&call->handshake.other.sender);
-    if (!channel) {
+    struct connection *connection = lacks_pipes ? NULL : connection_of_name(&call->handshake.other.sender);
+    if (!connection) {
         report_shortage(call->cause ? call->cause : ENOMEM);
         send_away(visitor, STEP_REFUSAL);
         return;
     }
     /* If this fails, reading the stream says so. */
     if (handshake_has_last_word(&call->handshake))
-        call_say(call, STEP_WELCOME);
+        call_say(call, STEP_ACCEPT);
     unlist(visitor);
-    channel_open(channel, call);
+    connection_open(connection, call);
     free(visitor);
 }
 
@@ -125,11 +125,11 @@ static void answer(struct visitor *visitor)
 {
     const struct greeting *greeting = &visitor->call.handshake.other;
     struct job *job = job_find(greeting->sender.job);
-    const struct tcp_channel *channel =
-        job ? channel_find((struct process){job, greeting->sender.rank}) : NULL;
-    if (channel && channel->state == CHANNEL_OPEN)
+    const struct connection *connection =
+        job ? connection_find((struct process){job, greeting->sender.rank}) : NULL;
+    if (connection && connection->state == CONNECTION_OPEN)
         send_away(visitor, STEP_AGAIN);
-    else if (channel && channel->state == CHANNEL_BROKEN)
+    else if (connection && connection->state == CONNECTION_BROKEN)
         send_away(visitor, STEP_REFUSAL);
     else if (greeting->step == STEP_HELLO)
         challenge(visitor);
@@ -169,14 +169,14 @@ static void receive_visitor(int socket, bool is_local)
         return;
     }
     *visitor = (struct visitor){.patience.ring = lose_patience, .is_stranger = true};
-    if (!call_start(&visitor->call, (struct watch){socket, hear_visitor}, EPOLLIN, own_contact.secret,
+    if (!call_start(&visitor->call, (struct watch){socket, hear_visitor}, EPOLLIN, own_net_address.secret,
                     is_local)) {
         free(visitor);
         return;
     }
     list_append(&strangers, &visitor->link);
     stranger_count++;
-    alarm_set(&visitor->patience, settings.link_timeout * SECOND);
+    timer_set(&visitor->patience, settings.link_timeout * SECOND);
     hear_visitor(&visitor->call.watch, EPOLLIN);
     if (stranger_count > STRANGER_LIMIT)
         evict_stranger();
@@ -188,9 +188,9 @@ static void watch_listener(struct listener *listener, uint32_t events)
         error_fatal("cannot watch for connections: %s", strerror(errno));
 }
 
-static void resume_listening(struct alarm *alarm)
+static void resume_listening(struct timer *timer)
 {
-    watch_listener(CONTAINER_OF(alarm, struct listener, pause), EPOLLIN);
+    watch_listener(CONTAINER_OF(timer, struct listener, pause), EPOLLIN);
 }
 
 /* The shortage may pass. If it does not, a rank that is calling would wait for ever. */
@@ -201,7 +201,7 @@ static void pause_listening(struct listener *listener)
             "for %d seconds (DUNLIN_LINK_TIMEOUT), no connection could be accepted: %s; see ulimit -n",
             (int)settings.link_timeout, strerror(errno));
     watch_listener(listener, 0);
-    alarm_set(&listener->pause, ACCEPT_PAUSE);
+    timer_set(&listener->pause, ACCEPT_PAUSE);
 }
 
 static void accept_visitors(struct watch *watch, uint32_t events)
@@ -269,9 +269,9 @@ static bool listen_on(struct listener *listener, int descriptor)
 static int listen_on_network(void)
 {
     uint16_t port = 0;
-    int ping_socket = bind_to_port(&own_contact.ping_port);
+    int ping_socket = bind_to_port(&own_net_address.ping_port);
     if (ping_socket >= 0 && listen_on(&network_listener, bind_to_port(&port))) {
-        own_contact.port = port;
+        own_net_address.port = port;
         socket_keep_alive(network_listener.watch.descriptor, (int)settings.link_timeout);
         return MPI_SUCCESS;
     }
@@ -284,27 +284,27 @@ static int listen_on_network(void)
 static bool listen_locally(void)
 {
     struct sockaddr_un endpoint;
-    socklen_t length = local_endpoint_make(&endpoint, own_contact.secret);
+    socklen_t length = local_endpoint_make(&endpoint, own_net_address.secret);
     return listen_on(&local_listener, bind_at((struct sockaddr *)&endpoint, length));
 }
 
 int listener_start(void)
 {
-    if (own_contact.port || own_contact.shares_memory)
+    if (own_net_address.port || own_net_address.shares_memory)
         return MPI_SUCCESS;
-    own_contact = (struct contact){.transports = settings_named_transports()};
-    host_copy(own_contact.host, boot.host, sizeof boot.host);
-    if (!token_draw(&own_contact.secret))
+    own_net_address = (struct net_address){.transports = settings_named_transports()};
+    host_copy(own_net_address.host, boot.host, sizeof boot.host);
+    if (!token_draw(&own_net_address.secret))
         return fail(MPI_ERR_OTHER, "cannot draw a secret: %s", strerror(errno));
-    int error = alarms_open();
+    int error = timers_open();
     if (!error && settings_allow_network())
-        error = interfaces_load(&own_contact);
-    if (!error && own_contact.address_count > 0)
+        error = interfaces_load(&own_net_address);
+    if (!error && own_net_address.address_count > 0)
         error = listen_on_network();
     if (error)
         return error;
-    own_contact.shares_memory = settings_allow_transport("shm") && listen_locally();
-    if (own_contact.port || own_contact.shares_memory)
+    own_net_address.shares_memory = settings_allow_transport("shm") && listen_locally();
+    if (own_net_address.port || own_net_address.shares_memory)
         return MPI_SUCCESS;
     if (settings_allow_transport("shm"))
         return fail(MPI_ERR_OTHER, "cannot listen on a local socket: %s", strerror(errno));

@@ -4,7 +4,7 @@
 #include "net/address.h"
 
 /* Valid once listener_start has succeeded. */
-extern INTERNAL struct contact own_contact;
+extern INTERNAL struct net_address own_net_address;
 
 /* Does nothing the second time. */
 int listener_start(void);

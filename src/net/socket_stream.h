@@ -17,9 +17,9 @@ struct stream {
     bool has_ended; /* nothing more will be added to what can be read */
     int cause;      /* the errno that ended it, if any */
 
-    /* For the patrol of connection.c. */
+    /* For the liveness check of connection.c. */
     uint32_t segments_heard;
-    int silent_patrols;
+    int silent_liveness_checks;
 };
 
 static inline bool stream_is_local(const struct stream *stream)

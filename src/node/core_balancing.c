@@ -12,57 +12,57 @@
 #define TIME_BETWEEN_MOVES (2 * MILLISECOND)
 
 /* In a larger crowd, one rank more or less on a core matters little, and asking all of them costs much. */
-enum { LARGEST_CROWD = 64 };
+enum { MOST_RANKS_TO_BALANCE = 64 };
 
 /* -1 if the rank has never said. */
-static int last_core(const struct station *station)
+static int last_core(const struct control_block *control_block)
 {
-    return atomic_load_explicit(&station->core, memory_order_relaxed) - 1;
+    return atomic_load_explicit(&control_block->core, memory_order_relaxed) - 1;
 }
 
 /* -1 if the rank sleeps, too. */
-static int core_in_use(int place)
+static int core_in_use(int local_rank)
 {
-    const struct station *station = segment_station(place);
-    bool is_awake = atomic_load_explicit(&station->sleep, memory_order_relaxed) == SLEEP_NOT;
-    return is_awake ? last_core(station) : -1;
+    const struct control_block *control_block = node_memory_control_block(local_rank);
+    bool is_awake = atomic_load_explicit(&control_block->sleep, memory_order_relaxed) == SLEEP_NOT;
+    return is_awake ? last_core(control_block) : -1;
 }
 
 static int publish_core(void)
 {
     int core = sched_getcpu();
-    if (last_core(segment.own) != core)
-        atomic_store_explicit(&segment.own->core, core + 1, memory_order_relaxed);
+    if (last_core(node_memory.own) != core)
+        atomic_store_explicit(&node_memory.own->core, core + 1, memory_order_relaxed);
     return core;
 }
 
-void placement_await(uint64_t event)
+void balancing_await(uint64_t event)
 {
-    atomic_store_explicit(&segment.own->awaited, event, memory_order_relaxed);
+    atomic_store_explicit(&node_memory.own->awaited, event, memory_order_relaxed);
 }
 
-static uint64_t awaited_at(const struct station *station)
+static uint64_t awaited_at(const struct control_block *control_block)
 {
-    return atomic_load_explicit(&station->awaited, memory_order_relaxed);
+    return atomic_load_explicit(&control_block->awaited, memory_order_relaxed);
 }
 
-static bool has_work(const struct station *station)
+static bool has_work(const struct control_block *control_block)
 {
-    if (awaited_at(station) && awaited_at(station) != awaited_at(segment.own))
+    if (awaited_at(control_block) && awaited_at(control_block) != awaited_at(node_memory.own))
         return true;
-    return !atomic_load_explicit(&station->is_attentive, memory_order_relaxed) ||
-           atomic_load_explicit(&station->senders, memory_order_relaxed) != 0;
+    return !atomic_load_explicit(&control_block->is_attentive, memory_order_relaxed) ||
+           atomic_load_explicit(&control_block->senders, memory_order_relaxed) != 0;
 }
 
-bool placement_is_core_wanted(void)
+bool balancing_is_core_wanted(void)
 {
-    if (boot.local_size > LARGEST_CROWD)
+    if (boot.local_size > MOST_RANKS_TO_BALANCE)
         return true;
     int own_core = publish_core();
-    for (int place = 0; place < boot.local_size; place++) {
-        const struct station *station = segment_station(place);
-        int core = last_core(station);
-        if (place != boot.local_rank && (core == own_core || core < 0) && has_work(station))
+    for (int local_rank = 0; local_rank < boot.local_size; local_rank++) {
+        const struct control_block *control_block = node_memory_control_block(local_rank);
+        int core = last_core(control_block);
+        if (local_rank != boot.local_rank && (core == own_core || core < 0) && has_work(control_block))
             return true;
     }
     return false;
@@ -72,10 +72,10 @@ bool placement_is_core_wanted(void)
 static bool is_last_of_several(int core)
 {
     bool has_company = false;
-    for (int place = 0; place < boot.local_size; place++) {
-        if (place == boot.local_rank || core_in_use(place) != core)
+    for (int local_rank = 0; local_rank < boot.local_size; local_rank++) {
+        if (local_rank == boot.local_rank || core_in_use(local_rank) != core)
             continue;
-        if (place > boot.local_rank)
+        if (local_rank > boot.local_rank)
             return false;
         has_company = true;
     }
@@ -86,8 +86,8 @@ static bool is_last_of_several(int core)
 static cpu_set_t find_emptier_cores(const cpu_set_t *allowed, int own_core)
 {
     uint16_t ranks[CPU_SETSIZE] = {0};
-    for (int place = 0; place < boot.local_size; place++) {
-        int core = core_in_use(place);
+    for (int local_rank = 0; local_rank < boot.local_size; local_rank++) {
+        int core = core_in_use(local_rank);
         if (core >= 0 && core < CPU_SETSIZE)
             ranks[core]++;
     }
@@ -114,10 +114,10 @@ static bool move_to_emptier_core(int own_core)
     return true;
 }
 
-void placement_spread(int64_t now)
+void balancing_spread(int64_t now)
 {
     static int64_t next_look;
-    if (boot.is_crowded && boot.local_size > LARGEST_CROWD)
+    if (boot.is_oversubscribed && boot.local_size > MOST_RANKS_TO_BALANCE)
         return;
     int core = publish_core();
     if (now < next_look || core < 0 || core >= CPU_SETSIZE)

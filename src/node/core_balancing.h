@@ -10,12 +10,12 @@
 
 /* For a rank that is about to yield: moves it if the job's ranks are spread unevenly over the cores that it
  * may use. Its affinity ends as it was. */
-void placement_spread(int64_t now);
+void balancing_spread(int64_t now);
 
-/* On a crowded host: whether some rank that shares this one's core could get on if it had the core. A hint,
- * which knows only of this job's ranks and of shared memory. */
-bool placement_is_core_wanted(void);
+/* On an oversubscribed host: whether some rank that shares this one's core could get on if it had the core. A
+ * hint, which knows only of this job's ranks and of shared memory. */
+bool balancing_is_core_wanted(void);
 
 /* Names what this rank waits for, if that rings no doorbell, and is zero otherwise. Ranks that wait for the
  * same thing have no use for each other's core; all others must assume that it has happened. */
-void placement_await(uint64_t event);
+void balancing_await(uint64_t event);

@@ -9,39 +9,39 @@
 
 #define BIT(position) (UINT64_C(1) << (position))
 
-static int bell_of(int place)
+static int wakeup_fd_of(int local_rank)
 {
-    return boot.share.bells[place % boot.share.bell_count];
+    return boot.share.wakeup_fds[local_rank % boot.share.wakeup_fd_count];
 }
 
 /* The caller has fenced since it published. */
-static void wake_if_asleep(struct station *station, int place)
+static void wake_if_asleep(struct control_block *control_block, int local_rank)
 {
-    if (likely(atomic_load(&station->sleep) == SLEEP_NOT))
+    if (likely(atomic_load(&control_block->sleep) == SLEEP_NOT))
         return;
-    uint32_t manner = atomic_exchange(&station->sleep, SLEEP_NOT);
+    uint32_t manner = atomic_exchange(&control_block->sleep, SLEEP_NOT);
     if (manner == SLEEP_ON_FUTEX)
-        futex_wake(&station->sleep);
-    else if (manner == SLEEP_IN_EPOLL && eventfd_write(bell_of(place), 1) != 0)
+        futex_wake(&control_block->sleep);
+    else if (manner == SLEEP_IN_EPOLL && eventfd_write(wakeup_fd_of(local_rank), 1) != 0)
         error_fatal("cannot wake a rank: %s; did the program close a descriptor of MPI's?", strerror(errno));
 }
 
 void doorbell_ring(int sender, int receiver)
 {
-    struct station *station = segment_station(receiver);
+    struct control_block *control_block = node_memory_control_block(receiver);
     int beyond = sender - DIRECT_SENDERS;
     if (beyond >= 0)
-        atomic_fetch_or(&station->more_senders[beyond / 64], BIT(beyond % 64));
+        atomic_fetch_or(&control_block->more_senders[beyond / 64], BIT(beyond % 64));
     /* Orders the ring's record before the mark, and the mark before reading `sleep`. */
-    atomic_fetch_or(&station->senders, BIT(minimum(sender, DIRECT_SENDERS)));
-    wake_if_asleep(station, receiver);
+    atomic_fetch_or(&control_block->senders, BIT(minimum(sender, DIRECT_SENDERS)));
+    wake_if_asleep(control_block, receiver);
 }
 
-void doorbell_wake(int place)
+void doorbell_wake(int local_rank)
 {
     /* Orders whatever the caller published before reading `sleep`. */
     full_fence();
-    wake_if_asleep(segment_station(place), place);
+    wake_if_asleep(node_memory_control_block(local_rank), local_rank);
 }
 
 void doorbell_wake_self(void)
@@ -57,11 +57,11 @@ static void visit_marked(uint64_t marks, int first, void (*visit)(int sender))
 
 void doorbell_answer(void (*visit)(int sender))
 {
-    uint64_t marks = atomic_exchange(&segment.own->senders, 0);
+    uint64_t marks = atomic_exchange(&node_memory.own->senders, 0);
     visit_marked(marks & ~BIT(DIRECT_SENDERS), 0, visit);
     if (!(marks & BIT(DIRECT_SENDERS)))
         return;
-    _Atomic uint64_t *word = segment.own->more_senders;
+    _Atomic uint64_t *word = node_memory.own->more_senders;
     for (int first = DIRECT_SENDERS; first < boot.local_size; first += 64, word++)
         if (atomic_load(word))
             visit_marked(atomic_exchange(word, 0), first, visit);
@@ -69,17 +69,17 @@ void doorbell_answer(void (*visit)(int sender))
 
 void doorbell_announce_sleep(enum sleep_manner manner)
 {
-    atomic_store_explicit(&segment.own->sleep, manner, memory_order_relaxed);
+    atomic_store_explicit(&node_memory.own->sleep, manner, memory_order_relaxed);
     /* Orders the announcement before the last look at what is awaited. */
     full_fence();
 }
 
 void doorbell_sleep(int64_t timeout)
 {
-    futex_wait(&segment.own->sleep, SLEEP_ON_FUTEX, timeout);
+    futex_wait(&node_memory.own->sleep, SLEEP_ON_FUTEX, timeout);
 }
 
 int doorbell_descriptor(void)
 {
-    return bell_of(boot.local_rank);
+    return wakeup_fd_of(boot.local_rank);
 }

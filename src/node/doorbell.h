@@ -9,17 +9,18 @@
 
 enum sleep_manner { SLEEP_NOT, SLEEP_ON_FUTEX, SLEEP_IN_EPOLL };
 
-/* Marks the sender's ring at the receiver, and wakes the receiver. Both are places in the segment. */
+/* Marks the sender's ring at the receiver, and wakes the receiver. Both are local ranks in the node's memory.
+ */
 void doorbell_ring(int sender, int receiver);
 
-void doorbell_wake(int place);
+void doorbell_wake(int local_rank);
 
 /* Ends the sleep of another thread of this process. */
 void doorbell_wake_self(void);
 
 static inline bool doorbell_has_rung(void)
 {
-    return atomic_load_explicit(&segment.own->senders, memory_order_relaxed) != 0;
+    return atomic_load_explicit(&node_memory.own->senders, memory_order_relaxed) != 0;
 }
 
 /* Clears the marks, and visits each sender that had one. */
@@ -27,7 +28,7 @@ void doorbell_answer(void (*visit)(int sender));
 
 static inline void doorbell_set_attentive(bool is_attentive)
 {
-    atomic_store_explicit(&segment.own->is_attentive, is_attentive, memory_order_relaxed);
+    atomic_store_explicit(&node_memory.own->is_attentive, is_attentive, memory_order_relaxed);
 }
 
 void doorbell_announce_sleep(enum sleep_manner manner);

@@ -1,4 +1,4 @@
-/* The part of the segment's file beyond the rings and pools, handed out in whole pages. */
+/* The part of the node's memory's file beyond the rings and pools, handed out in whole pages. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -48,7 +48,7 @@ static int64_t whole_pages(int64_t bytes)
     return round_up(maximum(bytes, 1), sysconf(_SC_PAGESIZE));
 }
 
-int shm_heap_allocate(int64_t bytes, int64_t *offset)
+int node_heap_allocate(int64_t bytes, int64_t *offset)
 {
     int64_t available = bytes >= WORTH_CHECKING ? available_bytes() : INT64_MAX;
     if (bytes > available)
@@ -56,14 +56,14 @@ int shm_heap_allocate(int64_t bytes, int64_t *offset)
                     bytes, boot.host, available);
     int64_t length = whole_pages(bytes);
     int64_t start = heap_space_take(length);
-    *offset = segment.heap_offset + start;
-    int error = segment_extend(*offset + length, length);
+    *offset = node_memory.heap_offset + start;
+    int error = node_memory_extend(*offset + length, length);
     if (error)
         heap_space_give_back(start, length);
     return error;
 }
 
-int shm_heap_map(int64_t offset, int64_t bytes, void **address)
+int node_heap_map(int64_t offset, int64_t bytes, void **address)
 {
     void *mapped =
         mmap(NULL, whole_pages(bytes), PROT_READ | PROT_WRITE, MAP_SHARED, boot.share.memory, offset);
@@ -74,17 +74,17 @@ int shm_heap_map(int64_t offset, int64_t bytes, void **address)
     return MPI_SUCCESS;
 }
 
-void shm_heap_unmap(void *address, int64_t bytes)
+void node_heap_unmap(void *address, int64_t bytes)
 {
     if (munmap(address, whole_pages(bytes)) != 0)
         error_print("cannot unmap shared memory: %s", strerror(errno));
 }
 
-void shm_heap_free(int64_t offset, int64_t bytes)
+void node_heap_free(int64_t offset, int64_t bytes)
 {
     if (fallocate(boot.share.memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
                   whole_pages(bytes)) != 0)
         error_print("cannot give back shared memory: %s", strerror(errno));
     else
-        heap_space_give_back(offset - segment.heap_offset, whole_pages(bytes));
+        heap_space_give_back(offset - node_memory.heap_offset, whole_pages(bytes));
 }

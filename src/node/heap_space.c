@@ -15,9 +15,9 @@
 #include "boot/boot.h"
 #include "node/node_memory.h"
 
-static struct segment_header *header(void)
+static struct node_memory_header *header(void)
 {
-    return (struct segment_header *)segment.base;
+    return (struct node_memory_header *)node_memory.base;
 }
 
 static bool set_lock(short type)

@@ -1,9 +1,10 @@
 /* The memory that the ranks of a job on one host share.
  *
  * Every rank works out the same layout from the number of local ranks, and all zeros is a valid state, so
- * nobody initialises the segment and nobody waits for it. Pages cost memory only once they are touched.
+ * nobody initialises the node's memory and nobody waits for it. Pages cost memory only once they are touched.
  *
- *   header | a station for each rank | a ring for each ordered pair | a pool for each rank | shuttles | heap
+ *   header | a control block for each rank | a ring for each ordered pair | a pool for each rank | exchange
+ * buffers | heap
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 #include "boot/job.h"
 #include "transport/shm/ring.h"
 
-enum { BLOCK_SIZE = 16 * KIB, POOL_BLOCK_LIMIT = 64, SHUTTLES_OF_A_RANK = 8, DIRECT_SENDERS = 63 };
+enum { BLOCK_SIZE = 16 * KIB, POOL_BLOCK_LIMIT = 64, EXCHANGE_BUFFERS_OF_A_RANK = 8, DIRECT_SENDERS = 63 };
 
 enum { HEAP_GAP_LIMIT = 256 };
 
@@ -21,15 +22,16 @@ struct heap_gap {
     _Atomic int64_t length;
 };
 
-struct segment_header {
+struct node_memory_header {
     _Alignas(2 * CACHE_LINE) _Atomic int64_t heap_used;
-    _Atomic int32_t first_place; /* one more than the place of the first rank to post its settings */
+    _Atomic int32_t
+        first_local_rank; /* one more than the local rank of the first rank to post its settings */
     struct heap_gap heap_gaps[HEAP_GAP_LIMIT]; /* see heap_space.c */
 };
 
 /* Where a rank can be reached. */
-struct station {
-    /* Written once, when the rank opens the segment: see single_copy.c. */
+struct control_block {
+    /* Written once, when the rank opens the node's memory: see single_copy.c. */
     _Alignas(2 * CACHE_LINE) _Atomic int32_t pid;
     uint64_t probe_address;
     _Atomic bool has_left;  /* it has closed its last session, and may exit */
@@ -39,10 +41,11 @@ struct station {
 
     /* A hint that the rank is polling in a wait, and so will answer at once. Others seldom read it. */
     _Alignas(2 * CACHE_LINE) _Atomic bool is_attentive;
-    _Atomic uint64_t awaited; /* see placement_await */
+    _Atomic uint64_t awaited; /* see balancing_await */
 
-    /* A bit for each of the rank's shuttles. It sets them, and any rank that sends one home clears it. */
-    _Alignas(2 * CACHE_LINE) _Atomic uint32_t shuttles_away;
+    /* A bit for each of the rank's exchange buffers. It sets them, and any rank that sends one home clears
+     * it. */
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t exchange_buffers_away;
 
     _Alignas(2 * CACHE_LINE) _Atomic uint32_t sleep;
     /* A bit for each sender that has written since the last look. The top one stands for `more_senders`. */
@@ -50,44 +53,46 @@ struct station {
     _Atomic uint64_t more_senders[];
 };
 
-struct segment {
+struct node_memory {
     char *base;
-    struct station *own;
-    int64_t station_size;
+    struct control_block *own;
+    int64_t control_block_size;
     int64_t ring_size;
     int64_t ring_capacity;
     int64_t ring_body_limit;
     int pool_blocks;
     int64_t rings_offset;
     int64_t pools_offset;
-    int64_t shuttles_offset;
+    int64_t exchange_buffers_offset;
     int64_t heap_offset;
 };
 
-extern INTERNAL struct segment segment;
+extern INTERNAL struct node_memory node_memory;
 
-int segment_open(void);
+int node_memory_open(void);
 
 /* Makes the file at least this long, and commits the last `committed` bytes. Never shrinks it. */
-int segment_extend(int64_t length, int64_t committed);
+int node_memory_extend(int64_t length, int64_t committed);
 
-/* A process's position among the ranks that map the segment, or -1. */
-int segment_place_of(struct process process);
+/* A process's position among the ranks that map the node's memory, or -1. */
+int node_local_rank_of(struct process process);
 
-static inline struct station *segment_station(int place)
+static inline struct control_block *node_memory_control_block(int local_rank)
 {
-    return (struct station *)(segment.base + sizeof(struct segment_header) + place * segment.station_size);
+    return (struct control_block *)(node_memory.base + sizeof(struct node_memory_header) +
+                                    local_rank * node_memory.control_block_size);
 }
 
 /* A cursor at the start of a ring. */
-struct ring_cursor segment_ring(int sender, int receiver);
+struct ring_cursor node_memory_ring(int sender, int receiver);
 
-static inline char *segment_pool(int owner)
+static inline char *node_memory_pool(int owner)
 {
-    return segment.base + segment.pools_offset + (int64_t)owner * segment.pool_blocks * BLOCK_SIZE;
+    return node_memory.base + node_memory.pools_offset +
+           (int64_t)owner * node_memory.pool_blocks * BLOCK_SIZE;
 }
 
-static inline char *segment_shuttle(int shuttle)
+static inline char *node_memory_exchange_buffer(int exchange_buffer)
 {
-    return segment.base + segment.shuttles_offset + (int64_t)shuttle * BLOCK_SIZE;
+    return node_memory.base + node_memory.exchange_buffers_offset + (int64_t)exchange_buffer * BLOCK_SIZE;
 }

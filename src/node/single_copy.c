@@ -12,7 +12,7 @@
 /* A ring's `claims` is, from the top: the sender's token, and the chunks taken from the back and from the
  * front. */
 enum { CLAIM_BITS = 19, CLAIM_MASK = (1 << CLAIM_BITS) - 1 };
-enum { LEAST_WORTH_COPYING = 256 * KIB, LEAST_WHEN_CROWDED = 16 * KIB };
+enum { LEAST_WORTH_COPYING = 256 * KIB, LEAST_WHEN_OVERSUBSCRIBED = 16 * KIB };
 enum { SMALLEST_CHUNK = 32 * KIB, USUAL_LARGEST_CHUNK = 512 * KIB, CHUNKS_WANTED = 4 };
 
 typedef ssize_t copy_call(pid_t, const struct iovec *, unsigned long, const struct iovec *, unsigned long,
@@ -22,9 +22,9 @@ typedef ssize_t copy_call(pid_t, const struct iovec *, unsigned long, const stru
  * process has at that address. */
 static uint64_t own_proof;
 
-static uint64_t proof_of(int place)
+static uint64_t proof_of(int local_rank)
 {
-    return boot.job->id.words[0] + place;
+    return boot.job->id.words[0] + local_rank;
 }
 
 void single_copy_offer(void)
@@ -34,13 +34,14 @@ void single_copy_offer(void)
     /* Under Yama, lets in the launcher's descendants. It fails, harmlessly, where Yama is off. */
     (void)prctl(PR_SET_PTRACER, getppid(), 0, 0, 0);
     own_proof = proof_of(boot.local_rank);
-    segment.own->probe_address = (uintptr_t)&own_proof;
-    atomic_store_explicit(&segment.own->pid, getpid(), memory_order_release);
+    node_memory.own->probe_address = (uintptr_t)&own_proof;
+    atomic_store_explicit(&node_memory.own->pid, getpid(), memory_order_release);
 }
 
 static bool copy(copy_call *call, struct channel *channel, char *local, uint64_t remote, int64_t bytes)
 {
-    pid_t pid = atomic_load_explicit(&segment_station(channel->place)->pid, memory_order_relaxed);
+    pid_t pid =
+        atomic_load_explicit(&node_memory_control_block(channel->local_rank)->pid, memory_order_relaxed);
     for (int64_t done = 0; done < bytes;) {
         struct iovec here = {local + done, bytes - done};
         struct iovec there = {(void *)(uintptr_t)(remote + done), bytes - done};
@@ -56,12 +57,13 @@ static bool copy(copy_call *call, struct channel *channel, char *local, uint64_t
 
 static void probe(struct channel *channel)
 {
-    const struct station *station = segment_station(channel->place);
-    if (!atomic_load_explicit(&station->pid, memory_order_acquire))
+    const struct control_block *control_block = node_memory_control_block(channel->local_rank);
+    if (!atomic_load_explicit(&control_block->pid, memory_order_acquire))
         return;
     uint64_t proof = 0;
-    bool is_read = copy(process_vm_readv, channel, (char *)&proof, station->probe_address, sizeof proof);
-    channel->single_copy = is_read && proof == proof_of(channel->place) ? COPY_WORKS : COPY_REFUSED;
+    bool is_read =
+        copy(process_vm_readv, channel, (char *)&proof, control_block->probe_address, sizeof proof);
+    channel->single_copy = is_read && proof == proof_of(channel->local_rank) ? COPY_WORKS : COPY_REFUSED;
 }
 
 bool single_copy_works(struct peer *peer)
@@ -78,10 +80,12 @@ bool single_copy_works(struct peer *peer)
  * one. In an exchange it is about to be. */
 bool single_copy_pays(struct peer *peer, int64_t bytes, bool is_exchange)
 {
-    if (bytes < (boot.is_crowded ? LEAST_WHEN_CROWDED : LEAST_WORTH_COPYING) || !single_copy_works(peer))
+    if (bytes < (boot.is_oversubscribed ? LEAST_WHEN_OVERSUBSCRIBED : LEAST_WORTH_COPYING) ||
+        !single_copy_works(peer))
         return false;
-    const struct station *sender = segment_station(((struct channel *)peer->link)->place);
-    return boot.is_crowded || !cpu_has(CPU_FAST_STRINGS) ||
+    const struct control_block *sender =
+        node_memory_control_block(((struct channel *)peer->link)->local_rank);
+    return boot.is_oversubscribed || !cpu_has(CPU_FAST_STRINGS) ||
            !(is_exchange || atomic_load_explicit(&sender->is_attentive, memory_order_relaxed));
 }
 

@@ -4,7 +4,7 @@
 #include "os/system.h"
 
 enum { LEAST_TO_BYPASS = 4 * KIB, PACKED_AT_ONCE = 4 * KIB };
-/* A prime, so that trials fall on all places in a message and in a pool. */
+/* A prime, so that trials fall on all local ranks in a message and in a pool. */
 enum { PIECES_BETWEEN_TRIALS = 61, VOTE_LIMIT = 3 };
 
 /* The reader of bypassed data waits for memory, which the writer's time does not show. */
@@ -31,8 +31,8 @@ static void write_bypassing(char *to, const struct payload *from, int64_t positi
     copy_end_bypassing();
 }
 
-static NEVER_INLINE void try_way(struct passage *passage, bool bypasses, char *to, const struct payload *from,
-                                 int64_t position, int64_t bytes)
+static NEVER_INLINE void try_way(struct store_choice *store_choice, bool bypasses, char *to,
+                                 const struct payload *from, int64_t position, int64_t bytes)
 {
     int64_t start = clock_now();
     (bypasses ? write_bypassing : write_cached)(to, from, position, bytes);
@@ -40,11 +40,11 @@ static NEVER_INLINE void try_way(struct passage *passage, bool bypasses, char *t
     full_fence();
     int64_t pace = (clock_now() - start) * MIB / bytes;
     if (!bypasses)
-        passage->cached_pace = pace;
-    else if (100 * passage->cached_pace > LEAD_IN_PERCENT * pace)
-        passage->votes += passage->votes < VOTE_LIMIT;
+        store_choice->cached_pace = pace;
+    else if (100 * store_choice->cached_pace > LEAD_IN_PERCENT * pace)
+        store_choice->votes += store_choice->votes < VOTE_LIMIT;
     else
-        passage->votes -= passage->votes > 1 - VOTE_LIMIT;
+        store_choice->votes -= store_choice->votes > 1 - VOTE_LIMIT;
 }
 
 /* The processor's own prefetching stops at each page. */
@@ -56,18 +56,18 @@ static void fetch_pages_ahead(const struct payload *from, int64_t start, int64_t
         __builtin_prefetch(address_add(from->address, offset));
 }
 
-void passage_write(struct passage *passage, char *to, const struct payload *from, int64_t position,
-                   int64_t bytes)
+void store_choice_write(struct store_choice *store_choice, char *to, const struct payload *from,
+                        int64_t position, int64_t bytes)
 {
     fetch_pages_ahead(from, position + bytes, bytes);
     if (!COPY_CAN_BYPASS || bytes < LEAST_TO_BYPASS) {
         write_cached(to, from, position, bytes);
         return;
     }
-    uint32_t pieces_left = PIECES_BETWEEN_TRIALS - 1 - passage->pieces++ % PIECES_BETWEEN_TRIALS;
+    uint32_t pieces_left = PIECES_BETWEEN_TRIALS - 1 - store_choice->pieces++ % PIECES_BETWEEN_TRIALS;
     if (unlikely(pieces_left < 2))
-        try_way(passage, pieces_left == 0, to, from, position, bytes);
-    else if (passage->votes > 0)
+        try_way(store_choice, pieces_left == 0, to, from, position, bytes);
+    else if (store_choice->votes > 0)
         write_bypassing(to, from, position, bytes);
     else
         write_cached(to, from, position, bytes);

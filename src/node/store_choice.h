@@ -9,12 +9,12 @@
 #include "datatype/datatype.h"
 
 /* What is known of the way to one reader. Starts as zero. */
-struct passage {
+struct store_choice {
     uint32_t pieces;
     int votes;           /* positive while going straight to memory is ahead */
     int64_t cached_pace; /* of the trial under way, in nanoseconds for each MiB */
 };
 
 /* As payload_read. A later release store publishes the data. */
-void passage_write(struct passage *passage, char *to, const struct payload *from, int64_t position,
-                   int64_t bytes);
+void store_choice_write(struct store_choice *store_choice, char *to, const struct payload *from,
+                        int64_t position, int64_t bytes);

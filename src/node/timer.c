@@ -13,76 +13,77 @@
 #define LONGEST_STEP (4 * SECOND)
 
 /* There are few: one for each connection that is being made. */
-static struct list alarms;
-static struct watch timer = {.descriptor = -1};
-static int64_t timer_due; /* no later than any alarm; zero if it is not running */
+static struct list timers;
+static struct watch timer_watch = {.descriptor = -1};
+static int64_t timerfd_due; /* no later than any timer; zero if it is not running */
 
 /* Also clears an expiry, so the timer is never read. */
-static void set_timer(int64_t due)
+static void arm_timerfd(int64_t due)
 {
     struct itimerspec time = {.it_value = {due / SECOND, due % SECOND}};
-    if (timerfd_settime(timer.descriptor, TFD_TIMER_ABSTIME, &time, NULL) != 0)
+    if (timerfd_settime(timer_watch.descriptor, TFD_TIMER_ABSTIME, &time, NULL) != 0)
         error_fatal("cannot set the network's timer: %s", strerror(errno));
-    timer_due = due;
+    timerfd_due = due;
 }
 
-static struct alarm *earliest(void)
+static struct timer *earliest(void)
 {
-    struct alarm *found = NULL;
-    for (struct link *link = alarms.first; link; link = link->next) {
-        struct alarm *alarm = CONTAINER_OF(link, struct alarm, link);
-        if (!found || alarm->due < found->due)
-            found = alarm;
+    struct timer *found = NULL;
+    for (struct link *link = timers.first; link; link = link->next) {
+        struct timer *timer = CONTAINER_OF(link, struct timer, link);
+        if (!found || timer->due < found->due)
+            found = timer;
     }
     return found;
 }
 
-static void ring_due_alarms(struct watch *watch, uint32_t events)
+static void ring_due_timers(struct watch *watch, uint32_t events)
 {
     (void)watch;
     (void)events;
     int64_t now = clock_now();
-    struct alarm *alarm;
-    while ((alarm = earliest()) && alarm->due <= now) {
-        if (alarm->later > 0) {
-            alarm_set(alarm, alarm->later);
+    struct timer *timer;
+    while ((timer = earliest()) && timer->due <= now) {
+        if (timer->later > 0) {
+            timer_set(timer, timer->later);
         } else {
-            alarm_cancel(alarm);
-            alarm->ring(alarm);
+            timer_cancel(timer);
+            timer->ring(timer);
         }
     }
-    set_timer(alarm ? alarm->due : 0);
+    arm_timerfd(timer ? timer->due : 0);
 }
 
-int alarms_open(void)
+int timers_open(void)
 {
-    if (timer.descriptor >= 0)
+    if (timer_watch.descriptor >= 0)
         return MPI_SUCCESS;
-    timer = (struct watch){timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), ring_due_alarms};
-    if (timer.descriptor < 0)
+    timer_watch =
+        (struct watch){timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), ring_due_timers};
+    if (timer_watch.descriptor < 0)
         return fail(MPI_ERR_OTHER, "cannot make a timer for the network: %s", strerror(errno));
-    int error = watch_start(&timer, EPOLLIN);
+    int error = watch_start(&timer_watch, EPOLLIN);
     if (error) {
-        close(timer.descriptor);
-        timer.descriptor = -1;
+        close(timer_watch.descriptor);
+        timer_watch.descriptor = -1;
     }
     return error;
 }
 
-void alarm_set(struct alarm *alarm, int64_t delay)
+void timer_set(struct timer *timer, int64_t delay)
 {
-    if (!alarm->due)
-        list_append(&alarms, &alarm->link);
+    if (!timer->due)
+        list_append(&timers, &timer->link);
     int64_t step = minimum(delay, LONGEST_STEP);
-    alarm->due = clock_now() + step;
-    alarm->later = delay - step;
-    if (!timer_due || alarm->due < timer_due)
-        set_timer(alarm->due);
+    timer->due = clock_now() + step;
+    timer->later = delay - step;
+    if (!timerfd_due || timer->due < timerfd_due)
+        arm_timerfd(timer->due);
 }
 
-void alarm_cancel(struct alarm *alarm)
+void timer_cancel(struct timer *timer)
 {
-    if (alarm->due)
-        list_remove(&alarms, &alarm->link);
-    alarm->due = 0;
+    if (timer->due)
+        list_remove(&timers, &timer->link);
+    timer->due = 0;
 }

@@ -11,8 +11,9 @@
 
 enum { BATCH = 64 };
 
-/* A sleeper waits on an outer epoll set that holds the inner one and the bell. It thus takes no event away
- * from the watches, and a thread that polls meanwhile cannot take the bell's from it. */
+/* A sleeper waits on an outer epoll set that holds the inner one and the wake-up descriptor. It thus takes no
+ * event away from the watches, and a thread that polls meanwhile cannot take the wake-up descriptor's from
+ * it. */
 static struct {
     int inner;
     int outer;
@@ -32,7 +33,7 @@ static int open_sets(void)
 {
     int inner = epoll_create1(EPOLL_CLOEXEC);
     int outer = inner < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
-    /* Ranks share bells, so nobody reads one: each write is an edge for all of them. */
+    /* Ranks share wake-up descriptors, so nobody reads one: each write is an edge for all of them. */
     if (outer >= 0 && add(outer, inner, EPOLLIN) && add(outer, doorbell_descriptor(), EPOLLIN | EPOLLET)) {
         watches.inner = inner;
         watches.outer = outer;

@@ -28,6 +28,6 @@ static inline bool watch_is_any(void)
  * sleep; a transport that expects traffic does so from its own poll. */
 bool watch_poll(void);
 
-/* Sleeps until a watch is ready or this process's bell rings, for at most `timeout` nanoseconds or FOREVER.
- * Runs no watch, and needs no lock. */
+/* Sleeps until a watch is ready or this process's wake-up descriptor rings, for at most `timeout` nanoseconds
+ * or FOREVER. Runs no watch, and needs no lock. */
 void watch_sleep(int64_t timeout);

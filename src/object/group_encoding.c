@@ -1,6 +1,6 @@
-/* A group as bytes: its size, and for each member the number of its job, its rank and its card, if known.
- * Jobs are numbered in the order of their first members, where the number is followed by the job's id, its
- * size and its hosts, if it has several.
+/* A group as bytes: its size, and for each member the number of its job, its rank and its network address, if
+ * known. Jobs are numbered in the order of their first members, where the number is followed by the job's id,
+ * its size and its hosts, if it has several.
  */
 #include "object/group_encoding.h"
 
@@ -35,10 +35,11 @@ int group_encode(const struct group *group, void **bytes, int64_t *length)
     put_number(&writer, group->size);
     for (int rank = 0; rank < group->size && !writer.failed; rank++) {
         struct process member = group_process(group, rank);
-        const struct card *card = job_card(member);
+        const struct packed_address *packed_address = job_address(member);
         put_job(&writer, &list, member.job);
         put_number(&writer, member.rank);
-        put_bytes(&writer, card ? card->bytes : NULL, card ? card->length : 0);
+        put_bytes(&writer, packed_address ? packed_address->bytes : NULL,
+                  packed_address ? packed_address->length : 0);
     }
     free(list.jobs);
     if (writer.failed) {
@@ -86,11 +87,12 @@ static int get_member(struct reader *reader, struct job_list *list, struct proce
         return error;
     member->job = list->jobs[position];
     member->rank = get_number(reader, 0, member->job->size - 1);
-    struct card card = {.length = get_number(reader, 0, CARD_LIMIT)};
-    get_raw(reader, card.bytes, card.length);
+    struct packed_address packed_address = {.length = get_number(reader, 0, PACKED_ADDRESS_LIMIT)};
+    get_raw(reader, packed_address.bytes, packed_address.length);
     if (reader->failed)
         return fail_garbled();
-    return card.length > 0 && !job_card(*member) ? job_set_card(*member, &card) : MPI_SUCCESS;
+    return packed_address.length > 0 && !job_address(*member) ? job_set_address(*member, &packed_address)
+                                                              : MPI_SUCCESS;
 }
 
 int group_decode(const void *bytes, int64_t length, struct group **group)

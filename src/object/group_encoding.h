@@ -3,8 +3,8 @@
 
 #include "engine/group.h"
 
-/* Includes the ids, sizes and hosts of the members' jobs, and the cards that are known. The bytes come from
- * malloc. */
+/* Includes the ids, sizes and hosts of the members' jobs, and the network addresses that are known. The bytes
+ * come from malloc. */
 int group_encode(const struct group *group, void **bytes, int64_t *length);
 
 /* Gives a group with one reference and no handle. Bytes that make no sense are an error. */

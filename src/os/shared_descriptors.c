@@ -4,18 +4,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-bool host_share_create(struct host_share *share, int bells_wanted)
+bool host_share_create(struct host_share *share, int wakeup_fds_wanted)
 {
     *share = (struct host_share){.memory = memfd_create("dunlin", MFD_CLOEXEC)};
     if (share->memory < 0)
         return false;
-    while (share->bell_count < minimum(bells_wanted, BELL_LIMIT)) {
-        int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-        if (bell < 0) {
+    while (share->wakeup_fd_count < minimum(wakeup_fds_wanted, WAKEUP_FD_LIMIT)) {
+        int wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        if (wakeup_fd < 0) {
             host_share_close(share);
             return false;
         }
-        share->bells[share->bell_count++] = bell;
+        share->wakeup_fds[share->wakeup_fd_count++] = wakeup_fd;
     }
     return true;
 }
@@ -23,6 +23,6 @@ bool host_share_create(struct host_share *share, int bells_wanted)
 void host_share_close(struct host_share *share)
 {
     close(share->memory);
-    while (share->bell_count > 0)
-        close(share->bells[--share->bell_count]);
+    while (share->wakeup_fd_count > 0)
+        close(share->wakeup_fds[--share->wakeup_fd_count]);
 }

@@ -3,17 +3,17 @@
 
 #include "os/compiler.h"
 
-enum { BELL_LIMIT = 16 };
+enum { WAKEUP_FD_LIMIT = 16 };
 
 /* All descriptors close on exec. */
 struct host_share {
     int memory; /* a memfd, empty at first; the library alone knows its layout */
     /* Nonblocking eventfds that wake ranks sleeping in epoll. There is at least one, and one for each local
      * rank unless the limit or a shortage of descriptors makes ranks share them. */
-    int bells[BELL_LIMIT];
-    int bell_count;
+    int wakeup_fds[WAKEUP_FD_LIMIT];
+    int wakeup_fd_count;
 };
 
 /* False with errno set, and nothing left open, on failure. */
-bool host_share_create(struct host_share *share, int bells_wanted);
+bool host_share_create(struct host_share *share, int wakeup_fds_wanted);
 void host_share_close(struct host_share *share);

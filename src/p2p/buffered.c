@@ -11,12 +11,12 @@ struct bsend_pool {
     int64_t size;
     int64_t used;
     int references; /* its slot, and each flush */
-    uint64_t parcels_made;
-    struct list parcels;
+    uint64_t batchs_made;
+    struct list batchs;
     int error; /* of a send that nobody has been told about */
 };
 
-struct parcel {
+struct batch {
     struct link link;
     struct request *send;
     uint64_t number;
@@ -26,27 +26,27 @@ struct parcel {
 
 struct flush {
     struct bsend_pool *pool;
-    uint64_t end; /* the number of the first parcel that it doesn't cover */
+    uint64_t end; /* the number of the first batch that it doesn't cover */
 };
 
 struct bsend_pool *bsend_process_pool;
 
-/* Frees the parcels that have left: all of them, or those before the first that hasn't. */
+/* Frees the batchs that have left: all of them, or those before the first that hasn't. */
 static void reap(struct bsend_pool *pool, bool is_thorough)
 {
-    for (struct link *link = pool->parcels.first; link;) {
-        struct parcel *parcel = (struct parcel *)link;
+    for (struct link *link = pool->batchs.first; link;) {
+        struct batch *batch = (struct batch *)link;
         link = link->next;
-        if (!request_is_complete(parcel->send)) {
+        if (!request_is_complete(batch->send)) {
             if (is_thorough)
                 continue;
             return;
         }
-        int error = request_finish(parcel->send, NULL);
+        int error = request_finish(batch->send, NULL);
         pool->error = error ? error : pool->error;
-        pool->used -= parcel->bytes;
-        list_remove(&pool->parcels, &parcel->link);
-        free(parcel);
+        pool->used -= batch->bytes;
+        list_remove(&pool->batchs, &batch->link);
+        free(batch);
     }
 }
 
@@ -78,22 +78,22 @@ int bsend(const struct envelope *envelope, const struct payload *payload)
     if (!pool)
         return fail(MPI_ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach first");
     int error = make_room(pool, payload->bytes);
-    if (error || send_express(envelope, payload))
+    if (error || send_fast_path(envelope, payload))
         return error;
-    struct parcel *parcel = malloc(sizeof *parcel + payload->bytes);
-    if (!parcel)
+    struct batch *batch = malloc(sizeof *batch + payload->bytes);
+    if (!batch)
         return fail_no_memory("a copy of the message");
-    payload_read(payload, 0, parcel->data, payload->bytes);
-    struct payload copy = payload_of_bytes(parcel->data, payload->bytes);
-    error = send_start(envelope, &copy, &parcel->send);
-    if (error || !parcel->send) {
-        free(parcel);
+    payload_read(payload, 0, batch->data, payload->bytes);
+    struct payload copy = payload_of_bytes(batch->data, payload->bytes);
+    error = send_start(envelope, &copy, &batch->send);
+    if (error || !batch->send) {
+        free(batch);
         return error;
     }
-    parcel->number = pool->parcels_made++;
-    parcel->bytes = payload->bytes;
+    batch->number = pool->batchs_made++;
+    batch->bytes = payload->bytes;
     pool->used += payload->bytes;
-    list_append(&pool->parcels, &parcel->link);
+    list_append(&pool->batchs, &batch->link);
     return MPI_SUCCESS;
 }
 
@@ -123,9 +123,9 @@ static void release(struct bsend_pool *pool)
 static bool flush_is_done(const struct request *request)
 {
     const struct flush *flush = request->subject;
-    for (const struct link *link = flush->pool->parcels.first; link; link = link->next) {
-        const struct parcel *parcel = (const struct parcel *)link;
-        if (parcel->number < flush->end && !request_is_complete(parcel->send))
+    for (const struct link *link = flush->pool->batchs.first; link; link = link->next) {
+        const struct batch *batch = (const struct batch *)link;
+        if (batch->number < flush->end && !request_is_complete(batch->send))
             return false;
     }
     return true;
@@ -154,7 +154,7 @@ int bsend_pool_flush(struct bsend_pool *pool, struct comm *comm, struct request 
             free(flush);
             return error;
         }
-        *flush = (struct flush){pool, pool->parcels_made};
+        *flush = (struct flush){pool, pool->batchs_made};
         pool->references++;
     }
     if (!result)

@@ -13,8 +13,8 @@ static ALWAYS_INLINE struct comm *check_plainly(const void *address, int64_t cou
 {
     if (unlikely(tag < 0 || !address || address == MPI_IN_PLACE))
         return NULL;
-    const struct known_type *type = &known.types[known_place((uintptr_t)datatype_handle)];
-    const struct known_comm *entry = &known.comms[known_place((uintptr_t)comm_handle)];
+    const struct cached_type *type = &handle_cache.types[handle_cache_slot((uintptr_t)datatype_handle)];
+    const struct cached_comm *entry = &handle_cache.comms[handle_cache_slot((uintptr_t)comm_handle)];
     if (unlikely(type->handle != (uintptr_t)datatype_handle || entry->handle != (uintptr_t)comm_handle))
         return NULL;
     *payload = payload_of_bytes(address, count * type->size);
@@ -36,7 +36,7 @@ static ALWAYS_INLINE bool shortcut_send(const void *address, int64_t count, MPI_
         return false;
     struct comm *comm = check_plainly(address, count, datatype, dest, tag, handle, &payload);
     return likely(comm && (uint64_t)payload.bytes <= COPY_INLINE_LIMIT) &&
-           (likely(send_express(&(struct envelope){comm, LANE_USER, dest, tag}, &payload)) ||
+           (likely(send_fast_path(&(struct envelope){comm, LANE_USER, dest, tag}, &payload)) ||
             send_at_once(comm, LANE_USER, dest, tag, address, payload.bytes));
 }
 

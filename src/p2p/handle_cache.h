@@ -8,26 +8,26 @@
 
 #include "engine/comm_state.h"
 
-enum { KNOWN_PLACES = 128 };
+enum { HANDLE_CACHE_SLOTS = 128 };
 
-struct known {
-    struct known_type {
+struct handle_cache {
+    struct cached_type {
         uintptr_t handle;
         int64_t size;
-    } types[KNOWN_PLACES];
-    struct known_comm {
+    } types[HANDLE_CACHE_SLOTS];
+    struct cached_comm {
         uintptr_t handle;
         struct comm *comm;
-    } comms[KNOWN_PLACES];
+    } comms[HANDLE_CACHE_SLOTS];
 };
 
-extern INTERNAL struct known known;
+extern INTERNAL struct handle_cache handle_cache;
 
 /* Handles are small numbers in some ABIs, and the addresses of objects of 512 bytes in another. */
-static inline uint32_t known_place(uintptr_t handle)
+static inline uint32_t handle_cache_slot(uintptr_t handle)
 {
-    return (handle ^ handle >> 9) % KNOWN_PLACES;
+    return (handle ^ handle >> 9) % HANDLE_CACHE_SLOTS;
 }
 
 /* Keeps the pair only if the datatype is predefined and contiguous. */
-void known_add(struct comm *comm, const struct datatype *datatype);
+void handle_cache_add(struct comm *comm, const struct datatype *datatype);

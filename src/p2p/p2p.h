@@ -44,9 +44,9 @@ static ALWAYS_INLINE int p2p_isend(enum send_mode mode, const struct buffer *buf
 {
     struct payload payload = payload_of(buffer);
     if (mode == SEND_STANDARD && payload.bytes > 0 && payload.bytes <= COPY_INLINE_LIMIT)
-        known_add(comm, buffer->datatype);
+        handle_cache_add(comm, buffer->datatype);
     if (likely(mode == SEND_STANDARD && dest != MPI_PROC_NULL &&
-               send_express(&(struct envelope){comm, LANE_USER, dest, tag}, &payload))) {
+               send_fast_path(&(struct envelope){comm, LANE_USER, dest, tag}, &payload))) {
         if (request)
             *request = request_already_complete;
         return MPI_SUCCESS;
@@ -65,7 +65,7 @@ static inline int p2p_ireceive(const struct buffer *buffer, int source, int tag,
 {
     struct envelope envelope = {comm, LANE_USER, source, tag};
     struct payload payload = payload_of(buffer);
-    known_add(comm, buffer->datatype);
+    handle_cache_add(comm, buffer->datatype);
     return likely(source != MPI_PROC_NULL) ? receive_start(&envelope, &payload, request)
                                            : p2p_start_receive(&envelope, &payload, request);
 }
@@ -79,8 +79,8 @@ static ALWAYS_INLINE int p2p_receive(const struct buffer *buffer, int source, in
     struct payload payload = payload_of(buffer);
     int actual_tag;
     int64_t bytes = 0;
-    if (source < 0 || !receive_express(&(struct envelope){comm, LANE_USER, source, tag}, &payload,
-                                       EXPRESS_SPINS, &actual_tag, &bytes))
+    if (source < 0 || !receive_fast_path(&(struct envelope){comm, LANE_USER, source, tag}, &payload,
+                                         FAST_PATH_SPINS, &actual_tag, &bytes))
         return p2p_receive_slowly(comm, source, tag, status, &PAYLOAD_STORED(payload));
     status_fill(status, source, actual_tag, bytes);
     return MPI_SUCCESS;

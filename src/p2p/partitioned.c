@@ -7,14 +7,14 @@
 #include "engine/wait.h"
 #include "p2p/wait_test.h"
 
-/* Parcels have negative tags, below the wildcards of every ABI, so that they never meet an offer. */
-enum { PARCEL_LIMIT = 16, FIRST_PARCEL_TAG = -16 };
+/* Batchs have negative tags, below the wildcards of every ABI, so that they never meet an offer. */
+enum { BATCH_LIMIT = 16, FIRST_BATCH_TAG = -16 };
 
 struct offer {
     int64_t bytes;
-    int64_t parcel_bytes;
-    int32_t parcels;
-    int32_t stream; /* tells this transfer's parcels from others' */
+    int64_t batch_bytes;
+    int32_t batchs;
+    int32_t stream; /* tells this transfer's batchs from others' */
 };
 
 struct partitioned {
@@ -25,15 +25,15 @@ struct partitioned {
     struct buffer buffer;
     int partitions;
     struct request *offering;
-    struct request *parcels[PARCEL_LIMIT];
+    struct request *batchs[BATCH_LIMIT];
     int error;
 
     /* A sender's. */
-    int partitions_a_parcel;
-    int unready[PARCEL_LIMIT];
+    int partitions_a_batch;
+    int unready[BATCH_LIMIT];
 
-    /* A receiver's. Parcels are staged if they would end inside an element that has holes. */
-    bool parcels_posted;
+    /* A receiver's. Batchs are staged if they would end inside an element that has holes. */
+    bool batchs_posted;
     char *stage;
 
     bool is_ready[];
@@ -43,18 +43,18 @@ static const struct request_class send_class, receive_class;
 
 struct number_pool partitioned_streams;
 
-static struct envelope parcel_envelope(const struct partitioned *transfer, int parcel)
+static struct envelope batch_envelope(const struct partitioned *transfer, int batch)
 {
     struct envelope envelope = transfer->envelope;
-    envelope.tag = FIRST_PARCEL_TAG - transfer->offer.stream * PARCEL_LIMIT - parcel;
+    envelope.tag = FIRST_BATCH_TAG - transfer->offer.stream * BATCH_LIMIT - batch;
     return envelope;
 }
 
-static struct payload parcel_payload(const struct partitioned *transfer, int parcel)
+static struct payload batch_payload(const struct partitioned *transfer, int batch)
 {
     struct payload payload = payload_of(&transfer->buffer);
-    int64_t start = parcel * transfer->offer.parcel_bytes;
-    payload.bytes = minimum(transfer->offer.parcel_bytes, transfer->offer.bytes - start);
+    int64_t start = batch * transfer->offer.batch_bytes;
+    payload.bytes = minimum(transfer->offer.batch_bytes, transfer->offer.bytes - start);
     if (transfer->stage)
         return payload_of_bytes(transfer->stage + start, payload.bytes);
     if (payload.layout && start > 0)
@@ -73,11 +73,11 @@ static int start_send(struct request *request)
     struct partitioned *transfer = request->subject;
     memset(transfer->is_ready, 0, transfer->partitions);
     transfer->error = MPI_SUCCESS;
-    for (int parcel = 0; parcel < transfer->offer.parcels; parcel++) {
-        request_abandon(transfer->parcels[parcel]);
-        transfer->parcels[parcel] = NULL;
-        int64_t first = (int64_t)parcel * transfer->partitions_a_parcel;
-        transfer->unready[parcel] = (int)minimum(transfer->partitions_a_parcel, transfer->partitions - first);
+    for (int batch = 0; batch < transfer->offer.batchs; batch++) {
+        request_abandon(transfer->batchs[batch]);
+        transfer->batchs[batch] = NULL;
+        int64_t first = (int64_t)batch * transfer->partitions_a_batch;
+        transfer->unready[batch] = (int)minimum(transfer->partitions_a_batch, transfer->partitions - first);
     }
     return MPI_SUCCESS;
 }
@@ -85,8 +85,8 @@ static int start_send(struct request *request)
 static bool send_is_done(const struct request *request)
 {
     const struct partitioned *transfer = request->subject;
-    for (int parcel = 0; parcel < transfer->offer.parcels; parcel++)
-        if (transfer->unready[parcel] > 0 || !request_is_complete(transfer->parcels[parcel]))
+    for (int batch = 0; batch < transfer->offer.batchs; batch++)
+        if (transfer->unready[batch] > 0 || !request_is_complete(transfer->batchs[batch]))
             return false;
     return true;
 }
@@ -95,8 +95,8 @@ static int report_send(struct request *request, MPI_Status *status)
 {
     (void)status;
     struct partitioned *transfer = request->subject;
-    for (int parcel = 0; parcel < transfer->offer.parcels; parcel++)
-        note_error(transfer, request_report(transfer->parcels[parcel], NULL));
+    for (int batch = 0; batch < transfer->offer.batchs; batch++)
+        note_error(transfer, request_report(transfer->batchs[batch], NULL));
     return transfer->error;
 }
 
@@ -121,12 +121,12 @@ static int mark_ready(struct request *request, int partition)
     if (transfer->is_ready[partition])
         return fail(MPI_ERR_ARG, "partition %d was marked ready before", partition);
     transfer->is_ready[partition] = true;
-    int parcel = partition / transfer->partitions_a_parcel;
-    if (--transfer->unready[parcel] > 0 || transfer->envelope.rank == MPI_PROC_NULL)
+    int batch = partition / transfer->partitions_a_batch;
+    if (--transfer->unready[batch] > 0 || transfer->envelope.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    struct envelope envelope = parcel_envelope(transfer, parcel);
-    struct payload payload = parcel_payload(transfer, parcel);
-    error = send_start(&envelope, &payload, &transfer->parcels[parcel]);
+    struct envelope envelope = batch_envelope(transfer, batch);
+    struct payload payload = batch_payload(transfer, batch);
+    error = send_start(&envelope, &payload, &transfer->batchs[batch]);
     note_error(transfer, error);
     return error;
 }
@@ -157,36 +157,35 @@ static int accept_offer(struct partitioned *transfer)
         return fail(offer->bytes > whole.bytes ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
                     "rank %d sends %" PRId64 " bytes in its partitions, but these hold %" PRId64,
                     transfer->envelope.rank, offer->bytes, whole.bytes);
-    if (transfer->stage || !whole.layout || whole.bytes == 0 || offer->parcel_bytes % whole.layout->size == 0)
+    if (transfer->stage || !whole.layout || whole.bytes == 0 || offer->batch_bytes % whole.layout->size == 0)
         return MPI_SUCCESS;
     transfer->stage = malloc(offer->bytes);
     return transfer->stage ? MPI_SUCCESS : fail_no_memory("a copy of the partitions");
 }
 
-/* After an error the parcels are still taken, into nothing, so that the sender completes. */
-static void post_parcels(struct partitioned *transfer)
+/* After an error the batchs are still taken, into nothing, so that the sender completes. */
+static void post_batchs(struct partitioned *transfer)
 {
     transfer->error = transfer->offering->error ? transfer->offering->error : accept_offer(transfer);
-    for (int parcel = 0; parcel < transfer->offer.parcels; parcel++) {
-        struct envelope envelope = parcel_envelope(transfer, parcel);
-        struct payload payload =
-            transfer->error ? payload_of_bytes(NULL, 0) : parcel_payload(transfer, parcel);
-        note_error(transfer, receive_start(&envelope, &payload, &transfer->parcels[parcel]));
+    for (int batch = 0; batch < transfer->offer.batchs; batch++) {
+        struct envelope envelope = batch_envelope(transfer, batch);
+        struct payload payload = transfer->error ? payload_of_bytes(NULL, 0) : batch_payload(transfer, batch);
+        note_error(transfer, receive_start(&envelope, &payload, &transfer->batchs[batch]));
     }
-    transfer->parcels_posted = true;
+    transfer->batchs_posted = true;
 }
 
-/* Ends the receive of a parcel if it is complete. */
-static bool collect_parcel(struct partitioned *transfer, int parcel)
+/* Ends the receive of a batch if it is complete. */
+static bool collect_batch(struct partitioned *transfer, int batch)
 {
-    struct request *receive = transfer->parcels[parcel];
+    struct request *receive = transfer->batchs[batch];
     if (!receive || !request_is_complete(receive))
         return false;
-    transfer->parcels[parcel] = NULL;
+    transfer->batchs[batch] = NULL;
     note_error(transfer, request_finish(receive, NULL));
     if (transfer->stage && !transfer->error) {
         struct payload whole = payload_of(&transfer->buffer);
-        struct payload staged = parcel_payload(transfer, parcel);
+        struct payload staged = batch_payload(transfer, batch);
         payload_write(&whole, staged.address - transfer->stage, staged.address, staged.bytes);
     }
     return true;
@@ -197,13 +196,13 @@ static bool step_receive(struct task *task)
     struct partitioned *transfer = CONTAINER_OF(task, struct partitioned, task);
     if (!request_is_complete(transfer->offering))
         return false;
-    bool has_progressed = !transfer->parcels_posted;
-    if (!transfer->parcels_posted)
-        post_parcels(transfer);
+    bool has_progressed = !transfer->batchs_posted;
+    if (!transfer->batchs_posted)
+        post_batchs(transfer);
     bool is_pending = false;
-    for (int parcel = 0; parcel < transfer->offer.parcels; parcel++) {
-        has_progressed |= collect_parcel(transfer, parcel);
-        is_pending |= transfer->parcels[parcel] != NULL;
+    for (int batch = 0; batch < transfer->offer.batchs; batch++) {
+        has_progressed |= collect_batch(transfer, batch);
+        is_pending |= transfer->batchs[batch] != NULL;
     }
     if (!is_pending) {
         task_stop(task);
@@ -215,7 +214,7 @@ static bool step_receive(struct task *task)
 static int start_receive(struct request *request)
 {
     struct partitioned *transfer = request->subject;
-    transfer->parcels_posted = false;
+    transfer->batchs_posted = false;
     if (transfer->envelope.rank == MPI_PROC_NULL)
         request_complete(request, MPI_SUCCESS);
     else
@@ -244,13 +243,13 @@ int partitioned_arrived(struct request *request, int partition, int *flag)
         return MPI_SUCCESS;
     const struct partitioned *transfer = request->subject;
     int64_t bytes = payload_of(&transfer->buffer).bytes / transfer->partitions;
-    *flag = transfer->parcels_posted && !transfer->error;
-    for (int parcel = 0; parcel < transfer->offer.parcels && *flag; parcel++) {
-        int64_t start = parcel * transfer->offer.parcel_bytes;
+    *flag = transfer->batchs_posted && !transfer->error;
+    for (int batch = 0; batch < transfer->offer.batchs && *flag; batch++) {
+        int64_t start = batch * transfer->offer.batch_bytes;
         bool overlaps =
-            start < (partition + 1) * bytes && partition * bytes < start + transfer->offer.parcel_bytes;
+            start < (partition + 1) * bytes && partition * bytes < start + transfer->offer.batch_bytes;
         if (overlaps || bytes == 0)
-            *flag = !transfer->parcels[parcel];
+            *flag = !transfer->batchs[batch];
     }
     return MPI_SUCCESS;
 }
@@ -258,8 +257,8 @@ int partitioned_arrived(struct request *request, int partition, int *flag)
 static int destroy(struct request *request)
 {
     struct partitioned *transfer = request->subject;
-    for (int parcel = 0; parcel < PARCEL_LIMIT; parcel++)
-        request_abandon(transfer->parcels[parcel]);
+    for (int batch = 0; batch < BATCH_LIMIT; batch++)
+        request_abandon(transfer->batchs[batch]);
     datatype_release(transfer->buffer.datatype);
     free(transfer->stage);
     /* An offer that is still on its way must find its memory, and keeps later ones in step. */
@@ -303,11 +302,11 @@ static int make_offer(struct partitioned *transfer, int64_t count)
     int error = take_stream(&stream);
     if (error)
         return error;
-    int share = (int)(round_up(transfer->partitions, PARCEL_LIMIT) / PARCEL_LIMIT);
-    transfer->partitions_a_parcel = share;
+    int share = (int)(round_up(transfer->partitions, BATCH_LIMIT) / BATCH_LIMIT);
+    transfer->partitions_a_batch = share;
     transfer->offer = (struct offer){.bytes = payload_of(&transfer->buffer).bytes,
-                                     .parcel_bytes = share * count * transfer->buffer.datatype->size,
-                                     .parcels = (int32_t)(round_up(transfer->partitions, share) / share),
+                                     .batch_bytes = share * count * transfer->buffer.datatype->size,
+                                     .batchs = (int32_t)(round_up(transfer->partitions, share) / share),
                                      .stream = (int32_t)stream};
     struct payload payload = payload_of_bytes(&transfer->offer, sizeof transfer->offer);
     if (transfer->envelope.rank == MPI_PROC_NULL)

@@ -1,4 +1,4 @@
-/* Partitioned communication. The sender groups its partitions into a few parcels, and sends each as soon as
+/* Partitioned communication. The sender groups its partitions into a few batchs, and sends each as soon as
  * all of its partitions are ready. An offer, matched once by the program's tag, tells the receiver how the
  * data is cut. */
 #pragma once

@@ -41,7 +41,7 @@ static int probe(struct envelope *envelope, int *flag, struct message **claimed,
     if (flag)
         *flag = message != NULL;
     if (!message)
-        return is_closed ? comm_explain_closure(envelope->comm) : check_losses(envelope);
+        return is_closed ? comm_explain_closed_lane(envelope->comm) : check_losses(envelope);
     int source;
     int tag;
     int64_t bytes;

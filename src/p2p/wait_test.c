@@ -48,7 +48,7 @@ static NEVER_INLINE int conclude_in_full(struct request *request, MPI_Status *st
 {
     int error = request_report(request, status);
     if (error == MPIX_ERR_PROC_FAILED_PENDING)
-        engine_glance();
+        engine_poll();
     if (error)
         request_blame(request, error);
     if (!handle || error == MPIX_ERR_PROC_FAILED_PENDING)
@@ -163,7 +163,7 @@ static NEVER_INLINE int consume_plain(int count, MPI_Request *handles, int index
         struct request *request = object_find(OBJECT_REQUEST, slot);
         if (unlikely(!request || !request_is_plain_receive(request)))
             break;
-        if (request->state != REQUEST_COMPLETE && unlikely(!receive_express_posted(request)))
+        if (request->state != REQUEST_COMPLETE && unlikely(!receive_fast_path_posted(request)))
             break;
         request_give_back(request);
     }

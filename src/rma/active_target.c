@@ -18,9 +18,9 @@ int window_fence(int assertions, struct win *win)
         error = window_check_not_exposed(win);
     if (error)
         return error;
-    error = outboxes_flush(win, 0, win->size, NULL);
+    error = origin_queues_flush(win, 0, win->size, NULL);
     window_order_memory(win);
-    error = first_error(error, service_barrier(win->comm));
+    error = first_error(error, internal_barrier(win->comm));
     win->epoch = assertions & MPI_MODE_NOSUCCEED ? EPOCH_NONE : EPOCH_AFTER_FENCE;
     window_poll(win);
     return error;
@@ -58,7 +58,8 @@ int window_post(const struct group *group, int assertions, struct win *win)
     if (error)
         return error;
     for (int index = 0; index < win->exposed.count && !(assertions & MPI_MODE_NOCHECK); index++)
-        error = first_error(error, window_notify(win, win->exposed.ranks[index], NOTICE_POST, NULL, 0));
+        error =
+            first_error(error, window_send_packet(win, win->exposed.ranks[index], RMA_PACKET_POST, NULL, 0));
     window_poll(win);
     return error;
 }
@@ -92,22 +93,22 @@ int window_start(const struct group *group, int assertions, struct win *win)
 static int close_access(struct win *win, int rank)
 {
     win->targets[rank].is_open = false;
-    return window_notify(win, rank, NOTICE_COMPLETE, NULL, 0);
+    return window_send_packet(win, rank, RMA_PACKET_COMPLETE, NULL, 0);
 }
 
 static bool has_all_left(const struct win *win, int rank, uint64_t unused)
 {
     (void)unused;
     const struct peer *peer = window_peer(win, rank);
-    return !peer || !peer->backlog.first;
+    return !peer || !peer->send_queue.first;
 }
 
-/* The notice follows the operations, so no reply is needed, except to learn of a refusal. It must leave,
+/* The packet follows the operations, so no reply is needed, except to learn of a refusal. It must leave,
  * though, or the target would wait while this process computes. */
 static int complete_at(struct win *win, int rank)
 {
-    int error = win->flavor == MPI_WIN_FLAVOR_DYNAMIC ? outboxes_flush(win, rank, rank + 1, NULL)
-                                                      : outbox_drain(win, rank);
+    int error = win->flavor == MPI_WIN_FLAVOR_DYNAMIC ? origin_queues_flush(win, rank, rank + 1, NULL)
+                                                      : origin_queue_drain(win, rank);
     error = first_error(error, close_access(win, rank));
     return first_error(error, window_await(win, rank, has_all_left, 0, "for one-sided operations to leave"));
 }

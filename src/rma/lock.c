@@ -12,9 +12,9 @@ enum { SPINS_PER_YIELD = 100 };
  * CPU seldom counts as slow. */
 #define PATIENCE (10 * MILLISECOND)
 
-/* Followed by its queue, which starts in the line of the spin lock that guards it. */
+/* Followed by its queue, which starts in the line of the spin lock that accumulate locks it. */
 struct shared_lock {
-    _Alignas(CACHE_LINE) struct guard guard;
+    _Alignas(CACHE_LINE) struct accumulate_lock accumulate_lock;
     _Alignas(CACHE_LINE) _Atomic int32_t editor; /* the rank that is changing the queue, plus one */
     char queue[];
 };
@@ -35,7 +35,7 @@ int64_t lock_table_bytes(int ranks)
 
 static struct shared_lock *lock_of(const struct win *win, int rank)
 {
-    return (struct shared_lock *)(win->segment.address + rank * lock_bytes(win->size));
+    return (struct shared_lock *)(win->shared_memory.address + rank * lock_bytes(win->size));
 }
 
 static struct lock_queue *queue_of(const struct win *win, int rank)
@@ -53,7 +53,7 @@ static NEVER_INLINE bool contend(const struct win *win, _Atomic int32_t *word)
         cpu_relax();
         if (spins == SPINS_PER_YIELD) {
             sched_yield();
-            engine_glance();
+            engine_poll();
         }
     }
 }
@@ -64,11 +64,11 @@ static inline bool spin_lock(const struct win *win, _Atomic int32_t *word)
     return !atomic_compare_exchange_strong(word, &(int32_t){0}, win->rank + 1) && contend(win, word);
 }
 
-struct guard *guard_acquire(struct win *win, int rank)
+struct accumulate_lock *accumulate_lock_acquire(struct win *win, int rank)
 {
-    struct guard *guard = &lock_of(win, rank)->guard;
-    spin_lock(win, &guard->holder);
-    return guard;
+    struct accumulate_lock *accumulate_lock = &lock_of(win, rank)->accumulate_lock;
+    spin_lock(win, &accumulate_lock->holder);
+    return accumulate_lock;
 }
 
 static struct lock_queue *begin_edit(const struct win *win, int rank)
@@ -88,7 +88,7 @@ static void end_edit(const struct win *win, int rank)
         if (granted >= 0 && granted != win->rank) {
             /* Orders the grant before the look at whether its rank sleeps. */
             full_fence();
-            shm_wake(group_process(win->comm->group, granted));
+            node_wake(group_process(win->comm->group, granted));
         }
         if (is_last)
             return;
@@ -107,7 +107,7 @@ static void drop_dead(const struct win *win, struct lock_queue *queue)
 static int change_request(struct win *win, int rank, enum lock_state state)
 {
     if (!win->is_direct)
-        return window_notify(win, rank, NOTICE_LOCK, &(int32_t){state}, sizeof(int32_t));
+        return window_send_packet(win, rank, RMA_PACKET_LOCK, &(int32_t){state}, sizeof(int32_t));
     lock_queue_change(begin_edit(win, rank), win->rank, state);
     end_edit(win, rank);
     return MPI_SUCCESS;
@@ -223,7 +223,8 @@ static void send_grants(struct win *win)
     struct lock_queue *queue = win->lock_queue;
     for (int rank; (rank = lock_queue_grant(queue, win->size)) >= 0;) {
         queue->requests[rank].may_be_in_use = true;
-        int error = window_notify(win, rank, NOTICE_GRANT, &queue->dead_writer, sizeof queue->dead_writer);
+        int error =
+            window_send_packet(win, rank, RMA_PACKET_GRANT, &queue->dead_writer, sizeof queue->dead_writer);
         window_check_answer(win, rank, error);
     }
 }

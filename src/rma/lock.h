@@ -1,4 +1,4 @@
-/* The lock on each rank's memory, and the guard that makes accumulates atomic.
+/* The lock on each rank's memory, and the accumulate lock that makes accumulates atomic.
  *
  * In a direct window each lock's queue (lock_queue.h) is in shared memory, and whoever changes it grants the
  * lock to the next. In other windows the owner of the memory keeps the queue, and is sent the changes. What a
@@ -9,7 +9,8 @@
 #include "rma/lock_queue.h"
 #include "rma/window.h"
 
-/* How much of the start of a direct window's segment its locks and guards take. Zeros are free ones. */
+/* How much of the start of a direct window's shared memory its locks and accumulate locks take. Zeros are
+ * free ones. */
 int64_t lock_table_bytes(int ranks);
 
 /* Asks for the lock of the type in the target's `lock`, unless it has, and waits a short time. True if the
@@ -32,16 +33,16 @@ void lock_serve_change(struct win *win, int origin, enum lock_state state);
 void lock_take_grant(struct win *win, int rank, int32_t dead_writer);
 void lock_serve_losses(struct win *win);
 
-/* For direct windows; shared_accumulate.h says what it guards. Its holder never waits. */
-struct guard {
+/* For direct windows; shared_accumulate.h says what it accumulate locks. Its holder never waits. */
+struct accumulate_lock {
     _Atomic int32_t holder;       /* a rank plus one, or zero */
     struct memory_span unguarded; /* only grows */
 };
 
 /* It polls while it waits. */
-struct guard *guard_acquire(struct win *win, int rank);
+struct accumulate_lock *accumulate_lock_acquire(struct win *win, int rank);
 
-static inline void guard_release(struct guard *guard)
+static inline void accumulate_lock_release(struct accumulate_lock *accumulate_lock)
 {
-    atomic_store_explicit(&guard->holder, 0, memory_order_release);
+    atomic_store_explicit(&accumulate_lock->holder, 0, memory_order_release);
 }

@@ -23,7 +23,7 @@ struct pending {
     struct request *request; /* the program's */
 };
 
-struct outbox {
+struct origin_queue {
     struct list pending; /* by number */
     struct link *unsent; /* the first that is not sent in full; none after it is */
     uint64_t issued;
@@ -35,22 +35,22 @@ struct outbox {
     uint64_t asked;
     uint64_t acknowledged;
 
-    int failure; /* ends the outbox for good */
+    int failure; /* ends the origin queue for good */
     bool was_refused;
     bool is_busy;
     struct link busy;
 };
 
-struct outboxes {
-    struct task task; /* runs while an outbox is busy */
+struct origin_queues {
+    struct task task; /* runs while an origin queue is busy */
     struct list busy;
     struct win *win;
-    struct outbox to[];
+    struct origin_queue to[];
 };
 
-static struct outbox *outbox_to(const struct win *win, int rank)
+static struct origin_queue *origin_queue_to(const struct win *win, int rank)
 {
-    return &win->outboxes->to[rank];
+    return &win->origin_queues->to[rank];
 }
 
 static struct pending *pending_at(struct link *link)
@@ -69,11 +69,11 @@ static void for_layouts(struct operation *operation, void (*visit)(struct dataty
 
 static int explain(const struct win *win, int rank)
 {
-    const struct outbox *outbox = outbox_to(win, rank);
-    if (outbox->failure)
-        return fail(outbox->failure, "operations on rank %d of the window failed: it cannot be reached",
+    const struct origin_queue *origin_queue = origin_queue_to(win, rank);
+    if (origin_queue->failure)
+        return fail(origin_queue->failure, "operations on rank %d of the window failed: it cannot be reached",
                     rank);
-    if (outbox->was_refused)
+    if (origin_queue->was_refused)
         return fail(MPI_ERR_RMA_RANGE,
                     "an operation on rank %d reached outside the memory that it has attached", rank);
     return MPI_SUCCESS;
@@ -81,7 +81,7 @@ static int explain(const struct win *win, int rank)
 
 static void finish(struct win *win, int rank, struct pending *pending)
 {
-    list_remove(&outbox_to(win, rank)->pending, &pending->link);
+    list_remove(&origin_queue_to(win, rank)->pending, &pending->link);
     if (pending->request)
         request_complete(pending->request, explain(win, rank));
     for_layouts(&pending->operation, datatype_release);
@@ -94,26 +94,26 @@ static void break_off(struct win *win, int rank, int error)
 {
     if (error == MPI_ERR_NO_MEM)
         error_fatal("out of memory for operations on rank %d of a window", rank);
-    struct outbox *outbox = outbox_to(win, rank);
-    outbox->failure = error;
-    outbox->unsent = NULL;
-    outbox->unsent_count = 0;
-    outbox->transfers = 0;
-    while (outbox->pending.first)
-        finish(win, rank, pending_at(outbox->pending.first));
+    struct origin_queue *origin_queue = origin_queue_to(win, rank);
+    origin_queue->failure = error;
+    origin_queue->unsent = NULL;
+    origin_queue->unsent_count = 0;
+    origin_queue->transfers = 0;
+    while (origin_queue->pending.first)
+        finish(win, rank, pending_at(origin_queue->pending.first));
 }
 
 static int send_slice(struct win *win, int rank, struct slice *slice)
 {
-    struct outbox *outbox = outbox_to(win, rank);
+    struct origin_queue *origin_queue = origin_queue_to(win, rank);
     int64_t length = slice_length(slice);
-    outbox->spent += SLICE_OVERHEAD + length + (slice->flags & SLICE_FETCHES ? slice->bytes : 0);
-    if ((slice->flags & SLICE_FETCHES) || outbox->spent - outbox->asked >= CREDIT / 4)
+    origin_queue->spent += SLICE_OVERHEAD + length + (slice->flags & SLICE_FETCHES ? slice->bytes : 0);
+    if ((slice->flags & SLICE_FETCHES) || origin_queue->spent - origin_queue->asked >= CREDIT / 4)
         slice->flags |= SLICE_WANTS_REPLY;
     if (slice->flags & SLICE_WANTS_REPLY)
-        outbox->asked = outbox->spent;
-    slice->mark = outbox->spent;
-    return window_notify(win, rank, NOTICE_SLICE, slice, length);
+        origin_queue->asked = origin_queue->spent;
+    slice->mark = origin_queue->spent;
+    return window_send_packet(win, rank, RMA_PACKET_SLICE, slice, length);
 }
 
 static bool is_long(const struct operation *operation)
@@ -124,23 +124,23 @@ static bool is_long(const struct operation *operation)
 static int start_transfer(struct win *win, int rank, struct pending *pending)
 {
     const struct operation *operation = &pending->operation;
-    enum notice notice = operation->op == OP_REPLACE ? NOTICE_LONG_PUT : NOTICE_LONG_GET;
-    struct envelope envelope = transfer_envelope(win, rank, notice);
+    enum rma_packet rma_packet = operation->op == OP_REPLACE ? RMA_PACKET_LONG_PUT : RMA_PACKET_LONG_GET;
+    struct envelope envelope = transfer_envelope(win, rank, rma_packet);
     struct run run = {(intptr_t)operation->target.address, operation->target.bytes};
-    int error = window_notify(win, rank, notice, &run, sizeof run);
+    int error = window_send_packet(win, rank, rma_packet, &run, sizeof run);
     if (error)
         return error;
     pending->sent = run.length;
-    outbox_to(win, rank)->transfers++;
-    if (notice == NOTICE_LONG_GET)
+    origin_queue_to(win, rank)->transfers++;
+    if (rma_packet == RMA_PACKET_LONG_GET)
         return receive_start(&envelope, &operation->result, &pending->transfer);
     return send_start(&envelope, &operation->operand, &pending->transfer);
 }
 
 static int send_next(struct win *win, int rank)
 {
-    struct outbox *outbox = outbox_to(win, rank);
-    struct pending *pending = pending_at(outbox->unsent);
+    struct origin_queue *origin_queue = origin_queue_to(win, rank);
+    struct pending *pending = pending_at(origin_queue->unsent);
     const struct operation *operation = &pending->operation;
     int error;
     if (is_long(operation)) {
@@ -152,24 +152,24 @@ static int send_next(struct win *win, int rank)
     }
     if (error || pending->sent < operation->target.bytes)
         return error;
-    outbox->unsent = pending->link.next;
-    outbox->unsent_count--;
+    origin_queue->unsent = pending->link.next;
+    origin_queue->unsent_count--;
     if (!is_long(operation) && operation->result.bytes == 0)
         finish(win, rank, pending);
     return MPI_SUCCESS;
 }
 
-static bool can_send(const struct outbox *outbox)
+static bool can_send(const struct origin_queue *origin_queue)
 {
-    return outbox->unsent && outbox->spent - outbox->acknowledged < CREDIT &&
-           outbox->transfers < TRANSFER_LIMIT;
+    return origin_queue->unsent && origin_queue->spent - origin_queue->acknowledged < CREDIT &&
+           origin_queue->transfers < TRANSFER_LIMIT;
 }
 
 static int reap_transfers(struct win *win, int rank, bool *has_moved)
 {
-    struct outbox *outbox = outbox_to(win, rank);
-    struct link *link = outbox->pending.first;
-    for (int remaining = outbox->transfers; remaining > 0;) {
+    struct origin_queue *origin_queue = origin_queue_to(win, rank);
+    struct link *link = origin_queue->pending.first;
+    for (int remaining = origin_queue->transfers; remaining > 0;) {
         struct pending *pending = pending_at(link);
         link = link->next;
         if (!is_long(&pending->operation))
@@ -181,9 +181,9 @@ static int reap_transfers(struct win *win, int rank, bool *has_moved)
         if (error)
             return error;
         /* A put's data has only left: the next flush must ask for a reply from behind it. */
-        if (pending->operation.op == OP_REPLACE && outbox->spent == outbox->asked)
-            outbox->spent++;
-        outbox->transfers--;
+        if (pending->operation.op == OP_REPLACE && origin_queue->spent == origin_queue->asked)
+            origin_queue->spent++;
+        origin_queue->transfers--;
         finish(win, rank, pending);
         *has_moved = true;
     }
@@ -196,7 +196,7 @@ static bool advance(struct win *win, int rank)
     int error = window_check_alive(win, rank);
     if (!error)
         error = reap_transfers(win, rank, &has_moved);
-    while (!error && can_send(outbox_to(win, rank))) {
+    while (!error && can_send(origin_queue_to(win, rank))) {
         error = send_next(win, rank);
         has_moved = true;
     }
@@ -207,46 +207,46 @@ static bool advance(struct win *win, int rank)
 
 static bool step(struct task *task)
 {
-    struct outboxes *outboxes = CONTAINER_OF(task, struct outboxes, task);
+    struct origin_queues *origin_queues = CONTAINER_OF(task, struct origin_queues, task);
     bool has_moved = false;
-    for (struct link *link = outboxes->busy.first; link;) {
-        struct outbox *outbox = CONTAINER_OF(link, struct outbox, busy);
+    for (struct link *link = origin_queues->busy.first; link;) {
+        struct origin_queue *origin_queue = CONTAINER_OF(link, struct origin_queue, busy);
         link = link->next;
-        has_moved |= advance(outboxes->win, (int)(outbox - outboxes->to));
-        outbox->is_busy = outbox->pending.first != NULL;
-        if (!outbox->is_busy)
-            list_remove(&outboxes->busy, &outbox->busy);
+        has_moved |= advance(origin_queues->win, (int)(origin_queue - origin_queues->to));
+        origin_queue->is_busy = origin_queue->pending.first != NULL;
+        if (!origin_queue->is_busy)
+            list_remove(&origin_queues->busy, &origin_queue->busy);
     }
-    if (!outboxes->busy.first)
+    if (!origin_queues->busy.first)
         task_stop(task);
     return has_moved;
 }
 
-static void keep_advancing(struct outboxes *outboxes, struct outbox *outbox)
+static void keep_advancing(struct origin_queues *origin_queues, struct origin_queue *origin_queue)
 {
-    if (outbox->is_busy || !outbox->pending.first)
+    if (origin_queue->is_busy || !origin_queue->pending.first)
         return;
-    if (!outboxes->busy.first)
-        task_start(&outboxes->task);
-    list_append(&outboxes->busy, &outbox->busy);
-    outbox->is_busy = true;
+    if (!origin_queues->busy.first)
+        task_start(&origin_queues->task);
+    list_append(&origin_queues->busy, &origin_queue->busy);
+    origin_queue->is_busy = true;
 }
 
-int outboxes_create(struct win *win)
+int origin_queues_create(struct win *win)
 {
-    win->outboxes = calloc(1, sizeof *win->outboxes + win->size * sizeof(struct outbox));
-    if (!win->outboxes)
+    win->origin_queues = calloc(1, sizeof *win->origin_queues + win->size * sizeof(struct origin_queue));
+    if (!win->origin_queues)
         return fail_no_memory("a window");
-    win->outboxes->task.step = step;
-    win->outboxes->win = win;
+    win->origin_queues->task.step = step;
+    win->origin_queues->win = win;
     return MPI_SUCCESS;
 }
 
-void outboxes_destroy(struct win *win)
+void origin_queues_destroy(struct win *win)
 {
-    if (win->outboxes && win->outboxes->busy.first)
-        task_stop(&win->outboxes->task);
-    free(win->outboxes);
+    if (win->origin_queues && win->origin_queues->busy.first)
+        task_stop(&win->origin_queues->task);
+    free(win->origin_queues);
 }
 
 /* The kernel copies between the processes, without the target's help. Only the target knows what is attached
@@ -267,7 +267,7 @@ static bool copy_at_once(struct win *win, int rank, const struct operation *oper
 
 static bool has_room(const struct win *win, int rank, uint64_t limit)
 {
-    return outbox_to(win, rank)->unsent_count < (int)limit;
+    return origin_queue_to(win, rank)->unsent_count < (int)limit;
 }
 
 static int destroy_request(struct request *request)
@@ -279,18 +279,18 @@ static int destroy_request(struct request *request)
 static const struct request_class request_class = {.noun = "a one-sided operation",
                                                    .destroy = destroy_request};
 
-int outbox_issue(struct win *win, int rank, const struct operation *operation, struct request **request)
+int origin_queue_issue(struct win *win, int rank, const struct operation *operation, struct request **request)
 {
-    struct outbox *outbox = outbox_to(win, rank);
+    struct origin_queue *origin_queue = origin_queue_to(win, rank);
     if (copy_at_once(win, rank, operation))
         return MPI_SUCCESS;
     int error = window_await(win, rank, has_room, UNSENT_LIMIT, "for a target to take earlier operations");
-    if (error || outbox->failure)
+    if (error || origin_queue->failure)
         return error ? error : explain(win, rank);
     struct pending *pending = malloc(sizeof *pending);
     if (!pending)
         return fail_no_memory("a one-sided operation");
-    *pending = (struct pending){.operation = *operation, .number = ++outbox->issued};
+    *pending = (struct pending){.operation = *operation, .number = ++origin_queue->issued};
     if (request) {
         error = request_create(&request_class, win->comm, NULL, &pending->request);
         if (error) {
@@ -300,23 +300,23 @@ int outbox_issue(struct win *win, int rank, const struct operation *operation, s
         *request = pending->request;
     }
     for_layouts(&pending->operation, datatype_retain);
-    list_append(&outbox->pending, &pending->link);
-    if (outbox->unsent_count++ == 0)
-        outbox->unsent = &pending->link;
+    list_append(&origin_queue->pending, &pending->link);
+    if (origin_queue->unsent_count++ == 0)
+        origin_queue->unsent = &pending->link;
     advance(win, rank);
-    keep_advancing(win->outboxes, outbox);
+    keep_advancing(win->origin_queues, origin_queue);
     return MPI_SUCCESS;
 }
 
-void outbox_take_reply(struct win *win, int rank, const struct slice_reply *reply, int64_t length)
+void origin_queue_take_reply(struct win *win, int rank, const struct slice_reply *reply, int64_t length)
 {
-    struct outbox *outbox = outbox_to(win, rank);
-    if (reply->mark > outbox->acknowledged)
-        outbox->acknowledged = reply->mark;
-    outbox->was_refused |= reply->is_refused != 0;
+    struct origin_queue *origin_queue = origin_queue_to(win, rank);
+    if (reply->mark > origin_queue->acknowledged)
+        origin_queue->acknowledged = reply->mark;
+    origin_queue->was_refused |= reply->is_refused != 0;
 
     /* Slices are answered in order, and only transfers can be ahead of the oldest operation that fetches. */
-    struct pending *pending = pending_at(outbox->pending.first);
+    struct pending *pending = pending_at(origin_queue->pending.first);
     while (pending && is_long(&pending->operation))
         pending = pending_at(pending->link.next);
     if (reply->bytes == 0 || !pending || pending->operation.result.bytes == 0 ||
@@ -331,26 +331,27 @@ void outbox_take_reply(struct win *win, int rank, const struct slice_reply *repl
 
 static bool is_drained(const struct win *win, int rank, uint64_t issued)
 {
-    struct link *first = outbox_to(win, rank)->pending.first;
+    struct link *first = origin_queue_to(win, rank)->pending.first;
     return !first || pending_at(first)->number > issued;
 }
 
-int outbox_drain(struct win *win, int rank)
+int origin_queue_drain(struct win *win, int rank)
 {
-    if (!win->outboxes)
+    if (!win->origin_queues)
         return MPI_SUCCESS;
-    struct outbox *outbox = outbox_to(win, rank);
-    int error = window_await(win, rank, is_drained, outbox->issued, "for one-sided operations to complete");
+    struct origin_queue *origin_queue = origin_queue_to(win, rank);
+    int error =
+        window_await(win, rank, is_drained, origin_queue->issued, "for one-sided operations to complete");
     if (error)
         break_off(win, rank, error);
-    return outbox->failure ? explain(win, rank) : MPI_SUCCESS;
+    return origin_queue->failure ? explain(win, rank) : MPI_SUCCESS;
 }
 
 /* Makes sure that a reply will cover all that was sent. */
 static void ask(struct win *win, int rank)
 {
-    struct outbox *outbox = outbox_to(win, rank);
-    if (outbox->asked == outbox->spent || outbox->failure)
+    struct origin_queue *origin_queue = origin_queue_to(win, rank);
+    if (origin_queue->asked == origin_queue->spent || origin_queue->failure)
         return;
     int error = send_slice(win, rank, &(struct slice){.op = OP_NO_OP, .flags = SLICE_WANTS_REPLY});
     if (error)
@@ -359,21 +360,22 @@ static void ask(struct win *win, int rank)
 
 static bool is_acknowledged(const struct win *win, int rank, uint64_t mark)
 {
-    const struct outbox *outbox = outbox_to(win, rank);
-    return outbox->acknowledged >= mark || outbox->failure;
+    const struct origin_queue *origin_queue = origin_queue_to(win, rank);
+    return origin_queue->acknowledged >= mark || origin_queue->failure;
 }
 
 static int confirm(struct win *win, int rank)
 {
-    struct outbox *outbox = outbox_to(win, rank);
-    int error = window_await(win, rank, is_acknowledged, outbox->asked, "for a target to confirm operations");
+    struct origin_queue *origin_queue = origin_queue_to(win, rank);
+    int error =
+        window_await(win, rank, is_acknowledged, origin_queue->asked, "for a target to confirm operations");
     if (!error)
         error = explain(win, rank);
-    outbox->was_refused = false;
+    origin_queue->was_refused = false;
     return error;
 }
 
-static int follow_up_each(struct win *win, int first, int end, outbox_follow_up *then)
+static int follow_up_each(struct win *win, int first, int end, origin_queue_follow_up *then)
 {
     int error = MPI_SUCCESS;
     for (int rank = first; then && rank < end; rank++)
@@ -383,15 +385,15 @@ static int follow_up_each(struct win *win, int first, int end, outbox_follow_up 
 
 /* All ranks are asked before any is waited for, so that their round trips overlap. One is asked again only if
  * more has left for it meanwhile. A failure to drain shows when it is confirmed. */
-int outboxes_flush(struct win *win, int first, int end, outbox_follow_up *then)
+int origin_queues_flush(struct win *win, int first, int end, origin_queue_follow_up *then)
 {
-    if (!win->outboxes)
+    if (!win->origin_queues)
         return follow_up_each(win, first, end, then);
     int error = MPI_SUCCESS;
     for (int rank = first; rank < end; rank++)
         ask(win, rank);
     for (int rank = first; rank < end; rank++) {
-        if (outbox_drain(win, rank) == MPI_SUCCESS)
+        if (origin_queue_drain(win, rank) == MPI_SUCCESS)
             ask(win, rank);
         if (then)
             error = first_error(error, then(win, rank));

@@ -41,7 +41,7 @@ int window_unlock(int rank, struct win *win)
     if (win->epoch != EPOCH_LOCK)
         return window_explain_epoch(win, "an epoch opened by MPI_Win_lock");
     window_order_memory(win);
-    int error = outboxes_flush(win, rank, rank + 1, lock_release);
+    int error = origin_queues_flush(win, rank, rank + 1, lock_release);
     if (--win->lock_count == 0)
         win->epoch = EPOCH_NONE;
     window_poll(win);
@@ -98,7 +98,7 @@ int window_unlock_all(struct win *win)
     if (win->epoch != EPOCH_LOCK_ALL)
         return window_explain_epoch(win, "an epoch opened by MPI_Win_lock_all");
     window_order_memory(win);
-    int error = outboxes_flush(win, 0, win->size, lock_release);
+    int error = origin_queues_flush(win, 0, win->size, lock_release);
     win->epoch = EPOCH_NONE;
     window_poll(win);
     return error;
@@ -109,10 +109,10 @@ static int flush(struct win *win, int first, int end, enum completion completion
     int error = MPI_SUCCESS;
     window_order_memory(win);
     if (completion == COMPLETE_AT_TARGET)
-        error = outboxes_flush(win, first, end, NULL);
+        error = origin_queues_flush(win, first, end, NULL);
     else
         for (int rank = first; rank < end && !win->is_direct; rank++)
-            error = first_error(error, outbox_drain(win, rank));
+            error = first_error(error, origin_queue_drain(win, rank));
     window_poll(win);
     return error;
 }

@@ -85,9 +85,9 @@ int window_start_hints(struct win *win, const struct info *info, bool is_contigu
         error = window_set_info(win, info);
     if (!error)
         error = info_set(win->hints, MEMORY_KINDS_KEY, MEMORY_KINDS);
-    if (!error && win->segment.address)
+    if (!error && win->shared_memory.address)
         error = info_set_boolean(win->hints, "alloc_shared_noncontig", !is_contiguous);
-    if (!error && win->segment.address && !is_contiguous)
+    if (!error && win->shared_memory.address && !is_contiguous)
         error = info_set_number(win->hints, "mpi_minimum_memory_alignment", memory_alignment(info));
     return error;
 }

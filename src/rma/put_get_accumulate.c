@@ -1,4 +1,4 @@
-/* Puts, gets and accumulates: checks each, and hands it to mapped memory or to an outbox. */
+/* Puts, gets and accumulates: checks each, and hands it to mapped memory or to an origin queue. */
 #include <inttypes.h>
 
 #include "rma/atomic_fast_path.h"
@@ -24,12 +24,12 @@ static int open_target(struct win *win, int rank, bool has_request)
                 win->epoch == EPOCH_START ? "in the group given to MPI_Win_start" : "locked by this process");
 }
 
-/* The bytes that the place spans, from the start of its window. False if they overflow. */
-static bool find_span(const struct place *place, int64_t offset, int64_t *first, int64_t *end)
+/* The bytes that the target buffer spans, from the start of its window. False if they overflow. */
+static bool find_span(const struct target_buffer *target_buffer, int64_t offset, int64_t *first, int64_t *end)
 {
-    const struct datatype *datatype = place->datatype;
+    const struct datatype *datatype = target_buffer->datatype;
     int64_t last_element;
-    return !__builtin_mul_overflow(place->count - 1, datatype->extent, &last_element) &&
+    return !__builtin_mul_overflow(target_buffer->count - 1, datatype->extent, &last_element) &&
            !__builtin_add_overflow(offset, datatype->true_lower_bound, first) &&
            !__builtin_add_overflow(*first, datatype->true_extent, end) &&
            !__builtin_add_overflow(*first, minimum(last_element, 0), first) &&
@@ -54,27 +54,28 @@ static int check_attached(const struct win *win, const struct payload *target)
 }
 
 /* Sets the address of a target buffer that is not empty, and checks it as far as this process can. */
-static int locate(const struct win *win, const struct place *place, struct payload *payload)
+static int locate(const struct win *win, const struct target_buffer *target_buffer, struct payload *payload)
 {
-    const struct target *target = &win->targets[place->rank];
+    const struct target *target = &win->targets[target_buffer->rank];
     bool is_dynamic = win->flavor == MPI_WIN_FLAVOR_DYNAMIC;
     int64_t offset;
     int64_t first;
     int64_t end;
-    if (place->displacement < 0 && !is_dynamic)
-        return fail(MPI_ERR_DISP, "target_disp is %" PRId64 ", but must be at least 0", place->displacement);
-    if (__builtin_mul_overflow(place->displacement, target->unit, &offset) ||
-        !find_span(place, offset, &first, &end))
+    if (target_buffer->displacement < 0 && !is_dynamic)
+        return fail(MPI_ERR_DISP, "target_disp is %" PRId64 ", but must be at least 0",
+                    target_buffer->displacement);
+    if (__builtin_mul_overflow(target_buffer->displacement, target->unit, &offset) ||
+        !find_span(target_buffer, offset, &first, &end))
         return fail(MPI_ERR_RMA_RANGE, "the target buffer lies beyond all addresses");
     payload->address = address_add(payload->address, offset);
     if (is_dynamic)
-        return place->rank == win->rank ? check_attached(win, payload) : MPI_SUCCESS;
+        return target_buffer->rank == win->rank ? check_attached(win, payload) : MPI_SUCCESS;
     if (likely(first >= 0 && end <= target->size))
         return MPI_SUCCESS;
     return fail(MPI_ERR_RMA_RANGE,
                 "the target buffer spans bytes %" PRId64 " to %" PRId64
                 " of rank %d's window, which has %" PRId64,
-                first, end - 1, place->rank, target->size);
+                first, end - 1, target_buffer->rank, target->size);
 }
 
 static int check_fits(int64_t bytes, const char *source, int64_t room, const char *destination)
@@ -86,15 +87,17 @@ static int check_fits(int64_t bytes, const char *source, int64_t room, const cha
 }
 
 /* As in a message, the side that is read decides how many bytes move. */
-static ALWAYS_INLINE int measure(const struct place *place, bool fetches, struct operation *operation)
+static ALWAYS_INLINE int measure(const struct target_buffer *target_buffer, bool fetches,
+                                 struct operation *operation)
 {
     int64_t bytes;
-    if (__builtin_mul_overflow(place->count, place->datatype->size, &bytes))
-        return fail(MPI_ERR_COUNT, "target_count is %" PRId64 ", which makes too many bytes", place->count);
+    if (__builtin_mul_overflow(target_buffer->count, target_buffer->datatype->size, &bytes))
+        return fail(MPI_ERR_COUNT, "target_count is %" PRId64 ", which makes too many bytes",
+                    target_buffer->count);
     int error = check_fits(operation->operand.bytes, "origin", bytes, "target");
     if (!error && fetches)
         error = check_fits(bytes, "target", operation->result.bytes, operation->basic ? "result" : "origin");
-    operation->target = payload_of(&(struct buffer){NULL, place->count, place->datatype});
+    operation->target = payload_of(&(struct buffer){NULL, target_buffer->count, target_buffer->datatype});
     if (fetches)
         operation->result.bytes = bytes;
     else
@@ -123,33 +126,33 @@ static ALWAYS_INLINE bool needs_owner(const struct win *win, int rank, const str
     return !win->is_direct && rank != win->rank && (operation->basic || !win->targets[rank].is_mapped);
 }
 
-static ALWAYS_INLINE int issue(struct win *win, const struct place *place, struct operation *operation,
-                               bool fetches, struct request **request)
+static ALWAYS_INLINE int issue(struct win *win, const struct target_buffer *target_buffer,
+                               struct operation *operation, bool fetches, struct request **request)
 {
-    int rank = place->rank;
-    if (!place->datatype->is_committed)
+    int rank = target_buffer->rank;
+    if (!target_buffer->datatype->is_committed)
         return fail(MPI_ERR_TYPE, "target_datatype is not committed; call MPI_Type_commit first");
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     if (!window_has_rank(win, rank))
         return window_explain_rank(win, rank, "target_rank");
-    int error = measure(place, fetches, operation);
+    int error = measure(target_buffer, fetches, operation);
     if (!error && operation->target.bytes > 0)
-        error = locate(win, place, &operation->target);
+        error = locate(win, target_buffer, &operation->target);
     if (!error)
         error = open_target(win, rank, request != NULL);
     if (error || operation->target.bytes == 0)
         return error;
     if (needs_owner(win, rank, operation))
-        return outbox_issue(win, rank, operation, request);
+        return origin_queue_issue(win, rank, operation, request);
     execute(win, rank, operation);
     return MPI_SUCCESS;
 }
 
-static ALWAYS_INLINE int start(struct win *win, const struct place *place, struct operation *operation,
-                               bool fetches, struct request **request)
+static ALWAYS_INLINE int start(struct win *win, const struct target_buffer *target_buffer,
+                               struct operation *operation, bool fetches, struct request **request)
 {
-    int error = issue(win, place, operation, fetches, request);
+    int error = issue(win, target_buffer, operation, fetches, request);
     if (!error && request && !*request) {
         /* The program needs no flush to rely on what was fetched, so this orders it before later accesses. */
         atomic_thread_fence(memory_order_acquire);
@@ -158,24 +161,25 @@ static ALWAYS_INLINE int start(struct win *win, const struct place *place, struc
     return error;
 }
 
-int window_put(struct win *win, const struct place *place, const struct buffer *origin,
+int window_put(struct win *win, const struct target_buffer *target_buffer, const struct buffer *origin,
                struct request **request)
 {
-    return start(win, place, &(struct operation){.operand = payload_of(origin), .op = OP_REPLACE}, false,
+    return start(win, target_buffer, &(struct operation){.operand = payload_of(origin), .op = OP_REPLACE},
+                 false, request);
+}
+
+int window_get(struct win *win, const struct target_buffer *target_buffer, const struct buffer *origin,
+               struct request **request)
+{
+    return start(win, target_buffer, &(struct operation){.result = payload_of(origin), .op = OP_NO_OP}, true,
                  request);
 }
 
-int window_get(struct win *win, const struct place *place, const struct buffer *origin,
-               struct request **request)
-{
-    return start(win, place, &(struct operation){.result = payload_of(origin), .op = OP_NO_OP}, true,
-                 request);
-}
-
-static int check_same_elements(const struct buffer *buffer, const char *name, const struct place *place)
+static int check_same_elements(const struct buffer *buffer, const char *name,
+                               const struct target_buffer *target_buffer)
 {
     const struct datatype *own = buffer->datatype->basic;
-    const struct datatype *other = place->datatype->basic;
+    const struct datatype *other = target_buffer->datatype->basic;
     if (own == other || buffer->count * buffer->datatype->size == 0 || !other)
         return MPI_SUCCESS;
     struct element elements[] = {own ? element_of(own) : (struct element){0}, element_of(other)};
@@ -186,45 +190,46 @@ static int check_same_elements(const struct buffer *buffer, const char *name, co
 }
 
 /* Either buffer may be NULL. */
-static int accumulate(struct win *win, const struct place *place, const struct buffer *origin,
+static int accumulate(struct win *win, const struct target_buffer *target_buffer, const struct buffer *origin,
                       const struct buffer *result, const struct op *op, struct request **request)
 {
-    struct operation operation = {.basic = place->datatype->basic, .op = object_index(op)};
+    struct operation operation = {.basic = target_buffer->datatype->basic, .op = object_index(op)};
     /* Programs describe an empty buffer as MPI_BYTE, whatever the operation. */
-    int error =
-        place->count == 0 && op->is_predefined ? MPI_SUCCESS : check_op_accumulates(op, place->datatype);
+    int error = target_buffer->count == 0 && op->is_predefined
+                    ? MPI_SUCCESS
+                    : check_op_accumulates(op, target_buffer->datatype);
     if (!error && origin) {
         operation.operand = payload_of(origin);
-        error = check_same_elements(origin, "origin_datatype", place);
+        error = check_same_elements(origin, "origin_datatype", target_buffer);
     }
     if (!error && result) {
         operation.result = payload_of(result);
-        error = check_same_elements(result, "result_datatype", place);
+        error = check_same_elements(result, "result_datatype", target_buffer);
     }
-    return error ? error : start(win, place, &operation, result != NULL, request);
+    return error ? error : start(win, target_buffer, &operation, result != NULL, request);
 }
 
-int window_accumulate(struct win *win, const struct place *place, const struct buffer *origin,
+int window_accumulate(struct win *win, const struct target_buffer *target_buffer, const struct buffer *origin,
                       const struct op *op, struct request **request)
 {
     if (object_index(op) == OP_NO_OP)
         return fail(MPI_ERR_OP, "MPI_NO_OP is only for the calls that fetch");
-    return accumulate(win, place, origin, NULL, op, request);
+    return accumulate(win, target_buffer, origin, NULL, op, request);
 }
 
-int window_get_accumulate(struct win *win, const struct place *place, const void *origin, int64_t count,
-                          MPI_Datatype datatype, const struct buffer *result, const struct op *op,
-                          struct request **request)
+int window_get_accumulate(struct win *win, const struct target_buffer *target_buffer, const void *origin,
+                          int64_t count, MPI_Datatype datatype, const struct buffer *result,
+                          const struct op *op, struct request **request)
 {
     if (object_index(op) == OP_NO_OP)
-        return accumulate(win, place, NULL, result, op, request);
+        return accumulate(win, target_buffer, NULL, result, op, request);
     if (count < 0)
         return fail(MPI_ERR_COUNT, "origin_count is %" PRId64 ", but must be at least 0", count);
     struct buffer buffer = {(char *)origin, count, NULL};
     int error = check_datatype(datatype, "origin_datatype", &buffer.datatype);
     if (!error)
         error = check_buffer(&buffer, buffer.datatype, "origin_addr", "origin_datatype");
-    return error ? error : accumulate(win, place, &buffer, result, op, request);
+    return error ? error : accumulate(win, target_buffer, &buffer, result, op, request);
 }
 
 static int check_element(const void *address, const char *name, struct datatype *datatype, int rank)
@@ -261,7 +266,7 @@ int window_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype_
         }
     }
     struct buffer operand = {(char *)origin, 1, datatype};
-    return accumulate(win, PLACE(rank, displacement, 1, datatype), has_operand ? &operand : NULL,
+    return accumulate(win, TARGET_BUFFER(rank, displacement, 1, datatype), has_operand ? &operand : NULL,
                       &(struct buffer){result, 1, datatype}, op, NULL);
 }
 
@@ -289,5 +294,5 @@ int window_compare_and_swap(const void *origin, const void *compare, void *resul
                                   .compare = compare,
                                   .basic = datatype,
                                   .op = OP_REPLACE};
-    return issue(win, PLACE(rank, displacement, 1, datatype), &operation, true, NULL);
+    return issue(win, TARGET_BUFFER(rank, displacement, 1, datatype), &operation, true, NULL);
 }

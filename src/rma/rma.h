@@ -36,28 +36,28 @@ int window_get_attribute(struct win *win, int keyval, void *value, int *flag);
 /* put_get_accumulate.c */
 
 /* The target buffer of an operation, unchecked. */
-struct place {
+struct target_buffer {
     int rank;
     int64_t displacement;
     int64_t count;
     struct datatype *datatype;
 };
 
-#define PLACE(rank, displacement, count, datatype)                                                           \
-    (&(const struct place){rank, displacement, count, datatype})
+#define TARGET_BUFFER(rank, displacement, count, datatype)                                                   \
+    (&(const struct target_buffer){rank, displacement, count, datatype})
 
 /* `request` is NULL but in the request forms. */
-int window_put(struct win *win, const struct place *place, const struct buffer *origin,
+int window_put(struct win *win, const struct target_buffer *target_buffer, const struct buffer *origin,
                struct request **request);
-int window_get(struct win *win, const struct place *place, const struct buffer *origin,
+int window_get(struct win *win, const struct target_buffer *target_buffer, const struct buffer *origin,
                struct request **request);
-int window_accumulate(struct win *win, const struct place *place, const struct buffer *origin,
+int window_accumulate(struct win *win, const struct target_buffer *target_buffer, const struct buffer *origin,
                       const struct op *op, struct request **request);
 
 /* The origin buffer comes unchecked, since MPI_NO_OP ignores it. */
-int window_get_accumulate(struct win *win, const struct place *place, const void *origin, int64_t count,
-                          MPI_Datatype datatype, const struct buffer *result, const struct op *op,
-                          struct request **request);
+int window_get_accumulate(struct win *win, const struct target_buffer *target_buffer, const void *origin,
+                          int64_t count, MPI_Datatype datatype, const struct buffer *result,
+                          const struct op *op, struct request **request);
 int window_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype, int rank,
                         int64_t displacement, MPI_Op op, struct win *win);
 int window_compare_and_swap(const void *origin, const void *compare, void *result, struct datatype *datatype,

@@ -43,7 +43,7 @@ static void apply_to_words(const struct slice *slice, const struct datatype *bas
                 apply_to_word(slice, basic, word, position, old + position);
                 continue;
             }
-            /* Nobody updates a misaligned word without the guard. */
+            /* Nobody updates a misaligned word without the accumulate lock. */
             uint64_t copy;
             memcpy(&copy, word, width);
             apply_to_word(slice, basic, (char *)&copy, position, old + position);
@@ -52,22 +52,23 @@ static void apply_to_words(const struct slice *slice, const struct datatype *bas
     }
 }
 
-/* Whether another process may be updating some of the elements without the guard. */
-static bool needs_atomics(const struct guard *guard, const struct datatype *basic, const struct run *runs,
-                          int count)
+/* Whether another process may be updating some of the elements without the accumulate lock. */
+static bool needs_atomics(const struct accumulate_lock *accumulate_lock, const struct datatype *basic,
+                          const struct run *runs, int count)
 {
-    if (!guard || !is_word_type(basic))
+    if (!accumulate_lock || !is_word_type(basic))
         return false;
     for (const struct run *run = runs; run < runs + count; run++)
-        if (run->offset < guard->unguarded.end && run->offset + run->length > guard->unguarded.first)
+        if (run->offset < accumulate_lock->unguarded.end &&
+            run->offset + run->length > accumulate_lock->unguarded.first)
             return true;
     return false;
 }
 
-/* Lets this process's later operations on and near the word do without the guard. */
-static void exempt(struct target *target, struct guard *guard, int64_t offset)
+/* Lets this process's later operations on and near the word do without the accumulate lock. */
+static void exempt(struct target *target, struct accumulate_lock *accumulate_lock, int64_t offset)
 {
-    struct memory_span *span = &guard->unguarded;
+    struct memory_span *span = &accumulate_lock->unguarded;
     int64_t first = offset - offset % EXEMPTION_BYTES;
     span->first = span->end > 0 ? minimum(span->first, first) : first;
     span->end = maximum(span->end, minimum(offset + EXEMPTION_BYTES, target->size));
@@ -75,13 +76,13 @@ static void exempt(struct target *target, struct guard *guard, int64_t offset)
 }
 
 static NEVER_INLINE void apply_in_slices(const struct operation *operation, char *memory,
-                                         const struct guard *guard)
+                                         const struct accumulate_lock *accumulate_lock)
 {
     static union slice_space space;
     static char old[SLICE_BYTES];
     for (int64_t position = 0; position < operation->target.bytes; position += space.slice.bytes) {
         const struct slice *slice = slice_cut(operation, position, &space);
-        if (needs_atomics(guard, operation->basic, slice->runs, (int)slice->run_count))
+        if (needs_atomics(accumulate_lock, operation->basic, slice->runs, (int)slice->run_count))
             apply_to_words(slice, operation->basic, memory, old);
         else
             slice_apply(slice, memory, old);
@@ -95,21 +96,21 @@ void mapped_accumulate(struct win *win, int rank, const struct operation *operat
     struct target *target = &win->targets[rank];
     const struct datatype *basic = operation->basic;
     struct run run = {(intptr_t)operation->target.address, operation->target.bytes};
-    struct guard *guard = win->is_direct ? guard_acquire(win, rank) : NULL;
+    struct accumulate_lock *accumulate_lock = win->is_direct ? accumulate_lock_acquire(win, rank) : NULL;
     bool is_one_run = !operation->target.layout && !operation->operand.layout;
-    if (!is_one_run || operation->compare || needs_atomics(guard, basic, &run, 1)) {
-        apply_in_slices(operation, target->memory, guard);
+    if (!is_one_run || operation->compare || needs_atomics(accumulate_lock, basic, &run, 1)) {
+        apply_in_slices(operation, target->memory, accumulate_lock);
     } else {
         char *elements = address_add(target->memory, run.offset);
         payload_write(&operation->result, 0, elements, operation->result.bytes);
         op_apply(op_predefined(operation->op), basic, elements, operation->operand.address,
                  operation->operand.bytes);
     }
-    if (!guard)
+    if (!accumulate_lock)
         return;
     bool fetches_one_word =
         is_word_type(basic) && operation->result.bytes == basic->size && !operation->target.layout;
     if (fetches_one_word)
-        exempt(target, guard, run.offset);
-    guard_release(guard);
+        exempt(target, accumulate_lock, run.offset);
+    accumulate_lock_release(accumulate_lock);
 }

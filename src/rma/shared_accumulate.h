@@ -1,10 +1,10 @@
 /* Accumulates on memory that is mapped in this process. Each is complete when it returns, so they keep order.
  *
- * In a direct window several processes update the same memory. An accumulate holds its target's guard, and so
- * can use vector instructions on elements of any type. Counters and flags need to be faster, and free of
- * locks: fetching a single integer declares its neighbourhood unguarded, for the life of the window. From
- * then on everyone updates the aligned integers there by CPU atomics, and single ones without taking the
- * guard.
+ * In a direct window several processes update the same memory. An accumulate holds its target's accumulate
+ * lock, and so can use vector instructions on elements of any type. Counters and flags need to be faster, and
+ * free of locks: fetching a single integer declares its neighbourhood unguarded, for the life of the window.
+ * From then on everyone updates the aligned integers there by CPU atomics, and single ones without taking the
+ * accumulate lock.
  */
 #pragma once
 

@@ -8,7 +8,7 @@
 static void send_reply(struct win *win, int origin, const struct slice_reply *reply)
 {
     int64_t length = (int64_t)sizeof *reply + (reply->is_refused ? 0 : reply->bytes);
-    window_check_answer(win, origin, window_notify(win, origin, NOTICE_REPLY, reply, length));
+    window_check_answer(win, origin, window_send_packet(win, origin, RMA_PACKET_REPLY, reply, length));
 }
 
 static void serve_slice(struct win *win, int origin, const struct slice *slice)
@@ -28,50 +28,52 @@ static void serve_slice(struct win *win, int origin, const struct slice *slice)
         send_reply(win, origin, reply);
 }
 
-/* The origin tracks the transfer. One that is refused still takes place, with no memory at this end. */
-static void serve_transfer(struct win *win, int origin, enum notice notice, const struct run *run)
+/* The origin tracks the transfer. One that is refused still takes target buffer, with no memory at this end.
+ */
+static void serve_transfer(struct win *win, int origin, enum rma_packet rma_packet, const struct run *run)
 {
     struct payload payload = payload_of_bytes(NULL, 0);
     if (window_exposes(win, run->offset, run->length))
         payload = payload_of_bytes(address_add(window_self(win)->memory, run->offset), run->length);
     else
         send_reply(win, origin, &(struct slice_reply){.is_refused = true});
-    struct envelope envelope = transfer_envelope(win, origin, notice);
+    struct envelope envelope = transfer_envelope(win, origin, rma_packet);
     struct request *request = NULL;
-    int error = notice == NOTICE_LONG_PUT ? receive_start(&envelope, &payload, &request)
-                                          : send_start(&envelope, &payload, &request);
+    int error = rma_packet == RMA_PACKET_LONG_PUT ? receive_start(&envelope, &payload, &request)
+                                                  : send_start(&envelope, &payload, &request);
     window_check_answer(win, origin, error);
     request_abandon(request);
 }
 
-void serve_notice(struct win *win, int origin, enum notice notice, const void *body, int64_t length)
+void serve_rma_packet(struct win *win, int origin, enum rma_packet rma_packet, const void *body,
+                      int64_t length)
 {
-    switch (notice) {
-    case NOTICE_SLICE:
+    switch (rma_packet) {
+    case RMA_PACKET_SLICE:
         if (slice_is_sound(body, length))
             serve_slice(win, origin, body);
         break;
-    case NOTICE_LONG_PUT:
-    case NOTICE_LONG_GET:
+    case RMA_PACKET_LONG_PUT:
+    case RMA_PACKET_LONG_GET:
         if (length == sizeof(struct run))
-            serve_transfer(win, origin, notice, body);
+            serve_transfer(win, origin, rma_packet, body);
         break;
-    case NOTICE_REPLY:
-        if (win->outboxes && length >= (int64_t)sizeof(struct slice_reply))
-            outbox_take_reply(win, origin, body, length);
+    case RMA_PACKET_REPLY:
+        if (win->origin_queues && length >= (int64_t)sizeof(struct slice_reply))
+            origin_queue_take_reply(win, origin, body, length);
         break;
-    case NOTICE_LOCK:
+    case RMA_PACKET_LOCK:
         if (win->lock_queue && length == sizeof(int32_t) && *(const uint32_t *)body < LOCK_HOLDS_SHARED)
             lock_serve_change(win, origin, *(const int32_t *)body);
         break;
-    case NOTICE_GRANT:
+    case RMA_PACKET_GRANT:
         if (length == sizeof(int32_t))
             lock_take_grant(win, origin, *(const int32_t *)body);
         break;
-    case NOTICE_POST:
+    case RMA_PACKET_POST:
         win->targets[origin].posts++;
         break;
-    case NOTICE_COMPLETE:
+    case RMA_PACKET_COMPLETE:
         win->targets[origin].completions++;
         break;
     }
@@ -84,7 +86,7 @@ static void handle_packet(struct peer *peer, const struct header *header, const 
     const struct comm *comm = comm_find(header->slot, header->generation);
     struct win *win = comm ? comm->host : NULL;
     if (win && object_kind(win) == OBJECT_WIN && window_has_rank(win, header->source))
-        serve_notice(win, header->source, header->lane, body, length);
+        serve_rma_packet(win, header->source, header->lane, body, length);
 }
 
 /* A window whose communicator is still being made has no requests yet. */

@@ -17,10 +17,11 @@ struct window_wait {
     uint64_t value;
 };
 
-int window_notify(struct win *win, int rank, enum notice notice, const void *body, int64_t length)
+int window_send_packet(struct win *win, int rank, enum rma_packet rma_packet, const void *body,
+                       int64_t length)
 {
     if (rank == win->rank) {
-        serve_notice(win, rank, notice, body, length);
+        serve_rma_packet(win, rank, rma_packet, body, length);
         return MPI_SUCCESS;
     }
     struct peer *peer;
@@ -28,7 +29,7 @@ int window_notify(struct win *win, int rank, enum notice notice, const void *bod
     if (error)
         return error;
     struct header header = packet_header(PACKET_WINDOW, win->comm, rank);
-    header.lane = notice;
+    header.lane = rma_packet;
     return packet_send(peer, &header, body, length);
 }
 
@@ -37,7 +38,7 @@ int window_exchange(struct win *win, void *all, int64_t bytes, int error)
     int64_t own[EXCHANGE_LIMIT / sizeof(int64_t)];
     memcpy(own, (char *)all + win->rank * bytes, bytes);
     own[0] = error != MPI_SUCCESS;
-    error = first_error(error, service_allgather(win->comm, own, all, bytes));
+    error = first_error(error, internal_allgather(win->comm, own, all, bytes));
     for (int rank = 0; rank < win->size && !error; rank++)
         if (*(const int64_t *)((char *)all + rank * bytes))
             error = fail(MPI_ERR_NO_MEM, "rank %d could not get the memory for the window", rank);
@@ -56,7 +57,7 @@ int window_check_alive(const struct win *win, int rank)
 {
     int error = window_loss_of(win, rank);
     return error ? fail(error, "rank %d of the window can no longer be reached", rank)
-                 : comm_check_lane(win->comm, LANE_SERVICE);
+                 : comm_check_lane(win->comm, LANE_INTERNAL);
 }
 
 static bool is_over(const struct wait *wait)
@@ -64,14 +65,14 @@ static bool is_over(const struct wait *wait)
     const struct window_wait *own = CONTAINER_OF(wait, struct window_wait, wait);
     const struct win *win = wait->subject;
     return own->holds(win, own->rank, own->value) || window_loss_of(win, own->rank) ||
-           comm_lane_is_closed(win->comm, LANE_SERVICE);
+           comm_lane_is_closed(win->comm, LANE_INTERNAL);
 }
 
 /* A wait with a deadline has no envelope, since it is no part of a deadlock. */
 static int await(struct win *win, int rank, window_condition *holds, uint64_t value, int64_t deadline,
                  const char *purpose)
 {
-    struct envelope envelope = {.comm = win->comm, .lane = LANE_SERVICE, .rank = rank};
+    struct envelope envelope = {.comm = win->comm, .lane = LANE_INTERNAL, .rank = rank};
     struct window_wait wait = {{.is_over = is_over,
                                 .subject = win,
                                 .deadline = deadline,

@@ -3,7 +3,7 @@
  * A window is direct if the library allocated its memory and all its processes talk through shm. Every
  * operation is then complete when its call returns, and locks are words in shared memory. In any other window
  * the owner of the memory grants the locks and applies the accumulates, and an origin reaches it through an
- * outbox; only puts and gets on memory that is mapped here still go straight to it.
+ * origin queue; only puts and gets on memory that is mapped here still go straight to it.
  */
 #pragma once
 
@@ -42,7 +42,7 @@ struct target {
     uint8_t claim;       /* stays CLAIM_NONE under MPI_MODE_NOCHECK */
     int32_t dead_writer; /* of its lock, as of the last grant; see lock_queue.h */
 
-    /* The notices that it sent and that no call has used yet. */
+    /* The packets that it sent and that no call has used yet. */
     int posts;
     int completions;
 };
@@ -54,7 +54,7 @@ struct partners {
 };
 
 /* The memory of the window's ranks on this host. */
-struct window_segment {
+struct window_memory {
     char *address;
     int64_t offset;
     int64_t bytes;
@@ -78,10 +78,10 @@ struct win {
     struct partners accessed;
     struct partners exposed;
     struct comm *comm;
-    struct window_segment segment;
+    struct window_memory shared_memory;
 
     /* For a window that is not direct. */
-    struct outboxes *outboxes;
+    struct origin_queues *origin_queues;
     struct regions attached;
     int empty_attachments;
     struct lock_queue *lock_queue; /* for this process's memory */
@@ -100,15 +100,15 @@ struct win {
 extern INTERNAL struct win *recent_window;
 
 /* The kinds of PACKET_WINDOW, in the header's lane. */
-enum notice {
-    NOTICE_SLICE,
-    NOTICE_LONG_PUT,
-    NOTICE_LONG_GET,
-    NOTICE_REPLY,
-    NOTICE_LOCK,  /* with an enum lock_state, as an int32_t */
-    NOTICE_GRANT, /* with the queue's `dead_writer` */
-    NOTICE_POST,
-    NOTICE_COMPLETE,
+enum rma_packet {
+    RMA_PACKET_SLICE,
+    RMA_PACKET_LONG_PUT,
+    RMA_PACKET_LONG_GET,
+    RMA_PACKET_REPLY,
+    RMA_PACKET_LOCK,  /* with an enum lock_state, as an int32_t */
+    RMA_PACKET_GRANT, /* with the queue's `dead_writer` */
+    RMA_PACKET_POST,
+    RMA_PACKET_COMPLETE,
 };
 
 static inline struct target *window_self(const struct win *win)
@@ -131,13 +131,15 @@ static inline int window_loss_of(const struct win *win, int rank)
     return peer ? peer->error : MPI_SUCCESS;
 }
 
-/* A notice to this process itself takes effect at once. */
-int window_notify(struct win *win, int rank, enum notice notice, const void *body, int64_t length);
+/* A packet to this process itself takes effect at once. */
+int window_send_packet(struct win *win, int rank, enum rma_packet rma_packet, const void *body,
+                       int64_t length);
 
 enum { EXCHANGE_LIMIT = 64 };
 
 /* Collective. Fills `all` with each rank's record of up to EXCHANGE_LIMIT bytes, of which this rank's is in
- * place. A record's first int64_t is used to tell whether its rank has an `error`, in which case all fail. */
+ * target buffer. A record's first int64_t is used to tell whether its rank has an `error`, in which case all
+ * fail. */
 int window_exchange(struct win *win, void *all, int64_t bytes, int error);
 
 /* For a handler, which has no caller to fail: ends the job unless the error is the loss of that rank. */

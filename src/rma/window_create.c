@@ -22,7 +22,7 @@
 #include "transport/shm/shm.h"
 
 /* What each rank tells the others once it can serve them. */
-struct introduction {
+struct rank_record {
     int64_t has_failed;
     int64_t size;
     int64_t unit;
@@ -37,12 +37,12 @@ static void destroy(struct win *win, int error)
     bool uses_progress_thread = win->uses_progress_thread;
     if (recent_window == win)
         recent_window = NULL;
-    segment_destroy(win);
+    shared_memory_destroy(win);
     if (win->comm) {
         win->comm->host = NULL;
         comm_release(win->comm);
     }
-    outboxes_destroy(win);
+    origin_queues_destroy(win);
     free(win->lock_queue);
     regions_clear(&win->attached);
     info_destroy(win->hints);
@@ -71,7 +71,7 @@ static int choose_paths(struct win *win, const struct comm *comm)
     win->is_direct = true;
     for (int rank = 0; rank < win->size; rank++) {
         struct process process = group_process(comm->group, rank);
-        bool is_local = is_allocated(win) && shm_is_local(process);
+        bool is_local = is_allocated(win) && node_is_local(process);
         if (is_shared && !shares_heap(process))
             return fail(MPI_ERR_RMA_SHARED,
                         "rank %d of %s shares no memory with this process; split the communicator with "
@@ -83,7 +83,7 @@ static int choose_paths(struct win *win, const struct comm *comm)
     if (win->is_direct)
         return MPI_SUCCESS;
     win->lock_queue = calloc(1, lock_queue_bytes(win->size));
-    return win->lock_queue ? outboxes_create(win) : fail_no_memory("a window");
+    return win->lock_queue ? origin_queues_create(win) : fail_no_memory("a window");
 }
 
 static int start_progress(struct win *win)
@@ -98,11 +98,11 @@ static int start_progress(struct win *win)
 /* A rank that finishes early may send to this one before the call returns here. */
 static int introduce(struct win *win, int error)
 {
-    struct introduction *all = calloc(win->size, sizeof *all);
+    struct rank_record *all = calloc(win->size, sizeof *all);
     if (!all)
         return fail_no_memory("a window");
     const struct target *self = window_self(win);
-    all[win->rank] = (struct introduction){0, self->size, self->unit, (uintptr_t)self->memory};
+    all[win->rank] = (struct rank_record){0, self->size, self->unit, (uintptr_t)self->memory};
     error = window_exchange(win, all, sizeof *all, error);
     for (int rank = 0; rank < win->size && !error; rank++) {
         win->targets[rank].size = all[rank].size;
@@ -126,7 +126,7 @@ static int build(struct win *win, const struct target *self, const struct info *
     if (!error)
         error = comm_duplicate_private(comm, win, &win->comm);
     if (!error && is_allocated(win))
-        error = segment_create(win, memory_alignment(info), &is_contiguous);
+        error = shared_memory_create(win, memory_alignment(info), &is_contiguous);
     if (error)
         return error;
     error = window_start_hints(win, info, is_contiguous);
@@ -197,7 +197,7 @@ int window_free(struct win **handle)
         return error;
     error = lost_peer_count > 0 ? comm_check_losses(win->comm, MPI_ANY_SOURCE) : MPI_SUCCESS;
     if (!error)
-        error = service_barrier(win->comm);
+        error = internal_barrier(win->comm);
     if (error)
         errhandler_blame(&win->owner);
     destroy(win, error);

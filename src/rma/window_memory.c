@@ -17,7 +17,7 @@ struct part {
     int64_t size;
     int64_t alignment;
     int64_t is_contiguous;
-    int64_t offset;  /* of the segment, from the first rank of each host */
+    int64_t offset;  /* of the shared memory, from the first rank of each host */
     int64_t padding; /* that aligns its part in its own mapping */
 };
 
@@ -40,8 +40,8 @@ static int first_filled_rank(const struct win *win, const struct part *parts)
     return rank;
 }
 
-/* Places the local ranks' parts in the segment, wherever it is mapped so far, and returns its length. That
- * leaves room for the most padding that a part could need, and so is known before any is. */
+/* Target buffers the local ranks' parts in the shared memory, wherever it is mapped so far, and returns its
+ * length. That leaves room for the most padding that a part could need, and so is known before any is. */
 static int64_t lay_out(struct win *win, const struct part *parts, bool is_contiguous)
 {
     int64_t length = win->is_direct ? lock_table_bytes(win->size) : 0;
@@ -56,7 +56,7 @@ static int64_t lay_out(struct win *win, const struct part *parts, bool is_contig
             length += maximum(aligned->alignment - PART_ALIGNMENT, 0);
         }
         bool has_address = is_contiguous || parts[rank].size > 0;
-        win->targets[rank].memory = has_address ? address_add(win->segment.address, start) : NULL;
+        win->targets[rank].memory = has_address ? address_add(win->shared_memory.address, start) : NULL;
         int64_t size = minimum(parts[rank].size, BYTES_LIMIT);
         start = minimum(start + size, BYTES_LIMIT);
         length = minimum(length + size, BYTES_LIMIT);
@@ -67,29 +67,29 @@ static int64_t lay_out(struct win *win, const struct part *parts, bool is_contig
 /* The first rank of each host allocates for all there. */
 static int allocate(struct win *win, struct part *parts, bool is_contiguous)
 {
-    struct window_segment *segment = &win->segment;
+    struct window_memory *shared_memory = &win->shared_memory;
     int leader = first_local_rank(win);
     int error = MPI_SUCCESS;
-    segment->bytes = lay_out(win, parts, is_contiguous);
+    shared_memory->bytes = lay_out(win, parts, is_contiguous);
     if (leader == win->rank) {
-        error = shm_heap_allocate(segment->bytes, &segment->offset);
-        segment->is_owned = !error;
-        parts[leader].offset = segment->offset;
+        error = node_heap_allocate(shared_memory->bytes, &shared_memory->offset);
+        shared_memory->is_owned = !error;
+        parts[leader].offset = shared_memory->offset;
     }
     error = window_exchange(win, parts, sizeof *parts, error);
     if (!error)
-        segment->offset = parts[leader].offset;
+        shared_memory->offset = parts[leader].offset;
     return error;
 }
 
 /* A mapping is aligned only to a page, so a rank must see where its part falls before it can pad it. */
 static int map(struct win *win, struct part *parts, bool is_contiguous)
 {
-    struct window_segment *segment = &win->segment;
+    struct window_memory *shared_memory = &win->shared_memory;
     struct part *own = &parts[win->rank];
     void *address = NULL;
-    int error = shm_heap_map(segment->offset, segment->bytes, &address);
-    segment->address = error ? NULL : address;
+    int error = node_heap_map(shared_memory->offset, shared_memory->bytes, &address);
+    shared_memory->address = error ? NULL : address;
     lay_out(win, parts, is_contiguous);
     own->padding = (int64_t)(-(uintptr_t)window_self(win)->memory & (own->alignment - 1));
     error = window_exchange(win, parts, sizeof *parts, error);
@@ -97,7 +97,7 @@ static int map(struct win *win, struct part *parts, bool is_contiguous)
     return error;
 }
 
-int segment_create(struct win *win, int64_t alignment, bool *is_contiguous)
+int shared_memory_create(struct win *win, int64_t alignment, bool *is_contiguous)
 {
     struct part *parts = calloc(win->size, sizeof *parts);
     if (!parts)
@@ -116,11 +116,11 @@ int segment_create(struct win *win, int64_t alignment, bool *is_contiguous)
 }
 
 /* A collective that a death has failed is no barrier: survivors may still use the memory, so it stays. */
-void segment_destroy(const struct win *win)
+void shared_memory_destroy(const struct win *win)
 {
-    const struct window_segment *segment = &win->segment;
-    if (segment->address)
-        shm_heap_unmap(segment->address, segment->bytes);
-    if (segment->is_owned && !win->comm->closed_lanes)
-        shm_heap_free(segment->offset, segment->bytes);
+    const struct window_memory *shared_memory = &win->shared_memory;
+    if (shared_memory->address)
+        node_heap_unmap(shared_memory->address, shared_memory->bytes);
+    if (shared_memory->is_owned && !win->comm->closed_lanes)
+        node_heap_free(shared_memory->offset, shared_memory->bytes);
 }

@@ -113,9 +113,10 @@ static void note_first_user(int thread_level)
 /* These may pass messages, and so give up the lock to a thread that opens a session too. */
 static int start_services(void)
 {
-    static int (*const steps[])(void) = {vigil_start, fault_start, dynamic_start, fault_note_connected};
+    static int (*const steps[])(void) = {deadlock_detector_start, fault_start, dynamic_start,
+                                         fault_note_connected};
     library.is_running = true;
-    shm_set_left(false);
+    node_set_left(false);
     return run_in_order(steps, LENGTH_OF(steps));
 }
 
@@ -157,10 +158,10 @@ static int leave(void)
     /* Another thread may have opened a session during the wait. */
     if (runtime.users > 0)
         return MPI_SUCCESS;
-    shm_set_left(true);
+    node_set_left(true);
     observe_finish();
     library.is_running = false;
-    vigil_finish();
+    deadlock_detector_finish();
     return boot_finish();
 }
 
@@ -208,7 +209,7 @@ static int part_from_world(void)
     int error = fault_await_survivors(comm_predefined(COMM_WORLD));
     /* The searches for messages that nobody received must see them all. */
     engine_drain();
-    return error ? error : journal_check_strays();
+    return error ? error : history_check_strays();
 }
 
 /* A process that has called MPI_Finalize ends in good order, even if it leaves a session open. The library

@@ -20,7 +20,7 @@ static int clear_datatype_attributes(struct datatype *datatype)
 int comm_layer_prepare(void)
 {
     datatype_hooks = (struct datatype_hooks){copy_datatype_attributes, clear_datatype_attributes};
-    meeting_prepare();
+    group_call_prepare();
     int error = errhandler_prepare();
     return error ? error : environment_prepare();
 }

@@ -174,8 +174,8 @@ static int exchange(struct comm *parent, struct mail *outgoing, struct mail *inc
         outgoing->counts[rank] *= sizeof(struct edge_end);
         incoming->counts[rank] *= sizeof(struct edge_end);
     }
-    return service_sparse_alltoall(parent, outgoing->ends, outgoing->counts, incoming->ends,
-                                   incoming->counts);
+    return internal_sparse_alltoall(parent, outgoing->ends, outgoing->counts, incoming->ends,
+                                    incoming->counts);
 }
 
 static int adopt_ends(struct comm *comm, const struct mail *mail, bool is_weighted)
@@ -204,7 +204,7 @@ static int distribute(struct comm *parent, struct comm *comm, const struct edge_
     struct mail incoming = {.counts = numbers + size};
     int64_t *cursors = numbers + 2 * size;
     deal_edges(list, outgoing.counts, NULL);
-    int error = service_alltoall(parent, outgoing.counts, incoming.counts, sizeof *numbers);
+    int error = internal_alltoall(parent, outgoing.counts, incoming.counts, sizeof *numbers);
     if (!error)
         error = mail_allocate(&incoming, comm->size);
     if (!error)

@@ -35,10 +35,10 @@ struct reception {
 
 struct peer {
     /* Bodies up to this length may go straight into the ring; -1 while they may not. */
-    int64_t express_limit;
+    int64_t fast_path_limit;
     struct ring_writer ring;
     uint64_t packets_sent;
-    int64_t ring_body_limit; /* what express_limit is when nothing is in the way; -1 without a ring */
+    int64_t ring_body_limit; /* what fast_path_limit is when nothing is in the way; -1 without a ring */
 
     struct process process;
     const struct transport *transport; /* toward the peer; chosen at the first send */
@@ -48,8 +48,8 @@ struct peer {
     uint64_t packets_received;
 
     /* The remainder is the engine's. */
-    struct list backlog;
-    struct link backlogged;
+    struct list send_queue;
+    struct link sending_link;
     bool is_transmitting;
     bool is_paused; /* it asked for envelopes only */
     bool was_told_to_pause;
@@ -58,9 +58,9 @@ struct peer {
     int death;          /* its number among the deaths that mpiexec has announced, from 1; or 0 */
     char *failure;      /* the explanation of `error` */
     uint64_t short_body[3];
-    uint32_t latest_announced; /* the token of the last long message to it */
-    int64_t bytes_due;         /* of the long messages that it was asked to stream */
-    int64_t bytes_in_run;      /* the same since none were due, including those that have come */
+    uint32_t latest_rts;  /* the token of the last long message to it */
+    int64_t bytes_due;    /* of the long messages that it was asked to stream */
+    int64_t bytes_in_run; /* the same since none were due, including those that have come */
 };
 
 struct transport {
@@ -72,7 +72,7 @@ struct transport {
     int (*open)(void);
 
     /* Whether this transport is the way to the peer. If so, it is ready for `send`, and may connect later. */
-    bool (*adopt)(struct peer *peer);
+    bool (*attach)(struct peer *peer);
 
     /* Sends as much of peer->transmission as it can. True once the body's memory is no longer needed; until
      * then it is called again after each poll, and must wake a sleeper when there is room. It calls nothing
@@ -103,12 +103,12 @@ struct transport {
     void (*forget)(struct peer *peer);
 
     /* Optional. The peer has died: delivers what it had sent, and nothing after that. */
-    void (*sever)(struct peer *peer);
+    void (*drop_dead)(struct peer *peer);
 
     /* Optional. The process will poll once more and then sleep: returns for how many nanoseconds at most, or
-     * FOREVER. Other threads may poll and send until `rouse` says that the sleep is over or called off. */
-    int64_t (*drowse)(void);
-    void (*rouse)(void);
+     * FOREVER. Other threads may poll and send until `wake_up` says that the sleep is over or called off. */
+    int64_t (*prepare_sleep)(void);
+    void (*wake_up)(void);
 };
 
 /* Opens the transports that the job needs. They stay open until the process ends. */
@@ -118,12 +118,12 @@ void transports_hear(struct peer *peer, const struct header *header, const void 
 bool transports_are_flushed(bool is_last);
 bool transports_has_left(const struct peer *peer);
 void transports_forget(struct peer *peer);
-void transports_sever(struct peer *peer);
+void transports_drop_dead(struct peer *peer);
 
 /* The three steps of a sleep, of which the second needs no lock. */
-int64_t transports_drowse(void);
+int64_t transports_prepare_sleep(void);
 void transports_sleep(int64_t timeout);
-void transports_rouse(void);
+void transports_wake_up(void);
 
 /* Sets peer->transport. */
 int transports_choose(struct peer *peer);

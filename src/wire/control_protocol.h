@@ -1,8 +1,8 @@
 /* The protocol between a rank and mpiexec.
  *
  * A rank inherits a SEQPACKET socket with a fixed number, so it needs no environment to find it, and no name
- * has to be visible in its namespaces. The welcome is queued before the rank starts. Each message is one
- * packet (codec.h) that starts with its kind; its fields are listed below.
+ * has to be visible in its namespaces. The bootstrap record is queued before the rank starts. Each message is
+ * one packet (codec.h) that starts with its kind; its fields are listed below.
  */
 #pragma once
 
@@ -64,9 +64,9 @@ static inline bool control_allows_singletons(const char *setting)
 /* Is in a rank's info if the jobs survive deaths. */
 #define CONTROL_TOLERANCE_KEY "with_ft"
 
-/* The welcome holds CONTROL_MAGIC, CONTROL_VERSION, the rank and whether the host is crowded. These
- * descriptors come with it. */
-enum { WELCOME_DESCRIPTION, WELCOME_MEMORY, WELCOME_FIRST_BELL };
+/* The bootstrap record holds CONTROL_MAGIC, CONTROL_VERSION, the rank and whether the host is oversubscribed.
+ * These descriptors come with it. */
+enum { BOOTSTRAP_RECORD_DESCRIPTION, BOOTSTRAP_RECORD_MEMORY, BOOTSTRAP_RECORD_FIRST_WAKEUP_FD };
 
 /* The description is a memfd that holds: the job's id, its size, the command's number, the universe size, the
  * parent's text, a list of settings, a list of info, whether the job spans hosts, and if so the host of each
@@ -78,27 +78,27 @@ enum control_kind {
     CONTROL_LEFT,
     CONTROL_OBSERVED, /* entries (wire/observation_protocol.h) */
     CONTROL_ABORT,    /* exit status, reason */
-    CONTROL_PUBLISH,  /* card */
+    CONTROL_PUBLISH,  /* network address */
     CONTROL_LOOK_UP,  /* rank */
     CONTROL_SPAWN,    /* ticket, text, ABI, home, count; for each: ranks, words, info, folder, path, host */
     CONTROL_LISTEN,   /* asks for CONTROL_JOB_LOST from now on */
     CONTROL_NAME,     /* action (name_service.h), service, port */
-    CONTROL_PARCEL,   /* in both directions: whether it is the last part, bytes of a parcel
-                         (wire/fault_protocol.h) */
-    CONTROL_VITALS,   /* the addresses of enum vital, for the agent */
-    CONTROL_NOTE,     /* wave, stance, activity, time waited, is alone, balances, call, place, account */
-    CONTROL_NUDGE,    /* comes straight back, which makes the socket readable */
+    CONTROL_FAULT_MESSAGE, /* in both directions: whether it is the last part, bytes of a fault message
+                       (wire/fault_protocol.h) */
+    CONTROL_VITALS,        /* the addresses of enum vital, for the agent */
+    CONTROL_NOTE,  /* wave, action, activity, time waited, is alone, balances, call, place, wait report */
+    CONTROL_NUDGE, /* comes straight back, which makes the socket readable */
 
     /* To a rank. */
-    CONTROL_PROBE,        /* struct probe */
-    CONTROL_CARD,         /* whether there is one, card */
-    CONTROL_NAMED,        /* errno value, port */
-    CONTROL_SPAWNED,      /* ticket, job id, size, empty reason */
-    CONTROL_SPAWN_FAILED, /* ticket, job id, size, reason */
-    CONTROL_JOB_LOST,     /* ticket, job id, size, reason */
+    CONTROL_PROBE,          /* struct probe */
+    CONTROL_PACKED_ADDRESS, /* whether there is one, network address */
+    CONTROL_NAMED,          /* errno value, port */
+    CONTROL_SPAWNED,        /* ticket, job id, size, empty reason */
+    CONTROL_SPAWN_FAILED,   /* ticket, job id, size, reason */
+    CONTROL_JOB_LOST,       /* ticket, job id, size, reason */
 };
 
-/* A rank sends a note when a wait has lasted half a second, when its activity count or its stance has changed
+/* A rank sends a note when a wait has lasted half a second, when its activity count or its action has changed
  * since, and in answer to a probe. The wave is that of the latest probe that it has read. It is alone if its
  * job has no other rank. The balances are pairs of a job's id and a number (inspect/deadlock/probe.h), its
  * own job first. A note without a call says that the rank has stopped waiting. */
@@ -106,29 +106,34 @@ struct probe {
     int wave;
     enum {
         PROBE_COUNT,
-        PROBE_DESCRIBE, /* the note is to have a place and an account (inspect/deadlock/wait_report.h) */
+        PROBE_DESCRIBE, /* the note is to have a place and a wait report (inspect/deadlock/wait_report.h) */
         PROBE_QUIT,     /* ends a deadlocked process that mpiexec did not start */
     } request;
 };
 
-/* In an account it precedes each number that is a rank of the job. */
-enum { ACCOUNT_RANK_MARK = 1 };
+/* In a wait report it precedes each number that is a rank of the job. */
+enum { WAIT_REPORT_RANK_MARK = 1 };
 
 /* What a waiting rank would have done if all others stood still too. The mildest prevails. */
-enum stance { STANCE_UNKNOWN, STANCE_DOUBT, STANCE_WARN, STANCE_ABORT };
+enum deadlock_action {
+    DEADLOCK_ACTION_UNKNOWN,
+    DEADLOCK_ACTION_DOUBT,
+    DEADLOCK_ACTION_WARN,
+    DEADLOCK_ACTION_ABORT
+};
 
 /* How many looks in a row, half a second apart, must find that nothing has changed. */
-static inline int stance_waves(enum stance stance)
+static inline int deadlock_action_waves(enum deadlock_action deadlock_action)
 {
-    return stance == STANCE_DOUBT ? 20 : 2;
+    return deadlock_action == DEADLOCK_ACTION_DOUBT ? 20 : 2;
 }
 
-static inline const char *stance_verdict(enum stance stance)
+static inline const char *deadlock_action_verdict(enum deadlock_action deadlock_action)
 {
-    if (stance == STANCE_DOUBT)
+    if (deadlock_action == DEADLOCK_ACTION_DOUBT)
         return "possible deadlock: every rank waits, no message is on its way, and no other thread has run "
                "for 10 s";
-    return stance == STANCE_WARN
+    return deadlock_action == DEADLOCK_ACTION_WARN
                ? "deadlock: every rank waits, and no message is on its way; the job is left running"
                : "deadlock: every rank waits, and no message is on its way";
 }

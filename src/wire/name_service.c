@@ -12,68 +12,68 @@
 #include "base/list.h"
 #include "os/system.h"
 
-#define NOTICE_MAGIC "Dunlin's names 1"
+#define ENTRY_MAGIC "Dunlin's names 1"
 
 enum { NO_SEGMENT = -1 };
 enum { CLAIM_ATTEMPTS = 200, CLAIM_PAUSE_MICROSECONDS = 1000 };
 
 /* A poster claims the service and then looks for others, so of two that race, at least one sees the other. */
-enum notice_state { NOTICE_BLANK, NOTICE_CLAIMED, NOTICE_POSTED };
+enum entry_state { ENTRY_BLANK, ENTRY_CLAIMED, ENTRY_POSTED };
 
-struct notice {
-    _Atomic uint32_t state; /* the texts are complete, and never change, once it has left NOTICE_BLANK */
-    char magic[sizeof NOTICE_MAGIC];
-    char service[BOARD_TEXT_LIMIT];
-    char port[BOARD_TEXT_LIMIT];
+struct entry {
+    _Atomic uint32_t state; /* the texts are complete, and never change, once it has left ENTRY_BLANK */
+    char magic[sizeof ENTRY_MAGIC];
+    char service[NAME_SERVICE_TEXT_LIMIT];
+    char port[NAME_SERVICE_TEXT_LIMIT];
 };
 
 struct posting {
     struct link link;
-    struct notice *notice;
+    struct entry *entry;
     int segment;
     uint64_t poster;
 };
 
 static struct list postings;
 
-static struct notice *attach(int segment)
+static struct entry *attach(int segment)
 {
     void *address = shmat(segment, NULL, 0);
     return (intptr_t)address == -1 ? NULL : address;
 }
 
-static bool is_about(const struct notice *notice, const char *service)
+static bool is_about(const struct entry *entry, const char *service)
 {
-    return notice->state != NOTICE_BLANK && memcmp(notice->magic, NOTICE_MAGIC, sizeof notice->magic) == 0 &&
-           strncmp(notice->service, service, sizeof notice->service) == 0;
+    return entry->state != ENTRY_BLANK && memcmp(entry->magic, ENTRY_MAGIC, sizeof entry->magic) == 0 &&
+           strncmp(entry->service, service, sizeof entry->service) == 0;
 }
 
-/* The caller detaches the notice. NULL if the kernel's table has none for the service at this position. */
-static struct notice *notice_at(int position, const char *service, int ignored_segment)
+/* The caller detaches the entry. NULL if the kernel's table has none for the service at this position. */
+static struct entry *entry_at(int position, const char *service, int ignored_segment)
 {
     struct shmid_ds facts;
     int segment = shmctl(position, SHM_STAT, &facts);
-    if (segment < 0 || segment == ignored_segment || facts.shm_segsz != sizeof(struct notice) ||
+    if (segment < 0 || segment == ignored_segment || facts.shm_segsz != sizeof(struct entry) ||
         facts.shm_perm.cuid != geteuid() || !(facts.shm_perm.mode & SHM_DEST))
         return NULL;
-    struct notice *notice = attach(segment);
-    if (notice && !is_about(notice, service)) {
-        shmdt(notice);
+    struct entry *entry = attach(segment);
+    if (entry && !is_about(entry, service)) {
+        shmdt(entry);
         return NULL;
     }
-    return notice;
+    return entry;
 }
 
-static struct notice *find(const char *service, enum notice_state least_state, int ignored_segment)
+static struct entry *find(const char *service, enum entry_state least_state, int ignored_segment)
 {
     struct shm_info table;
     int last_position = shmctl(0, SHM_INFO, (struct shmid_ds *)&table);
     for (int position = last_position; position >= 0; position--) {
-        struct notice *notice = notice_at(position, service, ignored_segment);
-        if (notice && notice->state >= least_state)
-            return notice;
-        if (notice)
-            shmdt(notice);
+        struct entry *entry = entry_at(position, service, ignored_segment);
+        if (entry && entry->state >= least_state)
+            return entry;
+        if (entry)
+            shmdt(entry);
     }
     return NULL;
 }
@@ -81,14 +81,14 @@ static struct notice *find(const char *service, enum notice_state least_state, i
 /* Two claimants that see each other both step back, each for a time of its own. */
 static bool claim(const struct posting *posting)
 {
-    struct notice *own = posting->notice;
+    struct entry *own = posting->entry;
     for (int attempt = 0; attempt < CLAIM_ATTEMPTS; attempt++) {
-        own->state = NOTICE_CLAIMED;
-        struct notice *rival = find(own->service, NOTICE_CLAIMED, posting->segment);
-        own->state = rival ? NOTICE_BLANK : NOTICE_POSTED;
+        own->state = ENTRY_CLAIMED;
+        struct entry *rival = find(own->service, ENTRY_CLAIMED, posting->segment);
+        own->state = rival ? ENTRY_BLANK : ENTRY_POSTED;
         if (!rival)
             return true;
-        bool is_taken = rival->state == NOTICE_POSTED;
+        bool is_taken = rival->state == ENTRY_POSTED;
         shmdt(rival);
         if (is_taken)
             break;
@@ -99,40 +99,40 @@ static bool claim(const struct posting *posting)
 
 static void take_down(struct posting *posting)
 {
-    posting->notice->state = NOTICE_BLANK;
-    shmdt(posting->notice);
+    posting->entry->state = ENTRY_BLANK;
+    shmdt(posting->entry);
     list_remove(&postings, &posting->link);
     free(posting);
 }
 
-/* Gives the posting a blank notice. Returns an errno value. */
-static int create_notice(struct posting *posting)
+/* Gives the posting a blank entry. Returns an errno value. */
+static int create_entry(struct posting *posting)
 {
-    posting->segment = shmget(IPC_PRIVATE, sizeof(struct notice), SHM_R | SHM_W);
+    posting->segment = shmget(IPC_PRIVATE, sizeof(struct entry), SHM_R | SHM_W);
     if (posting->segment < 0)
         return errno;
-    posting->notice = attach(posting->segment);
+    posting->entry = attach(posting->segment);
     int cause = errno;
     shmctl(posting->segment, IPC_RMID, NULL);
-    if (!posting->notice)
+    if (!posting->entry)
         return cause;
-    /* A forked child would keep the notice up after its poster has ended. */
-    madvise(posting->notice, sizeof(struct notice), MADV_DONTFORK);
+    /* A forked child would keep the entry up after its poster has ended. */
+    madvise(posting->entry, sizeof(struct entry), MADV_DONTFORK);
     return 0;
 }
 
 static int post(const char *service, const char *port, uint64_t poster)
 {
     struct posting *posting = calloc(1, sizeof *posting);
-    int cause = posting ? create_notice(posting) : ENOMEM;
+    int cause = posting ? create_entry(posting) : ENOMEM;
     if (cause) {
         free(posting);
         return cause;
     }
-    struct notice *notice = posting->notice;
-    strcpy(notice->magic, NOTICE_MAGIC);
-    snprintf(notice->service, sizeof notice->service, "%s", service);
-    snprintf(notice->port, sizeof notice->port, "%s", port);
+    struct entry *entry = posting->entry;
+    strcpy(entry->magic, ENTRY_MAGIC);
+    snprintf(entry->service, sizeof entry->service, "%s", service);
+    snprintf(entry->port, sizeof entry->port, "%s", port);
     posting->poster = poster;
     list_append(&postings, &posting->link);
     return claim(posting) ? 0 : EEXIST;
@@ -144,34 +144,37 @@ static void tidy(const uint64_t *poster)
     for (struct link *link = postings.first, *next; link; link = next) {
         struct posting *posting = CONTAINER_OF(link, struct posting, link);
         next = link->next;
-        if (posting->notice->state == NOTICE_BLANK || (poster && posting->poster == *poster))
+        if (posting->entry->state == ENTRY_BLANK || (poster && posting->poster == *poster))
             take_down(posting);
     }
 }
 
-static int read_or_withdraw(enum board_action action, const char *service, char port[BOARD_TEXT_LIMIT])
+static int read_or_withdraw(enum name_service_action action, const char *service,
+                            char port[NAME_SERVICE_TEXT_LIMIT])
 {
-    struct notice *notice = find(service, NOTICE_POSTED, NO_SEGMENT);
-    if (!notice)
+    struct entry *entry = find(service, ENTRY_POSTED, NO_SEGMENT);
+    if (!entry)
         return ENOENT;
     int cause = 0;
-    if (action == BOARD_READ)
-        snprintf(port, BOARD_TEXT_LIMIT, "%.*s", BOARD_TEXT_LIMIT - 1, notice->port);
-    else if (strncmp(port, notice->port, sizeof notice->port) != 0 ||
-             atomic_exchange(&notice->state, NOTICE_BLANK) != NOTICE_POSTED)
+    if (action == NAME_SERVICE_READ)
+        snprintf(port, NAME_SERVICE_TEXT_LIMIT, "%.*s", NAME_SERVICE_TEXT_LIMIT - 1, entry->port);
+    else if (strncmp(port, entry->port, sizeof entry->port) != 0 ||
+             atomic_exchange(&entry->state, ENTRY_BLANK) != ENTRY_POSTED)
         cause = ENOENT;
-    shmdt(notice);
+    shmdt(entry);
     return cause;
 }
 
-int board_act(enum board_action action, const char *service, char port[BOARD_TEXT_LIMIT], uint64_t poster)
+int name_service_act(enum name_service_action action, const char *service, char port[NAME_SERVICE_TEXT_LIMIT],
+                     uint64_t poster)
 {
-    int cause = action == BOARD_POST ? post(service, port, poster) : read_or_withdraw(action, service, port);
+    int cause =
+        action == NAME_SERVICE_POST ? post(service, port, poster) : read_or_withdraw(action, service, port);
     tidy(NULL);
     return cause;
 }
 
-void board_clear(uint64_t poster)
+void name_service_clear(uint64_t poster)
 {
     tidy(&poster);
 }

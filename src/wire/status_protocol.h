@@ -11,11 +11,11 @@
 #include <unistd.h>
 
 /* With the user's id. The job's number, a slash and the random part follow. */
-#define DESK_PREFIX "dunlin-job/%u/"
+#define STATUS_SERVER_PREFIX "dunlin-job/%u/"
 
-enum { DESK_SUMMARY = 's', DESK_TEXT = 't', DESK_JSON = 'j' };
+enum { STATUS_SERVER_SUMMARY = 's', STATUS_SERVER_TEXT = 't', STATUS_SERVER_JSON = 'j' };
 
-static inline bool desk_is_own_user(int socket)
+static inline bool status_server_is_own_user(int socket)
 {
     struct ucred other;
     socklen_t length = sizeof other;

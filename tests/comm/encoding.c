@@ -21,7 +21,7 @@ static void encode_sample(void **bytes, int64_t *length)
     memcpy(spread->hosts, hosts, sizeof hosts);
     struct process members[] = {{spread, 2}, {compact, 8}, {spread, 0}};
     struct group *group;
-    REQUIRE(job_set_card(members[1], &(struct card){4, "card"}) == MPI_SUCCESS);
+    REQUIRE(job_set_address(members[1], &(struct packed_address){4, "card"}) == MPI_SUCCESS);
     REQUIRE(group_of_members(members, 3, &group) == MPI_SUCCESS);
     REQUIRE(group_encode(group, bytes, length) == MPI_SUCCESS);
     group_release(group);
@@ -42,9 +42,9 @@ int main(void)
     const struct process *members = group->members;
     REQUIRE(members[0].rank == 2 && members[1].rank == 8 && members[2].rank == 0);
     REQUIRE(members[0].job == members[2].job && members[0].job == job_find((struct job_id){{1, 2}}));
-    REQUIRE(memcmp(members[0].job->hosts, hosts, sizeof hosts) == 0 && !job_card(members[0]));
+    REQUIRE(memcmp(members[0].job->hosts, hosts, sizeof hosts) == 0 && !job_address(members[0]));
     REQUIRE(members[1].job->size == 9 && !members[1].job->hosts);
-    REQUIRE(job_card(members[1])->length == 4 && memcmp(job_card(members[1])->bytes, "card", 4) == 0);
+    REQUIRE(job_address(members[1])->length == 4 && memcmp(job_address(members[1])->bytes, "card", 4) == 0);
     group_release(group);
     REQUIRE(!jobs.first);
     free(bytes);

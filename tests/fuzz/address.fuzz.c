@@ -1,4 +1,5 @@
-/* Any bytes as a card, or as the short card in a port's name, are either refused or survive a round trip.
+/* Any bytes as a network address, or as the short network address in a port's name, are either refused or
+ * survive a round trip.
  *
  * sources: src/net/address.c src/base/siphash.c src/boot/job.c
  */
@@ -7,33 +8,35 @@
 #include "net/address.h"
 #include "transport/tcp/tcp.h"
 
-static void check_round_trips(const struct contact *contact)
+static void check_round_trips(const struct net_address *net_address)
 {
-    struct card card;
-    struct contact again;
-    contact_encode(contact, CARD_LIMIT, &card);
-    if (contact_decode(&card, &again) || strcmp(again.host, contact->host) != 0 ||
-        again.port != contact->port || again.address_count != contact->address_count ||
-        memcmp(again.addresses, contact->addresses, sizeof again.addresses) != 0)
+    struct packed_address packed_address;
+    struct net_address again;
+    net_address_encode(net_address, PACKED_ADDRESS_LIMIT, &packed_address);
+    if (net_address_decode(&packed_address, &again) || strcmp(again.host, net_address->host) != 0 ||
+        again.port != net_address->port || again.address_count != net_address->address_count ||
+        memcmp(again.addresses, net_address->addresses, sizeof again.addresses) != 0)
         abort();
 
-    char text[SHORT_CARD_LIMIT];
+    char text[ADDRESS_TEXT_LIMIT];
     struct name name = {.job_size = 3, .rank = 2};
-    short_card_encode(&name, contact, text);
-    if (short_card_decode(text, strlen(text), &name, &card) || contact_decode(&card, &again) ||
-        name.rank != 2 || !tokens_are_equal(again.secret, contact->secret))
+    address_text_encode(&name, net_address, text);
+    if (address_text_decode(text, strlen(text), &name, &packed_address) ||
+        net_address_decode(&packed_address, &again) || name.rank != 2 ||
+        !tokens_are_equal(again.secret, net_address->secret))
         abort();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct card card = {.length = (uint32_t)size};
-    struct contact contact;
+    struct packed_address packed_address = {.length = (uint32_t)size};
+    struct net_address net_address;
     struct name name;
-    memcpy(card.bytes, data, minimum((int64_t)size, CARD_LIMIT));
-    if (!contact_decode(&card, &contact))
-        check_round_trips(&contact);
-    if (!short_card_decode((const char *)data, size, &name, &card) && contact_decode(&card, &contact))
+    memcpy(packed_address.bytes, data, minimum((int64_t)size, PACKED_ADDRESS_LIMIT));
+    if (!net_address_decode(&packed_address, &net_address))
+        check_round_trips(&net_address);
+    if (!address_text_decode((const char *)data, size, &name, &packed_address) &&
+        net_address_decode(&packed_address, &net_address))
         abort();
     return 0;
 }

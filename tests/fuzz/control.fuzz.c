@@ -4,13 +4,13 @@
  * bytes in a sound frame, so that the search gets past the framing.
  *
  * sources: tools/mpiexec/head/supervisor.c tools/mpiexec/head/rank_requests.c tools/mpiexec/head/launch.c
- * tools/mpiexec/placement/host_mapping.c sources: tools/mpiexec/head/failure_coordinator.c sources:
- * tools/mpiexec/head/deadlock_detector.c tools/mpiexec/head/status_report.c tools/mpiexec/head/wait_state.c
- * sources: tools/mpiexec/report/merged_output.c tools/mpiexec/link/frame.c tools/mpiexec/placement/job_spec.c
- * tools/mpiexec/allocation/hostlist.c sources: tools/mpiexec/common/support.c tools/mpiexec/common/text.c
- * tools/mpiexec/head/pmi_server.c src/wire/codec.c sources: tools/mpiexec/head/observations.c
- * tools/mpiexec/report/profile_tables.c tools/mpiexec/report/trace.c sources:
- * tools/mpiexec/report/check_findings.c sources: src/base/soft_limit.c
+ * sources: tools/mpiexec/placement/host_mapping.c tools/mpiexec/head/failure_coordinator.c
+ * sources: tools/mpiexec/head/deadlock_detector.c tools/mpiexec/head/status_report.c
+ * sources: tools/mpiexec/head/wait_state.c tools/mpiexec/report/merged_output.c tools/mpiexec/link/frame.c
+ * sources: tools/mpiexec/placement/job_spec.c tools/mpiexec/allocation/hostlist.c
+ * sources: tools/mpiexec/common/support.c tools/mpiexec/common/text.c tools/mpiexec/head/pmi_server.c
+ * sources: tools/mpiexec/head/observations.c tools/mpiexec/report/profile_tables.c
+ * sources: tools/mpiexec/report/trace.c tools/mpiexec/report/check_findings.c
  */
 #include <signal.h>
 
@@ -33,15 +33,16 @@ enum {
 enum { RANKS = 3, RANK_BUDGET = 1000 };
 
 /* The real board is the whole machine's, so it is left out. */
-int board_act(enum board_action action, const char *service, char port[BOARD_TEXT_LIMIT], uint64_t poster)
+int name_service_act(enum name_service_action action, const char *service, char port[NAME_SERVICE_TEXT_LIMIT],
+                     uint64_t poster)
 {
     (void)poster;
-    if (action == BOARD_READ)
+    if (action == NAME_SERVICE_READ)
         port[0] = '\0';
     return service[0] & 1;
 }
 
-void board_clear(uint64_t poster)
+void name_service_clear(uint64_t poster)
 {
     (void)poster;
 }
@@ -148,11 +149,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
                               .ranks_per_host = flags >> 4 & 3};
     words_add(&options.remote_shell, "ssh");
     host_list_parse(&options.hosts, "head,one,two");
-    struct plan plan = {.home = format_text("/")};
+    struct job_spec job_spec = {.home = format_text("/")};
     if (!(flags & 8))
-        words_add(&plan_add_section(&plan)->words, "program");
+        words_add(&job_spec_add_section(&job_spec)->words, "program");
     struct supervisor supervisor = {0};
-    supervisor_start(&supervisor, &options, &plan);
+    supervisor_start(&supervisor, &options, &job_spec);
     while (input.left > 0 && supervisor.launches.first && is_within_budget(&supervisor)) {
         int choice = next_byte(&input);
         size_t count = next_byte(&input);

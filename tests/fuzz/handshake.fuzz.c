@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         {.secret = {{5, 6}}, .own = {.sender = caller_name, .receiver = callee_name, .nonce = {{7}}}},
         {.secret = {{5, 6}}, .own = {.sender = callee_name, .nonce = {{8}}}},
     };
-    for (enum greeting_step step = STEP_HELLO; step <= STEP_WELCOME; step++) {
+    for (enum greeting_step step = STEP_HELLO; step <= STEP_ACCEPT; step++) {
         struct greeting greeting = handshake_say(&sides[step % 2], step);
         bool is_changed = false;
         for (size_t index = 0; step == data[0] % 4 && index < size - 2 && index < sizeof greeting; index++) {

@@ -11,10 +11,10 @@
 
 static void check_round_trip(const char *text, const struct port_name *name)
 {
-    char card[SHORT_CARD_LIMIT] = "";
+    char packed_address[ADDRESS_TEXT_LIMIT] = "";
     char written[PORT_NAME_LIMIT];
-    memcpy(card, name->card, name->card_length);
-    port_name_write(written, name->number, card);
+    memcpy(packed_address, name->packed_address, name->packed_address_length);
+    port_name_write(written, name->number, packed_address);
     if (!strstr(text, written))
         abort();
 }
@@ -24,8 +24,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *text = strndup((const char *)data, size);
     struct port_name name;
     if (text && port_name_read(text, &name)) {
-        short_card_decode(name.card, name.card_length, &(struct name){0}, &(struct card){0});
-        if (name.card_length < SHORT_CARD_LIMIT)
+        address_text_decode(name.packed_address, name.packed_address_length, &(struct name){0},
+                            &(struct packed_address){0});
+        if (name.packed_address_length < ADDRESS_TEXT_LIMIT)
             check_round_trip(text, &name);
     }
     free(text);

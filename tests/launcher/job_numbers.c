@@ -1,21 +1,21 @@
 /* Prints the numbers that mpiexec gives to jobs, from just below their limit, while jobs 0 and 1 still run.
  *
  * sources: tools/mpiexec/head/supervisor.c tools/mpiexec/head/rank_requests.c tools/mpiexec/head/launch.c
- * tools/mpiexec/placement/host_mapping.c sources: tools/mpiexec/head/failure_coordinator.c sources:
- * tools/mpiexec/head/deadlock_detector.c tools/mpiexec/head/status_report.c tools/mpiexec/head/wait_state.c
- * sources: tools/mpiexec/report/merged_output.c tools/mpiexec/link/frame.c tools/mpiexec/placement/job_spec.c
- * tools/mpiexec/allocation/hostlist.c sources: tools/mpiexec/common/support.c tools/mpiexec/common/text.c
- * tools/mpiexec/head/pmi_server.c src/wire/codec.c sources: tools/mpiexec/head/observations.c
- * tools/mpiexec/report/profile_tables.c tools/mpiexec/report/trace.c sources:
- * tools/mpiexec/report/check_findings.c sources: src/base/soft_limit.c sources: src/wire/name_service.c
+ * sources: tools/mpiexec/placement/host_mapping.c tools/mpiexec/head/failure_coordinator.c
+ * sources: tools/mpiexec/head/deadlock_detector.c tools/mpiexec/head/status_report.c
+ * sources: tools/mpiexec/head/wait_state.c tools/mpiexec/report/merged_output.c tools/mpiexec/link/frame.c
+ * sources: tools/mpiexec/placement/job_spec.c tools/mpiexec/allocation/hostlist.c
+ * sources: tools/mpiexec/common/support.c tools/mpiexec/common/text.c tools/mpiexec/head/pmi_server.c
+ * sources: tools/mpiexec/head/observations.c tools/mpiexec/report/profile_tables.c
+ * sources: tools/mpiexec/report/trace.c tools/mpiexec/report/check_findings.c
  */
 #include "mpiexec/head/supervisor.h"
 
 static int add_job(struct supervisor *supervisor)
 {
-    struct plan plan = {0};
-    plan_add_section(&plan)->count = 1;
-    return supervisor_add(supervisor, &plan)->number;
+    struct job_spec job_spec = {0};
+    job_spec_add_section(&job_spec)->count = 1;
+    return supervisor_add(supervisor, &job_spec)->number;
 }
 
 int main(void)

@@ -1,7 +1,6 @@
 /* mpiexec's lengths and counts, from just below their limits.
  *
  * sources: tools/mpiexec/link/frame.c tools/mpiexec/allocation/hostlist.c tools/mpiexec/common/support.c
- * src/wire/codec.c
  */
 #include "mpiexec/allocation/hostlist.h"
 #include "mpiexec/link/frame.h"

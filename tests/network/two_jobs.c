@@ -27,7 +27,7 @@
 enum { LONGEST = 700000 };
 
 static struct {
-    char cards[2][SHORT_CARD_LIMIT];
+    char packed_addresses[2][ADDRESS_TEXT_LIMIT];
     _Atomic int arrivals;
 } * board;
 
@@ -39,7 +39,7 @@ static struct process other;
 static int sent, received, failure;
 static char pattern[LONGEST + 256], inbox[LONGEST];
 
-bool shm_is_local(struct process process)
+bool node_is_local(struct process process)
 {
     return process.job == boot.job;
 }
@@ -53,12 +53,12 @@ void doorbell_wake_self(void)
 {
 }
 
-int boot_publish_card(const struct card *card)
+int boot_publish_address(const struct packed_address *packed_address)
 {
-    error_fatal("a job of one rank published %u bytes", card->length);
+    error_fatal("a job of one rank published %u bytes", packed_address->length);
 }
 
-int boot_look_up_card(int rank)
+int boot_look_up_address(int rank)
 {
     error_fatal("a job of one rank looked up rank %d", rank);
 }
@@ -136,10 +136,10 @@ static void await_event(bool (*is_over)(void))
         error_fatal("%s", text);
     for (int yields = below(3); yields > 0; yields--)
         sched_yield();
-    tcp_transport.drowse();
+    tcp_transport.prepare_sleep();
     if (!tcp_transport.poll() && !watch_poll() && !is_over())
         watch_sleep(FOREVER);
-    tcp_transport.rouse();
+    tcp_transport.wake_up();
 }
 
 static void await(bool (*is_over)(void))
@@ -173,7 +173,7 @@ static void start_send(void)
 {
     int length = below(50) == 0 ? below(LONGEST) : below(3000);
     struct peer *peer = peer_of(other);
-    CHECK(peer->link || tcp_transport.adopt(peer));
+    CHECK(peer->link || tcp_transport.attach(peer));
     peer->transmission = (struct transmission){.header = {.source = length, .tag = sent},
                                                .body = payload_of_bytes(pattern + sent % 256, length)};
     peer->is_transmitting = true;
@@ -197,10 +197,10 @@ static bool is_behind(void)
     return received > sent;
 }
 
-static void read_other_card(void)
+static void read_other_packed_address(void)
 {
-    const char *card = board->cards[!side];
-    CHECK(tcp_read_short_card(card, strlen(card), &other) == MPI_SUCCESS);
+    const char *packed_address = board->packed_addresses[!side];
+    CHECK(net_read_address_text(packed_address, strlen(packed_address), &other) == MPI_SUCCESS);
 }
 
 static int count_descriptors(void)
@@ -228,14 +228,14 @@ static bool has_nothing_left(void)
 /* Both have dialled before either has polled. */
 static void cross(void)
 {
-    read_other_card();
+    read_other_packed_address();
     start_send();
     meet(false);
     await(has_left);
     send_packet();
     await(is_level);
     await(has_one_connection);
-    CHECK(stream_is_local(&channel_find(other)->frames.stream) == settings_allow_transport("shm"));
+    CHECK(stream_is_local(&connection_find(other)->frames.stream) == settings_allow_transport("shm"));
     meet(true);
     forget();
     job_release(other.job);
@@ -243,11 +243,11 @@ static void cross(void)
     meet(true);
 }
 
-/* Side 0 has no card of side 1, and knows nothing of its job between the rounds. */
+/* Side 0 has no network address of side 1, and knows nothing of its job between the rounds. */
 static void visit(void)
 {
     if (side == 1) {
-        read_other_card();
+        read_other_packed_address();
         send_packet();
         await(is_level);
         job_release(other.job);
@@ -264,12 +264,12 @@ static void visit(void)
 static void come_and_go(void)
 {
     if (!other.job)
-        read_other_card();
+        read_other_packed_address();
     send_packet();
     if (below(2))
         await(is_level);
-    const struct tcp_channel *channel = channel_find(other);
-    if (below(2) && channel->frames.body_left == 0)
+    const struct connection *connection = connection_find(other);
+    if (below(2) && connection->frames.body_left == 0)
         forget();
 }
 
@@ -280,7 +280,7 @@ static bool has_failed(void)
 
 static bool is_disconnected(void)
 {
-    return !open_channels.first;
+    return !open_connections.first;
 }
 
 static bool may_exit(void)
@@ -303,7 +303,7 @@ static void expect_failure(int error, const char *words)
 
 static void end_side_1(bool is_orderly)
 {
-    read_other_card();
+    read_other_packed_address();
     send_packet();
     await(is_level);
     /* A wait looks again after its first yes, and may have answered a packet in between. */
@@ -335,24 +335,25 @@ static void exit_in_order(void)
     expect_failure(MPI_ERR_OTHER, "cannot be reached");
 }
 
-/* Each slip in a short card is noticed, and a card with the wrong secret gets nobody in. */
+/* Each slip in a short network address is noticed, and a network address with the wrong secret gets nobody
+ * in. */
 static void forge(void)
 {
-    char *text = board->cards[1];
+    char *text = board->packed_addresses[1];
     size_t length = strlen(text);
     for (size_t index = 0; index < length && side == 0; index++) {
         char original = text[index];
         text[index] = original == 'A' ? 'B' : 'A';
-        CHECK(tcp_read_short_card(text, length, &other) == MPI_ERR_PORT);
+        CHECK(net_read_address_text(text, length, &other) == MPI_ERR_PORT);
         text[index] = original;
-        CHECK(tcp_read_short_card(text, index, &other) == MPI_ERR_PORT);
+        CHECK(net_read_address_text(text, index, &other) == MPI_ERR_PORT);
     }
     if (side == 0) {
-        struct contact contact;
-        read_other_card();
-        CHECK(!contact_decode(job_card(other), &contact));
-        contact.secret.words[1] ^= 1;
-        contact_encode(&contact, CARD_LIMIT, other.job->cards[0]);
+        struct net_address net_address;
+        read_other_packed_address();
+        CHECK(!net_address_decode(job_address(other), &net_address));
+        net_address.secret.words[1] ^= 1;
+        net_address_encode(&net_address, PACKED_ADDRESS_LIMIT, other.job->packed_addresses[0]);
         start_send();
         expect_failure(MPI_ERR_OTHER, "refused the call");
     }
@@ -375,17 +376,17 @@ static void hash(void)
 
 static bool has_rung;
 
-static void ring(struct alarm *alarm)
+static void ring(struct timer *timer)
 {
-    (void)alarm;
+    (void)timer;
     has_rung = true;
 }
 
-/* To an alarm, a process that sleeps outside the library is like one that is stopped. */
+/* To an timer, a process that sleeps outside the library is like one that is stopped. */
 static void outlast_stop(void)
 {
-    struct alarm alarm = {.ring = ring};
-    alarm_set(&alarm, 4100 * MILLISECOND);
+    struct timer timer = {.ring = ring};
+    timer_set(&timer, 4100 * MILLISECOND);
     usleep(4200 * 1000);
     watch_poll();
     CHECK(!has_rung);
@@ -412,7 +413,7 @@ static void start_job(void)
     int descriptors = count_descriptors();
     CHECK(settings_load() == MPI_SUCCESS && tcp_transport.open() == MPI_SUCCESS);
     CHECK(count_descriptors() == descriptors);
-    CHECK(tcp_own_short_card(board->cards[side]) == MPI_SUCCESS);
+    CHECK(net_own_address_text(board->packed_addresses[side]) == MPI_SUCCESS);
     idle_descriptors = count_descriptors();
     meet(false);
 }

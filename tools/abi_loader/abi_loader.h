@@ -10,34 +10,35 @@
 
 #include "os/compiler.h"
 
-#define SUPPLY_ABI_CHOICES "mpich, openmpi or standard"
+#define ABI_LOADER_ABI_CHOICES "mpich, openmpi or standard"
 
 /* The folder for a command in which no MPI is seen. It stands in for Open MPI alone (auto_redirect.c). */
-#define SUPPLY_AUTO "auto"
+#define ABI_LOADER_AUTO "auto"
 
-#define SUPPLY_TLS_TUNABLE "glibc.rtld.optional_static_tls="
+#define ABI_LOADER_TLS_TUNABLE "glibc.rtld.optional_static_tls="
 
 enum {
-    SUPPLY_ABIS = 3,
-    SUPPLY_VARIABLES = 3,
-    SUPPLY_PLAIN_VARIABLES = 1, /* these first ones suffice unless a DT_RPATH or a full path is in the way */
+    ABI_LOADER_ABIS = 3,
+    ABI_LOADER_VARIABLES = 3,
+    ABI_LOADER_PLAIN_VARIABLES =
+        1, /* these first ones suffice unless a DT_RPATH or a full path is in the way */
 };
 
-extern const char *const supply_abis[SUPPLY_ABIS];
+extern const char *const abi_loader_abis[ABI_LOADER_ABIS];
 
 /* The entry goes in front of the variable's list, which has colons between its entries. */
-struct supply_variable {
+struct abi_loader_variable {
     const char *name;
     char entry[PATH_MAX];
 };
 
-bool supply_knows(const char *abi);
+bool abi_loader_knows(const char *abi);
 
 /* Gives the path of a file of this installation, such as bin/mpiexec. False if it is not there. */
-bool supply_find_installed(const char *file, char path[PATH_MAX]);
+bool abi_loader_find_installed(const char *file, char path[PATH_MAX]);
 
 /* Gives the path of a file in an ABI's folder. False if it is not there. */
-bool supply_find(const char *abi, const char *file, char path[PATH_MAX]);
+bool abi_loader_find(const char *abi, const char *file, char path[PATH_MAX]);
 
-/* Returns NULL, or why the ABI, which may be SUPPLY_AUTO, cannot be supplied. */
-const char *supply_variables(const char *abi, struct supply_variable variables[SUPPLY_VARIABLES]);
+/* Returns NULL, or why the ABI, which may be ABI_LOADER_AUTO, cannot be supplied. */
+const char *abi_loader_variables(const char *abi, struct abi_loader_variable variables[ABI_LOADER_VARIABLES]);

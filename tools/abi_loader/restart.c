@@ -23,7 +23,7 @@ __attribute__((constructor)) static void note_arguments(int count, char **words)
 
 const char *restart_find_auditor(void)
 {
-    const char ending[] = "/" SUPPLY_AUTO "/redirect.so";
+    const char ending[] = "/" ABI_LOADER_AUTO "/redirect.so";
     const char *list = getenv("LD_AUDIT");
     const char *end = list ? strstr(list, ending) : NULL;
     if (!end || argument_count < 1)
@@ -86,7 +86,7 @@ void restart_without_auditor(void)
 /* The auditor's folder and its neighbours. */
 static bool is_supplied_folder(const char *folder)
 {
-    return strncmp(folder, auditor, strlen(auditor) - strlen(SUPPLY_AUTO "/redirect.so")) == 0;
+    return strncmp(folder, auditor, strlen(auditor) - strlen(ABI_LOADER_AUTO "/redirect.so")) == 0;
 }
 
 void restart_with_open_mpi(void)
@@ -109,12 +109,13 @@ void restart_with_open_mpi(void)
 void restart_for_tls(size_t bytes)
 {
     size_t granted = 0;
-    for (const char *rest = getenv("GLIBC_TUNABLES"); rest && (rest = strstr(rest, SUPPLY_TLS_TUNABLE));) {
-        rest += strlen(SUPPLY_TLS_TUNABLE);
+    for (const char *rest = getenv("GLIBC_TUNABLES");
+         rest && (rest = strstr(rest, ABI_LOADER_TLS_TUNABLE));) {
+        rest += strlen(ABI_LOADER_TLS_TUNABLE);
         granted = strtoul(rest, NULL, 0);
     }
-    char tunable[sizeof SUPPLY_TLS_TUNABLE + 20];
-    snprintf(tunable, sizeof tunable, SUPPLY_TLS_TUNABLE "%zu", bytes + 4 * KIB);
+    char tunable[sizeof ABI_LOADER_TLS_TUNABLE + 20];
+    snprintf(tunable, sizeof tunable, ABI_LOADER_TLS_TUNABLE "%zu", bytes + 4 * KIB);
     if (granted < bytes && set_joined("GLIBC_TUNABLES", getenv("GLIBC_TUNABLES"), tunable))
         restart(arguments);
 }

@@ -1,4 +1,4 @@
-/* Each line of the examiner's starts with its host's number and a space. Then comes the host's name, or two
+/* Each line of the doctor's starts with its host's number and a space. Then comes the host's name, or two
  * more spaces, a verdict, a subject and a sentence. */
 #pragma once
 

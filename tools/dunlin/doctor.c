@@ -1,4 +1,4 @@
-/* `dunlin doctor` runs the examiner (tools/examiner) as an ordinary job, with two ranks on each host, and
+/* `dunlin doctor` runs the doctor (tools/examiner) as an ordinary job, with two ranks on each host, and
  * puts its lines in order. So whatever works for the doctor works for a program. */
 #include <errno.h>
 #include <limits.h>
@@ -42,7 +42,7 @@ static void *require(void *memory)
 }
 
 /* The first argument may name hosts, and the others are mpiexec's. */
-static char **make_command(char **arguments, char *mpiexec, char *examiner)
+static char **make_command(char **arguments, char *mpiexec, char *doctor)
 {
     int count = 0;
     while (arguments[count])
@@ -56,7 +56,7 @@ static char **make_command(char **arguments, char *mpiexec, char *examiner)
     if (count > 0 && arguments[0][0] != '-')
         *next++ = "-hosts";
     memcpy(next, arguments, count * sizeof *next);
-    next[count] = examiner;
+    next[count] = doctor;
     return command;
 }
 
@@ -128,12 +128,12 @@ static void print_summary(const struct report *report, bool has_job_failed, int6
 int run_doctor(char **arguments)
 {
     char mpiexec[PATH_MAX];
-    char examiner[PATH_MAX];
-    if (!supply_find_installed("bin/mpiexec", mpiexec) ||
-        !supply_find_installed("lib/dunlin/doctor", examiner))
+    char doctor[PATH_MAX];
+    if (!abi_loader_find_installed("bin/mpiexec", mpiexec) ||
+        !abi_loader_find_installed("lib/dunlin/doctor", doctor))
         error_fatal("this Dunlin was installed without bin/mpiexec or lib/dunlin/doctor");
     setenv("DUNLIN_LINK_TIMEOUT", LINK_SECONDS, false);
-    char **command = make_command(arguments, mpiexec, examiner);
+    char **command = make_command(arguments, mpiexec, doctor);
     int64_t began = clock_now();
     pid_t pid;
     FILE *job = start(command, &pid);

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "dunlin/commands.h"
 
-static void print_export(const struct supply_variable *variable)
+static void print_export(const struct abi_loader_variable *variable)
 {
     printf("export %s='", variable->name);
     for (const char *letter = variable->entry; *letter; letter++)
@@ -15,17 +15,17 @@ static void print_export(const struct supply_variable *variable)
 
 int show_environment(char **arguments)
 {
-    if (!arguments[0] || arguments[1] || !supply_knows(arguments[0])) {
-        error_print("env needs one ABI: " SUPPLY_ABI_CHOICES);
+    if (!arguments[0] || arguments[1] || !abi_loader_knows(arguments[0])) {
+        error_print("env needs one ABI: " ABI_LOADER_ABI_CHOICES);
         return EXIT_USAGE;
     }
-    struct supply_variable variables[SUPPLY_VARIABLES];
-    const char *problem = supply_variables(arguments[0], variables);
+    struct abi_loader_variable variables[ABI_LOADER_VARIABLES];
+    const char *problem = abi_loader_variables(arguments[0], variables);
     if (problem) {
         error_print("cannot supply the %s ABI: %s", arguments[0], problem);
         return 1;
     }
-    for (int index = 0; index < SUPPLY_VARIABLES; index++)
+    for (int index = 0; index < ABI_LOADER_VARIABLES; index++)
         print_export(&variables[index]);
     return 0;
 }

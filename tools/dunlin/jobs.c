@@ -12,56 +12,58 @@
 
 enum { SUMMARY_PATIENCE = 2, SURVEY_PATIENCE = 10 }; /* in seconds */
 
-struct desk {
+struct status_server {
     long job;
     struct sockaddr_un address;
 };
 
-struct desks {
-    struct desk *items;
+struct status_servers {
+    struct status_server *items;
     size_t count;
 };
 
 static int compare_jobs(const void *left, const void *right)
 {
-    long one = ((const struct desk *)left)->job;
-    long other = ((const struct desk *)right)->job;
+    long one = ((const struct status_server *)left)->job;
+    long other = ((const struct status_server *)right)->job;
     return (one > other) - (one < other);
 }
 
-/* A desk's connections have its name too. */
-static void add_desk(struct desks *desks, const char *name, long job)
+/* A status server's connections have its name too. */
+static void add_status_server(struct status_servers *status_servers, const char *name, long job)
 {
-    struct desk desk = {.job = job, .address.sun_family = AF_UNIX};
-    snprintf(desk.address.sun_path + 1, sizeof desk.address.sun_path - 1, "%.*s", (int)strcspn(name, "\n"),
-             name);
-    for (size_t index = 0; index < desks->count; index++)
-        if (strcmp(desks->items[index].address.sun_path + 1, desk.address.sun_path + 1) == 0)
+    struct status_server status_server = {.job = job, .address.sun_family = AF_UNIX};
+    snprintf(status_server.address.sun_path + 1, sizeof status_server.address.sun_path - 1, "%.*s",
+             (int)strcspn(name, "\n"), name);
+    for (size_t index = 0; index < status_servers->count; index++)
+        if (strcmp(status_servers->items[index].address.sun_path + 1, status_server.address.sun_path + 1) ==
+            0)
             return;
-    struct desk *items = realloc(desks->items, (desks->count + 1) * sizeof desk);
+    struct status_server *items =
+        realloc(status_servers->items, (status_servers->count + 1) * sizeof status_server);
     if (!items)
         error_fatal("out of memory for the list of jobs");
-    desks->items = items;
-    desks->items[desks->count++] = desk;
+    status_servers->items = items;
+    status_servers->items[status_servers->count++] = status_server;
 }
 
-static struct desks find_desks(void)
+static struct status_servers find_status_servers(void)
 {
     char prefix[32];
-    int length = snprintf(prefix, sizeof prefix, " @" DESK_PREFIX, geteuid());
+    int length = snprintf(prefix, sizeof prefix, " @" STATUS_SERVER_PREFIX, geteuid());
     FILE *table = fopen("/proc/net/unix", "r");
     if (!table)
         error_fatal("cannot look for jobs in /proc/net/unix: %s", strerror(errno));
-    struct desks desks = {0};
+    struct status_servers status_servers = {0};
     for (char line[256]; fgets(line, sizeof line, table);) {
         const char *name = strstr(line, prefix);
         if (name)
-            add_desk(&desks, name + strlen(" @"), strtol(name + length, NULL, 10));
+            add_status_server(&status_servers, name + strlen(" @"), strtol(name + length, NULL, 10));
     }
     fclose(table);
-    if (desks.items)
-        qsort(desks.items, desks.count, sizeof *desks.items, compare_jobs);
-    return desks;
+    if (status_servers.items)
+        qsort(status_servers.items, status_servers.count, sizeof *status_servers.items, compare_jobs);
+    return status_servers;
 }
 
 enum outcome { ANSWERED, GONE, SILENT };
@@ -78,19 +80,21 @@ static enum outcome copy_answer(int socket)
     return length < 0 && errno == EAGAIN ? SILENT : outcome;
 }
 
-/* Prints the answer. A desk that is another user's counts as gone. */
-static enum outcome ask(const struct desk *desk, char request)
+/* Prints the answer. A status server that is another user's counts as gone. */
+static enum outcome ask(const struct status_server *status_server, char request)
 {
     int descriptor = socket(AF_UNIX, SOCK_STREAM, 0);
-    struct timeval patience = {.tv_sec = request == DESK_SUMMARY ? SUMMARY_PATIENCE : SURVEY_PATIENCE};
+    struct timeval patience = {.tv_sec =
+                                   request == STATUS_SERVER_SUMMARY ? SUMMARY_PATIENCE : SURVEY_PATIENCE};
     if (descriptor < 0 || setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
         setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0)
         error_fatal("cannot make a socket: %s", strerror(errno));
-    socklen_t length = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(desk->address.sun_path + 1);
+    socklen_t length =
+        offsetof(struct sockaddr_un, sun_path) + 1 + strlen(status_server->address.sun_path + 1);
     enum outcome outcome = GONE;
-    if (connect(descriptor, (const struct sockaddr *)&desk->address, length) != 0)
+    if (connect(descriptor, (const struct sockaddr *)&status_server->address, length) != 0)
         outcome = errno == EAGAIN ? SILENT : GONE;
-    else if (desk_is_own_user(descriptor) && send(descriptor, &request, 1, MSG_NOSIGNAL) == 1)
+    else if (status_server_is_own_user(descriptor) && send(descriptor, &request, 1, MSG_NOSIGNAL) == 1)
         outcome = copy_answer(descriptor);
     close(descriptor);
     return outcome;
@@ -98,24 +102,24 @@ static enum outcome ask(const struct desk *desk, char request)
 
 int show_jobs(void)
 {
-    struct desks desks = find_desks();
+    struct status_servers status_servers = find_status_servers();
     printf("%7s %6s %7s %9s  %s\n", "JOB", "RANKS", "WAITING", "TIME", "COMMAND");
-    for (size_t index = 0; index < desks.count; index++)
-        if (ask(&desks.items[index], DESK_SUMMARY) == SILENT)
-            printf("%7ld %6s %7s %9s  (mpiexec does not answer; is it suspended?)\n", desks.items[index].job,
-                   "-", "-", "-");
-    free(desks.items);
+    for (size_t index = 0; index < status_servers.count; index++)
+        if (ask(&status_servers.items[index], STATUS_SERVER_SUMMARY) == SILENT)
+            printf("%7ld %6s %7s %9s  (mpiexec does not answer; is it suspended?)\n",
+                   status_servers.items[index].job, "-", "-", "-");
+    free(status_servers.items);
     return 0;
 }
 
 static int show_job(long job, char request)
 {
-    struct desks desks = find_desks();
+    struct status_servers status_servers = find_status_servers();
     enum outcome outcome = GONE;
-    for (size_t index = 0; index < desks.count && outcome == GONE; index++)
-        if (desks.items[index].job == job)
-            outcome = ask(&desks.items[index], request);
-    free(desks.items);
+    for (size_t index = 0; index < status_servers.count && outcome == GONE; index++)
+        if (status_servers.items[index].job == job)
+            outcome = ask(&status_servers.items[index], request);
+    free(status_servers.items);
     if (outcome == GONE)
         error_print("you have no job %ld on this host; `dunlin ps` lists yours", job);
     else if (outcome == SILENT)
@@ -125,12 +129,12 @@ static int show_job(long job, char request)
 
 int show_status(char **arguments)
 {
-    char request = DESK_TEXT;
+    char request = STATUS_SERVER_TEXT;
     long job = 0;
     for (; *arguments; arguments++) {
         char *end = *arguments;
         if (strcmp(*arguments, "--json") == 0)
-            request = DESK_JSON;
+            request = STATUS_SERVER_JSON;
         else if (job || (job = strtol(*arguments, &end, 10)) <= 0 || *end)
             break;
     }

@@ -3,26 +3,26 @@
 
 enum { FEW_MEMBERS = 4, NEAR_MEMBERS = 32, SHORT_BLOCK = 2 * KIB, BY_HOST_LIMIT = 4 * MIB };
 
-static void allgather_directly(struct plan *plan, const struct team *team, const struct payload *own,
+static void allgather_directly(struct schedule *schedule, const struct team *team, const struct payload *own,
                                const struct blocks *all)
 {
     struct payload place = blocks_get(all, team->rank);
     for (int distance = 1; distance < team->size; distance++)
-        plan_send(plan, team, team_shift(team, team->rank, distance), own);
-    plan_receive_blocks(plan, team, all, team->rank);
-    plan_copy(plan, &place, own);
-    plan_wait(plan);
+        schedule_send(schedule, team, team_shift(team, team->rank, distance), own);
+    schedule_receive_blocks(schedule, team, all, team->rank);
+    schedule_copy(schedule, &place, own);
+    schedule_wait(schedule);
 }
 
-static void allgather_by_ring(struct plan *plan, const struct team *team, const struct payload *own,
+static void allgather_by_ring(struct schedule *schedule, const struct team *team, const struct payload *own,
                               const struct blocks *all)
 {
     struct payload block = blocks_get(all, team->rank);
-    plan_copy(plan, &block, own);
+    schedule_copy(schedule, &block, own);
     for (int distance = 1; distance < team->size; distance++) {
-        plan_send(plan, team, team_shift(team, team->rank, 1), &block);
+        schedule_send(schedule, team, team_shift(team, team->rank, 1), &block);
         block = blocks_get(all, team_shift(team, team->rank, -distance));
-        plan_receive_last(plan, team, team_shift(team, team->rank, -1), &block);
+        schedule_receive_last(schedule, team, team_shift(team, team->rank, -1), &block);
     }
 }
 
@@ -34,47 +34,48 @@ static int64_t bytes_ahead(const struct team *team, const struct blocks *all, in
 }
 
 /* Bruck's: each round doubles the run of blocks that a member has, which starts with its own. */
-static void allgather_by_doubling(struct plan *plan, const struct team *team, const struct payload *own,
-                                  const struct blocks *all, int64_t total)
+static void allgather_by_doubling(struct schedule *schedule, const struct team *team,
+                                  const struct payload *own, const struct blocks *all, int64_t total)
 {
-    struct payload packed = plan_scratch_payload(plan, total);
+    struct payload packed = schedule_scratch_payload(schedule, total);
     struct payload first = payload_part(&packed, 0, bytes_ahead(team, all, 1));
-    plan_copy(plan, &first, own);
+    schedule_copy(schedule, &first, own);
     for (int64_t held = 1; held < team->size; held *= 2) {
         int64_t number = minimum(held, team->size - held);
         struct payload outgoing = payload_part(&packed, 0, bytes_ahead(team, all, number));
         struct payload incoming =
             payload_part(&packed, bytes_ahead(team, all, held), bytes_ahead(team, all, held + number));
-        plan_send(plan, team, team_shift(team, team->rank, (int)-held), &outgoing);
-        plan_receive_last(plan, team, team_shift(team, team->rank, (int)held), &incoming);
+        schedule_send(schedule, team, team_shift(team, team->rank, (int)-held), &outgoing);
+        schedule_receive_last(schedule, team, team_shift(team, team->rank, (int)held), &incoming);
     }
-    plan_unpack(plan, all, packed.address, team->rank, team->size);
+    schedule_unpack(schedule, all, packed.address, team->rank, team->size);
 }
 
 /* Gives the members of `team` the `number` blocks that its member 0 has. */
-static void broadcast_blocks(struct plan *plan, const struct team *team, const struct blocks *all, int number)
+static void broadcast_blocks(struct schedule *schedule, const struct team *team, const struct blocks *all,
+                             int number)
 {
     if (blocks_are_regular(all)) {
         struct payload whole = blocks_run(all, 0, number);
-        plan_broadcast(plan, team, 0, &whole);
+        schedule_broadcast(schedule, team, 0, &whole);
         return;
     }
-    struct payload packed = plan_scratch_payload(plan, blocks_bytes(all, 0, number));
+    struct payload packed = schedule_scratch_payload(schedule, blocks_bytes(all, 0, number));
     if (team->rank == 0)
-        plan_pack(plan, packed.address, all, 0, number);
-    plan_broadcast(plan, team, 0, &packed);
+        schedule_pack(schedule, packed.address, all, 0, number);
+    schedule_broadcast(schedule, team, 0, &packed);
     if (team->rank != 0)
-        plan_unpack(plan, all, packed.address, 0, number);
+        schedule_unpack(schedule, all, packed.address, 0, number);
 }
 
 /* The leaders collect their hosts' blocks, pool them in the order of hosts, and hand the whole back. */
-static void allgather_by_host(struct plan *plan, const struct hosts *hosts, const struct payload *own,
+static void allgather_by_host(struct schedule *schedule, const struct hosts *hosts, const struct payload *own,
                               const struct blocks *all, int64_t total)
 {
     const struct team *within = &hosts->within;
     struct datatype *byte = datatype_predefined(DATATYPE_BYTE);
-    struct payload packed = plan_scratch_payload(plan, total);
-    struct blocks by_host = blocks_side_by_side(plan, packed.address, byte, hosts->leaders.size);
+    struct payload packed = schedule_scratch_payload(schedule, total);
+    struct blocks by_host = blocks_side_by_side(schedule, packed.address, byte, hosts->leaders.size);
     for (int host = 0; host < hosts->leaders.size; host++) {
         int64_t bytes = 0;
         for (int i = hosts->starts[host]; i < hosts->starts[host + 1]; i++)
@@ -82,19 +83,19 @@ static void allgather_by_host(struct plan *plan, const struct hosts *hosts, cons
         blocks_append(&by_host, host, bytes);
     }
     struct payload of_host = blocks_get(&by_host, hosts->leaders.rank);
-    struct blocks by_member = blocks_side_by_side(plan, of_host.address, byte, within->size);
+    struct blocks by_member = blocks_side_by_side(schedule, of_host.address, byte, within->size);
     for (int member = 0; member < within->size; member++)
         blocks_append(&by_member, member, blocks_get(all, within->members[member]).bytes);
 
-    plan_gather_flat(plan, within, 0, own, &by_member);
+    schedule_gather_flat(schedule, within, 0, own, &by_member);
     if (within->rank == 0)
-        plan_allgather(plan, &hosts->leaders, &of_host, &by_host);
-    plan_broadcast(plan, within, 0, &packed);
+        schedule_allgather(schedule, &hosts->leaders, &of_host, &by_host);
+    schedule_broadcast(schedule, within, 0, &packed);
     int64_t position = 0;
     for (int i = 0; i < hosts->starts[hosts->leaders.size]; i++) {
         struct payload block = blocks_get(all, hosts->ranks[i]);
         struct payload part = payload_part(&packed, position, position + block.bytes);
-        plan_copy(plan, &block, &part);
+        schedule_copy(schedule, &block, &part);
         position += block.bytes;
     }
 }
@@ -104,46 +105,47 @@ static enum algorithm choose(const struct team *team, int64_t total)
     if (team->size <= FEW_MEMBERS)
         return ALLGATHER_DIRECT;
     if (total / team->size <= SHORT_BLOCK)
-        return team->is_crowded ? ALLGATHER_FLAT : ALLGATHER_BRUCK;
+        return team->is_oversubscribed ? ALLGATHER_FLAT : ALLGATHER_BRUCK;
     if (team->is_on_one_host && team->size <= NEAR_MEMBERS)
         return ALLGATHER_DIRECT;
-    return team->is_crowded ? ALLGATHER_FLAT : ALLGATHER_RING;
+    return team->is_oversubscribed ? ALLGATHER_FLAT : ALLGATHER_RING;
 }
 
-void plan_allgather(struct plan *plan, const struct team *team, const struct payload *own,
-                    const struct blocks *all)
+void schedule_allgather(struct schedule *schedule, const struct team *team, const struct payload *own,
+                        const struct blocks *all)
 {
     int64_t total = blocks_bytes(all, 0, team->size);
     if (total == 0)
         return;
     if (team->hosts && total <= BY_HOST_LIMIT) {
-        allgather_by_host(plan, team->hosts, own, all, total);
+        allgather_by_host(schedule, team->hosts, own, all, total);
         return;
     }
     switch (forced_or(ALLGATHER_DIRECT, ALLGATHER_RING, choose(team, total))) {
     case ALLGATHER_DIRECT:
-        allgather_directly(plan, team, own, all);
+        allgather_directly(schedule, team, own, all);
         break;
     case ALLGATHER_FLAT:
-        plan_gather_flat(plan, team, 0, own, all);
-        broadcast_blocks(plan, team, all, team->size);
+        schedule_gather_flat(schedule, team, 0, own, all);
+        broadcast_blocks(schedule, team, all, team->size);
         break;
     case ALLGATHER_BRUCK:
-        allgather_by_doubling(plan, team, own, all, total);
+        allgather_by_doubling(schedule, team, own, all, total);
         break;
     default:
-        allgather_by_ring(plan, team, own, all);
+        allgather_by_ring(schedule, team, own, all);
     }
 }
 
-static void allgather_between_groups(struct plan *plan, const struct payload *own, const struct blocks *all)
+static void allgather_between_groups(struct schedule *schedule, const struct payload *own,
+                                     const struct blocks *all)
 {
-    const struct team *local = plan_local_team(plan);
-    plan_send(plan, plan->team, 0, own);
+    const struct team *local = schedule_local_team(schedule);
+    schedule_send(schedule, schedule->team, 0, own);
     if (local->rank == 0)
-        plan_receive_blocks(plan, plan->team, all, -1);
-    plan_wait(plan);
-    broadcast_blocks(plan, local, all, plan->team->size);
+        schedule_receive_blocks(schedule, schedule->team, all, -1);
+    schedule_wait(schedule);
+    broadcast_blocks(schedule, local, all, schedule->team->size);
 }
 
 int coll_allgather(struct blocks *own, struct blocks *all, struct comm *comm, const struct form *form)
@@ -155,15 +157,15 @@ int coll_allgather(struct blocks *own, struct blocks *all, struct comm *comm, co
                                     : check_own_block(own, all, comm->rank, &payload);
     if (error)
         return error;
-    struct plan storage;
-    struct terms terms = {.collective = COLLECTIVE_ALLGATHER,
-                          .bytes = blocks_common_bytes(all, blocks_get(all, 0).bytes)};
-    struct plan *plan = plan_begin(&storage, comm, terms, form);
-    if (!plan)
+    struct schedule storage;
+    struct coll_signature signature = {.collective = COLLECTIVE_ALLGATHER,
+                                       .bytes = blocks_common_bytes(all, blocks_get(all, 0).bytes)};
+    struct schedule *schedule = schedule_begin(&storage, comm, signature, form);
+    if (!schedule)
         return MPI_ERR_NO_MEM;
     if (comm_is_inter(comm))
-        allgather_between_groups(plan, &payload, all);
+        allgather_between_groups(schedule, &payload, all);
     else
-        plan_allgather(plan, plan->team, &payload, all);
-    return plan_end(plan, form);
+        schedule_allgather(schedule, schedule->team, &payload, all);
+    return schedule_end(schedule, form);
 }

@@ -9,22 +9,24 @@ enum {
 };
 
 /* Sparse exchanges are common, so empty blocks send nothing. */
-static void send_block(struct plan *plan, const struct team *team, int to, const struct payload *block)
+static void send_block(struct schedule *schedule, const struct team *team, int to,
+                       const struct payload *block)
 {
     if (block->bytes > 0)
-        plan_send(plan, team, to, block);
+        schedule_send(schedule, team, to, block);
 }
 
-static void receive_block(struct plan *plan, const struct team *team, int from, const struct blocks *incoming)
+static void receive_block(struct schedule *schedule, const struct team *team, int from,
+                          const struct blocks *incoming)
 {
     struct payload block = blocks_get(incoming, from);
     if (block.bytes > 0)
-        plan_receive(plan, team, from, &block);
+        schedule_receive(schedule, team, from, &block);
 }
 
 /* Each member sends to the one at a growing distance, in a circle as large as the larger of two groups. */
-static void exchange_pairwise(struct plan *plan, const struct team *team, const struct blocks *outgoing,
-                              const struct blocks *incoming)
+static void exchange_pairwise(struct schedule *schedule, const struct team *team,
+                              const struct blocks *outgoing, const struct blocks *incoming)
 {
     bool is_inter = comm_is_inter(team->comm);
     struct team circle = {.size = is_inter ? (int)maximum(team->size, team->comm->size) : team->size};
@@ -33,30 +35,30 @@ static void exchange_pairwise(struct plan *plan, const struct team *team, const 
         int from = team_shift(&circle, team->rank, -distance);
         if (to < team->size) {
             struct payload block = blocks_get(outgoing, to);
-            send_block(plan, team, to, &block);
+            send_block(schedule, team, to, &block);
         }
         if (from < team->size)
-            receive_block(plan, team, from, incoming);
+            receive_block(schedule, team, from, incoming);
         if (distance % WINDOW == WINDOW - 1)
-            plan_wait(plan);
+            schedule_wait(schedule);
     }
     if (!is_inter) {
         struct payload own = blocks_get(outgoing, team->rank);
         struct payload place = blocks_get(incoming, team->rank);
-        plan_copy(plan, &place, &own);
+        schedule_copy(schedule, &place, &own);
     }
-    plan_wait(plan);
+    schedule_wait(schedule);
 }
 
 /* Two members swap when the turn is the sum of their ranks. Each ends a round when its space is full; they
  * need not agree on that, since the earliest unfinished turn has always been started on both sides. */
-static void exchange_in_place(struct plan *plan, const struct team *team, const struct blocks *blocks)
+static void exchange_in_place(struct schedule *schedule, const struct team *team, const struct blocks *blocks)
 {
     int64_t capacity = minimum(blocks_bytes(blocks, 0, team->size), SWAP_SPACE);
     for (int member = 0; member < team->size; member++)
         if (member != team->rank)
             capacity = maximum(capacity, blocks_get(blocks, member).bytes);
-    struct payload space = plan_scratch_payload(plan, capacity);
+    struct payload space = schedule_scratch_payload(schedule, capacity);
     int64_t used = 0;
     for (int turn = 0; turn < team->size; turn++) {
         int partner = team_shift(team, turn, -team->rank);
@@ -64,51 +66,52 @@ static void exchange_in_place(struct plan *plan, const struct team *team, const 
             continue;
         struct payload block = blocks_get(blocks, partner);
         if (used + block.bytes > capacity || turn % WINDOW == 0) {
-            plan_wait(plan);
+            schedule_wait(schedule);
             used = 0;
         }
         struct payload saved = payload_part(&space, used, used + block.bytes);
         used += block.bytes;
-        plan_copy(plan, &saved, &block);
-        send_block(plan, team, partner, &saved);
-        receive_block(plan, team, partner, blocks);
+        schedule_copy(schedule, &saved, &block);
+        send_block(schedule, team, partner, &saved);
+        receive_block(schedule, team, partner, blocks);
     }
-    plan_wait(plan);
+    schedule_wait(schedule);
 }
 
-/* Copies the blocks of `held` whose position has the bit to or from `parcel`, and returns their bytes. */
-static int64_t copy_parcel(struct plan *plan, bool is_packing, const struct payload *held,
-                           const struct payload *parcel, int64_t run_bytes)
+/* Copies the blocks of `held` whose position has the bit to or from `bundle`, and returns their bytes. */
+static int64_t copy_bundle(struct schedule *schedule, bool is_packing, const struct payload *held,
+                           const struct payload *bundle, int64_t run_bytes)
 {
     int64_t bytes = 0;
     for (int64_t start = run_bytes; start < held->bytes; start += 2 * run_bytes) {
         struct payload run = payload_part(held, start, minimum(start + run_bytes, held->bytes));
-        struct payload part = payload_part(parcel, bytes, bytes + run.bytes);
-        plan_copy(plan, is_packing ? &part : &run, is_packing ? &run : &part);
+        struct payload part = payload_part(bundle, bytes, bytes + run.bytes);
+        schedule_copy(schedule, is_packing ? &part : &run, is_packing ? &run : &part);
         bytes += run.bytes;
     }
     return bytes;
 }
 
 /* Bruck's: the block at position p has p members to travel, and does so in one hop for each bit of p. */
-static void exchange_by_bits(struct plan *plan, const struct team *team, const struct blocks *outgoing,
-                             const struct blocks *incoming, int64_t block_bytes)
+static void exchange_by_bits(struct schedule *schedule, const struct team *team,
+                             const struct blocks *outgoing, const struct blocks *incoming,
+                             int64_t block_bytes)
 {
-    struct payload held = plan_scratch_payload(plan, team->size * block_bytes);
-    struct payload leaving = plan_scratch_payload(plan, team->size / 2 * block_bytes);
-    struct payload arriving = plan_scratch_payload(plan, leaving.bytes);
-    plan_pack(plan, held.address, outgoing, team->rank, team->size);
+    struct payload held = schedule_scratch_payload(schedule, team->size * block_bytes);
+    struct payload leaving = schedule_scratch_payload(schedule, team->size / 2 * block_bytes);
+    struct payload arriving = schedule_scratch_payload(schedule, leaving.bytes);
+    schedule_pack(schedule, held.address, outgoing, team->rank, team->size);
     for (int64_t bit = 1; bit < team->size; bit *= 2) {
-        leaving.bytes = copy_parcel(plan, true, &held, &leaving, bit * block_bytes);
+        leaving.bytes = copy_bundle(schedule, true, &held, &leaving, bit * block_bytes);
         arriving.bytes = leaving.bytes;
-        plan_send(plan, team, team_shift(team, team->rank, (int)bit), &leaving);
-        plan_receive_last(plan, team, team_shift(team, team->rank, (int)-bit), &arriving);
-        copy_parcel(plan, false, &held, &arriving, bit * block_bytes);
+        schedule_send(schedule, team, team_shift(team, team->rank, (int)bit), &leaving);
+        schedule_receive_last(schedule, team, team_shift(team, team->rank, (int)-bit), &arriving);
+        copy_bundle(schedule, false, &held, &arriving, bit * block_bytes);
     }
     for (int position = 0; position < team->size; position++) {
         struct payload block = blocks_get(incoming, team_shift(team, team->rank, -position));
         struct payload part = payload_part(&held, position * block_bytes, (position + 1) * block_bytes);
-        plan_copy(plan, &block, &part);
+        schedule_copy(schedule, &block, &part);
     }
 }
 
@@ -121,16 +124,16 @@ static enum algorithm choose(const struct team *team, const struct blocks *outgo
     return forced_or(ALLTOALL_PAIRWISE, ALLTOALL_BRUCK, wants_bruck ? ALLTOALL_BRUCK : ALLTOALL_PAIRWISE);
 }
 
-void plan_alltoall(struct plan *plan, const struct team *team, const struct blocks *outgoing,
-                   const struct blocks *incoming)
+void schedule_alltoall(struct schedule *schedule, const struct team *team, const struct blocks *outgoing,
+                       const struct blocks *incoming)
 {
-    plan->is_direct = choose(team, outgoing) == ALLTOALL_PAIRWISE;
-    if (!plan->is_direct)
-        exchange_by_bits(plan, team, outgoing, incoming, blocks_bytes(outgoing, 0, 1));
+    schedule->is_direct = choose(team, outgoing) == ALLTOALL_PAIRWISE;
+    if (!schedule->is_direct)
+        exchange_by_bits(schedule, team, outgoing, incoming, blocks_bytes(outgoing, 0, 1));
     else if (outgoing == incoming)
-        exchange_in_place(plan, team, incoming);
+        exchange_in_place(schedule, team, incoming);
     else
-        exchange_pairwise(plan, team, outgoing, incoming);
+        exchange_pairwise(schedule, team, outgoing, incoming);
 }
 
 static int check_outgoing(struct blocks *outgoing, const struct blocks *incoming, const struct comm *comm)
@@ -152,12 +155,12 @@ int coll_alltoall(struct blocks *outgoing, struct blocks *incoming, struct comm 
         error = check_outgoing(outgoing, incoming, comm);
     if (error)
         return error;
-    struct plan storage;
-    struct terms terms = {.collective = COLLECTIVE_ALLTOALL,
-                          .bytes = blocks_common_bytes(incoming, blocks_get(incoming, 0).bytes)};
-    struct plan *plan = plan_begin(&storage, comm, terms, form);
-    if (!plan)
+    struct schedule storage;
+    struct coll_signature signature = {.collective = COLLECTIVE_ALLTOALL,
+                                       .bytes = blocks_common_bytes(incoming, blocks_get(incoming, 0).bytes)};
+    struct schedule *schedule = schedule_begin(&storage, comm, signature, form);
+    if (!schedule)
         return MPI_ERR_NO_MEM;
-    plan_alltoall(plan, plan->team, is_in_place ? incoming : outgoing, incoming);
-    return plan_end(plan, form);
+    schedule_alltoall(schedule, schedule->team, is_in_place ? incoming : outgoing, incoming);
+    return schedule_end(schedule, form);
 }

@@ -4,15 +4,15 @@
 
 enum { SHORT_LIMIT = 2 * KIB, LEAST_SLICE = 16 * KIB, FEW_READERS = 8, LEAST_STAGED = 64 * KIB };
 
-void plan_broadcast_by_tree(struct plan *plan, const struct team *team, int root, const struct payload *data,
-                            int bits)
+void schedule_broadcast_by_tree(struct schedule *schedule, const struct team *team, int root,
+                                const struct payload *data, int bits)
 {
     struct tree tree = tree_at(team_shift(team, team->rank, -root), team->size, bits);
     if (team->rank != root)
-        plan_receive_last(plan, team, team_shift(team, root, tree.parent), data);
+        schedule_receive_last(schedule, team, team_shift(team, root, tree.parent), data);
     for (int child = tree.end; (child = tree_child_before(&tree, child)) != tree.member;)
-        plan_send(plan, team, team_shift(team, root, child), data);
-    plan_wait(plan);
+        schedule_send(schedule, team, team_shift(team, root, child), data);
+    schedule_wait(schedule);
 }
 
 /* Slice `index` of as many as there are members besides the root. */
@@ -24,7 +24,7 @@ static struct payload slice_of(const struct payload *dense, const struct team *t
 }
 
 /* The members besides the root each get one slice, and pass the slices round a ring. */
-static void circulate_slices(struct plan *plan, const struct team *team, int root,
+static void circulate_slices(struct schedule *schedule, const struct team *team, int root,
                              const struct payload *dense)
 {
     int others = team->size - 1;
@@ -32,97 +32,98 @@ static void circulate_slices(struct plan *plan, const struct team *team, int roo
     int next = team_shift(team, root, (place + 1) % others + 1);
     int previous = team_shift(team, root, (place + others - 1) % others + 1);
     struct payload slice = slice_of(dense, team, place);
-    plan_receive_last(plan, team, root, &slice);
+    schedule_receive_last(schedule, team, root, &slice);
     for (int round = 1; round < others; round++) {
-        plan_send(plan, team, next, &slice);
+        schedule_send(schedule, team, next, &slice);
         slice = slice_of(dense, team, (place + others - round) % others);
-        plan_receive_last(plan, team, previous, &slice);
+        schedule_receive_last(schedule, team, previous, &slice);
     }
 }
 
 /* Scatter and allgather: no member sends or receives the data more than once. */
-static void broadcast_in_slices(struct plan *plan, const struct team *team, int root,
+static void broadcast_in_slices(struct schedule *schedule, const struct team *team, int root,
                                 const struct payload *data)
 {
-    struct payload dense = data->layout ? plan_scratch_payload(plan, data->bytes) : *data;
+    struct payload dense = data->layout ? schedule_scratch_payload(schedule, data->bytes) : *data;
     if (team->rank != root) {
-        circulate_slices(plan, team, root, &dense);
-        plan_copy(plan, data, &dense);
+        circulate_slices(schedule, team, root, &dense);
+        schedule_copy(schedule, data, &dense);
         return;
     }
-    plan_copy(plan, &dense, data);
+    schedule_copy(schedule, &dense, data);
     for (int index = 0; index < team->size - 1; index++) {
         struct payload slice = slice_of(&dense, team, index);
-        plan_send(plan, team, team_shift(team, root, index + 1), &slice);
+        schedule_send(schedule, team, team_shift(team, root, index + 1), &slice);
     }
-    plan_wait(plan);
+    schedule_wait(schedule);
 }
 
-static void broadcast_by_host(struct plan *plan, const struct hosts *hosts, int root,
+static void broadcast_by_host(struct schedule *schedule, const struct hosts *hosts, int root,
                               const struct payload *data)
 {
     struct levels levels = hosts_levels(hosts, root);
     if (hosts->within.rank == levels.leader)
-        plan_broadcast(plan, &levels.leaders, levels.root_host, data);
-    plan_broadcast(plan, &hosts->within, levels.leader, data);
+        schedule_broadcast(schedule, &levels.leaders, levels.root_host, data);
+    schedule_broadcast(schedule, &hosts->within, levels.leader, data);
 }
 
 /* On one host it is the receivers that copy, so a few of them are best served side by side. */
 static enum algorithm fittest_by_messages(const struct team *team, int64_t bytes)
 {
-    if (team->size == 2 || team->is_crowded || (team->is_on_one_host && team->size <= FEW_READERS))
+    if (team->size == 2 || team->is_oversubscribed || (team->is_on_one_host && team->size <= FEW_READERS))
         return BROADCAST_WIDE;
     if (bytes <= SHORT_LIMIT)
         return BROADCAST_BUSHY;
     return bytes / team->size >= LEAST_SLICE ? BROADCAST_SPLIT : BROADCAST_BINOMIAL;
 }
 
-static enum algorithm choose(struct plan *plan, const struct team *team, int64_t bytes)
+static enum algorithm choose(struct schedule *schedule, const struct team *team, int64_t bytes)
 {
-    bool wants_stage = bytes >= LEAST_STAGED && team->size > 2;
-    enum algorithm fittest = wants_stage ? BROADCAST_STAGED : fittest_by_messages(team, bytes);
+    bool wants_staging_buffer = bytes >= LEAST_STAGED && team->size > 2;
+    enum algorithm fittest = wants_staging_buffer ? BROADCAST_STAGED : fittest_by_messages(team, bytes);
     enum algorithm wanted = forced_or(BROADCAST_BINOMIAL, BROADCAST_STAGED, fittest);
-    if (wanted != BROADCAST_STAGED || stage_is_ready(plan, team, is_forced(wanted)))
+    if (wanted != BROADCAST_STAGED || staging_buffer_is_ready(schedule, team, is_forced(wanted)))
         return wanted;
     return fittest_by_messages(team, bytes);
 }
 
-void plan_broadcast(struct plan *plan, const struct team *team, int root, const struct payload *data)
+void schedule_broadcast(struct schedule *schedule, const struct team *team, int root,
+                        const struct payload *data)
 {
     if (team->size == 1 || data->bytes == 0)
         return;
     if (team->hosts) {
-        broadcast_by_host(plan, team->hosts, root, data);
+        broadcast_by_host(schedule, team->hosts, root, data);
         return;
     }
-    switch (choose(plan, team, data->bytes)) {
+    switch (choose(schedule, team, data->bytes)) {
     case BROADCAST_BINOMIAL:
-        plan_broadcast_by_tree(plan, team, root, data, BINOMIAL_TREE);
+        schedule_broadcast_by_tree(schedule, team, root, data, BINOMIAL_TREE);
         break;
     case BROADCAST_BUSHY:
-        plan_broadcast_by_tree(plan, team, root, data, BUSHY_TREE);
+        schedule_broadcast_by_tree(schedule, team, root, data, BUSHY_TREE);
         break;
     case BROADCAST_WIDE:
-        plan_broadcast_by_tree(plan, team, root, data, WIDE_TREE);
+        schedule_broadcast_by_tree(schedule, team, root, data, WIDE_TREE);
         break;
     case BROADCAST_STAGED:
-        stage_broadcast(plan, root, data);
+        staging_buffer_broadcast(schedule, root, data);
         break;
     default:
-        broadcast_in_slices(plan, team, root, data);
+        broadcast_in_slices(schedule, team, root, data);
     }
 }
 
-static void broadcast_between_groups(struct plan *plan, int root, const struct payload *data)
+static void broadcast_between_groups(struct schedule *schedule, int root, const struct payload *data)
 {
-    const struct team *local = plan_local_team(plan);
+    const struct team *local = schedule_local_team(schedule);
     if (root == MPI_ROOT) {
-        plan_send(plan, plan->team, 0, data);
+        schedule_send(schedule, schedule->team, 0, data);
     } else if (root != MPI_PROC_NULL) {
         if (local->rank == 0)
-            plan_receive(plan, plan->team, root, data);
-        plan_wait(plan);
-        plan_broadcast(plan, local, 0, data);
+            schedule_receive(schedule, schedule->team, root, data);
+        schedule_wait(schedule);
+        schedule_broadcast(schedule, local, 0, data);
     }
 }
 
@@ -132,14 +133,15 @@ int coll_broadcast(struct blocks *data, int root, struct comm *comm, const struc
     int error = root == MPI_PROC_NULL ? MPI_SUCCESS : check_block(data, &payload);
     if (error)
         return error;
-    struct plan storage;
-    struct terms terms = {.collective = COLLECTIVE_BROADCAST, .root = root, .bytes = payload.bytes};
-    struct plan *plan = plan_begin(&storage, comm, terms, form);
-    if (!plan)
+    struct schedule storage;
+    struct coll_signature signature = {
+        .collective = COLLECTIVE_BROADCAST, .root = root, .bytes = payload.bytes};
+    struct schedule *schedule = schedule_begin(&storage, comm, signature, form);
+    if (!schedule)
         return MPI_ERR_NO_MEM;
     if (comm_is_inter(comm))
-        broadcast_between_groups(plan, root, &payload);
+        broadcast_between_groups(schedule, root, &payload);
     else
-        plan_broadcast(plan, plan->team, root, &payload);
-    return plan_end(plan, form);
+        schedule_broadcast(schedule, schedule->team, root, &payload);
+    return schedule_end(schedule, form);
 }

@@ -4,48 +4,50 @@
 
 enum { SHORT_LIMIT = 1 * KIB, MANY_MEMBERS = 32 };
 
-void plan_send_blocks(struct plan *plan, const struct team *team, const struct blocks *blocks, int skipped)
+void schedule_send_blocks(struct schedule *schedule, const struct team *team, const struct blocks *blocks,
+                          int skipped)
 {
     for (int member = 0; member < team->size; member++) {
         struct payload block = blocks_get(blocks, member);
         if (member != skipped)
-            plan_send(plan, team, member, &block);
+            schedule_send(schedule, team, member, &block);
     }
 }
 
-void plan_receive_blocks(struct plan *plan, const struct team *team, const struct blocks *blocks, int skipped)
+void schedule_receive_blocks(struct schedule *schedule, const struct team *team, const struct blocks *blocks,
+                             int skipped)
 {
     for (int member = 0; member < team->size; member++) {
         struct payload block = blocks_get(blocks, member);
         if (member != skipped)
-            plan_receive(plan, team, member, &block);
+            schedule_receive(schedule, team, member, &block);
     }
 }
 
-void plan_gather_flat(struct plan *plan, const struct team *team, int root, const struct payload *own,
-                      const struct blocks *all)
+void schedule_gather_flat(struct schedule *schedule, const struct team *team, int root,
+                          const struct payload *own, const struct blocks *all)
 {
     if (team->rank == root) {
         struct payload place = blocks_get(all, root);
-        plan_receive_blocks(plan, team, all, root);
-        plan_copy(plan, &place, own);
+        schedule_receive_blocks(schedule, team, all, root);
+        schedule_copy(schedule, &place, own);
     } else {
-        plan_send(plan, team, root, own);
+        schedule_send(schedule, team, root, own);
     }
-    plan_wait(plan);
+    schedule_wait(schedule);
 }
 
-void plan_scatter_flat(struct plan *plan, const struct team *team, int root, const struct blocks *all,
-                       const struct payload *own)
+void schedule_scatter_flat(struct schedule *schedule, const struct team *team, int root,
+                           const struct blocks *all, const struct payload *own)
 {
     if (team->rank == root) {
         struct payload place = blocks_get(all, root);
-        plan_send_blocks(plan, team, all, root);
-        plan_copy(plan, own, &place);
+        schedule_send_blocks(schedule, team, all, root);
+        schedule_copy(schedule, own, &place);
     } else {
-        plan_receive(plan, team, root, own);
+        schedule_receive(schedule, team, root, own);
     }
-    plan_wait(plan);
+    schedule_wait(schedule);
 }
 
 /* A member of a tree, with room for the blocks of its subtree. Its own comes first. */
@@ -55,19 +57,19 @@ struct relay {
     struct payload first;
 };
 
-static struct relay relay_create(struct plan *plan, int root, int64_t block_bytes)
+static struct relay relay_create(struct schedule *schedule, int root, int64_t block_bytes)
 {
-    const struct team *team = plan->team;
+    const struct team *team = schedule->team;
     struct relay relay = {.tree = tree_at(team_shift(team, team->rank, -root), team->size, BUSHY_TREE)};
-    relay.subtree = plan_scratch_payload(plan, (relay.tree.end - relay.tree.member) * block_bytes);
+    relay.subtree = schedule_scratch_payload(schedule, (relay.tree.end - relay.tree.member) * block_bytes);
     relay.first = payload_part(&relay.subtree, 0, block_bytes);
     return relay;
 }
 
-typedef void transfer_function(struct plan *plan, const struct team *team, int partner,
+typedef void transfer_function(struct schedule *schedule, const struct team *team, int partner,
                                const struct payload *payload);
 
-static void relay_with_children(struct plan *plan, int root, const struct relay *relay,
+static void relay_with_children(struct schedule *schedule, int root, const struct relay *relay,
                                 transfer_function *transfer)
 {
     const struct tree *tree = &relay->tree;
@@ -75,38 +77,38 @@ static void relay_with_children(struct plan *plan, int root, const struct relay 
     for (int end = tree->end, child; (child = tree_child_before(tree, end)) != tree->member; end = child) {
         struct payload part =
             payload_part(&relay->subtree, (child - tree->member) * bytes, (end - tree->member) * bytes);
-        transfer(plan, plan->team, team_shift(plan->team, root, child), &part);
+        transfer(schedule, schedule->team, team_shift(schedule->team, root, child), &part);
     }
-    plan_wait(plan);
+    schedule_wait(schedule);
 }
 
-static void gather_by_tree(struct plan *plan, int root, const struct payload *own, const struct blocks *all,
-                           int64_t block_bytes)
+static void gather_by_tree(struct schedule *schedule, int root, const struct payload *own,
+                           const struct blocks *all, int64_t block_bytes)
 {
-    const struct team *team = plan->team;
-    struct relay relay = relay_create(plan, root, block_bytes);
-    plan_copy(plan, &relay.first, own);
-    relay_with_children(plan, root, &relay, plan_receive);
+    const struct team *team = schedule->team;
+    struct relay relay = relay_create(schedule, root, block_bytes);
+    schedule_copy(schedule, &relay.first, own);
+    relay_with_children(schedule, root, &relay, schedule_receive);
     if (team->rank == root)
-        plan_unpack(plan, all, relay.subtree.address, root, team->size);
+        schedule_unpack(schedule, all, relay.subtree.address, root, team->size);
     else
-        plan_send(plan, team, team_shift(team, root, relay.tree.parent), &relay.subtree);
+        schedule_send(schedule, team, team_shift(team, root, relay.tree.parent), &relay.subtree);
 }
 
-static void scatter_by_tree(struct plan *plan, int root, const struct blocks *all, const struct payload *own,
-                            int64_t block_bytes)
+static void scatter_by_tree(struct schedule *schedule, int root, const struct blocks *all,
+                            const struct payload *own, int64_t block_bytes)
 {
-    const struct team *team = plan->team;
-    struct relay relay = relay_create(plan, root, block_bytes);
+    const struct team *team = schedule->team;
+    struct relay relay = relay_create(schedule, root, block_bytes);
     if (team->rank == root)
-        plan_pack(plan, relay.subtree.address, all, root, team->size);
+        schedule_pack(schedule, relay.subtree.address, all, root, team->size);
     else
-        plan_receive(plan, team, team_shift(team, root, relay.tree.parent), &relay.subtree);
-    plan_wait(plan);
-    relay_with_children(plan, root, &relay, plan_send);
+        schedule_receive(schedule, team, team_shift(team, root, relay.tree.parent), &relay.subtree);
+    schedule_wait(schedule);
+    relay_with_children(schedule, root, &relay, schedule_send);
     /* A root that scatters in place may not write to its buffer. */
     struct payload place = team->rank == root ? blocks_get(all, root) : relay.first;
-    plan_copy(plan, own, &place);
+    schedule_copy(schedule, own, &place);
 }
 
 /* A tree spares the root many messages at the price of more copies. It needs every member to know the size
@@ -114,40 +116,40 @@ static void scatter_by_tree(struct plan *plan, int root, const struct blocks *al
 static bool chooses_tree(const struct team *team, const struct blocks *all, int64_t block_bytes,
                          enum algorithm flat, enum algorithm tree)
 {
-    bool is_fit = block_bytes <= SHORT_LIMIT && team->size >= MANY_MEMBERS && !team->is_crowded;
+    bool is_fit = block_bytes <= SHORT_LIMIT && team->size >= MANY_MEMBERS && !team->is_oversubscribed;
     return blocks_are_regular(all) && forced_or(flat, tree, is_fit ? tree : flat) == tree;
 }
 
-static void gather(struct plan *plan, int root, const struct payload *own, const struct blocks *all)
+static void gather(struct schedule *schedule, int root, const struct payload *own, const struct blocks *all)
 {
-    const struct team *team = plan->team;
+    const struct team *team = schedule->team;
     int64_t block_bytes = team->rank == root ? blocks_bytes(all, root, root + 1) : own->bytes;
-    plan->is_direct = !chooses_tree(team, all, block_bytes, GATHER_FLAT, GATHER_TREE);
-    if (plan->is_direct)
-        plan_gather_flat(plan, team, root, own, all);
+    schedule->is_direct = !chooses_tree(team, all, block_bytes, GATHER_FLAT, GATHER_TREE);
+    if (schedule->is_direct)
+        schedule_gather_flat(schedule, team, root, own, all);
     else
-        gather_by_tree(plan, root, own, all, block_bytes);
+        gather_by_tree(schedule, root, own, all, block_bytes);
 }
 
-static void scatter(struct plan *plan, int root, const struct blocks *all, const struct payload *own)
+static void scatter(struct schedule *schedule, int root, const struct blocks *all, const struct payload *own)
 {
-    const struct team *team = plan->team;
+    const struct team *team = schedule->team;
     int64_t block_bytes = team->rank == root ? blocks_bytes(all, root, root + 1) : own->bytes;
-    plan->is_direct = !chooses_tree(team, all, block_bytes, SCATTER_FLAT, SCATTER_TREE);
-    if (plan->is_direct)
-        plan_scatter_flat(plan, team, root, all, own);
+    schedule->is_direct = !chooses_tree(team, all, block_bytes, SCATTER_FLAT, SCATTER_TREE);
+    if (schedule->is_direct)
+        schedule_scatter_flat(schedule, team, root, all, own);
     else
-        scatter_by_tree(plan, root, all, own, block_bytes);
+        scatter_by_tree(schedule, root, all, own, block_bytes);
 }
 
-static void move_between_groups(struct plan *plan, bool is_gather, int root, const struct payload *own,
-                                const struct blocks *all)
+static void move_between_groups(struct schedule *schedule, bool is_gather, int root,
+                                const struct payload *own, const struct blocks *all)
 {
-    plan->is_direct = true;
+    schedule->is_direct = true;
     if (root == MPI_ROOT)
-        (is_gather ? plan_receive_blocks : plan_send_blocks)(plan, plan->team, all, -1);
+        (is_gather ? schedule_receive_blocks : schedule_send_blocks)(schedule, schedule->team, all, -1);
     else if (root != MPI_PROC_NULL)
-        (is_gather ? plan_send : plan_receive)(plan, plan->team, root, own);
+        (is_gather ? schedule_send : schedule_receive)(schedule, schedule->team, root, own);
 }
 
 static int check_buffers(struct blocks *own, struct blocks *all, int root, const struct comm *comm,
@@ -170,19 +172,20 @@ static int gather_or_scatter(enum collective collective, struct blocks *own, str
     int error = check_buffers(own, all, root, comm, &payload);
     if (error)
         return error;
-    struct plan storage;
+    struct schedule storage;
     int64_t bytes = root == comm->rank && !comm_is_inter(comm) ? blocks_get(all, root).bytes : payload.bytes;
-    struct terms terms = {.collective = collective, .root = root, .bytes = blocks_common_bytes(all, bytes)};
-    struct plan *plan = plan_begin(&storage, comm, terms, form);
-    if (!plan)
+    struct coll_signature signature = {
+        .collective = collective, .root = root, .bytes = blocks_common_bytes(all, bytes)};
+    struct schedule *schedule = schedule_begin(&storage, comm, signature, form);
+    if (!schedule)
         return MPI_ERR_NO_MEM;
     if (comm_is_inter(comm))
-        move_between_groups(plan, collective == COLLECTIVE_GATHER, root, &payload, all);
+        move_between_groups(schedule, collective == COLLECTIVE_GATHER, root, &payload, all);
     else if (collective == COLLECTIVE_GATHER)
-        gather(plan, root, &payload, all);
+        gather(schedule, root, &payload, all);
     else
-        scatter(plan, root, all, &payload);
-    return plan_end(plan, form);
+        scatter(schedule, root, all, &payload);
+    return schedule_end(schedule, form);
 }
 
 int coll_gather(struct blocks *own, struct blocks *all, int root, struct comm *comm, const struct form *form)

@@ -4,22 +4,22 @@
 
 #include "engine/request.h"
 
-int service_barrier(struct comm *comm);
-int service_broadcast(struct comm *comm, int root, void *data, int64_t bytes);
+int internal_barrier(struct comm *comm);
+int internal_broadcast(struct comm *comm, int root, void *data, int64_t bytes);
 
 /* Every rank gives `bytes` bytes and gets those of all, in rank order. */
-int service_allgather(struct comm *comm, const void *own, void *all, int64_t bytes);
+int internal_allgather(struct comm *comm, const void *own, void *all, int64_t bytes);
 
 /* Every rank gives `bytes` bytes for each rank. */
-int service_alltoall(struct comm *comm, const void *outgoing, void *incoming, int64_t bytes);
+int internal_alltoall(struct comm *comm, const void *outgoing, void *incoming, int64_t bytes);
 
 /* The same with blocks of any lengths, side by side in the order of ranks. An empty one is no message. */
-int service_sparse_alltoall(struct comm *comm, const void *outgoing, const int64_t *outgoing_bytes,
-                            void *incoming, const int64_t *incoming_bytes);
+int internal_sparse_alltoall(struct comm *comm, const void *outgoing, const int64_t *outgoing_bytes,
+                             void *incoming, const int64_t *incoming_bytes);
 
 /* In place. The datatype and the operation are predefined, and given by index. */
-int service_allreduce(struct comm *comm, void *values, int count, uint32_t datatype, uint32_t op);
+int internal_allreduce(struct comm *comm, void *values, int count, uint32_t datatype, uint32_t op);
 
 /* The nonblocking form. The caller ends the request with request_finish. */
-int service_start_allgather(struct comm *comm, const void *own, void *all, int64_t bytes,
-                            struct request **request);
+int internal_start_allgather(struct comm *comm, const void *own, void *all, int64_t bytes,
+                             struct request **request);

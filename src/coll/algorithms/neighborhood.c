@@ -2,14 +2,14 @@
 
 #include "coll/algorithms/collectives.h"
 
-static void exchange(struct plan *plan, const struct neighbors *neighbors, const struct blocks *outgoing,
-                     const struct blocks *incoming)
+static void exchange(struct schedule *schedule, const struct neighbors *neighbors,
+                     const struct blocks *outgoing, const struct blocks *incoming)
 {
-    plan->is_direct = true;
+    schedule->is_direct = true;
     for (int i = 0; i < neighbors->destination_count; i++) {
         struct payload block = blocks_get(outgoing, i);
         if (neighbors->destinations[i] != MPI_PROC_NULL)
-            plan_send(plan, plan->team, neighbors->destinations[i], &block);
+            schedule_send(schedule, schedule->team, neighbors->destinations[i], &block);
     }
     /* Where both neighbours in a dimension are one process, its first block was sent down: it is from above.
      */
@@ -17,7 +17,7 @@ static void exchange(struct plan *plan, const struct neighbors *neighbors, const
         int i = neighbors->is_cartesian ? turn ^ 1 : turn;
         struct payload block = blocks_get(incoming, i);
         if (neighbors->sources[i] != MPI_PROC_NULL)
-            plan_receive(plan, plan->team, neighbors->sources[i], &block);
+            schedule_receive(schedule, schedule->team, neighbors->sources[i], &block);
     }
 }
 
@@ -36,13 +36,13 @@ static int exchange_with_neighbors(enum collective collective, struct blocks *ou
         return error;
     if (repeats_block)
         outgoing->stride = 0;
-    struct plan storage;
-    struct plan *plan =
-        plan_begin(&storage, comm, (struct terms){.collective = collective, .bytes = BYTES_VARY}, form);
-    if (!plan)
+    struct schedule storage;
+    struct schedule *schedule = schedule_begin(
+        &storage, comm, (struct coll_signature){.collective = collective, .bytes = BYTES_VARY}, form);
+    if (!schedule)
         return MPI_ERR_NO_MEM;
-    exchange(plan, neighbors, outgoing, incoming);
-    return plan_end(plan, form);
+    exchange(schedule, neighbors, outgoing, incoming);
+    return schedule_end(schedule, form);
 }
 
 int coll_neighbor_allgather(struct blocks *own, struct blocks *incoming, struct comm *comm,

@@ -4,79 +4,79 @@
 enum { FLAT_LIMIT = 64 * KIB, FEW_MEMBERS = 4, LEAST_SLICE = 16 * KIB, LONG_PAIR = 1 * MIB };
 
 /* Reduce-scatter and gather: every member does an equal share of the arithmetic. */
-static void reduce_in_slices(struct plan *plan, const struct team *team, int root, const char *input,
+static void reduce_in_slices(struct schedule *schedule, const struct team *team, int root, const char *input,
                              char *output, int64_t count)
 {
     struct blocks slices =
-        blocks_divide(plan, &(struct buffer){(char *)input, count, plan->datatype}, team->size);
+        blocks_divide(schedule, &(struct buffer){(char *)input, count, schedule->datatype}, team->size);
     struct blocks results = slices;
     results.address = output;
-    struct buffer own = slice_of(plan, &results, team->rank);
+    struct buffer own = slice_of(schedule, &results, team->rank);
     if (team->rank != root)
-        own.address = vector_create(plan, own.count);
-    plan_reduce_slices(plan, team, &slices, own.address);
+        own.address = vector_create(schedule, own.count);
+    schedule_reduce_slices(schedule, team, &slices, own.address);
     struct payload reduced = payload_of(&own);
-    plan_gather_flat(plan, team, root, &reduced, &results);
+    schedule_gather_flat(schedule, team, root, &reduced, &results);
 }
 
-static void reduce_by_host(struct plan *plan, const struct hosts *hosts, int root, const char *input,
+static void reduce_by_host(struct schedule *schedule, const struct hosts *hosts, int root, const char *input,
                            char *output, int64_t count)
 {
     struct levels levels = hosts_levels(hosts, root);
     bool leads = hosts->within.rank == levels.leader;
-    char *sum = leads && hosts->leaders.rank != levels.root_host ? vector_create(plan, count) : output;
-    plan_reduce(plan, &hosts->within, levels.leader, input, sum, count);
+    char *sum = leads && hosts->leaders.rank != levels.root_host ? vector_create(schedule, count) : output;
+    schedule_reduce(schedule, &hosts->within, levels.leader, input, sum, count);
     if (leads)
-        plan_reduce(plan, &levels.leaders, levels.root_host, sum, output, count);
+        schedule_reduce(schedule, &levels.leaders, levels.root_host, sum, output, count);
 }
 
 static enum algorithm choose(const struct team *team, int64_t bytes)
 {
     if (team->size == 1 || (team->size == 2 && bytes <= LONG_PAIR))
         return REDUCE_TREE;
-    if (bytes <= FLAT_LIMIT / team->size && (team->is_crowded || team->size <= FEW_MEMBERS))
+    if (bytes <= FLAT_LIMIT / team->size && (team->is_oversubscribed || team->size <= FEW_MEMBERS))
         return REDUCE_FLAT;
-    return bytes / team->size >= LEAST_SLICE && !team->is_crowded ? REDUCE_SPLIT : REDUCE_TREE;
+    return bytes / team->size >= LEAST_SLICE && !team->is_oversubscribed ? REDUCE_SPLIT : REDUCE_TREE;
 }
 
-void plan_reduce(struct plan *plan, const struct team *team, int root, const char *input, char *output,
-                 int64_t count)
+void schedule_reduce(struct schedule *schedule, const struct team *team, int root, const char *input,
+                     char *output, int64_t count)
 {
-    int64_t bytes = count * plan->datatype->size;
+    int64_t bytes = count * schedule->datatype->size;
     if (bytes == 0)
         return;
-    if (reduces_by_host(plan, team)) {
-        reduce_by_host(plan, team->hosts, root, input, output, count);
+    if (reduces_by_host(schedule, team)) {
+        reduce_by_host(schedule, team->hosts, root, input, output, count);
         return;
     }
     switch (forced_or(REDUCE_FLAT, REDUCE_SPLIT, choose(team, bytes))) {
     case REDUCE_FLAT:
-        plan_reduce_flat(plan, team, root, input, output, count);
+        schedule_reduce_flat(schedule, team, root, input, output, count);
         break;
     case REDUCE_TREE:
-        plan_reduce_by_tree(plan, team, root, input, output, count);
+        schedule_reduce_by_tree(schedule, team, root, input, output, count);
         break;
     default:
-        reduce_in_slices(plan, team, root, input, output, count);
+        reduce_in_slices(schedule, team, root, input, output, count);
     }
 }
 
 /* Member 0 of the local group starts to send the group's reduction to a remote rank. */
-static void send_local_reduction(struct plan *plan, int to, const char *input, int64_t count)
+static void send_local_reduction(struct schedule *schedule, int to, const char *input, int64_t count)
 {
-    const struct team *local = plan_local_team(plan);
-    char *sum = local->rank == 0 ? vector_create(plan, count) : NULL;
-    plan_reduce(plan, local, 0, input, sum, count);
+    const struct team *local = schedule_local_team(schedule);
+    char *sum = local->rank == 0 ? vector_create(schedule, count) : NULL;
+    schedule_reduce(schedule, local, 0, input, sum, count);
     if (local->rank == 0)
-        vector_send(plan, plan->team, to, sum, count);
+        vector_send(schedule, schedule->team, to, sum, count);
 }
 
-void plan_reduce_across(struct plan *plan, const char *input, char *output, int64_t count)
+void schedule_reduce_across(struct schedule *schedule, const char *input, char *output, int64_t count)
 {
-    send_local_reduction(plan, 0, input, count);
-    if (plan->team->rank == 0)
-        vector_receive(plan, plan->team, 0, output, count);
-    plan_wait(plan);
+    send_local_reduction(schedule, 0, input, count);
+    if (schedule->team->rank == 0)
+        vector_receive(schedule, schedule->team, 0, output, count);
+    schedule_wait(schedule);
 }
 
 int coll_reduce(const void *input, void *output, int64_t count, MPI_Datatype datatype, MPI_Op op, int root,
@@ -95,15 +95,15 @@ int coll_reduce(const void *input, void *output, int64_t count, MPI_Datatype dat
         if (error)
             return error;
     }
-    struct plan storage;
-    struct plan *plan = reduction_begin(&storage, &reduction, comm, COLLECTIVE_REDUCE, root, form);
-    if (!plan)
+    struct schedule storage;
+    struct schedule *schedule = reduction_begin(&storage, &reduction, comm, COLLECTIVE_REDUCE, root, form);
+    if (!schedule)
         return MPI_ERR_NO_MEM;
     if (!is_inter)
-        plan_reduce(plan, plan->team, root, reduction.input, output, count);
+        schedule_reduce(schedule, schedule->team, root, reduction.input, output, count);
     else if (is_root)
-        vector_receive(plan, plan->team, 0, output, count);
+        vector_receive(schedule, schedule->team, 0, output, count);
     else if (root != MPI_PROC_NULL)
-        send_local_reduction(plan, root, input, count);
-    return plan_end(plan, form);
+        send_local_reduction(schedule, root, input, count);
+    return schedule_end(schedule, form);
 }

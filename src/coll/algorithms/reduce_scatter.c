@@ -5,28 +5,29 @@
 enum { FEW_MEMBERS = 4, SHORT_SLICE = 512 };
 
 /* Member 0 reduces the whole vector, the remote group's on an intercommunicator, and deals it out. */
-static void reduce_and_deal(struct plan *plan, const struct blocks *slices, char *output, int64_t total)
+static void reduce_and_deal(struct schedule *schedule, const struct blocks *slices, char *output,
+                            int64_t total)
 {
-    bool is_inter = comm_is_inter(plan->team->comm);
-    const struct team *team = is_inter ? plan_local_team(plan) : plan->team;
+    bool is_inter = comm_is_inter(schedule->team->comm);
+    const struct team *team = is_inter ? schedule_local_team(schedule) : schedule->team;
     struct blocks results = *slices;
-    results.address = team->rank == 0 ? vector_create(plan, total) : NULL;
+    results.address = team->rank == 0 ? vector_create(schedule, total) : NULL;
     if (is_inter)
-        plan_reduce_across(plan, slices->address, results.address, total);
+        schedule_reduce_across(schedule, slices->address, results.address, total);
     else
-        plan_reduce(plan, team, 0, slices->address, results.address, total);
-    struct payload own = vector_payload(plan, output, slice_of(plan, slices, team->rank).count);
-    plan_scatter_flat(plan, team, 0, &results, &own);
+        schedule_reduce(schedule, team, 0, slices->address, results.address, total);
+    struct payload own = vector_payload(schedule, output, slice_of(schedule, slices, team->rank).count);
+    schedule_scatter_flat(schedule, team, 0, &results, &own);
 }
 
 /* In place, the output lies on slices that have yet to be sent, unless it is this rank's own. */
-static void reduce_directly(struct plan *plan, const struct blocks *slices, char *output)
+static void reduce_directly(struct schedule *schedule, const struct blocks *slices, char *output)
 {
-    struct buffer own = slice_of(plan, slices, plan->team->rank);
+    struct buffer own = slice_of(schedule, slices, schedule->team->rank);
     bool is_in_the_way = output == slices->address && output != own.address;
-    char *result = is_in_the_way ? vector_create(plan, own.count) : output;
-    plan_reduce_slices(plan, plan->team, slices, result);
-    vector_copy(plan, output, result, own.count);
+    char *result = is_in_the_way ? vector_create(schedule, own.count) : output;
+    schedule_reduce_slices(schedule, schedule->team, slices, result);
+    vector_copy(schedule, output, result, own.count);
 }
 
 static enum algorithm choose(const struct team *team, int64_t bytes)
@@ -45,21 +46,22 @@ static int reduce_scatter(struct reduction *reduction, struct numbers counts, st
     int error = check_reduction(reduction, !comm_is_inter(comm));
     if (error)
         return error;
-    struct plan storage;
-    struct plan *plan = reduction_begin(&storage, reduction, comm, COLLECTIVE_REDUCE_SCATTER, 0, form);
-    if (!plan)
+    struct schedule storage;
+    struct schedule *schedule =
+        reduction_begin(&storage, reduction, comm, COLLECTIVE_REDUCE_SCATTER, 0, form);
+    if (!schedule)
         return MPI_ERR_NO_MEM;
     int64_t bytes = reduction->input_count * reduction->datatype->size;
     if (bytes == 0)
-        return plan_end(plan, form);
-    struct blocks slices = blocks_side_by_side(plan, reduction->input, reduction->datatype, comm->size);
+        return schedule_end(schedule, form);
+    struct blocks slices = blocks_side_by_side(schedule, reduction->input, reduction->datatype, comm->size);
     for (int rank = 0; rank < comm->size; rank++)
         blocks_append(&slices, rank, counts.values ? numbers_get(counts, rank) : reduction->output_count);
-    if (choose(plan->team, bytes) == REDUCE_SCATTER_ROOTED)
-        reduce_and_deal(plan, &slices, reduction->output, reduction->input_count);
+    if (choose(schedule->team, bytes) == REDUCE_SCATTER_ROOTED)
+        reduce_and_deal(schedule, &slices, reduction->output, reduction->input_count);
     else
-        reduce_directly(plan, &slices, reduction->output);
-    return plan_end(plan, form);
+        reduce_directly(schedule, &slices, reduction->output);
+    return schedule_end(schedule, form);
 }
 
 int coll_reduce_scatter(const void *input, void *output, struct numbers counts, struct datatype *datatype,

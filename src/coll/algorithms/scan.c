@@ -5,42 +5,44 @@
 enum { SEGMENT_BYTES = 64 * KIB };
 
 /* After the round at a distance, a rank has the reduction of twice that many ranks up to itself. */
-static void scan_by_doubling(struct plan *plan, int first, const char *value, char *output, int64_t count)
+static void scan_by_doubling(struct schedule *schedule, int first, const char *value, char *output,
+                             int64_t count)
 {
-    const struct team *team = plan->team;
-    char *incoming = team->rank > first ? vector_create(plan, count) : NULL;
+    const struct team *team = schedule->team;
+    char *incoming = team->rank > first ? vector_create(schedule, count) : NULL;
     for (int64_t distance = 1; distance < team->size - first; distance *= 2) {
         bool receives = team->rank - distance >= first;
         if (team->rank + distance < team->size)
-            vector_send(plan, team, (int)(team->rank + distance), value, count);
+            vector_send(schedule, team, (int)(team->rank + distance), value, count);
         if (!receives)
             continue;
-        vector_receive(plan, team, (int)(team->rank - distance), incoming, count);
-        plan_wait(plan);
-        plan_combine(plan, incoming, value, output, count);
+        vector_receive(schedule, team, (int)(team->rank - distance), incoming, count);
+        schedule_wait(schedule);
+        schedule_combine(schedule, incoming, value, output, count);
         value = output;
     }
-    vector_copy(plan, output, value, count);
+    vector_copy(schedule, output, value, count);
 }
 
 /* A pipeline, in which each rank sends and combines the vector only once. */
-static void scan_by_chain(struct plan *plan, int first, const char *input, char *output, int64_t count)
+static void scan_by_chain(struct schedule *schedule, int first, const char *input, char *output,
+                          int64_t count)
 {
-    const struct team *team = plan->team;
-    int64_t limit = minimum(count, maximum(SEGMENT_BYTES / plan->datatype->size, 1));
-    char *incoming = vector_create(plan, limit);
+    const struct team *team = schedule->team;
+    int64_t limit = minimum(count, maximum(SEGMENT_BYTES / schedule->datatype->size, 1));
+    char *incoming = vector_create(schedule, limit);
     for (int64_t done = 0; done < count; done += limit) {
         int64_t length = minimum(count - done, limit);
-        char *result = vector_at(plan, output, done);
+        char *result = vector_at(schedule, output, done);
         if (team->rank > first)
-            vector_receive(plan, team, team->rank - 1, incoming, length);
-        plan_wait(plan);
+            vector_receive(schedule, team, team->rank - 1, incoming, length);
+        schedule_wait(schedule);
         if (team->rank > first)
-            plan_combine(plan, incoming, vector_at(plan, input, done), result, length);
+            schedule_combine(schedule, incoming, vector_at(schedule, input, done), result, length);
         else
-            vector_copy(plan, result, vector_at(plan, input, done), length);
+            vector_copy(schedule, result, vector_at(schedule, input, done), length);
         if (team->rank + 1 < team->size)
-            vector_send(plan, team, team->rank + 1, result, length);
+            vector_send(schedule, team, team->rank + 1, result, length);
     }
 }
 
@@ -52,31 +54,31 @@ static enum algorithm choose(const struct team *team, int64_t bytes)
 }
 
 /* Returns where the input of the rank below arrived. */
-static const char *shift_up(struct plan *plan, const char *input, char *output, int64_t count)
+static const char *shift_up(struct schedule *schedule, const char *input, char *output, int64_t count)
 {
-    const struct team *team = plan->team;
-    char *arrived = input == output && team->rank > 0 ? vector_create(plan, count) : output;
+    const struct team *team = schedule->team;
+    char *arrived = input == output && team->rank > 0 ? vector_create(schedule, count) : output;
     if (team->rank + 1 < team->size)
-        vector_send(plan, team, team->rank + 1, input, count);
+        vector_send(schedule, team, team->rank + 1, input, count);
     if (team->rank > 0)
-        vector_receive(plan, team, team->rank - 1, arrived, count);
-    plan_wait(plan);
+        vector_receive(schedule, team, team->rank - 1, arrived, count);
+    schedule_wait(schedule);
     return arrived;
 }
 
-static void scan(struct plan *plan, int first, const char *input, char *output, int64_t count)
+static void scan(struct schedule *schedule, int first, const char *input, char *output, int64_t count)
 {
-    int64_t bytes = count * plan->datatype->size;
+    int64_t bytes = count * schedule->datatype->size;
     if (bytes == 0)
         return;
     if (first > 0)
-        input = shift_up(plan, input, output, count);
-    if (plan->team->rank < first)
+        input = shift_up(schedule, input, output, count);
+    if (schedule->team->rank < first)
         return;
-    if (choose(plan->team, bytes) == SCAN_CHAIN)
-        scan_by_chain(plan, first, input, output, count);
+    if (choose(schedule->team, bytes) == SCAN_CHAIN)
+        scan_by_chain(schedule, first, input, output, count);
     else
-        scan_by_doubling(plan, first, input, output, count);
+        scan_by_doubling(schedule, first, input, output, count);
 }
 
 static int check_and_scan(enum collective collective, struct reduction *reduction, struct comm *comm,
@@ -88,12 +90,13 @@ static int check_and_scan(enum collective collective, struct reduction *reductio
     int error = check_reduction(reduction, true);
     if (error)
         return error;
-    struct plan storage;
-    struct plan *plan = reduction_begin(&storage, reduction, comm, collective, 0, form);
-    if (!plan)
+    struct schedule storage;
+    struct schedule *schedule = reduction_begin(&storage, reduction, comm, collective, 0, form);
+    if (!schedule)
         return MPI_ERR_NO_MEM;
-    scan(plan, collective == COLLECTIVE_EXSCAN, reduction->input, reduction->output, reduction->input_count);
-    return plan_end(plan, form);
+    scan(schedule, collective == COLLECTIVE_EXSCAN, reduction->input, reduction->output,
+         reduction->input_count);
+    return schedule_end(schedule, form);
 }
 
 int coll_scan(const void *input, void *output, int64_t count, struct datatype *datatype, struct op *op,

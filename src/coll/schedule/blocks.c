@@ -108,8 +108,8 @@ int64_t blocks_bytes(const struct blocks *blocks, int first, int end)
     return bytes;
 }
 
-static void copy_packed(struct plan *plan, bool is_packing, const char *packed, const struct blocks *blocks,
-                        int first, int number)
+static void copy_packed(struct schedule *schedule, bool is_packing, const char *packed,
+                        const struct blocks *blocks, int first, int number)
 {
     bool is_regular = blocks_are_regular(blocks);
     for (int done = 0; done < number;) {
@@ -118,28 +118,30 @@ static void copy_packed(struct plan *plan, bool is_packing, const char *packed, 
         struct payload spread =
             is_regular ? blocks_run(blocks, index, index + run) : blocks_get(blocks, index);
         struct payload dense = payload_of_bytes(packed, spread.bytes);
-        plan_copy(plan, is_packing ? &dense : &spread, is_packing ? &spread : &dense);
+        schedule_copy(schedule, is_packing ? &dense : &spread, is_packing ? &spread : &dense);
         packed = address_add(packed, spread.bytes);
         done += run;
     }
 }
 
-void plan_pack(struct plan *plan, char *packed, const struct blocks *blocks, int first, int number)
+void schedule_pack(struct schedule *schedule, char *packed, const struct blocks *blocks, int first,
+                   int number)
 {
-    copy_packed(plan, true, packed, blocks, first, number);
+    copy_packed(schedule, true, packed, blocks, first, number);
 }
 
-void plan_unpack(struct plan *plan, const struct blocks *blocks, const char *packed, int first, int number)
+void schedule_unpack(struct schedule *schedule, const struct blocks *blocks, const char *packed, int first,
+                     int number)
 {
-    copy_packed(plan, false, packed, blocks, first, number);
+    copy_packed(schedule, false, packed, blocks, first, number);
 }
 
 /* Without memory for their description the blocks stay regular, and empty. */
-struct blocks blocks_side_by_side(struct plan *plan, const void *address, struct datatype *datatype,
+struct blocks blocks_side_by_side(struct schedule *schedule, const void *address, struct datatype *datatype,
                                   int number)
 {
     struct blocks blocks = {.address = (char *)address, .datatype = datatype};
-    int64_t *counts = (int64_t *)plan_scratch(plan, 2 * (int64_t)sizeof *counts * number);
+    int64_t *counts = (int64_t *)schedule_scratch(schedule, 2 * (int64_t)sizeof *counts * number);
     if (counts) {
         blocks.counts = NUMBERS(counts);
         blocks.displacements = NUMBERS(counts + number);
@@ -157,9 +159,9 @@ void blocks_append(struct blocks *blocks, int index, int64_t count)
     displacements[index] = index == 0 ? 0 : displacements[index - 1] + counts[index - 1];
 }
 
-struct blocks blocks_divide(struct plan *plan, const struct buffer *whole, int number)
+struct blocks blocks_divide(struct schedule *schedule, const struct buffer *whole, int number)
 {
-    struct blocks blocks = blocks_side_by_side(plan, whole->address, whole->datatype, number);
+    struct blocks blocks = blocks_side_by_side(schedule, whole->address, whole->datatype, number);
     int64_t each = whole->count / number;
     int64_t remainder = whole->count % number;
     for (int index = 0; index < number; index++)

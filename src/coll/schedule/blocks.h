@@ -42,7 +42,7 @@ static inline bool blocks_are_regular(const struct blocks *blocks)
     return blocks->counts.width == 0;
 }
 
-/* For the terms of a collective, given the length of one block. */
+/* For the signature of a collective, given the length of one block. */
 static inline int64_t blocks_common_bytes(const struct blocks *blocks, int64_t bytes)
 {
     return blocks_are_regular(blocks) ? bytes : BYTES_VARY;
@@ -74,13 +74,15 @@ int64_t blocks_bytes(const struct blocks *blocks, int first, int end);
 
 /* Copy between all `number` blocks and their bytes side by side, which start with block `first` and go round.
  */
-void plan_pack(struct plan *plan, char *packed, const struct blocks *blocks, int first, int number);
-void plan_unpack(struct plan *plan, const struct blocks *blocks, const char *packed, int first, int number);
+void schedule_pack(struct schedule *schedule, char *packed, const struct blocks *blocks, int first,
+                   int number);
+void schedule_unpack(struct schedule *schedule, const struct blocks *blocks, const char *packed, int first,
+                     int number);
 
 /* Irregular blocks that lie side by side, for `number` calls of blocks_append to describe. */
-struct blocks blocks_side_by_side(struct plan *plan, const void *address, struct datatype *datatype,
+struct blocks blocks_side_by_side(struct schedule *schedule, const void *address, struct datatype *datatype,
                                   int number);
 void blocks_append(struct blocks *blocks, int index, int64_t count);
 
 /* `count` elements, divided as evenly as can be. */
-struct blocks blocks_divide(struct plan *plan, const struct buffer *whole, int number);
+struct blocks blocks_divide(struct schedule *schedule, const struct buffer *whole, int number);

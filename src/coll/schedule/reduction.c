@@ -22,30 +22,30 @@ int check_reduction(struct reduction *reduction, bool may_be_in_place)
     return check_distinct(&sent, &received);
 }
 
-void vector_copy(struct plan *plan, char *to, const char *from, int64_t count)
+void vector_copy(struct schedule *schedule, char *to, const char *from, int64_t count)
 {
-    struct payload target = vector_payload(plan, to, count);
-    struct payload source = vector_payload(plan, from, count);
-    plan_copy(plan, &target, &source);
+    struct payload target = vector_payload(schedule, to, count);
+    struct payload source = vector_payload(schedule, from, count);
+    schedule_copy(schedule, &target, &source);
 }
 
 /* Makes `number` vectors, `*stride` bytes apart. Each element has its whole extent, since an operation may
  * assign a struct with its padding. */
-static char *vectors_create(struct plan *plan, int64_t count, int number, int64_t *stride)
+static char *vectors_create(struct schedule *schedule, int64_t count, int number, int64_t *stride)
 {
-    const struct datatype *datatype = plan->datatype;
+    const struct datatype *datatype = schedule->datatype;
     int64_t reach = (maximum(count, 1) - 1) * datatype->extent;
     int64_t lowest = (datatype->true_lower_bound + minimum(reach, 0)) & -SCRATCH_ALIGNMENT;
     int64_t end =
         datatype->true_lower_bound + maximum(reach, 0) + maximum(datatype->true_extent, datatype->extent);
     *stride = round_up(end - lowest, SCRATCH_ALIGNMENT);
-    return address_add(plan_scratch(plan, *stride * number), -lowest);
+    return address_add(schedule_scratch(schedule, *stride * number), -lowest);
 }
 
-char *vector_create(struct plan *plan, int64_t count)
+char *vector_create(struct schedule *schedule, int64_t count)
 {
     int64_t stride;
-    return vectors_create(plan, count, 1, &stride);
+    return vectors_create(schedule, count, 1, &stride);
 }
 
 /* Where the members from `first` to `end`, who are one bracket of at least two, divide into two brackets. */
@@ -58,89 +58,90 @@ static int middle_of(struct bracketing bracketing, int first, int end)
 }
 
 /* Returns where the value of a bracket is: in `result`, unless the bracket is one member. */
-static const char *combine_bracket(struct plan *plan, const struct operands *operands, int first, int end,
-                                   char *result)
+static const char *combine_bracket(struct schedule *schedule, const struct operands *operands, int first,
+                                   int end, char *result)
 {
     if (end - first == 1)
         return first == operands->team->rank ? operands->own : slot_of(operands, first);
     int middle = middle_of(bracketing_of(operands->team), first, end);
-    const char *left = combine_bracket(plan, operands, first, middle, slot_of(operands, middle - 1));
-    const char *right = combine_bracket(plan, operands, middle, end, slot_of(operands, end - 1));
-    plan_combine(plan, left, right, result, operands->count);
+    const char *left = combine_bracket(schedule, operands, first, middle, slot_of(operands, middle - 1));
+    const char *right = combine_bracket(schedule, operands, middle, end, slot_of(operands, end - 1));
+    schedule_combine(schedule, left, right, result, operands->count);
     return result;
 }
 
-void combine_operands(struct plan *plan, const struct operands *operands, char *output)
+void combine_operands(struct schedule *schedule, const struct operands *operands, char *output)
 {
-    const char *value = combine_bracket(plan, operands, 0, operands->team->size, output);
-    vector_copy(plan, output, value, operands->count);
+    const char *value = combine_bracket(schedule, operands, 0, operands->team->size, output);
+    vector_copy(schedule, output, value, operands->count);
 }
 
-static void receive_and_combine(struct plan *plan, const struct operands *operands, char *output)
+static void receive_and_combine(struct schedule *schedule, const struct operands *operands, char *output)
 {
     const struct team *team = operands->team;
     for (int distance = 1; distance < team->size; distance++) {
         int member = team_shift(team, team->rank, -distance);
-        vector_receive(plan, team, member, slot_of(operands, member), operands->count);
+        vector_receive(schedule, team, member, slot_of(operands, member), operands->count);
     }
-    plan_wait(plan);
-    combine_operands(plan, operands, output);
+    schedule_wait(schedule);
+    combine_operands(schedule, operands, output);
 }
 
-void plan_reduce_flat(struct plan *plan, const struct team *team, int root, const char *input, char *output,
-                      int64_t count)
+void schedule_reduce_flat(struct schedule *schedule, const struct team *team, int root, const char *input,
+                          char *output, int64_t count)
 {
     if (team->rank != root) {
-        vector_send(plan, team, root, input, count);
-        plan_wait(plan);
+        vector_send(schedule, team, root, input, count);
+        schedule_wait(schedule);
         return;
     }
     struct operands operands = {.team = team, .own = input, .count = count};
-    operands.slots = vectors_create(plan, count, team->size, &operands.stride);
-    receive_and_combine(plan, &operands, output);
+    operands.slots = vectors_create(schedule, count, team->size, &operands.stride);
+    receive_and_combine(schedule, &operands, output);
 }
 
-struct buffer slice_of(const struct plan *plan, const struct blocks *slices, int member)
+struct buffer slice_of(const struct schedule *schedule, const struct blocks *slices, int member)
 {
     bool is_regular = blocks_are_regular(slices);
     int64_t count = is_regular ? slices->count : numbers_get(slices->counts, member);
     int64_t start = is_regular ? member * count : numbers_get(slices->displacements, member);
-    return (struct buffer){vector_at(plan, slices->address, start), count, plan->datatype};
+    return (struct buffer){vector_at(schedule, slices->address, start), count, schedule->datatype};
 }
 
 /* The part of a member's slice from element `done` on, up to `limit` elements. */
-static struct buffer segment_of(const struct plan *plan, const struct blocks *slices, int member,
+static struct buffer segment_of(const struct schedule *schedule, const struct blocks *slices, int member,
                                 int64_t done, int64_t limit)
 {
-    struct buffer slice = slice_of(plan, slices, member);
-    return (struct buffer){vector_at(plan, slice.address, done), minimum(slice.count - done, limit),
+    struct buffer slice = slice_of(schedule, slices, member);
+    return (struct buffer){vector_at(schedule, slice.address, done), minimum(slice.count - done, limit),
                            slice.datatype};
 }
 
 /* Long slices go in segments, which keeps the slots small enough to stay in the cache. */
-void plan_reduce_slices(struct plan *plan, const struct team *team, const struct blocks *slices, char *output)
+void schedule_reduce_slices(struct schedule *schedule, const struct team *team, const struct blocks *slices,
+                            char *output)
 {
     int64_t longest = 0;
     for (int member = 0; member < team->size; member++)
-        longest = maximum(longest, slice_of(plan, slices, member).count);
-    int64_t limit = maximum(maximum(ROUND_BYTES / team->size, LEAST_SEGMENT) / plan->datatype->size, 1);
+        longest = maximum(longest, slice_of(schedule, slices, member).count);
+    int64_t limit = maximum(maximum(ROUND_BYTES / team->size, LEAST_SEGMENT) / schedule->datatype->size, 1);
     struct operands operands = {.team = team};
-    int64_t slot_count = segment_of(plan, slices, team->rank, 0, limit).count;
-    operands.slots = vectors_create(plan, slot_count, team->size, &operands.stride);
+    int64_t slot_count = segment_of(schedule, slices, team->rank, 0, limit).count;
+    operands.slots = vectors_create(schedule, slot_count, team->size, &operands.stride);
     for (int64_t done = 0; done < longest; done += limit) {
         for (int distance = 1; distance < team->size; distance++) {
             int member = team_shift(team, team->rank, distance);
-            struct buffer segment = segment_of(plan, slices, member, done, limit);
+            struct buffer segment = segment_of(schedule, slices, member, done, limit);
             if (segment.count > 0)
-                vector_send(plan, team, member, segment.address, segment.count);
+                vector_send(schedule, team, member, segment.address, segment.count);
         }
-        struct buffer own = segment_of(plan, slices, team->rank, done, limit);
+        struct buffer own = segment_of(schedule, slices, team->rank, done, limit);
         operands.own = own.address;
         operands.count = own.count;
         if (own.count > 0)
-            receive_and_combine(plan, &operands, vector_at(plan, output, done));
+            receive_and_combine(schedule, &operands, vector_at(schedule, output, done));
         else
-            plan_wait(plan);
+            schedule_wait(schedule);
     }
 }
 
@@ -160,38 +161,38 @@ static int holder_of(const struct climb *climb, int first, int end)
 }
 
 /* Does this member's part for a bracket that it is in. True if it holds the bracket's value. */
-static bool climb_to(struct plan *plan, struct climb *climb, int first, int end)
+static bool climb_to(struct schedule *schedule, struct climb *climb, int first, int end)
 {
     if (end - first == 1)
         return true;
     const struct team *team = climb->team;
     int middle = middle_of(bracketing_of(team), first, end);
     bool is_left = team->rank < middle;
-    if (!(is_left ? climb_to(plan, climb, first, middle) : climb_to(plan, climb, middle, end)))
+    if (!(is_left ? climb_to(schedule, climb, first, middle) : climb_to(schedule, climb, middle, end)))
         return false;
     int partner = is_left ? holder_of(climb, middle, end) : holder_of(climb, first, middle);
     if (holder_of(climb, first, end) == partner) {
-        vector_send(plan, team, partner, climb->value, climb->count);
-        plan_wait(plan);
+        vector_send(schedule, team, partner, climb->value, climb->count);
+        schedule_wait(schedule);
         return false;
     }
     if (!climb->incoming) {
-        climb->incoming = vector_create(plan, climb->count);
+        climb->incoming = vector_create(schedule, climb->count);
         if (team->rank != climb->root)
-            climb->sum = vector_create(plan, climb->count);
+            climb->sum = vector_create(schedule, climb->count);
     }
-    vector_receive(plan, team, partner, climb->incoming, climb->count);
-    plan_wait(plan);
-    plan_combine(plan, is_left ? climb->value : climb->incoming, is_left ? climb->incoming : climb->value,
-                 climb->sum, climb->count);
+    vector_receive(schedule, team, partner, climb->incoming, climb->count);
+    schedule_wait(schedule);
+    schedule_combine(schedule, is_left ? climb->value : climb->incoming,
+                     is_left ? climb->incoming : climb->value, climb->sum, climb->count);
     climb->value = climb->sum;
     return true;
 }
 
-void plan_reduce_by_tree(struct plan *plan, const struct team *team, int root, const char *input,
-                         char *output, int64_t count)
+void schedule_reduce_by_tree(struct schedule *schedule, const struct team *team, int root, const char *input,
+                             char *output, int64_t count)
 {
     struct climb climb = {.team = team, .root = root, .count = count, .value = input, .sum = output};
-    if (climb_to(plan, &climb, 0, team->size))
-        vector_copy(plan, output, climb.value, count);
+    if (climb_to(schedule, &climb, 0, team->size))
+        vector_copy(schedule, output, climb.value, count);
 }

@@ -5,7 +5,8 @@
  * greatest power of two within P, the first P - L pairs are combined. That leaves L values, the leaves of a
  * perfect binary tree. A team that spans hosts applies this within each host, and then to the hosts.
  *
- * A vector is the address of elements of the plan's datatype. Where `input` equals `output`, it is in place.
+ * A vector is the address of elements of the schedule's datatype. Where `input` equals `output`, it is in
+ * place.
  */
 #pragma once
 
@@ -32,34 +33,35 @@ static inline int first_member_of_leaf(struct bracketing bracketing, int leaf)
     return leaf + (int)minimum(leaf, bracketing.pairs);
 }
 
-static inline char *vector_at(const struct plan *plan, const char *vector, int64_t index)
+static inline char *vector_at(const struct schedule *schedule, const char *vector, int64_t index)
 {
-    return address_add(vector, index * plan->datatype->extent);
+    return address_add(vector, index * schedule->datatype->extent);
 }
 
-static inline struct payload vector_payload(const struct plan *plan, const char *vector, int64_t count)
+static inline struct payload vector_payload(const struct schedule *schedule, const char *vector,
+                                            int64_t count)
 {
-    return payload_of(&(struct buffer){(char *)vector, count, plan->datatype});
+    return payload_of(&(struct buffer){(char *)vector, count, schedule->datatype});
 }
 
-static inline void vector_send(struct plan *plan, const struct team *team, int to, const char *vector,
+static inline void vector_send(struct schedule *schedule, const struct team *team, int to, const char *vector,
                                int64_t count)
 {
-    struct payload payload = vector_payload(plan, vector, count);
-    plan_send(plan, team, to, &payload);
+    struct payload payload = vector_payload(schedule, vector, count);
+    schedule_send(schedule, team, to, &payload);
 }
 
-static inline void vector_receive(struct plan *plan, const struct team *team, int from, char *vector,
+static inline void vector_receive(struct schedule *schedule, const struct team *team, int from, char *vector,
                                   int64_t count)
 {
-    struct payload payload = vector_payload(plan, vector, count);
-    plan_receive(plan, team, from, &payload);
+    struct payload payload = vector_payload(schedule, vector, count);
+    schedule_receive(schedule, team, from, &payload);
 }
 
-void vector_copy(struct plan *plan, char *to, const char *from, int64_t count);
+void vector_copy(struct schedule *schedule, char *to, const char *from, int64_t count);
 
 /* Scratch memory for a vector, whatever its datatype's bounds. */
-char *vector_create(struct plan *plan, int64_t count);
+char *vector_create(struct schedule *schedule, int64_t count);
 
 /* The values of all members at one of them. Each has a slot, but its own may be elsewhere. */
 struct operands {
@@ -76,35 +78,35 @@ static inline char *slot_of(const struct operands *operands, int member)
 }
 
 /* Overwrites the slots. */
-void combine_operands(struct plan *plan, const struct operands *operands, char *output);
+void combine_operands(struct schedule *schedule, const struct operands *operands, char *output);
 
 /* Whether going host by host gives the right result. */
-static inline bool reduces_by_host(const struct plan *plan, const struct team *team)
+static inline bool reduces_by_host(const struct schedule *schedule, const struct team *team)
 {
-    return team->hosts && (plan->op->is_commutative || team->hosts->are_consecutive);
+    return team->hosts && (schedule->op->is_commutative || team->hosts->are_consecutive);
 }
 
 /* The root gets everyone's vector, and combines them. `output` matters at the root alone, here and below. */
-void plan_reduce_flat(struct plan *plan, const struct team *team, int root, const char *input, char *output,
-                      int64_t count);
-void plan_reduce_by_tree(struct plan *plan, const struct team *team, int root, const char *input,
-                         char *output, int64_t count);
+void schedule_reduce_flat(struct schedule *schedule, const struct team *team, int root, const char *input,
+                          char *output, int64_t count);
+void schedule_reduce_by_tree(struct schedule *schedule, const struct team *team, int root, const char *input,
+                             char *output, int64_t count);
 
 /* A member's part of a vector that is divided among the team. */
-struct buffer slice_of(const struct plan *plan, const struct blocks *slices, int member);
+struct buffer slice_of(const struct schedule *schedule, const struct blocks *slices, int member);
 
 /* Each member gets the reduction of its own slice of the inputs. `output` may be that slice of its input. */
-void plan_reduce_slices(struct plan *plan, const struct team *team, const struct blocks *slices,
-                        char *output);
+void schedule_reduce_slices(struct schedule *schedule, const struct team *team, const struct blocks *slices,
+                            char *output);
 
 /* Both choose an algorithm. */
-void plan_allreduce(struct plan *plan, const struct team *team, const char *input, char *output,
-                    int64_t count);
-void plan_reduce(struct plan *plan, const struct team *team, int root, const char *input, char *output,
-                 int64_t count);
+void schedule_allreduce(struct schedule *schedule, const struct team *team, const char *input, char *output,
+                        int64_t count);
+void schedule_reduce(struct schedule *schedule, const struct team *team, int root, const char *input,
+                     char *output, int64_t count);
 
 /* On an intercommunicator: member 0 of each group gets the reduction of the other group's inputs. */
-void plan_reduce_across(struct plan *plan, const char *input, char *output, int64_t count);
+void schedule_reduce_across(struct schedule *schedule, const char *input, char *output, int64_t count);
 
 /* A reduction's arguments on this rank. A count of zero leaves its buffer unchecked. */
 struct reduction {
@@ -119,16 +121,16 @@ struct reduction {
 /* Checks the arguments, and replaces MPI_IN_PLACE by the output where that is allowed. */
 int check_reduction(struct reduction *reduction, bool may_be_in_place);
 
-static inline struct plan *reduction_begin(struct plan *storage, const struct reduction *reduction,
-                                           struct comm *comm, enum collective collective, int root,
-                                           const struct form *form)
+static inline struct schedule *reduction_begin(struct schedule *storage, const struct reduction *reduction,
+                                               struct comm *comm, enum collective collective, int root,
+                                               const struct form *form)
 {
     int64_t bytes = reduction->datatype ? reduction->input_count * reduction->datatype->size : 0;
-    struct plan *plan =
-        plan_begin(storage, comm, (struct terms){collective, terms_op(reduction->op), root, bytes}, form);
-    if (plan) {
-        plan->op = reduction->op;
-        plan->datatype = reduction->datatype;
+    struct schedule *schedule = schedule_begin(
+        storage, comm, (struct coll_signature){collective, signature_op(reduction->op), root, bytes}, form);
+    if (schedule) {
+        schedule->op = reduction->op;
+        schedule->datatype = reduction->datatype;
     }
-    return plan;
+    return schedule;
 }

@@ -10,39 +10,41 @@
 
 enum { SPARE_LIMIT = 16 };
 
-/* A nonblocking plan looks for a message for about as long as it would take to record the rest and resume it.
+/* A nonblocking schedule looks for a message for about as long as it would take to record the rest and resume
+ * it.
  */
 enum { NONBLOCKING_SPINS = 16 };
 
 static const struct payload nothing;
 
-/* Plans that ended, kept for the next nonblocking collectives. */
-static struct plan *spares[SPARE_LIMIT];
+/* Schedules that ended, kept for the next nonblocking collectives. */
+static struct schedule *spares[SPARE_LIMIT];
 static int spare_count;
 
-static COLD void keep_error(struct plan *plan, int error)
+static COLD void keep_error(struct schedule *schedule, int error)
 {
-    if (!plan->error)
-        plan->error = error;
+    if (!schedule->error)
+        schedule->error = error;
     if (error == MPIX_ERR_PROC_FAILED)
-        comm_close_collectives(plan->team->comm);
-    const struct journal_entry *entry = journal_find(plan->team->comm, plan->tag);
-    plan->is_called_off = entry && entry->is_called_off;
-    plan->is_draining |= !plan->is_direct || plan->is_called_off;
-    plan->team->comm->coll_state->has_failed = true;
+        comm_close_collectives(schedule->team->comm);
+    const struct history_entry *entry = history_find(schedule->team->comm, schedule->tag);
+    schedule->is_called_off = entry && entry->is_called_off;
+    schedule->is_draining |= !schedule->is_direct || schedule->is_called_off;
+    schedule->team->comm->coll_state->has_failed = true;
 }
 
-void plan_fail_for_memory(struct plan *plan)
+void schedule_fail_for_memory(struct schedule *schedule)
 {
-    plan->error = fail_no_memory("the work space of a collective");
-    plan->is_draining = true;
+    schedule->error = fail_no_memory("the work space of a collective");
+    schedule->is_draining = true;
 }
 
 /* A copy of a full array with twice the capacity, or NULL. */
-static NEVER_INLINE void *enlarge(struct plan *plan, const void *array, int *capacity, int64_t element_size)
+static NEVER_INLINE void *enlarge(struct schedule *schedule, const void *array, int *capacity,
+                                  int64_t element_size)
 {
     int64_t bytes = *capacity * element_size;
-    void *larger = plan_scratch(plan, 2 * bytes);
+    void *larger = schedule_scratch(schedule, 2 * bytes);
     if (!larger)
         return NULL;
     *capacity *= 2;
@@ -51,31 +53,33 @@ static NEVER_INLINE void *enlarge(struct plan *plan, const void *array, int *cap
 
 /* Taking steps */
 
-static bool make_room_for_transfer(struct plan *plan)
+static bool make_room_for_transfer(struct schedule *schedule)
 {
-    if (likely(plan->transfer_count < plan->transfer_capacity))
+    if (likely(schedule->transfer_count < schedule->transfer_capacity))
         return true;
-    struct transfer *larger = enlarge(plan, plan->transfers, &plan->transfer_capacity, sizeof *larger);
+    struct transfer *larger =
+        enlarge(schedule, schedule->transfers, &schedule->transfer_capacity, sizeof *larger);
     if (larger)
-        plan->transfers = larger;
+        schedule->transfers = larger;
     return larger;
 }
 
-static ALWAYS_INLINE void start_transfer(struct plan *plan, bool is_send, struct comm *comm, int rank,
+static ALWAYS_INLINE void start_transfer(struct schedule *schedule, bool is_send, struct comm *comm, int rank,
                                          const struct payload *payload)
 {
-    if (unlikely(plan->is_called_off) || !make_room_for_transfer(plan))
+    if (unlikely(schedule->is_called_off) || !make_room_for_transfer(schedule))
         return;
-    if (unlikely(is_send ? plan->is_draining : plan->error == MPI_ERR_NO_MEM))
+    if (unlikely(is_send ? schedule->is_draining : schedule->error == MPI_ERR_NO_MEM))
         payload = &nothing;
-    struct envelope envelope = {comm, LANE_COLLECTIVE, rank, plan->tag};
+    struct envelope envelope = {comm, LANE_COLLECTIVE, rank, schedule->tag};
     struct request *request;
     int error =
         is_send ? send_start(&envelope, payload, &request) : receive_start(&envelope, payload, &request);
     if (unlikely(error))
-        keep_error(plan, error);
+        keep_error(schedule, error);
     else if (request)
-        plan->transfers[plan->transfer_count++] = (struct transfer){request, is_send ? 0 : payload->bytes};
+        schedule->transfers[schedule->transfer_count++] =
+            (struct transfer){request, is_send ? 0 : payload->bytes};
 }
 
 static COLD int explain_shortfall(const struct request *receive, int64_t expected)
@@ -89,85 +93,85 @@ static COLD int explain_shortfall(const struct request *receive, int64_t expecte
                 receive->entry.source, comm_name(receive->comm), receive->payload.bytes, expected);
 }
 
-static void settle(struct plan *plan, const struct transfer *transfer)
+static void settle(struct schedule *schedule, const struct transfer *transfer)
 {
     struct request *request = transfer->request;
     if (unlikely(request->error))
-        keep_error(plan, request->error);
+        keep_error(schedule, request->error);
     bool is_short = transfer->expected > 0 && request->payload.bytes < transfer->expected;
-    if (unlikely(is_short) && (!plan->is_direct || plan->has_exact_lengths) && !plan->error)
-        keep_error(plan, explain_shortfall(request, transfer->expected));
+    if (unlikely(is_short) && (!schedule->is_direct || schedule->has_exact_lengths) && !schedule->error)
+        keep_error(schedule, explain_shortfall(request, transfer->expected));
     request_destroy(request);
 }
 
 /* A rank's messages for blocking collectives come in order. So if this rank has to wait for one while it
  * holds another from the same rank, the two have disagreed. */
-static NEVER_INLINE void check_for_stray(struct plan *plan, const struct request *request)
+static NEVER_INLINE void check_for_stray(struct schedule *schedule, const struct request *request)
 {
-    const struct comm *comm = plan->team->comm;
+    const struct comm *comm = schedule->team->comm;
     const struct match_entry *first = match_first(&comm->lanes[LANE_COLLECTIVE].unexpected);
     if (request->state == REQUEST_POSTED && request->comm == comm && first->source == request->entry.source &&
-        !comm->closed_lanes && !comm->coll_state->has_failed && plan_is_over(comm, first->tag))
-        keep_error(plan, journal_explain_stray(comm, first));
+        !comm->closed_lanes && !comm->coll_state->has_failed && schedule_is_over(comm, first->tag))
+        keep_error(schedule, history_explain_stray(comm, first));
 }
 
-/* Whether the round is over. It always is, for a blocking plan. */
-static bool end_round(struct plan *plan)
+/* Whether the round is over. It always is, for a blocking schedule. */
+static bool end_round(struct schedule *schedule)
 {
-    for (; plan->settled_count < plan->transfer_count; plan->settled_count++) {
-        const struct transfer *transfer = &plan->transfers[plan->settled_count];
+    for (; schedule->settled_count < schedule->transfer_count; schedule->settled_count++) {
+        const struct transfer *transfer = &schedule->transfers[schedule->settled_count];
         if (transfer->request->state != REQUEST_COMPLETE) {
-            if (plan->request)
+            if (schedule->request)
                 return false;
-            if (match_first(&plan->team->comm->lanes[LANE_COLLECTIVE].unexpected))
-                check_for_stray(plan, transfer->request);
+            if (match_first(&schedule->team->comm->lanes[LANE_COLLECTIVE].unexpected))
+                check_for_stray(schedule, transfer->request);
             request_wait(transfer->request);
         }
-        settle(plan, transfer);
+        settle(schedule, transfer);
     }
-    plan->settled_count = 0;
-    plan->transfer_count = 0;
+    schedule->settled_count = 0;
+    schedule->transfer_count = 0;
     return true;
 }
 
-static void copy(struct plan *plan, const struct payload *to, const struct payload *from)
+static void copy(struct schedule *schedule, const struct payload *to, const struct payload *from)
 {
-    if (unlikely(plan->is_draining))
+    if (unlikely(schedule->is_draining))
         return;
     payload_copy(to, from);
     if (unlikely(from->bytes > to->bytes))
-        keep_error(plan, fail(MPI_ERR_TRUNCATE,
-                              "this rank's own block of %" PRId64 " bytes does not fit the %" PRId64
-                              " bytes that are to receive it",
-                              from->bytes, to->bytes));
+        keep_error(schedule, fail(MPI_ERR_TRUNCATE,
+                                  "this rank's own block of %" PRId64 " bytes does not fit the %" PRId64
+                                  " bytes that are to receive it",
+                                  from->bytes, to->bytes));
 }
 
-static ALWAYS_INLINE void combine(struct plan *plan, const char *left, const char *right, char *result,
-                                  int64_t count)
+static ALWAYS_INLINE void combine(struct schedule *schedule, const char *left, const char *right,
+                                  char *result, int64_t count)
 {
-    if (unlikely(plan->is_draining) || count == 0)
+    if (unlikely(schedule->is_draining) || count == 0)
         return;
-    if (likely(plan->op->is_predefined) || result != left) {
-        op_combine(plan->op, plan->datatype, left, right, result, count);
+    if (likely(schedule->op->is_predefined) || result != left) {
+        op_combine(schedule->op, schedule->datatype, left, right, result, count);
         return;
     }
-    struct payload to = payload_of(&(struct buffer){result, count, plan->datatype});
-    struct payload from = payload_of(&(struct buffer){(char *)right, count, plan->datatype});
-    op_combine(plan->op, plan->datatype, left, right, (char *)right, count);
+    struct payload to = payload_of(&(struct buffer){result, count, schedule->datatype});
+    struct payload from = payload_of(&(struct buffer){(char *)right, count, schedule->datatype});
+    op_combine(schedule->op, schedule->datatype, left, right, (char *)right, count);
     payload_copy(&to, &from);
 }
 
 /* False if the step has to be tried again. */
-static bool take_step(struct plan *plan, const struct step *step)
+static bool take_step(struct schedule *schedule, const struct step *step)
 {
     if (step->kind == STEP_WAIT)
-        return end_round(plan);
+        return end_round(schedule);
     if (step->kind == STEP_COMBINE)
-        combine(plan, step->left, step->right, step->result, step->count);
+        combine(schedule, step->left, step->right, step->result, step->count);
     else if (step->kind == STEP_COPY)
-        copy(plan, &step->payload, &step->source);
+        copy(schedule, &step->payload, &step->source);
     else
-        start_transfer(plan, step->kind == STEP_SEND, step->comm, step->rank, &step->payload);
+        start_transfer(schedule, step->kind == STEP_SEND, step->comm, step->rank, &step->payload);
     return true;
 }
 
@@ -181,156 +185,161 @@ static void for_each_layout(const struct step *step, void (*action)(struct datat
         action(step->source.layout);
 }
 
-static void record(struct plan *plan, const struct step *step)
+static void record(struct schedule *schedule, const struct step *step)
 {
-    if (plan->step_count == plan->step_capacity) {
-        struct step *larger = enlarge(plan, plan->steps, &plan->step_capacity, sizeof *larger);
+    if (schedule->step_count == schedule->step_capacity) {
+        struct step *larger = enlarge(schedule, schedule->steps, &schedule->step_capacity, sizeof *larger);
         if (!larger)
             return;
-        plan->steps = larger;
+        schedule->steps = larger;
     }
-    plan->steps[plan->step_count++] = *step;
+    schedule->steps[schedule->step_count++] = *step;
     for_each_layout(step, datatype_retain);
 }
 
-static NEVER_INLINE void name_transfer(struct plan *plan, int kind, const struct team *team, int member,
-                                       const struct payload *payload)
+static NEVER_INLINE void name_transfer(struct schedule *schedule, int kind, const struct team *team,
+                                       int member, const struct payload *payload)
 {
     int rank = team_member(team, member);
-    if (plan->is_recording)
-        record(plan, &(struct step){kind, rank, .payload = *payload, .comm = team->comm});
+    if (schedule->is_recording)
+        record(schedule, &(struct step){kind, rank, .payload = *payload, .comm = team->comm});
     else
-        start_transfer(plan, kind == STEP_SEND, team->comm, rank, payload);
+        start_transfer(schedule, kind == STEP_SEND, team->comm, rank, payload);
 }
 
-void plan_send(struct plan *plan, const struct team *team, int to, const struct payload *payload)
+void schedule_send(struct schedule *schedule, const struct team *team, int to, const struct payload *payload)
 {
-    struct envelope envelope = {team->comm, LANE_COLLECTIVE, team_member(team, to), plan->tag};
-    if (unlikely(plan->is_recording || plan->error || payload->bytes > COPY_INLINE_LIMIT) ||
-        !send_express(&envelope, payload))
-        name_transfer(plan, STEP_SEND, team, to, payload);
+    struct envelope envelope = {team->comm, LANE_COLLECTIVE, team_member(team, to), schedule->tag};
+    if (unlikely(schedule->is_recording || schedule->error || payload->bytes > COPY_INLINE_LIMIT) ||
+        !send_fast_path(&envelope, payload))
+        name_transfer(schedule, STEP_SEND, team, to, payload);
 }
 
-void plan_receive(struct plan *plan, const struct team *team, int from, const struct payload *payload)
+void schedule_receive(struct schedule *schedule, const struct team *team, int from,
+                      const struct payload *payload)
 {
-    name_transfer(plan, STEP_RECEIVE, team, from, payload);
+    name_transfer(schedule, STEP_RECEIVE, team, from, payload);
 }
 
-void plan_wait(struct plan *plan)
+void schedule_wait(struct schedule *schedule)
 {
-    if (!plan->is_recording && end_round(plan))
+    if (!schedule->is_recording && end_round(schedule))
         return;
-    plan->is_recording = true;
-    record(plan, &(struct step){.kind = STEP_WAIT});
+    schedule->is_recording = true;
+    record(schedule, &(struct step){.kind = STEP_WAIT});
 }
 
-void plan_receive_last(struct plan *plan, const struct team *team, int from, const struct payload *payload)
+void schedule_receive_last(struct schedule *schedule, const struct team *team, int from,
+                           const struct payload *payload)
 {
-    struct envelope envelope = {team->comm, LANE_COLLECTIVE, team_member(team, from), plan->tag};
+    struct envelope envelope = {team->comm, LANE_COLLECTIVE, team_member(team, from), schedule->tag};
     int tag;
     int64_t bytes = payload->bytes;
-    int spins = plan->request ? NONBLOCKING_SPINS : EXPRESS_SPINS;
-    if (!plan->is_recording && plan->transfer_count == 0 && !plan->error &&
-        receive_express(&envelope, payload, spins, &tag, &bytes))
+    int spins = schedule->request ? NONBLOCKING_SPINS : FAST_PATH_SPINS;
+    if (!schedule->is_recording && schedule->transfer_count == 0 && !schedule->error &&
+        receive_fast_path(&envelope, payload, spins, &tag, &bytes))
         return;
-    plan_receive(plan, team, from, payload);
-    plan_wait(plan);
+    schedule_receive(schedule, team, from, payload);
+    schedule_wait(schedule);
 }
 
-void plan_copy(struct plan *plan, const struct payload *to, const struct payload *from)
+void schedule_copy(struct schedule *schedule, const struct payload *to, const struct payload *from)
 {
     if (from->bytes == 0 || payloads_coincide(to, from))
         return;
-    if (plan->is_recording)
-        record(plan, &(struct step){STEP_COPY, .payload = *to, .source = *from});
+    if (schedule->is_recording)
+        record(schedule, &(struct step){STEP_COPY, .payload = *to, .source = *from});
     else
-        copy(plan, to, from);
+        copy(schedule, to, from);
 }
 
-void plan_combine(struct plan *plan, const char *left, const char *right, char *result, int64_t count)
+void schedule_combine(struct schedule *schedule, const char *left, const char *right, char *result,
+                      int64_t count)
 {
-    if (plan->is_recording)
-        record(plan,
+    if (schedule->is_recording)
+        record(schedule,
                &(struct step){STEP_COMBINE, .left = left, .right = right, .result = result, .count = count});
     else
-        combine(plan, left, right, result, count);
+        combine(schedule, left, right, result, count);
 }
 
-/* Plans as requests */
+/* Schedules as requests */
 
 /* Takes what steps it can. True once the last round is over. */
-static bool advance(struct plan *plan)
+static bool advance(struct schedule *schedule)
 {
-    while (plan->next_step < plan->step_count && take_step(plan, &plan->steps[plan->next_step]))
-        plan->next_step++;
-    return plan->next_step == plan->step_count && end_round(plan);
+    while (schedule->next_step < schedule->step_count &&
+           take_step(schedule, &schedule->steps[schedule->next_step]))
+        schedule->next_step++;
+    return schedule->next_step == schedule->step_count && end_round(schedule);
 }
 
-static bool is_nonblocking(const struct plan *plan)
+static bool is_nonblocking(const struct schedule *schedule)
 {
-    return (plan->tag & TAG_FORM_MASK) == FORM_NONBLOCKING;
+    return (schedule->tag & TAG_FORM_MASK) == FORM_NONBLOCKING;
 }
 
-/* A nonblocking plan takes no step while an earlier one with its tag may be unfinished. The messages of the
- * two then keep their order between any two ranks. */
-static bool is_tag_busy(const struct plan *plan)
+/* A nonblocking schedule takes no step while an earlier one with its tag may be unfinished. The messages of
+ * the two then keep their order between any two ranks. */
+static bool is_tag_busy(const struct schedule *schedule)
 {
-    const struct link *oldest = plan->team->comm->coll_state->unfinished.first;
-    return oldest && is_nonblocking(plan) &&
-           plan->sequence - CONTAINER_OF(oldest, struct plan, unfinished)->sequence >= TAG_SEQUENCE_LIMIT;
+    const struct link *oldest = schedule->team->comm->coll_state->unfinished.first;
+    return oldest && is_nonblocking(schedule) &&
+           schedule->sequence - CONTAINER_OF(oldest, struct schedule, unfinished)->sequence >=
+               TAG_SEQUENCE_LIMIT;
 }
 
 static bool resume(struct task *task)
 {
-    struct plan *plan = CONTAINER_OF(task, struct plan, task);
-    int first = plan->next_step;
-    if (is_tag_busy(plan) || !advance(plan))
-        return plan->next_step > first;
+    struct schedule *schedule = CONTAINER_OF(task, struct schedule, task);
+    int first = schedule->next_step;
+    if (is_tag_busy(schedule) || !advance(schedule))
+        return schedule->next_step > first;
     task_stop(task);
-    if (is_nonblocking(plan))
-        list_remove(&plan->team->comm->coll_state->unfinished, &plan->unfinished);
-    request_complete(plan->request, plan->error);
+    if (is_nonblocking(schedule))
+        list_remove(&schedule->team->comm->coll_state->unfinished, &schedule->unfinished);
+    request_complete(schedule->request, schedule->error);
     return true;
 }
 
 /* The first round leaves at once, whatever the program does next. */
-static void launch(struct plan *plan)
+static void launch(struct schedule *schedule)
 {
-    if (!is_tag_busy(plan) && advance(plan)) {
-        request_complete(plan->request, plan->error);
+    if (!is_tag_busy(schedule) && advance(schedule)) {
+        request_complete(schedule->request, schedule->error);
         return;
     }
-    if (is_nonblocking(plan))
-        list_append(&plan->team->comm->coll_state->unfinished, &plan->unfinished);
-    task_start(&plan->task);
+    if (is_nonblocking(schedule))
+        list_append(&schedule->team->comm->coll_state->unfinished, &schedule->unfinished);
+    task_start(&schedule->task);
 }
 
 static int replay(struct request *request)
 {
-    struct plan *plan = request->subject;
+    struct schedule *schedule = request->subject;
     request->error = MPI_SUCCESS;
-    plan->error = MPI_SUCCESS;
-    plan->is_draining = false;
-    plan->is_called_off = false;
-    plan->next_step = 0;
-    launch(plan);
+    schedule->error = MPI_SUCCESS;
+    schedule->is_draining = false;
+    schedule->is_called_off = false;
+    schedule->next_step = 0;
+    launch(schedule);
     return MPI_SUCCESS;
 }
 
 static int destroy(struct request *request)
 {
-    struct plan *plan = request->subject;
-    for (int i = 0; i < plan->step_count; i++)
-        for_each_layout(&plan->steps[i], datatype_release);
-    if (plan->op) {
-        op_release(plan->op);
-        datatype_release(plan->datatype);
+    struct schedule *schedule = request->subject;
+    for (int i = 0; i < schedule->step_count; i++)
+        for_each_layout(&schedule->steps[i], datatype_release);
+    if (schedule->op) {
+        op_release(schedule->op);
+        datatype_release(schedule->datatype);
     }
-    scratch_close(&plan->scratch);
+    scratch_close(&schedule->scratch);
     if (spare_count < SPARE_LIMIT)
-        spares[spare_count++] = plan;
+        spares[spare_count++] = schedule;
     else
-        free(plan);
+        free(schedule);
     return MPI_SUCCESS;
 }
 
@@ -339,23 +348,23 @@ static const struct request_class nonblocking_class = {
 static const struct request_class persistent_class = {
     .noun = "a persistent collective", .start = replay, .destroy = destroy, .must_complete = true};
 
-static struct plan *create_with_request(struct comm *comm, const struct request_class *class)
+static struct schedule *create_with_request(struct comm *comm, const struct request_class *class)
 {
-    struct plan *plan = spare_count > 0 ? spares[--spare_count] : malloc(sizeof *plan);
-    if (!plan) {
+    struct schedule *schedule = spare_count > 0 ? spares[--spare_count] : malloc(sizeof *schedule);
+    if (!schedule) {
         (void)fail_no_memory(class->noun);
         return NULL;
     }
-    if (request_create(class, comm, plan, &plan->request)) {
-        free(plan);
+    if (request_create(class, comm, schedule, &schedule->request)) {
+        free(schedule);
         return NULL;
     }
-    plan->steps = plan->steps_at_hand;
-    plan->step_count = 0;
-    plan->step_capacity = STEPS_AT_HAND;
-    plan->next_step = 0;
-    plan->task = (struct task){.step = resume};
-    return plan;
+    schedule->steps = schedule->steps_at_hand;
+    schedule->step_count = 0;
+    schedule->step_capacity = STEPS_AT_HAND;
+    schedule->next_step = 0;
+    schedule->task = (struct task){.step = resume};
+    return schedule;
 }
 
 /* Collective. Ranks free their requests at different times, so a number is free only if it is on all. */
@@ -367,12 +376,12 @@ static int restart_persistent_tags(struct comm *comm)
     const struct request *request;
     for (uint32_t index = 0; (request = object_next(OBJECT_REQUEST, &index));)
         if (request->kind == REQUEST_COMPOUND && request->class == &persistent_class && request->comm == comm)
-            number_pool_reserve(pool, ((const struct plan *)request->subject)->tag >> TAG_SEQUENCE_SHIFT);
-    return service_allreduce(comm->united ? comm->united : comm, pool->reserved, TAG_SEQUENCE_LIMIT / 8,
-                             DATATYPE_BYTE, OP_BOR);
+            number_pool_reserve(pool, ((const struct schedule *)request->subject)->tag >> TAG_SEQUENCE_SHIFT);
+    return internal_allreduce(comm->united ? comm->united : comm, pool->reserved, TAG_SEQUENCE_LIMIT / 8,
+                              DATATYPE_BYTE, OP_BOR);
 }
 
-/* The sequence number for the tag of a persistent plan: one that no live plan has, on any rank. */
+/* The sequence number for the tag of a persistent schedule: one that no live schedule has, on any rank. */
 static int number_persistent(struct comm *comm, uint32_t *number)
 {
     struct number_pool *pool = &comm->coll_state->persistent_tags;
@@ -385,98 +394,102 @@ static int number_persistent(struct comm *comm, uint32_t *number)
                 comm_name(comm), TAG_SEQUENCE_LIMIT);
 }
 
-/* Enters the collective in the journal, and returns its tag, which holds the low bits of `number`. */
-static ALWAYS_INLINE int take_turn(struct comm *comm, struct terms terms, int form, uint32_t number)
+/* Enters the collective in the history, and returns its tag, which holds the low bits of `number`. */
+static ALWAYS_INLINE int take_turn(struct comm *comm, struct coll_signature signature, int form,
+                                   uint32_t number)
 {
-    uint32_t sequence = (*plan_count(comm, form))++;
+    uint32_t sequence = (*schedule_count(comm, form))++;
     uint32_t manner = (comm_is_inter(comm) ? TAG_INTER : 0) | form;
     int tag =
-        (int)((number << TAG_SEQUENCE_SHIFT | terms_digest(&terms) << TAG_DIGEST_SHIFT | manner) & INT32_MAX);
-    journal.entries[journal.count++ % JOURNAL_LENGTH] = (struct journal_entry){.comm = comm_own_id(comm),
+        (int)((number << TAG_SEQUENCE_SHIFT | signature_digest(&signature) << TAG_DIGEST_SHIFT | manner) &
+              INT32_MAX);
+    history.entries[history.count++ % HISTORY_LENGTH] = (struct history_entry){.comm = comm_own_id(comm),
                                                                                .sequence = sequence,
                                                                                .tag = tag,
-                                                                               .terms = terms,
+                                                                               .signature = signature,
                                                                                .function = caller.function};
     return tag;
 }
 
-static ALWAYS_INLINE void open_plan(struct plan *plan, struct comm *comm, struct terms terms, int form,
-                                    uint32_t number)
+static ALWAYS_INLINE void open_schedule(struct schedule *schedule, struct comm *comm,
+                                        struct coll_signature signature, int form, uint32_t number)
 {
-    plan->team = &comm->coll_state->everyone;
-    plan->tag = take_turn(comm, terms, form, number);
-    plan->error = MPI_SUCCESS;
-    plan->is_recording = form == FORM_PERSISTENT;
-    plan->is_draining = false;
-    plan->is_called_off = false;
-    plan->is_direct = false;
-    plan->has_exact_lengths = terms.bytes != BYTES_VARY;
-    plan->op = NULL;
-    plan->transfers = plan->transfers_at_hand;
-    plan->transfer_count = 0;
-    plan->transfer_capacity = TRANSFERS_AT_HAND;
-    plan->settled_count = 0;
-    scratch_open(&plan->scratch);
+    schedule->team = &comm->coll_state->everyone;
+    schedule->tag = take_turn(comm, signature, form, number);
+    schedule->error = MPI_SUCCESS;
+    schedule->is_recording = form == FORM_PERSISTENT;
+    schedule->is_draining = false;
+    schedule->is_called_off = false;
+    schedule->is_direct = false;
+    schedule->has_exact_lengths = signature.bytes != BYTES_VARY;
+    schedule->op = NULL;
+    schedule->transfers = schedule->transfers_at_hand;
+    schedule->transfer_count = 0;
+    schedule->transfer_capacity = TRANSFERS_AT_HAND;
+    schedule->settled_count = 0;
+    scratch_open(&schedule->scratch);
 }
 
-static NEVER_INLINE struct plan *begin_any(struct plan *storage, struct comm *comm, struct terms terms,
-                                           int form)
+static NEVER_INLINE struct schedule *begin_any(struct schedule *storage, struct comm *comm,
+                                               struct coll_signature signature, int form)
 {
     if (!comm->coll_state && coll_state_create(comm))
         return NULL;
-    uint32_t number = *plan_count(comm, form);
+    uint32_t number = *schedule_count(comm, form);
     int error = form == FORM_PERSISTENT ? number_persistent(comm, &number) : MPI_SUCCESS;
-    struct plan *plan = storage;
+    struct schedule *schedule = storage;
     if (form != FORM_BLOCKING)
-        plan = create_with_request(comm, form == FORM_PERSISTENT ? &persistent_class : &nonblocking_class);
-    if (unlikely(!plan))
+        schedule =
+            create_with_request(comm, form == FORM_PERSISTENT ? &persistent_class : &nonblocking_class);
+    if (unlikely(!schedule))
         return NULL;
     /* The two groups of an intercommunicator name the root differently, and may give different lengths. */
     if (unlikely(comm_is_inter(comm)))
-        terms = (struct terms){terms.collective, terms.op, -1, BYTES_VARY};
-    open_plan(plan, comm, terms, form, number);
-    plan->sequence = number;
-    plan->error = error;
-    plan->is_recording |= is_tag_busy(plan);
+        signature = (struct coll_signature){signature.collective, signature.op, -1, BYTES_VARY};
+    open_schedule(schedule, comm, signature, form, number);
+    schedule->sequence = number;
+    schedule->error = error;
+    schedule->is_recording |= is_tag_busy(schedule);
     if (unlikely(comm->closed_lanes))
-        keep_error(plan, comm_explain_closure(comm));
-    return plan;
+        keep_error(schedule, comm_explain_closed_lane(comm));
+    return schedule;
 }
 
 /* The usual case makes no call. */
-struct plan *plan_begin(struct plan *storage, struct comm *comm, struct terms terms, const struct form *form)
+struct schedule *schedule_begin(struct schedule *storage, struct comm *comm, struct coll_signature signature,
+                                const struct form *form)
 {
     storage->request = NULL;
     if (form->kind != FORM_BLOCKING ||
         unlikely(!comm->coll_state || comm_is_inter(comm) || comm->closed_lanes))
-        return begin_any(storage, comm, terms, form->kind);
-    open_plan(storage, comm, terms, FORM_BLOCKING, comm->collectives);
+        return begin_any(storage, comm, signature, form->kind);
+    open_schedule(storage, comm, signature, FORM_BLOCKING, comm->collectives);
     return storage;
 }
 
-static NEVER_INLINE int hand_over(struct plan *plan, const struct form *form)
+static NEVER_INLINE int hand_over(struct schedule *schedule, const struct form *form)
 {
-    int error = plan->error;
-    if (plan->op) {
-        op_retain(plan->op);
-        datatype_retain(plan->datatype);
+    int error = schedule->error;
+    if (schedule->op) {
+        op_retain(schedule->op);
+        datatype_retain(schedule->datatype);
     }
     if (form->kind == FORM_PERSISTENT && error) {
-        request_destroy(plan->request);
+        request_destroy(schedule->request);
         return error;
     }
-    *form->request = plan->request;
+    *form->request = schedule->request;
     if (form->kind == FORM_NONBLOCKING)
-        launch(plan);
+        launch(schedule);
     return MPI_SUCCESS;
 }
 
-int plan_end(struct plan *plan, const struct form *form)
+int schedule_end(struct schedule *schedule, const struct form *form)
 {
-    if (plan->request)
-        return hand_over(plan, form);
-    if (plan->transfer_count > 0)
-        end_round(plan);
-    scratch_close(&plan->scratch);
-    return plan->error;
+    if (schedule->request)
+        return hand_over(schedule, form);
+    if (schedule->transfer_count > 0)
+        end_round(schedule);
+    scratch_close(&schedule->scratch);
+    return schedule->error;
 }

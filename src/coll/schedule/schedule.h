@@ -1,15 +1,16 @@
-/* Plans: how one algorithm serves the blocking, nonblocking and persistent form of its collective.
+/* Schedules: how one algorithm serves the blocking, nonblocking and persistent form of its collective.
  *
  * An algorithm is straight-line code that names its steps: send, receive, copy, combine, and wait, which ends
- * a round. It never looks at the data. A blocking plan takes each step as it is named. A nonblocking one does
- * so until a round would have to wait, and records the remainder for a task to resume. A persistent one
+ * a round. It never looks at the data. A blocking schedule takes each step as it is named. A nonblocking one
+ * does so until a round would have to wait, and records the remainder for a task to resume. A persistent one
  * records everything, and replays it at each start.
  *
- * Steps return no errors. A plan keeps its first, and then drains: it combines and copies nothing more, but
- * still exchanges every message, its own empty. So no rank is left waiting, and those that lack data because
- * of it fail too. A plan whose ranks disagree on its terms is called off instead, and exchanges nothing more.
+ * Steps return no errors. A schedule keeps its first, and then drains: it combines and copies nothing more,
+ * but still exchanges every message, its own empty. So no rank is left waiting, and those that lack data
+ * because of it fail too. A schedule whose ranks disagree on its signature is called off instead, and
+ * exchanges nothing more.
  *
- * All messages of a plan have one tag, so two ranks must name those between them in the same order.
+ * All messages of a schedule have one tag, so two ranks must name those between them in the same order.
  */
 #pragma once
 
@@ -51,16 +52,16 @@ struct transfer {
 
 enum { TRANSFERS_AT_HAND = 16, STEPS_AT_HAND = 8 };
 
-struct plan {
+struct schedule {
     const struct team *team; /* the whole communicator */
     int tag;
     int error;
     bool is_recording;
     bool is_draining;
     bool is_called_off;
-    bool has_exact_lengths; /* the terms say how long each block is */
-    /* No rank passes on what it received. An error then spoils one block only, so the plan does not drain,
-     * and unless the terms give its length, a block may be shorter than the space for it. */
+    bool has_exact_lengths; /* the signature say how long each block is */
+    /* No rank passes on what it received. An error then spoils one block only, so the schedule does not
+     * drain, and unless the signature give its length, a block may be shorter than the space for it. */
     bool is_direct;
     struct op *op; /* with `datatype`, set by a reduction */
     struct datatype *datatype;
@@ -71,26 +72,27 @@ struct plan {
     int transfer_capacity;
     int settled_count;
 
-    /* A blocking plan uses nothing from here to `scratch`. */
+    /* A blocking schedule uses nothing from here to `scratch`. */
     struct step *steps;
     int step_count;
     int step_capacity;
     int next_step;
     struct task task;
-    uint32_t sequence;      /* of a nonblocking plan, among those of its communicator */
-    struct link unfinished; /* in the communicator's list, while the task of a nonblocking plan runs */
+    uint32_t sequence;      /* of a nonblocking schedule, among those of its communicator */
+    struct link unfinished; /* in the communicator's list, while the task of a nonblocking schedule runs */
     struct step steps_at_hand[STEPS_AT_HAND];
 
     struct scratch scratch;
     struct transfer transfers_at_hand[TRANSFERS_AT_HAND];
 };
 
-/* Takes the communicator's next turn. A blocking plan lives in `storage`. NULL means MPI_ERR_NO_MEM. Once in
- * a million times, beginning a persistent plan waits for the other ranks. */
-struct plan *plan_begin(struct plan *storage, struct comm *comm, struct terms terms, const struct form *form);
+/* Takes the communicator's next turn. A blocking schedule lives in `storage`. NULL means MPI_ERR_NO_MEM. Once
+ * in a million times, beginning a persistent schedule waits for the other ranks. */
+struct schedule *schedule_begin(struct schedule *storage, struct comm *comm, struct coll_signature signature,
+                                const struct form *form);
 
 /* How many collectives of a form have taken their turn on a communicator that has its coll_state. */
-static inline uint32_t *plan_count(struct comm *comm, int form)
+static inline uint32_t *schedule_count(struct comm *comm, int form)
 {
     if (form == FORM_BLOCKING)
         return &comm->collectives;
@@ -100,58 +102,61 @@ static inline uint32_t *plan_count(struct comm *comm, int form)
 
 /* Whether the tag is that of a blocking collective before this rank's latest. The answer holds for those up
  * to half of the sequence numbers away. */
-static inline bool plan_is_over(const struct comm *comm, int tag)
+static inline bool schedule_is_over(const struct comm *comm, int tag)
 {
     uint32_t age = (comm->collectives - 1 - (tag >> TAG_SEQUENCE_SHIFT)) & TAG_SEQUENCE_MASK;
     return (tag & (TAG_FORM_MASK | TAG_INTER)) == (comm_is_inter(comm) ? TAG_INTER : 0) && age > 0 &&
            age <= TAG_SEQUENCE_MASK / 2;
 }
 
-/* Ends the last round. Returns a blocking plan's error; the others become the form's request. */
-int plan_end(struct plan *plan, const struct form *form);
+/* Ends the last round. Returns a blocking schedule's error; the others become the form's request. */
+int schedule_end(struct schedule *schedule, const struct form *form);
 
-/* The memory belongs to the plan until its next wait. */
-void plan_send(struct plan *plan, const struct team *team, int to, const struct payload *payload);
-void plan_receive(struct plan *plan, const struct team *team, int from, const struct payload *payload);
-void plan_wait(struct plan *plan);
+/* The memory belongs to the schedule until its next wait. */
+void schedule_send(struct schedule *schedule, const struct team *team, int to, const struct payload *payload);
+void schedule_receive(struct schedule *schedule, const struct team *team, int from,
+                      const struct payload *payload);
+void schedule_wait(struct schedule *schedule);
 
-/* A receive that ends its round. A plan that is not recording may take it straight from the ring. */
-void plan_receive_last(struct plan *plan, const struct team *team, int from, const struct payload *payload);
+/* A receive that ends its round. A schedule that is not recording may take it straight from the ring. */
+void schedule_receive_last(struct schedule *schedule, const struct team *team, int from,
+                           const struct payload *payload);
 
 /* Copying memory onto itself does nothing. */
-void plan_copy(struct plan *plan, const struct payload *to, const struct payload *from);
+void schedule_copy(struct schedule *schedule, const struct payload *to, const struct payload *from);
 
 /* As op_combine. `result` may be `left` for any operation, if `right` may be overwritten. */
-void plan_combine(struct plan *plan, const char *left, const char *right, char *result, int64_t count);
+void schedule_combine(struct schedule *schedule, const char *left, const char *right, char *result,
+                      int64_t count);
 
-COLD void plan_fail_for_memory(struct plan *plan);
+COLD void schedule_fail_for_memory(struct schedule *schedule);
 
-/* Lasts as long as the plan. If it is NULL the plan drains, so it may still be named in steps. */
-static inline char *plan_scratch(struct plan *plan, int64_t bytes)
+/* Lasts as long as the schedule. If it is NULL the schedule drains, so it may still be named in steps. */
+static inline char *schedule_scratch(struct schedule *schedule, int64_t bytes)
 {
-    char *memory = scratch_take(&plan->scratch, bytes);
+    char *memory = scratch_take(&schedule->scratch, bytes);
     if (unlikely(!memory))
-        plan_fail_for_memory(plan);
+        schedule_fail_for_memory(schedule);
     return memory;
 }
 
-static inline struct payload plan_scratch_payload(struct plan *plan, int64_t bytes)
+static inline struct payload schedule_scratch_payload(struct schedule *schedule, int64_t bytes)
 {
-    return payload_of_bytes(plan_scratch(plan, bytes), bytes);
+    return payload_of_bytes(schedule_scratch(schedule, bytes), bytes);
 }
 
-/* The plan's team within the local group, on an intercommunicator. */
-static inline const struct team *plan_local_team(const struct plan *plan)
+/* The schedule's team within the local group, on an intercommunicator. */
+static inline const struct team *schedule_local_team(const struct schedule *schedule)
 {
-    return plan->team->comm->coll_state->local;
+    return schedule->team->comm->coll_state->local;
 }
 
 /* A whole round with one partner. */
-static inline void plan_swap(struct plan *plan, const struct team *team, int partner,
-                             const struct payload *outgoing, const struct payload *incoming)
+static inline void schedule_swap(struct schedule *schedule, const struct team *team, int partner,
+                                 const struct payload *outgoing, const struct payload *incoming)
 {
-    plan_send(plan, team, partner, outgoing);
-    plan_receive_last(plan, team, partner, incoming);
+    schedule_send(schedule, team, partner, outgoing);
+    schedule_receive_last(schedule, team, partner, incoming);
 }
 
 /* Part of a payload that has no layout. */

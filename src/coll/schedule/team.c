@@ -92,35 +92,36 @@ static struct hosts *hosts_create(struct comm *comm)
 
     int host = hosts->host_of[comm->rank];
     const int *residents = hosts->ranks + hosts->starts[host];
-    hosts->leaders = (struct team){.comm = comm, .rank = host, .size = count, .members = leaders, .seat = -1};
+    hosts->leaders =
+        (struct team){.comm = comm, .rank = host, .size = count, .members = leaders, .replaced_member = -1};
     hosts->within = (struct team){.comm = comm,
                                   .rank = position_in(residents, comm->rank),
                                   .size = hosts->starts[host + 1] - hosts->starts[host],
                                   .members = residents,
-                                  .seat = -1,
+                                  .replaced_member = -1,
                                   .is_on_one_host = true,
-                                  .is_crowded = boot.is_crowded};
+                                  .is_oversubscribed = boot.is_oversubscribed};
     return hosts;
 }
 
 struct levels hosts_levels(const struct hosts *hosts, int root)
 {
     struct levels levels = {.leaders = hosts->leaders, .root_host = hosts->host_of[root]};
-    levels.leaders.seat = levels.root_host;
-    levels.leaders.deputy = root;
+    levels.leaders.replaced_member = levels.root_host;
+    levels.leaders.substitute = root;
     if (levels.root_host == hosts->leaders.rank)
         levels.leader = position_in(hosts->within.members, root);
     return levels;
 }
 
 /* Ranks of different jobs may not agree on who shares a host, so there each counts as alone on its own. */
-static int study_placement(struct comm *comm, struct coll_state *state)
+static int study_balancing(struct comm *comm, struct coll_state *state)
 {
     if (!is_one_job(comm->group))
         return MPI_SUCCESS;
     if (is_on_one_host(comm->group)) {
         state->everyone.is_on_one_host = true;
-        state->everyone.is_crowded = boot.is_crowded;
+        state->everyone.is_oversubscribed = boot.is_oversubscribed;
         return MPI_SUCCESS;
     }
     state->hosts = hosts_create(comm);
@@ -145,7 +146,7 @@ int coll_state_create(struct comm *comm)
     if (!state)
         return fail_no_memory("the collectives of a communicator");
     *state = (struct coll_state){.everyone = {.comm = comm, .rank = comm->rank, .size = comm->target_count}};
-    int error = comm_is_inter(comm) ? adopt_local_group(comm->local, state) : study_placement(comm, state);
+    int error = comm_is_inter(comm) ? adopt_local_group(comm->local, state) : study_balancing(comm, state);
     if (error)
         free(state);
     else
@@ -157,8 +158,8 @@ void coll_forget(struct comm *comm)
 {
     if (!comm->coll_state)
         return;
-    board_release(comm->coll_state->board);
-    stage_release(comm->coll_state->stage);
+    barrier_region_release(comm->coll_state->barrier_region);
+    staging_buffer_release(comm->coll_state->staging_buffer);
     free(comm->coll_state->hosts);
     free(comm->coll_state->persistent_tags.reserved);
     free(comm->coll_state);

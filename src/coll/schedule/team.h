@@ -9,11 +9,11 @@ struct team {
     struct comm *comm;
     int rank;
     int size;
-    const int *members; /* their ranks in `comm`; NULL if the team is all of its targets */
-    int seat;           /* the member whose place `deputy` takes, or -1 */
-    int deputy;
+    const int *members;  /* their ranks in `comm`; NULL if the team is all of its targets */
+    int replaced_member; /* the member whose place `substitute` takes, or -1 */
+    int substitute;
     bool is_on_one_host;
-    bool is_crowded; /* the members share one host and compete for its CPUs */
+    bool is_oversubscribed; /* the members share one host and compete for its CPUs */
     /* Set if the team spans hosts, and some host has several members. */
     const struct hosts *hosts;
 };
@@ -34,15 +34,15 @@ struct coll_state {
     struct team everyone;
     const struct team *local; /* the local group of an intercommunicator */
     struct hosts *hosts;
-    struct stage *stage;
-    int stage_wishes;
-    struct board *board;
-    bool has_sought_board;
-    uint32_t next_meeting;
+    struct staging_buffer *staging_buffer;
+    int staging_buffer_wishes;
+    struct barrier_region *barrier_region;
+    bool has_sought_barrier_region;
+    uint32_t next_shm_barrier;
     uint32_t nonblocking_count;
     uint32_t persistent_count;
-    struct list unfinished;             /* the nonblocking plans that a task resumes, oldest first */
-    struct number_pool persistent_tags; /* the sequence numbers in the tags of persistent plans */
+    struct list unfinished;             /* the nonblocking schedules that a task resumes, oldest first */
+    struct number_pool persistent_tags; /* the sequence numbers in the tags of persistent schedules */
     bool has_failed;                    /* some collective has, and may have left messages behind */
 };
 
@@ -53,7 +53,7 @@ static inline int team_member(const struct team *team, int rank)
 {
     if (likely(!team->members))
         return rank;
-    return rank == team->seat ? team->deputy : team->members[rank];
+    return rank == team->replaced_member ? team->substitute : team->members[rank];
 }
 
 /* The member `distance` places after `rank` in a circle; the distance lies between -size and size. */

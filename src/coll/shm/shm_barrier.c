@@ -6,102 +6,111 @@
 #include "coll/shm/shared_region.h"
 #include "node/core_balancing.h"
 
-enum { MEMBER_LIMIT = 32, OPERAND_LIMIT = 240, COLLECTIVES_BEFORE_BUILDING = 64, BOARDS_OF_A_PROCESS = 256 };
+enum {
+    MEMBER_LIMIT = 32,
+    OPERAND_LIMIT = 240,
+    COLLECTIVES_BEFORE_BUILDING = 64,
+    BARRIER_REGIONS_OF_A_PROCESS = 256
+};
 
-/* The board's state changes as one word, so a meeting is either held or cancelled, for all. */
-struct agenda {
-    _Alignas(8) uint32_t number; /* of the meeting that is open */
+/* The barrier region's state changes as one word, so a shared-memory barrier is either held or cancelled, for
+ * all. */
+struct barrier_state {
+    _Alignas(8) uint32_t number; /* of the shared-memory barrier that is open */
     uint16_t arrivals;
     uint16_t outcomes; /* a set bit for each that was held, the latest lowest */
 };
 
-/* A member writes its seat before it arrives. The result stays until all have come to a later meeting. */
-struct board {
-    _Atomic struct agenda agenda;
+/* A member writes its slot before it arrives. The result stays until all have come to a later shared-memory
+ * barrier. */
+struct barrier_region {
+    _Atomic struct barrier_state barrier_state;
     _Alignas(16) char result[OPERAND_LIMIT];
-    struct seat {
+    struct slot {
         _Alignas(CACHE_LINE) int tag;
         int bytes;
         _Alignas(16) char operand[OPERAND_LIMIT];
-    } seats[];
+    } slots[];
 };
 
-struct meeting {
-    struct board *board;
+struct shm_barrier {
+    struct barrier_region *barrier_region;
     uint32_t number;
 };
 
-static int allowance = BOARDS_OF_A_PROCESS;
+static int allowance = BARRIER_REGIONS_OF_A_PROCESS;
 
-void board_release(struct board *board)
+void barrier_region_release(struct barrier_region *barrier_region)
 {
-    commons_release(board, &allowance);
+    shared_region_release(barrier_region, &allowance);
 }
 
 /* Members that disagreed about a collective all try again at the next. */
-static struct board *find_board(struct plan *plan, bool is_urgent)
+static struct barrier_region *find_barrier_region(struct schedule *schedule, bool is_urgent)
 {
-    const struct team *team = plan->team;
+    const struct team *team = schedule->team;
     struct coll_state *state = team->comm->coll_state;
-    if (!commons_may_serve(plan, team) || team->size > MEMBER_LIMIT)
+    if (!shared_region_may_serve(schedule, team) || team->size > MEMBER_LIMIT)
         return NULL;
-    if (!state->has_sought_board && (is_urgent || team->comm->collectives > COLLECTIVES_BEFORE_BUILDING)) {
-        state->board =
-            commons_build(plan, sizeof(struct board) + team->size * sizeof(struct seat), &allowance);
-        state->has_sought_board = !plan->error;
+    if (!state->has_sought_barrier_region &&
+        (is_urgent || team->comm->collectives > COLLECTIVES_BEFORE_BUILDING)) {
+        state->barrier_region = shared_region_build(
+            schedule, sizeof(struct barrier_region) + team->size * sizeof(struct slot), &allowance);
+        state->has_sought_barrier_region = !schedule->error;
     }
-    return state->board;
+    return state->barrier_region;
 }
 
-/* Does nothing if the meeting is over already. Orders the result before the outcome. */
-static void conclude(const struct meeting *meeting, bool is_held)
+/* Does nothing if the shared-memory barrier is over already. Orders the result before the outcome. */
+static void conclude(const struct shm_barrier *shm_barrier, bool is_held)
 {
-    struct agenda old = atomic_load(&meeting->board->agenda);
-    while (old.number == meeting->number) {
-        struct agenda next = {old.number + 1, 0, (uint16_t)(old.outcomes << 1 | is_held)};
-        if (atomic_compare_exchange_weak(&meeting->board->agenda, &old, next))
+    struct barrier_state old = atomic_load(&shm_barrier->barrier_region->barrier_state);
+    while (old.number == shm_barrier->number) {
+        struct barrier_state next = {old.number + 1, 0, (uint16_t)(old.outcomes << 1 | is_held)};
+        if (atomic_compare_exchange_weak(&shm_barrier->barrier_region->barrier_state, &old, next))
             return;
     }
 }
 
-/* True for the last to come to a meeting that is still open. Orders each seat before that member's look. */
-static bool arrive(const struct meeting *meeting, int members)
+/* True for the last to come to a shared-memory barrier that is still open. Orders each slot before that
+ * member's look. */
+static bool arrive(const struct shm_barrier *shm_barrier, int members)
 {
-    struct agenda old = atomic_load(&meeting->board->agenda);
-    while (old.number == meeting->number) {
-        struct agenda next = {old.number, old.arrivals + 1, old.outcomes};
-        if (atomic_compare_exchange_weak(&meeting->board->agenda, &old, next))
+    struct barrier_state old = atomic_load(&shm_barrier->barrier_region->barrier_state);
+    while (old.number == shm_barrier->number) {
+        struct barrier_state next = {old.number, old.arrivals + 1, old.outcomes};
+        if (atomic_compare_exchange_weak(&shm_barrier->barrier_region->barrier_state, &old, next))
             return next.arrivals == members;
     }
     return false;
 }
 
-static bool all_agree(const struct board *board, int members)
+static bool all_agree(const struct barrier_region *barrier_region, int members)
 {
-    for (const struct seat *seat = board->seats + 1; seat < board->seats + members; seat++)
-        if (seat->tag != board->seats->tag || seat->bytes != board->seats->bytes)
+    for (const struct slot *slot = barrier_region->slots + 1; slot < barrier_region->slots + members; slot++)
+        if (slot->tag != barrier_region->slots->tag || slot->bytes != barrier_region->slots->bytes)
             return false;
     return true;
 }
 
-static void reduce_seats(struct plan *plan, struct board *board)
+static void reduce_slots(struct schedule *schedule, struct barrier_region *barrier_region)
 {
-    struct datatype *given = plan->datatype;
-    struct operands operands = {.team = plan->team,
-                                .slots = board->seats->operand,
-                                .stride = sizeof(struct seat),
-                                .own = board->seats[plan->team->rank].operand,
-                                .count = board->seats->bytes / given->basic->size};
-    plan->datatype = given->basic;
-    combine_operands(plan, &operands, board->result);
-    plan->datatype = given;
+    struct datatype *given = schedule->datatype;
+    struct operands operands = {.team = schedule->team,
+                                .slots = barrier_region->slots->operand,
+                                .stride = sizeof(struct slot),
+                                .own = barrier_region->slots[schedule->team->rank].operand,
+                                .count = barrier_region->slots->bytes / given->basic->size};
+    schedule->datatype = given->basic;
+    combine_operands(schedule, &operands, barrier_region->result);
+    schedule->datatype = given;
 }
 
 static bool is_concluded(const struct wait *wait)
 {
-    const struct meeting *meeting = wait->subject;
-    struct agenda agenda = atomic_load(&meeting->board->agenda);
-    return agenda.number != meeting->number;
+    const struct shm_barrier *shm_barrier = wait->subject;
+    struct barrier_state barrier_state = atomic_load(&shm_barrier->barrier_region->barrier_state);
+    return barrier_state.number != shm_barrier->number;
 }
 
 static void cancel(const struct wait *wait)
@@ -109,59 +118,59 @@ static void cancel(const struct wait *wait)
     conclude(wait->subject, false);
 }
 
-static void attend(struct plan *plan, struct meeting *meeting, const struct payload *operand)
+static void attend(struct schedule *schedule, struct shm_barrier *shm_barrier, const struct payload *operand)
 {
-    struct board *board = meeting->board;
-    struct seat *seat = &board->seats[plan->team->rank];
-    seat->tag = plan->tag;
-    seat->bytes = (int)operand->bytes;
-    payload_read(operand, 0, seat->operand, operand->bytes);
-    if (arrive(meeting, plan->team->size)) {
-        bool is_agreed = all_agree(board, plan->team->size);
+    struct barrier_region *barrier_region = shm_barrier->barrier_region;
+    struct slot *slot = &barrier_region->slots[schedule->team->rank];
+    slot->tag = schedule->tag;
+    slot->bytes = (int)operand->bytes;
+    payload_read(operand, 0, slot->operand, operand->bytes);
+    if (arrive(shm_barrier, schedule->team->size)) {
+        bool is_agreed = all_agree(barrier_region, schedule->team->size);
         if (is_agreed && operand->bytes > 0)
-            reduce_seats(plan, board);
-        conclude(meeting, is_agreed);
+            reduce_slots(schedule, barrier_region);
+        conclude(shm_barrier, is_agreed);
         /* A member that always comes last would otherwise never serve its receives and windows. */
         engine_progress();
         return;
     }
-    placement_await(commons_name(board) ^ (uint64_t)meeting->number << 32);
-    engine_wait(&(struct wait){.is_over = is_concluded, .give_up = cancel, .subject = meeting});
-    placement_await(0);
+    balancing_await(shared_region_name(barrier_region) ^ (uint64_t)shm_barrier->number << 32);
+    engine_wait(&(struct wait){.is_over = is_concluded, .give_up = cancel, .subject = shm_barrier});
+    balancing_await(0);
 }
 
 /* A profile needs the messages, to tell who waited for whom. */
-static bool meet(struct plan *plan, const struct payload *operand, const struct payload *result,
-                 bool is_urgent)
+static bool run_barrier(struct schedule *schedule, const struct payload *operand,
+                        const struct payload *result, bool is_urgent)
 {
-    struct coll_state *state = plan->team->comm->coll_state;
-    struct meeting meeting = {find_board(plan, is_urgent), state->next_meeting};
-    if (!meeting.board)
+    struct coll_state *state = schedule->team->comm->coll_state;
+    struct shm_barrier shm_barrier = {find_barrier_region(schedule, is_urgent), state->next_shm_barrier};
+    if (!shm_barrier.barrier_region)
         return false;
-    if (plan->error || wait_recorder)
-        conclude(&meeting, false);
+    if (schedule->error || wait_recorder)
+        conclude(&shm_barrier, false);
     else
-        attend(plan, &meeting, operand);
-    struct agenda agenda = atomic_load(&meeting.board->agenda);
-    uint32_t age = agenda.number - meeting.number - 1;
-    bool was_held = age < 8 * sizeof agenda.outcomes && agenda.outcomes >> age & 1;
-    /* A member that missed meetings, by calling other collectives in error, catches up here. */
-    state->next_meeting = was_held ? meeting.number + 1 : agenda.number;
+        attend(schedule, &shm_barrier, operand);
+    struct barrier_state barrier_state = atomic_load(&shm_barrier.barrier_region->barrier_state);
+    uint32_t age = barrier_state.number - shm_barrier.number - 1;
+    bool was_held = age < 8 * sizeof barrier_state.outcomes && barrier_state.outcomes >> age & 1;
+    /* A member that missed shared-memory barriers, by calling other collectives in error, catches up here. */
+    state->next_shm_barrier = was_held ? shm_barrier.number + 1 : barrier_state.number;
     if (was_held)
-        payload_write(result, 0, meeting.board->result, result->bytes);
+        payload_write(result, 0, shm_barrier.barrier_region->result, result->bytes);
     return was_held;
 }
 
-bool meeting_barrier(struct plan *plan)
+bool shm_barrier_run(struct schedule *schedule)
 {
     static const struct payload nothing;
-    return meet(plan, &nothing, &nothing, is_forced(BARRIER_MEETING));
+    return run_barrier(schedule, &nothing, &nothing, is_forced(BARRIER_IN_SHM));
 }
 
-bool meeting_allreduce(struct plan *plan, const char *input, char *output, int64_t count)
+bool shm_barrier_allreduce(struct schedule *schedule, const char *input, char *output, int64_t count)
 {
-    struct payload operand = vector_payload(plan, input, count);
-    struct payload result = vector_payload(plan, output, count);
-    return operand.bytes > 0 && operand.bytes <= OPERAND_LIMIT && commons_can_reduce(plan) &&
-           meet(plan, &operand, &result, is_forced(ALLREDUCE_MEETING));
+    struct payload operand = vector_payload(schedule, input, count);
+    struct payload result = vector_payload(schedule, output, count);
+    return operand.bytes > 0 && operand.bytes <= OPERAND_LIMIT && shared_region_can_reduce(schedule) &&
+           run_barrier(schedule, &operand, &result, is_forced(ALLREDUCE_IN_BARRIER));
 }

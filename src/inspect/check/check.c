@@ -54,7 +54,7 @@ static void handle_packet(struct peer *peer, const struct header *header, const 
         cycles_receive(peer, header->lane, reader_of(body, length));
 }
 
-/* All of it stays in place to the end of the process, since other ranks may have a session open. */
+/* All of it stays in location to the end of the process, since other ranks may have a session open. */
 void check_start(bool (*allows_other_callers)(void))
 {
     static const struct p2p_checker checker = {sends_start, payload_keep_type};

@@ -27,7 +27,7 @@ static int compare_findings(const void *left, const void *right)
 /* A broken line means that the job is ending, and is reported by whatever needs it. */
 static void report(struct finding *finding, const char *example)
 {
-    struct writer message = line_message(CONTROL_OBSERVED);
+    struct writer message = control_socket_message(CONTROL_OBSERVED);
     put_number(&message, ENTRY_FINDING);
     put_number(&message, finding->severity);
     put_text(&message, finding->headline);
@@ -35,7 +35,7 @@ static void report(struct finding *finding, const char *example)
     put_wide(&message, finding->unreported);
     if (message.failed)
         error_fatal("out of memory for a finding of --check");
-    line_send(&message);
+    control_socket_send(&message);
     finding->unreported = 0;
 }
 
@@ -54,7 +54,7 @@ void finding_add(enum severity severity, const char *example, const char *headli
     struct finding *finding = require_memory(malloc(sizeof *finding));
     *finding = key;
     require_memory(tsearch(finding, &findings, compare_findings));
-    if (line_descriptor >= 0)
+    if (control_socket_descriptor >= 0)
         report(finding, example);
     else
         error_print("%s: %s%s%s", severity_name(severity), key.headline, example[0] ? "; " : "", example);
@@ -70,8 +70,8 @@ static void report_node(const void *node, VISIT visit, int depth)
 
 void findings_report(void)
 {
-    if (line_descriptor < 0)
+    if (control_socket_descriptor < 0)
         return;
-    line_send_kind(CONTROL_OBSERVED);
+    control_socket_send_kind(CONTROL_OBSERVED);
     twalk(findings, report_node);
 }

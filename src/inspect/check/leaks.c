@@ -15,7 +15,7 @@ struct birth {
     uintptr_t mark;
 };
 
-static struct ledger births[OBJECT_KINDS];
+static struct checked_memory births[OBJECT_KINDS];
 
 /* Tells an object from a later one of the library's own that has its index. */
 static uintptr_t mark_of(const void *object)
@@ -39,7 +39,7 @@ void leaks_note(const void *object)
 {
     if (!object || needs_no_free(object))
         return;
-    void **birth = ledger_at(&births[object_kind(object)], object_index(object));
+    void **birth = checked_memory_at(&births[object_kind(object)], object_index(object));
     if (!*birth)
         *birth = require_memory(malloc(sizeof(struct birth)));
     *(struct birth *)*birth = (struct birth){site_of_call(), mark_of(object)};
@@ -47,7 +47,7 @@ void leaks_note(const void *object)
 
 void leaks_forget(const void *request)
 {
-    struct birth *birth = *ledger_at(&births[OBJECT_REQUEST], object_index(request));
+    struct birth *birth = *checked_memory_at(&births[OBJECT_REQUEST], object_index(request));
     if (birth)
         birth->site = NULL;
 }
@@ -77,6 +77,6 @@ void leaks_report(void)
             free(birth);
         }
         free(births[kind].items);
-        births[kind] = (struct ledger){0};
+        births[kind] = (struct checked_memory){0};
     }
 }

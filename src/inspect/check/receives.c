@@ -24,9 +24,9 @@ struct send_label {
     uint8_t body[];
 };
 
-static struct ledger labels_by_rank; /* those whose message is still to come */
-static struct ledger labels_by_message;
-static struct ledger sites_by_receive;
+static struct checked_memory labels_by_rank; /* those whose message is still to come */
+static struct checked_memory labels_by_message;
+static struct checked_memory sites_by_receive;
 
 int labels_send(struct peer *peer, int dest, const struct site *site, struct receipt receipt,
                 const struct datatype *datatype, int64_t bytes)
@@ -43,9 +43,10 @@ int labels_send(struct peer *peer, int dest, const struct site *site, struct rec
     return error;
 }
 
-static struct send_label *exchange(struct ledger *ledger, size_t index, struct send_label *label)
+static struct send_label *exchange(struct checked_memory *checked_memory, size_t index,
+                                   struct send_label *label)
 {
-    void **item = ledger_at(ledger, index);
+    void **item = checked_memory_at(checked_memory, index);
     struct send_label *old = *item;
     *item = label;
     return old;
@@ -103,7 +104,7 @@ static void prepare(struct request *receive)
     leaks_forget(receive);
     if (!is_programs(receive))
         return;
-    *ledger_at(&sites_by_receive, object_index(receive)) = site_of_call();
+    *checked_memory_at(&sites_by_receive, object_index(receive)) = site_of_call();
     if (receive->payload.layout)
         return;
     payload_keep_type(&receive->payload);
@@ -118,7 +119,7 @@ static void compare_types(const struct send_label *label, const struct request *
     struct disagreement found = typing_compare(label->types, payload->layout, payload->bytes);
     if (!found.sent)
         return;
-    const struct site *site = *ledger_at(&sites_by_receive, object_index(receive));
+    const struct site *site = *checked_memory_at(&sites_by_receive, object_index(receive));
     char envelope[ENVELOPE_TEXT_LIMIT];
     char example[ENVELOPE_TEXT_LIMIT + 64];
     envelope_describe(envelope, payload->bytes, receive->entry.source, receive->comm->rank,

@@ -36,7 +36,7 @@ static const struct request *blocking_request(int *target)
     }
     /* Windows and files answer from inside any call. */
     if (!request || request->comm->host ||
-        (request->state != REQUEST_POSTED && request->state != REQUEST_ANNOUNCED))
+        (request->state != REQUEST_POSTED && request->state != REQUEST_RTS_SENT))
         return NULL;
     *target = request->entry.source;
     return job_rank_of(request->comm, *target) == NOBODY ? NULL : request;

@@ -9,11 +9,11 @@
 
 enum remark { REMARK_QUESTION, REMARK_DIFFERENT, REMARK_CALLED_OFF, REMARK_LONG_OVER };
 
-/* The body of a PACKET_TERMS, whose header has the asker's tag. */
+/* The body of a PACKET_SIGNATURE, whose header has the asker's tag. */
 struct statement {
     uint32_t remark;
     uint32_t sequence;
-    struct terms terms;
+    struct coll_signature signature;
     char function[40];
 };
 
@@ -27,12 +27,12 @@ static struct list questions;
 
 /* A failure is left for the collective itself to find. */
 static void say(struct comm *comm, int rank, int tag, struct statement statement,
-                const struct journal_entry *own)
+                const struct history_entry *own)
 {
-    struct header header = packet_header(PACKET_TERMS, comm, rank);
+    struct header header = packet_header(PACKET_SIGNATURE, comm, rank);
     header.tag = tag;
     if (own) {
-        statement.terms = own->terms;
+        statement.signature = own->signature;
         snprintf(statement.function, sizeof statement.function, "%s", own->function);
     }
     struct peer *peer;
@@ -48,7 +48,7 @@ static bool is_collective_message(const struct request *request)
 static bool awaits_its_match(const struct request *request)
 {
     return is_collective_message(request) &&
-           (request->state == REQUEST_POSTED || request->state == REQUEST_ANNOUNCED);
+           (request->state == REQUEST_POSTED || request->state == REQUEST_RTS_SENT);
 }
 
 /* A word stands for the ranks that were asked, by a hash that spreads the regular strides of algorithms. Of
@@ -60,7 +60,7 @@ static uint64_t bit_of(int rank)
 
 static void ask_about(const struct request *request)
 {
-    struct journal_entry *entry = journal_find(request->comm, request->entry.tag);
+    struct history_entry *entry = history_find(request->comm, request->entry.tag);
     uint64_t bit = bit_of(request->entry.source);
     if (!entry || entry->asked & bit)
         return;
@@ -77,14 +77,14 @@ void mismatch_ask(void)
             ask_about(request);
 }
 
-static struct journal_entry *entry_for(const struct comm *comm, int tag, const struct statement *statement)
+static struct history_entry *entry_for(const struct comm *comm, int tag, const struct statement *statement)
 {
-    struct journal_entry *entry = journal_find(comm, tag);
+    struct history_entry *entry = history_find(comm, tag);
     return entry && entry->sequence == statement->sequence ? entry : NULL;
 }
 
 /* False if the question has to be kept. A collective on which the two agree may still be called off, unless
- * it is a blocking one that is over; a nonblocking one is given up on when the journal forgets it. */
+ * it is a blocking one that is over; a nonblocking one is given up on when the history forgets it. */
 static bool answer(const struct question *question)
 {
     const struct header *header = &question->header;
@@ -96,10 +96,10 @@ static bool answer(const struct question *question)
     struct statement reply = question->statement;
     int form = header->tag & TAG_FORM_MASK;
     /* How many collectives this process has started after that one; negative if it has yet to reach it. */
-    int32_t later = (int32_t)(*plan_count(comm, form) - 1 - reply.sequence);
+    int32_t later = (int32_t)(*schedule_count(comm, form) - 1 - reply.sequence);
     bool is_over = form == FORM_BLOCKING && later > 0;
-    const struct journal_entry *own = entry_for(comm, header->tag, &reply);
-    if (own && !terms_agree(&own->terms, &reply.terms))
+    const struct history_entry *own = entry_for(comm, header->tag, &reply);
+    if (own && !coll_signatures_agree(&own->signature, &reply.signature))
         reply.remark = REMARK_DIFFERENT;
     else if (own && own->is_called_off)
         reply.remark = REMARK_CALLED_OFF;
@@ -145,13 +145,14 @@ static void take_question(const struct header *header, const struct statement *s
     mismatch_answer();
 }
 
-static int explain(const struct comm *comm, const struct journal_entry *own, int rank,
+static int explain(const struct comm *comm, const struct history_entry *own, int rank,
                    const struct statement *reply)
 {
     if (reply->remark == REMARK_DIFFERENT)
-        return terms_explain(comm, own->function, &own->terms, rank, reply->function, &reply->terms);
-    char call[TERMS_TEXT_LIMIT];
-    terms_describe(own->function, &own->terms, call);
+        return signature_explain(comm, own->function, &own->signature, rank, reply->function,
+                                 &reply->signature);
+    char call[SIGNATURE_TEXT_LIMIT];
+    coll_signature_describe(own->function, &own->signature, call);
     return fail(MPI_ERR_NOT_SAME, "mismatched collectives on %s: rank %d called %s, but rank %d %s",
                 comm_name(comm), comm->rank, call, rank,
                 reply->remark == REMARK_CALLED_OFF ? "has given that up, since another rank disagrees"
@@ -173,11 +174,11 @@ static bool still_waits_for(const struct comm *comm, int tag, int rank)
 }
 
 /* The reply comes after all that its sender did for the collective, so a message that is still unmatched will
- * stay so. The plan finds the error in its requests. */
+ * stay so. The schedule finds the error in its requests. */
 static void take_reply(const struct header *header, const struct statement *reply)
 {
     const struct comm *comm = comm_find(header->slot, header->generation);
-    struct journal_entry *own = comm ? entry_for(comm, header->tag, reply) : NULL;
+    struct history_entry *own = comm ? entry_for(comm, header->tag, reply) : NULL;
     if (!own || own->is_called_off || !still_waits_for(comm, own->tag, header->source))
         return;
     own->is_called_off = true;
@@ -207,5 +208,5 @@ static void take_packet(struct peer *peer, const struct header *header, const vo
 
 void mismatch_prepare(void)
 {
-    packet_set_handler(PACKET_TERMS, take_packet);
+    packet_set_handler(PACKET_SIGNATURE, take_packet);
 }

@@ -1,8 +1,8 @@
-/* Finds the collectives whose ranks disagree on their terms (coll/schedule/signature.h).
+/* Finds the collectives whose ranks disagree on their signature (coll/schedule/signature.h).
  *
- * Such ranks wait for each other in vain. A rank that has waited for a while sends its terms to those that it
- * waits for. Each compares them with its own once it has reached that collective, and answers only if the
- * wait is hopeless. The collective is then called off, with an error that names both sides.
+ * Such ranks wait for each other in vain. A rank that has waited for a while sends its signature to those
+ * that it waits for. Each compares them with its own once it has reached that collective, and answers only if
+ * the wait is hopeless. The collective is then called off, with an error that names both sides.
  */
 #pragma once
 

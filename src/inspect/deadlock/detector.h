@@ -6,5 +6,5 @@
 #pragma once
 
 /* As the library starts and stops. */
-int vigil_start(void);
-void vigil_finish(void);
+int deadlock_detector_start(void);
+void deadlock_detector_finish(void);

@@ -15,7 +15,7 @@
 /* The two clocks below cannot be read at the same instant. */
 #define CLOCK_SLACK MILLISECOND
 
-uint64_t standstill_packets(void)
+uint64_t deadlock_probe_packets(void)
 {
     uint64_t count = 0;
     for (const struct link *link = jobs.first; link; link = link->next) {
@@ -39,7 +39,7 @@ static uint64_t weight(struct process from, struct process to)
 }
 
 /* A lost peer gives no figures of its own. */
-uint64_t standstill_balance(const struct job *job)
+uint64_t deadlock_probe_balance(const struct job *job)
 {
     struct process own = {boot.job, boot.rank};
     uint64_t balance = 0;
@@ -98,15 +98,15 @@ static bool have_other_threads_run(void)
     return true;
 }
 
-enum stance standstill_stance(int waiting, bool *have_others_run)
+enum deadlock_action deadlock_probe_deadlock_action(int waiting, bool *have_others_run)
 {
     *have_others_run = false;
-    if (settings.deadlock == DEADLOCK_OFF || outside_events > 0 || backlogged_peers.first)
-        return STANCE_UNKNOWN;
+    if (settings.deadlock == DEADLOCK_OFF || outside_events > 0 || peers_with_queued_sends.first)
+        return DEADLOCK_ACTION_UNKNOWN;
     struct own_status status = read_own_status();
     if (status.threads != maximum(waiting, 1) && runtime_allows_other_callers()) {
         *have_others_run = have_other_threads_run();
-        return STANCE_DOUBT;
+        return DEADLOCK_ACTION_DOUBT;
     }
-    return settings.deadlock == DEADLOCK_WARN || status.tracer ? STANCE_WARN : STANCE_ABORT;
+    return settings.deadlock == DEADLOCK_WARN || status.tracer ? DEADLOCK_ACTION_WARN : DEADLOCK_ACTION_ABORT;
 }

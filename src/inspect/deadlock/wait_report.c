@@ -27,7 +27,7 @@ static void write_rank(FILE *text, const struct comm *comm, int rank)
     }
     struct process process = group_process(comm->targets, rank);
     if (process.job == boot.job)
-        fprintf(text, "rank %c%d", ACCOUNT_RANK_MARK, process.rank);
+        fprintf(text, "rank %c%d", WAIT_REPORT_RANK_MARK, process.rank);
     else
         fprintf(text, "rank %d of another job", process.rank);
 }
@@ -76,10 +76,10 @@ static void write_receive(FILE *text, const struct envelope *envelope)
 /* Which rank an algorithm waits for says little, and would keep the ranks from folding. */
 static void write_collective(FILE *text, const struct envelope *envelope)
 {
-    const struct journal_entry *entry = journal_find(envelope->comm, envelope->tag);
-    char call[TERMS_TEXT_LIMIT] = "a collective";
+    const struct history_entry *entry = history_find(envelope->comm, envelope->tag);
+    char call[SIGNATURE_TEXT_LIMIT] = "a collective";
     if (entry)
-        terms_describe(entry->function, &entry->terms, call);
+        coll_signature_describe(entry->function, &entry->signature, call);
     fprintf(text, "for the other ranks to join %s on ", call);
     write_comm(text, envelope->comm);
 }
@@ -151,8 +151,8 @@ static bool is_same_collective(const struct request *request, const struct reque
 
 static bool is_worth_a_line(const struct request *request)
 {
-    return (request->state == REQUEST_POSTED || request->state == REQUEST_ANNOUNCED) &&
-           envelope_of(request).lane != LANE_SERVICE;
+    return (request->state == REQUEST_POSTED || request->state == REQUEST_RTS_SENT) &&
+           envelope_of(request).lane != LANE_INTERNAL;
 }
 
 /* Returns the first receive of the program's among them, or NULL. */
@@ -274,7 +274,7 @@ static void write_locks(FILE *text, const struct win *win)
     }
 }
 
-void account_write(FILE *text, const struct wait *wait, const struct list *all)
+void wait_report_write(FILE *text, const struct wait *wait, const struct list *all)
 {
     fputs("waiting ", text);
     write_wait(text, wait);

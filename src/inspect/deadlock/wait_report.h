@@ -1,4 +1,4 @@
-/* A waiting rank's account of itself, in words. */
+/* A waiting rank's wait report of itself, in words. */
 #pragma once
 
 #include <stdio.h>
@@ -7,5 +7,5 @@
 
 /* Writes lines that say what the wait is for, what else is pending, which messages nearly fit and which locks
  * the process holds. `all` has the waits of its threads, or is empty. Processes are named by their rank in
- * their job, and one of this job follows ACCOUNT_RANK_MARK (wire/control_protocol.h). */
-void account_write(FILE *text, const struct wait *wait, const struct list *all);
+ * their job, and one of this job follows WAIT_REPORT_RANK_MARK (wire/control_protocol.h). */
+void wait_report_write(FILE *text, const struct wait *wait, const struct list *all);

@@ -60,8 +60,8 @@ static void send_message(void)
     if (profile.message.failed)
         error_fatal("out of memory for the profile");
     /* A broken line means that the job is ending, and is reported by whatever needs it. */
-    if (profile.message.length > 0 && line_descriptor >= 0)
-        line_send(&profile.message);
+    if (profile.message.length > 0 && control_socket_descriptor >= 0)
+        control_socket_send(&profile.message);
     else
         free(profile.message.bytes);
     profile.message = (struct writer){0};
@@ -72,7 +72,7 @@ static struct writer *begin_entry(enum entry_kind kind)
     if (profile.message.length >= MESSAGE_GOAL)
         send_message();
     if (profile.message.length == 0)
-        profile.message = line_message(CONTROL_OBSERVED);
+        profile.message = control_socket_message(CONTROL_OBSERVED);
     put_number(&profile.message, kind);
     return &profile.message;
 }

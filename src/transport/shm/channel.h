@@ -8,11 +8,12 @@
 
 enum { NOT_IN_POOL = -1 };
 
-/* The body of a RECORD_FIRST or RECORD_PIECE. Bytes that lie neither in a shuttle nor in the pool follow. */
+/* The body of a RECORD_FIRST or RECORD_PIECE. Bytes that lie neither in an exchange buffer nor in the pool
+ * follow. */
 struct fragment {
     int64_t packet_length;
     int32_t bytes;
-    int32_t shuttle;
+    int32_t exchange_buffer;
     int32_t offset; /* in the sender's pool */
     _Alignas(8) char data[];
 };
@@ -28,7 +29,7 @@ struct channel {
     struct ring_cursor reader;
     uint64_t publish_at; /* the position at which the sender is next told how far the reader got */
     struct peer *peer;
-    int place;
+    int local_rank;
     enum heat heat;
     uint64_t position_last_seen; /* by the search for an idle hot ring */
     int64_t cooling_since;
@@ -39,30 +40,31 @@ struct channel {
     int block_count;
     int newest_used; /* bytes */
     struct link borrower;
-    struct passage passage;
+    struct store_choice store_choice;
 
     enum { COPY_UNTRIED, COPY_WORKS, COPY_REFUSED } single_copy;
 };
 
 /* Made on first use. NULL if memory ran out. */
-struct channel *channel_at(int place);
+struct channel *channel_at(int local_rank);
 
 void channel_publish_position(struct channel *channel);
 
 static inline const char *channel_open_fragment(const struct channel *channel,
                                                 const struct fragment *fragment)
 {
-    if (fragment->shuttle != NO_SHUTTLE)
-        return segment_shuttle(fragment->shuttle);
-    return fragment->offset == NOT_IN_POOL ? fragment->data : segment_pool(channel->place) + fragment->offset;
+    if (fragment->exchange_buffer != NO_EXCHANGE_BUFFER)
+        return node_memory_exchange_buffer(fragment->exchange_buffer);
+    return fragment->offset == NOT_IN_POOL ? fragment->data
+                                           : node_memory_pool(channel->local_rank) + fragment->offset;
 }
 
 /* Its bytes have been read. A block of the pool goes back with the next step past a record. */
 static inline void channel_close_fragment(struct channel *channel, const struct fragment *fragment)
 {
-    if (fragment->shuttle == NO_SHUTTLE)
+    if (fragment->exchange_buffer == NO_EXCHANGE_BUFFER)
         channel->publish_at = 0;
-    shuttle_keep(fragment->shuttle);
+    exchange_buffer_keep(fragment->exchange_buffer);
 }
 
 /* Steps past the record that has been read. */
@@ -75,8 +77,8 @@ static inline void channel_advance(struct channel *channel, uint32_t stamp)
 
 /* The halves of the transport. */
 bool shm_send(struct peer *peer);
-int64_t shm_drowse(void);
-void shm_rouse(void);
+int64_t shm_prepare_sleep(void);
+void shm_wake_up(void);
 
 /* Lets local peers find out whether they can reach this process's memory. */
 void single_copy_offer(void);

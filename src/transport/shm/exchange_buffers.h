@@ -4,19 +4,19 @@
  * whichever rank. Ranks that exchange data thus write only to lines that they hold already, which saves half
  * of the traffic between the cores that a block from the pool costs.
  *
- * A shuttle has one holder at a time: its home rank at first, and then the reader of each record that names
- * it. A holder of too many sends the stalest home. Nobody waits for a shuttle, so one that a dead or idle
- * rank holds costs speed alone.
+ * An exchange buffer has one holder at a time: its home rank at first, and then the reader of each record
+ * that names it. A holder of too many sends the stalest home. Nobody waits for an exchange buffer, so one
+ * that a dead or idle rank holds costs speed alone.
  */
 #pragma once
 
 #include "node/node_memory.h"
 
-enum { NO_SHUTTLE = -1 };
+enum { NO_EXCHANGE_BUFFER = -1 };
 
-/* A shuttle to write, or NO_SHUTTLE. A rank gets no more of them than it has lately read pieces, so a stream
- * in one direction stays in the pool. */
-int shuttle_take(void);
+/* An exchange buffer to write, or NO_EXCHANGE_BUFFER. A rank gets no more of them than it has lately read
+ * pieces, so a stream in one direction stays in the pool. */
+int exchange_buffer_take(void);
 
-/* A piece has been read, and will not be looked at again. NO_SHUTTLE if it lay elsewhere. */
-void shuttle_keep(int shuttle);
+/* A piece has been read, and will not be looked at again. NO_EXCHANGE_BUFFER if it lay elsewhere. */
+void exchange_buffer_keep(int exchange_buffer);

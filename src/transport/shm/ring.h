@@ -49,7 +49,7 @@ struct ring {
     _Alignas(2 * CACHE_LINE) char records[];
 };
 
-/* One end's place in a ring. */
+/* One end's local rank in a ring. */
 struct ring_cursor {
     struct ring *ring;
     uint64_t position;

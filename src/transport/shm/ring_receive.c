@@ -18,21 +18,21 @@ enum { POLLED_LIMIT = 16 };
 static struct {
     int count;
     int hand; /* the next to be considered for making room */
-    bool is_drowsy;
+    bool is_sleeping;
     struct channel *channels[POLLED_LIMIT];
 } polled;
 
 void channel_publish_position(struct channel *channel)
 {
     struct ring *ring = channel->reader.ring;
-    channel->publish_at = channel->reader.position + segment.ring_capacity / 4;
+    channel->publish_at = channel->reader.position + node_memory.ring_capacity / 4;
     /* Orders the use of records and blocks before their reuse. */
     atomic_store_explicit(&ring->read_position, channel->reader.position, memory_order_release);
     /* Orders the position before the look at whether the writer waits for it. */
     full_fence();
     if (atomic_load_explicit(&ring->writer_waits, memory_order_relaxed)) {
         atomic_store_explicit(&ring->writer_waits, false, memory_order_relaxed);
-        doorbell_ring(boot.local_rank, channel->place);
+        doorbell_ring(boot.local_rank, channel->local_rank);
     }
 }
 
@@ -93,7 +93,7 @@ static bool cool(int index, int64_t now)
     channel->heat = HEAT_COLD;
     polled.channels[index] = polled.channels[--polled.count];
     if (ring_peek(&channel->reader))
-        doorbell_ring(channel->place, boot.local_rank);
+        doorbell_ring(channel->local_rank, boot.local_rank);
     return true;
 }
 
@@ -109,7 +109,7 @@ static bool make_room(void)
 
 static void heat_up(struct channel *channel)
 {
-    if (polled.is_drowsy || boot.is_crowded || settings.wakeups == WAKEUPS_STRICT)
+    if (polled.is_sleeping || boot.is_oversubscribed || settings.wakeups == WAKEUPS_STRICT)
         return;
     if (channel->heat == HEAT_COLD) {
         if (polled.count == POLLED_LIMIT && !make_room())
@@ -119,14 +119,14 @@ static void heat_up(struct channel *channel)
     set_heat(channel, HEAT_HOT);
 }
 
-static void visit_sender(int place)
+static void visit_sender(int local_rank)
 {
-    struct channel *channel = channel_at(place);
+    struct channel *channel = channel_at(local_rank);
     if (!channel)
-        error_fatal("out of memory for a channel from rank %d", boot.local_ranks[place]);
+        error_fatal("out of memory for a channel from rank %d", boot.local_ranks[local_rank]);
     uint32_t stamp = ring_peek(&channel->reader);
     if (stamp && !drain(channel, stamp))
-        doorbell_ring(place, boot.local_rank);
+        doorbell_ring(local_rank, boot.local_rank);
     if (channel->heat != HEAT_HOT)
         heat_up(channel);
 }
@@ -148,16 +148,16 @@ bool shm_poll(void)
     return true;
 }
 
-int64_t shm_drowse(void)
+int64_t shm_prepare_sleep(void)
 {
-    polled.is_drowsy = true;
+    polled.is_sleeping = true;
     int64_t now = clock_now();
     for (int index = polled.count - 1; index >= 0; index--)
         cool(index, now);
     return polled.count > 0 ? GRACE : FOREVER;
 }
 
-void shm_rouse(void)
+void shm_wake_up(void)
 {
-    polled.is_drowsy = false;
+    polled.is_sleeping = false;
 }

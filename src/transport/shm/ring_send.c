@@ -8,7 +8,7 @@
 void shm_ring_doorbell(struct peer *peer)
 {
     const struct channel *channel = peer->link;
-    doorbell_ring(boot.local_rank, channel->place);
+    doorbell_ring(boot.local_rank, channel->local_rank);
 }
 
 /* The last line stays free, since publishing a record may clear the word after it. */
@@ -19,7 +19,7 @@ static struct record *reserve(struct ring_writer *writer, int64_t length)
         return record;
     /* Orders the reader's use of the records before they are overwritten. */
     uint64_t read = atomic_load_explicit(&writer->cursor.ring->read_position, memory_order_acquire);
-    writer->limit = read + segment.ring_capacity - CACHE_LINE;
+    writer->limit = read + node_memory.ring_capacity - CACHE_LINE;
     return ring_reserve(writer, length);
 }
 
@@ -43,30 +43,31 @@ static bool fill_fragment(struct channel *channel, struct fragment *fragment, co
                           int64_t position)
 {
     int32_t bytes = (int32_t)minimum(body->bytes - position, BLOCK_SIZE);
-    int shuttle = shuttle_take();
-    int offset = shuttle == NO_SHUTTLE ? pool_lend(channel, bytes) : NOT_IN_POOL;
-    if (shuttle != NO_SHUTTLE) {
-        payload_read(body, position, segment_shuttle(shuttle), bytes);
+    int exchange_buffer = exchange_buffer_take();
+    int offset = exchange_buffer == NO_EXCHANGE_BUFFER ? pool_lend(channel, bytes) : NOT_IN_POOL;
+    if (exchange_buffer != NO_EXCHANGE_BUFFER) {
+        payload_read(body, position, node_memory_exchange_buffer(exchange_buffer), bytes);
     } else if (offset != NOT_IN_POOL) {
-        passage_write(&channel->passage, segment_pool(boot.local_rank) + offset, body, position, bytes);
+        store_choice_write(&channel->store_choice, node_memory_pool(boot.local_rank) + offset, body, position,
+                           bytes);
     } else if (channel->block_count == 0) {
-        bytes = (int32_t)minimum(bytes, segment.ring_body_limit - (int64_t)sizeof *fragment);
+        bytes = (int32_t)minimum(bytes, node_memory.ring_body_limit - (int64_t)sizeof *fragment);
         payload_read(body, position, fragment->data, bytes);
     } else {
         return false;
     }
-    *fragment = (struct fragment){body->bytes, bytes, shuttle, offset};
+    *fragment = (struct fragment){body->bytes, bytes, exchange_buffer, offset};
     return true;
 }
 
 static bool write_piece(struct peer *peer)
 {
     struct transmission *transmission = &peer->transmission;
-    struct record *record = reserve(&peer->ring, segment.ring_body_limit);
+    struct record *record = reserve(&peer->ring, node_memory.ring_body_limit);
     struct fragment *fragment = record ? (struct fragment *)record->body : NULL;
     if (!fragment || !fill_fragment(peer->link, fragment, &transmission->body, transmission->progress))
         return false;
-    bool is_inline = fragment->shuttle == NO_SHUTTLE && fragment->offset == NOT_IN_POOL;
+    bool is_inline = fragment->exchange_buffer == NO_EXCHANGE_BUFFER && fragment->offset == NOT_IN_POOL;
     enum record_type type = transmission->progress == 0 ? RECORD_FIRST : RECORD_PIECE;
     transmission->progress += fragment->bytes;
     record->header = transmission->header;
@@ -77,7 +78,7 @@ static bool write_piece(struct peer *peer)
 static bool write_all(struct peer *peer)
 {
     struct transmission *transmission = &peer->transmission;
-    bool is_whole = transmission->body.bytes <= segment.ring_body_limit;
+    bool is_whole = transmission->body.bytes <= node_memory.ring_body_limit;
     do {
         if (!(is_whole ? write_whole(peer) : write_piece(peer)))
             return false;

@@ -1,4 +1,5 @@
-/* The shared-memory transport, and what else the ranks of a job on one host can do with their segment. */
+/* The shared-memory transport, and what else the ranks of a job on one host can do with their node's memory.
+ */
 #pragma once
 
 #include "transport/transport.h"
@@ -10,24 +11,25 @@ bool shm_poll(void);
 /* Tells a peer that doesn't poll this process's ring that there is something in it. */
 void shm_ring_doorbell(struct peer *peer);
 
-/* Whether the process maps this process's segment. False for all others if shared memory is turned off. */
-bool shm_is_local(struct process process);
+/* Whether the process maps this process's node's memory. False for all others if shared memory is turned off.
+ */
+bool node_is_local(struct process process);
 
 /* Wakes a local process if it sleeps. Call it after writing something that the process may wait for. */
-void shm_wake(struct process process);
+void node_wake(struct process process);
 
 /* Tells the local ranks that this one has stopped using MPI, after all that it sent, or has started again. */
-void shm_set_left(bool has_left);
+void node_set_left(bool has_left);
 
 /* Zeroed memory that any local process can map by its offset. It is committed at once, so a shortage is an
  * error here and not a signal later. Offsets are not zero. */
-int shm_heap_allocate(int64_t bytes, int64_t *offset);
-int shm_heap_map(int64_t offset, int64_t bytes, void **address);
-void shm_heap_unmap(void *address, int64_t bytes);
+int node_heap_allocate(int64_t bytes, int64_t *offset);
+int node_heap_map(int64_t offset, int64_t bytes, void **address);
+void node_heap_unmap(void *address, int64_t bytes);
 
 /* Returns the memory to the system. One process calls it, once, when no other will touch the memory again:
  * the same offset may soon be handed out anew. */
-void shm_heap_free(int64_t offset, int64_t bytes);
+void node_heap_free(int64_t offset, int64_t bytes);
 
 /* Whether the kernel lets this process copy to and from the peer's memory. */
 bool single_copy_works(struct peer *peer);

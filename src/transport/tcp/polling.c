@@ -13,10 +13,10 @@ enum { POLLS_PER_EPOLL = 16, IDLE_POLLS_OF_PIPES = 4096, STREAK_TO_UNWATCH = 32 
 
 static struct {
     struct list pipes;
-    bool is_drowsy; /* a thread sleeps, so even the writers of polled pipes must ring */
+    bool is_sleeping; /* a thread sleeps, so even the writers of polled pipes must ring */
 
     int socket_count;
-    struct tcp_channel *hot_socket;
+    struct connection *hot_socket;
     int streak;         /* reads of it with no sleep and no other socket between */
     bool is_expecting;  /* since the last poll */
     bool expects_epoll; /* what is expected will not come from reading the hot socket */
@@ -25,31 +25,31 @@ static struct {
     int64_t polled_at;
 } polling;
 
-static bool is_local(const struct tcp_channel *channel)
+static bool is_local(const struct connection *connection)
 {
-    return stream_is_local(&channel->frames.stream);
+    return stream_is_local(&connection->frames.stream);
 }
 
 /* Beside UCX a connection carries next to nothing, so it is left to its watch. */
-static bool is_polled_socket(const struct tcp_channel *channel)
+static bool is_polled_socket(const struct connection *connection)
 {
-    return !is_local(channel) && channel->carrier != CARRIER_UCX;
+    return !is_local(connection) && connection->carrier != CARRIER_UCX;
 }
 
-static void start_polling_pipes(struct tcp_channel *channel)
+static void start_polling_pipes(struct connection *connection)
 {
-    if (!channel->is_polled)
-        list_append(&polling.pipes, &channel->polled);
-    channel->is_polled = true;
-    channel->idle_polls = 0;
-    pipes_set_polling(&channel->frames.stream.pipes, !polling.is_drowsy);
+    if (!connection->is_polled)
+        list_append(&polling.pipes, &connection->polled);
+    connection->is_polled = true;
+    connection->idle_polls = 0;
+    pipes_set_polling(&connection->frames.stream.pipes, !polling.is_sleeping);
 }
 
-static void stop_polling_pipes(struct tcp_channel *channel)
+static void stop_polling_pipes(struct connection *connection)
 {
-    channel->is_polled = false;
-    pipes_set_polling(&channel->frames.stream.pipes, false);
-    list_remove(&polling.pipes, &channel->polled);
+    connection->is_polled = false;
+    pipes_set_polling(&connection->frames.stream.pipes, false);
+    list_remove(&polling.pipes, &connection->polled);
 }
 
 static void end_streak(void)
@@ -59,76 +59,76 @@ static void end_streak(void)
     polling.streak = 0;
 }
 
-static void set_hot_socket(struct tcp_channel *channel)
+static void set_hot_socket(struct connection *connection)
 {
     end_streak();
-    polling.hot_socket = channel;
+    polling.hot_socket = connection;
 }
 
 /* Each poll reads the hot socket anyway, so only a sleeper needs its watch. */
 static void extend_streak(void)
 {
-    if (!polling.is_drowsy && polling.streak < STREAK_TO_UNWATCH && ++polling.streak == STREAK_TO_UNWATCH)
+    if (!polling.is_sleeping && polling.streak < STREAK_TO_UNWATCH && ++polling.streak == STREAK_TO_UNWATCH)
         stream_set_watched(&polling.hot_socket->frames.stream, false);
 }
 
-void polling_set_drowsy(bool is_drowsy)
+void polling_set_sleeping(bool is_sleeping)
 {
     end_streak();
-    polling.is_drowsy = is_drowsy;
+    polling.is_sleeping = is_sleeping;
     for (struct link *link = polling.pipes.first; link; link = link->next)
-        pipes_set_polling(&CONTAINER_OF(link, struct tcp_channel, polled)->frames.stream.pipes, !is_drowsy);
+        pipes_set_polling(&CONTAINER_OF(link, struct connection, polled)->frames.stream.pipes, !is_sleeping);
 }
 
 /* Polling stops before the last read, which takes what was written without a ring. */
-static bool serve_pipes(struct tcp_channel *channel)
+static bool serve_pipes(struct connection *connection)
 {
-    if (++channel->idle_polls > IDLE_POLLS_OF_PIPES)
-        stop_polling_pipes(channel);
-    enum arrival arrival = channel_serve(channel);
-    if (arrival == ARRIVED_SOME && channel->is_polled)
-        channel->idle_polls = 0;
+    if (++connection->idle_polls > IDLE_POLLS_OF_PIPES)
+        stop_polling_pipes(connection);
+    enum arrival arrival = connection_serve(connection);
+    if (arrival == ARRIVED_SOME && connection->is_polled)
+        connection->idle_polls = 0;
     else if (arrival == ARRIVED_SOME)
-        start_polling_pipes(channel);
+        start_polling_pipes(connection);
     return arrival != ARRIVED_NOTHING;
 }
 
-void polling_add(struct tcp_channel *channel)
+void polling_add(struct connection *connection)
 {
-    if (!is_polled_socket(channel))
+    if (!is_polled_socket(connection))
         return;
     polling.socket_count++;
-    set_hot_socket(channel);
+    set_hot_socket(connection);
 }
 
-void polling_remove(struct tcp_channel *channel)
+void polling_remove(struct connection *connection)
 {
-    if (channel->is_polled)
-        stop_polling_pipes(channel);
-    if (channel == polling.hot_socket)
+    if (connection->is_polled)
+        stop_polling_pipes(connection);
+    if (connection == polling.hot_socket)
         polling.hot_socket = NULL;
-    polling.socket_count -= is_polled_socket(channel);
+    polling.socket_count -= is_polled_socket(connection);
 }
 
 void polling_notice(struct watch *watch, uint32_t events)
 {
-    struct tcp_channel *channel = CONTAINER_OF(watch, struct tcp_channel, frames.stream.watch);
-    stream_notice(&channel->frames.stream, events);
-    if (is_local(channel)) {
-        start_polling_pipes(channel);
-    } else if (is_polled_socket(channel)) {
-        set_hot_socket(channel);
+    struct connection *connection = CONTAINER_OF(watch, struct connection, frames.stream.watch);
+    stream_notice(&connection->frames.stream, events);
+    if (is_local(connection)) {
+        start_polling_pipes(connection);
+    } else if (is_polled_socket(connection)) {
+        set_hot_socket(connection);
         polling.is_expecting = true;
     }
-    channel_serve(channel);
+    connection_serve(connection);
 }
 
-void polling_expect(struct tcp_channel *channel)
+void polling_expect(struct connection *connection)
 {
-    if (channel->state == CHANNEL_OPEN && is_local(channel))
+    if (connection->state == CONNECTION_OPEN && is_local(connection))
         return;
     polling.is_expecting = true;
-    polling.expects_epoll |= channel->state != CHANNEL_OPEN || channel->frames.stream.is_full;
+    polling.expects_epoll |= connection->state != CONNECTION_OPEN || connection->frames.stream.is_full;
 }
 
 static bool poll_pipes(void)
@@ -136,7 +136,7 @@ static bool poll_pipes(void)
     bool is_active = false;
     for (struct link *link = polling.pipes.first, *next; link; link = next) {
         next = link->next;
-        is_active |= serve_pipes(CONTAINER_OF(link, struct tcp_channel, polled));
+        is_active |= serve_pipes(CONTAINER_OF(link, struct connection, polled));
     }
     return is_active;
 }
@@ -155,7 +155,7 @@ static bool network_is_due(void)
 
 static bool poll_network(void)
 {
-    enum arrival arrival = polling.hot_socket ? channel_serve(polling.hot_socket) : ARRIVED_NOTHING;
+    enum arrival arrival = polling.hot_socket ? connection_serve(polling.hot_socket) : ARRIVED_NOTHING;
     if (arrival == ARRIVED_SOME && polling.hot_socket)
         extend_streak();
     bool is_active = arrival != ARRIVED_NOTHING;

@@ -11,28 +11,28 @@
 /* No event says that the other host has acknowledged everything. */
 #define FLUSH_INTERVAL (200 * MICROSECOND)
 
-int tcp_own_card(struct card *card)
+int net_own_address(struct packed_address *packed_address)
 {
     int error = listener_start();
     if (!error)
-        contact_encode(&own_contact, CARD_LIMIT, card);
+        net_address_encode(&own_net_address, PACKED_ADDRESS_LIMIT, packed_address);
     return error;
 }
 
-int tcp_own_short_card(char text[SHORT_CARD_LIMIT])
+int net_own_address_text(char text[ADDRESS_TEXT_LIMIT])
 {
     struct name name = name_of((struct process){boot.job, boot.rank});
     int error = listener_start();
     if (!error)
-        short_card_encode(&name, &own_contact, text);
+        address_text_encode(&name, &own_net_address, text);
     return error;
 }
 
-int tcp_read_short_card(const char *text, size_t length, struct process *process)
+int net_read_address_text(const char *text, size_t length, struct process *process)
 {
     struct name name;
-    struct card card;
-    const char *flaw = short_card_decode(text, length, &name, &card);
+    struct packed_address packed_address;
+    const char *flaw = address_text_decode(text, length, &name, &packed_address);
     if (flaw)
         return fail(MPI_ERR_PORT, "the port's name %s", flaw);
     int error = listener_start();
@@ -41,7 +41,7 @@ int tcp_read_short_card(const char *text, size_t length, struct process *process
     *process = (struct process){job_intern(name.job, name.job_size), name.rank};
     if (!process->job)
         return fail_no_memory("another job");
-    error = job_card(*process) ? MPI_SUCCESS : job_set_card(*process, &card);
+    error = job_address(*process) ? MPI_SUCCESS : job_set_address(*process, &packed_address);
     if (error)
         job_release(process->job);
     return error;
@@ -50,7 +50,7 @@ int tcp_read_short_card(const char *text, size_t length, struct process *process
 static bool shared_memory_reaches_all(void)
 {
     for (int rank = 0; rank < boot.job->size; rank++)
-        if (rank != boot.rank && !shm_is_local((struct process){boot.job, rank}))
+        if (rank != boot.rank && !node_is_local((struct process){boot.job, rank}))
             return false;
     return true;
 }
@@ -59,16 +59,16 @@ static int tcp_open(void)
 {
     if (shared_memory_reaches_all())
         return MPI_SUCCESS;
-    struct card card;
-    int error = tcp_own_card(&card);
-    return error ? error : boot_publish_card(&card);
+    struct packed_address packed_address;
+    int error = net_own_address(&packed_address);
+    return error ? error : boot_publish_address(&packed_address);
 }
 
-static bool tcp_adopt(struct peer *peer)
+static bool tcp_attach(struct peer *peer)
 {
     if (listener_start() != MPI_SUCCESS)
         return false;
-    peer->link = channel_of(peer->process);
+    peer->link = connection_of(peer->process);
     if (!peer->link)
         error_fatal("out of memory for a channel to rank %d", peer->process.rank);
     return true;
@@ -76,14 +76,14 @@ static bool tcp_adopt(struct peer *peer)
 
 static bool tcp_send(struct peer *peer)
 {
-    bool is_sent = channel_send(peer->link, &peer->transmission);
+    bool is_sent = connection_send(peer->link, &peer->transmission);
     polling_expect(peer->link);
     return is_sent;
 }
 
-static void wake_only(struct alarm *alarm)
+static void wake_only(struct timer *timer)
 {
-    (void)alarm;
+    (void)timer;
 }
 
 /* The engine asks only once it has nothing left to send, so half a packet is one that it gave up on. */
@@ -100,57 +100,58 @@ static bool is_flushed(struct frames *frames, bool is_last)
 
 static bool tcp_is_flushed(bool is_last)
 {
-    static struct alarm next_look = {.ring = wake_only};
+    static struct timer next_look = {.ring = wake_only};
     bool are_flushed = true;
-    for (struct link *link = open_channels.first; link; link = link->next)
-        are_flushed &= is_flushed(&CONTAINER_OF(link, struct tcp_channel, open)->frames, is_last);
+    for (struct link *link = open_connections.first; link; link = link->next)
+        are_flushed &= is_flushed(&CONTAINER_OF(link, struct connection, open)->frames, is_last);
     if (!are_flushed)
-        alarm_set_unless_pending(&next_look, FLUSH_INTERVAL);
+        timer_set_unless_pending(&next_look, FLUSH_INTERVAL);
     return are_flushed;
 }
 
 static bool tcp_has_left(const struct peer *peer)
 {
-    const struct tcp_channel *channel = channel_find(peer->process);
-    return channel && channel->state == CHANNEL_FINISHED && ucx_line_is_drained(channel->ucx_line);
+    const struct connection *connection = connection_find(peer->process);
+    return connection && connection->state == CONNECTION_FINISHED &&
+           ucx_endpoint_is_drained(connection->ucx_endpoint);
 }
 
 static void tcp_forget(struct peer *peer)
 {
-    struct tcp_channel *channel = channel_find(peer->process);
-    if (channel)
-        channel_forget(channel);
+    struct connection *connection = connection_find(peer->process);
+    if (connection)
+        connection_forget(connection);
 }
 
-static void tcp_sever(struct peer *peer)
+static void tcp_drop_dead(struct peer *peer)
 {
-    struct tcp_channel *channel = shm_is_local(peer->process) ? NULL : channel_of(peer->process);
-    if (channel)
-        channel_sever(channel);
+    struct connection *connection = node_is_local(peer->process) ? NULL : connection_of(peer->process);
+    if (connection)
+        connection_drop_dead(connection);
 }
 
-static int64_t tcp_drowse(void)
+static int64_t tcp_prepare_sleep(void)
 {
-    polling_set_drowsy(true);
+    polling_set_sleeping(true);
     return FOREVER;
 }
 
-static void tcp_rouse(void)
+static void tcp_wake_up(void)
 {
-    polling_set_drowsy(false);
+    polling_set_sleeping(false);
 }
 
 const struct transport tcp_transport = {
     .name = "tcp",
     .eager_limit = 128 * KIB,
     .open = tcp_open,
-    .adopt = tcp_adopt,
+    .attach = tcp_attach,
     .send = tcp_send,
     .poll = polling_run,
     .is_flushed = tcp_is_flushed,
     .has_left = tcp_has_left,
     .forget = tcp_forget,
-    .sever = tcp_sever,
-    .drowse = tcp_drowse,
-    .rouse = tcp_rouse,
+    .drop_dead = tcp_drop_dead,
+    .prepare_sleep = tcp_prepare_sleep,
+    .wake_up = tcp_wake_up,
 };

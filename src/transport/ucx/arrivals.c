@@ -1,11 +1,11 @@
-/* Puts a line's messages in order, and gives them to the engine. */
+/* Puts an endpoint's messages in order, and gives them to the engine. */
 #include <stdlib.h>
 
 #include "transport/ucx/endpoint.h"
 
-static inline struct peer *peer_of_line(const struct ucx_line *line)
+static inline struct peer *peer_of_endpoint(const struct ucx_endpoint *endpoint)
 {
-    struct process process = line->channel->process;
+    struct process process = endpoint->connection->process;
     struct peer *peer = process.job->peers[process.rank];
     if (likely(peer))
         return peer;
@@ -15,172 +15,175 @@ static inline struct peer *peer_of_line(const struct ucx_line *line)
     return peer;
 }
 
-static void begin_packet_if_first(struct ucx_line *line, const struct ucx_label *label)
+static void begin_packet_if_first(struct ucx_endpoint *endpoint, const struct ucx_label *label)
 {
-    if (line->packet_left > 0)
+    if (endpoint->packet_left > 0)
         return;
-    line->packet_left = label->packet_length;
-    line->last_header = label->header;
-    packet_begin(peer_of_line(line), &label->header, label->packet_length);
+    endpoint->packet_left = label->packet_length;
+    endpoint->last_header = label->header;
+    packet_begin(peer_of_endpoint(endpoint), &label->header, label->packet_length);
 }
 
-static ALWAYS_INLINE void deliver_brief(struct ucx_line *line, int tag, const void *data, int64_t length)
+static ALWAYS_INLINE void deliver_brief(struct ucx_endpoint *endpoint, int tag, const void *data,
+                                        int64_t length)
 {
-    line->last_header.tag = tag;
-    packet_arrived(peer_of_line(line), &line->last_header, data, length);
+    endpoint->last_header.tag = tag;
+    packet_arrived(peer_of_endpoint(endpoint), &endpoint->last_header, data, length);
 }
 
-static void deliver(struct ucx_line *line, const struct ucx_label *label, const void *data, int64_t length)
+static void deliver(struct ucx_endpoint *endpoint, const struct ucx_label *label, const void *data,
+                    int64_t length)
 {
     if (label->packet_length == LENGTH_OF_BRIEF) {
-        deliver_brief(line, label->header.tag, data, length);
-    } else if (line->packet_left == 0 && length == label->packet_length && (uintptr_t)data % 8 == 0) {
-        line->last_header = label->header;
-        packet_arrived(peer_of_line(line), &label->header, data, length);
+        deliver_brief(endpoint, label->header.tag, data, length);
+    } else if (endpoint->packet_left == 0 && length == label->packet_length && (uintptr_t)data % 8 == 0) {
+        endpoint->last_header = label->header;
+        packet_arrived(peer_of_endpoint(endpoint), &label->header, data, length);
     } else {
-        begin_packet_if_first(line, label);
-        line->packet_left -= length;
-        packet_continue(peer_of_line(line), data, length);
+        begin_packet_if_first(endpoint, label);
+        endpoint->packet_left -= length;
+        packet_continue(peer_of_endpoint(endpoint), data, length);
     }
 }
 
-static void keep(struct ucx_line *line, const struct ucx_label *label, void *data, size_t length,
+static void keep(struct ucx_endpoint *endpoint, const struct ucx_label *label, void *data, size_t length,
                  bool is_remote)
 {
-    struct ucx_parcel *parcel = malloc(sizeof *parcel + (is_remote ? 0 : length));
-    if (!parcel)
+    struct ucx_held_message *held_message = malloc(sizeof *held_message + (is_remote ? 0 : length));
+    if (!held_message)
         error_fatal("out of memory for a message of %zu bytes from UCX", length);
-    struct ucx_parcel **place = &line->parcels;
+    struct ucx_held_message **place = &endpoint->held_messages;
     while (*place && (int32_t)((*place)->label.sequence - label->sequence) < 0)
         place = &(*place)->next;
-    *parcel = (struct ucx_parcel){*place, *label, is_remote ? data : NULL, (int64_t)length};
+    *held_message = (struct ucx_held_message){*place, *label, is_remote ? data : NULL, (int64_t)length};
     if (!is_remote && length > 0)
-        memcpy(parcel->data, data, length);
-    *place = parcel;
-    ucx_line_make_busy(line);
+        memcpy(held_message->data, data, length);
+    *place = held_message;
+    ucx_endpoint_make_busy(endpoint);
 }
 
-static bool is_next(const struct ucx_line *line, uint32_t sequence)
+static bool is_next(const struct ucx_endpoint *endpoint, uint32_t sequence)
 {
-    return line->may_deliver && sequence == (uint32_t)line->count.received;
+    return endpoint->may_deliver && sequence == (uint32_t)endpoint->count.received;
 }
 
 static NEVER_INLINE void take_labelled(const struct ucx_label *label, void *data, size_t length,
                                        bool is_remote)
 {
-    struct ucx_line *line = ucx_line_find(label->line);
-    if (!line || line->is_cut) {
+    struct ucx_endpoint *endpoint = ucx_endpoint_find(label->endpoint);
+    if (!endpoint || endpoint->is_cut) {
         if (is_remote)
             ucx->drop(data);
-    } else if (is_remote || !is_next(line, label->sequence)) {
-        keep(line, label, data, length, is_remote);
+    } else if (is_remote || !is_next(endpoint, label->sequence)) {
+        keep(endpoint, label, data, length, is_remote);
     } else {
-        line->count.received++;
-        deliver(line, label, data, (int64_t)length);
+        endpoint->count.received++;
+        deliver(endpoint, label, data, (int64_t)length);
     }
 }
 
 static void take_other(const void *raw_label, size_t label_length, void *data, size_t length, bool is_remote)
 {
     struct ucx_label label = {0};
-    struct trial_label trial;
+    struct path_test_label path_test;
     if (label_length == sizeof label) {
         memcpy(&label, raw_label, sizeof label);
-    } else if (label_length == sizeof trial) {
-        memcpy(&trial, raw_label, sizeof trial);
-        ucx_trial_hear(&trial);
+    } else if (label_length == sizeof path_test) {
+        memcpy(&path_test, raw_label, sizeof path_test);
+        ucx_path_test_hear(&path_test);
     }
     take_labelled(&label, data, length, is_remote);
 }
 
-void ucx_line_take_message(const void *raw_label, size_t label_length, void *data, size_t length,
-                           bool is_remote)
+void ucx_endpoint_take_message(const void *raw_label, size_t label_length, void *data, size_t length,
+                               bool is_remote)
 {
     if (label_length != sizeof(struct brief_label) || is_remote) {
         take_other(raw_label, label_length, data, length, is_remote);
         return;
     }
     const struct brief_label *brief = raw_label;
-    struct ucx_line *line = ucx_line_find(brief->line);
-    if (likely(line && is_next(line, brief->sequence))) {
-        line->count.received++;
-        deliver_brief(line, brief->tag, data, (int64_t)length);
+    struct ucx_endpoint *endpoint = ucx_endpoint_find(brief->endpoint);
+    if (likely(endpoint && is_next(endpoint, brief->sequence))) {
+        endpoint->count.received++;
+        deliver_brief(endpoint, brief->tag, data, (int64_t)length);
     } else {
-        struct ucx_label label = {brief->line, brief->sequence, {.tag = brief->tag}, LENGTH_OF_BRIEF};
+        struct ucx_label label = {brief->endpoint, brief->sequence, {.tag = brief->tag}, LENGTH_OF_BRIEF};
         take_labelled(&label, data, length, false);
     }
 }
 
 /* Straight into the packet's target, if that is contiguous and has room. */
-static void start_fetch(struct ucx_line *line, struct ucx_parcel *parcel)
+static void start_fetch(struct ucx_endpoint *endpoint, struct ucx_held_message *held_message)
 {
-    begin_packet_if_first(line, &parcel->label);
-    const struct reception *reception = &peer_of_line(line)->reception;
+    begin_packet_if_first(endpoint, &held_message->label);
+    const struct reception *reception = &peer_of_endpoint(endpoint)->reception;
     bool is_direct =
-        !reception->target.layout && parcel->length <= reception->target.bytes - reception->position;
-    line->fetched = is_direct ? NULL : malloc(parcel->length);
-    if (!is_direct && !line->fetched)
+        !reception->target.layout && held_message->length <= reception->target.bytes - reception->position;
+    endpoint->fetched = is_direct ? NULL : malloc(held_message->length);
+    if (!is_direct && !endpoint->fetched)
         error_fatal("out of memory for a long message from UCX");
-    char *target = is_direct ? reception->target.address + reception->position : line->fetched;
-    line->fetching = ucx->fetch(parcel->remote, target, parcel->length);
-    line->is_fetching = true;
-    line->needs_flush = true; /* UCX tells the sender when it is done */
+    char *target = is_direct ? reception->target.address + reception->position : endpoint->fetched;
+    endpoint->fetching = ucx->fetch(held_message->remote, target, held_message->length);
+    endpoint->is_fetching = true;
+    endpoint->needs_flush = true; /* UCX tells the sender when it is done */
 }
 
-static void finish_fetch(struct ucx_line *line, int64_t length)
+static void finish_fetch(struct ucx_endpoint *endpoint, int64_t length)
 {
-    line->is_fetching = false;
-    line->packet_left -= length;
-    if (line->fetching.failure) {
-        line->may_deliver = false;
-        ucx_line_fail(line, line->fetching.failure);
-    } else if (line->fetched) {
-        packet_continue(peer_of_line(line), line->fetched, length);
+    endpoint->is_fetching = false;
+    endpoint->packet_left -= length;
+    if (endpoint->fetching.failure) {
+        endpoint->may_deliver = false;
+        ucx_endpoint_fail(endpoint, endpoint->fetching.failure);
+    } else if (endpoint->fetched) {
+        packet_continue(peer_of_endpoint(endpoint), endpoint->fetched, length);
     } else {
-        packet_advance(peer_of_line(line), length);
+        packet_advance(peer_of_endpoint(endpoint), length);
     }
-    free(line->fetched);
-    line->fetched = NULL;
+    free(endpoint->fetched);
+    endpoint->fetched = NULL;
 }
 
-static bool is_due(const struct ucx_line *line)
+static bool is_due(const struct ucx_endpoint *endpoint)
 {
-    return line->parcels && is_next(line, line->parcels->label.sequence);
+    return endpoint->held_messages && is_next(endpoint, endpoint->held_messages->label.sequence);
 }
 
-bool ucx_line_deliver(struct ucx_line *line)
+bool ucx_endpoint_deliver(struct ucx_endpoint *endpoint)
 {
     bool has_progressed = false;
-    while (is_due(line)) {
-        struct ucx_parcel *parcel = line->parcels;
-        if (parcel->remote && !line->is_fetching) {
-            start_fetch(line, parcel);
+    while (is_due(endpoint)) {
+        struct ucx_held_message *held_message = endpoint->held_messages;
+        if (held_message->remote && !endpoint->is_fetching) {
+            start_fetch(endpoint, held_message);
             has_progressed = true;
         }
-        if (!ucx->is_done(&line->fetching))
+        if (!ucx->is_done(&endpoint->fetching))
             break;
-        line->parcels = parcel->next;
-        line->count.received++;
-        if (parcel->remote)
-            finish_fetch(line, parcel->length);
+        endpoint->held_messages = held_message->next;
+        endpoint->count.received++;
+        if (held_message->remote)
+            finish_fetch(endpoint, held_message->length);
         else
-            deliver(line, &parcel->label, parcel->data, parcel->length);
-        free(parcel);
+            deliver(endpoint, &held_message->label, held_message->data, held_message->length);
+        free(held_message);
         has_progressed = true;
     }
     return has_progressed;
 }
 
-/* Only the first parcel can be in the course of being fetched, and UCX has taken that one's data back. */
-void ucx_line_drop_parcels(struct ucx_line *line)
+/* Only the first held message can be in the course of being fetched, and UCX has taken that one's data back.
+ */
+void ucx_endpoint_drop_held_messages(struct ucx_endpoint *endpoint)
 {
-    ucx->abandon(&line->fetching);
-    while (line->parcels) {
-        struct ucx_parcel *parcel = line->parcels;
-        line->parcels = parcel->next;
-        if (parcel->remote && !line->is_fetching)
-            ucx->drop(parcel->remote);
-        line->is_fetching = false;
-        free(parcel);
+    ucx->abandon(&endpoint->fetching);
+    while (endpoint->held_messages) {
+        struct ucx_held_message *held_message = endpoint->held_messages;
+        endpoint->held_messages = held_message->next;
+        if (held_message->remote && !endpoint->is_fetching)
+            ucx->drop(held_message->remote);
+        endpoint->is_fetching = false;
+        free(held_message);
     }
 }

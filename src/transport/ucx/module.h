@@ -11,7 +11,7 @@ enum { UCX_DEVICE_NAME_LIMIT = 80, UCX_PROBES = 2 };
 /* Fills a packet of the largest size that RDMA has, which a network with too small an MTU drops. */
 enum { UCX_LONGEST_PROBE = 5 * 1024 };
 
-struct ucx_endpoint;
+struct ucx_handle;
 
 /* All zeros is an operation that is done. */
 struct ucx_operation {
@@ -41,25 +41,25 @@ struct ucx_module {
     bool (*uses_device)(const char *name);
 
     /* Both leave operations that are under way to fail or finish unseen. */
-    const char *(*connect)(const void *address, bool is_on_this_host, struct ucx_endpoint **endpoint);
-    void (*disconnect)(struct ucx_endpoint *endpoint, bool is_on_this_host);
+    const char *(*connect)(const void *address, bool is_on_this_host, struct ucx_handle **endpoint);
+    void (*disconnect)(struct ucx_handle *endpoint, bool is_on_this_host);
 
     /* The label and the data must last until it is done. Nothing else may be sent meanwhile. Only with
      * `may_stay` does the data wait to be fetched. */
-    struct ucx_operation (*send)(struct ucx_endpoint *endpoint, const void *label, size_t label_length,
+    struct ucx_operation (*send)(struct ucx_handle *endpoint, const void *label, size_t label_length,
                                  const void *data, size_t length, bool may_stay);
     /* False if it would not have been done on return; nothing is sent then. */
-    bool (*send_at_once)(struct ucx_endpoint *endpoint, const void *label, size_t label_length,
+    bool (*send_at_once)(struct ucx_handle *endpoint, const void *label, size_t label_length,
                          const void *data, size_t length);
 
     /* For an endpoint that may lead nowhere: sends `length` bytes of padding, and tells no outcome. An
      * endpoint takes UCX_PROBES of these. `confirm` says that one of them has arrived. */
-    void (*probe)(struct ucx_endpoint *endpoint, uint64_t label, size_t length);
-    void (*confirm)(struct ucx_endpoint *endpoint);
+    void (*probe)(struct ucx_handle *endpoint, uint64_t label, size_t length);
+    void (*confirm)(struct ucx_handle *endpoint);
 
     struct ucx_operation (*fetch)(void *remote, void *target, size_t length);
     void (*drop)(void *remote);
-    struct ucx_operation (*flush)(struct ucx_endpoint *endpoint);
+    struct ucx_operation (*flush)(struct ucx_handle *endpoint);
 
     bool (*is_done)(struct ucx_operation *operation);
     void (*abandon)(struct ucx_operation *operation);

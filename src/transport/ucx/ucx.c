@@ -40,7 +40,7 @@ static const char *start(void)
     static char folder[PATH_MAX];
     if (install_path("lib/dunlin", folder) != MPI_SUCCESS)
         return "the library cannot find its own folder";
-    const char *failure = ucx_load(folder, ucx_line_take_message, &ucx, &ucx_worker);
+    const char *failure = ucx_load(folder, ucx_endpoint_take_message, &ucx, &ucx_worker);
     if (failure)
         return failure;
     state.watch = (struct watch){ucx_worker.descriptor, wake_only};
@@ -66,77 +66,80 @@ enum ucx_offer ucx_own_offer(void)
     return state.offer;
 }
 
-static void start_message(struct ucx_line *line, const struct transmission *transmission)
+static void start_message(struct ucx_endpoint *endpoint, const struct transmission *transmission)
 {
     const struct payload *body = &transmission->body;
     const char *data = body->address;
     int64_t bytes = body->bytes;
     if (body->layout) {
         bytes = minimum(bytes - transmission->progress, PACKED_PIECE);
-        data = line->packed = malloc(bytes + 1);
+        data = endpoint->packed = malloc(bytes + 1);
         if (!data)
             error_fatal("out of memory for packing a message");
-        payload_read(body, transmission->progress, line->packed, bytes);
+        payload_read(body, transmission->progress, endpoint->packed, bytes);
     }
-    line->label.line = line->other_id;
-    line->label.sequence = (uint32_t)line->count.sent;
-    line->label.packet_length = body->bytes;
-    line->label.header = transmission->header;
-    line->sending =
-        ucx->send(line->endpoint, &line->label, sizeof line->label, data, bytes, bytes > UCX_EAGER_LIMIT);
-    line->bytes_sending = bytes;
-    line->is_sending = true;
-    line->needs_flush = true;
+    endpoint->label.endpoint = endpoint->other_id;
+    endpoint->label.sequence = (uint32_t)endpoint->count.sent;
+    endpoint->label.packet_length = body->bytes;
+    endpoint->label.header = transmission->header;
+    endpoint->sending = ucx->send(endpoint->handle, &endpoint->label, sizeof endpoint->label, data, bytes,
+                                  bytes > UCX_EAGER_LIMIT);
+    endpoint->bytes_sending = bytes;
+    endpoint->is_sending = true;
+    endpoint->needs_flush = true;
     state.sends_under_way++;
 }
 
-void ucx_line_abandon_send(struct ucx_line *line)
+void ucx_endpoint_abandon_send(struct ucx_endpoint *endpoint)
 {
-    ucx->abandon(&line->sending);
-    state.sends_under_way -= line->is_sending;
-    line->is_sending = false;
+    ucx->abandon(&endpoint->sending);
+    state.sends_under_way -= endpoint->is_sending;
+    endpoint->is_sending = false;
 }
 
 /* False while it is under way, and if it has failed. */
-static bool finish_message(struct ucx_line *line, struct transmission *transmission)
+static bool finish_message(struct ucx_endpoint *endpoint, struct transmission *transmission)
 {
-    if (!ucx->is_done(&line->sending))
+    if (!ucx->is_done(&endpoint->sending))
         return false;
-    line->is_sending = false;
+    endpoint->is_sending = false;
     state.sends_under_way--;
-    free(line->packed);
-    line->packed = NULL;
-    if (line->sending.failure) {
-        ucx_line_fail(line, line->sending.failure);
+    free(endpoint->packed);
+    endpoint->packed = NULL;
+    if (endpoint->sending.failure) {
+        ucx_endpoint_fail(endpoint, endpoint->sending.failure);
         return false;
     }
-    transmission->progress += line->bytes_sending;
-    line->count.sent++;
+    transmission->progress += endpoint->bytes_sending;
+    endpoint->count.sent++;
     return true;
 }
 
 static int transmit(void *argument)
 {
     struct peer *peer = argument;
-    struct tcp_channel *channel = peer->link;
-    if (channel->state != CHANNEL_OPEN || channel->carrier == CARRIER_STREAM || channel->said_leave)
+    struct connection *connection = peer->link;
+    if (connection->state != CONNECTION_OPEN || connection->carrier == CARRIER_STREAM ||
+        connection->said_leave)
         return tcp_transport.send(peer);
-    struct ucx_line *line = channel->ucx_line ? channel->ucx_line : ucx_line_of(channel);
-    if (unlikely(channel->carrier != CARRIER_UCX)) {
-        /* A memo goes between two packets, even those of a stream that never pauses. It may be the switch. */
-        if (peer->transmission.progress == 0 && !ucx_line_send_memo(line))
+    struct ucx_endpoint *endpoint =
+        connection->ucx_endpoint ? connection->ucx_endpoint : ucx_endpoint_of(connection);
+    if (unlikely(connection->carrier != CARRIER_UCX)) {
+        /* A control message goes between two packets, even those of a stream that never pauses. It may be the
+         * switch. */
+        if (peer->transmission.progress == 0 && !ucx_endpoint_send_control_message(endpoint))
             return false;
-        if (channel->carrier != CARRIER_UCX)
+        if (connection->carrier != CARRIER_UCX)
             return tcp_transport.send(peer);
     }
-    if (!line->may_send)
+    if (!endpoint->may_send)
         return false;
-    if (unlikely(channel->frames.said_done) && !frames_withdraw_excuse(&channel->frames))
+    if (unlikely(connection->frames.said_done) && !frames_withdraw_excuse(&connection->frames))
         return false;
     do {
-        if (!line->is_sending)
-            start_message(line, &peer->transmission);
-        if (!finish_message(line, &peer->transmission))
+        if (!endpoint->is_sending)
+            start_message(endpoint, &peer->transmission);
+        if (!finish_message(endpoint, &peer->transmission))
             return false;
     } while (peer->transmission.progress < peer->transmission.body.bytes);
     return true;
@@ -156,16 +159,16 @@ static bool differ_in_tag_at_most(const struct header *one, const struct header 
 
 static bool ucx_send_at_once(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    const struct tcp_channel *channel = peer->link;
-    struct ucx_line *line = channel->ucx_line;
-    if (unlikely(!line || !line->may_send || line->is_sending || channel->frames.said_done ||
-                 !differ_in_tag_at_most(header, &line->label.header)))
+    const struct connection *connection = peer->link;
+    struct ucx_endpoint *endpoint = connection->ucx_endpoint;
+    if (unlikely(!endpoint || !endpoint->may_send || endpoint->is_sending || connection->frames.said_done ||
+                 !differ_in_tag_at_most(header, &endpoint->label.header)))
         return false;
-    struct brief_label label = {line->other_id, (uint32_t)line->count.sent, header->tag};
-    if (unlikely(!ucx->send_at_once(line->endpoint, &label, sizeof label, body, length)))
+    struct brief_label label = {endpoint->other_id, (uint32_t)endpoint->count.sent, header->tag};
+    if (unlikely(!ucx->send_at_once(endpoint->handle, &label, sizeof label, body, length)))
         return false;
-    line->count.sent++;
-    line->needs_flush = true;
+    endpoint->count.sent++;
+    endpoint->needs_flush = true;
     return true;
 }
 
@@ -173,21 +176,21 @@ static int make_progress(void *unused)
 {
     (void)unused;
     bool has_progressed = ucx->progress();
-    if (ucx_busy_lines.first)
-        has_progressed |= ucx_lines_serve_busy();
+    if (ucx_busy_endpoints.first)
+        has_progressed |= ucx_endpoints_serve_busy();
     return has_progressed;
 }
 
 /* UCX answers a new connection from inside its progress call, with over 26 KiB of stack. */
 static bool ucx_poll(void)
 {
-    return ucx_has_had_lines && large_stack_call(make_progress, NULL);
+    return ucx_has_had_endpoints && large_stack_call(make_progress, NULL);
 }
 
-/* The limit keeps the other lines' traffic from holding the caller. */
-void ucx_line_catch_up(struct ucx_line *line)
+/* The limit keeps the other endpoints' traffic from holding the caller. */
+void ucx_endpoint_catch_up(struct ucx_endpoint *endpoint)
 {
-    for (int polls = 0; line && polls < POLLS_TO_CATCH_UP && ucx_poll(); polls++)
+    for (int polls = 0; endpoint && polls < POLLS_TO_CATCH_UP && ucx_poll(); polls++)
         continue;
 }
 
@@ -198,57 +201,58 @@ static int ucx_open(void)
     return MPI_SUCCESS;
 }
 
-static bool ucx_adopt(struct peer *peer)
+static bool ucx_attach(struct peer *peer)
 {
-    return ucx_own_offer() != UCX_UNABLE && tcp_transport.adopt(peer);
+    return ucx_own_offer() != UCX_UNABLE && tcp_transport.attach(peer);
 }
 
 /* Over UCX's tcp a flush ends only when the other side polls, which it may never do again once it has
- * finalized. But then it has told its tally, or, if it is of another job, wants nothing more. */
-static bool is_flush_needless(const struct ucx_line *line)
+ * finalized. But then it has told its pair of counts, or, if it is of another job, wants nothing more. */
+static bool is_flush_needless(const struct ucx_endpoint *endpoint)
 {
-    const struct tcp_channel *channel = line->channel;
-    return channel->process.job == boot.job ? ucx_line_is_level(line) : channel->frames.heard_done;
+    const struct connection *connection = endpoint->connection;
+    return connection->process.job == boot.job ? ucx_endpoint_is_level(endpoint)
+                                               : connection->frames.heard_done;
 }
 
 /* A flush that fails has met a peer that is gone. */
-static bool flush_line(struct ucx_line *line)
+static bool flush_endpoint(struct ucx_endpoint *endpoint)
 {
-    if (!line->may_send || is_flush_needless(line)) {
-        ucx->abandon(&line->flushing);
+    if (!endpoint->may_send || is_flush_needless(endpoint)) {
+        ucx->abandon(&endpoint->flushing);
         return true;
     }
-    if (line->needs_flush && ucx->is_done(&line->flushing)) {
-        line->flushing = ucx->flush(line->endpoint);
-        line->needs_flush = false;
+    if (endpoint->needs_flush && ucx->is_done(&endpoint->flushing)) {
+        endpoint->flushing = ucx->flush(endpoint->handle);
+        endpoint->needs_flush = false;
     }
-    return ucx->is_done(&line->flushing) && !line->needs_flush;
+    return ucx->is_done(&endpoint->flushing) && !endpoint->needs_flush;
 }
 
 /* A send that UCX has completed needs this process to live, but not to poll, so only the library's last flush
- * waits. It goes line by line: UCX's flush of a whole worker waits for ever for a peer that has left its
- * shared memory, and over tcp not even until the bytes have left the host. */
+ * waits. It goes endpoint by endpoint: UCX's flush of a whole worker waits for ever for a peer that has left
+ * its shared memory, and over tcp not even until the bytes have left the host. */
 static bool ucx_is_flushed(bool is_last)
 {
     bool are_flushed = true;
-    struct ucx_line *line;
-    for (uint32_t slot = 0; is_last && (line = ucx_line_next(&slot));) {
-        if (line->channel->state == CHANNEL_OPEN && line->channel->process.job == boot.job)
-            are_flushed &= ucx_line_tell_tally(line);
-        are_flushed &= flush_line(line);
+    struct ucx_endpoint *endpoint;
+    for (uint32_t slot = 0; is_last && (endpoint = ucx_endpoint_next(&slot));) {
+        if (endpoint->connection->state == CONNECTION_OPEN && endpoint->connection->process.job == boot.job)
+            are_flushed &= ucx_endpoint_tell_counts(endpoint);
+        are_flushed &= flush_endpoint(endpoint);
     }
     state.is_flushing = !are_flushed;
     return are_flushed;
 }
 
 /* Not every UCX transport wakes a sender when it has room again. */
-static int64_t ucx_drowse(void)
+static int64_t ucx_prepare_sleep(void)
 {
-    if (!ucx_has_had_lines)
+    if (!ucx_has_had_endpoints)
         return FOREVER;
     if (!ucx->arm())
         return 0;
-    return state.sends_under_way > 0 || state.is_flushing || ucx_busy_lines.first ? MILLISECOND : FOREVER;
+    return state.sends_under_way > 0 || state.is_flushing || ucx_busy_endpoints.first ? MILLISECOND : FOREVER;
 }
 
 const struct transport ucx_transport = {
@@ -256,11 +260,11 @@ const struct transport ucx_transport = {
     .eager_limit = UCX_EAGER_LIMIT,
     .deserves_own_polls = true,
     .open = ucx_open,
-    .adopt = ucx_adopt,
+    .attach = ucx_attach,
     .send = ucx_send,
     .send_at_once = ucx_send_at_once,
     .poll = ucx_poll,
-    .hear = ucx_line_hear_memo,
+    .hear = ucx_endpoint_hear_control_message,
     .is_flushed = ucx_is_flushed,
-    .drowse = ucx_drowse,
+    .prepare_sleep = ucx_prepare_sleep,
 };

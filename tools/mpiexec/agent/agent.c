@@ -23,7 +23,7 @@ enum { SECRET_LIMIT = 256 };
 
 struct agent agent;
 
-static struct channel uplink;
+static struct agent_link uplink;
 static int64_t pulse_interval;
 static int64_t stop_deadline = FOREVER;
 static bool is_abandoned;
@@ -39,7 +39,7 @@ size_t agent_begin_frame(enum frame_kind kind, int job, int rank)
 static void pulse(void)
 {
     tree_pulse(pulse_interval);
-    channel_pulse(&uplink, pulse_interval);
+    agent_link_pulse(&uplink, pulse_interval);
 }
 
 static void set_environment(struct reader *fields, bool overrides)
@@ -134,7 +134,7 @@ static bool is_done(int64_t now)
 
 static bool has_parent(void)
 {
-    return !is_abandoned && !channel_has_ended(&uplink) && !channel_is_lost(&uplink);
+    return !is_abandoned && !agent_link_has_ended(&uplink) && !agent_link_is_lost(&uplink);
 }
 
 static void serve(void)
@@ -143,7 +143,7 @@ static void serve(void)
         int64_t now = loop_now();
         int64_t deadline = tree_tend(now);
         streams_tend();
-        if (channel_flush(&uplink) && is_done(now))
+        if (agent_link_flush(&uplink) && is_done(now))
             break;
         loop_turn(has_passed(stop_deadline, now) ? deadline : earlier(deadline, stop_deadline));
     }
@@ -160,7 +160,7 @@ static void prepare(bool is_remote)
     /* Under another name it survives a `killall -9 mpiexec`, and cleans up after it. */
     prctl(PR_SET_NAME, "dunlin-agent");
     loop_open(signals, handle_signal);
-    channel_open(&uplink, obey);
+    agent_link_open(&uplink, obey);
     agent.to_head = &uplink.outgoing.writer;
     if (is_remote)
         put_raw(agent.to_head, AGENT_GREETING, strlen(AGENT_GREETING));
@@ -170,14 +170,14 @@ static void prepare(bool is_remote)
 void agent_run(int input, int output, bool is_remote)
 {
     prepare(is_remote);
-    channel_connect(&uplink, input, output);
+    agent_link_connect(&uplink, input, output);
     serve();
 }
 
 static void take_call(struct callback *callback, int socket)
 {
     (void)callback;
-    channel_connect(&uplink, socket, fcntl(socket, F_DUPFD_CLOEXEC, 0));
+    agent_link_connect(&uplink, socket, fcntl(socket, F_DUPFD_CLOEXEC, 0));
 }
 
 void agent_call_back(const char *invitation, const char *variable)

@@ -1,7 +1,7 @@
 /* The part of mpiexec that runs on each host, as the parent of the host's ranks.
  *
  * It is a process of its own even on the head's host, in a session of its own, so that it outlives a head
- * that is killed. When its channel ends, for whatever reason, it kills all of its descendants.
+ * that is killed. When its link ends, for whatever reason, it kills all of its descendants.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ extern struct agent agent;
 
 void agent_run(int input, int output, bool is_remote);
 
-/* Runs as an agent whose channel is a connection to its parent (mpiexec/link/callback.h). The secret is in
+/* Runs as an agent whose link is a connection to its parent (mpiexec/link/callback.h). The secret is in
  * the variable, or if that is NULL on standard input. */
 void agent_call_back(const char *invitation, const char *variable);
 

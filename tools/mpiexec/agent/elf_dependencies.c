@@ -107,17 +107,17 @@ static bool is_same_file(const char *one, const char *other)
 static bool note_mpi_library(struct search *search, int index, const char *name)
 {
     char ours[PATH_MAX];
-    int abi = starts_with(basename(name), "libmpi") ? 0 : SUPPLY_ABIS;
-    while (abi < SUPPLY_ABIS && !supply_find(supply_abis[abi], basename(name), ours))
+    int abi = starts_with(basename(name), "libmpi") ? 0 : ABI_LOADER_ABIS;
+    while (abi < ABI_LOADER_ABIS && !abi_loader_find(abi_loader_abis[abi], basename(name), ours))
         abi++;
-    if (abi == SUPPLY_ABIS)
+    if (abi == ABI_LOADER_ABIS)
         return false;
     char *pinned = find_pinned(search, index, name);
     search->is_pinned |= pinned != NULL;
     free(pinned);
     if (!search->abi) {
         char *found = abi == 0 ? find_library(search, index, name) : NULL;
-        search->abi = supply_abis[abi];
+        search->abi = abi_loader_abis[abi];
         search->is_native = is_same_file(found, ours);
         free(found);
     }
@@ -159,7 +159,7 @@ static void free_search(struct search *search)
 }
 
 /* A job that a rank starts has inherited the entry already. */
-static void prepend(struct words *environment, const struct supply_variable *variable)
+static void prepend(struct words *environment, const struct abi_loader_variable *variable)
 {
     const char *list = words_value(environment, variable->name);
     size_t length = strlen(variable->entry);
@@ -170,10 +170,10 @@ static void prepend(struct words *environment, const struct supply_variable *var
     free(value);
 }
 
-static char *supply(const char *abi, int variable_count, struct words *environment)
+static char *abi_loader(const char *abi, int variable_count, struct words *environment)
 {
-    struct supply_variable variables[SUPPLY_VARIABLES];
-    const char *problem = supply_variables(abi, variables);
+    struct abi_loader_variable variables[ABI_LOADER_VARIABLES];
+    const char *problem = abi_loader_variables(abi, variables);
     if (problem)
         return format_text("the %s ABI is needed, but %s", abi, problem);
     for (int i = 0; i < variable_count; i++)
@@ -181,12 +181,13 @@ static char *supply(const char *abi, int variable_count, struct words *environme
     return NULL;
 }
 
-static char *supply_seen_abi(const struct search *search, struct words *environment)
+static char *abi_loader_seen_abi(const struct search *search, struct words *environment)
 {
     for (const struct loaded *file = search->files; file < search->files + search->count; file++)
         if (file->binary.lack)
             return format_text("%s uses %s", file->path, file->binary.lack);
-    return supply(search->abi, search->is_pinned ? SUPPLY_VARIABLES : SUPPLY_PLAIN_VARIABLES, environment);
+    return abi_loader(search->abi, search->is_pinned ? ABI_LOADER_VARIABLES : ABI_LOADER_PLAIN_VARIABLES,
+                      environment);
 }
 
 static struct search search_needs(const char *program, const struct words *environment)
@@ -245,21 +246,22 @@ static bool is_open_mpi_the_default(const char *library_path)
 
 /* An install that cannot supply it still runs other commands, and Open MPI then meets CONTROL_GUARD. A
  * program that is known to need an auditor also gets the one that stays under Valgrind. */
-static void supply_unasked(const struct invocation *invocation, struct words *environment)
+static void abi_loader_unasked(const struct invocation *invocation, struct words *environment)
 {
-    struct supply_variable variables[SUPPLY_VARIABLES];
+    struct abi_loader_variable variables[ABI_LOADER_VARIABLES];
     enum wrapped wrapped = find_wrapped(invocation, environment);
-    if (wrapped == WRAPPED_CONTAINER || wrapped == WRAPPED_DUNLIN || supply_variables(SUPPLY_AUTO, variables))
+    if (wrapped == WRAPPED_CONTAINER || wrapped == WRAPPED_DUNLIN ||
+        abi_loader_variables(ABI_LOADER_AUTO, variables))
         return;
     if (is_open_mpi_the_default(words_value(environment, "LD_LIBRARY_PATH")))
-        supply_find("openmpi", "", variables[0].entry);
-    for (int i = 0; i < SUPPLY_VARIABLES; i++)
+        abi_loader_find("openmpi", "", variables[0].entry);
+    for (int i = 0; i < ABI_LOADER_VARIABLES; i++)
         prepend(environment, &variables[i]);
     if (wrapped == WRAPPED_PINNED_OPEN_MPI)
-        free(supply("openmpi", SUPPLY_VARIABLES, environment));
+        free(abi_loader("openmpi", ABI_LOADER_VARIABLES, environment));
 }
 
-char *needs_supply(const struct invocation *invocation, struct words *environment, bool *is_served)
+char *load_dunlin_for(const struct invocation *invocation, struct words *environment, bool *is_served)
 {
     *is_served = false;
     if (strcmp(invocation->abi, NO_ABI) == 0)
@@ -267,11 +269,11 @@ char *needs_supply(const struct invocation *invocation, struct words *environmen
     struct search search = search_needs(invocation->program, environment);
     char *problem = NULL;
     if (search.abi && !search.is_native)
-        problem = supply_seen_abi(&search, environment);
+        problem = abi_loader_seen_abi(&search, environment);
     else if (!search.abi && *invocation->abi)
-        problem = supply(invocation->abi, SUPPLY_VARIABLES, environment);
+        problem = abi_loader(invocation->abi, ABI_LOADER_VARIABLES, environment);
     else if (!search.abi)
-        supply_unasked(invocation, environment);
+        abi_loader_unasked(invocation, environment);
     *is_served = search.abi != NULL;
     free_search(&search);
     return problem;

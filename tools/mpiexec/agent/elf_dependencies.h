@@ -16,4 +16,4 @@ struct invocation {
 
 /* Adds to a program's environment what makes it load Dunlin. Returns NULL, or what is wrong, from malloc.
  * *is_served says whether the program is known to load Dunlin now. */
-char *needs_supply(const struct invocation *invocation, struct words *environment, bool *is_served);
+char *load_dunlin_for(const struct invocation *invocation, struct words *environment, bool *is_served);

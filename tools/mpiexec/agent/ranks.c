@@ -85,7 +85,7 @@ static void read_messages(struct rank *rank)
 {
     static uint8_t message[CONTROL_MESSAGE_LIMIT];
     while (rank->line.descriptor >= 0) {
-        ssize_t length = sighting_receive(rank->line.descriptor, message, sizeof message, &rank->vitals);
+        ssize_t length = process_state_receive(rank->line.descriptor, message, sizeof message, &rank->vitals);
         if (length < 0 && errno == EAGAIN)
             return;
         if (length > 0) {
@@ -189,8 +189,8 @@ void ranks_pass_pmi_reply(struct reader *fields)
 void ranks_look(void)
 {
     FOR_EACH (struct rank, rank, &ranks) {
-        size_t start = agent_begin_frame(FRAME_SIGHTING, rank->job, rank->number);
-        sighting_put(agent.to_head, rank->pid, &rank->vitals);
+        size_t start = agent_begin_frame(FRAME_PROCESS_STATE, rank->job, rank->number);
+        process_state_put(agent.to_head, rank->pid, &rank->vitals);
         frame_end(agent.to_head, start);
     }
 }

@@ -67,7 +67,7 @@ struct start {
     int command_count;
     struct host_share share;
     struct cpu_mask *cpus; /* by local rank, if they are bound */
-    bool is_crowded;
+    bool is_oversubscribed;
     bool affords_pmi;
     char *problem;
     int status;
@@ -195,7 +195,7 @@ static bool prepare_command(struct start *start, struct command *command)
         return refuse(start, STATUS_NOT_FOUND,
                       format_text("there is no program %s", command->words.items[0]));
     struct invocation invocation = {command->program, &command->words, command->folder, command->abi};
-    char *problem = needs_supply(&invocation, &command->environment, &command->is_served);
+    char *problem = load_dunlin_for(&invocation, &command->environment, &command->is_served);
     command->is_guarded =
         !command->is_served && start->quantities[SIZE] > 1 &&
         !control_allows_singletons(words_value(&command->environment, CONTROL_SINGLETONS_SETTING));
@@ -215,28 +215,29 @@ static bool prepare_command(struct start *start, struct command *command)
     return true;
 }
 
-static bool send_welcome(const struct start *start, const struct command *command, int socket)
+static bool send_bootstrap_record(const struct start *start, const struct command *command, int socket)
 {
-    struct writer welcome = {0};
-    put_number(&welcome, CONTROL_MAGIC);
-    put_number(&welcome, CONTROL_VERSION);
-    put_number(&welcome, start->quantities[RANK]);
-    put_number(&welcome, start->is_crowded);
+    struct writer bootstrap_record = {0};
+    put_number(&bootstrap_record, CONTROL_MAGIC);
+    put_number(&bootstrap_record, CONTROL_VERSION);
+    put_number(&bootstrap_record, start->quantities[RANK]);
+    put_number(&bootstrap_record, start->is_oversubscribed);
 
-    int files[WELCOME_FIRST_BELL + BELL_LIMIT] = {
-        [WELCOME_DESCRIPTION] = command->description_file, [WELCOME_MEMORY] = start->share.memory};
-    memcpy(files + WELCOME_FIRST_BELL, start->share.bells, sizeof start->share.bells);
-    size_t length = (WELCOME_FIRST_BELL + start->share.bell_count) * sizeof(int);
+    int files[BOOTSTRAP_RECORD_FIRST_WAKEUP_FD + WAKEUP_FD_LIMIT] = {
+        [BOOTSTRAP_RECORD_DESCRIPTION] = command->description_file,
+        [BOOTSTRAP_RECORD_MEMORY] = start->share.memory};
+    memcpy(files + BOOTSTRAP_RECORD_FIRST_WAKEUP_FD, start->share.wakeup_fds, sizeof start->share.wakeup_fds);
+    size_t length = (BOOTSTRAP_RECORD_FIRST_WAKEUP_FD + start->share.wakeup_fd_count) * sizeof(int);
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)] = {0};
-    struct iovec part = {welcome.bytes, welcome.length};
+    struct iovec part = {bootstrap_record.bytes, bootstrap_record.length};
     struct msghdr message = {
         .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = CMSG_SPACE(length)};
     struct cmsghdr *rights = (struct cmsghdr *)control;
     *rights =
         (struct cmsghdr){.cmsg_len = CMSG_LEN(length), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), files, length);
-    bool is_sent = !welcome.failed && sendmsg(socket, &message, 0) >= 0;
-    free(welcome.bytes);
+    bool is_sent = !bootstrap_record.failed && sendmsg(socket, &message, 0) >= 0;
+    free(bootstrap_record.bytes);
     return is_sent;
 }
 
@@ -286,13 +287,13 @@ static bool start_rank(struct start *start, struct command *command)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return refuse_for_errno(start, "make its socket");
-    sighting_prepare(ends[0]);
+    process_state_prepare(ends[0]);
     int pmi[2] = {-1, -1};
     pid_t pid = -1;
     if (!command->is_served && start->affords_pmi &&
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pmi) != 0)
         refuse_for_errno(start, "make its socket for PMI");
-    else if (send_welcome(start, command, ends[0]))
+    else if (send_bootstrap_record(start, command, ends[0]))
         pid = run_program(start, command, ends[1], pmi[1]);
     else
         refuse_for_errno(start, "pass it descriptors");
@@ -305,7 +306,7 @@ static bool start_rank(struct start *start, struct command *command)
     return pid >= 0;
 }
 
-/* The descriptors in all unread welcomes together count against the limit of open ones. */
+/* The descriptors in all unread bootstrap records together count against the limit of open ones. */
 static bool prepare_host(struct start *start)
 {
     int count = start->quantities[LOCAL_SIZE];
@@ -316,7 +317,7 @@ static bool prepare_host(struct start *start)
             start, STATUS_FAILURE,
             format_text("mpiexec needs over %d descriptors here, and may have %d; raise `ulimit -Hn`",
                         needed - 1, process_descriptor_limit()));
-    int affordable = process_descriptor_limit() / 2 / count - WELCOME_FIRST_BELL;
+    int affordable = process_descriptor_limit() / 2 / count - BOOTSTRAP_RECORD_FIRST_WAKEUP_FD;
     if (!host_share_create(&start->share, (int)maximum(minimum(count, affordable), 1)))
         return refuse_for_errno(start, "make shared memory");
     /* Where PMI_FD names no socket, another MPI fails at once, instead of running alone. */
@@ -328,7 +329,7 @@ static bool prepare_host(struct start *start)
         start->problem = binding_choose(&agent.binding, ranks_count(), count, start->cpus);
         cpus = (int)minimum(cpus, binding_count_cpus(start->cpus, count) + ranks_count());
     }
-    start->is_crowded = ranks_count() + count > cpus;
+    start->is_oversubscribed = ranks_count() + count > cpus;
     return true;
 }
 

@@ -31,12 +31,12 @@ static void load_settings(const struct words *for_all, const struct words *for_o
         quit(STATUS_USAGE, "%s", explanation);
 }
 
-static void read_settings(struct options *options, const struct plan *plan)
+static void read_settings(struct options *options, const struct job_spec *job_spec)
 {
     /* Each program's settings are only checked. Those for all programs are mpiexec's own. */
     struct settings defaults = settings;
-    for (int i = 0; i < plan->count; i++)
-        load_settings(&options->environment, &plan->sections[i].environment);
+    for (int i = 0; i < job_spec->count; i++)
+        load_settings(&options->environment, &job_spec->sections[i].environment);
     settings = defaults;
     load_settings(&options->environment, &(struct words){0});
     const char *timeout = getenv("MPIEXEC_TIMEOUT");
@@ -56,23 +56,23 @@ static int choose_pulse_interval(int timeout)
 }
 
 /* Hosts that the user names need no allocation, so then one that cannot be read only means ssh. */
-static void read_hosts(struct options *options, struct plan *plan)
+static void read_hosts(struct options *options, struct job_spec *job_spec)
 {
     char name[HOST_NAME_MAX + 1] = "";
     gethostname(name, HOST_NAME_MAX);
     options->own_name = copy_unless_empty(name[0] ? name : "localhost");
-    if (options->hosts.count == 0 && plan->count > 0) {
-        options->hosts = plan->sections[0].hosts;
-        plan->sections[0].hosts = (struct host_list){0};
+    if (options->hosts.count == 0 && job_spec->count > 0) {
+        options->hosts = job_spec->sections[0].hosts;
+        job_spec->sections[0].hosts = (struct host_list){0};
     }
     char *problem = allocation_read(&options->allocation, options->own_name);
-    if (options->hosts.count == 0 && plan->count > 0) {
+    if (options->hosts.count == 0 && job_spec->count > 0) {
         if (problem)
             quit(STATUS_USAGE, "%s; to run without it, name the hosts, as in -host localhost", problem);
         options->hosts = options->allocation.hosts;
     }
     /* A program that spawns from another host is one of many tasks, and the allocation is not its to fill. */
-    if (plan->count == 0 &&
+    if (job_spec->count == 0 &&
         host_list_find(&options->allocation.hosts, options->own_name) == options->allocation.hosts.entries)
         options->hosts = options->allocation.hosts;
     free(problem);
@@ -109,17 +109,17 @@ static struct capture read_capture(void)
     return capture;
 }
 
-void defaults_read(struct options *options, struct plan *plan)
+void defaults_read(struct options *options, struct job_spec *job_spec)
 {
     char path[PATH_MAX];
-    plan->home = copy_unless_empty(getcwd(path, sizeof path) ? path : ".");
+    job_spec->home = copy_unless_empty(getcwd(path, sizeof path) ? path : ".");
     ssize_t length = readlink("/proc/self/exe", path, sizeof path);
     options->own_program = length > 0 ? format_text("%.*s", (int)length, path) : format_text("mpiexec");
     options->capture = read_capture();
     options->cpus = cpus_available();
     options->descriptor_limit = process_descriptor_limit();
-    read_settings(options, plan);
+    read_settings(options, job_spec);
     options->pulse_interval = choose_pulse_interval(options->timeout);
-    read_hosts(options, plan);
+    read_hosts(options, job_spec);
     choose_launcher(options);
 }

@@ -4,5 +4,5 @@
 
 #include "mpiexec/placement/job_spec.h"
 
-/* A plan without sections is that of an mpiexec that serves the process which started it. */
-void defaults_read(struct options *options, struct plan *plan);
+/* A job specification without sections is that of an mpiexec that serves the process which started it. */
+void defaults_read(struct options *options, struct job_spec *job_spec);

@@ -14,7 +14,7 @@ struct parser {
     const char *attached; /* what followed its "=", until it is taken */
     const struct known_option *known;
     struct options *options;
-    struct plan *plan;
+    struct job_spec *job_spec;
     struct section *section;
     bool is_in_file;
     bool is_unbound;
@@ -62,8 +62,8 @@ static void set_info(struct parser *parser)
 static void set_abi(struct parser *parser)
 {
     const char *abi = take_value(parser);
-    if (!supply_knows(abi) && strcmp(abi, NO_ABI) != 0)
-        quit(STATUS_USAGE, "%s needs " NO_ABI ", " SUPPLY_ABI_CHOICES ", not \"%s\"", parser->typed, abi);
+    if (!abi_loader_knows(abi) && strcmp(abi, NO_ABI) != 0)
+        quit(STATUS_USAGE, "%s needs " NO_ABI ", " ABI_LOADER_ABI_CHOICES ", not \"%s\"", parser->typed, abi);
     free(parser->section->abi);
     parser->section->abi = copy_unless_empty(abi);
 }
@@ -393,15 +393,17 @@ static void parse_sections(struct parser *parser)
         parser->next += is_next(parser, ":");
         if (!*parser->next)
             return;
-        parser->section = plan_add_section(parser->plan);
-        parser->section->abi = copy_unless_empty(parser->plan->sections[0].abi);
+        parser->section = job_spec_add_section(parser->job_spec);
+        parser->section->abi = copy_unless_empty(parser->job_spec->sections[0].abi);
     }
 }
 
-void options_parse(char **arguments, struct options *options, struct plan *plan)
+void options_parse(char **arguments, struct options *options, struct job_spec *job_spec)
 {
-    struct parser parser = {
-        .next = arguments, .options = options, .plan = plan, .section = plan_add_section(plan)};
+    struct parser parser = {.next = arguments,
+                            .options = options,
+                            .job_spec = job_spec,
+                            .section = job_spec_add_section(job_spec)};
     parse_sections(&parser);
     struct binding *binding = &options->binding;
     if (!binding->bind_level && !parser.is_unbound)

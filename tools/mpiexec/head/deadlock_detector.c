@@ -8,10 +8,10 @@
 
 enum { LOOKS = 2 };
 
-void watchdog_disturb(struct watchdog *watchdog)
+void deadlock_detector_disturb(struct deadlock_detector *deadlock_detector)
 {
-    watchdog->is_disturbed = true;
-    watchdog->clean_waves = 0;
+    deadlock_detector->is_disturbed = true;
+    deadlock_detector->clean_waves = 0;
 }
 
 void note_clear(struct note *note)
@@ -19,7 +19,7 @@ void note_clear(struct note *note)
     free(note->balances.bytes);
     free(note->call);
     free(note->place);
-    free(note->account);
+    free(note->wait_report);
     *note = (struct note){.since = note->since, .probed = note->probed};
 }
 
@@ -31,26 +31,27 @@ static void replace_text(char **text, const char *newer)
     *text = copy_unless_empty(newer);
 }
 
-void watchdog_take_note(struct supervisor *supervisor, struct launch *launch, int rank,
-                        struct reader *message)
+void deadlock_detector_take_note(struct supervisor *supervisor, struct launch *launch, int rank,
+                                 struct reader *message)
 {
     struct note *note = &launch->members[rank].note;
     int wave = get_number(message, 0, INT32_MAX);
-    enum stance stance = get_number(message, STANCE_UNKNOWN, STANCE_ABORT);
+    enum deadlock_action deadlock_action =
+        get_number(message, DEADLOCK_ACTION_UNKNOWN, DEADLOCK_ACTION_ABORT);
     uint64_t activity = get_wide(message);
     int64_t waited = (int64_t)(get_wide(message) & INT64_MAX);
     bool is_alone = get_number(message, false, true);
     struct reader balances = get_bytes(message);
     const char *call = get_text(message);
     const char *place = get_text(message);
-    const char *account = get_text(message);
+    const char *wait_report = get_text(message);
     bool is_waiting = *call && !message->failed;
-    if (!is_waiting || !note->call || activity != note->activity || stance != note->stance)
-        watchdog_disturb(&supervisor->watchdog);
+    if (!is_waiting || !note->call || activity != note->activity || deadlock_action != note->deadlock_action)
+        deadlock_detector_disturb(&supervisor->deadlock_detector);
     if (!is_waiting)
         note_clear(note);
     note->wave = wave;
-    note->stance = stance;
+    note->deadlock_action = deadlock_action;
     note->activity = activity;
     note->since = supervisor->now - waited;
     note->balances.length = 0;
@@ -61,49 +62,53 @@ void watchdog_take_note(struct supervisor *supervisor, struct launch *launch, in
         get_raw(&balances, &launch->id, sizeof launch->id);
     replace_text(&note->call, is_waiting ? call : "");
     replace_text(&note->place, place);
-    replace_text(&note->account, account);
+    replace_text(&note->wait_report, wait_report);
 }
 
-void watchdog_take_sighting(struct sighting *sighting, struct reader *fields)
+void deadlock_detector_take_process_state(struct process_state *process_state, struct reader *fields)
 {
-    struct sighting before = *sighting;
-    sighting->count = (int)minimum(before.count + 1, LOOKS);
-    sighting->pid = get_number(fields, 0, INT32_MAX);
-    sighting->state = (char)get_number(fields, 0, INT8_MAX);
-    sighting->time = get_wide(fields);
-    sighting->cpu_time = get_wide(fields);
-    sighting->messages = get_wide(fields);
-    sighting->is_waiting = get_number(fields, false, true);
-    sighting->function = copy_unless_empty(get_text(fields));
+    struct process_state before = *process_state;
+    process_state->count = (int)minimum(before.count + 1, LOOKS);
+    process_state->pid = get_number(fields, 0, INT32_MAX);
+    process_state->state = (char)get_number(fields, 0, INT8_MAX);
+    process_state->time = get_wide(fields);
+    process_state->cpu_time = get_wide(fields);
+    process_state->messages = get_wide(fields);
+    process_state->is_waiting = get_number(fields, false, true);
+    process_state->function = copy_unless_empty(get_text(fields));
     free(before.function);
-    bool is_comparable = before.count > 0 && before.pid == sighting->pid && before.time < sighting->time;
-    uint64_t percent =
-        is_comparable ? 100 * (sighting->cpu_time - before.cpu_time) / (sighting->time - before.time) : 0;
-    sighting->cpu_percent = percent < INT32_MAX ? (int)percent : 0;
-    sighting->has_communicated = is_comparable && sighting->messages != before.messages;
+    bool is_comparable =
+        before.count > 0 && before.pid == process_state->pid && before.time < process_state->time;
+    uint64_t percent = is_comparable ? 100 * (process_state->cpu_time - before.cpu_time) /
+                                           (process_state->time - before.time)
+                                     : 0;
+    process_state->cpu_percent = percent < INT32_MAX ? (int)percent : 0;
+    process_state->has_communicated = is_comparable && process_state->messages != before.messages;
 }
 
 /* The others leave a rank that died out of their balances. */
-void watchdog_end_rank(struct supervisor *supervisor, struct launch *launch, int rank, bool has_left)
+void deadlock_detector_end_rank(struct supervisor *supervisor, struct launch *launch, int rank, bool has_left)
 {
-    struct watchdog *watchdog = &supervisor->watchdog;
+    struct deadlock_detector *deadlock_detector = &supervisor->deadlock_detector;
     struct note *note = &launch->members[rank].note;
-    watchdog_disturb(watchdog);
+    deadlock_detector_disturb(deadlock_detector);
     if (!has_left || note->call)
         note_clear(note);
     note->since = supervisor->now;
-    if (watchdog->pronounced == STANCE_ABORT)
+    if (deadlock_detector->pronounced == DEADLOCK_ACTION_ABORT)
         supervisor_fail(supervisor, STATUS_FAILURE, NULL);
     if (launch->running > 0)
         return;
-    watchdog->ended_jobs = grow(watchdog->ended_jobs, watchdog->ended_count, sizeof launch->id);
-    watchdog->ended_jobs[watchdog->ended_count++] = launch->id;
+    deadlock_detector->ended_jobs =
+        grow(deadlock_detector->ended_jobs, deadlock_detector->ended_count, sizeof launch->id);
+    deadlock_detector->ended_jobs[deadlock_detector->ended_count++] = launch->id;
 }
 
-int watchdog_order_survey(struct watchdog *watchdog)
+int deadlock_detector_order_survey(struct deadlock_detector *deadlock_detector)
 {
-    watchdog->surveys_wanted = watchdog->surveys_done + (watchdog->under_way == WAVE_SURVEY ? 2 : 1);
-    return watchdog->surveys_wanted;
+    deadlock_detector->surveys_wanted =
+        deadlock_detector->surveys_done + (deadlock_detector->under_way == WAVE_SURVEY ? 2 : 1);
+    return deadlock_detector->surveys_wanted;
 }
 
 static bool is_running(const struct supervisor *supervisor, struct job_id id)
@@ -114,10 +119,10 @@ static bool is_running(const struct supervisor *supervisor, struct job_id id)
     return false;
 }
 
-static bool has_ended(const struct watchdog *watchdog, struct job_id id)
+static bool has_ended(const struct deadlock_detector *deadlock_detector, struct job_id id)
 {
-    for (int index = watchdog->ended_count - 1; index >= 0; index--)
-        if (memcmp(&watchdog->ended_jobs[index], &id, sizeof id) == 0)
+    for (int index = deadlock_detector->ended_count - 1; index >= 0; index--)
+        if (memcmp(&deadlock_detector->ended_jobs[index], &id, sizeof id) == 0)
             return true;
     return false;
 }
@@ -132,16 +137,16 @@ static bool add_balances(const struct supervisor *supervisor, const struct note 
         uint64_t balance = get_wide(&pairs);
         if (is_running(supervisor, id))
             *sum += balance;
-        else if (!has_ended(&supervisor->watchdog, id))
+        else if (!has_ended(&supervisor->deadlock_detector, id))
             return false;
     }
     return true;
 }
 
-/* STANCE_UNKNOWN unless the latest notes show a standstill. */
-static enum stance common_stance(const struct supervisor *supervisor)
+/* DEADLOCK_ACTION_UNKNOWN unless the latest notes show a standstill. */
+static enum deadlock_action common_deadlock_action(const struct supervisor *supervisor)
 {
-    enum stance stance = STANCE_ABORT;
+    enum deadlock_action deadlock_action = DEADLOCK_ACTION_ABORT;
     uint64_t sum = 0;
     bool is_any_waiting = false;
     FOR_EACH (struct launch, launch, &supervisor->launches) {
@@ -150,20 +155,22 @@ static enum stance common_stance(const struct supervisor *supervisor)
             bool is_present = member->phase != PHASE_ENDED;
             if (launch->is_ending || (is_present && !member->note.call) ||
                 !add_balances(supervisor, &member->note, &sum))
-                return STANCE_UNKNOWN;
-            if (is_present && member->note.stance < stance)
-                stance = member->note.stance;
+                return DEADLOCK_ACTION_UNKNOWN;
+            if (is_present && member->note.deadlock_action < deadlock_action)
+                deadlock_action = member->note.deadlock_action;
             is_any_waiting |= is_present;
         }
     }
-    return is_any_waiting && sum == 0 && stance > supervisor->watchdog.pronounced ? stance : STANCE_UNKNOWN;
+    return is_any_waiting && sum == 0 && deadlock_action > supervisor->deadlock_detector.pronounced
+               ? deadlock_action
+               : DEADLOCK_ACTION_UNKNOWN;
 }
 
 static void probe(struct supervisor *supervisor, const struct launch *launch, int rank, int request)
 {
     struct writer message = {0};
     put_number(&message, CONTROL_PROBE);
-    put_number(&message, supervisor->watchdog.wave);
+    put_number(&message, supervisor->deadlock_detector.wave);
     put_number(&message, request);
     requests_send(supervisor, launch, rank, message);
 }
@@ -176,17 +183,17 @@ static void order_look(struct cluster *cluster)
 
 static void begin_wave(struct supervisor *supervisor, bool is_survey)
 {
-    struct watchdog *watchdog = &supervisor->watchdog;
-    watchdog->wave++;
-    watchdog->under_way = is_survey ? WAVE_SURVEY : WAVE_COUNT;
-    watchdog->is_disturbed = false;
-    watchdog->second_look = is_survey ? supervisor->now + TIME_BETWEEN_LOOKS : FOREVER;
-    watchdog->deadline = is_survey ? supervisor->now + SURVEY_PATIENCE : FOREVER;
+    struct deadlock_detector *deadlock_detector = &supervisor->deadlock_detector;
+    deadlock_detector->wave++;
+    deadlock_detector->under_way = is_survey ? WAVE_SURVEY : WAVE_COUNT;
+    deadlock_detector->is_disturbed = false;
+    deadlock_detector->second_look = is_survey ? supervisor->now + TIME_BETWEEN_LOOKS : FOREVER;
+    deadlock_detector->deadline = is_survey ? supervisor->now + SURVEY_PATIENCE : FOREVER;
     if (!is_survey)
         return;
     FOR_EACH (struct launch, launch, &supervisor->launches)
         for (int rank = 0; rank < launch->size; rank++)
-            launch->members[rank].sighting.count = 0;
+            launch->members[rank].process_state.count = 0;
     order_look(&supervisor->cluster);
 }
 
@@ -198,20 +205,22 @@ struct progress {
 /* Probes the ranks that wait and are not yet in the wave. One that is busy would not read its probes. */
 static struct progress spread_wave(struct supervisor *supervisor)
 {
-    const struct watchdog *watchdog = &supervisor->watchdog;
-    bool is_survey = watchdog->under_way == WAVE_SURVEY;
+    const struct deadlock_detector *deadlock_detector = &supervisor->deadlock_detector;
+    bool is_survey = deadlock_detector->under_way == WAVE_SURVEY;
     struct progress progress = {true, true};
     FOR_EACH (struct launch, launch, &supervisor->launches) {
         for (int rank = 0; rank < launch->size; rank++) {
             struct member *member = &launch->members[rank];
-            bool owes_answer = member->note.call && member->note.wave != watchdog->wave;
-            if (owes_answer && member->note.probed != watchdog->wave) {
+            bool owes_answer = member->note.call && member->note.wave != deadlock_detector->wave;
+            if (owes_answer && member->note.probed != deadlock_detector->wave) {
                 probe(supervisor, launch, rank, is_survey ? PROBE_DESCRIBE : PROBE_COUNT);
-                member->note.probed = watchdog->wave;
+                member->note.probed = deadlock_detector->wave;
             }
             progress.is_answered &= !owes_answer;
-            progress.is_over &= !owes_answer || (is_survey && sighting_is_stopped(&member->sighting));
-            progress.is_over &= !is_survey || member->phase == PHASE_ENDED || member->sighting.count == LOOKS;
+            progress.is_over &=
+                !owes_answer || (is_survey && process_state_is_stopped(&member->process_state));
+            progress.is_over &=
+                !is_survey || member->phase == PHASE_ENDED || member->process_state.count == LOOKS;
         }
     }
     return progress;
@@ -226,12 +235,12 @@ static void print_survey(struct supervisor *supervisor, const char *heading)
 
 /* A process that started its own mpiexec hangs up when it is told to quit, and only then are its children
  * ended. */
-static void pronounce(struct supervisor *supervisor, enum stance stance)
+static void pronounce(struct supervisor *supervisor, enum deadlock_action deadlock_action)
 {
     const struct launch *first = supervisor_find(supervisor, FIRST_JOB);
-    print_survey(supervisor, stance_verdict(stance));
-    supervisor->watchdog.pronounced = stance;
-    if (stance != STANCE_ABORT)
+    print_survey(supervisor, deadlock_action_verdict(deadlock_action));
+    supervisor->deadlock_detector.pronounced = deadlock_action;
+    if (deadlock_action != DEADLOCK_ACTION_ABORT)
         return;
     if (supervisor->serves_adopted && first)
         probe(supervisor, first, 0, PROBE_QUIT);
@@ -241,50 +250,55 @@ static void pronounce(struct supervisor *supervisor, enum stance stance)
 
 static void end_wave(struct supervisor *supervisor, bool is_answered)
 {
-    struct watchdog *watchdog = &supervisor->watchdog;
-    enum stance stance = is_answered && !watchdog->is_disturbed ? common_stance(supervisor) : STANCE_UNKNOWN;
-    bool was_survey = watchdog->under_way == WAVE_SURVEY;
-    watchdog->under_way = WAVE_NONE;
-    watchdog->clean_waves = stance == STANCE_UNKNOWN ? 0 : watchdog->clean_waves + 1;
+    struct deadlock_detector *deadlock_detector = &supervisor->deadlock_detector;
+    enum deadlock_action deadlock_action = is_answered && !deadlock_detector->is_disturbed
+                                               ? common_deadlock_action(supervisor)
+                                               : DEADLOCK_ACTION_UNKNOWN;
+    bool was_survey = deadlock_detector->under_way == WAVE_SURVEY;
+    deadlock_detector->under_way = WAVE_NONE;
+    deadlock_detector->clean_waves =
+        deadlock_action == DEADLOCK_ACTION_UNKNOWN ? 0 : deadlock_detector->clean_waves + 1;
     if (!was_survey)
         return;
-    if (++watchdog->surveys_done == watchdog->timeout_survey) {
+    if (++deadlock_detector->surveys_done == deadlock_detector->timeout_survey) {
         print_survey(supervisor, "at the timeout:");
         supervisor_fail(supervisor, STATUS_TIMEOUT, NULL);
-    } else if (watchdog->clean_waves > stance_waves(stance)) {
-        pronounce(supervisor, stance);
+    } else if (deadlock_detector->clean_waves > deadlock_action_waves(deadlock_action)) {
+        pronounce(supervisor, deadlock_action);
     }
 }
 
 static void tend_wave(struct supervisor *supervisor)
 {
-    struct watchdog *watchdog = &supervisor->watchdog;
-    if (has_passed(watchdog->second_look, supervisor->now)) {
-        watchdog->second_look = FOREVER;
+    struct deadlock_detector *deadlock_detector = &supervisor->deadlock_detector;
+    if (has_passed(deadlock_detector->second_look, supervisor->now)) {
+        deadlock_detector->second_look = FOREVER;
         order_look(&supervisor->cluster);
     }
     struct progress progress = spread_wave(supervisor);
-    bool gives_way = watchdog->under_way == WAVE_COUNT && watchdog->surveys_wanted > watchdog->surveys_done;
-    if (progress.is_over || has_passed(watchdog->deadline, supervisor->now))
+    bool gives_way = deadlock_detector->under_way == WAVE_COUNT &&
+                     deadlock_detector->surveys_wanted > deadlock_detector->surveys_done;
+    if (progress.is_over || has_passed(deadlock_detector->deadline, supervisor->now))
         end_wave(supervisor, progress.is_answered);
     else if (gives_way)
-        watchdog->under_way = WAVE_NONE;
+        deadlock_detector->under_way = WAVE_NONE;
 }
 
-int64_t watchdog_tend(struct supervisor *supervisor)
+int64_t deadlock_detector_tend(struct supervisor *supervisor)
 {
-    struct watchdog *watchdog = &supervisor->watchdog;
+    struct deadlock_detector *deadlock_detector = &supervisor->deadlock_detector;
     if (supervisor->has_stopped)
         return FOREVER;
-    if (watchdog->under_way != WAVE_NONE)
+    if (deadlock_detector->under_way != WAVE_NONE)
         tend_wave(supervisor);
-    if (watchdog->under_way == WAVE_NONE) {
-        enum stance stance = common_stance(supervisor);
-        bool is_wanted = watchdog->surveys_wanted > watchdog->surveys_done;
-        if (!is_wanted && stance == STANCE_UNKNOWN)
+    if (deadlock_detector->under_way == WAVE_NONE) {
+        enum deadlock_action deadlock_action = common_deadlock_action(supervisor);
+        bool is_wanted = deadlock_detector->surveys_wanted > deadlock_detector->surveys_done;
+        if (!is_wanted && deadlock_action == DEADLOCK_ACTION_UNKNOWN)
             return FOREVER;
-        begin_wave(supervisor, is_wanted || watchdog->clean_waves >= stance_waves(stance));
+        begin_wave(supervisor,
+                   is_wanted || deadlock_detector->clean_waves >= deadlock_action_waves(deadlock_action));
         spread_wave(supervisor);
     }
-    return earlier(watchdog->second_look, watchdog->deadline);
+    return earlier(deadlock_detector->second_look, deadlock_detector->deadline);
 }

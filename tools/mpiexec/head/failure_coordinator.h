@@ -9,7 +9,7 @@
 
 struct supervisor;
 
-struct arbiter {
+struct failure_coordinator {
     struct death *deaths;
     int death_count;
     struct list votes;
@@ -17,12 +17,13 @@ struct arbiter {
     bool has_survivor; /* some rank got to the end of MPI */
 };
 
-/* For the fields of a CONTROL_PARCEL. Any bytes may come in. */
-void arbiter_receive(struct supervisor *supervisor, struct launch *launch, int rank, struct reader *fields);
+/* For the fields of a CONTROL_FAULT_MESSAGE. Any bytes may come in. */
+void failure_coordinator_receive(struct supervisor *supervisor, struct launch *launch, int rank,
+                                 struct reader *fields);
 
 /* For each rank that has ended, and was in that phase. True if it is a death that the others go on after. */
-bool arbiter_note_end(struct supervisor *supervisor, const struct launch *launch, int rank, enum phase phase,
-                      int status, const char *description);
+bool failure_coordinator_note_end(struct supervisor *supervisor, const struct launch *launch, int rank,
+                                  enum phase phase, int status, const char *description);
 
 /* Fails the run if nobody survived, and frees everything. */
-void arbiter_finish(struct supervisor *supervisor);
+void failure_coordinator_finish(struct supervisor *supervisor);

@@ -235,7 +235,7 @@ static void supervise(void)
         do
             deadline = supervisor_tend(&supervisor);
         while (send_frames());
-        desk_tend();
+        status_server_tend();
         if (supervisor.has_stopped && !expects_end)
             tree_expect_end();
         expects_end = supervisor.has_stopped;
@@ -282,33 +282,33 @@ static int fork_local_agent(void)
     _exit(0);
 }
 
-int head_run(const struct options *options, struct plan *plan)
+int head_run(const struct options *options, struct job_spec *job_spec)
 {
     static const int signals[] = {SIGCHLD, SIGINT,  SIGTERM, SIGHUP,  SIGQUIT,
                                   SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, 0};
     supervisor.now = loop_now();
     draw_seed();
-    const char *problem = supervisor_start(&supervisor, options, plan);
+    const char *problem = supervisor_start(&supervisor, options, job_spec);
     if (problem)
         quit(STATUS_USAGE, "%s", problem);
     if (options->trace_path)
         trace_open(options->trace_path);
-    int channel = fork_local_agent();
+    int agent_link = fork_local_agent();
     if (supervisor.serves_adopted)
         close(CONTROL_DESCRIPTOR);
     draw_seed();
     loop_open(signals, handle_signal);
     tree_open(receive);
-    tree_add_local(local_agent, channel);
+    tree_add_local(local_agent, agent_link);
     input.ready = read_input;
     open_destination(&destinations[STREAM_OUTPUT], STDOUT_FILENO);
     open_destination(&destinations[STREAM_ERROR], STDERR_FILENO);
-    desk_open(&supervisor);
+    status_server_open(&supervisor);
     /* The agent may have ended before its signal was listened for. */
     reap();
     pulse_interval = options->pulse_interval * MILLISECOND;
     supervise();
-    desk_close();
+    status_server_close();
     finish();
     return supervisor.status;
 }

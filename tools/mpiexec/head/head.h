@@ -3,5 +3,5 @@
 
 #include "mpiexec/placement/job_spec.h"
 
-/* Runs the plan to its end, and returns the exit status. */
-int head_run(const struct options *options, struct plan *plan);
+/* Runs the job specification to its end, and returns the exit status. */
+int head_run(const struct options *options, struct job_spec *job_spec);

@@ -17,14 +17,15 @@ static char *soften(struct section *section, const char *soft)
     return NULL;
 }
 
-char *launch_count_ranks(const struct cluster *cluster, struct plan *plan)
+char *launch_count_ranks(const struct cluster *cluster, struct job_spec *job_spec)
 {
     int64_t size = 0;
     int64_t local_size = 0;
-    for (struct section *section = plan->sections; section < plan->sections + plan->count; section++) {
+    for (struct section *section = job_spec->sections; section < job_spec->sections + job_spec->count;
+         section++) {
         const char *soft = words_value(&section->info, "soft");
         if (section->count == 0)
-            section->count = plan->count > 1 && section->hosts.count == 0
+            section->count = job_spec->count > 1 && section->hosts.count == 0
                                  ? 1
                                  : cluster_count_slots(cluster, &section->hosts);
         if (!words_value(&section->info, "maxprocs"))
@@ -47,13 +48,13 @@ char *launch_count_ranks(const struct cluster *cluster, struct plan *plan)
     return NULL;
 }
 
-struct launch *launch_create(struct cluster *cluster, struct plan *plan, int number, struct job_id id)
+struct launch *launch_create(struct cluster *cluster, struct job_spec *job_spec, int number, struct job_id id)
 {
     struct launch *launch = allocate(1, sizeof *launch);
-    *launch =
-        (struct launch){.number = number, .id = id, .plan = *plan, .absentee = -1, .signal_time = FOREVER};
-    for (int index = 0; index < plan->count; index++) {
-        const struct section *section = &plan->sections[index];
+    *launch = (struct launch){
+        .number = number, .id = id, .job_spec = *job_spec, .absentee = -1, .signal_time = FOREVER};
+    for (int index = 0; index < job_spec->count; index++) {
+        const struct section *section = &job_spec->sections[index];
         int *hosts = allocate(section->count, sizeof(int));
         cluster_place(cluster, &section->hosts, section->count, hosts);
         for (int i = 0; i < section->count; i++) {
@@ -64,7 +65,7 @@ struct launch *launch_create(struct cluster *cluster, struct plan *plan, int num
         free(hosts);
     }
     launch->running = launch->size;
-    *plan = (struct plan){0};
+    *job_spec = (struct job_spec){0};
     return launch;
 }
 
@@ -94,8 +95,8 @@ static void put_hosts(struct writer *writer, const struct launch *launch)
 static void put_command(struct writer *writer, const struct options *options, const struct launch *launch,
                         int index, int universe_size, const char *parent_text)
 {
-    const struct section *section = &launch->plan.sections[index];
-    const char *home = launch->plan.home;
+    const struct section *section = &launch->job_spec.sections[index];
+    const char *home = launch->job_spec.home;
     const char *wdir = words_value(&section->info, "wdir");
     char *folder =
         wdir && wdir[0] != '/' ? format_text("%s/%s", home, wdir) : format_text("%s", wdir ? wdir : home);
@@ -134,8 +135,8 @@ void launch_start(struct cluster *cluster, const struct launch *launch, int univ
     struct writer common = {0};
     put_number(&common, launch->number);
     put_number(&common, launch->size);
-    put_number(&common, launch->plan.count);
-    for (int index = 0; index < launch->plan.count; index++)
+    put_number(&common, launch->job_spec.count);
+    for (int index = 0; index < launch->job_spec.count; index++)
         put_command(&common, cluster->options, launch, index, universe_size, parent_text);
 
     struct writer *ranks_by_host = allocate(cluster->count, sizeof *ranks_by_host);
@@ -162,13 +163,13 @@ void launch_start(struct cluster *cluster, const struct launch *launch, int univ
 void launch_free(struct launch *launch)
 {
     for (int rank = 0; rank < launch->size; rank++) {
-        free(launch->members[rank].card.bytes);
-        free(launch->members[rank].parcel.bytes);
-        free(launch->members[rank].sighting.function);
+        free(launch->members[rank].packed_address.bytes);
+        free(launch->members[rank].fault_message.bytes);
+        free(launch->members[rank].process_state.function);
         note_clear(&launch->members[rank].note);
     }
     pmi_server_free(launch);
     free(launch->members);
-    plan_free(&launch->plan);
+    job_spec_free(&launch->job_spec);
     free(launch);
 }

@@ -1,4 +1,4 @@
-/* A job as the head knows it, and how a plan becomes one. Nothing here does I/O. */
+/* A job as the head knows it, and how a job specification becomes one. Nothing here does I/O. */
 #pragma once
 
 #include "base/list.h"
@@ -15,25 +15,25 @@ struct member {
     bool has_joined; /* at any time */
     bool has_aborted;
     bool listens; /* for lost jobs */
-    int awaited;  /* the rank whose card it waits for, or -1 */
-    int waiters;  /* for its own card */
-    struct writer card;
+    int awaited;  /* the rank whose network address it waits for, or -1 */
+    int waiters;  /* for its own network address */
+    struct writer packed_address;
 
-    /* The arbiter's. */
+    /* The failure coordinator's. */
     bool is_connected; /* to its parents, if it has any */
     int deaths_told;
-    struct writer parcel; /* the parts so far */
+    struct writer fault_message; /* the parts so far */
 
-    /* The watchdog's. */
+    /* The deadlock detector's. */
     struct note note;
-    struct sighting sighting;
+    struct process_state process_state;
 };
 
 struct launch {
     struct link link;
     int number;
     struct job_id id;
-    struct plan plan;
+    struct job_spec job_spec;
     struct member *members; /* by rank */
     int size;
     int running;
@@ -53,10 +53,11 @@ struct launch {
 };
 
 /* Settles how many ranks each section gets. Returns NULL, or what is wrong, from malloc. */
-char *launch_count_ranks(const struct cluster *cluster, struct plan *plan);
+char *launch_count_ranks(const struct cluster *cluster, struct job_spec *job_spec);
 
-/* Takes over a plan whose ranks are counted, and places them. */
-struct launch *launch_create(struct cluster *cluster, struct plan *plan, int number, struct job_id id);
+/* Takes over a job specification whose ranks are counted, and places them. */
+struct launch *launch_create(struct cluster *cluster, struct job_spec *job_spec, int number,
+                             struct job_id id);
 
 /* Puts the frames that start the job in the outbox. */
 void launch_start(struct cluster *cluster, const struct launch *launch, int universe_size,

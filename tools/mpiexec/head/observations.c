@@ -33,7 +33,7 @@ static struct observed_job *job_of(struct supervisor *supervisor, const struct l
             return job;
         tracks += job->size;
     }
-    const struct words *words = &launch->plan.sections[0].words;
+    const struct words *words = &launch->job_spec.sections[0].words;
     struct observed_job *job = allocate(1, sizeof *job);
     *job = (struct observed_job){.number = launch->number,
                                  .size = launch->size,

@@ -63,13 +63,13 @@ bool requests_announce_loss(struct supervisor *supervisor, const struct launch *
     return is_heard;
 }
 
-static void send_card(struct supervisor *supervisor, const struct launch *launch, int rank,
-                      const struct writer *card)
+static void send_packed_address(struct supervisor *supervisor, const struct launch *launch, int rank,
+                                const struct writer *packed_address)
 {
     struct writer message = {0};
-    put_number(&message, CONTROL_CARD);
-    put_number(&message, card->length > 0);
-    put_raw(&message, card->bytes, card->length);
+    put_number(&message, CONTROL_PACKED_ADDRESS);
+    put_number(&message, packed_address->length > 0);
+    put_raw(&message, packed_address->bytes, packed_address->length);
     requests_send(supervisor, launch, rank, message);
 }
 
@@ -77,24 +77,24 @@ static void send_card(struct supervisor *supervisor, const struct launch *launch
 void requests_release_waiters(struct supervisor *supervisor, struct launch *launch, int rank)
 {
     struct member *owner = &launch->members[rank];
-    bool is_settled = owner->card.length > 0 || (owner->phase >= PHASE_LEFT && !launch->is_ending);
+    bool is_settled = owner->packed_address.length > 0 || (owner->phase >= PHASE_LEFT && !launch->is_ending);
     for (int waiter = 0; is_settled && owner->waiters > 0 && waiter < launch->size; waiter++) {
         if (launch->members[waiter].awaited == rank) {
             launch->members[waiter].awaited = -1;
             owner->waiters--;
-            send_card(supervisor, launch, waiter, &owner->card);
+            send_packed_address(supervisor, launch, waiter, &owner->packed_address);
         }
     }
 }
 
 static void publish(struct supervisor *supervisor, struct launch *launch, int rank, struct reader *message)
 {
-    struct reader card = get_bytes(message);
-    if (message->failed || card.left > CARD_LIMIT)
+    struct reader packed_address = get_bytes(message);
+    if (message->failed || packed_address.left > PACKED_ADDRESS_LIMIT)
         return;
-    launch->members[rank].card.length = 0;
-    put_bytes(&launch->members[rank].card, card.next, card.left);
-    require(!launch->members[rank].card.failed, "get memory");
+    launch->members[rank].packed_address.length = 0;
+    put_bytes(&launch->members[rank].packed_address, packed_address.next, packed_address.left);
+    require(!launch->members[rank].packed_address.failed, "get memory");
     requests_release_waiters(supervisor, launch, rank);
 }
 
@@ -131,13 +131,13 @@ static void read_info(struct reader *message, struct section *section, const cha
 }
 
 /* Children get the variables that mpiexec set for their parent, and its ABI. */
-static char *read_plan(struct reader *message, const struct section *parent, struct plan *plan)
+static char *read_job_spec(struct reader *message, const struct section *parent, struct job_spec *job_spec)
 {
     const char *abi = get_text(message);
-    plan->home = format_text("%s", get_text(message));
+    job_spec->home = format_text("%s", get_text(message));
     int64_t size = 0;
     for (int count = get_number(message, 1, SPAWN_LIMIT); count > 0 && !message->failed; count--) {
-        struct section *section = plan_add_section(plan);
+        struct section *section = job_spec_add_section(job_spec);
         words_assign_all(&section->environment, &parent->environment);
         section->abi = copy_unless_empty(*abi ? abi : parent->abi);
         section->count = get_number(message, 1, INT32_MAX);
@@ -174,21 +174,22 @@ static void spawn(struct supervisor *supervisor, const struct launch *parent, in
 {
     int ticket = get_number(message, 1, INT32_MAX);
     const char *text = get_text(message);
-    struct plan plan = {0};
-    char *problem = read_plan(message, &parent->plan.sections[parent->members[rank].section], &plan);
+    struct job_spec job_spec = {0};
+    char *problem =
+        read_job_spec(message, &parent->job_spec.sections[parent->members[rank].section], &job_spec);
     if (!problem)
-        problem = launch_count_ranks(&supervisor->cluster, &plan);
+        problem = launch_count_ranks(&supervisor->cluster, &job_spec);
     if (problem) {
         requests_send(supervisor, parent, rank,
                       news_of(CONTROL_SPAWN_FAILED, &(struct launch){.ticket = ticket}, problem));
     } else if (!parent->is_ending) {
-        struct launch *launch = supervisor_add(supervisor, &plan);
+        struct launch *launch = supervisor_add(supervisor, &job_spec);
         launch->parent_job = parent->number;
         launch->parent_rank = rank;
         launch->ticket = ticket;
         launch_start(&supervisor->cluster, launch, universe_of_children(supervisor, parent, launch), text);
     }
-    plan_free(&plan);
+    job_spec_free(&job_spec);
     free(problem);
 }
 
@@ -200,22 +201,22 @@ static uint64_t poster_of(const struct launch *launch, int rank)
 static void act_on_name(struct supervisor *supervisor, const struct launch *launch, int rank,
                         struct reader *message)
 {
-    enum board_action action = get_number(message, BOARD_POST, BOARD_WITHDRAW);
+    enum name_service_action action = get_number(message, NAME_SERVICE_POST, NAME_SERVICE_WITHDRAW);
     const char *service = get_text(message);
-    char port[BOARD_TEXT_LIMIT];
+    char port[NAME_SERVICE_TEXT_LIMIT];
     snprintf(port, sizeof port, "%s", get_text(message));
     if (message->failed)
         return;
     struct writer reply = {0};
     put_number(&reply, CONTROL_NAMED);
-    put_number(&reply, board_act(action, service, port, poster_of(launch, rank)));
+    put_number(&reply, name_service_act(action, service, port, poster_of(launch, rank)));
     put_text(&reply, port);
     requests_send(supervisor, launch, rank, reply);
 }
 
 void requests_withdraw_names(const struct launch *launch, int rank)
 {
-    board_clear(poster_of(launch, rank));
+    name_service_clear(poster_of(launch, rank));
 }
 
 void requests_handle(struct supervisor *supervisor, struct launch *launch, int rank, struct reader message)
@@ -224,7 +225,7 @@ void requests_handle(struct supervisor *supervisor, struct launch *launch, int r
     if (message.failed)
         return;
     if (kind != CONTROL_NOTE)
-        watchdog_disturb(&supervisor->watchdog);
+        deadlock_detector_disturb(&supervisor->deadlock_detector);
     if (kind == CONTROL_JOINED) {
         requests_join(supervisor, launch, rank);
     } else if (kind == CONTROL_LEFT) {
@@ -244,12 +245,12 @@ void requests_handle(struct supervisor *supervisor, struct launch *launch, int r
         spawn(supervisor, launch, rank, &message);
     } else if (kind == CONTROL_NAME) {
         act_on_name(supervisor, launch, rank, &message);
-    } else if (kind == CONTROL_PARCEL) {
-        arbiter_receive(supervisor, launch, rank, &message);
+    } else if (kind == CONTROL_FAULT_MESSAGE) {
+        failure_coordinator_receive(supervisor, launch, rank, &message);
     } else if (kind == CONTROL_LISTEN) {
         launch->members[rank].listens = true;
     } else if (kind == CONTROL_NOTE) {
-        watchdog_take_note(supervisor, launch, rank, &message);
+        deadlock_detector_take_note(supervisor, launch, rank, &message);
     } else if (kind == CONTROL_NUDGE) {
         struct writer nudge = {0};
         put_number(&nudge, CONTROL_NUDGE);

@@ -12,7 +12,7 @@ void requests_send(struct supervisor *supervisor, const struct launch *launch, i
 /* For a rank that has called MPI_Init. */
 void requests_join(struct supervisor *supervisor, struct launch *launch, int rank);
 
-/* Answers those who wait for the card of a rank that has published one, or never will. */
+/* Answers those who wait for the network address of a rank that has published one, or never will. */
 void requests_release_waiters(struct supervisor *supervisor, struct launch *launch, int rank);
 
 /* Removes the names of services that were published for the rank. */

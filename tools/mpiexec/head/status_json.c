@@ -49,16 +49,16 @@ static void write_rank(FILE *stream, const struct supervisor *supervisor, const 
                        int rank)
 {
     const struct member *member = &launch->members[rank];
-    struct standing standing = standing_of(supervisor, member);
+    struct wait_state wait_state = wait_state_of(supervisor, member);
     fprintf(stream, "\n  {\"spawn\": %d, \"rank\": %d, \"pid\": %d", launch->number, rank,
-            member->sighting.pid);
+            member->process_state.pid);
     write_field(stream, "host", supervisor->cluster.hosts[member->host].name);
-    write_field(stream, "state", standing.state);
-    write_field(stream, "call", standing.call);
+    write_field(stream, "state", wait_state.state);
+    write_field(stream, "call", wait_state.call);
     write_field(stream, "place", member->note.place);
     fprintf(stream, ", \"seconds\": %.1f, \"cpu_percent\": %d, \"details\": [",
-            (double)standing.duration / SECOND, member->sighting.cpu_percent);
-    for (const char *line = member->note.account; line && *line;) {
+            (double)wait_state.duration / SECOND, member->process_state.cpu_percent);
+    for (const char *line = member->note.wait_report; line && *line;) {
         line = write_line(stream, line);
         fputs(*line ? ", " : "", stream);
     }
@@ -68,7 +68,7 @@ static void write_rank(FILE *stream, const struct supervisor *supervisor, const 
 char *report_as_json(const struct supervisor *supervisor)
 {
     char *text;
-    char *command = standing_command(supervisor);
+    char *command = wait_state_command(supervisor);
     FILE *stream = text_open(&text);
     fprintf(stream, "{\"job\": %d, \"seconds\": %.1f", getpid(),
             (double)(supervisor->now - supervisor->start_time) / SECOND);

@@ -27,14 +27,14 @@ static void write_distance(FILE *stream, int64_t from, int64_t to, int64_t size)
         fprintf(stream, "r%+" PRId64, distance > size / 2 ? distance - size : distance);
 }
 
-static void write_account(FILE *stream, const struct launch *launch, int rank, int wording)
+static void write_wait_report(FILE *stream, const struct launch *launch, int rank, int wording)
 {
-    char *account = launch->members[rank].note.account;
-    for (char *next = account; next && *next;) {
-        if (next == account || next[-1] == '\n')
+    char *wait_report = launch->members[rank].note.wait_report;
+    for (char *next = wait_report; next && *next;) {
+        if (next == wait_report || next[-1] == '\n')
             fputs("\n    ", stream);
         char letter = *next++;
-        if (letter == ACCOUNT_RANK_MARK && wording == RELATIVE)
+        if (letter == WAIT_REPORT_RANK_MARK && wording == RELATIVE)
             write_distance(stream, rank, strtol(next, &next, 10) % RANK_LIMIT, launch->size);
         else if ((unsigned char)letter >= ' ')
             fputc(letter, stream);
@@ -45,19 +45,19 @@ static void write_account(FILE *stream, const struct launch *launch, int rank, i
 static char *describe(const struct supervisor *supervisor, const struct launch *launch, int rank, int wording)
 {
     const struct member *member = &launch->members[rank];
-    struct standing standing = standing_of(supervisor, member);
+    struct wait_state wait_state = wait_state_of(supervisor, member);
     char *text;
     FILE *stream = text_open(&text);
-    if (standing.is_waiting)
-        fprintf(stream, "%sin %s", sighting_is_stopped(&member->sighting) ? "stopped " : "",
-                standing.call ? standing.call : "MPI");
-    else if (standing.call)
-        fprintf(stream, "%s, last noted call %s", standing.state, standing.call);
+    if (wait_state.is_waiting)
+        fprintf(stream, "%sin %s", process_state_is_stopped(&member->process_state) ? "stopped " : "",
+                wait_state.call ? wait_state.call : "MPI");
+    else if (wait_state.call)
+        fprintf(stream, "%s, last noted call %s", wait_state.state, wait_state.call);
     else
-        fputs(standing.state, stream);
+        fputs(wait_state.state, stream);
     if (member->note.place)
         fprintf(stream, " at %s", member->note.place);
-    write_account(stream, launch, rank, wording);
+    write_wait_report(stream, launch, rank, wording);
     text_close(stream);
     return text;
 }
@@ -155,13 +155,13 @@ static void write_whereabouts(FILE *stream, const struct cluster *cluster, const
     free(is_used);
     const struct member *first = &launch->members[group->rank];
     if (launch->number != FIRST_JOB)
-        fprintf(stream, " of the spawned %s", launch->plan.sections[first->section].words.items[0]);
+        fprintf(stream, " of the spawned %s", launch->job_spec.sections[first->section].words.items[0]);
     if (hosts > 1)
         fprintf(stream, " on %d hosts", hosts);
     else
         fprintf(stream, " on %s", cluster->hosts[first->host].name);
-    if (count == 1 && first->sighting.pid && first->phase != PHASE_ENDED)
-        fprintf(stream, " (pid %d)", first->sighting.pid);
+    if (count == 1 && first->process_state.pid && first->phase != PHASE_ENDED)
+        fprintf(stream, " (pid %d)", first->process_state.pid);
 }
 
 static void write_figures(FILE *stream, const struct supervisor *supervisor, const struct launch *launch,
@@ -172,16 +172,16 @@ static void write_figures(FILE *stream, const struct supervisor *supervisor, con
     int64_t cpu_percent = 0;
     for (int index = 0; index < count; index++) {
         const struct member *member = &launch->members[group[index].rank];
-        int64_t seconds = (standing_of(supervisor, member).duration + SECOND / 2) / SECOND;
+        int64_t seconds = (wait_state_of(supervisor, member).duration + SECOND / 2) / SECOND;
         least = minimum(least, seconds);
         most = maximum(most, seconds);
-        cpu_percent += member->sighting.cpu_percent;
+        cpu_percent += member->process_state.cpu_percent;
     }
     const struct member *first = &launch->members[group->rank];
-    struct standing standing = standing_of(supervisor, first);
-    fputs(standing.is_between_waits ? ", no long wait for " : ", for ", stream);
+    struct wait_state wait_state = wait_state_of(supervisor, first);
+    fputs(wait_state.is_between_waits ? ", no long wait for " : ", for ", stream);
     fprintf(stream, least < most ? "%" PRId64 "-%" PRId64 " s" : "%" PRId64 " s", least, most);
-    if (!standing.is_waiting && first->phase != PHASE_ENDED && first->sighting.state)
+    if (!wait_state.is_waiting && first->phase != PHASE_ENDED && first->process_state.state)
         fprintf(stream, ", at %" PRId64 "%% CPU", cpu_percent / count);
 }
 
@@ -218,7 +218,7 @@ static void write_launch(FILE *stream, const struct supervisor *supervisor, cons
 char *report_as_text(const struct supervisor *supervisor, const char *heading, bool is_brief)
 {
     char *text;
-    char *command = standing_command(supervisor);
+    char *command = wait_state_command(supervisor);
     FILE *stream = text_open(&text);
     if (heading)
         fputs(heading, stream);
@@ -242,7 +242,7 @@ char *report_summary(const struct supervisor *supervisor)
             waiting += launch->members[rank].note.call != NULL;
     }
     int seconds = (int)((supervisor->now - supervisor->start_time) / SECOND);
-    char *command = standing_command(supervisor);
+    char *command = wait_state_command(supervisor);
     char *text = format_text("%7d %6d %7d %3d:%02d:%02d  %s", getpid(), ranks, waiting, seconds / 3600,
                              seconds / 60 % 60, seconds % 60, command);
     free(command);

@@ -43,9 +43,9 @@ static void read_request(struct watch *watch)
     if (length < 0 && errno == EAGAIN)
         return;
     watch_for(watch, 0);
-    if (client->request == DESK_TEXT || client->request == DESK_JSON)
-        client->survey = watchdog_order_survey(&subject->watchdog);
-    else if (client->request != DESK_SUMMARY)
+    if (client->request == STATUS_SERVER_TEXT || client->request == STATUS_SERVER_JSON)
+        client->survey = deadlock_detector_order_survey(&subject->deadlock_detector);
+    else if (client->request != STATUS_SERVER_SUMMARY)
         dismiss(client);
 }
 
@@ -59,7 +59,7 @@ static void admit(struct watch *watch)
             watch_close(watch);
         return;
     }
-    if (!desk_is_own_user(socket)) {
+    if (!status_server_is_own_user(socket)) {
         close(socket);
         return;
     }
@@ -72,7 +72,7 @@ static void admit(struct watch *watch)
 }
 
 /* The name is public, so it takes nothing from the job's id. */
-void desk_open(struct supervisor *supervisor)
+void status_server_open(struct supervisor *supervisor)
 {
     subject = supervisor;
     uint64_t salt;
@@ -81,8 +81,8 @@ void desk_open(struct supervisor *supervisor)
         getentropy(&salt, sizeof salt) == 0 ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) : -1;
     if (descriptor < 0)
         return;
-    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, DESK_PREFIX "%d/%" PRIx64,
-                          geteuid(), getpid(), salt);
+    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1,
+                          STATUS_SERVER_PREFIX "%d/%" PRIx64, geteuid(), getpid(), salt);
     if (bind(descriptor, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length) ==
             0 &&
         listen(descriptor, CLIENT_LIMIT) == 0)
@@ -93,26 +93,27 @@ void desk_open(struct supervisor *supervisor)
 
 static void answer(struct client *client)
 {
-    char *text = client->request == DESK_SUMMARY ? report_summary(subject)
-                 : client->request == DESK_JSON  ? report_as_json(subject)
-                                                 : report_as_text(subject, NULL, false);
+    char *text = client->request == STATUS_SERVER_SUMMARY ? report_summary(subject)
+                 : client->request == STATUS_SERVER_JSON  ? report_as_json(subject)
+                                                          : report_as_text(subject, NULL, false);
     put_raw(&client->answer.writer, text, strlen(text));
     put_raw(&client->answer.writer, "\n", 1);
     free(text);
     client->is_answered = true;
 }
 
-void desk_tend(void)
+void status_server_tend(void)
 {
     FOR_EACH (struct client, client, &clients) {
-        if (client->request && !client->is_answered && subject->watchdog.surveys_done >= client->survey)
+        if (client->request && !client->is_answered &&
+            subject->deadlock_detector.surveys_done >= client->survey)
             answer(client);
         if (client->is_answered && (!watch_write(&client->watch, &client->answer) || !client->watch.events))
             dismiss(client);
     }
 }
 
-void desk_close(void)
+void status_server_close(void)
 {
     watch_close(&listener);
     FOR_EACH (struct client, client, &clients)

@@ -3,10 +3,10 @@
 
 #include "mpiexec/head/supervisor.h"
 
-/* A job runs as well without a desk, so failure is silent. */
-void desk_open(struct supervisor *supervisor);
+/* A job runs as well without a status server, so failure is silent. */
+void status_server_open(struct supervisor *supervisor);
 
 /* Answers the clients whose survey is done. Call it after supervisor_tend. */
-void desk_tend(void);
+void status_server_tend(void);
 
-void desk_close(void);
+void status_server_close(void);

@@ -41,26 +41,27 @@ static int take_job_number(struct supervisor *supervisor)
     return number;
 }
 
-struct launch *supervisor_add(struct supervisor *supervisor, struct plan *plan)
+struct launch *supervisor_add(struct supervisor *supervisor, struct job_spec *job_spec)
 {
     struct launch *launch =
-        launch_create(&supervisor->cluster, plan, take_job_number(supervisor), supervisor->seed);
+        launch_create(&supervisor->cluster, job_spec, take_job_number(supervisor), supervisor->seed);
     list_append(&supervisor->launches, &launch->link);
     for (int rank = 0; rank < launch->size; rank++)
         launch->members[rank].note.since = supervisor->now;
     return launch;
 }
 
-static void adopt(struct supervisor *supervisor, struct plan *plan)
+static void adopt(struct supervisor *supervisor, struct job_spec *job_spec)
 {
-    plan_add_section(plan)->count = 1;
-    supervisor_add(supervisor, plan);
+    job_spec_add_section(job_spec)->count = 1;
+    supervisor_add(supervisor, job_spec);
     struct writer *outbox = &supervisor->cluster.outbox;
     frame_end(outbox, frame_begin(outbox, FRAME_ADOPT, LOCAL_HOST));
     supervisor->serves_adopted = true;
 }
 
-char *supervisor_start(struct supervisor *supervisor, const struct options *options, struct plan *plan)
+char *supervisor_start(struct supervisor *supervisor, const struct options *options,
+                       struct job_spec *job_spec)
 {
     struct cluster *cluster = &supervisor->cluster;
     cluster_open(cluster, options);
@@ -69,17 +70,17 @@ char *supervisor_start(struct supervisor *supervisor, const struct options *opti
     supervisor->start_time = supervisor->now;
     supervisor->stop_time = FOREVER;
     supervisor->timeout_time =
-        options->timeout && plan->count ? supervisor->now + options->timeout * SECOND : FOREVER;
+        options->timeout && job_spec->count ? supervisor->now + options->timeout * SECOND : FOREVER;
     int slots = options->hosts.count > 0 ? cluster_count_slots(cluster, &options->hosts) : options->cpus;
     supervisor->universe_size = options->universe_size ? options->universe_size : slots;
-    if (plan->count == 0) {
-        adopt(supervisor, plan);
+    if (job_spec->count == 0) {
+        adopt(supervisor, job_spec);
         return NULL;
     }
-    char *problem = launch_count_ranks(cluster, plan);
+    char *problem = launch_count_ranks(cluster, job_spec);
     if (problem)
         return problem;
-    const struct launch *launch = supervisor_add(supervisor, plan);
+    const struct launch *launch = supervisor_add(supervisor, job_spec);
     if (!options->universe_size)
         supervisor->universe_size = (int)maximum(slots, launch->size);
     launch_start(cluster, launch, supervisor->universe_size, NULL);
@@ -141,7 +142,7 @@ static char *describe(const struct supervisor *supervisor, const struct launch *
     const char *host = supervisor->cluster.hosts[member->host].name;
     if (launch->number == FIRST_JOB)
         return format_text("rank %d on %s %s", rank, host, event);
-    const char *program = launch->plan.sections[member->section].words.items[0];
+    const char *program = launch->job_spec.sections[member->section].words.items[0];
     return format_text("rank %d of the spawned %s on %s %s", rank, program, host, event);
 }
 
@@ -228,12 +229,12 @@ static void end_rank(struct supervisor *supervisor, struct launch *launch, int r
 {
     launch->members[rank].phase = PHASE_ENDED;
     launch->running--;
-    watchdog_end_rank(supervisor, launch, rank, phase == PHASE_LEFT);
+    deadlock_detector_end_rank(supervisor, launch, rank, phase == PHASE_LEFT);
     requests_withdraw_names(launch, rank);
     if (phase == PHASE_JOINED && status == 0)
         event = "exited without calling MPI_Finalize";
     char *description = describe(supervisor, launch, rank, event);
-    if (arbiter_note_end(supervisor, launch, rank, phase, status, description))
+    if (failure_coordinator_note_end(supervisor, launch, rank, phase, status, description))
         supervisor_report(supervisor, description);
     else if (!launch->members[rank].has_aborted)
         judge_end(supervisor, launch, rank, phase, status, event);
@@ -309,8 +310,8 @@ static void receive_about_rank(struct supervisor *supervisor, struct frame *fram
         requests_handle(supervisor, launch, rank, get_bytes(fields));
     } else if (frame->kind == FRAME_PMI_REQUEST) {
         pmi_server_receive(supervisor, launch, rank, get_bytes(fields));
-    } else if (frame->kind == FRAME_SIGHTING) {
-        watchdog_take_sighting(&launch->members[rank].sighting, fields);
+    } else if (frame->kind == FRAME_PROCESS_STATE) {
+        deadlock_detector_take_process_state(&launch->members[rank].process_state, fields);
     } else if (frame->kind == FRAME_ENDED) {
         int status = get_number(fields, 0, UINT8_MAX);
         end_rank(supervisor, launch, rank, launch->members[rank].phase, status, get_text(fields));
@@ -392,12 +393,13 @@ int64_t supervisor_tend(struct supervisor *supervisor)
 {
     if (has_passed(supervisor->timeout_time, supervisor->now) && !supervisor->has_stopped) {
         supervisor->timeout_time = FOREVER;
-        supervisor->watchdog.timeout_survey = watchdog_order_survey(&supervisor->watchdog);
+        supervisor->deadlock_detector.timeout_survey =
+            deadlock_detector_order_survey(&supervisor->deadlock_detector);
         record_failure(
             supervisor, STATUS_TIMEOUT,
             format_text("ended the job at its timeout of %d s", supervisor->cluster.options->timeout));
     }
-    int64_t deadline = watchdog_tend(supervisor);
+    int64_t deadline = deadlock_detector_tend(supervisor);
     FOR_EACH (struct launch, launch, &supervisor->launches)
         deadline = earlier(deadline, tend_job(supervisor, launch));
     for (int stream = 0; stream < STREAMS; stream++)
@@ -416,11 +418,11 @@ void supervisor_finish(struct supervisor *supervisor)
     for (int stream = 0; stream < STREAMS; stream++)
         sink_finish(&supervisor->sinks[stream]);
     observations_finish(supervisor, error_sink(supervisor));
-    arbiter_finish(supervisor);
+    failure_coordinator_finish(supervisor);
     if (supervisor->verdict)
         supervisor_report(supervisor, supervisor->verdict);
     free(supervisor->verdict);
-    free(supervisor->watchdog.ended_jobs);
+    free(supervisor->deadlock_detector.ended_jobs);
     FOR_EACH (struct launch, launch, &supervisor->launches)
         launch_free(launch);
     cluster_close(&supervisor->cluster);

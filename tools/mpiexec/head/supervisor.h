@@ -15,9 +15,9 @@
 struct supervisor {
     struct cluster cluster;
     struct sink sinks[STREAMS];
-    struct watchdog watchdog;
+    struct deadlock_detector deadlock_detector;
     struct list launches; /* those with a rank that runs */
-    struct arbiter arbiter;
+    struct failure_coordinator failure_coordinator;
     int64_t now;        /* kept up to date by the caller, as is the seed */
     struct job_id seed; /* random */
     int next_number;
@@ -38,8 +38,9 @@ struct supervisor {
     struct list observed_jobs; /* observations.h */
 };
 
-/* Takes over the plan. Returns NULL, or what is wrong with it, from malloc. */
-char *supervisor_start(struct supervisor *supervisor, const struct options *options, struct plan *plan);
+/* Takes over the job specification. Returns NULL, or what is wrong with it, from malloc. */
+char *supervisor_start(struct supervisor *supervisor, const struct options *options,
+                       struct job_spec *job_spec);
 
 /* Any bytes may come in. A frame that makes no sense is dropped. */
 void supervisor_receive(struct supervisor *supervisor, struct frame *frame);
@@ -62,7 +63,7 @@ void supervisor_finish(struct supervisor *supervisor);
 void supervisor_report(struct supervisor *supervisor, const char *text);
 
 struct launch *supervisor_find(const struct supervisor *supervisor, int number);
-struct launch *supervisor_add(struct supervisor *supervisor, struct plan *plan);
+struct launch *supervisor_add(struct supervisor *supervisor, struct job_spec *job_spec);
 void supervisor_abort(struct supervisor *supervisor, struct launch *launch, int rank, int status,
                       const char *reason);
 void supervisor_check_absentee(struct supervisor *supervisor, struct launch *launch);

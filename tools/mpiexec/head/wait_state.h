@@ -5,7 +5,7 @@
 
 #include "mpiexec/head/supervisor.h"
 
-struct standing {
+struct wait_state {
     const char *state; /* one of the words that docs/debugging.md lists */
     bool is_waiting;
     const char *call; /* the one that it waits in, or else the latest that left its name; or NULL */
@@ -15,7 +15,7 @@ struct standing {
     bool is_between_waits;
 };
 
-struct standing standing_of(const struct supervisor *supervisor, const struct member *member);
+struct wait_state wait_state_of(const struct supervisor *supervisor, const struct member *member);
 
 /* The first job's command line, from malloc. */
-char *standing_command(const struct supervisor *supervisor);
+char *wait_state_command(const struct supervisor *supervisor);

@@ -7,108 +7,108 @@
 
 static void input_ready(struct watch *watch)
 {
-    channel_read(CONTAINER_OF(watch, struct channel, input));
+    agent_link_read(CONTAINER_OF(watch, struct agent_link, input));
 }
 
-void channel_open(struct channel *channel, void (*deliver)(struct frame *frame))
+void agent_link_open(struct agent_link *agent_link, void (*deliver)(struct frame *frame))
 {
-    *channel = (struct channel){.input.descriptor = -1, .output.descriptor = -1, .deliver = deliver};
+    *agent_link = (struct agent_link){.input.descriptor = -1, .output.descriptor = -1, .deliver = deliver};
 }
 
-void channel_connect(struct channel *channel, int input, int output)
+void agent_link_connect(struct agent_link *agent_link, int input, int output)
 {
     require(input >= 0 && output >= 0, "open a channel to an agent");
-    channel->is_connected = true;
-    watch_open(&channel->input, input, input_ready);
-    watch_open(&channel->output, output, NULL);
+    agent_link->is_connected = true;
+    watch_open(&agent_link->input, input, input_ready);
+    watch_open(&agent_link->output, output, NULL);
 }
 
-void channel_close(struct channel *channel)
+void agent_link_close(struct agent_link *agent_link)
 {
-    watch_close(&channel->input);
-    watch_close(&channel->output);
-    keepalive_close(&channel->keepalive);
-    queue_free(&channel->incoming);
-    queue_free(&channel->outgoing);
+    watch_close(&agent_link->input);
+    watch_close(&agent_link->output);
+    keepalive_close(&agent_link->keepalive);
+    queue_free(&agent_link->incoming);
+    queue_free(&agent_link->outgoing);
 }
 
-static void skip_to_greeting(struct channel *channel)
+static void skip_to_greeting(struct agent_link *agent_link)
 {
-    struct reader chatter = queue_contents(&channel->incoming);
+    struct reader chatter = queue_contents(&agent_link->incoming);
     size_t length = strlen(AGENT_GREETING);
     const uint8_t *greeting = memmem(chatter.next, chatter.left, AGENT_GREETING, length);
-    channel->awaits_greeting = !greeting;
+    agent_link->awaits_greeting = !greeting;
     if (greeting)
-        queue_drop(&channel->incoming, greeting + length - chatter.next);
+        queue_drop(&agent_link->incoming, greeting + length - chatter.next);
     else if (chatter.left > length)
-        queue_drop(&channel->incoming, chatter.left - length);
+        queue_drop(&agent_link->incoming, chatter.left - length);
 }
 
-static void deliver_frames(struct channel *channel)
+static void deliver_frames(struct agent_link *agent_link)
 {
-    struct reader stream = queue_contents(&channel->incoming);
+    struct reader stream = queue_contents(&agent_link->incoming);
     size_t before = stream.left;
     for (struct frame frame; frame_next(&stream, &frame);)
         if (frame.kind == FRAME_KEEPALIVE)
-            keepalive_dial(&channel->keepalive, get_text(&frame.fields));
+            keepalive_dial(&agent_link->keepalive, get_text(&frame.fields));
         else if (frame.kind != FRAME_PULSE)
-            channel->deliver(&frame);
-    queue_drop(&channel->incoming, before - stream.left);
-    channel->silence = 0;
+            agent_link->deliver(&frame);
+    queue_drop(&agent_link->incoming, before - stream.left);
+    agent_link->silence = 0;
     if (stream.failed)
-        watch_close(&channel->input);
+        watch_close(&agent_link->input);
 }
 
-bool channel_read(struct channel *channel)
+bool agent_link_read(struct agent_link *agent_link)
 {
-    if (channel->input.descriptor < 0)
+    if (agent_link->input.descriptor < 0)
         return false;
-    uint8_t *room = writer_reserve(&channel->incoming.writer, CHUNK_LIMIT);
+    uint8_t *room = writer_reserve(&agent_link->incoming.writer, CHUNK_LIMIT);
     require(room, "get memory");
-    ssize_t length = read(channel->input.descriptor, room, CHUNK_LIMIT);
+    ssize_t length = read(agent_link->input.descriptor, room, CHUNK_LIMIT);
     if (length == 0 || (length < 0 && errno != EAGAIN))
-        watch_close(&channel->input);
+        watch_close(&agent_link->input);
     if (length <= 0)
         return false;
-    channel->incoming.writer.length += length;
-    if (channel->awaits_greeting)
-        skip_to_greeting(channel);
-    if (!channel->awaits_greeting)
-        deliver_frames(channel);
+    agent_link->incoming.writer.length += length;
+    if (agent_link->awaits_greeting)
+        skip_to_greeting(agent_link);
+    if (!agent_link->awaits_greeting)
+        deliver_frames(agent_link);
     return true;
 }
 
-bool channel_flush(struct channel *channel)
+bool agent_link_flush(struct agent_link *agent_link)
 {
-    if (!channel->is_connected)
+    if (!agent_link->is_connected)
         return false;
-    watch_write(&channel->output, &channel->outgoing);
-    return !channel->output.events;
+    watch_write(&agent_link->output, &agent_link->outgoing);
+    return !agent_link->output.events;
 }
 
-void channel_offer_keepalive(struct channel *channel)
+void agent_link_offer_keepalive(struct agent_link *agent_link)
 {
-    char *invitation = keepalive_listen(&channel->keepalive);
+    char *invitation = keepalive_listen(&agent_link->keepalive);
     if (!invitation)
         return;
-    struct writer *writer = &channel->outgoing.writer;
+    struct writer *writer = &agent_link->outgoing.writer;
     size_t start = frame_begin(writer, FRAME_KEEPALIVE, HEAD);
     put_text(writer, invitation);
     frame_end(writer, start);
     free(invitation);
 }
 
-void channel_pulse(struct channel *channel, int64_t interval)
+void agent_link_pulse(struct agent_link *agent_link, int64_t interval)
 {
-    struct writer *writer = &channel->outgoing.writer;
-    if (!channel->awaits_greeting)
+    struct writer *writer = &agent_link->outgoing.writer;
+    if (!agent_link->awaits_greeting)
         frame_end(writer, frame_begin(writer, FRAME_PULSE, HEAD));
-    channel->silence += interval;
+    agent_link->silence += interval;
 }
 
-/* The keepalive connection may use another network than the channel, so its end alone proves nothing. */
-bool channel_is_lost(const struct channel *channel)
+/* The keepalive connection may use another network than the link, so its end alone proves nothing. */
+bool agent_link_is_lost(const struct agent_link *agent_link)
 {
-    return channel->keepalive.state == KEEPALIVE_BROKEN &&
-           channel->silence > settings.link_timeout * SECOND * 2 / 3;
+    return agent_link->keepalive.state == KEEPALIVE_BROKEN &&
+           agent_link->silence > settings.link_timeout * SECOND * 2 / 3;
 }

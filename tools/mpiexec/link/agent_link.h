@@ -4,7 +4,7 @@
 #include "mpiexec/link/frame.h"
 #include "mpiexec/link/keepalive.h"
 
-struct channel {
+struct agent_link {
     struct watch input; /* closed once the other end is gone, or has sent something that is not a frame */
     struct watch output;
     struct queue incoming;
@@ -16,28 +16,28 @@ struct channel {
     void (*deliver)(struct frame *frame);
 };
 
-/* Frames can be put in at once. They wait until the channel has its descriptors. */
-void channel_open(struct channel *channel, void (*deliver)(struct frame *frame));
-void channel_connect(struct channel *channel, int input, int output);
-void channel_close(struct channel *channel);
+/* Frames can be put in at once. They wait until the link has its descriptors. */
+void agent_link_open(struct agent_link *agent_link, void (*deliver)(struct frame *frame));
+void agent_link_connect(struct agent_link *agent_link, int input, int output);
+void agent_link_close(struct agent_link *agent_link);
 
-static inline bool channel_has_ended(const struct channel *channel)
+static inline bool agent_link_has_ended(const struct agent_link *agent_link)
 {
-    return channel->is_connected && channel->input.descriptor < 0;
+    return agent_link->is_connected && agent_link->input.descriptor < 0;
 }
 
 /* Delivers what has arrived. False if nothing had. */
-bool channel_read(struct channel *channel);
+bool agent_link_read(struct agent_link *agent_link);
 
 /* Call it before each turn of the loop. True if nothing is left to send. */
-bool channel_flush(struct channel *channel);
+bool agent_link_flush(struct agent_link *agent_link);
 
 /* Invites the agent at the other end to a keepalive connection. */
-void channel_offer_keepalive(struct channel *channel);
+void agent_link_offer_keepalive(struct agent_link *agent_link);
 
 /* Call it at this interval. Pulses also make ssh or srun notice in the end that its own connection is dead.
  */
-void channel_pulse(struct channel *channel, int64_t interval);
+void agent_link_pulse(struct agent_link *agent_link, int64_t interval);
 
 /* Whether nothing comes from the other host any more, not even from its kernel. */
-bool channel_is_lost(const struct channel *channel);
+bool agent_link_is_lost(const struct agent_link *agent_link);

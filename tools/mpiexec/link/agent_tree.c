@@ -30,12 +30,12 @@ struct branch {
     pid_t pid;
     char *program;
     struct callback callback;
-    struct channel channel;
+    struct agent_link agent_link;
     struct watch errors;
     struct queue complaint; /* the end of what the process wrote to standard error */
     int64_t deadline;       /* for killing it */
     pid_t probe;            /* 0 unless one runs */
-    int64_t probed_silence; /* the channel's, when the latest probe began */
+    int64_t probed_silence; /* the link's, when the latest probe began */
     int unanswered_probes;
     bool fell_silent;
 };
@@ -81,8 +81,8 @@ static void report_silent(const struct branch *branch)
 {
     struct writer writer = {0};
     frame_begin(&writer, FRAME_HOST_SILENT, branch->host);
-    put_wide(&writer, branch->channel.silence);
-    put_number(&writer, !branch->channel.awaits_greeting);
+    put_wide(&writer, branch->agent_link.silence);
+    put_number(&writer, !branch->agent_link.awaits_greeting);
     report(&writer);
 }
 
@@ -101,7 +101,7 @@ static void read_errors(struct watch *watch)
 
 static void connect_branch(struct branch *branch, int descriptor)
 {
-    channel_connect(&branch->channel, descriptor, fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+    agent_link_connect(&branch->agent_link, descriptor, fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
 }
 
 static void take_call(struct callback *callback, int socket)
@@ -115,8 +115,8 @@ static struct branch *add_branch(int host, const char *program)
     *branch = (struct branch){
         .host = host, .callback.connected = take_call, .errors.descriptor = -1, .deadline = FOREVER};
     branch->program = format_text("%s", program);
-    channel_open(&branch->channel, pass_frame_up);
-    branch->channel.awaits_greeting = host != LOCAL_HOST;
+    agent_link_open(&branch->agent_link, pass_frame_up);
+    branch->agent_link.awaits_greeting = host != LOCAL_HOST;
     list_append(&branches, &branch->link);
     set_route(host, branch);
     return branch;
@@ -133,7 +133,7 @@ static void remove_branch(struct branch *branch, char *reason)
     if (branch->probe)
         kill(branch->probe, SIGKILL);
     callback_close(&branch->callback);
-    channel_close(&branch->channel);
+    agent_link_close(&branch->agent_link);
     watch_close(&branch->errors);
     queue_free(&branch->complaint);
     free(branch->name);
@@ -239,25 +239,25 @@ void tree_pass_down(const struct frame *frame)
     struct reader fields = frame->fields;
     if (frame->kind == FRAME_OPEN)
         set_route(get_number(&fields, LOCAL_HOST + 1, HOST_LIMIT), branch);
-    put_raw(&branch->channel.outgoing.writer, frame->whole.next, frame->whole.left);
+    put_raw(&branch->agent_link.outgoing.writer, frame->whole.next, frame->whole.left);
     if (frame->kind == FRAME_SETUP && frame->host == branch->host && branch->host != LOCAL_HOST)
-        channel_offer_keepalive(&branch->channel);
+        agent_link_offer_keepalive(&branch->agent_link);
 }
 
 /* Without a keepalive connection, as before the agent has started, the host's kernel is asked at ssh's port.
  * A scheduler watches its hosts itself, and its names for them need not be the network's. */
 static void probe_if_due(struct branch *branch)
 {
-    const struct channel *channel = &branch->channel;
+    const struct agent_link *agent_link = &branch->agent_link;
     int64_t timeout = settings.link_timeout * SECOND;
-    if (channel->silence < timeout) {
+    if (agent_link->silence < timeout) {
         branch->probed_silence = 0;
         branch->unanswered_probes = 0;
     }
-    if (branch->launcher != LAUNCHER_SSH || channel->keepalive.state == KEEPALIVE_UP || branch->probe ||
-        channel->silence < maximum(timeout, branch->probed_silence + timeout / 2))
+    if (branch->launcher != LAUNCHER_SSH || agent_link->keepalive.state == KEEPALIVE_UP || branch->probe ||
+        agent_link->silence < maximum(timeout, branch->probed_silence + timeout / 2))
         return;
-    branch->probed_silence = channel->silence;
+    branch->probed_silence = agent_link->silence;
     char *seconds = format_text("%d", (int)(settings.link_timeout / 2));
     pid_t pid = process_start(
         &(struct recipe){.program = "/proc/self/exe",
@@ -274,7 +274,7 @@ static void probe_if_due(struct branch *branch)
 static void end_probe(struct branch *branch, int wait_status)
 {
     bool is_unanswered = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == PROBE_UNANSWERED;
-    bool is_still_silent = branch->probed_silence > 0 && branch->channel.silence >= branch->probed_silence;
+    bool is_still_silent = branch->probed_silence > 0 && branch->agent_link.silence >= branch->probed_silence;
     branch->unanswered_probes = is_unanswered && is_still_silent ? branch->unanswered_probes + 1 : 0;
     branch->probe = 0;
 }
@@ -282,14 +282,14 @@ static void end_probe(struct branch *branch, int wait_status)
 void tree_pulse(int64_t interval)
 {
     FOR_EACH (struct branch, branch, &branches) {
-        struct channel *channel = &branch->channel;
+        struct agent_link *agent_link = &branch->agent_link;
         if (branch->host == LOCAL_HOST)
             continue;
-        if (channel->keepalive.state == KEEPALIVE_BROKEN && channel->silence == 0)
-            channel_offer_keepalive(channel);
-        channel_pulse(channel, interval);
+        if (agent_link->keepalive.state == KEEPALIVE_BROKEN && agent_link->silence == 0)
+            agent_link_offer_keepalive(agent_link);
+        agent_link_pulse(agent_link, interval);
         probe_if_due(branch);
-        if (channel->silence >= SILENT_PULSES * interval)
+        if (agent_link->silence >= SILENT_PULSES * interval)
             report_silent(branch);
     }
 }
@@ -299,12 +299,12 @@ void tree_expect_end(void)
     int64_t now = loop_now();
     FOR_EACH (struct branch, branch, &branches)
         branch->deadline =
-            earlier(branch->deadline, branch->channel.awaits_greeting ? now : now + END_PATIENCE);
+            earlier(branch->deadline, branch->agent_link.awaits_greeting ? now : now + END_PATIENCE);
 }
 
 static char *explain_end(const struct branch *branch, int wait_status)
 {
-    if (branch->fell_silent && !branch->channel.awaits_greeting)
+    if (branch->fell_silent && !branch->agent_link.awaits_greeting)
         return format_text("it did not answer within DUNLIN_LINK_TIMEOUT");
     struct reader complaint = queue_contents(&branch->complaint);
     while (complaint.left > 0 && complaint.next[complaint.left - 1] == ' ')
@@ -320,7 +320,7 @@ static char *explain_end(const struct branch *branch, int wait_status)
 
 static void end_branch(struct branch *branch, int wait_status)
 {
-    while (channel_read(&branch->channel))
+    while (agent_link_read(&branch->agent_link))
         continue;
     if (branch->errors.descriptor >= 0)
         read_errors(&branch->errors);
@@ -340,13 +340,13 @@ int64_t tree_tend(int64_t now)
 {
     int64_t deadline = FOREVER;
     FOR_EACH (struct branch, branch, &branches) {
-        channel_flush(&branch->channel);
-        if (channel_has_ended(&branch->channel)) {
-            watch_close(&branch->channel.output);
+        agent_link_flush(&branch->agent_link);
+        if (agent_link_has_ended(&branch->agent_link)) {
+            watch_close(&branch->agent_link.output);
             branch->deadline = earlier(branch->deadline, now + END_PATIENCE);
         }
         branch->fell_silent |=
-            channel_is_lost(&branch->channel) || branch->unanswered_probes >= UNANSWERED_PROBE_LIMIT;
+            agent_link_is_lost(&branch->agent_link) || branch->unanswered_probes >= UNANSWERED_PROBE_LIMIT;
         if (branch->fell_silent || has_passed(branch->deadline, now))
             kill(branch->pid, SIGKILL);
         else

@@ -146,7 +146,7 @@ static int open_listener(struct callback *callback, int family)
 
 char *callback_listen(struct callback *callback, const char *secret, char **invitation)
 {
-    static struct contact own; /* listed once, since a parent may invite thousands of agents */
+    static struct net_address own; /* listed once, since a parent may invite thousands of agents */
     char explanation[MPI_MAX_ERROR_STRING] = "no network interface is up";
     int error = own.address_count > 0 ? MPI_SUCCESS : interfaces_load(&own);
     if (error)
@@ -203,13 +203,13 @@ void callback_dial(struct callback *callback, const char *secret, const char *in
     derive_key(callback, secret, strsep(&rest, ","));
     callback->cause = EINVAL;
     int port = 0;
-    struct contact parent = {0};
+    struct net_address parent = {0};
     if (rest && parse_integer(strsep(&rest, ","), 1, UINT16_MAX, &port))
         while (rest && parent.address_count < ADDRESS_LIMIT)
             parent.address_count +=
                 inet_pton(AF_INET6, strsep(&rest, ","), &parent.addresses[parent.address_count]) == 1;
     free(copy);
-    interfaces_load(&(struct contact){0});
+    interfaces_load(&(struct net_address){0});
     bool is_same_host = true;
     for (int i = 0; i < parent.address_count; i++)
         is_same_host &= address_is_own(&parent.addresses[i]);

@@ -27,7 +27,7 @@ enum {
 };
 
 enum frame_kind {
-    /* Between the two ends of one channel. */
+    /* Between the two ends of one link. */
     FRAME_PULSE,     /* shows that the sender runs */
     FRAME_KEEPALIVE, /* the parent's invitation to a connection (keepalive.h) */
 
@@ -43,21 +43,22 @@ enum frame_kind {
     FRAME_PMI_REPLY, /* job, rank, bytes */
     FRAME_INPUT,     /* bytes for the first rank; none at their end */
     FRAME_CREDIT,    /* the number of bytes of output that the head has dealt with */
-    FRAME_LOOK,      /* asks for a FRAME_SIGHTING of each rank */
+    FRAME_LOOK,      /* asks for a FRAME_PROCESS_STATE of each rank */
     FRAME_STOP,
 
     /* To the head. */
-    FRAME_FROM_RANK,   /* job, rank, a message of wire/control_protocol.h */
-    FRAME_PMI_REQUEST, /* job, rank, bytes */
-    FRAME_OUTPUT,      /* job, rank, stream, bytes; none at their end */
-    FRAME_ENDED,       /* job, rank, exit status, what happened, as in "exited with status 3" */
-    FRAME_SIGHTING, /* job, rank, pid, state, time, CPU time, messages, whether it waits, its latest call */
-    FRAME_INPUT_WANTED, /* answered by one FRAME_INPUT */
-    FRAME_HOST_SILENT,  /* for how long, whether its agent has started; from its parent, at each pulse */
-    FRAME_HOST_LOST,    /* why; the host's parent sends it on the host's behalf */
+    FRAME_FROM_RANK,     /* job, rank, a message of wire/control_protocol.h */
+    FRAME_PMI_REQUEST,   /* job, rank, bytes */
+    FRAME_OUTPUT,        /* job, rank, stream, bytes; none at their end */
+    FRAME_ENDED,         /* job, rank, exit status, what happened, as in "exited with status 3" */
+    FRAME_PROCESS_STATE, /* job, rank, pid, state, time, CPU time, messages, whether it waits, its latest call
+                          */
+    FRAME_INPUT_WANTED,  /* answered by one FRAME_INPUT */
+    FRAME_HOST_SILENT,   /* for how long, whether its agent has started; from its parent, at each pulse */
+    FRAME_HOST_LOST,     /* why; the host's parent sends it on the host's behalf */
 };
 
-/* What starts an agent, and so what its channel is. */
+/* What starts an agent, and so what its link is. */
 enum launcher {
     LAUNCHER_SSH,       /* the command's standard streams */
     LAUNCHER_STREAMS,   /* the same, with a scheduler's command */

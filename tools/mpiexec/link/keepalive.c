@@ -10,7 +10,7 @@
 
 #define SSH_PORT "22"
 
-/* The invitation travels through the channel, so its ticket is secret enough. */
+/* The invitation travels through the link, so its ticket is secret enough. */
 #define NO_SECRET ""
 
 enum { PROBES_PER_TIMEOUT = 6 };

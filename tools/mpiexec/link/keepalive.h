@@ -1,4 +1,4 @@
-/* Whether the host at the other end of a channel is still there.
+/* Whether the host at the other end of a link is still there.
  *
  * Silence does not tell a lost host from stopped processes, but the kernel of a stopped process still
  * answers. So an agent and its parent hold a TCP connection that carries nothing but the kernels' keepalive
@@ -21,7 +21,7 @@ struct keepalive {
     struct watch connection;
 };
 
-/* For the parent. Returns the invitation to send through the channel, from malloc, or NULL. */
+/* For the parent. Returns the invitation to send through the link, from malloc, or NULL. */
 char *keepalive_listen(struct keepalive *keepalive);
 
 /* For the agent. */

@@ -10,13 +10,13 @@
 
 enum { NAME_LIMIT = 48 };
 
-/* If it fails, messages bring no pid, and a sighting says less. */
-void sighting_prepare(int socket)
+/* If it fails, messages bring no pid, and a process state says less. */
+void process_state_prepare(int socket)
 {
     setsockopt(socket, SOL_SOCKET, SO_PASSCRED, &(int){true}, sizeof(int));
 }
 
-ssize_t sighting_receive(int socket, void *message, size_t capacity, struct vitals *vitals)
+ssize_t process_state_receive(int socket, void *message, size_t capacity, struct vitals *vitals)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
     struct iovec part = {message, capacity};
@@ -89,7 +89,7 @@ static void put_function(struct writer *writer, const struct vitals *vitals)
     put_text(writer, starts_with(name, "MPI") && !name[length] ? name : NULL);
 }
 
-void sighting_put(struct writer *writer, pid_t pid, const struct vitals *vitals)
+void process_state_put(struct writer *writer, pid_t pid, const struct vitals *vitals)
 {
     if (vitals->pid)
         pid = vitals->pid;

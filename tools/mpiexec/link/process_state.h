@@ -14,11 +14,11 @@ struct vitals {
 };
 
 /* For the agent's end of a rank's socket, before the rank starts. */
-void sighting_prepare(int socket);
+void process_state_prepare(int socket);
 
 /* Takes a message from a rank's socket. For a CONTROL_VITALS or CONTROL_LEFT it updates the vitals. Returns
  * as recv does. */
-ssize_t sighting_receive(int socket, void *message, size_t capacity, struct vitals *vitals);
+ssize_t process_state_receive(int socket, void *message, size_t capacity, struct vitals *vitals);
 
-/* Puts the fields of a FRAME_SIGHTING after its rank. What the system keeps hidden is zero. */
-void sighting_put(struct writer *writer, pid_t pid, const struct vitals *vitals);
+/* Puts the fields of a FRAME_PROCESS_STATE after its rank. What the system keeps hidden is zero. */
+void process_state_put(struct writer *writer, pid_t pid, const struct vitals *vitals);

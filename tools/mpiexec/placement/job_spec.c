@@ -1,21 +1,21 @@
 #include "mpiexec/placement/job_spec.h"
 
-struct section *plan_add_section(struct plan *plan)
+struct section *job_spec_add_section(struct job_spec *job_spec)
 {
-    plan->sections = grow(plan->sections, plan->count, sizeof *plan->sections);
-    return &plan->sections[plan->count++];
+    job_spec->sections = grow(job_spec->sections, job_spec->count, sizeof *job_spec->sections);
+    return &job_spec->sections[job_spec->count++];
 }
 
-void plan_free(struct plan *plan)
+void job_spec_free(struct job_spec *job_spec)
 {
-    for (struct section *section = plan->sections; plan->count-- > 0; section++) {
+    for (struct section *section = job_spec->sections; job_spec->count-- > 0; section++) {
         words_free(&section->words);
         words_free(&section->environment);
         words_free(&section->info);
         free(section->abi);
         host_list_free(&section->hosts);
     }
-    free(plan->sections);
-    free(plan->home);
-    *plan = (struct plan){0};
+    free(job_spec->sections);
+    free(job_spec->home);
+    *job_spec = (struct job_spec){0};
 }

@@ -15,7 +15,7 @@ struct section {
 };
 
 /* One job. */
-struct plan {
+struct job_spec {
     struct section *sections;
     int count;
     char *home; /* the folder in which it was asked for */
@@ -48,5 +48,5 @@ struct options {
     int descriptor_limit; /* the hard one, or 0 if it is not known */
 };
 
-struct section *plan_add_section(struct plan *plan);
-void plan_free(struct plan *plan);
+struct section *job_spec_add_section(struct job_spec *job_spec);
+void job_spec_free(struct job_spec *job_spec);

@@ -28,7 +28,7 @@ static struct {
     int unconfirmed_endpoints;
 } ucx;
 
-struct ucx_endpoint {
+struct ucx_handle {
     ucp_ep_h handle;
     /* UCX gives its tcp a short message in three parts, for which the kernel takes a microsecond longer than
      * for one. Data that is described in pieces is packed into one instead. */
@@ -217,8 +217,8 @@ static bool is_done(struct ucx_operation *operation)
     return true;
 }
 
-static struct ucx_operation send_message(struct ucx_endpoint *endpoint, const void *label,
-                                         size_t label_length, const void *data, size_t length, bool may_stay)
+static struct ucx_operation send_message(struct ucx_handle *endpoint, const void *label, size_t label_length,
+                                         const void *data, size_t length, bool may_stay)
 {
     ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                       .flags = may_stay ? 0 : UCP_AM_SEND_FLAG_EAGER};
@@ -233,7 +233,7 @@ static struct ucx_operation send_message(struct ucx_endpoint *endpoint, const vo
         ucp_am_send_nbx(endpoint->handle, MESSAGE_ID, label, label_length, data, length, &parameters));
 }
 
-static void probe(struct ucx_endpoint *endpoint, uint64_t label, size_t length)
+static void probe(struct ucx_handle *endpoint, uint64_t label, size_t length)
 {
     static char padding[UCX_LONGEST_PROBE];
     if (endpoint->probes == 0) {
@@ -246,7 +246,7 @@ static void probe(struct ucx_endpoint *endpoint, uint64_t label, size_t length)
     abandon(&sending);
 }
 
-static void confirm(struct ucx_endpoint *endpoint)
+static void confirm(struct ucx_handle *endpoint)
 {
     ucx.unconfirmed_endpoints -= endpoint->is_unconfirmed;
     endpoint->is_unconfirmed = false;
@@ -262,7 +262,7 @@ static void ignore_failure(void *unused, ucp_ep_h endpoint, ucs_status_t status)
 
 /* UCX maps a local peer's buffers at the first message that is too long for its queue, and complains if the
  * peer has exited by then. So one is sent now, with no label. */
-static void map_buffers(struct ucx_endpoint *endpoint)
+static void map_buffers(struct ucx_handle *endpoint)
 {
     static const char padding[512];
     struct ucx_operation sending = send_message(endpoint, NULL, 0, padding, sizeof padding, false);
@@ -293,7 +293,7 @@ static bool gains_from_pieces(ucp_ep_h handle)
 
 /* Asking UCX to survive a peer's failure rules out its shared-memory transports, so a local peer does
  * without. It still gets the handler: lacking one, UCX aborts when a copy from a dead process fails. */
-static const char *connect_to(const void *address, bool is_on_this_host, struct ucx_endpoint **result)
+static const char *connect_to(const void *address, bool is_on_this_host, struct ucx_handle **result)
 {
     ucp_ep_params_t parameters = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
@@ -301,7 +301,7 @@ static const char *connect_to(const void *address, bool is_on_this_host, struct 
         .address = address,
         .err_mode = is_on_this_host ? UCP_ERR_HANDLING_MODE_NONE : UCP_ERR_HANDLING_MODE_PEER,
         .err_handler.cb = ignore_failure};
-    struct ucx_endpoint *endpoint = calloc(1, sizeof *endpoint);
+    struct ucx_handle *endpoint = calloc(1, sizeof *endpoint);
     ucs_status_t status =
         endpoint ? ucp_ep_create(ucx.worker, &parameters, &endpoint->handle) : UCS_ERR_NO_MEMORY;
     if (status != UCS_OK) {
@@ -317,7 +317,7 @@ static const char *connect_to(const void *address, bool is_on_this_host, struct 
 
 /* UCX keeps an endpoint as long as the worker unless it is closed by force, which it allows only for one that
  * survives its peer's failure. */
-static void disconnect(struct ucx_endpoint *endpoint, bool is_on_this_host)
+static void disconnect(struct ucx_handle *endpoint, bool is_on_this_host)
 {
     if (endpoint->is_unconfirmed && !can_close_unconfirmed())
         return;
@@ -328,7 +328,7 @@ static void disconnect(struct ucx_endpoint *endpoint, bool is_on_this_host)
     free(endpoint);
 }
 
-static bool send_at_once(struct ucx_endpoint *endpoint, const void *label, size_t label_length,
+static bool send_at_once(struct ucx_handle *endpoint, const void *label, size_t label_length,
                          const void *data, size_t length)
 {
     static const ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS |
@@ -348,7 +348,7 @@ static void drop(void *remote)
     ucp_am_data_release(ucx.worker, remote);
 }
 
-static struct ucx_operation flush(struct ucx_endpoint *endpoint)
+static struct ucx_operation flush(struct ucx_handle *endpoint)
 {
     static const ucp_request_param_t parameters;
     return operation_of(ucp_ep_flush_nbx(endpoint->handle, &parameters));
