@@ -54,7 +54,7 @@ static inline int call_begin_anytime(const char *function)
 /* A threaded program gets its shortcuts under the lock. Observers must see every argument checked. */
 static inline bool call_may_retry_shortcut(int error)
 {
-    return caller.holds_lock && !error && !library.observer;
+    return caller.holds_lock && !error && !library_callbacks.calls;
 }
 
 static inline void call_end(const void *made, const void *also_made)

@@ -9,6 +9,7 @@ enum { SPINS_BEFORE_SLEEP = 200 };
 
 _Thread_local struct caller caller __attribute__((tls_model("initial-exec")));
 struct library library;
+struct library_callbacks library_callbacks;
 
 static bool try_lock(void)
 {
@@ -39,8 +40,8 @@ void library_lock(void)
 
 void library_unlock(void)
 {
-    if (library.before_unlock)
-        library.before_unlock();
+    if (library_callbacks.before_unlock)
+        library_callbacks.before_unlock();
     caller.holds_lock = false;
     if (atomic_exchange_explicit(&library.lock, UNLOCKED, memory_order_release) == LOCKED_WITH_SLEEPERS)
         futex_wake(&library.lock);
@@ -49,20 +50,20 @@ void library_unlock(void)
 void library_enter(const char *function, const void *origin, uintptr_t sent_type, uintptr_t received_type)
 {
     library_lock();
-    if (likely(!library.observer))
+    if (likely(!library_callbacks.calls))
         return;
     caller = (struct caller){.function = function,
                              .holds_lock = true,
                              .origin = origin,
                              .sent_type = sent_type,
                              .received_type = received_type};
-    library.observer->begin();
+    library_callbacks.calls->begin();
 }
 
 void library_leave(const void *made, const void *also_made)
 {
-    if (unlikely(library.observer))
-        library.observer->end(made, also_made);
+    if (unlikely(library_callbacks.calls))
+        library_callbacks.calls->end(made, also_made);
     library_unlock();
 }
 

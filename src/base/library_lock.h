@@ -42,13 +42,19 @@ struct library {
     _Atomic uint32_t lock;
     _Atomic uint32_t contenders;
     _Atomic uintptr_t mark; /* the address of the marked thread's `caller`, SHORTCUT_MARK, or zero */
-    /* Set while threads wait, since whoever held the lock may have done what they wait for. */
-    void (*before_unlock)(void);
-    const struct call_observer *observer;
 };
 
 extern INTERNAL _Thread_local struct caller caller __attribute__((tls_model("initial-exec")));
 extern INTERNAL struct library library;
+
+/* Each may be NULL. */
+struct library_callbacks {
+    /* Set while threads wait, since whoever held the lock may have done what they wait for. */
+    void (*before_unlock)(void);
+    const struct call_observer *calls;
+};
+
+extern INTERNAL struct library_callbacks library_callbacks;
 
 /* Whether a call may skip the lock and whatever else watches calls. */
 static inline bool library_is_plain(void)

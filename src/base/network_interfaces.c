@@ -155,16 +155,16 @@ static int take_stock(void)
     return interfaces ? MPI_SUCCESS : fail_no_memory("the list of network interfaces");
 }
 
-int interfaces_load(struct net_address *own)
+int interfaces_load(struct ip_addresses *own)
 {
     int error = take_stock();
     if (error)
         return error;
     for (enum merit merit = 0; merit < MERITS; merit++)
-        for (int index = 0; index < interface_count && own->address_count < ADDRESS_LIMIT; index++)
+        for (int index = 0; index < interface_count && own->count < ADDRESS_LIMIT; index++)
             if (interfaces[index].merit == merit && interfaces[index].is_allowed)
-                own->addresses[own->address_count++] = interfaces[index].subnet.address;
-    if (settings.interfaces && own->address_count == 0)
+                own->items[own->count++] = interfaces[index].subnet.address;
+    if (settings.interfaces && own->count == 0)
         return fail(MPI_ERR_ARG,
                     "DUNLIN_INTERFACES is \"%s\", but no interface that is up has such a name or lies in "
                     "such a subnet",

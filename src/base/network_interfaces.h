@@ -3,7 +3,14 @@
 
 #include <arpa/inet.h>
 
-#include "net/address.h"
+#include "os/compiler.h"
+
+enum { ADDRESS_LIMIT = 24 };
+
+struct ip_addresses {
+    int count;
+    struct in6_addr items[ADDRESS_LIMIT]; /* the best first; those of IPv4 are mapped into IPv6 */
+};
 
 union endpoint {
     struct sockaddr any;
@@ -12,7 +19,7 @@ union endpoint {
 };
 
 /* Takes stock of the interfaces, and lists in `own` the addresses that DUNLIN_INTERFACES allows. */
-int interfaces_load(struct net_address *own);
+int interfaces_load(struct ip_addresses *own);
 
 /* Whether DUNLIN_INTERFACES allows the near end of a connection. */
 bool interfaces_allow(int socket);

@@ -116,8 +116,8 @@ void boot_abort(int code, const char *reason)
 {
     int status = control_exit_status(code);
     fflush(NULL);
-    if (library.observer)
-        library.observer->before_abort();
+    if (library_callbacks.calls)
+        library_callbacks.calls->before_abort();
     if (origin == ORIGIN_UNKNOWN)
         join_mpiexec();
     bool is_reported = origin == ORIGIN_MPIEXEC && tell_mpiexec_of_abort(status, reason);

@@ -9,7 +9,7 @@
 #include "base/error.h"
 
 int control_socket_descriptor = -1;
-void (*control_socket_fault_handler)(struct reader *fields);
+struct boot_callbacks boot_callbacks;
 
 /* The replies that control_socket_await passed over, each after its length. */
 static struct writer passed_over;
@@ -118,7 +118,7 @@ int control_socket_poll(struct control_reply *reply, bool *found)
             return length < 0 && errno == EAGAIN ? MPI_SUCCESS : fail_lost();
         open_reply(reply, length);
         if (reply->kind == CONTROL_FAULT_MESSAGE)
-            control_socket_fault_handler(&reply->fields);
+            boot_callbacks.fault_message(&reply->fields);
         else if (is_for_caller(reply))
             return MPI_SUCCESS;
     }

@@ -13,8 +13,12 @@ struct control_reply {
 /* The socket, or -1 while there is no mpiexec. */
 extern INTERNAL int control_socket_descriptor;
 
-/* Gets each CONTROL_FAULT_MESSAGE from control_socket_poll, whose caller never sees one. */
-extern INTERNAL void (*control_socket_fault_handler)(struct reader *fields);
+struct boot_callbacks {
+    /* Gets each CONTROL_FAULT_MESSAGE from control_socket_poll, whose caller never sees one. */
+    void (*fault_message)(struct reader *fields);
+};
+
+extern INTERNAL struct boot_callbacks boot_callbacks;
 
 /* A message that holds its kind so far. */
 struct writer control_socket_message(enum control_kind kind);

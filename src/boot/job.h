@@ -2,11 +2,7 @@
 #pragma once
 
 #include "base/list.h"
-
-/* Random, so that jobs that meet later never collide. */
-struct job_id {
-    uint64_t words[2];
-};
+#include "wire/names.h"
 
 /* Interned: there is one struct for each id, so jobs compare by address. */
 struct job {
@@ -18,15 +14,6 @@ struct job {
     int *hosts;          /* for each rank a number that the ranks of one host share; NULL if all share one */
     struct peer **peers; /* by rank; each is made on first use */
     struct packed_address **packed_addresses; /* by rank, each from malloc; NULL until job_set_address */
-};
-
-/* How to reach a process over a network, and the secret that it asks of callers. Only the transports read the
- * bytes. Network addresses travel only over lines that are already trusted. */
-enum { PACKED_ADDRESS_LIMIT = 448 };
-
-struct packed_address {
-    uint32_t length;
-    uint8_t bytes[PACKED_ADDRESS_LIMIT];
 };
 
 struct process {

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "boot/job.h"
+#include "wire/control_protocol.h"
 
 struct spawn_command {
     const char *const *words; /* the program, its arguments, NULL */
@@ -24,8 +25,6 @@ enum spawn_event {
     SPAWN_FAILED,   /* one never will, and the rest are killed */
     SPAWN_JOB_LOST, /* a job that had started has failed, and all of its processes are killed */
 };
-
-enum { SPAWN_REASON_LIMIT = 400 };
 
 struct spawn_news {
     enum spawn_event event;

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 #include "coll/algorithms/lifecycle.h"
+#include "comm/topology_reference.h"
 #include "object/errhandler.h"
 #include "object/group_operations.h"
 #include "object/info.h"
-#include "topology/topology.h"
 
 static void finish(struct comm *comm)
 {

@@ -3,10 +3,10 @@
 
 #include "coll/algorithms/internal.h"
 #include "comm/construct.h"
+#include "comm/topology_reference.h"
 #include "engine/revocation.h"
 #include "engine/wait.h"
 #include "object/attribute.h"
-#include "topology/topology.h"
 
 enum { IDS_ON_STACK = 256 };
 

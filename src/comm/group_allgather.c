@@ -103,7 +103,7 @@ static void take_packet(struct peer *peer, const struct header *header, const vo
 
 void group_call_prepare(void)
 {
-    packet_set_handler(PACKET_GROUP_CALL, take_packet);
+    engine_callbacks.packet_handlers[PACKET_GROUP_CALL] = take_packet;
 }
 
 int group_call_check_revocation(const struct group_call *group_call)

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "coll/algorithms/internal.h"
-#include "transport/tcp/tcp.h"
+#include "net/net.h"
 
-int (*packed_addresses_observer)(void);
+struct comm_callbacks comm_callbacks;
 
 static int keep_packed_addresses(const struct group *group, const struct packed_address *packed_addresses)
 {
@@ -26,7 +26,7 @@ int comm_share_addresses(struct comm *comm)
     if (!packed_addresses)
         return fail_no_memory("the addresses of a group");
     struct packed_address own = {0};
-    int error = packed_addresses_observer ? packed_addresses_observer() : MPI_SUCCESS;
+    int error = comm_callbacks.before_meeting_jobs ? comm_callbacks.before_meeting_jobs() : MPI_SUCCESS;
     if (!error)
         error = net_own_address(&own);
     error = first_error(error, internal_allgather(comm, &own, packed_addresses, sizeof own));

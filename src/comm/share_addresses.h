@@ -7,5 +7,9 @@
  */
 int comm_share_addresses(struct comm *comm);
 
-/* Runs before that, to prepare this process for other jobs. */
-extern INTERNAL int (*packed_addresses_observer)(void);
+struct comm_callbacks {
+    /* Optional. Prepares this process for other jobs, before it shares its address. */
+    int (*before_meeting_jobs)(void);
+};
+
+extern INTERNAL struct comm_callbacks comm_callbacks;

@@ -9,7 +9,7 @@
 /* Linux maps nothing below this address. */
 enum { LOWEST_ADDRESS = 4 * KIB };
 
-struct datatype_hooks datatype_hooks;
+struct datatype_callbacks datatype_callbacks;
 
 static int build_with_handle(struct type_contents *type_contents, bool is_large, struct datatype **result)
 {
@@ -66,7 +66,7 @@ int datatype_dup(struct datatype *old, struct datatype **result)
     if (error)
         return error;
     (*result)->is_committed = old->is_committed;
-    error = old->attributes ? datatype_hooks.copy(old, *result) : MPI_SUCCESS;
+    error = old->attributes ? datatype_callbacks.copy(old, *result) : MPI_SUCCESS;
     if (error)
         close_handle(result);
     return error;
@@ -89,7 +89,7 @@ int datatype_free(struct datatype **datatype)
         return fail(MPI_ERR_TYPE, "%s is predefined, and cannot be freed", datatype_name(freed));
     if (handles == 0)
         return fail(MPI_ERR_TYPE, "datatype was already freed");
-    int error = handles == 1 && freed->attributes ? datatype_hooks.delete_all(freed) : MPI_SUCCESS;
+    int error = handles == 1 && freed->attributes ? datatype_callbacks.delete_all(freed) : MPI_SUCCESS;
     if (!error)
         close_handle(datatype);
     return error;

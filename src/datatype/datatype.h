@@ -57,12 +57,12 @@ struct datatype {
 
 /* Set by the layer that implements attributes, and called only for a datatype whose `attributes` is not NULL.
  * If `copy` fails, it leaves the copy with none. If `delete_all` fails, MPI_Type_free does. */
-struct datatype_hooks {
+struct datatype_callbacks {
     int (*copy)(struct datatype *from, struct datatype *to);
     int (*delete_all)(struct datatype *datatype);
 };
 
-extern INTERNAL struct datatype_hooks datatype_hooks;
+extern INTERNAL struct datatype_callbacks datatype_callbacks;
 
 /* Memory as a program describes it. */
 struct buffer {

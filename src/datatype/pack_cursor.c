@@ -5,7 +5,7 @@
  * for each stretch of the range that lies below them.
  */
 #include "datatype/datatype.h"
-#include "datatype/strided_copy.h"
+#include "memory/strided_copy.h"
 
 enum {
     RECURSION_LIMIT = 12, /* each level takes 300 to 400 bytes of stack */

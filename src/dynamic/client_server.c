@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "abi/binding.h"
+#include "base/library_lock.h"
 #include "base/settings.h"
 #include "comm/construct.h"
 #include "dynamic/dynamic.h"
@@ -12,6 +12,7 @@
 #include "dynamic/port.h"
 #include "engine/wait.h"
 #include "node/watch.h"
+#include "object/argument_checks.h"
 #include "os/system.h"
 
 struct appointment {

@@ -23,19 +23,19 @@ static int call_parents(void *subject, const struct writer *own, struct writer *
 
 static void hear(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    if (header->lane == STEP_FAREWELL)
+    if (header->dynamic.step == STEP_FAREWELL)
         peer_set_finalized(peer, true);
-    else if (header->lane != STEP_PROBE)
+    else if (header->dynamic.step != STEP_PROBE)
         port_hear(peer, header, body, length);
 }
 
 int dynamic_start(void)
 {
-    bool has_run_before = packed_addresses_observer != NULL;
+    bool has_run_before = comm_callbacks.before_meeting_jobs != NULL;
     if (has_run_before)
         return jobs.first == jobs.last ? MPI_SUCCESS : jobs_watch();
-    packed_addresses_observer = jobs_watch;
-    packet_set_handler(PACKET_DYNAMIC, hear);
+    comm_callbacks.before_meeting_jobs = jobs_watch;
+    engine_callbacks.packet_handlers[PACKET_DYNAMIC] = hear;
     if (!boot.parent_text)
         return MPI_SUCCESS;
     int error = connect_groups(comm_predefined(COMM_WORLD), 0, call_parents, NULL, &parent);

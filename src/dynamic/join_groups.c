@@ -5,13 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "abi/binding.h"
+#include "base/library_lock.h"
 #include "coll/algorithms/internal.h"
 #include "comm/construct.h"
 #include "comm/share_addresses.h"
 #include "dynamic/other_jobs.h"
 #include "engine/message.h"
 #include "engine/peer.h"
+#include "object/argument_checks.h"
 #include "object/group_encoding.h"
 
 /* The root's report names an error by its position here, since the classes differ between ABIs. */

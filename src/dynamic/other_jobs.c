@@ -39,14 +39,14 @@ static void probe_job_of(const struct peer *lost)
 /* The whole job is known to be gone, so the loss of each rank need not set off a probe. */
 static void fail_job(struct job *job, const char *reason)
 {
-    foreign_loss_observer = NULL;
+    engine_callbacks.other_job_peer_lost = NULL;
     for (int rank = 0; rank < job->size; rank++) {
         struct peer *peer = peer_of((struct process){job, rank});
         if (!peer)
             error_fatal("out of memory while noting that another job has ended: %s", reason);
         peer_fail(peer, fail(MPI_ERR_PROC_ABORTED, "%s", reason));
     }
-    foreign_loss_observer = probe_job_of;
+    engine_callbacks.other_job_peer_lost = probe_job_of;
 }
 
 static void tell_birth(struct birth *birth, const struct spawn_news *news)
@@ -101,7 +101,7 @@ static void read_news(struct watch *watch, uint32_t events)
 
 int jobs_watch(void)
 {
-    foreign_loss_observer = probe_job_of;
+    engine_callbacks.other_job_peer_lost = probe_job_of;
     if (news_watch.descriptor >= 0)
         return MPI_SUCCESS;
     news_watch.ready = read_news;
@@ -155,7 +155,7 @@ static void hold_jobs_of_communicators(int change)
 /* With no communicator, all that can wait for a peer that was never reached is a knock that was given up. */
 static bool is_idle(const struct peer *peer)
 {
-    bool is_sending = peer->send_queue.first && was_reached(peer);
+    bool is_sending = peer_is_sending(peer) && was_reached(peer);
     bool is_receiving = peer->reception.position < peer->reception.length;
     return peer->error || !(is_sending || is_receiving || peer->was_told_to_pause);
 }

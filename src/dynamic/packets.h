@@ -1,4 +1,4 @@
-/* What a PACKET_DYNAMIC says. The header's lane holds it. */
+/* What a PACKET_DYNAMIC says. */
 #pragma once
 
 #include "engine/packet.h"
@@ -15,5 +15,5 @@ enum dynamic_step {
 
 static inline struct header step_header(enum dynamic_step step)
 {
-    return (struct header){.kind = PACKET_DYNAMIC, .lane = step};
+    return (struct header){.dynamic = {PACKET_DYNAMIC, step}};
 }

@@ -6,9 +6,9 @@
 #include "boot/boot.h"
 #include "engine/peer.h"
 #include "engine/wait.h"
+#include "net/net.h"
 #include "node/timer.h"
 #include "os/system.h"
-#include "transport/tcp/tcp.h"
 
 /* One client's call at a port, as either side sees it. */
 struct visit {
@@ -52,8 +52,8 @@ static void set_deadline(struct deadline *deadline, int64_t patience)
 static int say(const struct visit *visit, enum dynamic_step step, const void *body, size_t length)
 {
     struct header header = step_header(step);
-    header.slot = visit->number;
-    header.generation = visit->is_client;
+    header.dynamic.visit = visit->number;
+    header.dynamic.is_from_client = visit->is_client;
     return packet_send(visit->peer, &header, body, (int64_t)length);
 }
 
@@ -127,12 +127,12 @@ static void hear_knock(struct peer *peer, uint32_t number, struct reader body)
 
 void port_hear(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    if (header->lane == STEP_KNOCK) {
-        hear_knock(peer, header->slot, reader_of(body, length));
+    if (header->dynamic.step == STEP_KNOCK) {
+        hear_knock(peer, header->dynamic.visit, reader_of(body, length));
         return;
     }
-    bool is_from_client = header->generation;
-    struct visit *visit = find_visit(peer, header->slot, !is_from_client);
+    bool is_from_client = header->dynamic.is_from_client;
+    struct visit *visit = find_visit(peer, header->dynamic.visit, !is_from_client);
     if (!visit)
         return;
     /* All that a client can say while it queues is that it gives up. */
@@ -140,7 +140,7 @@ void port_hear(struct peer *peer, const struct header *header, const void *body,
         end_visit(visit);
         return;
     }
-    visit->heard = header->lane;
+    visit->heard = header->dynamic.step;
     if (length > 0)
         put_raw(&visit->bytes, body, length);
 }

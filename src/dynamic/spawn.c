@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "abi/binding.h"
+#include "base/library_lock.h"
 #include "base/soft_limit.h"
 #include "coll/algorithms/internal.h"
 #include "comm/communicator.h"
@@ -11,6 +11,7 @@
 #include "dynamic/join_groups.h"
 #include "dynamic/other_jobs.h"
 #include "engine/wait.h"
+#include "object/argument_checks.h"
 #include "os/system.h"
 
 /* The info keys that travel as "key=value". */

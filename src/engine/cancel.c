@@ -16,7 +16,7 @@ struct cancel_watch {
 static void complete_cancelled(struct request *send)
 {
     send->flags |= REQUEST_CANCELLED;
-    request_complete(send, MPI_SUCCESS);
+    rendezvous_end_send(send, MPI_SUCCESS);
 }
 
 static bool is_undecided(const struct request *send)
@@ -105,8 +105,8 @@ static bool discard_rts(struct match_queue *queue, int source, uint32_t token)
         struct message *message = message_of_entry((struct match_entry *)link);
         if (message->form == MESSAGE_RTS && message->token == token && message->entry.source == source) {
             match_remove(queue, &message->entry);
-            if (match_observer)
-                match_observer->discard(message);
+            if (engine_callbacks.matching)
+                engine_callbacks.matching->discard(message);
             unexpected_free(message);
             return true;
         }
@@ -117,13 +117,13 @@ static bool discard_rts(struct match_queue *queue, int source, uint32_t token)
 /* A message that was matched needs no answer, as its send will complete in the usual way. */
 void cancel_requested(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    struct header reply = {.kind = PACKET_CANCELLED, .generation = header->generation, .slot = header->slot};
-    if (length != sizeof reply.send_token)
+    if (length != sizeof(uint32_t))
         return;
-    memcpy(&reply.send_token, body, length);
+    uint32_t token = *(const uint32_t *)body;
+    struct header reply = {.cancelled = {PACKET_CANCELLED, header->generation, header->slot, token}};
     struct comm *comm = comm_find(header->slot, header->generation);
     int lane = header->lane & REQUEST_LANE_MASK;
-    if (!comm || discard_rts(&comm->lanes[lane].unexpected, header->source, reply.send_token))
+    if (!comm || discard_rts(&comm->lanes[lane].unexpected, header->source, token))
         packet_reply(peer, &reply, NULL, 0);
 }
 
@@ -131,11 +131,11 @@ void cancel_confirmed(struct peer *peer, const struct header *header, const void
 {
     (void)body;
     (void)length;
-    struct request *send = rendezvous_find(peer, header->send_token, REQUEST_RTS_SENT);
+    struct request *send = rendezvous_find(peer, header->cancelled.send_token, REQUEST_RTS_SENT);
     if (!send || !(send->flags & REQUEST_CANCELLING))
         return;
     /* The answer may be for an earlier send with this token, whose communicator is gone. */
     struct comm_id id = comm_id_at(send->comm, send->entry.source);
-    if (id.slot == header->slot && id.generation == header->generation)
+    if (id.slot == header->cancelled.slot && id.generation == header->cancelled.generation)
         complete_cancelled(send);
 }

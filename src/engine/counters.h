@@ -19,6 +19,3 @@ struct counters {
 };
 
 extern INTERNAL struct counters counters;
-
-/* Set while a tool wants to hear of the program's messages that come before their receive. */
-extern INTERNAL void (*unexpected_observer)(const struct header *header, int64_t bytes);

@@ -31,6 +31,7 @@ typedef bool match_order(const struct match_entry *left, const struct match_entr
 struct match_entry *match_search_receives(struct match_queue *queue, int source, int tag,
                                           match_order *is_older);
 
+/* MPI's rule for matching, within one communicator. */
 static inline bool match_accepts(int wanted_source, int wanted_tag, int source, int tag)
 {
     return (wanted_source == source || wanted_source == MPI_ANY_SOURCE) &&

@@ -1,4 +1,5 @@
-/* Matching: the one place where receives and messages meet, whichever comes first. */
+/* Matching: where receives and messages meet, whichever comes first. receive_fast_path.h takes a short cut
+ * past the queues, by the same rule. */
 #include <inttypes.h>
 
 #include "boot/boot.h"
@@ -9,7 +10,6 @@
 #include "engine/wait.h"
 
 uint64_t receives_posted;
-const struct match_observer *match_observer;
 
 static bool is_older(const struct match_entry *left, const struct match_entry *right)
 {
@@ -69,8 +69,8 @@ static ALWAYS_INLINE struct request *take_receive(struct lane_queues *queues, co
     match_remove(&queues->posted, entry);
     counters.posted_receives--;
     pair(request_of_entry(entry), header->source, header->tag, bytes);
-    if (unlikely(match_observer))
-        match_observer->match(request_of_entry(entry), NULL);
+    if (unlikely(engine_callbacks.matching))
+        engine_callbacks.matching->match(request_of_entry(entry), NULL);
     return request_of_entry(entry);
 }
 
@@ -136,28 +136,30 @@ void receive_begin_eager(struct peer *peer, const struct header *header, int64_t
     }
 }
 
-void receive_announcement(struct peer *peer, const struct header *header, const void *body, int64_t length)
+void receive_request_to_send(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    struct announcement announcement;
+    const struct request_to_send *offer = body;
     struct lane_queues *queues = queues_of(header);
-    if (!queues || length != sizeof announcement)
+    if (!queues || length < (int64_t)sizeof *offer || length != (int64_t)sizeof *offer + offer->key_length)
         return;
-    memcpy(&announcement, body, sizeof announcement);
-    struct request *request = take_receive(queues, header, announcement.bytes);
+    struct request *request = take_receive(queues, header, offer->bytes);
     if (request)
-        rendezvous_start(request, &announcement);
+        rendezvous_start(request, offer);
     else
-        unexpected_add_rts(&queues->unexpected, peer, header, &announcement);
+        unexpected_add_rts(&queues->unexpected, peer, header, offer);
 }
 
 /* Gives a receive the message, which is in no queue any more. */
 static void consume(struct request *request, struct message *message)
 {
     pair(request, message->entry.source, message->entry.tag, message->bytes);
-    if (unlikely(match_observer))
-        match_observer->match(request, message);
+    if (unlikely(engine_callbacks.matching))
+        engine_callbacks.matching->match(request, message);
     if (message->form == MESSAGE_RTS) {
-        rendezvous_start(request, &(struct announcement){message->bytes, message->address, message->token});
+        rendezvous_start(request, message->has_key ? message->with_key
+                                                   : &(struct request_to_send){.bytes = message->bytes,
+                                                                               .address = message->address,
+                                                                               .token = message->token});
     } else if (message->form == MESSAGE_ARRIVING) {
         int64_t arrived = minimum(message->peer->reception.position, request->payload.bytes);
         payload_write(&request->payload, 0, message->data, arrived);
@@ -199,8 +201,8 @@ int receive_start(const struct envelope *envelope, const struct payload *payload
     if (unlikely(!request))
         return fail_no_memory("a request");
     *result = request;
-    if (unlikely(match_observer))
-        match_observer->prepare(request);
+    if (unlikely(engine_callbacks.matching))
+        engine_callbacks.matching->prepare(request);
     struct lane_queues *queues = &envelope->comm->lanes[envelope->lane];
     struct match_entry *early = match_find_message(&queues->unexpected, envelope->rank, envelope->tag);
     if (early && likely(!comm_lane_is_closed(envelope->comm, envelope->lane))) {
@@ -240,8 +242,8 @@ int message_receive(struct message *message, const struct payload *payload, stru
     *request = request_take(REQUEST_RECEIVE, comm, LANE_USER, payload);
     if (!*request)
         return fail_no_memory("a request");
-    if (unlikely(match_observer))
-        match_observer->prepare(*request);
+    if (unlikely(engine_callbacks.matching))
+        engine_callbacks.matching->prepare(*request);
     consume(*request, message);
     comm_release(comm);
     return MPI_SUCCESS;

@@ -29,6 +29,15 @@ static inline struct header envelope_header(enum packet_kind kind, const struct 
     return header;
 }
 
+/* Whether a receive with this envelope takes a message with this header. The queues come to the same: the
+ * header's communicator and lane select one, and match_accepts searches it. */
+static inline bool envelope_accepts(const struct envelope *envelope, const struct header *header)
+{
+    return header->lane == envelope->lane && header->slot == object_index(envelope->comm) &&
+           header->generation == envelope->comm->generation &&
+           match_accepts(envelope->rank, envelope->tag, header->source, header->tag);
+}
+
 /* The fast path: writes a short message straight into the peer's ring, if nothing is in the way. */
 static ALWAYS_INLINE bool send_fast_path(const struct envelope *envelope, const struct payload *payload)
 {

@@ -5,22 +5,17 @@
 #include "engine/peer.h"
 #include "engine/unexpected.h"
 
-static packet_handler *handlers[PACKET_KINDS] = {
-    [PACKET_RTS] = receive_announcement,
-    [PACKET_CTS] = rendezvous_accepted,
-    [PACKET_ASSIST] = rendezvous_assist,
-    [PACKET_ASSISTED] = rendezvous_assisted,
-    [PACKET_FIN] = rendezvous_fetched,
-    [PACKET_CANCEL] = cancel_requested,
-    [PACKET_CANCELLED] = cancel_confirmed,
-    [PACKET_PAUSE] = unexpected_pause_or_resume,
-    [PACKET_RESUME] = unexpected_pause_or_resume,
-};
-
-void packet_set_handler(enum packet_kind kind, packet_handler *handler)
-{
-    handlers[kind] = handler;
-}
+struct engine_callbacks engine_callbacks = {.packet_handlers = {
+                                                [PACKET_RTS] = receive_request_to_send,
+                                                [PACKET_CTS] = rendezvous_clear_to_send,
+                                                [PACKET_ASSIST] = rendezvous_assist,
+                                                [PACKET_ASSISTED] = rendezvous_assisted,
+                                                [PACKET_FIN] = rendezvous_finish,
+                                                [PACKET_CANCEL] = cancel_requested,
+                                                [PACKET_CANCELLED] = cancel_confirmed,
+                                                [PACKET_PAUSE] = unexpected_pause_or_resume,
+                                                [PACKET_RESUME] = unexpected_pause_or_resume,
+                                            }};
 
 static bool write_into_ring(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
@@ -77,8 +72,8 @@ void packet_reply(struct peer *peer, const struct header *header, const void *bo
 
 static void run_handler(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    if (header->kind < PACKET_KINDS && handlers[header->kind])
-        handlers[header->kind](peer, header, body, length);
+    if (header->kind < PACKET_KINDS && engine_callbacks.packet_handlers[header->kind])
+        engine_callbacks.packet_handlers[header->kind](peer, header, body, length);
     else
         peer_fail(peer, fail(MPI_ERR_INTERN, "rank %d sent a packet of the unknown kind %d",
                              peer->process.rank, header->kind));
@@ -89,8 +84,6 @@ void packet_dispatch(struct peer *peer, const struct header *header, const void 
     if (header->kind == PACKET_DATA) {
         packet_begin(peer, header, length);
         packet_continue(peer, body, length);
-    } else if (header->kind == HEADER_KIND_OF_TRANSPORTS) {
-        transports_hear(peer, header, body);
     } else {
         peer->packets_received++;
         run_handler(peer, header, body, length);

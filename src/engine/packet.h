@@ -2,37 +2,9 @@
  * else that goes to the same peer, and are not subject to flow control, so keep their bodies short. */
 #pragma once
 
+#include "engine/callbacks.h"
 #include "engine/comm_state.h"
 #include "transport/shm/shm.h"
-
-enum packet_kind {
-    PACKET_EAGER, /* an envelope with its data */
-    PACKET_RTS,   /* an envelope alone */
-    PACKET_CTS,   /* the receiver wants the data of an announced message streamed */
-    PACKET_DATA,
-    PACKET_ASSIST, /* the receiver is copying the data out of the sender, who may help */
-    PACKET_ASSISTED,
-    PACKET_FIN, /* the receiver has the data */
-    PACKET_CANCEL,
-    PACKET_CANCELLED,
-    PACKET_PAUSE, /* the receiver holds all the unexpected data that it will */
-    PACKET_RESUME,
-    /* These belong to the layers above, which tell their packets apart by the header's lane and tag. */
-    PACKET_WINDOW,
-    PACKET_FILE,
-    PACKET_DYNAMIC,
-    PACKET_GROUP_CALL,
-    PACKET_FAULT,
-    PACKET_SIGNATURE,
-    PACKET_CHECK,
-    PACKET_KINDS,
-};
-
-/* Runs inside a poll. It may send packets and start sends and receives in LANE_INTERNAL, but must not wait or
- * run a user's callback. The body is contiguous, aligned to 8 bytes, and gone after the call. */
-typedef void packet_handler(struct peer *peer, const struct header *header, const void *body, int64_t length);
-
-void packet_set_handler(enum packet_kind kind, packet_handler *handler);
 
 /* A header that the target's handler can pass to comm_find, with this process's rank as its source. */
 static inline struct header packet_header(enum packet_kind kind, const struct comm *comm, int target)

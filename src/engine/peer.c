@@ -7,11 +7,10 @@
 #include "engine/message.h"
 #include "engine/protocol.h"
 #include "engine/wait.h"
+#include "net/net.h"
 
 int lost_peer_count;
 int trouble_count;
-void (*foreign_loss_observer)(const struct peer *peer);
-void (*loss_observer)(void);
 
 struct peer *peer_of(struct process process)
 {
@@ -33,7 +32,7 @@ int peer_choose_transport(struct peer *peer)
         return MPI_SUCCESS;
     int error = peer->error ? peer_explain_loss(peer) : transports_choose(peer);
     /* The checks must see every message. */
-    if (match_observer)
+    if (engine_callbacks.matching)
         peer->ring_body_limit = -1;
     peer_update_fast_path(peer);
     return error;
@@ -102,18 +101,10 @@ static void fail_if_involved(struct request *request, const struct peer *peer)
 {
     if (request->state == REQUEST_POSTED) {
         receive_check_losses(request);
-    } else if (request->state == REQUEST_RTS_SENT || request->state == REQUEST_MATCHED) {
-        if (request_peer(request) == peer)
-            request_complete(request, peer->error);
-    }
-}
-
-static void fail_send_queue(struct peer *peer, int error)
-{
-    while (peer->send_queue.first) {
-        struct request *request = request_of_entry(peer->send_queue.first);
-        send_queue_remove(peer, request);
-        request_complete(request, error);
+    } else if (request->state == REQUEST_RTS_SENT && request_peer(request) == peer) {
+        rendezvous_end_send(request, peer->error);
+    } else if (request->state == REQUEST_MATCHED && request_peer(request) == peer) {
+        request_complete(request, peer->error);
     }
 }
 
@@ -127,14 +118,14 @@ void peer_fail(struct peer *peer, int error)
     lost_peer_count++;
     trouble_count++;
     reception_abort(peer);
-    fail_send_queue(peer, error);
+    send_queue_fail(peer, error);
     struct request *request;
     for (uint32_t index = 0; (request = object_next(OBJECT_REQUEST, &index));)
         fail_if_involved(request, peer);
-    if (foreign_loss_observer && peer->process.job != boot.job)
-        foreign_loss_observer(peer);
-    if (loss_observer)
-        loss_observer();
+    if (engine_callbacks.other_job_peer_lost && peer->process.job != boot.job)
+        engine_callbacks.other_job_peer_lost(peer);
+    if (engine_callbacks.peer_lost)
+        engine_callbacks.peer_lost();
     engine_note_change();
 }
 
@@ -146,8 +137,8 @@ static void end_if_stranded(struct request *request, const struct peer *peer)
     } else if (request->state == REQUEST_RTS_SENT && request_peer(request) == peer) {
         bool is_cancelled = request->flags & REQUEST_CANCELLING;
         request->flags |= is_cancelled ? REQUEST_CANCELLED : 0;
-        request_complete(request, is_cancelled ? MPI_SUCCESS
-                                               : check_not_finalized(request->comm, request->entry.source));
+        rendezvous_end_send(
+            request, is_cancelled ? MPI_SUCCESS : check_not_finalized(request->comm, request->entry.source));
     }
 }
 
@@ -166,10 +157,10 @@ void peer_destroy(struct peer *peer)
     struct job *job = peer->process.job;
     if (job == boot.job)
         return;
-    transports_forget(peer);
+    net_forget(peer->process);
     reception_abort(peer);
-    if (peer->send_queue.first)
-        fail_send_queue(peer, fail(MPI_ERR_OTHER, "the peer was disconnected before the message left"));
+    if (peer_is_sending(peer))
+        send_queue_fail(peer, fail(MPI_ERR_OTHER, "the peer was disconnected before the message left"));
     groups_forget_peer(peer);
     peer_set_finalized(peer, false);
     lost_peer_count -= peer->error != MPI_SUCCESS;

@@ -1,10 +1,8 @@
-/* The engine's side of a peer: its life, and the queue of what waits to be sent to it. */
+/* The life of a peer: its first use, its loss and its end. */
 #pragma once
 
-#include "engine/request.h"
-
-/* The peers that have a send queue. */
-extern INTERNAL struct list peers_with_queued_sends;
+#include "engine/send_queue.h"
+#include "engine/transports.h"
 
 /* How many peers have failed or finalized. While it is zero, nobody needs to ask which. */
 extern INTERNAL int lost_peer_count;
@@ -12,11 +10,14 @@ extern INTERNAL int lost_peer_count;
 /* The same plus the communicators that have a closed lane. While it is zero, any receive may be posted. */
 extern INTERNAL int trouble_count;
 
-/* If set, hears of each peer of another job that fails. It may send packets. */
-extern INTERNAL void (*foreign_loss_observer)(const struct peer *peer);
+/* The peer of a process, made on first use. NULL if memory ran out. */
+struct peer *peer_of(struct process process);
 
-/* The same for any peer. */
-extern INTERNAL void (*loss_observer)(void);
+/* The peer is lost: everything that involves it fails with `error`, now and later. Explain it with fail(). */
+void peer_fail(struct peer *peer, int error);
+
+/* Frees a peer that has nothing pending, and releases its job. It may be made again later. */
+void peer_destroy(struct peer *peer);
 
 /* Does nothing if the peer has its transport. */
 int peer_choose_transport(struct peer *peer);
@@ -42,18 +43,6 @@ COLD int comm_check_losses(const struct comm *comm, int target);
  * death is not acknowledged: it can still be matched, but waits for it end with MPIX_ERR_PROC_FAILED_PENDING.
  */
 COLD void receive_check_losses(struct request *receive);
-
-/* Puts a send or a packet at the end of the send queue, and sends what the transport will take. */
-void send_queue_add(struct peer *peer, struct request *request);
-
-/* Takes out a request. The transport must not be in the middle of it, unless the peer is lost. */
-void send_queue_remove(struct peer *peer, struct request *request);
-
-/* Takes out the send that the transport is in the middle of, and leaves a copy of its packet in its place. */
-int send_queue_detach_first(struct peer *peer);
-
-/* Gives every transport the chance to send more. True if one did. */
-bool send_queues_push(void);
 
 /* The peer at the other end of a send, or of a matched receive. */
 static inline struct peer *request_peer(const struct request *request)

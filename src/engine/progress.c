@@ -86,7 +86,7 @@ static ALWAYS_INLINE bool poll_transports(void)
     bool has_progressed = transports_poll();
     if (unlikely(watch_is_any()) && --progress.polls_until_clock_read <= 0)
         has_progressed |= poll_watches_if_due();
-    if (unlikely(peers_with_queued_sends.first))
+    if (unlikely(sending_peers.first))
         has_progressed |= send_queues_push();
     progress.is_polling = false;
     return has_progressed;
@@ -108,7 +108,7 @@ bool engine_poll_for(const struct request *receive)
     static unsigned calls;
     const struct peer *peer = receive->entry.source < 0 ? NULL : receive->comm->peers[receive->entry.source];
     if (!peer || !peer->transport || !peer->transport->deserves_own_polls || boot.is_oversubscribed ||
-        peers_with_queued_sends.first || progress.tasks.first || ++calls % FAST_PATH_RECEIVES_IN_A_ROW == 0)
+        sending_peers.first || progress.tasks.first || ++calls % FAST_PATH_RECEIVES_IN_A_ROW == 0)
         return false;
     bool (*poll)(void) = peer->transport->poll;
     bool has_progressed = false;

@@ -1,71 +1,67 @@
-/* How the engine's files work together to move a message.
+/* How the engine's files work together to move a message. wire/packet_header.h lists the packets.
  *
- *   short:   EAGER ->
- *   long:    ANNOUNCE ->   <- ACCEPT   DATA ->  DATA -> ...
- *   copied:  ANNOUNCE ->   <- ASSIST   ASSISTED ->   <- FETCHED     (or ACCEPT, if a copy failed)
- *
- * A synchronous send is announced whatever its length, and so is every send to a peer that has asked for a
- * pause.
+ * A message up to its transport's eager limit goes in one packet. A longer one goes by rendezvous, and so
+ * does a synchronous one, and every one to a peer that has asked for a pause.
  */
 #pragma once
 
 #include "engine/packet.h"
 #include "engine/request.h"
 
-/* The body of a PACKET_RTS. */
-struct announcement {
-    int64_t bytes;
-    uint64_t address; /* zero unless the data is contiguous */
-    uint64_t token;
-};
+/* send.c */
 
-/* Data goes in segments, so that other packets can pass between them. A PACKET_DATA's slot numbers its
- * segment. */
-enum { SEGMENT_SIZE = MIB };
-
-/* send.c: fills peer->transmission from the first request of the send queue, and acts on its having left.
- * The second says whether the request has more to send. */
+/* Fills peer->transmission with the request's next packet. */
 void send_load(struct peer *peer, struct request *request);
-bool send_has_left(struct peer *peer, struct request *request);
 
-struct message;
-
-/* Set in a checked job. A receive that it gives a layout is never matched without it. */
-struct match_observer {
-    void (*prepare)(struct request *receive);
-    /* A message has come before its receive. */
-    void (*keep)(const struct peer *peer, const struct header *header, const struct message *message);
-    /* Before any data moves. `message` is NULL if the receive came first. */
-    void (*match)(struct request *receive, const struct message *message);
-    /* The sender has cancelled it. */
-    void (*discard)(const struct message *message);
-};
-
-extern INTERNAL const struct match_observer *match_observer;
+/* For when the transport has taken that packet. */
+enum send_stage { SEND_HAS_MORE, SEND_AWAITS_RECEIVER, SEND_HAS_ENDED };
+enum send_stage send_advance(const struct peer *peer, struct request *request);
 
 /* matching.c */
+
+void packet_arrived(struct peer *peer, const struct header *header, const void *body, int64_t length);
 void receive_begin_eager(struct peer *peer, const struct header *header, int64_t length);
-packet_handler receive_announcement;
+packet_handler receive_request_to_send;
 
 /* Ends a posted receive without a message. */
 void receive_withdraw(struct request *request, int error);
 
-/* rendezvous.c: gets the data of a matched receive. */
-void rendezvous_start(struct request *receive, const struct announcement *announcement);
+/* rendezvous_send.c */
+
+/* The request to send, as a packet's body. It lasts until the next call for that peer. */
+struct payload rendezvous_request_to_send(struct peer *peer, struct request *send);
+
+/* Ends a send that is queued, or whose receiver has yet to answer. */
+void rendezvous_end_send(struct request *send, int error);
+
+packet_handler rendezvous_clear_to_send, rendezvous_assist, rendezvous_finish;
+
+/* rendezvous_receive.c */
+
+/* Gets the data of a matched receive. */
+void rendezvous_start(struct request *receive, const struct request_to_send *request_to_send);
 void rendezvous_begin_data(struct peer *peer, const struct header *header, int64_t length);
-packet_handler rendezvous_accepted, rendezvous_assist, rendezvous_assisted, rendezvous_fetched;
+packet_handler rendezvous_assisted;
 
 /* The request that a packet from the peer names, or NULL if it has failed or was cancelled meanwhile. */
 struct request *rendezvous_find(const struct peer *peer, uint32_t token, enum request_state state);
 
 /* cancel.c */
+
 packet_handler cancel_requested, cancel_confirmed;
 
-/* packet.c: sends a packet that no caller waits for. A failure fails the peer. */
+/* packet.c */
+
+/* Sends a packet that no caller waits for. A failure fails the peer. */
 void packet_reply(struct peer *peer, const struct header *header, const void *body, int64_t length);
 
 /* Acts on any whole packet but an eager message. */
 packet_handler packet_dispatch;
+
+/* See transport_callbacks. */
+void packet_begin(struct peer *peer, const struct header *header, int64_t length);
+void packet_continue(struct peer *peer, const void *piece, int64_t bytes);
+void packet_advance(struct peer *peer, int64_t bytes);
 
 /* Drops the packet that is half received. */
 void reception_abort(struct peer *peer);

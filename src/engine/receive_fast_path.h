@@ -40,7 +40,6 @@ static ALWAYS_INLINE bool fast_path_take(const struct envelope *envelope, const 
         return false;
     const struct record *record = ring_record_at(&channel->reader, channel->reader.position);
     const struct header *header = &record->header;
-    const struct comm *comm = envelope->comm;
     int64_t length = stamp_length(stamp);
     const char *body = record->body;
     const struct fragment *fragment = (const struct fragment *)body;
@@ -50,10 +49,8 @@ static ALWAYS_INLINE bool fast_path_take(const struct envelope *envelope, const 
         length = fragment->bytes;
         body = channel_open_fragment(channel, fragment);
     }
-    if (unlikely(header->kind != PACKET_EAGER || header->lane != envelope->lane ||
-                 header->slot != object_index(comm) || header->generation != comm->generation ||
-                 (header->tag != envelope->tag && envelope->tag != MPI_ANY_TAG) || length > payload->bytes ||
-                 length < *bytes))
+    if (unlikely(header->kind != PACKET_EAGER || !envelope_accepts(envelope, header) ||
+                 length > payload->bytes || length < *bytes))
         return false;
     *tag = header->tag;
     *bytes = length;

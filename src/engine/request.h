@@ -15,7 +15,7 @@ enum request_state {
     REQUEST_ACTIVE,    /* a compound one under way */
     REQUEST_QUEUED,    /* in its peer's send queue, not yet known to the receiver */
     REQUEST_RTS_SENT,  /* a send whose envelope went ahead of its data */
-    REQUEST_STREAMING, /* a send that was accepted, back in the send queue */
+    REQUEST_STREAMING, /* a send whose data is being sent, and that cannot be taken back */
     REQUEST_POSTED,    /* a receive in its queue */
     REQUEST_MATCHED,   /* a receive whose data is on its way */
 };
@@ -65,11 +65,14 @@ struct request {
             struct match_entry entry;
             struct payload payload; /* once a receive is matched, `bytes` is what it gets */
             union {
-                uint64_t order; /* of a posted receive, among all that were posted */
+                uint64_t order;                     /* of a posted receive, among all that were posted */
+                struct registered_send *registered; /* of a send, until its receiver answers; may be NULL */
                 struct {
-                    uint32_t next_segment; /* of a streaming send */
-                    uint32_t token;        /* the request at the other end */
+                    uint32_t units_sent; /* of a streaming send, in SEGMENT_UNITs */
+                    uint32_t token;      /* the request at the other end */
                 };
+                /* Of a send or a packet in flight: its peer's packets_completed when it has been sent. */
+                uint64_t last_packet;
             };
         };
         /* A packet that waits in a send queue. */
@@ -84,6 +87,10 @@ struct request {
         };
     };
 };
+
+_Static_assert(offsetof(struct request, body) + sizeof(struct payload) <=
+                   offsetof(struct request, last_packet),
+               "a packet uses both");
 
 int request_prepare(void);
 

@@ -7,21 +7,19 @@
 #include "engine/protocol.h"
 #include "engine/wait.h"
 
-void (*close_lanes_everywhere)(struct comm *comm, int lanes);
-
 /* A file's collective accesses go on in the lane of services (io/file_domains.h). */
 void comm_close_collectives(struct comm *comm)
 {
     bool is_files = comm->host && object_kind(comm->host) == OBJECT_FILE;
-    close_lanes_everywhere(comm, 1 << LANE_COLLECTIVE | (is_files ? 1 << LANE_INTERNAL : 0));
+    engine_callbacks.close_lanes_everywhere(comm, 1 << LANE_COLLECTIVE | (is_files ? 1 << LANE_INTERNAL : 0));
 }
 
 void comm_give_up(struct comm *comm, int error)
 {
     if (error == MPIX_ERR_PROC_FAILED)
-        close_lanes_everywhere(comm, 1 << LANE_COLLECTIVE | 1 << LANE_INTERNAL);
+        engine_callbacks.close_lanes_everywhere(comm, 1 << LANE_COLLECTIVE | 1 << LANE_INTERNAL);
     else if (error == MPIX_ERR_REVOKED)
-        close_lanes_everywhere(comm, ALL_LANES);
+        engine_callbacks.close_lanes_everywhere(comm, ALL_LANES);
 }
 
 void comm_hide_peers(struct comm *comm)

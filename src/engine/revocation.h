@@ -11,9 +11,6 @@
 
 enum { ALL_LANES = (1 << LANES) - 1 };
 
-/* Closes lanes at all members. The module for fault tolerance sets it. */
-extern INTERNAL void (*close_lanes_everywhere)(struct comm *comm, int lanes);
-
 /* For a collective that has failed with MPIX_ERR_PROC_FAILED. */
 COLD void comm_close_collectives(struct comm *comm);
 

@@ -9,8 +9,6 @@
  * it may follow a whole ring of fast-path messages. */
 enum { BYTES_BETWEEN_POLLS = 512 * KIB, BYTES_OF_A_CALL = 4 * KIB, SENDS_AT_ONCE_IN_A_ROW = 256 };
 
-_Static_assert(sizeof(struct announcement) <= sizeof((struct peer){0}.short_body), "it is built there");
-
 static void poll_now_and_then(int64_t bytes)
 {
     static int64_t since_poll;
@@ -59,6 +57,7 @@ int send_start_queued(const struct envelope *envelope, const struct payload *pay
         return fail_no_memory("a request");
     request->state = REQUEST_QUEUED;
     request->flags |= flags;
+    request->registered = NULL;
     request->entry.source = envelope->rank;
     request->entry.tag = envelope->tag;
     counters.messages_sent++;
@@ -72,53 +71,57 @@ int send_start_queued(const struct envelope *envelope, const struct payload *pay
 }
 
 /* The protocol is chosen only now, since a pause may have begun or ended while the send was queued. */
-static struct transmission first_packet(struct peer *peer, const struct request *request)
+static struct transmission first_packet(struct peer *peer, struct request *request)
 {
-    const struct payload *payload = &request->payload;
     struct envelope envelope = envelope_of(request);
-    if (payload->bytes <= peer->transport->eager_limit && !peer->is_paused &&
+    if (request->payload.bytes <= peer->transport->eager_limit && !peer->is_paused &&
         !(request->flags & REQUEST_SYNCHRONOUS))
-        return (struct transmission){envelope_header(PACKET_EAGER, &envelope), *payload, 0};
-    struct announcement announcement = {payload->bytes, payload->layout ? 0 : (uintptr_t)payload->address,
-                                        object_index(request)};
-    peer->latest_rts = object_index(request);
-    memcpy(peer->short_body, &announcement, sizeof announcement);
-    return (struct transmission){envelope_header(PACKET_RTS, &envelope),
-                                 payload_of_bytes(peer->short_body, sizeof announcement), 0};
+        return (struct transmission){.header = envelope_header(PACKET_EAGER, &envelope),
+                                     .body = request->payload};
+    return (struct transmission){.header = envelope_header(PACKET_RTS, &envelope),
+                                 .body = rendezvous_request_to_send(peer, request),
+                                 .is_transient = true};
 }
 
-/* A body always starts at the start of its layout, so only contiguous data can be cut into segments. */
-static struct transmission next_segment(const struct request *request)
+static struct transmission next_segment(const struct peer *peer, const struct request *request)
 {
-    struct header header = {
-        .kind = PACKET_DATA, .slot = request->next_segment, .receive_token = request->token};
-    struct payload body = request->payload;
-    int64_t offset = (int64_t)request->next_segment * SEGMENT_SIZE;
-    if (!body.layout)
-        body = payload_of_bytes(body.address + offset, minimum(body.bytes - offset, SEGMENT_SIZE));
-    return (struct transmission){header, body, 0};
+    struct transmission segment = {.header.rendezvous = {.kind = PACKET_DATA,
+                                                         .offset = request->units_sent,
+                                                         .receive_token = request->token},
+                                   .body = request->payload};
+    int64_t offset = (int64_t)request->units_sent * SEGMENT_UNIT;
+    segment.body.bytes = minimum(segment.body.bytes - offset, peer->transport->segment_bytes);
+    if (segment.body.layout)
+        segment.layout_offset = offset;
+    else
+        segment.body.address += offset;
+    return segment;
 }
 
 void send_load(struct peer *peer, struct request *request)
 {
     if (request->kind == REQUEST_PACKET)
-        peer->transmission = (struct transmission){request->header, request->body, 0};
+        peer->transmission = (struct transmission){.header = request->header, .body = request->body};
     else if (request->state == REQUEST_QUEUED)
         peer->transmission = first_packet(peer, request);
     else
-        peer->transmission = next_segment(request);
+        peer->transmission = next_segment(peer, request);
 }
 
-bool send_has_left(struct peer *peer, struct request *request)
+enum send_stage send_advance(const struct peer *peer, struct request *request)
 {
-    if (request->state == REQUEST_STREAMING && !request->payload.layout &&
-        (int64_t)++request->next_segment * SEGMENT_SIZE < request->payload.bytes)
-        return true;
-    if (request->kind == REQUEST_SEND && peer->transmission.header.kind == PACKET_RTS)
+    const struct transmission *sent = &peer->transmission;
+    if (request->kind == REQUEST_PACKET || sent->header.kind == PACKET_EAGER)
+        return SEND_HAS_ENDED;
+    if (sent->header.kind == PACKET_RTS) {
         request->state = REQUEST_RTS_SENT;
-    else
-        request_complete(request, MPI_SUCCESS);
-    return false;
+        return SEND_AWAITS_RECEIVER;
+    }
+    if ((int64_t)request->units_sent * SEGMENT_UNIT + sent->body.bytes == request->payload.bytes)
+        return SEND_HAS_ENDED;
+    ASSERT(sent->body.bytes % SEGMENT_UNIT == 0);
+    request->units_sent += sent->body.bytes / SEGMENT_UNIT;
+    return SEND_HAS_MORE;
 }
 
 static bool is_abandoned_send(const struct request *request)

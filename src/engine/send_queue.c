@@ -1,23 +1,38 @@
-/* Feeds each peer's transport, one packet at a time and in order. */
+#include "engine/send_queue.h"
+
 #include "engine/peer.h"
 #include "engine/protocol.h"
 #include "engine/wait.h"
 
-struct list peers_with_queued_sends;
+struct list sending_peers;
 
-void send_queue_remove(struct peer *peer, struct request *request)
+/* Follows each change to the queue or to what is in flight. */
+static void update_peer(struct peer *peer)
+{
+    if (peer_is_sending(peer) && !peer->is_listed)
+        list_append(&sending_peers, &peer->sending_link);
+    else if (!peer_is_sending(peer) && peer->is_listed)
+        list_remove(&sending_peers, &peer->sending_link);
+    peer->is_listed = peer_is_sending(peer);
+    peer_update_fast_path(peer);
+}
+
+static void unqueue(struct peer *peer, struct request *request)
 {
     if (peer->send_queue.first == &request->entry.link)
         peer->is_transmitting = false;
     list_remove(&peer->send_queue, &request->entry.link);
-    if (!peer->send_queue.first) {
-        list_remove(&peers_with_queued_sends, &peer->sending_link);
-        peer_update_fast_path(peer);
-    }
+}
+
+void send_queue_remove(struct peer *peer, struct request *request)
+{
+    unqueue(peer, request);
+    update_peer(peer);
 }
 
 int send_queue_detach_first(struct peer *peer)
 {
+    ASSERT(peer->is_transmitting && peer->transmission.layout_offset == 0);
     struct request *copy = packet_create(&peer->transmission.header, &peer->transmission.body);
     if (!copy)
         return fail_no_memory("a packet");
@@ -29,53 +44,109 @@ int send_queue_detach_first(struct peer *peer)
     return MPI_SUCCESS;
 }
 
-static void append(struct peer *peer, struct request *request)
+/* The transport has taken the request's last packet. */
+static void complete_after_flight(struct peer *peer, struct request *request)
 {
-    if (!peer->send_queue.first)
-        list_append(&peers_with_queued_sends, &peer->sending_link);
-    list_append(&peer->send_queue, &request->entry.link);
-    peer->fast_path_limit = -1;
+    if (peer->packets_in_flight == 0) {
+        request_complete(request, MPI_SUCCESS);
+        return;
+    }
+    request->state = REQUEST_STREAMING;
+    request->last_packet = peer->packets_completed + peer->packets_in_flight;
+    list_append(&peer->sends_in_flight, &request->entry.link);
 }
 
+void send_queue_complete_oldest(struct peer *peer)
+{
+    if (peer->error)
+        return;
+    ASSERT(peer->packets_in_flight > 0);
+    peer->packets_in_flight--;
+    peer->packets_completed++;
+    update_peer(peer);
+    struct link *oldest = peer->sends_in_flight.first;
+    if (oldest && request_of_entry(oldest)->last_packet == peer->packets_completed) {
+        list_remove(&peer->sends_in_flight, oldest);
+        request_complete(request_of_entry(oldest), MPI_SUCCESS);
+    }
+}
+
+/* False if the transport has no room for the rest of the packet. */
+static bool offer(struct peer *peer, struct request *request)
+{
+    if (!peer->is_transmitting)
+        send_load(peer, request);
+    peer->is_transmitting = true;
+    enum send_result result = peer->transport->send(peer);
+    if (result == SEND_BLOCKED)
+        return false;
+    ASSERT(result == SEND_IN_FLIGHT || peer->packets_in_flight == 0);
+    peer->packets_in_flight += result == SEND_IN_FLIGHT;
+    peer->packets_sent++;
+    unqueue(peer, request);
+    return true;
+}
+
+/* A transport that takes every packet at once would keep the caller here for the whole of a long message,
+ * deaf to what arrives. So a push ends when a request that has sent a segment that way comes up again. */
 static bool push(struct peer *peer)
 {
-    bool has_progressed = false;
-    while (peer->send_queue.first) {
+    const struct request *has_had_turn = NULL;
+    uint64_t packets = peer->packets_sent;
+    int64_t progress = peer->is_transmitting ? peer->transmission.progress : 0;
+    while (peer->send_queue.first && peer->packets_in_flight < peer->transport->send_depth) {
         struct request *request = request_of_entry(peer->send_queue.first);
-        if (!peer->is_transmitting)
-            send_load(peer, request);
-        peer->is_transmitting = true;
-        int64_t progress = peer->transmission.progress;
-        if (!peer->transport->send(peer))
-            return has_progressed || peer->transmission.progress != progress;
-        has_progressed = true;
-        peer->packets_sent++;
-        send_queue_remove(peer, request);
-        if (send_has_left(peer, request))
-            append(peer, request);
+        if (request == has_had_turn || !offer(peer, request))
+            break;
+        enum send_stage stage = send_advance(peer, request);
+        if (stage == SEND_HAS_MORE)
+            list_append(&peer->send_queue, &request->entry.link);
+        if (stage == SEND_HAS_MORE && !has_had_turn && peer->packets_in_flight == 0)
+            has_had_turn = request;
+        if (stage == SEND_HAS_ENDED)
+            complete_after_flight(peer, request);
     }
-    return has_progressed;
+    update_peer(peer);
+    return peer->packets_sent != packets ||
+           (peer->is_transmitting && peer->transmission.progress != progress);
 }
 
 void send_queue_add(struct peer *peer, struct request *request)
 {
     bool was_empty = !peer->send_queue.first;
-    append(peer, request);
-    if (was_empty)
-        push(peer);
+    list_append(&peer->send_queue, &request->entry.link);
+    if (!was_empty)
+        return;
+    push(peer);
     /* A thread that sleeps must give the transport the chance to ask for a wake-up. */
-    if (was_empty && peer->send_queue.first)
+    if (peer_is_sending(peer))
         engine_note_change();
+}
+
+void send_queue_fail(struct peer *peer, int error)
+{
+    peer->packets_in_flight = 0;
+    for (struct link *link; (link = peer->sends_in_flight.first);) {
+        list_remove(&peer->sends_in_flight, link);
+        request_complete(request_of_entry(link), error);
+    }
+    while (peer->send_queue.first) {
+        struct request *request = request_of_entry(peer->send_queue.first);
+        unqueue(peer, request);
+        if (request->kind == REQUEST_SEND && request->state == REQUEST_QUEUED)
+            rendezvous_end_send(request, error);
+        else
+            request_complete(request, error);
+    }
+    update_peer(peer);
 }
 
 bool send_queues_push(void)
 {
     bool has_progressed = false;
-    struct link *last = peers_with_queued_sends.last;
-    for (struct link *link = peers_with_queued_sends.first; link;) {
-        struct link *next = link == last ? NULL : link->next;
+    for (struct link *link = sending_peers.first, *next; link; link = next) {
+        next = link->next;
         has_progressed |= push(CONTAINER_OF(link, struct peer, sending_link));
-        link = next;
     }
     return has_progressed;
 }

@@ -1,82 +1,26 @@
-#include "transport/transport.h"
+#include "engine/transports.h"
 
-#include "engine/liveness.h"
+#include "engine/peer.h"
+#include "engine/protocol.h"
+#include "engine/wait.h"
+#include "net/callbacks.h"
+#include "net/liveness.h"
+#include "net/net.h"
 #include "node/doorbell.h"
+#include "node/node.h"
 #include "node/watch.h"
 #include "os/system.h"
 #include "transport/shm/shm.h"
 #include "transport/tcp/tcp.h"
 #include "transport/ucx/ucx.h"
 
-/* In order of preference. Shared memory comes first: it also carries what a process sends to itself, and
- * holds the word that a process sleeps on. */
+/* In order of preference. */
 static const struct transport *const transports[] = {&shm_transport, &ucx_transport, &tcp_transport};
 
 #define FOR_EACH_TRANSPORT(each)                                                                             \
     for (const struct transport *const *each = transports; each < transports + LENGTH_OF(transports); each++)
 
 static bool sleeps_in_epoll;
-
-int transports_open(void)
-{
-    FOR_EACH_TRANSPORT (transport) {
-        int error = (*transport)->open();
-        if (error)
-            return error;
-    }
-    return liveness_start();
-}
-
-/* The other transports have nothing to do until they watch a descriptor. */
-bool transports_poll(void)
-{
-    bool has_progressed = shm_poll();
-    if (unlikely(watch_is_any()))
-        for (size_t index = 1; index < LENGTH_OF(transports); index++)
-            has_progressed |= transports[index]->poll();
-    if (unlikely(liveness_is_checked))
-        liveness_poll();
-    return has_progressed;
-}
-
-void transports_hear(struct peer *peer, const struct header *header, const void *body)
-{
-    FOR_EACH_TRANSPORT (transport)
-        if ((*transport)->hear)
-            (*transport)->hear(peer, header, body);
-}
-
-bool transports_are_flushed(bool is_last)
-{
-    if (is_last && !liveness_may_leave())
-        return false;
-    FOR_EACH_TRANSPORT (transport)
-        if ((*transport)->is_flushed && !(*transport)->is_flushed(is_last))
-            return false;
-    return true;
-}
-
-bool transports_has_left(const struct peer *peer)
-{
-    FOR_EACH_TRANSPORT (transport)
-        if ((*transport)->has_left && (*transport)->has_left(peer))
-            return true;
-    return false;
-}
-
-void transports_forget(struct peer *peer)
-{
-    FOR_EACH_TRANSPORT (transport)
-        if ((*transport)->forget)
-            (*transport)->forget(peer);
-}
-
-void transports_drop_dead(struct peer *peer)
-{
-    FOR_EACH_TRANSPORT (transport)
-        if ((*transport)->drop_dead)
-            (*transport)->drop_dead(peer);
-}
 
 int transports_choose(struct peer *peer)
 {
@@ -90,14 +34,69 @@ int transports_choose(struct peer *peer)
                 peer->process.rank);
 }
 
+/* The peer has a connection, so at least TCP takes it. */
+static void choose_again(struct peer *peer)
+{
+    if (peer->transport)
+        (void)transports_choose(peer);
+    engine_note_change();
+}
+
+const struct transport_callbacks transport_callbacks = {
+    .peer_of = peer_of,
+    .packet_arrived = packet_arrived,
+    .packet_begin = packet_begin,
+    .packet_continue = packet_continue,
+    .packet_advance = packet_advance,
+    .packet_sent = send_queue_complete_oldest,
+    .choose_again = choose_again,
+};
+
+static void fail_process(struct process process, int error)
+{
+    peer_fail(peer_of_sender(process), error);
+}
+
+int transports_open(void)
+{
+    net_callbacks.process_lost = fail_process;
+    int error = node_open(shm_lay_out());
+    FOR_EACH_TRANSPORT (transport)
+        error = error ? error : (*transport)->open();
+    return error ? error : net_open();
+}
+
+/* The network transports have nothing to do until a descriptor is watched. */
+bool transports_poll(void)
+{
+    bool has_progressed = shm_poll();
+    if (unlikely(watch_is_any()))
+        for (size_t index = 1; index < LENGTH_OF(transports); index++)
+            has_progressed |= transports[index]->poll();
+    if (unlikely(liveness_is_checked))
+        liveness_poll();
+    return has_progressed;
+}
+
+bool transports_has_left(const struct peer *peer)
+{
+    return peer->transport == &shm_transport ? shm_has_left(peer) : net_has_left(peer->process);
+}
+
+void transports_drop_dead(struct peer *peer)
+{
+    if (node_is_local(peer->process))
+        shm_drop_dead(peer);
+    else
+        net_drop_dead(peer->process);
+}
+
 int64_t transports_prepare_sleep(void)
 {
     int64_t shortest = liveness_prepare_sleep();
-    FOR_EACH_TRANSPORT (transport) {
-        int64_t timeout = (*transport)->prepare_sleep ? (*transport)->prepare_sleep() : FOREVER;
-        if (timeout != FOREVER && (shortest == FOREVER || timeout < shortest))
-            shortest = timeout;
-    }
+    FOR_EACH_TRANSPORT (transport)
+        if ((*transport)->prepare_sleep)
+            shortest = earlier(shortest, (*transport)->prepare_sleep());
     sleeps_in_epoll = watch_is_any();
     doorbell_announce_sleep(sleeps_in_epoll ? SLEEP_IN_EPOLL : SLEEP_ON_FUTEX);
     return shortest;

@@ -9,8 +9,6 @@
 
 _Static_assert(sizeof(struct message) == CACHE_LINE, "the memory that a flood takes rests on it");
 
-void (*unexpected_observer)(const struct header *header, int64_t bytes);
-
 static bool has_paused_any;
 
 static struct message *append(struct match_queue *queue, const struct peer *peer, const struct header *header,
@@ -26,10 +24,10 @@ static struct message *append(struct match_queue *queue, const struct peer *peer
     message->bytes = bytes;
     match_append(queue, &message->entry);
     counters.unexpected_messages++;
-    if (unlikely(unexpected_observer) && header->lane == LANE_USER)
-        unexpected_observer(header, bytes);
-    if (unlikely(match_observer))
-        match_observer->keep(peer, header, message);
+    if (unlikely(engine_callbacks.unexpected_message) && header->lane == LANE_USER)
+        engine_callbacks.unexpected_message(header, bytes);
+    if (unlikely(engine_callbacks.matching))
+        engine_callbacks.matching->keep(peer, header, message);
     return message;
 }
 
@@ -54,12 +52,19 @@ struct message *unexpected_add(struct match_queue *queue, struct peer *peer, con
 }
 
 void unexpected_add_rts(struct match_queue *queue, const struct peer *peer, const struct header *header,
-                        const struct announcement *announcement)
+                        const struct request_to_send *offer)
 {
-    struct message *message = append(queue, peer, header, announcement->bytes);
+    struct message *message = append(queue, peer, header, offer->bytes);
     message->form = MESSAGE_RTS;
-    message->address = announcement->address;
-    message->token = announcement->token;
+    message->token = offer->token;
+    /* Without memory for the key, the data is streamed. */
+    size_t length = sizeof *offer + offer->key_length;
+    struct request_to_send *copy = offer->key_length > 0 ? malloc(length) : NULL;
+    message->has_key = copy;
+    if (copy)
+        message->with_key = memcpy(copy, offer, length);
+    else
+        message->address = offer->key_length > 0 ? 0 : offer->address;
 }
 
 static COLD void resume_all(void)
@@ -88,6 +93,8 @@ void unexpected_free(struct message *message)
             free(message->data);
         counters.unexpected_bytes -= message->bytes + sizeof *message;
     }
+    if (message->form == MESSAGE_RTS && message->has_key)
+        free(message->with_key);
     counters.unexpected_messages--;
     object_destroy(message);
     if (unlikely(has_paused_any) && counters.unexpected_bytes <= (uint64_t)settings.buffer_limit / 2)

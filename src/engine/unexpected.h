@@ -34,8 +34,12 @@ struct message {
             struct peer *peer; /* while it arrives */
         };
         struct {
-            uint64_t address;
+            union {
+                uint64_t address;
+                struct request_to_send *with_key; /* from malloc */
+            };
             uint32_t token;
+            bool has_key;
         };
     };
 };
@@ -44,7 +48,7 @@ struct message {
 struct message *unexpected_add(struct match_queue *queue, struct peer *peer, const struct header *header,
                                int64_t bytes);
 void unexpected_add_rts(struct match_queue *queue, const struct peer *peer, const struct header *header,
-                        const struct announcement *announcement);
+                        const struct request_to_send *offer);
 
 /* Frees a message that is in no queue. */
 void unexpected_free(struct message *message);

@@ -7,6 +7,7 @@
 #include "engine/counters.h"
 #include "engine/peer.h"
 #include "engine/progress.h"
+#include "net/net.h"
 #include "node/core_balancing.h"
 #include "node/doorbell.h"
 #include "node/watch.h"
@@ -29,8 +30,6 @@ static struct {
 } waits;
 
 int outside_events;
-const struct wait_observer *wait_observer;
-const struct wait_recorder *wait_recorder;
 
 /* How long a wait has gone without anything happening. */
 struct idleness {
@@ -110,9 +109,10 @@ static int64_t time_to_first_deadline(const struct wait *own)
 /* False if the last look found something to do. Giving up the lock checks the parked threads' waits. */
 static bool sleep_once(struct wait *wait)
 {
-    int64_t limit = wait_observer ? wait_observer->before_sleep(wait, &waits.all) : FOREVER;
-    if (wait_recorder)
-        limit = earlier(limit, wait_recorder->before_sleep(wait));
+    int64_t limit =
+        engine_callbacks.long_waits ? engine_callbacks.long_waits->before_sleep(wait, &waits.all) : FOREVER;
+    if (engine_callbacks.all_waits)
+        limit = earlier(limit, engine_callbacks.all_waits->before_sleep(wait));
     int64_t timeout = earlier(transports_prepare_sleep(), earlier(limit, time_to_first_deadline(wait)));
     bool is_idle = !engine_progress() && !wait->is_over(wait);
     if (is_idle) {
@@ -201,9 +201,9 @@ static ALWAYS_INLINE void poll_until_over(struct wait *wait, bool is_among_threa
 static NEVER_INLINE void wait_among_threads(struct wait *wait)
 {
     atomic_store_explicit(&wait->is_parked, NOT_PARKED, memory_order_relaxed);
-    wait->began = wait_recorder ? clock_now() : 0;
+    wait->began = engine_callbacks.all_waits ? clock_now() : 0;
     list_append(&waits.all, &wait->link);
-    library.before_unlock = wake_waiters;
+    library_callbacks.before_unlock = wake_waiters;
     if (wait->deadline)
         engine_note_change();
     while (waits.poller && waits.poller != &caller && !wait->is_over(wait))
@@ -216,9 +216,9 @@ static NEVER_INLINE void wait_among_threads(struct wait *wait)
     }
     list_remove(&waits.all, &wait->link);
     if (!waits.all.first)
-        library.before_unlock = NULL;
-    if (wait_recorder && wait->began)
-        wait_recorder->after_wait(wait);
+        library_callbacks.before_unlock = NULL;
+    if (engine_callbacks.all_waits && wait->began)
+        engine_callbacks.all_waits->after_wait(wait);
 }
 
 void engine_wait(struct wait *wait)
@@ -233,16 +233,16 @@ void engine_wait(struct wait *wait)
         wait_among_threads(wait);
     doorbell_set_attentive(waits.poller);
     if (unlikely(wait->seen_since))
-        wait_observer->after_wait();
+        engine_callbacks.long_waits->after_wait();
 }
 
 static bool is_flushed(const struct wait *wait)
 {
     const bool *is_last = wait->subject;
-    for (const struct link *link = peers_with_queued_sends.first; link; link = link->next)
+    for (const struct link *link = sending_peers.first; link; link = link->next)
         if (!transports_has_left(CONTAINER_OF(link, struct peer, sending_link)))
             return false;
-    return transports_are_flushed(*is_last);
+    return net_is_flushed(*is_last);
 }
 
 static void flush(bool is_last)

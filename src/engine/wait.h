@@ -1,6 +1,7 @@
 /* Progress, and the one loop in which the library blocks. */
 #pragma once
 
+#include "engine/callbacks.h"
 #include "engine/comm_state.h"
 
 /* An operation of several steps, such as a nonblocking collective, which moves on whenever the library polls.
@@ -71,26 +72,6 @@ struct wait {
 /* How many things are pending that may end a wait without any rank's doing, such as generalized requests.
  * While there is one, no deadlock is certain. */
 extern INTERNAL int outside_events;
-
-/* Set while someone watches the waits that last. Both run under the lock. */
-struct wait_observer {
-    /* Before each sleep. `all` has the waits of all threads, or is empty if threads take no lock. It may poll
-     * and send. Returns for how many nanoseconds the sleep may last. */
-    int64_t (*before_sleep)(struct wait *sleeper, const struct list *all);
-    /* After each wait whose `seen_since` is set. */
-    void (*after_wait)(void);
-};
-
-extern INTERNAL const struct wait_observer *wait_observer;
-
-/* Set while a job is profiled or checked, in which every call takes the lock. Both run under it. */
-struct wait_recorder {
-    /* As the observer's. */
-    int64_t (*before_sleep)(const struct wait *wait);
-    void (*after_wait)(const struct wait *wait);
-};
-
-extern INTERNAL const struct wait_recorder *wait_recorder;
 
 /* Polls for a short time and then sleeps, until the wait is over. */
 void engine_wait(struct wait *wait);

@@ -111,9 +111,9 @@ static int enlist(bool is_connected)
 
 int fault_start(void)
 {
-    packet_set_handler(PACKET_FAULT, hear_packet);
-    control_socket_fault_handler = hear_part;
-    close_lanes_everywhere = revocation_after_failure;
+    engine_callbacks.packet_handlers[PACKET_FAULT] = hear_packet;
+    boot_callbacks.fault_message = hear_part;
+    engine_callbacks.close_lanes_everywhere = revocation_after_failure;
     /* A rank that is killed cannot flush. A buffer of one byte means that the program has asked for none. */
     if (boot.tolerates_faults && __fbufsize(stdout) != 1)
         setlinebuf(stdout);

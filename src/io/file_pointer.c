@@ -11,15 +11,16 @@
 #include "engine/wait.h"
 #include "io/collective_outcome.h"
 #include "io/posix.h"
-#include "transport/shm/shm.h"
+#include "node/heap.h"
+#include "node/node.h"
 
 /* A question carries a number of etypes, and its answer the earlier offset. Answers come in order. */
 enum { QUESTION, ANSWER };
 
-static struct header header_to(const struct comm *comm, int target, int tag)
+static struct header header_to(const struct comm *comm, int target, int type)
 {
     struct header header = packet_header(PACKET_FILE, comm, target);
-    header.tag = tag;
+    header.file.type = type;
     return header;
 }
 
@@ -63,7 +64,7 @@ static void handle_packet(struct peer *peer, const struct header *header, const 
     if (!file || length != sizeof(int64_t))
         return;
     int64_t number = *(const int64_t *)body;
-    if (header->tag == QUESTION)
+    if (header->file.type == QUESTION)
         answer(file, peer, header->source, number);
     else
         take_answer(file, number);
@@ -80,7 +81,7 @@ static bool is_on_one_host(const struct comm *comm)
 int pointer_open(struct file *file)
 {
     struct comm *comm = file->comm;
-    packet_set_handler(PACKET_FILE, handle_packet);
+    engine_callbacks.packet_handlers[PACKET_FILE] = handle_packet;
     struct {
         int64_t pointer;
         int64_t heap_offset;

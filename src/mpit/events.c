@@ -175,7 +175,7 @@ static void destroy(MPI_T_event_registration registration)
 {
     list_remove(&registrations, &registration->link);
     if (!registrations.first)
-        unexpected_observer = NULL;
+        engine_callbacks.unexpected_message = NULL;
     if (registration->free_callback) {
         struct caller outer = callback_begin();
         registration->free_callback(registration, MPI_T_CB_REQUIRE_NONE, registration->free_data);
@@ -220,7 +220,7 @@ int registration_create(int index, const void *object, MPI_T_event_registration 
     (*registration)->comm = comm_own_id(comm);
     (*registration)->task.step = deliver;
     list_append(&registrations, &(*registration)->link);
-    unexpected_observer = observe;
+    engine_callbacks.unexpected_message = observe;
     return MPI_SUCCESS;
 }
 

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "transport/tcp/tcp.h"
-
 /* The text has a digit for every six bits, lowest first. A host's name takes a sixth of a network address at
  * most. */
 enum { DIGIT_BITS = 6, HOST_SHARE = 6 };
@@ -64,8 +62,8 @@ void net_address_encode(const struct net_address *net_address, size_t limit,
     *packed_address = (struct packed_address){0};
     append(packed_address, &prefix, sizeof prefix);
     append(packed_address, net_address->host, prefix.host_length);
-    for (int index = 0; index < net_address->address_count; index++) {
-        const struct in6_addr *address = &net_address->addresses[index];
+    for (int index = 0; index < net_address->ips.count; index++) {
+        const struct in6_addr *address = &net_address->ips.items[index];
         uint8_t length = IN6_IS_ADDR_V4MAPPED(address) ? sizeof(struct in_addr) : sizeof *address;
         if (packed_address->length + sizeof length + length > limit)
             continue;
@@ -94,10 +92,10 @@ const char *net_address_decode(const struct packed_address *packed_address, stru
         size_t length = packed_address->bytes[position++];
         bool is_address = length == sizeof(struct in_addr) || length == sizeof address;
         if (!is_address || position + length > packed_address->length ||
-            net_address->address_count == ADDRESS_LIMIT)
+            net_address->ips.count == ADDRESS_LIMIT)
             return damaged;
         memcpy(address.s6_addr + sizeof address - length, packed_address->bytes + position, length);
-        net_address->addresses[net_address->address_count++] = address;
+        net_address->ips.items[net_address->ips.count++] = address;
         position += length;
     }
     return NULL;

@@ -4,6 +4,7 @@
 
 #include <netinet/in.h>
 
+#include "base/network_interfaces.h"
 #include "base/siphash.h"
 #include "boot/job.h"
 
@@ -11,7 +12,10 @@
  * packets. All of these are little-endian. */
 enum { WIRE_VERSION = 2 };
 
-enum { ADDRESS_LIMIT = 24, HOST_LIMIT = 64 };
+enum { HOST_LIMIT = 64 };
+
+/* The size of an address as text, with its terminator, at most. */
+enum { ADDRESS_TEXT_LIMIT = 192 };
 
 /* A process, as it is named between processes. */
 struct name {
@@ -27,8 +31,7 @@ struct net_address {
     uint8_t transports;    /* as in struct common_settings; for messages only */
     bool shares_memory;    /* it also listens on a local socket, whose name follows from the secret */
     char host[HOST_LIMIT]; /* for messages only */
-    int address_count;
-    struct in6_addr addresses[ADDRESS_LIMIT]; /* the best first; those of IPv4 are mapped into IPv6 */
+    struct ip_addresses ips;
 };
 
 static inline struct name name_of(struct process process)

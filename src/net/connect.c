@@ -344,11 +344,11 @@ static void plan_network_routes(struct dial *dial)
 {
     const struct net_address *net_address = &dial->net_address;
     bool is_elsewhere = false;
-    for (int index = 0; index < net_address->address_count; index++)
-        is_elsewhere |= !address_is_own(&net_address->addresses[index]);
+    for (int index = 0; index < net_address->ips.count; index++)
+        is_elsewhere |= !address_is_own(&net_address->ips.items[index]);
     for (int promise = PROMISE_PROVEN; promise >= PROMISE_NONE; promise--) {
-        for (int index = 0; index < net_address->address_count; index++) {
-            const struct in6_addr *address = &net_address->addresses[index];
+        for (int index = 0; index < net_address->ips.count; index++) {
+            const struct in6_addr *address = &net_address->ips.items[index];
             if (address_promise(address) == promise && !(is_elsewhere && address_is_own(address)))
                 add_route(dial, address);
         }
@@ -379,7 +379,7 @@ void dial_start(struct connection *connection)
     char text[MPI_MAX_ERROR_STRING];
     const char *obstacle = read_packed_address(connection->process, &net_address, text);
     struct dial *dial =
-        obstacle ? NULL : calloc(1, sizeof *dial + (net_address.address_count + 1) * sizeof(struct route));
+        obstacle ? NULL : calloc(1, sizeof *dial + (net_address.ips.count + 1) * sizeof(struct route));
     if (!dial) {
         connection_fail(connection, "cannot be reached: %s", obstacle ? obstacle : "out of memory");
         return;

@@ -12,9 +12,7 @@
 #include "net/connect.h"
 #include "net/listener.h"
 #include "os/system.h"
-#include "transport/tcp/coalescing.h"
-#include "transport/tcp/polling.h"
-#include "transport/ucx/ucx.h"
+#include <string.h>
 
 enum { BUCKETS = 256, LIVENESS_CHECKS_PER_TIMEOUT = 8 };
 
@@ -34,9 +32,9 @@ static struct list *bucket_of(struct process process)
     return &table[(process.job->id.words[0] + process.rank) % BUCKETS];
 }
 
-static struct peer *peer_if_any(const struct connection *connection)
+static bool is_in_use(const struct connection *connection)
 {
-    return connection->process.job->peers[connection->process.rank];
+    return connection->is_needed || connection->process.job->peers[connection->process.rank];
 }
 
 struct connection *connection_find(struct process process)
@@ -49,9 +47,18 @@ struct connection *connection_find(struct process process)
     return NULL;
 }
 
+/* Frees what an earlier handshake has led to. */
+static void clear(struct connection *connection)
+{
+    if (connection->endpoint)
+        net_callbacks.fabric->destroy(connection->endpoint);
+    connection->endpoint = NULL;
+    frames_free(&connection->frames);
+}
+
 static void destroy(struct connection *connection)
 {
-    ucx_endpoint_destroy(connection->ucx_endpoint);
+    clear(connection);
     dial_stop(connection);
     timer_cancel(&connection->verdict);
     list_remove(bucket_of(connection->process), &connection->namesakes);
@@ -60,21 +67,25 @@ static void destroy(struct connection *connection)
     free(connection);
 }
 
-static void pronounce_failure(struct timer *timer)
+int connection_explain_loss(const struct connection *connection, int error)
+{
+    return fail(error, "rank %d%s%s%s %s", connection->process.rank,
+                connection->process.job == boot.job ? "" : " of another job", *connection->host ? " on " : "",
+                connection->host,
+                connection->failure ? connection->failure : "is lost, and memory ran out for the reason");
+}
+
+static void report_loss(struct timer *timer)
 {
     struct connection *connection = CONTAINER_OF(timer, struct connection, verdict);
-    struct peer *peer = peer_if_any(connection);
-    if (!peer) {
+    if (!is_in_use(connection)) {
         destroy(connection);
         return;
     }
     int error = connection->state == CONNECTION_BROKEN ? MPI_ERR_PROC_ABORTED : MPI_ERR_OTHER;
     connection->state = CONNECTION_BROKEN;
-    peer_fail(peer,
-              fail(error, "rank %d%s%s%s %s", connection->process.rank,
-                   connection->process.job == boot.job ? "" : " of another job",
-                   *connection->host ? " on " : "", connection->host,
-                   connection->failure ? connection->failure : "is lost, and memory ran out for the reason"));
+    connection->is_lost = true;
+    net_callbacks.process_lost(connection->process, connection_explain_loss(connection, error));
 }
 
 struct connection *connection_of(struct process process)
@@ -85,7 +96,7 @@ struct connection *connection_of(struct process process)
     connection = malloc(sizeof *connection);
     if (!connection)
         return NULL;
-    *connection = (struct connection){.process = process, .verdict.ring = pronounce_failure};
+    *connection = (struct connection){.process = process, .verdict.ring = report_loss};
     job_retain(process.job);
     list_append(bucket_of(process), &connection->namesakes);
     return connection;
@@ -93,15 +104,14 @@ struct connection *connection_of(struct process process)
 
 static void disconnect(struct connection *connection, enum connection_state state)
 {
-    burst_end();
-    polling_remove(connection);
+    connection->state = state;
+    net_callbacks.stream->closed(connection);
     list_remove(&open_connections, &connection->open);
     stream_close(&connection->frames.stream);
-    connection->state = state;
-    if (state == CONNECTION_BROKEN)
-        ucx_endpoint_cut(connection->ucx_endpoint);
-    else
-        ucx_endpoint_stop_sending(connection->ucx_endpoint);
+    if (connection->endpoint && state == CONNECTION_BROKEN)
+        net_callbacks.fabric->cut(connection->endpoint);
+    else if (connection->endpoint)
+        net_callbacks.fabric->stop_sending(connection->endpoint);
 }
 
 /* After a failed dial the state stays as it is until the verdict, since the other process may yet call. */
@@ -120,16 +130,12 @@ void connection_fail(struct connection *connection, const char *format, ...)
     timer_set(&connection->verdict, boot.tolerates_faults ? TOLERANT_GRACE : grace);
 }
 
-/* A packet that was cut short starts again, should there be another connection. */
 static void close_in_order(struct connection *connection)
 {
     bool has_exited = !connection->is_closing && connection->process.job == boot.job;
     disconnect(connection, has_exited ? CONNECTION_FINISHED : CONNECTION_IDLE);
-    struct peer *peer = peer_if_any(connection);
-    if (!peer)
+    if (!is_in_use(connection))
         destroy(connection);
-    else if (connection->frames.is_writing || connection->carrier == CARRIER_UCX)
-        peer->transmission.progress = 0;
 }
 
 static void fail_for_silence(struct connection *connection)
@@ -160,7 +166,7 @@ enum arrival connection_serve(struct connection *connection)
         take_end(connection);
     } else if (unlikely(arrival == ARRIVED_NONSENSE)) {
         connection_fail(connection, "is lost: it sent bytes that are not Dunlin's protocol");
-    } else if (unlikely(connection->frames.notes_owed || connection->is_closing)) {
+    } else if (unlikely(frames_owe(&connection->frames) || connection->is_closing)) {
         if (frames_say(&connection->frames, 0) && connection->is_closing) {
             close_in_order(connection);
             return ARRIVED_END;
@@ -192,12 +198,27 @@ static void hear_note(struct frames *frames, enum stream_note note)
         connection->said_leave = false;
     } else if (note == NOTE_DONE) {
         stream_hasten(&frames->stream);
-    } else if (connection->said_leave || !peer_if_any(connection)) {
+    } else if (connection->said_leave || !is_in_use(connection)) {
         say_leave(connection);
         connection->is_closing = true;
     } else {
         frames_say(frames, NOTE_STAY);
     }
+}
+
+static void hear_control(struct frames *frames, int type, const void *body, int64_t length)
+{
+    struct connection *connection = CONTAINER_OF(frames, struct connection, frames);
+    if (connection->endpoint)
+        net_callbacks.fabric->hear(connection->endpoint, type, body, length);
+}
+
+static void take_events(struct watch *watch, uint32_t events)
+{
+    struct connection *connection = CONTAINER_OF(watch, struct connection, frames.stream.watch);
+    stream_notice(&connection->frames.stream, events);
+    net_callbacks.stream->is_ready(connection);
+    connection_serve(connection);
 }
 
 /* The kernel's probes find a dead host only while the connection is idle. Silence is counted in liveness
@@ -225,8 +246,9 @@ static bool allows_tcp(const struct greeting *greeting)
     return transports_allow(greeting->settings.transports, TRANSPORT_TCP);
 }
 
-/* UCX's shared memory is for peers that stay: it never unmaps one, nor ends what a dead one has begun. */
-static bool is_unfit_for_ucx(const struct connection *connection)
+/* A fabric's shared memory is for peers that stay: UCX never unmaps one, nor ends what a dead one has begun.
+ */
+static bool is_unfit_for_fabric(const struct connection *connection)
 {
     return connection->is_on_this_host && (connection->process.job != boot.job || boot.tolerates_faults);
 }
@@ -237,22 +259,23 @@ static enum connection_carrier choose_carrier(const struct connection *connectio
 {
     const struct greeting *own = &handshake->own;
     const struct greeting *other = &handshake->other;
-    enum ucx_offer needed = connection->is_on_this_host ? UCX_NAMED : UCX_ABLE;
+    enum fabric_offer needed = connection->is_on_this_host ? FABRIC_NAMED : FABRIC_ABLE;
     bool may_use_tcp = allows_tcp(own) && allows_tcp(other);
-    if (is_unfit_for_ucx(connection))
+    if (is_unfit_for_fabric(connection))
         return CARRIER_STREAM;
-    if (own->ucx_offer < needed || other->ucx_offer < needed)
+    if (own->fabric_offer < needed || other->fabric_offer < needed)
         return may_use_tcp ? CARRIER_STREAM : CARRIER_NONE;
-    return may_use_tcp ? CARRIER_STREAM_UNTIL_UCX_WORKS : CARRIER_UCX;
+    return may_use_tcp ? CARRIER_STREAM_UNTIL_FABRIC_WORKS : CARRIER_FABRIC;
 }
 
 /* Nothing is left of an earlier connection. */
 static void start_afresh(struct connection *connection, const struct call *call)
 {
-    ucx_endpoint_destroy(connection->ucx_endpoint);
+    clear(connection);
     timer_cancel(&connection->verdict);
     host_copy(connection->host, call->handshake.other.host, sizeof call->handshake.other.host);
-    connection->frames = (struct frames){.process = connection->process, .hear = hear_note};
+    connection->frames =
+        (struct frames){.process = connection->process, .hear_note = hear_note, .hear_control = hear_control};
     connection->said_leave = false;
     connection->is_closing = false;
     connection->is_on_this_host = call->is_local || connection_stays_on_host(call->watch.descriptor);
@@ -277,13 +300,12 @@ static bool find_conflict(const struct connection *connection, const struct hand
     return true;
 }
 
-/* It ends as a dial that has failed. A rank of this job that was only called needs a peer for the verdict,
- * since it may be waiting for a message. */
+/* It ends as a dial that has failed. A rank of this job that was only called must hear of it too, since it
+ * may be waiting for a message. */
 static void refuse(struct connection *connection, struct call *call, const char *conflict)
 {
     call_end(call);
-    if (connection->process.job == boot.job && !peer_of(connection->process))
-        error_fatal("rank %d %s", connection->process.rank, conflict);
+    connection->is_needed |= connection->process.job == boot.job;
     connection->state = CONNECTION_DIALLING;
     connection_fail(connection, "%s", conflict);
 }
@@ -301,7 +323,7 @@ void connection_open(struct connection *connection, struct call *call)
     /* Each side's liveness check counts on the other's probes, so both probe at the pace of the less patient.
      */
     int timeout = (int)minimum(settings.link_timeout, maximum(call->handshake.other.link_timeout, 1));
-    struct watch watch = {call->watch.descriptor, polling_notice};
+    struct watch watch = {call->watch.descriptor, take_events};
     watch_stop(&call->watch);
     call->watch.descriptor = -1;
     if (stream_open(&connection->frames.stream, watch, call->pipes, timeout) != MPI_SUCCESS) {
@@ -313,7 +335,10 @@ void connection_open(struct connection *connection, struct call *call)
     listener_end_calls(connection->process);
     connection->state = CONNECTION_OPEN;
     list_append(&open_connections, &connection->open);
-    polling_add(connection);
+    if (connection->carrier != CARRIER_FABRIC)
+        net_callbacks.stream->opened(connection);
+    if (connection->carrier != CARRIER_STREAM)
+        connection->endpoint = net_callbacks.fabric->create(connection);
     if (!stream_is_local(&connection->frames.stream))
         timer_set_unless_pending(&liveness_check_timer, 0);
 }
@@ -326,27 +351,18 @@ void connection_connect(struct connection *connection)
     dial_start(connection);
 }
 
-void connection_switch_to_ucx(struct connection *connection)
+void connection_switch_to_fabric(struct connection *connection)
 {
-    polling_remove(connection);
+    net_callbacks.stream->closed(connection);
     stream_set_watched(&connection->frames.stream, true);
-    connection->carrier = CARRIER_UCX;
-}
-
-bool connection_send(struct connection *connection, struct transmission *transmission)
-{
-    if (likely(connection->state == CONNECTION_OPEN)) {
-        burst_extend(&connection->frames);
-        return !connection->said_leave && frames_send(&connection->frames, transmission);
-    }
-    connection_connect(connection);
-    return connection->state == CONNECTION_FINISHED;
+    connection->carrier = CARRIER_FABRIC;
 }
 
 void connection_forget(struct connection *connection)
 {
     /* Nothing can follow half a packet. */
-    bool is_mid_packet = connection->frames.is_writing || ucx_endpoint_is_sending(connection->ucx_endpoint);
+    bool is_mid_packet = connection->frames.is_writing ||
+                         (connection->endpoint && net_callbacks.fabric->is_sending(connection->endpoint));
     if (connection->state == CONNECTION_OPEN && is_mid_packet)
         disconnect(connection, CONNECTION_BROKEN);
     if (connection->state != CONNECTION_OPEN) {
@@ -361,8 +377,10 @@ void connection_drop_dead(struct connection *connection)
 {
     while (connection->state == CONNECTION_OPEN && frames_receive(&connection->frames) == ARRIVED_SOME)
         continue;
-    ucx_endpoint_catch_up(connection->ucx_endpoint);
-    ucx_endpoint_cut(connection->ucx_endpoint);
+    if (connection->endpoint) {
+        net_callbacks.fabric->catch_up();
+        net_callbacks.fabric->cut(connection->endpoint);
+    }
     if (connection->state == CONNECTION_OPEN)
         disconnect(connection, CONNECTION_BROKEN);
     connection->state = CONNECTION_BROKEN;

@@ -1,4 +1,4 @@
-/* All that this transport knows of one other process: at most one connection, and how it began and ends.
+/* The one connection to another process: how it begins, what carries its packets, and how it ends.
  *
  * The end of a stream is a failure unless the last thing on it was a note that excuses it:
  *
@@ -25,9 +25,9 @@ enum connection_state {
 /* What carries the packets that this process sends. */
 enum connection_carrier {
     CARRIER_STREAM,
-    CARRIER_STREAM_UNTIL_UCX_WORKS, /* see ucx/trial.c */
-    CARRIER_UCX,                    /* the connection only watches over the other side */
-    CARRIER_NONE,                   /* the two allow no transport in common */
+    CARRIER_STREAM_UNTIL_FABRIC_WORKS, /* the fabric tests the path */
+    CARRIER_FABRIC,                    /* the connection only watches over the other side */
+    CARRIER_NONE,                      /* the two allow no transport in common */
 };
 
 struct connection {
@@ -45,14 +45,17 @@ struct connection {
     bool is_on_this_host;
 
     enum connection_carrier carrier;
-    struct ucx_endpoint *ucx_endpoint;
+    struct fabric_endpoint *endpoint; /* NULL if no fabric is tried */
 
-    /* For polling.c. */
+    /* For the TCP transport. */
     struct link polled;
     bool is_polled;
+    bool is_counted;
     int idle_polls;
 
-    struct timer verdict; /* fails the peer with `failure` */
+    bool is_needed;       /* its loss is reported even if the engine has no peer for it */
+    bool is_lost;         /* that has happened */
+    struct timer verdict; /* reports the loss, with `failure` */
     char *failure;
 };
 
@@ -69,11 +72,10 @@ void connection_open(struct connection *connection, struct call *call);
 /* Dials, if the connection is idle. */
 void connection_connect(struct connection *connection);
 
-/* For an open connection, between two packets. */
-void connection_switch_to_ucx(struct connection *connection);
+/* For an open connection: no further packet may be begun on its stream. */
+void connection_switch_to_fabric(struct connection *connection);
 
-/* As the transport's `send` and `forget`. */
-bool connection_send(struct connection *connection, struct transmission *transmission);
+/* The engine is about to free its peer. */
 void connection_forget(struct connection *connection);
 
 /* Reads an open connection, and sends the notes that it owes. It may close and free the connection. */
@@ -85,6 +87,9 @@ bool connection_catch_up(struct connection *connection);
 
 /* A later poll fails the peer. The text completes a sentence that starts with the peer's name. */
 void connection_fail(struct connection *connection, const char *format, ...) PRINTF_LIKE(2);
+
+/* Explains why a connection that `is_lost` is, and returns the error. */
+int connection_explain_loss(const struct connection *connection, int error);
 
 /* The other process has died. Takes in what has arrived, and refuses its calls from now on. */
 void connection_drop_dead(struct connection *connection);

@@ -1,10 +1,10 @@
 #include "net/framing.h"
 
 #include "base/error.h"
+#include <stdlib.h>
+#include <string.h>
 
 enum {
-    /* A body up to this length is copied behind its frame, as one buffer is cheaper to send than two. */
-    JOIN_LIMIT = 2 * KIB,
     /* A read fills this while the next frame is unknown, as copying it again is cheaper than another read.
      * The remainder of a longer body goes straight to its target. */
     STAGE_SIZE = 128 * KIB,
@@ -16,89 +16,61 @@ enum {
 /* No buffer is this long. */
 #define LENGTH_LIMIT (UINT64_C(1) << 48)
 
-/* All streams share these: nothing stays in them between calls. A handler may send while a packet arrives. */
-static _Alignas(CACHE_LINE) char outgoing[STAGE_SIZE];
+/* All streams share it: nothing stays in it between calls. */
 static _Alignas(CACHE_LINE) char incoming[STAGE_SIZE];
+
+void frames_free(struct frames *frames)
+{
+    free(frames->controls_owed.bytes);
+    free(frames->control.bytes);
+}
+
+static bool may_write(const struct frames *frames)
+{
+    return !frames->is_writing && !frames->stream.is_full;
+}
+
+/* True if none is left. */
+static bool write_controls(struct frames *frames)
+{
+    struct writer *owed = &frames->controls_owed;
+    if (owed->length > 0 && may_write(frames)) {
+        int64_t written = stream_write(&frames->stream, &(struct iovec){owed->bytes, owed->length}, 1);
+        owed->length -= written;
+        memmove(owed->bytes, owed->bytes + written, owed->length);
+    }
+    return owed->length == 0;
+}
+
+void frames_send_control(struct frames *frames, int type, const void *body, size_t length)
+{
+    struct control_frame frame = {CONTROL_MARKER, (uint8_t)type, (uint16_t)length};
+    put_raw(&frames->controls_owed, &frame, sizeof frame);
+    put_raw(&frames->controls_owed, body, length);
+    if (frames->controls_owed.failed || frame.length != length)
+        error_fatal("no room for a control message of %zu bytes", length);
+    write_controls(frames);
+}
 
 bool frames_say(struct frames *frames, unsigned notes)
 {
     frames->notes_owed |= notes;
     frames->said_done |= (notes & (NOTE_DONE | NOTE_LEAVE)) != 0;
-    while (frames->notes_owed && !frames->is_writing && !frames->stream.is_full) {
+    while (write_controls(frames) && frames->notes_owed && may_write(frames)) {
         uint8_t note = 1 << __builtin_ctz(frames->notes_owed);
         if (stream_write(&frames->stream, &(struct iovec){&note, 1}, 1) == 0)
             break;
         frames->notes_owed ^= note;
     }
-    return frames->notes_owed == 0;
+    return !frames_owe(frames);
 }
 
 bool frames_withdraw_excuse(struct frames *frames)
 {
     uint8_t filler = FILLER;
-    if (frames_say(frames, 0) && !frames->is_writing && !frames->stream.is_full)
+    if (frames_say(frames, 0) && may_write(frames))
         frames->said_done = stream_write(&frames->stream, &(struct iovec){&filler, 1}, 1) == 0;
     return !frames->said_done;
-}
-
-/* What precedes the body. Before a long one that is a whole cache line: the kernel's copy is several times
- * slower on some processors if its target lies a few bytes further into a page than its source. */
-static int64_t lead_length(const struct payload *body)
-{
-    return body->bytes > JOIN_LIMIT ? CACHE_LINE : (int64_t)sizeof(struct packet_frame);
-}
-
-static void stage_lead(const struct frames *frames, const struct transmission *transmission, int64_t lead)
-{
-    struct packet_frame frame = {(uint64_t)transmission->body.bytes << FRAME_LENGTH_SHIFT,
-                                 transmission->header};
-    frame.shifted_length |= frames->is_in_burst ? FRAME_IN_BURST : 0;
-    memset(outgoing, FILLER, CACHE_LINE);
-    memcpy(outgoing + lead - sizeof frame, &frame, sizeof frame);
-}
-
-/* Writes on from `progress`, which counts the lead too. False if the stream took less than it was offered. */
-static bool write_some(struct frames *frames, struct transmission *transmission)
-{
-    const struct payload *body = &transmission->body;
-    int64_t lead = lead_length(body);
-    int64_t lead_sent = minimum(transmission->progress, lead);
-    int64_t body_sent = transmission->progress - lead_sent;
-    int64_t bytes = body->bytes - body_sent;
-    struct iovec parts[2] = {{outgoing + lead_sent, lead - lead_sent}};
-    int count = 1;
-    stage_lead(frames, transmission, lead);
-    if (body->layout || bytes <= JOIN_LIMIT) {
-        bytes = minimum(bytes, STAGE_SIZE - lead);
-        payload_read(body, body_sent, outgoing + lead, bytes);
-        parts[0].iov_len += bytes;
-    } else {
-        parts[count++] = (struct iovec){body->address + body_sent, bytes};
-    }
-    int64_t written = stream_write(&frames->stream, parts, count);
-    transmission->progress += written;
-    return written == lead - lead_sent + bytes;
-}
-
-bool frames_send(struct frames *frames, struct transmission *transmission)
-{
-    if (unlikely(frames->notes_owed) && !frames->is_writing && !frames_say(frames, 0))
-        return false;
-    if (frames->stream.is_full)
-        return false;
-    int64_t total = lead_length(&transmission->body) + transmission->body.bytes;
-    while (write_some(frames, transmission) && transmission->progress < total)
-        continue;
-    frames->said_done = false;
-    frames->is_writing = transmission->progress > 0 && transmission->progress < total;
-    if (unlikely(frames->notes_owed))
-        frames_say(frames, 0);
-    return transmission->progress == total;
-}
-
-static struct peer *receiving_peer(const struct frames *frames)
-{
-    return frames->is_dropping ? NULL : frames->process.job->peers[frames->process.rank];
 }
 
 /* Returns the bytes of the body that it used. */
@@ -106,32 +78,51 @@ static int64_t take_packet(struct frames *frames, const struct packet_frame *fra
                            int64_t available)
 {
     int64_t length = (int64_t)(frame->shifted_length >> FRAME_LENGTH_SHIFT);
-    struct peer *peer = peer_of(frames->process);
-    if (unlikely(!peer))
-        error_fatal("out of memory for a new peer");
     frames->heard_done = false;
     if (length > available) {
         frames->body_left = length;
         frames->is_dropping = false;
-        packet_begin(peer, &frame->header, length);
+        net_callbacks.stream->packet_begin(frames->process, &frame->header, length);
         return 0;
     }
     /* The frame before the body has been read, so its place is free. */
     char *aligned = body - (uintptr_t)body % BODY_ALIGNMENT;
     if (aligned != body)
         memmove(aligned, body, length);
-    packet_arrived(peer, &frame->header, aligned, length);
+    net_callbacks.stream->packet_arrived(frames->process, &frame->header, aligned, length);
     return length;
 }
 
 static int64_t take_piece(struct frames *frames, const char *piece, int64_t available)
 {
     int64_t bytes = minimum(available, frames->body_left);
-    struct peer *peer = receiving_peer(frames);
     frames->body_left -= bytes;
-    if (peer)
-        packet_continue(peer, piece, bytes);
+    if (!frames->is_dropping)
+        net_callbacks.stream->packet_continue(frames->process, piece, bytes);
     return bytes;
+}
+
+/* The length of the control message that is arriving, with its frame, as far as that is known yet. */
+static size_t control_length(const struct writer *control)
+{
+    const struct control_frame *frame = (const struct control_frame *)control->bytes;
+    return sizeof *frame + (control->length >= sizeof *frame ? frame->length : 0);
+}
+
+/* Returns the bytes that it used. */
+static int64_t take_control(struct frames *frames, const char *bytes, int64_t available)
+{
+    struct writer *control = &frames->control;
+    int64_t used = minimum(available, (int64_t)(control_length(control) - control->length));
+    put_raw(control, bytes, used);
+    if (control->failed)
+        error_fatal("out of memory for a control message");
+    if (control->length == control_length(control)) {
+        const struct control_frame *frame = (const struct control_frame *)control->bytes;
+        control->length = 0;
+        frames->hear_control(frames, frame->type, frame + 1, frame->length);
+    }
+    return used;
 }
 
 /* False if the byte is no note. */
@@ -140,7 +131,7 @@ static bool take_note(struct frames *frames, enum stream_note note)
     if (note != NOTE_STAY && note != NOTE_DONE && note != NOTE_LEAVE)
         return false;
     frames->heard_done |= note != NOTE_STAY;
-    frames->hear(frames, note);
+    frames->hear_note(frames, note);
     return true;
 }
 
@@ -167,6 +158,8 @@ static bool take_frames(struct frames *frames, char *next, const char *end)
         struct packet_frame frame;
         if (frames->body_left > 0) {
             next += take_piece(frames, next, end - next);
+        } else if (unlikely(frames->control.length > 0 || *next == CONTROL_MARKER)) {
+            next += take_control(frames, next, end - next);
         } else if ((uint8_t)*next == FILLER) {
             frames->heard_done = false;
             next++;
@@ -189,14 +182,10 @@ static bool take_frames(struct frames *frames, char *next, const char *end)
 /* Where the rest of the body under way can be read to directly. Empty if there is no such place. */
 static struct iovec direct_target(const struct frames *frames)
 {
-    const struct peer *peer = frames->body_left > 0 ? receiving_peer(frames) : NULL;
-    if (!peer)
+    if (frames->body_left == 0 || frames->is_dropping)
         return (struct iovec){0};
-    const struct reception *reception = &peer->reception;
-    int64_t room = reception->target.bytes - reception->position;
-    if (reception->target.layout || room <= 0)
-        return (struct iovec){0};
-    return (struct iovec){reception->target.address + reception->position, minimum(room, frames->body_left)};
+    struct iovec target = net_callbacks.stream->direct_target(frames->process);
+    return (struct iovec){target.iov_base, minimum((int64_t)target.iov_len, frames->body_left)};
 }
 
 /* Sets *may_have_more if the read filled all the room that it was given. */
@@ -214,7 +203,7 @@ static enum arrival read_once(struct frames *frames, bool *may_have_more)
     int64_t direct = minimum(bytes, direct_room);
     if (direct > 0) {
         frames->body_left -= direct;
-        packet_advance(receiving_peer(frames), direct);
+        net_callbacks.stream->packet_advance(frames->process, direct);
     }
     memcpy(incoming, frames->partial, kept);
     frames->partial_length = 0;

@@ -1,13 +1,15 @@
-/* What a stream carries: packets, and between them notes of one byte about the connection itself. */
+/* What a connection carries: packets, a fabric's control messages, and notes of one byte about the connection
+ * itself. The first byte of each says which it is. */
 #pragma once
 
+#include "net/callbacks.h"
 #include "net/socket_stream.h"
-#include "transport/transport.h"
+#include "wire/codec.h"
 
 /* Bits, so that a set of them can wait for room; they are sent in this order. See connection.h. */
 enum stream_note { NOTE_STAY = 1, NOTE_DONE = 2, NOTE_LEAVE = 4 };
 
-/* Precedes a packet's body. Its first byte is zero, which no note is. */
+/* Precedes a packet's body. Its first byte is zero. */
 struct packet_frame {
     uint64_t shifted_length;
     struct header header;
@@ -15,43 +17,59 @@ struct packet_frame {
 
 enum { FRAME_LENGTH_SHIFT = 8 };
 
-/* A byte between frames that says only that a packet follows, on this stream or by another way. */
-enum { FILLER = 0x80 };
-
-/* Beside the length: more may be held back until this frame is acknowledged. See transport/tcp/coalescing.h.
- */
+/* Beside the length: the sender may hold more back until this frame is acknowledged. */
 #define FRAME_IN_BURST (UINT64_C(1) << 63)
+
+/* Precedes a control message's body. */
+struct control_frame {
+    uint8_t marker; /* CONTROL_MARKER */
+    uint8_t type;
+    uint16_t length;
+};
+
+/* FILLER is a byte between frames that says only that a packet follows, on this stream or by another way. */
+enum { CONTROL_MARKER = 8, FILLER = 0x80 };
 
 struct frames {
     struct process process;
     struct stream stream;
 
     unsigned notes_owed;
-    bool is_writing; /* a packet is partly written */
-    bool said_done;  /* no packet has followed a note that excuses this process's exit */
-    bool heard_done; /* the same of the other process */
+    struct writer controls_owed; /* the frames that have yet to be written */
+    bool is_writing;             /* a packet is partly written */
+    bool said_done;              /* no packet has followed a note that excuses this process's exit */
+    bool heard_done;             /* the same of the other process */
     bool is_in_burst;
     bool heard_burst; /* from the latest frame */
 
     int64_t body_left;
     bool is_dropping;   /* that body's peer is gone */
-    int partial_length; /* of a frame that the latest read cut short */
+    int partial_length; /* of a packet's frame that the latest read cut short */
     char partial[sizeof(struct packet_frame)];
+    struct writer control; /* as much of a control message as has come, with its frame */
 
-    /* Runs for each note that arrives, in order with the packets. */
-    void (*hear)(struct frames *frames, enum stream_note note);
+    /* Both run in order with the packets. */
+    void (*hear_note)(struct frames *frames, enum stream_note note);
+    void (*hear_control)(struct frames *frames, int type, const void *body, int64_t length);
 };
 
-/* As the transport's `send`. */
-bool frames_send(struct frames *frames, struct transmission *transmission);
+void frames_free(struct frames *frames);
 
-/* Sends the notes now, if it can, along with any that are owed. True if none is left. */
+static inline bool frames_owe(const struct frames *frames)
+{
+    return frames->notes_owed || frames->controls_owed.length > 0;
+}
+
+/* Sends the notes now, if it can, after whatever is owed. True if nothing is left. */
 bool frames_say(struct frames *frames, unsigned notes);
+
+/* Sends it now, or else ahead of the next packet. */
+void frames_send_control(struct frames *frames, int type, const void *body, size_t length);
 
 /* For a packet that goes another way: this process's exit is a failure again. False if there is no room. */
 bool frames_withdraw_excuse(struct frames *frames);
 
 enum arrival { ARRIVED_NOTHING, ARRIVED_SOME, ARRIVED_END, ARRIVED_NONSENSE };
 
-/* Passes what has arrived to the engine. */
+/* Passes on what has arrived. */
 enum arrival frames_receive(struct frames *frames);

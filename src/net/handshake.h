@@ -32,7 +32,7 @@ struct greeting {
     uint16_t version;
 
     uint16_t step;
-    uint16_t ucx_offer;
+    uint16_t fabric_offer;
     uint32_t link_timeout;
     struct name sender;
     struct name receiver;

@@ -9,7 +9,7 @@
 
 #include "base/settings.h"
 #include "boot/boot.h"
-#include "transport/ucx/ucx.h"
+#include "net/callbacks.h"
 
 /* Passed with a length that has room for one descriptor only, so that the kernel closes any others. */
 union pipes_enclosure {
@@ -43,7 +43,7 @@ bool call_start(struct call *call, struct watch watch, uint32_t events, struct t
     *call = (struct call){.watch = watch, .handshake.secret = secret, .is_local = is_local};
     struct greeting *own = &call->handshake.own;
     own->sender = name_of((struct process){boot.job, boot.rank});
-    own->ucx_offer = is_local ? UCX_UNABLE : ucx_own_offer();
+    own->fabric_offer = is_local || !net_callbacks.fabric ? FABRIC_UNABLE : net_callbacks.fabric->offer();
     own->link_timeout = (uint32_t)settings.link_timeout;
     own->settings = common_settings_own();
     host_copy(own->host, boot.host, sizeof boot.host);

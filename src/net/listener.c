@@ -298,8 +298,8 @@ int listener_start(void)
         return fail(MPI_ERR_OTHER, "cannot draw a secret: %s", strerror(errno));
     int error = timers_open();
     if (!error && settings_allow_network())
-        error = interfaces_load(&own_net_address);
-    if (!error && own_net_address.address_count > 0)
+        error = interfaces_load(&own_net_address.ips);
+    if (!error && own_net_address.ips.count > 0)
         error = listen_on_network();
     if (error)
         return error;

@@ -7,6 +7,7 @@
 #include "boot/boot.h"
 #include "node/doorbell.h"
 #include "os/system.h"
+#include <string.h>
 
 #define TIME_BETWEEN_LOOKS (200 * MICROSECOND)
 #define TIME_BETWEEN_MOVES (2 * MILLISECOND)

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "boot/boot.h"
 #include "os/system.h"
+#include <string.h>
 
 #define BIT(position) (UINT64_C(1) << (position))
 

@@ -1,17 +1,19 @@
-/* The part of the node's memory's file beyond the rings and pools, handed out in whole pages. */
+#include "node/heap.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "boot/boot.h"
 #include "node/heap_space.h"
 #include "node/node_memory.h"
 #include "os/kernel_file.h"
-#include "transport/shm/shm.h"
 
 enum { WORTH_CHECKING = 8 * MIB };
 

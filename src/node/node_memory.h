@@ -3,16 +3,16 @@
  * Every rank works out the same layout from the number of local ranks, and all zeros is a valid state, so
  * nobody initialises the node's memory and nobody waits for it. Pages cost memory only once they are touched.
  *
- *   header | a control block for each rank | a ring for each ordered pair | a pool for each rank | exchange
- * buffers | heap
+ *   header | a control block for each rank | the part of the shared-memory transport | heap
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/common_settings.h"
 #include "boot/job.h"
-#include "transport/shm/ring.h"
 
-enum { BLOCK_SIZE = 16 * KIB, POOL_BLOCK_LIMIT = 64, EXCHANGE_BUFFERS_OF_A_RANK = 8, DIRECT_SENDERS = 63 };
+enum { DIRECT_SENDERS = 63 };
 
 enum { HEAP_GAP_LIMIT = 256 };
 
@@ -57,42 +57,19 @@ struct node_memory {
     char *base;
     struct control_block *own;
     int64_t control_block_size;
-    int64_t ring_size;
-    int64_t ring_capacity;
-    int64_t ring_body_limit;
-    int pool_blocks;
-    int64_t rings_offset;
-    int64_t pools_offset;
-    int64_t exchange_buffers_offset;
+    char *transport_part; /* starts on a page */
     int64_t heap_offset;
 };
 
 extern INTERNAL struct node_memory node_memory;
 
-int node_memory_open(void);
+int node_memory_open(int64_t transport_bytes);
 
 /* Makes the file at least this long, and commits the last `committed` bytes. Never shrinks it. */
 int node_memory_extend(int64_t length, int64_t committed);
-
-/* A process's position among the ranks that map the node's memory, or -1. */
-int node_local_rank_of(struct process process);
 
 static inline struct control_block *node_memory_control_block(int local_rank)
 {
     return (struct control_block *)(node_memory.base + sizeof(struct node_memory_header) +
                                     local_rank * node_memory.control_block_size);
-}
-
-/* A cursor at the start of a ring. */
-struct ring_cursor node_memory_ring(int sender, int receiver);
-
-static inline char *node_memory_pool(int owner)
-{
-    return node_memory.base + node_memory.pools_offset +
-           (int64_t)owner * node_memory.pool_blocks * BLOCK_SIZE;
-}
-
-static inline char *node_memory_exchange_buffer(int exchange_buffer)
-{
-    return node_memory.base + node_memory.exchange_buffers_offset + (int64_t)exchange_buffer * BLOCK_SIZE;
 }

@@ -3,7 +3,7 @@
 
 #include "engine/revocation.h"
 
-const struct p2p_checker *p2p_checker;
+struct p2p_callbacks p2p_callbacks;
 
 /* A death or a revocation is the operation's error, and not that of the call that starts it. */
 static COLD int defer_failure(struct comm *comm, int error, struct request **request)
@@ -22,8 +22,9 @@ int p2p_start_send(enum send_mode mode, const struct envelope *envelope, const s
 {
     *request = NULL;
     int error = envelope->rank == MPI_PROC_NULL ? comm_check_lane(envelope->comm, LANE_USER)
-                : unlikely(p2p_checker)         ? p2p_checker->start_send(mode, envelope, payload, request)
-                                                : p2p_start_unchecked_send(mode, envelope, payload, request);
+                : unlikely(p2p_callbacks.start_send)
+                    ? p2p_callbacks.start_send(mode, envelope, payload, request)
+                    : p2p_start_unchecked_send(mode, envelope, payload, request);
     return unlikely(error) ? defer_failure(envelope->comm, error, request) : MPI_SUCCESS;
 }
 

@@ -15,15 +15,15 @@ int p2p_start_send(enum send_mode mode, const struct envelope *envelope, const s
 int p2p_start_receive(const struct envelope *envelope, const struct payload *payload,
                       struct request **request);
 
-/* Set in a checked job. */
-struct p2p_checker {
+/* Both are set in a checked job, and NULL otherwise. */
+struct p2p_callbacks {
     int (*start_send)(enum send_mode mode, const struct envelope *envelope, const struct payload *payload,
                       struct request **request);
     /* For a payload that will be used after the call that was given its datatype. */
     void (*keep_type)(struct payload *payload);
 };
 
-extern INTERNAL const struct p2p_checker *p2p_checker;
+extern INTERNAL struct p2p_callbacks p2p_callbacks;
 
 /* What the checker calls in its turn. The rank is not MPI_PROC_NULL. */
 static inline int p2p_start_unchecked_send(enum send_mode mode, const struct envelope *envelope,

@@ -69,8 +69,8 @@ static int create(const struct persistent *model, struct request **request)
         return error;
     }
     *persistent = *model;
-    if (p2p_checker)
-        p2p_checker->keep_type(&persistent->payload);
+    if (p2p_callbacks.keep_type)
+        p2p_callbacks.keep_type(&persistent->payload);
     if (persistent->payload.layout)
         datatype_retain(persistent->payload.layout);
     return MPI_SUCCESS;

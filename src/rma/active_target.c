@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "coll/algorithms/internal.h"
+#include "engine/send_queue.h"
 #include "object/group_operations.h"
 #include "rma/origin_queue.h"
 #include "rma/rma.h"
@@ -100,7 +101,7 @@ static bool has_all_left(const struct win *win, int rank, uint64_t unused)
 {
     (void)unused;
     const struct peer *peer = window_peer(win, rank);
-    return !peer || !peer->send_queue.first;
+    return !peer || !peer_is_sending(peer);
 }
 
 /* The packet follows the operations, so no reply is needed, except to learn of a refusal. It must leave,

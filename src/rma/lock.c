@@ -3,8 +3,8 @@
 #include <sched.h>
 
 #include "engine/peer.h"
+#include "node/node.h"
 #include "os/system.h"
-#include "transport/shm/shm.h"
 
 enum { SPINS_PER_YIELD = 100 };
 

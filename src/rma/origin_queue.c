@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "transport/shm/shm.h"
-
 enum {
     CREDIT = 512 * KIB,   /* the bytes of slices and replies that may be under way */
     SLICE_OVERHEAD = 128, /* about what queueing a slice takes, beyond its bytes */
@@ -257,12 +255,17 @@ static bool copy_at_once(struct win *win, int rank, const struct operation *oper
     const struct payload *local = is_put ? &operation->operand : &operation->result;
     struct peer *peer;
     if (!is_long(operation) || local->layout || win->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
-        comm_peer(win->comm, rank, &peer) != MPI_SUCCESS || !single_copy_works(peer))
+        comm_peer(win->comm, rank, &peer) != MPI_SUCCESS)
         return false;
-    uint64_t remote = win->targets[rank].address + (uintptr_t)operation->target.address;
+    const struct remote_access *access = peer->transport->remote_access;
+    if (!access || access->register_memory || !access->reaches(peer))
+        return false;
+    struct remote_operation copy = {.local = local->address,
+                                    .remote =
+                                        win->targets[rank].address + (uintptr_t)operation->target.address,
+                                    .bytes = operation->target.bytes};
     win->has_unfenced_stores = true;
-    return is_put ? single_copy_write(peer, local->address, remote, operation->target.bytes)
-                  : single_copy_read(peer, local->address, remote, operation->target.bytes);
+    return (is_put ? access->put : access->get)(peer, &copy) == ACCESS_DONE;
 }
 
 static bool has_room(const struct win *win, int rank, uint64_t limit)

@@ -86,7 +86,7 @@ static void handle_packet(struct peer *peer, const struct header *header, const 
     const struct comm *comm = comm_find(header->slot, header->generation);
     struct win *win = comm ? comm->host : NULL;
     if (win && object_kind(win) == OBJECT_WIN && window_has_rank(win, header->source))
-        serve_rma_packet(win, header->source, header->lane, body, length);
+        serve_rma_packet(win, header->source, header->window.type, body, length);
 }
 
 /* A window whose communicator is still being made has no requests yet. */
@@ -100,6 +100,6 @@ static void note_loss(void)
 
 void serve_prepare(void)
 {
-    loss_observer = note_loss;
-    packet_set_handler(PACKET_WINDOW, handle_packet);
+    engine_callbacks.peer_lost = note_loss;
+    engine_callbacks.packet_handlers[PACKET_WINDOW] = handle_packet;
 }

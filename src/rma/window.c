@@ -29,7 +29,7 @@ int window_send_packet(struct win *win, int rank, enum rma_packet rma_packet, co
     if (error)
         return error;
     struct header header = packet_header(PACKET_WINDOW, win->comm, rank);
-    header.lane = rma_packet;
+    header.window.type = rma_packet;
     return packet_send(peer, &header, body, length);
 }
 

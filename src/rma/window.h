@@ -99,7 +99,7 @@ struct win {
 /* The direct window that polled last, or NULL. */
 extern INTERNAL struct win *recent_window;
 
-/* The kinds of PACKET_WINDOW, in the header's lane. */
+/* The kinds of PACKET_WINDOW, in the header's `window.type`. */
 enum rma_packet {
     RMA_PACKET_SLICE,
     RMA_PACKET_LONG_PUT,

@@ -10,6 +10,7 @@
 #include "comm/construct.h"
 #include "engine/peer.h"
 #include "engine/revocation.h"
+#include "node/node.h"
 #include "object/attribute.h"
 #include "object/errhandler.h"
 #include "object/info.h"
@@ -19,7 +20,6 @@
 #include "rma/rma.h"
 #include "rma/target_handlers.h"
 #include "rma/window_memory.h"
-#include "transport/shm/shm.h"
 
 /* What each rank tells the others once it can serve them. */
 struct rank_record {

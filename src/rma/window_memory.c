@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "node/heap.h"
 #include "rma/lock.h"
-#include "transport/shm/shm.h"
 
 /* More than any host has, and small enough to add. */
 #define BYTES_LIMIT (INT64_C(1) << 60)

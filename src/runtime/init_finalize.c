@@ -15,15 +15,17 @@
 #include "dynamic/dynamic.h"
 #include "engine/message.h"
 #include "engine/thread_admission.h"
+#include "engine/transports.h"
 #include "engine/wait.h"
 #include "fault/fault.h"
+#include "inspect/callbacks.h"
 #include "inspect/deadlock/detector.h"
+#include "node/node.h"
 #include "p2p/buffered.h"
 #include "rma/progress_thread.h"
 #include "runtime/inspection.h"
 #include "runtime/predefined_comms.h"
 #include "runtime/session_imports.h"
-#include "transport/shm/shm.h"
 
 static struct {
     int steps_prepared;
@@ -87,11 +89,13 @@ static bool allows_calls_at_once(int thread_level)
 }
 
 /* Any thread may open a session at any time, whatever level MPI_Init gave. */
-bool runtime_allows_other_callers(void)
+static bool allows_other_callers(void)
 {
     bool has_session = runtime.users > (runtime.was_initialized && !runtime.was_finalized);
     return runtime.thread_level == MPI_THREAD_MULTIPLE || has_session || program_imports_session_init();
 }
+
+struct inspect_callbacks inspect_callbacks = {allows_other_callers};
 
 static void add_user(int thread_level)
 {
@@ -125,7 +129,7 @@ static int start(int thread_level)
 {
     int error = start_engine();
     if (!error)
-        error = observe_start(runtime_allows_other_callers);
+        error = inspection_start();
     if (error)
         return error;
     add_user(thread_level);
@@ -159,7 +163,7 @@ static int leave(void)
     if (runtime.users > 0)
         return MPI_SUCCESS;
     node_set_left(true);
-    observe_finish();
+    inspection_finish();
     library.is_running = false;
     deadlock_detector_finish();
     return boot_finish();

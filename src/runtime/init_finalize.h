@@ -12,9 +12,6 @@ int runtime_prepare(void);
 int runtime_acquire(int thread_level);
 int runtime_release(void);
 
-/* Whether a thread that is outside MPI may yet call it while another thread is inside. */
-bool runtime_allows_other_callers(void);
-
 /* The error of a call that needs the library to run. */
 COLD int runtime_explain_not_running(void);
 

@@ -41,7 +41,7 @@ static void after_wait(const struct wait *wait)
     cycles_after_wait();
 }
 
-int observe_start(bool (*allows_other_callers)(void))
+int inspection_start(void)
 {
     static const struct call_observer calls = {profile_begin_call, end_call, before_abort};
     static const struct wait_recorder waits = {before_sleep, after_wait};
@@ -49,14 +49,14 @@ int observe_start(bool (*allows_other_callers)(void))
     if (!is_checking && settings.profile == PROFILE_OFF)
         return MPI_SUCCESS;
     if (is_checking)
-        check_start(allows_other_callers);
+        check_start();
     library.is_threaded = true;
-    library.observer = &calls;
-    wait_recorder = &waits;
+    library_callbacks.calls = &calls;
+    engine_callbacks.all_waits = &waits;
     return settings.profile == PROFILE_OFF ? MPI_SUCCESS : profile_start();
 }
 
-void observe_finish(void)
+void inspection_finish(void)
 {
     profile_finish();
     if (is_checking)

@@ -3,6 +3,6 @@
 
 #include <stdbool.h>
 
-/* As the library starts and stops. The function says whether threads may call MPI at the same time. */
-int observe_start(bool (*allows_other_callers)(void));
-void observe_finish(void);
+/* As the library starts and stops. */
+int inspection_start(void);
+void inspection_finish(void);

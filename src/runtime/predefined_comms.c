@@ -19,7 +19,7 @@ static int clear_datatype_attributes(struct datatype *datatype)
 
 int comm_layer_prepare(void)
 {
-    datatype_hooks = (struct datatype_hooks){copy_datatype_attributes, clear_datatype_attributes};
+    datatype_callbacks = (struct datatype_callbacks){copy_datatype_attributes, clear_datatype_attributes};
     group_call_prepare();
     int error = errhandler_prepare();
     return error ? error : environment_prepare();

@@ -1,6 +1,4 @@
-#include "object/session.h"
-
-#include <strings.h>
+#include "runtime/session.h"
 
 #include "base/thread_level.h"
 #include "boot/boot.h"
@@ -12,8 +10,6 @@
 #include "object/info.h"
 #include "p2p/buffered.h"
 #include "runtime/init_finalize.h"
-
-static const char *const set_names[PROCESS_SETS] = {[SET_WORLD] = "mpi://WORLD", [SET_SELF] = "mpi://SELF"};
 
 /* A component that opens a session cannot know what threads the others use, so the default is the safest. */
 static int read_thread_level(const struct info *info, int *level)
@@ -110,14 +106,6 @@ int session_get_info(const struct session *session, struct info **info)
     return info_deliver(info, error);
 }
 
-enum process_set session_find_set(const char *name)
-{
-    enum process_set set = 0;
-    while (set < PROCESS_SETS && strcasecmp(name, set_names[set]) != 0)
-        set++;
-    return set;
-}
-
 int session_count_sets(int *count)
 {
     *count = PROCESS_SETS;
@@ -132,7 +120,7 @@ int session_get_set_name(int position, int *length, char *name)
     if (!error)
         error = check_array(name, *length, "pset_name");
     if (!error)
-        copy_text_out(set_names[position], length, name);
+        copy_text_out(process_set_names[position], length, name);
     return error;
 }
 
@@ -142,7 +130,7 @@ static int find_ranks(const char *name, int *first, int *size)
     enum process_set set = session_find_set(name);
     if (set == PROCESS_SETS)
         return fail(MPI_ERR_ARG, "no process set is named \"%s\"; there are %s and %s", name,
-                    set_names[SET_WORLD], set_names[SET_SELF]);
+                    process_set_names[SET_WORLD], process_set_names[SET_SELF]);
     *first = set == SET_WORLD ? 0 : boot.rank;
     *size = set == SET_WORLD ? boot.job->size : 1;
     return MPI_SUCCESS;

@@ -20,7 +20,7 @@ static void find_neighbors(struct comm *comm)
     struct topology *grid = comm->topology;
     int count = 2 * grid->dimension_count;
     int *ranks = topology_claim(grid, NULL, count);
-    grid->neighbors = (struct neighbors){ranks, ranks, count, count, true};
+    grid->header.neighbors = (struct neighbors){ranks, ranks, count, count, true};
     int stride = comm->size;
     for (int dimension = 0; dimension < grid->dimension_count; dimension++) {
         stride /= grid->lengths[dimension];

@@ -69,16 +69,16 @@ static int make_room(struct comm *comm, int source_count, int destination_count,
         return error;
     struct topology *graph = comm->topology;
     graph->is_weighted = is_weighted;
-    graph->neighbors.sources = topology_claim(graph, NULL, source_count);
+    graph->header.neighbors.sources = topology_claim(graph, NULL, source_count);
     graph->source_weights = topology_claim(graph, NULL, source_count);
-    graph->neighbors.destinations = topology_claim(graph, NULL, destination_count);
+    graph->header.neighbors.destinations = topology_claim(graph, NULL, destination_count);
     graph->destination_weights = topology_claim(graph, NULL, destination_count);
     return MPI_SUCCESS;
 }
 
 static void add_end(struct topology *graph, struct edge_end end)
 {
-    struct neighbors *neighbors = &graph->neighbors;
+    struct neighbors *neighbors = &graph->header.neighbors;
     if (end.is_outgoing) {
         graph->destination_weights[neighbors->destination_count] = end.weight;
         neighbors->destinations[neighbors->destination_count++] = end.neighbor;
@@ -239,8 +239,8 @@ int distributed_count_neighbors(const struct comm *comm, int *sources, int *dest
     int error = topology_require(comm, MPI_DIST_GRAPH);
     if (error)
         return error;
-    *sources = comm->topology->neighbors.source_count;
-    *destinations = comm->topology->neighbors.destination_count;
+    *sources = comm->topology->header.neighbors.source_count;
+    *destinations = comm->topology->header.neighbors.destination_count;
     *is_weighted = comm->topology->is_weighted;
     return MPI_SUCCESS;
 }
@@ -259,12 +259,12 @@ int distributed_get_neighbors(const struct comm *comm, int source_room, int *sou
     if (error)
         return error;
     const struct topology *graph = comm->topology;
-    int incoming = graph->neighbors.source_count;
-    int outgoing = graph->neighbors.destination_count;
-    error = copy_numbers_out(graph->neighbors.sources, incoming, sources, source_room, "sources");
+    int incoming = graph->header.neighbors.source_count;
+    int outgoing = graph->header.neighbors.destination_count;
+    error = copy_numbers_out(graph->header.neighbors.sources, incoming, sources, source_room, "sources");
     if (!error)
-        error = copy_numbers_out(graph->neighbors.destinations, outgoing, destinations, destination_room,
-                                 "destinations");
+        error = copy_numbers_out(graph->header.neighbors.destinations, outgoing, destinations,
+                                 destination_room, "destinations");
     if (!error && graph->is_weighted)
         error =
             copy_weights_out(graph->source_weights, incoming, source_weights, source_room, "sourceweights");

@@ -54,7 +54,7 @@ int graph_create(struct comm *parent, int size, const int *edge_ends, const int 
     graph->edges = topology_claim(graph, edges, edge_count);
     int *neighbors = neighbors_of(graph, rank);
     int degree = degree_of(graph, rank);
-    graph->neighbors = (struct neighbors){neighbors, neighbors, degree, degree, false};
+    graph->header.neighbors = (struct neighbors){neighbors, neighbors, degree, degree, false};
     return MPI_SUCCESS;
 }
 

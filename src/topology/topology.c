@@ -10,7 +10,7 @@ int topology_create(struct comm *comm, int kind, int64_t numbers)
     struct topology *topology = calloc(1, sizeof *topology + numbers * sizeof(int));
     if (!topology)
         return fail_no_memory("a topology");
-    topology->references = 1;
+    topology->header.references = 1;
     topology->kind = kind;
     topology->unclaimed = topology->numbers;
     comm->topology = topology;
@@ -22,19 +22,6 @@ int *topology_claim(struct topology *topology, const int *values, int64_t count)
     int *array = topology->unclaimed;
     topology->unclaimed += count;
     return values && count > 0 ? memcpy(array, values, count * sizeof *array) : array;
-}
-
-struct topology *topology_retain(struct topology *topology)
-{
-    if (topology)
-        topology->references++;
-    return topology;
-}
-
-void topology_release(struct topology *topology)
-{
-    if (topology && --topology->references == 0)
-        free(topology);
 }
 
 int topology_require(const struct comm *comm, int kind)

@@ -1,12 +1,11 @@
 /* Virtual topologies. One never changes, so duplicates share it. Ranks are never reordered. */
 #pragma once
 
-#include "coll/algorithms/neighborhood.h"
+#include "comm/topology_reference.h"
 
 /* The arrays follow the struct, in the same block. */
 struct topology {
-    struct neighbors neighbors;
-    int64_t references;
+    struct topology_header header;
     int kind;
     union {
         /* MPI_CART */
@@ -37,10 +36,6 @@ int topology_create(struct comm *comm, int kind, int64_t numbers);
 
 /* The next array of that room, filled from `values` unless that is NULL. */
 int *topology_claim(struct topology *topology, const int *values, int64_t count);
-
-/* Both accept NULL. */
-struct topology *topology_retain(struct topology *topology);
-void topology_release(struct topology *topology);
 
 /* Fails unless the communicator has a topology of the kind. */
 int topology_require(const struct comm *comm, int kind);

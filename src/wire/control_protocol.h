@@ -72,6 +72,9 @@ enum { BOOTSTRAP_RECORD_DESCRIPTION, BOOTSTRAP_RECORD_MEMORY, BOOTSTRAP_RECORD_F
  * parent's text, a list of settings, a list of info, whether the job spans hosts, and if so the host of each
  * rank. */
 
+/* The longest reason why a spawned job failed, with its terminator. */
+enum { SPAWN_REASON_LIMIT = 400 };
+
 enum control_kind {
     /* From a rank. */
     CONTROL_JOINED,

@@ -8,9 +8,9 @@
  */
 #pragma once
 
-#include "boot/job.h"
 #include "wire/codec.h"
 #include "wire/control_protocol.h"
+#include "wire/names.h"
 
 enum fault_message_kind {
     /* To mpiexec. */

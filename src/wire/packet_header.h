@@ -1,26 +1,104 @@
-/* The header of every packet. Only the engine and its handlers give it meaning. */
+/* The header of every packet between two ranks. A transport carries it unread.
+ *
+ *   short message:  EAGER ->
+ *   long, by get:   RTS ->  (the receiver gets the data)  <- FIN
+ *   the same, with the sender's help:  RTS ->  <- ASSIST  ASSISTED ->  <- FIN
+ *   long, streamed: RTS ->  <- CTS  DATA ->  DATA -> ...
+ */
 #pragma once
 
 #include "os/compiler.h"
 
-/* A packet of this kind is one transport's word to its other end. The engine hands it back, and does not
- * count it. */
-enum { HEADER_KIND_OF_TRANSPORTS = UINT8_MAX };
+enum packet_kind {
+    /* These have an envelope. */
+    PACKET_EAGER,     /* a message with its data */
+    PACKET_RTS,       /* request to send: a message without its data */
+    PACKET_CANCEL,    /* takes back a request to send */
+    PACKET_SIGNATURE, /* asks or answers whether the ranks agree on the collective that has this tag */
 
+    /* These use `rendezvous`. */
+    PACKET_CTS,      /* clear to send: the receiver wants the data streamed */
+    PACKET_DATA,     /* one segment of it */
+    PACKET_ASSIST,   /* the receiver has begun a get that the sender may share */
+    PACKET_ASSISTED, /* the sender has done its share */
+    PACKET_FIN,      /* finish: the receiver has the data */
+
+    PACKET_CANCELLED,
+    PACKET_WINDOW,
+    PACKET_FILE,
+    PACKET_DYNAMIC,
+    PACKET_CHECK,
+
+    /* These have no field but their kind. */
+    PACKET_PAUSE, /* the receiver holds all the unexpected data that it will */
+    PACKET_RESUME,
+    PACKET_GROUP_CALL,
+    PACKET_FAULT,
+
+    PACKET_KINDS,
+};
+
+/* Every member starts with the kind. A token is the index of a request in its own process. */
 struct header {
-    uint8_t kind;
-    uint8_t lane;
-    uint16_t generation; /* with `slot`, names the communicator at the receiver */
-    uint32_t slot;
     union {
+        /* The envelope. */
         struct {
+            uint8_t kind;
+            uint8_t lane;
+            uint16_t generation; /* with `slot`, names the communicator at the receiver */
+            uint32_t slot;
             int32_t source;
             int32_t tag;
         };
-        /* The indices of the two requests of a long message. */
         struct {
+            uint8_t kind;
+            uint8_t has_failed; /* of an ASSISTED */
+            uint32_t offset;    /* of a DATA, in SEGMENT_UNITs */
             uint32_t send_token;
             uint32_t receive_token;
-        };
+        } rendezvous;
+        struct {
+            uint8_t kind;
+            uint16_t generation; /* with `slot`, as in the PACKET_CANCEL that it answers */
+            uint32_t slot;
+            uint32_t send_token;
+        } cancelled;
+        /* These two also have the envelope's `generation`, `slot` and `source`. */
+        struct {
+            uint8_t kind;
+            uint8_t type;
+        } window, file;
+        struct {
+            uint8_t kind;
+            uint8_t step;
+            uint8_t is_from_client;
+            uint32_t visit;
+        } dynamic;
+        struct {
+            uint8_t kind;
+            uint8_t type;
+            uint32_t send_index; /* with `send_serial`, the checked send that a receive has taken */
+            uint32_t send_serial;
+        } check;
     };
+};
+
+_Static_assert(sizeof(struct header) == 16,
+               "a ring's stamp, a header and 40 bytes of data fill a cache line");
+
+enum { SEGMENT_UNIT = 16 * KIB };
+
+/* The body of a PACKET_RTS. */
+struct request_to_send {
+    int64_t bytes;
+    uint64_t address; /* zero unless the receiver may get the data from there */
+    uint32_t token;
+    uint32_t key_length;
+    char key[]; /* for a transport that registers memory */
+};
+
+/* The body of a PACKET_CTS or PACKET_ASSIST. */
+struct destination {
+    int64_t bytes;
+    uint64_t address;
 };

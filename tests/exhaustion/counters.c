@@ -3,7 +3,7 @@
  * sources: src/base/slab.c
  */
 #include "base/slab.h"
-#include "transport/shm/ring.h"
+#include "transport/ring.h"
 
 #undef LENGTH_OF
 #include "check.h"

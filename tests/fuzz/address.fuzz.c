@@ -4,9 +4,10 @@
  * sources: src/net/address.c src/base/siphash.c src/boot/job.c
  */
 #include <stdlib.h>
+#include <string.h>
 
 #include "net/address.h"
-#include "transport/tcp/tcp.h"
+#include "net/net.h"
 
 static void check_round_trips(const struct net_address *net_address)
 {
@@ -14,8 +15,8 @@ static void check_round_trips(const struct net_address *net_address)
     struct net_address again;
     net_address_encode(net_address, PACKED_ADDRESS_LIMIT, &packed_address);
     if (net_address_decode(&packed_address, &again) || strcmp(again.host, net_address->host) != 0 ||
-        again.port != net_address->port || again.address_count != net_address->address_count ||
-        memcmp(again.addresses, net_address->addresses, sizeof again.addresses) != 0)
+        again.port != net_address->port || again.ips.count != net_address->ips.count ||
+        memcmp(again.ips.items, net_address->ips.items, sizeof again.ips.items) != 0)
         abort();
 
     char text[ADDRESS_TEXT_LIMIT];

@@ -1,11 +1,12 @@
-/* Any bytes on a stream give the engine the same packets and notes however the reads cut them, and nothing is
- * written beyond a target.
+/* Any bytes on a stream give the same packets, notes and control messages however the reads cut them, and
+ * nothing is written beyond a target.
  *
  * sources: src/net/framing.c
  */
 #include <stdlib.h>
 
 #include "net/framing.h"
+#include <string.h>
 
 enum { TARGET_SIZE = 40 };
 
@@ -14,10 +15,12 @@ static struct {
     size_t left;
     size_t piece;
     uint64_t digest;
-    struct peer peer;
+    struct header header; /* of the packet under way */
+    int64_t length;
+    int64_t position;
 } run;
 
-static char target[TARGET_SIZE];
+static _Alignas(8) char target[TARGET_SIZE];
 
 static void digest(const void *bytes, int64_t length)
 {
@@ -52,49 +55,61 @@ int64_t stream_write(struct stream *stream, struct iovec *parts, int count)
     abort();
 }
 
-void datatype_gather(const struct datatype *datatype, const char *address, int64_t position, void *packed,
-                     int64_t bytes)
+static void packet_arrived(struct process sender, const struct header *header, const void *body,
+                           int64_t length)
 {
-    (void)datatype, (void)address, (void)position, (void)packed, (void)bytes;
-    abort();
-}
-
-struct peer *peer_of(struct process process)
-{
-    return process.job->peers[process.rank];
-}
-
-void packet_arrived(struct peer *peer, const struct header *header, const void *body, int64_t length)
-{
-    if (peer->reception.position != peer->reception.length || (uintptr_t)body % 8 != 0)
+    (void)sender;
+    if (run.position != run.length || (uintptr_t)body % 8 != 0)
         abort();
     digest(header, sizeof *header);
     digest(body, minimum(length, TARGET_SIZE));
 }
 
-void packet_begin(struct peer *peer, const struct header *header, int64_t length)
+static void packet_begin(struct process sender, const struct header *header, int64_t length)
 {
-    peer->reception = (struct reception){
-        .target = payload_of_bytes(target, TARGET_SIZE), .length = length, .header = *header};
+    (void)sender;
+    run.header = *header;
+    run.length = length;
+    run.position = 0;
 }
 
-void packet_advance(struct peer *peer, int64_t bytes)
+static void packet_advance(struct process sender, int64_t bytes)
 {
-    struct reception *reception = &peer->reception;
-    reception->position += bytes;
-    if (reception->position >= reception->length)
-        packet_arrived(peer, &reception->header, target, reception->length);
+    run.position += bytes;
+    if (run.position >= run.length)
+        packet_arrived(sender, &run.header, target, run.length);
 }
 
-void packet_continue(struct peer *peer, const void *piece, int64_t bytes)
+static struct iovec direct_target(struct process sender)
 {
-    int64_t position = peer->reception.position;
-    if (position < TARGET_SIZE)
-        memcpy(target + position, piece, minimum(bytes, TARGET_SIZE - position));
-    packet_advance(peer, bytes);
+    (void)sender;
+    return run.position < TARGET_SIZE ? (struct iovec){target + run.position, TARGET_SIZE - run.position}
+                                      : (struct iovec){0};
 }
 
-static void hear(struct frames *frames, enum stream_note note)
+static void packet_continue(struct process sender, const void *piece, int64_t bytes)
+{
+    struct iovec room = direct_target(sender);
+    if (room.iov_len > 0)
+        memcpy(room.iov_base, piece, minimum(bytes, (int64_t)room.iov_len));
+    packet_advance(sender, bytes);
+}
+
+struct net_callbacks net_callbacks = {.stream =
+                                          &(const struct stream_transport){.packet_arrived = packet_arrived,
+                                                                           .packet_begin = packet_begin,
+                                                                           .packet_continue = packet_continue,
+                                                                           .packet_advance = packet_advance,
+                                                                           .direct_target = direct_target}};
+
+static void hear_control(struct frames *frames, int type, const void *body, int64_t length)
+{
+    (void)frames;
+    digest(&type, sizeof type);
+    digest(body, length);
+}
+
+static void hear_note(struct frames *frames, enum stream_note note)
 {
     (void)frames;
     digest(&note, sizeof note);
@@ -102,8 +117,7 @@ static void hear(struct frames *frames, enum stream_note note)
 
 static uint64_t receive(const uint8_t *data, size_t size, size_t piece)
 {
-    struct job job = {.size = 1, .peers = (struct peer *[]){&run.peer}};
-    struct frames frames = {.process.job = &job, .hear = hear};
+    struct frames frames = {.hear_note = hear_note, .hear_control = hear_control};
     memset(&run, 0, sizeof run);
     run.next = data;
     run.left = size;
@@ -112,6 +126,7 @@ static uint64_t receive(const uint8_t *data, size_t size, size_t piece)
     while ((arrival = frames_receive(&frames)) == ARRIVED_SOME)
         continue;
     digest(&arrival, sizeof arrival);
+    frames_free(&frames);
     return run.digest;
 }
 

@@ -7,7 +7,7 @@
 
 #include "dynamic/port_name.h"
 #include "net/address.h"
-#include "transport/tcp/tcp.h"
+#include "net/net.h"
 
 static void check_round_trip(const char *text, const struct port_name *name)
 {

@@ -1,4 +1,4 @@
-/* The ring of src/transport/shm/ring.h, with no end to its traffic: the reader gets every record once,
+/* The ring of src/transport/ring.h, with no end to its traffic: the reader gets every record once,
  * whole and in order.
  *
  * A record takes one line or two. Of a line the model keeps the first word, which is a stamp or part of a

@@ -1,8 +1,10 @@
 /* Two jobs of one process each drive the transport through a stand-in for the engine, so that they can force
  * what MPI calls leave to chance. Its arguments are a scenario and a number of rounds.
  *
- * sources: src/net/?*.c src/transport/tcp/?*.c src/node/timer.c src/node/watch.c src/boot/job.c
- * sources: src/transport/ucx/?*.c src/boot/install_path.c
+ * sources: src/net/address.c src/net/connect*.c src/net/framing.c src/net/handshake*.c
+ * sources: src/net/listener.c src/net/local_pipes.c src/net/net.c src/net/socket_stream.c
+ * sources: src/transport/tcp/?*.c src/node/timer.c src/node/watch.c src/boot/job.c
+ * sources: src/memory/copy.c
  */
 #include <dirent.h>
 #include <sched.h>
@@ -17,9 +19,11 @@
 #include "base/settings.h"
 #include "boot/boot.h"
 #include "net/connection.h"
+#include "net/liveness.h"
+#include "net/net.h"
 #include "node/doorbell.h"
+#include "node/node.h"
 #include "os/system.h"
-#include "transport/shm/shm.h"
 #include "transport/tcp/tcp.h"
 
 #define CHECK(condition) ((condition) ? (void)0 : error_fatal("line %d: not %s", __LINE__, #condition))
@@ -39,9 +43,19 @@ static struct process other;
 static int sent, received, failure;
 static char pattern[LONGEST + 256], inbox[LONGEST];
 
-bool node_is_local(struct process process)
+int node_local_rank_of(struct process process)
 {
-    return process.job == boot.job;
+    return process.job == boot.job ? 0 : -1;
+}
+
+int liveness_start(void)
+{
+    return MPI_SUCCESS;
+}
+
+bool liveness_may_leave(void)
+{
+    return true;
 }
 
 int doorbell_descriptor(void)
@@ -71,7 +85,7 @@ void datatype_gather(const struct datatype *datatype, const char *address, int64
     abort();
 }
 
-struct peer *peer_of(struct process process)
+static struct peer *peer_of(struct process process)
 {
     struct peer **slot = &process.job->peers[process.rank];
     if (!*slot) {
@@ -82,20 +96,20 @@ struct peer *peer_of(struct process process)
     return *slot;
 }
 
-void packet_arrived(struct peer *peer, const struct header *header, const void *body, int64_t length)
+static void packet_arrived(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
     CHECK(peer->process.job == other.job && (uintptr_t)body % 8 == 0);
     CHECK(header->tag == received++ && header->source == length);
     CHECK(memcmp(body, pattern + header->tag % 256, length) == 0);
 }
 
-void packet_begin(struct peer *peer, const struct header *header, int64_t length)
+static void packet_begin(struct peer *peer, const struct header *header, int64_t length)
 {
     peer->reception =
         (struct reception){.target = payload_of_bytes(inbox, length), .length = length, .header = *header};
 }
 
-void packet_advance(struct peer *peer, int64_t bytes)
+static void packet_advance(struct peer *peer, int64_t bytes)
 {
     struct reception *reception = &peer->reception;
     reception->position += bytes;
@@ -103,21 +117,27 @@ void packet_advance(struct peer *peer, int64_t bytes)
         packet_arrived(peer, &reception->header, inbox, reception->length);
 }
 
-void packet_continue(struct peer *peer, const void *piece, int64_t bytes)
+static void packet_continue(struct peer *peer, const void *piece, int64_t bytes)
 {
     memcpy(inbox + peer->reception.position, piece, bytes);
     packet_advance(peer, bytes);
 }
 
-void peer_fail(struct peer *peer, int error)
+const struct transport_callbacks transport_callbacks = {.peer_of = peer_of,
+                                                        .packet_arrived = packet_arrived,
+                                                        .packet_begin = packet_begin,
+                                                        .packet_continue = packet_continue,
+                                                        .packet_advance = packet_advance};
+
+static void fail_process(struct process process, int error)
 {
-    peer->error = failure = error;
+    peer_of(process)->error = failure = error;
 }
 
 static void forget(void)
 {
     struct peer *peer = peer_of(other);
-    tcp_transport.forget(peer);
+    net_forget(other);
     other.job->peers[other.rank] = NULL;
     free(peer);
     job_release(other.job);
@@ -164,7 +184,7 @@ static void meet(bool is_polling)
 static bool has_left(void)
 {
     struct peer *peer = peer_of(other);
-    if (peer->is_transmitting && tcp_transport.send(peer))
+    if (peer->is_transmitting && tcp_transport.send(peer) == SEND_DONE)
         peer->is_transmitting = false;
     return !peer->is_transmitting;
 }
@@ -285,7 +305,7 @@ static bool is_disconnected(void)
 
 static bool may_exit(void)
 {
-    return tcp_transport.is_flushed(true);
+    return net_is_flushed(true);
 }
 
 static void finish(void)
@@ -411,7 +431,8 @@ static void start_job(void)
     error_set_identity(0, boot.host);
     CHECK((boot.job = job_intern((struct job_id){{side + 1}}, 1)));
     int descriptors = count_descriptors();
-    CHECK(settings_load() == MPI_SUCCESS && tcp_transport.open() == MPI_SUCCESS);
+    net_callbacks.process_lost = fail_process;
+    CHECK(settings_load() == MPI_SUCCESS && tcp_transport.open() == MPI_SUCCESS && net_open() == MPI_SUCCESS);
     CHECK(count_descriptors() == descriptors);
     CHECK(net_own_address_text(board->packed_addresses[side]) == MPI_SUCCESS);
     idle_descriptors = count_descriptors();

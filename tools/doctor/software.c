@@ -94,13 +94,12 @@ void examine_pmix(void)
             "libpmix.so.2 does not load; only launchers such as srun --mpi=pmix need it");
 }
 
-static void ignore_arrival(const void *label, size_t label_length, void *data, size_t length, bool is_remote)
+static void ignore_arrival(const void *label, size_t label_length, const void *data, size_t length)
 {
     (void)label;
     (void)label_length;
     (void)data;
     (void)length;
-    (void)is_remote;
 }
 
 /* Decides on UCX with the library's own code. Its module lies beside this program. True if it has started. */

@@ -1,5 +1,5 @@
 #include "coll/algorithms/collectives.h"
-#include "coll/schedule/reduction.h"
+#include "coll/algorithms/reductions.h"
 #include "coll/shm/shared_region.h"
 #include "coll/shm/shm_barrier.h"
 #include "coll/shm/staging_buffer.h"

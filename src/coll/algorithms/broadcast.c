@@ -4,17 +4,6 @@
 
 enum { SHORT_LIMIT = 2 * KIB, LEAST_SLICE = 16 * KIB, FEW_READERS = 8, LEAST_STAGED = 64 * KIB };
 
-void schedule_broadcast_by_tree(struct schedule *schedule, const struct team *team, int root,
-                                const struct payload *data, int bits)
-{
-    struct tree tree = tree_at(team_shift(team, team->rank, -root), team->size, bits);
-    if (team->rank != root)
-        schedule_receive_last(schedule, team, team_shift(team, root, tree.parent), data);
-    for (int child = tree.end; (child = tree_child_before(&tree, child)) != tree.member;)
-        schedule_send(schedule, team, team_shift(team, root, child), data);
-    schedule_wait(schedule);
-}
-
 /* Slice `index` of as many as there are members besides the root. */
 static struct payload slice_of(const struct payload *dense, const struct team *team, int index)
 {

@@ -3,13 +3,12 @@
 #pragma once
 
 #include "coll/schedule/blocks.h"
+#include "coll/schedule/message_barrier.h"
 #include "coll/schedule/selection.h"
+#include "coll/schedule/tree.h"
 
-void schedule_barrier(struct schedule *schedule, const struct team *team);
 void schedule_broadcast(struct schedule *schedule, const struct team *team, int root,
                         const struct payload *data);
-void schedule_broadcast_by_tree(struct schedule *schedule, const struct team *team, int root,
-                                const struct payload *data, int bits);
 
 /* Straight between the root and every other member. `all` matters at the root alone. */
 void schedule_gather_flat(struct schedule *schedule, const struct team *team, int root,

@@ -1,6 +1,6 @@
 #include "coll/algorithms/internal.h"
 
-#include "coll/schedule/reduction.h"
+#include "coll/algorithms/reductions.h"
 
 static const struct form blocking = {FORM_BLOCKING, NULL};
 

@@ -3,7 +3,6 @@
 
 #include "engine/comm_state.h"
 
-/* Reads DUNLIN_ALGORITHMS. An unknown name is an error that lists the known ones. */
 int coll_prepare(void);
 
 /* Frees comm->coll_state, which may be NULL. Does not wait or run a callback. */

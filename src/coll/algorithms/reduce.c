@@ -1,5 +1,5 @@
 #include "coll/algorithms/collectives.h"
-#include "coll/schedule/reduction.h"
+#include "coll/algorithms/reductions.h"
 
 enum { FLAT_LIMIT = 64 * KIB, FEW_MEMBERS = 4, LEAST_SLICE = 16 * KIB, LONG_PAIR = 1 * MIB };
 

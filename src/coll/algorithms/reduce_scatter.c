@@ -1,6 +1,6 @@
-#include "abi/binding.h"
 #include "coll/algorithms/collectives.h"
-#include "coll/schedule/reduction.h"
+#include "coll/algorithms/reductions.h"
+#include "object/argument_checks.h"
 
 enum { FEW_MEMBERS = 4, SHORT_SLICE = 512 };
 

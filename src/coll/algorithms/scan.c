@@ -1,6 +1,6 @@
 /* Prefix reductions. An exclusive one moves each input up one rank, and scans the ranks from 1 on. */
 #include "coll/algorithms/collectives.h"
-#include "coll/schedule/reduction.h"
+#include "coll/algorithms/reductions.h"
 
 enum { SEGMENT_BYTES = 64 * KIB };
 

@@ -1,6 +1,6 @@
 #include "coll/schedule/blocks.h"
 
-#include "abi/binding.h"
+#include "object/argument_checks.h"
 
 enum { LOWEST_ADDRESS = 4096 };
 

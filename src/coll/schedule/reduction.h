@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "coll/algorithms/data_movement.h"
+#include "coll/schedule/blocks.h"
 
 struct bracketing {
     int leaves;
@@ -98,15 +98,6 @@ struct buffer slice_of(const struct schedule *schedule, const struct blocks *sli
 /* Each member gets the reduction of its own slice of the inputs. `output` may be that slice of its input. */
 void schedule_reduce_slices(struct schedule *schedule, const struct team *team, const struct blocks *slices,
                             char *output);
-
-/* Both choose an algorithm. */
-void schedule_allreduce(struct schedule *schedule, const struct team *team, const char *input, char *output,
-                        int64_t count);
-void schedule_reduce(struct schedule *schedule, const struct team *team, int root, const char *input,
-                     char *output, int64_t count);
-
-/* On an intercommunicator: member 0 of each group gets the reduction of the other group's inputs. */
-void schedule_reduce_across(struct schedule *schedule, const char *input, char *output, int64_t count);
 
 /* A reduction's arguments on this rank. A count of zero leaves its buffer unchecked. */
 struct reduction {

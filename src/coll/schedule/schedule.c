@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/library_lock.h"
-#include "coll/algorithms/internal.h"
 #include "engine/receive_fast_path.h"
 #include "engine/revocation.h"
 
@@ -14,6 +13,8 @@ enum { SPARE_LIMIT = 16 };
  * it.
  */
 enum { NONBLOCKING_SPINS = 16 };
+
+struct schedule_callbacks schedule_callbacks;
 
 static const struct payload nothing;
 
@@ -377,8 +378,8 @@ static int restart_persistent_tags(struct comm *comm)
     for (uint32_t index = 0; (request = object_next(OBJECT_REQUEST, &index));)
         if (request->kind == REQUEST_COMPOUND && request->class == &persistent_class && request->comm == comm)
             number_pool_reserve(pool, ((const struct schedule *)request->subject)->tag >> TAG_SEQUENCE_SHIFT);
-    return internal_allreduce(comm->united ? comm->united : comm, pool->reserved, TAG_SEQUENCE_LIMIT / 8,
-                              DATATYPE_BYTE, OP_BOR);
+    return schedule_callbacks.allreduce(comm->united ? comm->united : comm, pool->reserved,
+                                        TAG_SEQUENCE_LIMIT / 8, DATATYPE_BYTE, OP_BOR);
 }
 
 /* The sequence number for the tag of a persistent schedule: one that no live schedule has, on any rank. */

@@ -20,6 +20,13 @@
 #include "engine/message.h"
 #include "engine/wait.h"
 
+/* What schedules need of the algorithms. */
+struct schedule_callbacks {
+    int (*allreduce)(struct comm *comm, void *values, int count, uint32_t datatype, uint32_t op);
+};
+
+extern INTERNAL struct schedule_callbacks schedule_callbacks;
+
 struct form {
     enum { FORM_BLOCKING, FORM_NONBLOCKING, FORM_PERSISTENT } kind;
     struct request **request;

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/error.h"
 #include "base/settings.h"
-#include "coll/algorithms/lifecycle.h"
 
 uint64_t forced_algorithms;
 
@@ -35,7 +35,7 @@ static int force(const char *name, size_t length)
                 name);
 }
 
-int coll_prepare(void)
+int algorithms_read_forced(void)
 {
     forced_algorithms = 0;
     int error = MPI_SUCCESS;

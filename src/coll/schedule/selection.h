@@ -11,6 +11,9 @@ enum algorithm {
 
 extern INTERNAL uint64_t forced_algorithms; /* a bit for each */
 
+/* Reads DUNLIN_ALGORITHMS. An unknown name is an error that lists the known ones. */
+int algorithms_read_forced(void);
+
 static inline bool is_forced(enum algorithm algorithm)
 {
     return forced_algorithms >> algorithm & 1;

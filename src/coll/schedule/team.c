@@ -3,10 +3,7 @@
 #include <stdlib.h>
 
 #include "boot/boot.h"
-#include "coll/algorithms/lifecycle.h"
 #include "coll/schedule/selection.h"
-#include "coll/shm/shm_barrier.h"
-#include "coll/shm/staging_buffer.h"
 
 enum { PRETENDED = 3 };
 
@@ -152,16 +149,4 @@ int coll_state_create(struct comm *comm)
     else
         comm->coll_state = state;
     return error;
-}
-
-void coll_forget(struct comm *comm)
-{
-    if (!comm->coll_state)
-        return;
-    barrier_region_release(comm->coll_state->barrier_region);
-    staging_buffer_release(comm->coll_state->staging_buffer);
-    free(comm->coll_state->hosts);
-    free(comm->coll_state->persistent_tags.reserved);
-    free(comm->coll_state);
-    comm->coll_state = NULL;
 }

@@ -2,8 +2,10 @@
 
 #include <stdatomic.h>
 
-#include "coll/algorithms/data_movement.h"
-#include "transport/shm/shm.h"
+#include "coll/schedule/message_barrier.h"
+#include "coll/schedule/tree.h"
+#include "node/heap.h"
+#include "node/node.h"
 
 struct shared_region {
     _Atomic int users;

@@ -147,7 +147,7 @@ static bool run_barrier(struct schedule *schedule, const struct payload *operand
     struct shm_barrier shm_barrier = {find_barrier_region(schedule, is_urgent), state->next_shm_barrier};
     if (!shm_barrier.barrier_region)
         return false;
-    if (schedule->error || wait_recorder)
+    if (schedule->error || engine_callbacks.all_waits)
         conclude(&shm_barrier, false);
     else
         attend(schedule, &shm_barrier, operand);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "coll/schedule/message_barrier.h"
 #include "coll/schedule/reduction.h"
 #include "coll/shm/shared_region.h"
 #include "node/store_choice.h"

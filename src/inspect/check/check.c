@@ -6,19 +6,19 @@
 
 #include "base/library_lock.h"
 #include "engine/protocol.h"
+#include "inspect/callbacks.h"
 #include "inspect/check/findings.h"
 #include "inspect/check/leaks.h"
 #include "inspect/check/receives.h"
 #include "inspect/check/send_cycles.h"
 #include "inspect/check/sends.h"
 
-static bool (*may_others_call)(void);
-
 /* The folder has a link for each thread, and two of its own. */
 bool check_is_only_caller(void)
 {
     struct stat threads;
-    return (stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 3) || !may_others_call();
+    return (stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 3) ||
+           !inspect_callbacks.allows_other_callers();
 }
 
 void payload_keep_type(struct payload *payload)
@@ -46,22 +46,20 @@ void envelope_describe(char text[ENVELOPE_TEXT_LIMIT], int64_t bytes, int source
 
 static void handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    if (header->lane == CHECK_LABEL)
+    if (header->check.type == CHECK_LABEL)
         labels_receive(peer, reader_of(body, length));
-    else if (header->lane == CHECK_TAKEN)
-        sends_note_taken(header->send_token, header->receive_token);
+    else if (header->check.type == CHECK_TAKEN)
+        sends_note_taken(header->check.send_index, header->check.send_serial);
     else
-        cycles_receive(peer, header->lane, reader_of(body, length));
+        cycles_receive(peer, header->check.type, reader_of(body, length));
 }
 
 /* All of it stays in location to the end of the process, since other ranks may have a session open. */
-void check_start(bool (*allows_other_callers)(void))
+void check_start(void)
 {
-    static const struct p2p_checker checker = {sends_start, payload_keep_type};
-    may_others_call = allows_other_callers;
-    packet_set_handler(PACKET_CHECK, handle_packet);
-    p2p_checker = &checker;
-    match_observer = &labels_observer;
+    engine_callbacks.packet_handlers[PACKET_CHECK] = handle_packet;
+    p2p_callbacks = (struct p2p_callbacks){sends_start, payload_keep_type};
+    engine_callbacks.matching = &labels_observer;
     findings_report();
 }
 

@@ -3,15 +3,14 @@
 
 #include "engine/packet.h"
 
-/* The function says whether threads may call MPI at the same time. */
-void check_start(bool (*allows_other_callers)(void));
+void check_start(void);
 
 /* Reports what was left behind. */
 void check_finish(void);
 
 /* The remainder is for the files that make up the checks. */
 
-/* The lane of a PACKET_CHECK. */
+/* The type of a PACKET_CHECK. */
 enum check_packet {
     CHECK_LABEL, /* precedes each message (receives.h) */
     CHECK_TAKEN, /* a receive has matched the send that the tokens name (sends.h) */

@@ -36,7 +36,7 @@ int labels_send(struct peer *peer, int dest, const struct site *site, struct rec
     put_number(&body, dest);
     put_text(&body, site->name);
     typing_put(&body, datatype, bytes);
-    struct header header = {.kind = PACKET_CHECK, .lane = CHECK_LABEL};
+    struct header header = {.check = {PACKET_CHECK, CHECK_LABEL}};
     int error = body.failed ? fail_no_memory("a check")
                             : packet_send(peer, &header, body.bytes, (int64_t)body.length);
     free(body.bytes);
@@ -131,10 +131,8 @@ static void compare_types(const struct send_label *label, const struct request *
 
 static void send_receipt(const struct send_label *label)
 {
-    struct header header = {.kind = PACKET_CHECK,
-                            .lane = CHECK_TAKEN,
-                            .send_token = label->receipt.index,
-                            .receive_token = label->receipt.serial};
+    struct header header = {
+        .check = {PACKET_CHECK, CHECK_TAKEN, label->receipt.index, label->receipt.serial}};
     if (label->receipt.serial)
         packet_reply(label->peer, &header, NULL, 0);
 }

@@ -44,8 +44,7 @@ static const struct request *blocking_request(int *target)
 
 static void pass_token(struct peer *peer, enum check_packet kind)
 {
-    packet_reply(peer, &(struct header){.kind = PACKET_CHECK, .lane = kind}, &chain.token,
-                 sizeof chain.token);
+    packet_reply(peer, &(struct header){.check = {PACKET_CHECK, kind}}, &chain.token, sizeof chain.token);
 }
 
 static void probe(const struct request *request, int target)

@@ -208,5 +208,5 @@ static void take_packet(struct peer *peer, const struct header *header, const vo
 
 void mismatch_prepare(void)
 {
-    packet_set_handler(PACKET_SIGNATURE, take_packet);
+    engine_callbacks.packet_handlers[PACKET_SIGNATURE] = take_packet;
 }

@@ -257,7 +257,7 @@ int deadlock_detector_start(void)
     static const struct wait_observer observer = {before_sleep, after_wait};
     mismatch_prepare();
     if (settings.wakeups != WAKEUPS_STRICT)
-        wait_observer = &observer;
+        engine_callbacks.long_waits = &observer;
     return control_socket_descriptor >= 0 ? offer_vitals() : MPI_SUCCESS;
 }
 

@@ -8,9 +8,9 @@
 #include "base/settings.h"
 #include "boot/boot.h"
 #include "engine/peer.h"
+#include "inspect/callbacks.h"
 #include "os/kernel_file.h"
 #include "os/system.h"
-#include "runtime/init_finalize.h"
 
 /* The two clocks below cannot be read at the same instant. */
 #define CLOCK_SLACK MILLISECOND
@@ -101,10 +101,10 @@ static bool have_other_threads_run(void)
 enum deadlock_action deadlock_probe_deadlock_action(int waiting, bool *have_others_run)
 {
     *have_others_run = false;
-    if (settings.deadlock == DEADLOCK_OFF || outside_events > 0 || peers_with_queued_sends.first)
+    if (settings.deadlock == DEADLOCK_OFF || outside_events > 0 || sending_peers.first)
         return DEADLOCK_ACTION_UNKNOWN;
     struct own_status status = read_own_status();
-    if (status.threads != maximum(waiting, 1) && runtime_allows_other_callers()) {
+    if (status.threads != maximum(waiting, 1) && inspect_callbacks.allows_other_callers()) {
         *have_others_run = have_other_threads_run();
         return DEADLOCK_ACTION_DOUBT;
     }

@@ -31,7 +31,7 @@ static void reclaim(struct channel *channel)
 
 static int take_block(void)
 {
-    if (pool.free_count == 0 && pool.untouched < node_memory.pool_blocks)
+    if (pool.free_count == 0 && pool.untouched < shm_layout.pool_blocks)
         return pool.untouched++;
     for (struct link *link = pool.borrowers.first; link && pool.free_count == 0;) {
         struct channel *borrower = CONTAINER_OF(link, struct channel, borrower);
@@ -49,7 +49,7 @@ static int take_block(void)
  * has left the reader's own cache is cheaper to overwrite. */
 static bool add_block(struct channel *channel)
 {
-    int share = node_memory.pool_blocks / (int)minimum(maximum(boot.local_size - 1, 1), MOST_SHARES);
+    int share = shm_layout.pool_blocks / (int)minimum(maximum(boot.local_size - 1, 1), MOST_SHARES);
     if (channel->block_count == share || (boot.is_oversubscribed && pool.free_count == 0))
         reclaim(channel);
     int block = channel->block_count < share ? take_block() : NO_BLOCK;

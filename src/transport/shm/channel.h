@@ -1,9 +1,10 @@
 /* This process's view of its two rings with one local peer. */
 #pragma once
 
-#include "node/node_memory.h"
+#include "node/single_copy.h"
 #include "node/store_choice.h"
 #include "transport/shm/exchange_buffers.h"
+#include "transport/shm/shared_layout.h"
 #include "transport/transport.h"
 
 enum { NOT_IN_POOL = -1 };
@@ -42,7 +43,7 @@ struct channel {
     struct link borrower;
     struct store_choice store_choice;
 
-    enum { COPY_UNTRIED, COPY_WORKS, COPY_REFUSED } single_copy;
+    enum single_copy_state single_copy;
 };
 
 /* Made on first use. NULL if memory ran out. */
@@ -54,9 +55,9 @@ static inline const char *channel_open_fragment(const struct channel *channel,
                                                 const struct fragment *fragment)
 {
     if (fragment->exchange_buffer != NO_EXCHANGE_BUFFER)
-        return node_memory_exchange_buffer(fragment->exchange_buffer);
+        return shm_exchange_buffer(fragment->exchange_buffer);
     return fragment->offset == NOT_IN_POOL ? fragment->data
-                                           : node_memory_pool(channel->local_rank) + fragment->offset;
+                                           : shm_pool(channel->local_rank) + fragment->offset;
 }
 
 /* Its bytes have been read. A block of the pool goes back with the next step past a record. */
@@ -75,10 +76,8 @@ static inline void channel_advance(struct channel *channel, uint32_t stamp)
         channel_publish_position(channel);
 }
 
-/* The halves of the transport. */
-bool shm_send(struct peer *peer);
+/* The parts of the transport. */
+extern INTERNAL const struct remote_access shm_remote_access;
+enum send_result shm_send(struct peer *peer);
 int64_t shm_prepare_sleep(void);
 void shm_wake_up(void);
-
-/* Lets local peers find out whether they can reach this process's memory. */
-void single_copy_offer(void);

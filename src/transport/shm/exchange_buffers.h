@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "node/node_memory.h"
+#include "transport/shm/shared_layout.h"
 
 enum { NO_EXCHANGE_BUFFER = -1 };
 

@@ -25,7 +25,7 @@ static struct {
 void channel_publish_position(struct channel *channel)
 {
     struct ring *ring = channel->reader.ring;
-    channel->publish_at = channel->reader.position + node_memory.ring_capacity / 4;
+    channel->publish_at = channel->reader.position + shm_layout.ring_capacity / 4;
     /* Orders the use of records and blocks before their reuse. */
     atomic_store_explicit(&ring->read_position, channel->reader.position, memory_order_release);
     /* Orders the position before the look at whether the writer waits for it. */
@@ -43,11 +43,11 @@ static NEVER_INLINE bool deliver_piece(struct channel *channel, const struct rec
     const char *data = channel_open_fragment(channel, fragment);
     bool is_whole = fragment->bytes == fragment->packet_length;
     if (is_whole) {
-        packet_arrived(channel->peer, &record->header, data, fragment->bytes);
+        transport_callbacks.packet_arrived(channel->peer, &record->header, data, fragment->bytes);
     } else {
         if (stamp_type(stamp) == RECORD_FIRST)
-            packet_begin(channel->peer, &record->header, fragment->packet_length);
-        packet_continue(channel->peer, data, fragment->bytes);
+            transport_callbacks.packet_begin(channel->peer, &record->header, fragment->packet_length);
+        transport_callbacks.packet_continue(channel->peer, data, fragment->bytes);
     }
     channel_close_fragment(channel, fragment);
     return is_whole || channel->peer->reception.position == fragment->packet_length;
@@ -63,7 +63,8 @@ static bool drain(struct channel *channel, uint32_t stamp)
     do {
         const struct record *record = ring_record_at(reader, reader->position);
         if (likely(stamp_type(stamp) == RECORD_WHOLE))
-            packet_arrived(channel->peer, &record->header, record->body, stamp_length(stamp));
+            transport_callbacks.packet_arrived(channel->peer, &record->header, record->body,
+                                               stamp_length(stamp));
         else if (deliver_piece(channel, record, stamp))
             end = 0;
         channel_advance(channel, stamp);

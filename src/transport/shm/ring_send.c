@@ -19,7 +19,7 @@ static struct record *reserve(struct ring_writer *writer, int64_t length)
         return record;
     /* Orders the reader's use of the records before they are overwritten. */
     uint64_t read = atomic_load_explicit(&writer->cursor.ring->read_position, memory_order_acquire);
-    writer->limit = read + node_memory.ring_capacity - CACHE_LINE;
+    writer->limit = read + shm_layout.ring_capacity - CACHE_LINE;
     return ring_reserve(writer, length);
 }
 
@@ -30,7 +30,7 @@ static bool write_whole(struct peer *peer)
     struct record *record = reserve(&peer->ring, bytes);
     if (!record)
         return false;
-    payload_read(&transmission->body, 0, record->body, bytes);
+    transmission_read(transmission, 0, record->body, bytes);
     record->header = transmission->header;
     ring_publish(&peer->ring, record, RECORD_WHOLE, bytes);
     return true;
@@ -39,19 +39,20 @@ static bool write_whole(struct peer *peer)
 /* Copies the next piece to where the reader will find it. False if there is no room. A peer that holds no
  * block and can get none is served through its ring alone, so that it never depends on whether others are
  * reading. */
-static bool fill_fragment(struct channel *channel, struct fragment *fragment, const struct payload *body,
-                          int64_t position)
+static bool fill_fragment(struct channel *channel, struct fragment *fragment,
+                          const struct transmission *transmission)
 {
-    int32_t bytes = (int32_t)minimum(body->bytes - position, BLOCK_SIZE);
+    const struct payload *body = &transmission->body;
+    int64_t position = transmission->layout_offset + transmission->progress;
+    int32_t bytes = (int32_t)minimum(body->bytes - transmission->progress, BLOCK_SIZE);
     int exchange_buffer = exchange_buffer_take();
     int offset = exchange_buffer == NO_EXCHANGE_BUFFER ? pool_lend(channel, bytes) : NOT_IN_POOL;
     if (exchange_buffer != NO_EXCHANGE_BUFFER) {
-        payload_read(body, position, node_memory_exchange_buffer(exchange_buffer), bytes);
+        payload_read(body, position, shm_exchange_buffer(exchange_buffer), bytes);
     } else if (offset != NOT_IN_POOL) {
-        store_choice_write(&channel->store_choice, node_memory_pool(boot.local_rank) + offset, body, position,
-                           bytes);
+        store_choice_write(&channel->store_choice, shm_pool(boot.local_rank) + offset, body, position, bytes);
     } else if (channel->block_count == 0) {
-        bytes = (int32_t)minimum(bytes, node_memory.ring_body_limit - (int64_t)sizeof *fragment);
+        bytes = (int32_t)minimum(bytes, shm_layout.ring_body_limit - (int64_t)sizeof *fragment);
         payload_read(body, position, fragment->data, bytes);
     } else {
         return false;
@@ -63,9 +64,9 @@ static bool fill_fragment(struct channel *channel, struct fragment *fragment, co
 static bool write_piece(struct peer *peer)
 {
     struct transmission *transmission = &peer->transmission;
-    struct record *record = reserve(&peer->ring, node_memory.ring_body_limit);
+    struct record *record = reserve(&peer->ring, shm_layout.ring_body_limit);
     struct fragment *fragment = record ? (struct fragment *)record->body : NULL;
-    if (!fragment || !fill_fragment(peer->link, fragment, &transmission->body, transmission->progress))
+    if (!fragment || !fill_fragment(peer->link, fragment, transmission))
         return false;
     bool is_inline = fragment->exchange_buffer == NO_EXCHANGE_BUFFER && fragment->offset == NOT_IN_POOL;
     enum record_type type = transmission->progress == 0 ? RECORD_FIRST : RECORD_PIECE;
@@ -78,7 +79,7 @@ static bool write_piece(struct peer *peer)
 static bool write_all(struct peer *peer)
 {
     struct transmission *transmission = &peer->transmission;
-    bool is_whole = transmission->body.bytes <= node_memory.ring_body_limit;
+    bool is_whole = transmission->body.bytes <= shm_layout.ring_body_limit;
     do {
         if (!(is_whole ? write_whole(peer) : write_piece(peer)))
             return false;
@@ -88,15 +89,15 @@ static bool write_all(struct peer *peer)
     return true;
 }
 
-bool shm_send(struct peer *peer)
+enum send_result shm_send(struct peer *peer)
 {
     if (write_all(peer))
-        return true;
+        return SEND_DONE;
     struct ring *ring = peer->ring.cursor.ring;
     if (atomic_load_explicit(&ring->writer_waits, memory_order_relaxed))
-        return false;
+        return SEND_BLOCKED;
     atomic_store_explicit(&ring->writer_waits, true, memory_order_relaxed);
     /* Orders the request for a wake-up before another look at the reader's position. */
     full_fence();
-    return write_all(peer);
+    return write_all(peer) ? SEND_DONE : SEND_BLOCKED;
 }

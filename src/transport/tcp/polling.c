@@ -30,12 +30,6 @@ static bool is_local(const struct connection *connection)
     return stream_is_local(&connection->frames.stream);
 }
 
-/* Beside UCX a connection carries next to nothing, so it is left to its watch. */
-static bool is_polled_socket(const struct connection *connection)
-{
-    return !is_local(connection) && connection->carrier != CARRIER_UCX;
-}
-
 static void start_polling_pipes(struct connection *connection)
 {
     if (!connection->is_polled)
@@ -95,8 +89,9 @@ static bool serve_pipes(struct connection *connection)
 
 void polling_add(struct connection *connection)
 {
-    if (!is_polled_socket(connection))
+    if (is_local(connection))
         return;
+    connection->is_counted = true;
     polling.socket_count++;
     set_hot_socket(connection);
 }
@@ -107,20 +102,19 @@ void polling_remove(struct connection *connection)
         stop_polling_pipes(connection);
     if (connection == polling.hot_socket)
         polling.hot_socket = NULL;
-    polling.socket_count -= is_polled_socket(connection);
+    polling.socket_count -= connection->is_counted;
+    connection->is_counted = false;
 }
 
-void polling_notice(struct watch *watch, uint32_t events)
+/* Beside a fabric a connection carries next to nothing, so it is left to its watch. */
+void polling_notice(struct connection *connection)
 {
-    struct connection *connection = CONTAINER_OF(watch, struct connection, frames.stream.watch);
-    stream_notice(&connection->frames.stream, events);
     if (is_local(connection)) {
         start_polling_pipes(connection);
-    } else if (is_polled_socket(connection)) {
+    } else if (connection->is_counted) {
         set_hot_socket(connection);
         polling.is_expecting = true;
     }
-    connection_serve(connection);
 }
 
 void polling_expect(struct connection *connection)

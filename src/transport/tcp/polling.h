@@ -6,8 +6,8 @@
 void polling_add(struct connection *connection);
 void polling_remove(struct connection *connection);
 
-/* The function of an open connection's watch. */
-void polling_notice(struct watch *watch, uint32_t events);
+/* The connection's watch has reported it. */
+void polling_notice(struct connection *connection);
 
 /* Something was written to the connection, or waits to be: an answer or room is likely soon. */
 void polling_expect(struct connection *connection);

@@ -1,133 +1,98 @@
 #include "transport/tcp/tcp.h"
 
 #include "base/error.h"
-#include "boot/boot.h"
 #include "net/listener.h"
 #include "os/system.h"
-#include "transport/shm/shm.h"
+#include "transport/tcp/coalescing.h"
 #include "transport/tcp/polling.h"
-#include "transport/ucx/ucx.h"
+#include "transport/tcp/write_packet.h"
 
-/* No event says that the other host has acknowledged everything. */
-#define FLUSH_INTERVAL (200 * MICROSECOND)
-
-int net_own_address(struct packed_address *packed_address)
+/* A packet that was cut short starts again, should there be another connection. */
+static void closed(struct connection *connection)
 {
-    int error = listener_start();
-    if (!error)
-        net_address_encode(&own_net_address, PACKED_ADDRESS_LIMIT, packed_address);
-    return error;
+    struct peer *peer = connection->process.job->peers[connection->process.rank];
+    burst_end();
+    polling_remove(connection);
+    if (peer && connection->state != CONNECTION_OPEN)
+        peer->transmission.progress = 0;
 }
 
-int net_own_address_text(char text[ADDRESS_TEXT_LIMIT])
+static void packet_arrived(struct process sender, const struct header *header, const void *body,
+                           int64_t length)
 {
-    struct name name = name_of((struct process){boot.job, boot.rank});
-    int error = listener_start();
-    if (!error)
-        address_text_encode(&name, &own_net_address, text);
-    return error;
+    transport_callbacks.packet_arrived(peer_of_sender(sender), header, body, length);
 }
 
-int net_read_address_text(const char *text, size_t length, struct process *process)
+static void packet_begin(struct process sender, const struct header *header, int64_t length)
 {
-    struct name name;
-    struct packed_address packed_address;
-    const char *flaw = address_text_decode(text, length, &name, &packed_address);
-    if (flaw)
-        return fail(MPI_ERR_PORT, "the port's name %s", flaw);
-    int error = listener_start();
-    if (error)
-        return error;
-    *process = (struct process){job_intern(name.job, name.job_size), name.rank};
-    if (!process->job)
-        return fail_no_memory("another job");
-    error = job_address(*process) ? MPI_SUCCESS : job_set_address(*process, &packed_address);
-    if (error)
-        job_release(process->job);
-    return error;
+    transport_callbacks.packet_begin(peer_of_sender(sender), header, length);
 }
 
-static bool shared_memory_reaches_all(void)
+static void packet_continue(struct process sender, const void *piece, int64_t bytes)
 {
-    for (int rank = 0; rank < boot.job->size; rank++)
-        if (rank != boot.rank && !node_is_local((struct process){boot.job, rank}))
-            return false;
-    return true;
+    transport_callbacks.packet_continue(peer_of_sender(sender), piece, bytes);
+}
+
+static void packet_advance(struct process sender, int64_t bytes)
+{
+    transport_callbacks.packet_advance(peer_of_sender(sender), bytes);
+}
+
+static struct iovec direct_target(struct process sender)
+{
+    const struct reception *reception = &peer_of_sender(sender)->reception;
+    int64_t room = reception->target.bytes - reception->position;
+    if (reception->target.layout || room <= 0)
+        return (struct iovec){0};
+    return (struct iovec){reception->target.address + reception->position, room};
 }
 
 static int tcp_open(void)
 {
-    if (shared_memory_reaches_all())
-        return MPI_SUCCESS;
-    struct packed_address packed_address;
-    int error = net_own_address(&packed_address);
-    return error ? error : boot_publish_address(&packed_address);
+    static const struct stream_transport calls = {.opened = polling_add,
+                                                  .closed = closed,
+                                                  .is_ready = polling_notice,
+                                                  .packet_arrived = packet_arrived,
+                                                  .packet_begin = packet_begin,
+                                                  .packet_continue = packet_continue,
+                                                  .packet_advance = packet_advance,
+                                                  .direct_target = direct_target};
+    net_callbacks.stream = &calls;
+    return MPI_SUCCESS;
 }
 
+/* Only the handshake shows whether a fabric reaches the peer, so until then every peer is this transport's.
+ */
 static bool tcp_attach(struct peer *peer)
 {
     if (listener_start() != MPI_SUCCESS)
         return false;
     peer->link = connection_of(peer->process);
     if (!peer->link)
-        error_fatal("out of memory for a channel to rank %d", peer->process.rank);
+        error_fatal("out of memory for a connection to rank %d", peer->process.rank);
     return true;
 }
 
-static bool tcp_send(struct peer *peer)
+/* A packet that is partly written is finished, even if a fabric has taken over. Packets for a rank that has
+ * finalized and exited vanish, as they do in shared memory. */
+static bool send_on(struct connection *connection, struct transmission *transmission)
 {
-    bool is_sent = connection_send(peer->link, &peer->transmission);
-    polling_expect(peer->link);
-    return is_sent;
-}
-
-static void wake_only(struct timer *timer)
-{
-    (void)timer;
-}
-
-/* The engine asks only once it has nothing left to send, so half a packet is one that it gave up on. */
-static bool is_flushed(struct frames *frames, bool is_last)
-{
-    if (frames->is_writing)
-        return true;
-    if (is_last && !frames->said_done) {
-        frames_say(frames, NOTE_DONE);
-        stream_hasten(&frames->stream);
+    struct frames *frames = &connection->frames;
+    if (unlikely(connection->state != CONNECTION_OPEN)) {
+        connection_connect(connection);
+        return connection->state == CONNECTION_FINISHED;
     }
-    return !frames->notes_owed && stream_is_delivered(&frames->stream);
+    if (unlikely(connection->carrier == CARRIER_FABRIC))
+        return frames->is_writing && write_packet(frames, transmission);
+    burst_extend(frames);
+    return !connection->said_leave && write_packet(frames, transmission);
 }
 
-static bool tcp_is_flushed(bool is_last)
+static enum send_result tcp_send(struct peer *peer)
 {
-    static struct timer next_look = {.ring = wake_only};
-    bool are_flushed = true;
-    for (struct link *link = open_connections.first; link; link = link->next)
-        are_flushed &= is_flushed(&CONTAINER_OF(link, struct connection, open)->frames, is_last);
-    if (!are_flushed)
-        timer_set_unless_pending(&next_look, FLUSH_INTERVAL);
-    return are_flushed;
-}
-
-static bool tcp_has_left(const struct peer *peer)
-{
-    const struct connection *connection = connection_find(peer->process);
-    return connection && connection->state == CONNECTION_FINISHED &&
-           ucx_endpoint_is_drained(connection->ucx_endpoint);
-}
-
-static void tcp_forget(struct peer *peer)
-{
-    struct connection *connection = connection_find(peer->process);
-    if (connection)
-        connection_forget(connection);
-}
-
-static void tcp_drop_dead(struct peer *peer)
-{
-    struct connection *connection = node_is_local(peer->process) ? NULL : connection_of(peer->process);
-    if (connection)
-        connection_drop_dead(connection);
+    bool is_sent = send_on(peer->link, &peer->transmission);
+    polling_expect(peer->link);
+    return is_sent ? SEND_DONE : SEND_BLOCKED;
 }
 
 static int64_t tcp_prepare_sleep(void)
@@ -141,17 +106,16 @@ static void tcp_wake_up(void)
     polling_set_sleeping(false);
 }
 
+/* The kernel's buffer holds what is in flight, so each packet is done once it is written. */
 const struct transport tcp_transport = {
     .name = "tcp",
     .eager_limit = 128 * KIB,
+    .segment_bytes = MIB,
+    .send_depth = 1,
     .open = tcp_open,
     .attach = tcp_attach,
     .send = tcp_send,
     .poll = polling_run,
-    .is_flushed = tcp_is_flushed,
-    .has_left = tcp_has_left,
-    .forget = tcp_forget,
-    .drop_dead = tcp_drop_dead,
     .prepare_sleep = tcp_prepare_sleep,
     .wake_up = tcp_wake_up,
 };

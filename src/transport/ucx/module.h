@@ -19,9 +19,34 @@ struct ucx_operation {
     const char *failure;
 };
 
-/* Runs inside `progress`. The label is gone after the call, and so is the data, unless it `is_remote`. It
- * then stands for data that is still with the sender, and must be passed to `fetch` or `drop`. */
-typedef void ucx_arrival(const void *label, size_t label_length, void *data, size_t length, bool is_remote);
+/* Runs inside `progress`. The label and the data are gone after the call. */
+typedef void ucx_arrival(const void *label, size_t label_length, const void *data, size_t length);
+
+/* Memory that peers may access. */
+struct ucx_memory {
+    void *address;
+    size_t length;
+    bool is_writable;
+
+    /* Filled by `expose`. */
+    void *handle;
+    void *key;
+    size_t key_length;
+};
+
+enum ucx_access_kind { UCX_GET, UCX_PUT, UCX_FETCH_ADD, UCX_SWAP, UCX_COMPARE_SWAP, UCX_FLUSH };
+
+/* An operation on a peer's memory. A flush needs only its kind; all others must last until they are done. */
+struct ucx_access {
+    enum ucx_access_kind kind;
+    void *local;
+    uint64_t remote;
+    size_t length;
+    const void *packed_key;
+    uint64_t operand;
+    uint64_t expected;
+    void *key; /* the module's */
+};
 
 /* Gets the value of UCX_NET_DEVICES, from the environment or UCX's files, and may replace it with a list of
  * its own. Returns NULL, or a sentence that says why UCX is not to start. */
@@ -44,10 +69,9 @@ struct ucx_module {
     const char *(*connect)(const void *address, bool is_on_this_host, struct ucx_handle **endpoint);
     void (*disconnect)(struct ucx_handle *endpoint, bool is_on_this_host);
 
-    /* The label and the data must last until it is done. Nothing else may be sent meanwhile. Only with
-     * `may_stay` does the data wait to be fetched. */
+    /* The label and the data must last until it is done. */
     struct ucx_operation (*send)(struct ucx_handle *endpoint, const void *label, size_t label_length,
-                                 const void *data, size_t length, bool may_stay);
+                                 const void *data, size_t length);
     /* False if it would not have been done on return; nothing is sent then. */
     bool (*send_at_once)(struct ucx_handle *endpoint, const void *label, size_t label_length,
                          const void *data, size_t length);
@@ -57,9 +81,13 @@ struct ucx_module {
     void (*probe)(struct ucx_handle *endpoint, uint64_t label, size_t length);
     void (*confirm)(struct ucx_handle *endpoint);
 
-    struct ucx_operation (*fetch)(void *remote, void *target, size_t length);
-    void (*drop)(void *remote);
-    struct ucx_operation (*flush)(struct ucx_handle *endpoint);
+    /* False if the memory cannot be registered. */
+    bool (*expose)(struct ucx_memory *memory);
+    void (*withdraw)(struct ucx_memory *memory);
+
+    /* The second follows once the operation is done or abandoned. */
+    struct ucx_operation (*start_access)(struct ucx_handle *endpoint, struct ucx_access *access);
+    void (*end_access)(struct ucx_access *access);
 
     bool (*is_done)(struct ucx_operation *operation);
     void (*abandon)(struct ucx_operation *operation);

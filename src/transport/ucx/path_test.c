@@ -2,8 +2,8 @@
  *
  * UCX takes a peer for reachable if its address looks right, as that of a host on a separate fabric does. So
  * the two start on their TCP connection. Each sends a probe over UCX, and answers the other's the same way.
- * The one that gets an answer has seen both directions work. It says so in a control message, which is its
- * last packet with a body on the connection, and the other side follows.
+ * The one that gets an answer has seen both directions work. It says so in a control message, which follows
+ * its last packet on the connection, and the other side follows.
  *
  * Nobody waits for the outcome, so it needs no time limit, which a peer that computes or is stopped would
  * exceed. A path test that fails or never ends leaves the pair on TCP.
@@ -12,7 +12,7 @@
 
 _Static_assert((int)PATH_TEST_STEPS <= UCX_PROBES, "each step is a probe of the module's");
 
-static void send_step(struct ucx_endpoint *endpoint, enum path_test_step step)
+static void send_step(struct fabric_endpoint *endpoint, enum path_test_step step)
 {
     uint64_t label;
     _Static_assert(sizeof label == sizeof(struct path_test_label), "the module keeps a label in one word");
@@ -23,17 +23,19 @@ static void send_step(struct ucx_endpoint *endpoint, enum path_test_step step)
 
 void ucx_path_test_hear(const struct path_test_label *label)
 {
-    struct ucx_endpoint *endpoint = ucx_endpoint_find(label->endpoint);
+    struct fabric_endpoint *endpoint = ucx_endpoint_find(label->endpoint);
     if (!endpoint || label->step >= PATH_TEST_STEPS)
         return;
     endpoint->path_test.was_heard[label->step] = true;
     ucx_endpoint_make_busy(endpoint);
 }
 
-bool ucx_path_test_advance(struct ucx_endpoint *endpoint)
+bool ucx_path_test_advance(struct fabric_endpoint *endpoint)
 {
     const struct ucx_path_test *path_test = &endpoint->path_test;
-    if (!endpoint->handle || !ucx_endpoint_is_on_path_test(endpoint))
+    const struct connection *connection = endpoint->connection;
+    if (!endpoint->handle || connection->state != CONNECTION_OPEN ||
+        connection->carrier != CARRIER_STREAM_UNTIL_FABRIC_WORKS)
         return false;
     if (!path_test->was_sent[PATH_TEST_PROBE])
         send_step(endpoint, PATH_TEST_PROBE);

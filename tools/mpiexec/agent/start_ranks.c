@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "boot/job.h"
 #include "mpiexec/agent/agent.h"
 #include "mpiexec/agent/elf_dependencies.h"
 #include "mpiexec/agent/ranks.h"
@@ -21,6 +20,7 @@
 #include "os/shared_descriptors.h"
 #include "os/start_failure.h"
 #include "wire/control_protocol.h"
+#include "wire/names.h"
 
 enum { STATUS_NOT_RUNNABLE = 126, STATUS_NOT_FOUND = 127 };
 enum { LEAST_DESCRIPTORS_PER_RANK = 2, DESCRIPTORS_PER_RANK = 4, SPARE_DESCRIPTORS = 200 };

@@ -5,15 +5,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "mpiexec/link/frame.h"
-
-enum { FILE_LIMIT = 64 * MIB };
+enum { FILE_LIMIT = 64 * MIB, READ_BYTES = 64 * KIB };
 
 char *text_read(int descriptor, struct writer *text)
 {
     for (ssize_t length = 1; length > 0; text->length += length) {
-        uint8_t *room = writer_reserve(text, CHUNK_LIMIT);
-        length = room ? read(descriptor, room, CHUNK_LIMIT) : -1;
+        uint8_t *room = writer_reserve(text, READ_BYTES);
+        length = room ? read(descriptor, room, READ_BYTES) : -1;
         if (length < 0)
             return format_text("%s", strerror(errno));
         if (text->length + length > FILE_LIMIT)

@@ -10,9 +10,9 @@
  */
 #pragma once
 
-#include "boot/job.h"
 #include "mpiexec/common/support.h"
 #include "wire/control_protocol.h"
+#include "wire/names.h"
 
 struct supervisor;
 struct launch;

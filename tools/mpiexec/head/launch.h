@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/list.h"
-#include "boot/job.h"
 #include "mpiexec/head/deadlock_detector.h"
 #include "mpiexec/placement/host_mapping.h"
+#include "wire/names.h"
 
 enum phase { PHASE_STARTED, PHASE_JOINED, PHASE_LEFT, PHASE_ENDED };
 

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "boot/spawn_request.h"
 #include "mpiexec/head/observations.h"
 #include "mpiexec/head/pmi_server.h"
 #include "wire/control_protocol.h"

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/network_interfaces.h"
+#include "base/siphash.h"
 
 enum role { CALLER, LISTENER };
 
@@ -146,12 +147,12 @@ static int open_listener(struct callback *callback, int family)
 
 char *callback_listen(struct callback *callback, const char *secret, char **invitation)
 {
-    static struct net_address own; /* listed once, since a parent may invite thousands of agents */
+    static struct ip_addresses own; /* listed once, since a parent may invite thousands of agents */
     char explanation[MPI_MAX_ERROR_STRING] = "no network interface is up";
-    int error = own.address_count > 0 ? MPI_SUCCESS : interfaces_load(&own);
+    int error = own.count > 0 ? MPI_SUCCESS : interfaces_load(&own);
     if (error)
         error_explanation(error, explanation);
-    if (error || own.address_count == 0)
+    if (error || own.count == 0)
         return format_text("%s", explanation);
     int port = open_listener(callback, AF_INET6);
     if (!port && !(port = open_listener(callback, AF_INET)))
@@ -160,9 +161,9 @@ char *callback_listen(struct callback *callback, const char *secret, char **invi
     derive_key(callback, secret, ticket);
     FILE *text = text_open(invitation);
     fprintf(text, "%s,%d", ticket, port);
-    for (int i = 0; i < own.address_count; i++) {
+    for (int i = 0; i < own.count; i++) {
         char address[INET6_ADDRSTRLEN];
-        inet_ntop(AF_INET6, &own.addresses[i], address, sizeof address);
+        inet_ntop(AF_INET6, &own.items[i], address, sizeof address);
         fprintf(text, ",%s", address);
     }
     text_close(text);
@@ -203,19 +204,18 @@ void callback_dial(struct callback *callback, const char *secret, const char *in
     derive_key(callback, secret, strsep(&rest, ","));
     callback->cause = EINVAL;
     int port = 0;
-    struct net_address parent = {0};
+    struct ip_addresses parent = {0};
     if (rest && parse_integer(strsep(&rest, ","), 1, UINT16_MAX, &port))
-        while (rest && parent.address_count < ADDRESS_LIMIT)
-            parent.address_count +=
-                inet_pton(AF_INET6, strsep(&rest, ","), &parent.addresses[parent.address_count]) == 1;
+        while (rest && parent.count < ADDRESS_LIMIT)
+            parent.count += inet_pton(AF_INET6, strsep(&rest, ","), &parent.items[parent.count]) == 1;
     free(copy);
-    interfaces_load(&(struct net_address){0});
+    interfaces_load(&(struct ip_addresses){0});
     bool is_same_host = true;
-    for (int i = 0; i < parent.address_count; i++)
-        is_same_host &= address_is_own(&parent.addresses[i]);
-    for (int i = 0; i < parent.address_count; i++)
-        if (is_same_host || !address_is_own(&parent.addresses[i]))
-            dial(callback, &parent.addresses[i], port);
+    for (int i = 0; i < parent.count; i++)
+        is_same_host &= address_is_own(&parent.items[i]);
+    for (int i = 0; i < parent.count; i++)
+        if (is_same_host || !address_is_own(&parent.items[i]))
+            dial(callback, &parent.items[i], port);
 }
 
 bool callback_is_dialling(const struct callback *callback)

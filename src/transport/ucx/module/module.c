@@ -1,4 +1,4 @@
-/* The only code that calls UCX: its stable UCP interface, with active messages. */
+/* The only code that calls UCX: its stable UCP interface, with active messages and remote memory access. */
 #include "transport/ucx/module.h"
 
 #include <stdio.h>
@@ -7,7 +7,7 @@
 #include <ucp/api/ucp.h>
 #include <unistd.h>
 
-/* The first release whose active messages have a header and a rendezvous. */
+/* The first release whose active messages have a header. */
 #define OLDEST_MINOR 10
 #define QUOTE(text) #text
 #define TEXT_OF(macro) QUOTE(macro)
@@ -17,7 +17,7 @@ _Static_assert(
     "Dunlin needs UCX 1." TEXT_OF(OLDEST_MINOR) " or later, but these headers are those of " TEXT_OF(
         UCP_API_MAJOR) "." TEXT_OF(UCP_API_MINOR));
 
-enum { MESSAGE_ID = 0, LONGEST_IN_PIECES = 256 };
+enum { MESSAGE_ID = 0 };
 
 static struct {
     ucp_context_h context;
@@ -30,11 +30,6 @@ static struct {
 
 struct ucx_handle {
     ucp_ep_h handle;
-    /* UCX gives its tcp a short message in three parts, for which the kernel takes a microsecond longer than
-     * for one. Data that is described in pieces is packed into one instead. */
-    bool wants_pieces;
-    ucp_dt_iov_t pieces[2]; /* of the one message that is under way */
-
     uint64_t probe_labels[UCX_PROBES];
     int probes;
     bool is_unconfirmed;
@@ -78,10 +73,10 @@ static ucs_status_t hear(void *unused, const void *label, size_t label_length, v
                          const ucp_am_recv_param_t *parameters)
 {
     (void)unused;
-    bool is_remote = parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
+    (void)parameters;
     if (label_length > 0)
-        ucx.arrival(label, label_length, data, length, is_remote);
-    return is_remote ? UCS_INPROGRESS : UCS_OK;
+        ucx.arrival(label, label_length, data, length);
+    return UCS_OK;
 }
 
 /* Ends a stream of open_memstream, whose text is then complete, or NULL. */
@@ -138,7 +133,8 @@ static bool uses_device(const char *name)
 static const char *make_context(ucx_device_filter *filter)
 {
     ucp_params_t wishes = {.field_mask = UCP_PARAM_FIELD_FEATURES,
-                           .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
+                           .features =
+                               UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP};
     ucp_config_t *settings;
     const char *failure = explain("read its settings", ucp_config_read(NULL, NULL, &settings));
     if (failure)
@@ -217,18 +213,12 @@ static bool is_done(struct ucx_operation *operation)
     return true;
 }
 
+/* Always eager: the engine has the only rendezvous. */
 static struct ucx_operation send_message(struct ucx_handle *endpoint, const void *label, size_t label_length,
-                                         const void *data, size_t length, bool may_stay)
+                                         const void *data, size_t length)
 {
-    ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-                                      .flags = may_stay ? 0 : UCP_AM_SEND_FLAG_EAGER};
-    if (endpoint->wants_pieces && length > 0 && length <= LONGEST_IN_PIECES) {
-        parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
-        parameters.datatype = ucp_dt_make_iov();
-        endpoint->pieces[0] = (ucp_dt_iov_t){(void *)data, length};
-        data = endpoint->pieces;
-        length = sizeof endpoint->pieces / sizeof *endpoint->pieces;
-    }
+    static const ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                                   .flags = UCP_AM_SEND_FLAG_EAGER};
     return operation_of(
         ucp_am_send_nbx(endpoint->handle, MESSAGE_ID, label, label_length, data, length, &parameters));
 }
@@ -242,7 +232,7 @@ static void probe(struct ucx_handle *endpoint, uint64_t label, size_t length)
     }
     uint64_t *kept = &endpoint->probe_labels[endpoint->probes++];
     *kept = label;
-    struct ucx_operation sending = send_message(endpoint, kept, sizeof *kept, padding, length, false);
+    struct ucx_operation sending = send_message(endpoint, kept, sizeof *kept, padding, length);
     abandon(&sending);
 }
 
@@ -265,31 +255,9 @@ static void ignore_failure(void *unused, ucp_ep_h endpoint, ucs_status_t status)
 static void map_buffers(struct ucx_handle *endpoint)
 {
     static const char padding[512];
-    struct ucx_operation sending = send_message(endpoint, NULL, 0, padding, sizeof padding, false);
+    struct ucx_operation sending = send_message(endpoint, NULL, 0, padding, sizeof padding);
     abandon(&sending);
 }
-
-#if UCP_API_MAJOR > 1 || UCP_API_MINOR >= 13
-#pragma weak ucp_ep_evaluate_perf
-
-/* Its tcp is known by the estimate of its latency: 11 microseconds, against 0.1 for shared memory. A host
- * with RDMA is not asked, as that has not been tried. Before 1.16 UCX does not pack pieces, but sends them in
- * place, and aborts if the peer exits meanwhile. */
-static bool gains_from_pieces(ucp_ep_h handle)
-{
-    if (is_older_than(16) || access("/dev/infiniband", F_OK) == 0)
-        return false;
-    ucp_ep_evaluate_perf_param_t question = {UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE, 1};
-    ucp_ep_evaluate_perf_attr_t answer = {.field_mask = UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME};
-    return ucp_ep_evaluate_perf(handle, &question, &answer) == UCS_OK && answer.estimated_time > 4e-6;
-}
-#else
-static bool gains_from_pieces(ucp_ep_h handle)
-{
-    (void)handle;
-    return false;
-}
-#endif
 
 /* Asking UCX to survive a peer's failure rules out its shared-memory transports, so a local peer does
  * without. It still gets the handler: lacking one, UCX aborts when a copy from a dead process fails. */
@@ -310,7 +278,6 @@ static const char *connect_to(const void *address, bool is_on_this_host, struct 
     }
     if (is_on_this_host)
         map_buffers(endpoint);
-    endpoint->wants_pieces = gains_from_pieces(endpoint->handle);
     *result = endpoint;
     return NULL;
 }
@@ -334,24 +301,76 @@ static bool send_at_once(struct ucx_handle *endpoint, const void *label, size_t 
     static const ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS |
                                                                    UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
                                                    .flags = UCP_AM_SEND_FLAG_EAGER};
-    return !endpoint->wants_pieces && ucp_am_send_nbx(endpoint->handle, MESSAGE_ID, label, label_length, data,
-                                                      length, &parameters) == NULL;
+    return ucp_am_send_nbx(endpoint->handle, MESSAGE_ID, label, label_length, data, length, &parameters) ==
+           NULL;
 }
 
-static struct ucx_operation fetch(void *remote, void *target, size_t length)
+static bool expose(struct ucx_memory *memory)
 {
-    return operation_of(ucp_am_recv_data_nbx(ucx.worker, remote, target, length, &(ucp_request_param_t){0}));
+    unsigned readable = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ;
+    unsigned writable = UCP_MEM_MAP_PROT_LOCAL_WRITE | UCP_MEM_MAP_PROT_REMOTE_WRITE;
+    ucp_mem_map_params_t parameters = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                                                     UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                                                     UCP_MEM_MAP_PARAM_FIELD_PROT,
+                                       .address = memory->address,
+                                       .length = memory->length,
+                                       .prot = readable | (memory->is_writable ? writable : 0)};
+    ucp_mem_h handle;
+    if (ucp_mem_map(ucx.context, &parameters, &handle) != UCS_OK)
+        return false;
+    memory->handle = handle;
+    if (ucp_rkey_pack(ucx.context, handle, &memory->key, &memory->key_length) == UCS_OK)
+        return true;
+    ucp_mem_unmap(ucx.context, handle);
+    return false;
 }
 
-static void drop(void *remote)
+static void withdraw(struct ucx_memory *memory)
 {
-    ucp_am_data_release(ucx.worker, remote);
+    ucp_rkey_buffer_release(memory->key);
+    ucp_mem_unmap(ucx.context, memory->handle);
 }
 
-static struct ucx_operation flush(struct ucx_handle *endpoint)
+/* For a compare and swap, UCX takes the new value from the buffer that gets the old one. */
+static ucs_status_ptr_t start_atomic(ucp_ep_h handle, struct ucx_access *access)
 {
-    static const ucp_request_param_t parameters;
-    return operation_of(ucp_ep_flush_nbx(endpoint->handle, &parameters));
+    static const ucp_atomic_op_t operations[] = {[UCX_FETCH_ADD] = UCP_ATOMIC_OP_ADD,
+                                                 [UCX_SWAP] = UCP_ATOMIC_OP_SWAP,
+                                                 [UCX_COMPARE_SWAP] = UCP_ATOMIC_OP_CSWAP};
+    ucp_request_param_t parameters = {.op_attr_mask =
+                                          UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER,
+                                      .datatype = ucp_dt_make_contig(sizeof(uint64_t)),
+                                      .reply_buffer = access->local};
+    bool compares = access->kind == UCX_COMPARE_SWAP;
+    if (compares)
+        memcpy(access->local, &access->operand, sizeof access->operand);
+    return ucp_atomic_op_nbx(handle, operations[access->kind],
+                             compares ? &access->expected : &access->operand, 1, access->remote, access->key,
+                             &parameters);
+}
+
+static struct ucx_operation start_access(struct ucx_handle *endpoint, struct ucx_access *access)
+{
+    static const ucp_request_param_t plain;
+    ucp_ep_h handle = endpoint->handle;
+    if (access->kind == UCX_FLUSH)
+        return operation_of(ucp_ep_flush_nbx(handle, &plain));
+    ucp_rkey_h key;
+    ucs_status_t status = ucp_ep_rkey_unpack(handle, access->packed_key, &key);
+    if (status != UCS_OK)
+        return operation_of(UCS_STATUS_PTR(status));
+    access->key = key;
+    if (access->kind == UCX_GET)
+        return operation_of(ucp_get_nbx(handle, access->local, access->length, access->remote, key, &plain));
+    if (access->kind == UCX_PUT)
+        return operation_of(ucp_put_nbx(handle, access->local, access->length, access->remote, key, &plain));
+    return operation_of(start_atomic(handle, access));
+}
+
+static void end_access(struct ucx_access *access)
+{
+    if (access->key)
+        ucp_rkey_destroy(access->key);
 }
 
 static bool progress(void)
@@ -373,9 +392,10 @@ __attribute__((visibility("default"))) const struct ucx_module dunlin_ucx_module
     .send_at_once = send_at_once,
     .probe = probe,
     .confirm = confirm,
-    .fetch = fetch,
-    .drop = drop,
-    .flush = flush,
+    .expose = expose,
+    .withdraw = withdraw,
+    .start_access = start_access,
+    .end_access = end_access,
     .is_done = is_done,
     .abandon = abandon,
     .progress = progress,

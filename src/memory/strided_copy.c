@@ -1,4 +1,4 @@
-#include "datatype/strided_copy.h"
+#include "memory/strided_copy.h"
 
 enum { PREFETCH_DISTANCE = 4 * KIB, PREFETCH_LEAST_BYTES = KIB, GROUP = 8 };
 

@@ -1,4 +1,4 @@
-#include "engine/liveness.h"
+#include "net/liveness.h"
 
 #include <stdio.h>
 
@@ -20,7 +20,7 @@ bool liveness_is_checked;
 static struct {
     int64_t due;
     unsigned polls;
-    const struct peer *leaders[2]; /* the first ranks of the hosts before and after this one */
+    struct connection *leaders[2]; /* to the first ranks of the hosts before and after this one */
     int leader_count;
 } checks;
 
@@ -34,7 +34,6 @@ static int next_leader(int step)
     return rank;
 }
 
-/* The leaders get their peers now, since a connection without one is forgotten when it ends. */
 int liveness_start(void)
 {
     if (!pmi_bootstrap_ignores_deaths())
@@ -42,9 +41,10 @@ int liveness_start(void)
     bool is_leader = boot.local_size < boot.job->size && job_host_of(boot.job, boot.rank) == boot.rank;
     checks.leader_count = is_leader && settings_allow_network() ? LENGTH_OF(checks.leaders) : 0;
     for (int index = 0; index < checks.leader_count; index++) {
-        checks.leaders[index] = peer_of((struct process){boot.job, next_leader(index ? 1 : -1)});
+        checks.leaders[index] = connection_of((struct process){boot.job, next_leader(index ? 1 : -1)});
         if (!checks.leaders[index])
-            return fail_no_memory("a peer");
+            return fail_no_memory("a connection");
+        checks.leaders[index]->is_needed = true;
     }
     checks.due = clock_now() + CHECK_INTERVAL;
     liveness_is_checked = true;
@@ -75,13 +75,11 @@ static void check_this_host(void)
 
 /* Dials at the first call. True once there has been a connection, whose end then tells how the leader ended.
  */
-static bool check_leader(const struct peer *peer)
+static bool check_leader(struct connection *connection)
 {
-    struct connection *connection = connection_of(peer->process);
-    if (!connection)
-        error_fatal("out of memory for a channel to rank %d", peer->process.rank);
-    if (peer->error)
-        boot_abort(1, peer->failure ? peer->failure : "a rank on another host is lost");
+    char text[MPI_MAX_ERROR_STRING];
+    if (connection->is_lost)
+        boot_abort(1, error_reason(connection_explain_loss(connection, MPI_ERR_PROC_ABORTED), text));
     connection_connect(connection);
     return connection->state == CONNECTION_OPEN || connection->state == CONNECTION_FINISHED;
 }

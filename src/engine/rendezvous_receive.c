@@ -1,0 +1,194 @@
+/* The receiver's side of a rendezvous. It gets the data if its transport can and that pays, and otherwise has
+ * it streamed. A get that fails is followed by a stream too. */
+#include <stdlib.h>
+
+#include "boot/boot.h"
+#include "engine/counters.h"
+#include "engine/peer.h"
+#include "engine/protocol.h"
+#include "engine/wait.h"
+
+/* With its source and the data going the other way, this fills a common last-level cache. */
+enum { LEAST_BULK = 8 * MIB };
+
+/* A get with a key, which may stay in flight. */
+struct keyed_get {
+    struct remote_operation operation;
+    struct peer *peer;
+    struct request *receive;
+    char key[];
+};
+
+struct request *rendezvous_find(const struct peer *peer, uint32_t token, enum request_state state)
+{
+    struct request *request = object_find_any(OBJECT_REQUEST, token);
+    return request && request->state == state && request_peer(request) == peer ? request : NULL;
+}
+
+/* If that loses the peer, the receive has failed and may be gone. */
+static void tell_sender(enum packet_kind kind, const struct request *receive)
+{
+    struct header header = {
+        .rendezvous = {.kind = kind, .send_token = receive->token, .receive_token = object_index(receive)}};
+    struct destination destination = {receive->payload.bytes, (uintptr_t)receive->payload.address};
+    packet_reply(request_peer(receive), &header, &destination, sizeof destination);
+}
+
+static void send_clear_to_send(const struct request *receive)
+{
+    struct peer *peer = request_peer(receive);
+    peer->bytes_in_run = (peer->bytes_due > 0 ? peer->bytes_in_run : 0) + receive->payload.bytes;
+    peer->bytes_due += receive->payload.bytes;
+    tell_sender(PACKET_CTS, receive);
+}
+
+static void end_get(struct request *receive, bool has_failed)
+{
+    if (has_failed) {
+        send_clear_to_send(receive);
+        return;
+    }
+    struct peer *peer = request_peer(receive);
+    struct header header = {.rendezvous = {.kind = PACKET_FIN, .send_token = receive->token}};
+    request_complete(receive, MPI_SUCCESS);
+    packet_reply(peer, &header, NULL, 0);
+}
+
+/* Receives that take a flood one by one would otherwise wait for the sender each time. */
+static bool is_working_off_flood(void)
+{
+    enum { FLOOD = 1024 };
+    return counters.unexpected_messages > FLOOD;
+}
+
+/* Whether this process has a long message for the peer too, and so depends on it in any case. */
+static bool is_exchanging(const struct peer *peer)
+{
+    return peer->send_queue.first || rendezvous_find(peer, peer->latest_rts, REQUEST_RTS_SENT);
+}
+
+/* The two ends may have different transports for a moment, so the key must fit this one. In a flood, once the
+ * sender falls behind in reading the answers, waiting for it keeps them from piling up. */
+static bool wants_get(struct peer *peer, const struct request *receive, const struct request_to_send *offer)
+{
+    const struct remote_access *access = peer->transport->remote_access;
+    if (!access || !offer->address || receive->payload.layout ||
+        !offer->key_length != !access->register_memory)
+        return false;
+    bool pays = is_working_off_flood() ? !peer->send_queue.first
+                                       : !access->get_pays || access->get_pays(peer, receive->payload.bytes,
+                                                                               is_exchanging(peer));
+    return pays && access->reaches(peer);
+}
+
+/* The receive of a lost peer has been failed already. */
+static void complete_keyed_get(struct remote_operation *operation, bool has_failed)
+{
+    struct keyed_get *get = CONTAINER_OF(operation, struct keyed_get, operation);
+    outside_events--;
+    if (!get->peer->error)
+        end_get(get->receive, has_failed);
+    free(get);
+}
+
+/* No packet is on its way while the get is in flight, which the deadlock detector must know. */
+static void start_keyed_get(struct peer *peer, struct request *receive,
+                            const struct remote_operation *operation, const struct request_to_send *offer)
+{
+    struct keyed_get *get = malloc(sizeof *get + offer->key_length);
+    if (!get) {
+        send_clear_to_send(receive);
+        return;
+    }
+    *get = (struct keyed_get){*operation, peer, receive};
+    get->operation.key = memcpy(get->key, offer->key, offer->key_length);
+    get->operation.complete = complete_keyed_get;
+    outside_events++;
+    engine_note_change();
+    enum access_result result = peer->transport->remote_access->get(peer, &get->operation);
+    if (result != ACCESS_IN_FLIGHT)
+        complete_keyed_get(&get->operation, result == ACCESS_FAILED);
+}
+
+/* Without a key, a get is a copy by the kernel, and has ended when the call returns. */
+static void copy_from_sender(struct peer *peer, struct request *receive, struct remote_operation *operation)
+{
+    const struct remote_access *access = peer->transport->remote_access;
+    struct shared_get_result result = {0};
+    if (!access->open_shared_get || boot.is_oversubscribed || is_working_off_flood()) {
+        enum access_result outcome = access->get(peer, operation);
+        ASSERT(outcome != ACCESS_IN_FLIGHT);
+        result.has_failed = outcome == ACCESS_FAILED;
+    } else {
+        access->open_shared_get(peer, receive->token);
+        tell_sender(PACKET_ASSIST, receive);
+        if (peer->error)
+            return;
+        result = access->work_on_shared_get(peer, receive->token, operation, false);
+    }
+    if (!result.has_failed)
+        counters.single_copy_bytes += operation->bytes;
+    if (!result.sender_took_part)
+        end_get(receive, result.has_failed);
+    else if (result.has_failed)
+        receive->flags |= REQUEST_COPY_FAILED;
+}
+
+static void copy_from_self(struct peer *self, struct request *receive)
+{
+    struct request *send = rendezvous_find(self, receive->token, REQUEST_RTS_SENT);
+    payload_copy(&receive->payload, &send->payload);
+    rendezvous_end_send(send, MPI_SUCCESS);
+    request_complete(receive, MPI_SUCCESS);
+    engine_note_change();
+}
+
+void rendezvous_start(struct request *receive, const struct request_to_send *offer)
+{
+    struct peer *peer;
+    int error = comm_peer(receive->comm, receive->entry.source, &peer);
+    if (error || peer->error) {
+        request_complete(receive, error ? error : peer_explain_loss(peer));
+        return;
+    }
+    receive->token = offer->token;
+    struct remote_operation get = {
+        .local = receive->payload.address, .remote = offer->address, .bytes = receive->payload.bytes};
+    if (peer->process.job == boot.job && peer->process.rank == boot.rank)
+        copy_from_self(peer, receive);
+    else if (get.bytes == 0)
+        end_get(receive, false);
+    else if (!wants_get(peer, receive, offer))
+        send_clear_to_send(receive);
+    else if (offer->key_length > 0)
+        start_keyed_get(peer, receive, &get, offer);
+    else
+        copy_from_sender(peer, receive, &get);
+}
+
+void rendezvous_assisted(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    (void)body;
+    (void)length;
+    struct request *receive = rendezvous_find(peer, header->rendezvous.receive_token, REQUEST_MATCHED);
+    if (receive)
+        end_get(receive, header->rendezvous.has_failed || receive->flags & REQUEST_COPY_FAILED);
+}
+
+void rendezvous_begin_data(struct peer *peer, const struct header *header, int64_t length)
+{
+    struct request *receive = rendezvous_find(peer, header->rendezvous.receive_token, REQUEST_MATCHED);
+    int64_t offset = (int64_t)header->rendezvous.offset * SEGMENT_UNIT;
+    peer->bytes_due -= length;
+    if (!receive || length > receive->payload.bytes - offset)
+        return;
+    struct reception *reception = &peer->reception;
+    reception->subject = offset + length == receive->payload.bytes ? receive : NULL;
+    reception->is_bulk = peer->bytes_in_run >= LEAST_BULK;
+    reception->target = receive->payload;
+    reception->target.bytes = length;
+    if (receive->payload.layout)
+        reception->layout_offset = offset;
+    else
+        reception->target.address += offset;
+}

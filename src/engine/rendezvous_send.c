@@ -1,0 +1,114 @@
+/* The sender's side of a rendezvous: it sends a request to send, and acts on the answer. */
+#include <stdlib.h>
+
+#include "engine/peer.h"
+#include "engine/protocol.h"
+
+/* The memory of a send, while its receiver may get it with a key. */
+struct registered_send {
+    const struct remote_access *access;
+    struct registration *registration;
+    uint64_t body[]; /* of the request to send */
+};
+
+_Static_assert(sizeof(struct request_to_send) <= sizeof((struct peer){0}.short_body), "it is built there");
+
+/* NULL if that fails. The data is then streamed. */
+static struct registered_send *register_data(const struct remote_access *access,
+                                             const struct payload *payload)
+{
+    struct registration *registration = access->register_memory(payload->address, payload->bytes, false);
+    if (!registration)
+        return NULL;
+    struct registered_send *registered =
+        malloc(sizeof *registered + sizeof(struct request_to_send) + registration->key_length);
+    if (registered)
+        *registered = (struct registered_send){access, registration};
+    else
+        access->deregister(registration);
+    return registered;
+}
+
+struct payload rendezvous_request_to_send(struct peer *peer, struct request *send)
+{
+    const struct remote_access *access = send->payload.layout ? NULL : peer->transport->remote_access;
+    bool needs_key = access && access->register_memory;
+    if (needs_key && send->payload.bytes >= access->least_to_register && access->reaches(peer))
+        send->registered = register_data(access, &send->payload);
+    struct request_to_send *body = (void *)(send->registered ? send->registered->body : peer->short_body);
+    *body = (struct request_to_send){.bytes = send->payload.bytes, .token = object_index(send)};
+    if (send->registered || (access && !needs_key))
+        body->address = (uintptr_t)send->payload.address;
+    if (send->registered) {
+        body->key_length = (uint32_t)send->registered->registration->key_length;
+        memcpy(body->key, send->registered->registration->key, body->key_length);
+    }
+    peer->latest_rts = body->token;
+    return payload_of_bytes(body, (int64_t)sizeof *body + body->key_length);
+}
+
+static void deregister_data(struct request *send)
+{
+    ASSERT(send->state == REQUEST_QUEUED || send->state == REQUEST_RTS_SENT);
+    if (!send->registered)
+        return;
+    send->registered->access->deregister(send->registered->registration);
+    free(send->registered);
+}
+
+void rendezvous_end_send(struct request *send, int error)
+{
+    deregister_data(send);
+    request_complete(send, error);
+}
+
+/* The send that a receiver's packet is about, if the packet makes sense. */
+static struct request *find_send(const struct peer *peer, const struct header *header,
+                                 const struct destination *destination, int64_t length)
+{
+    struct request *send = rendezvous_find(peer, header->rendezvous.send_token, REQUEST_RTS_SENT);
+    if (!send || length != sizeof *destination)
+        return NULL;
+    return destination->bytes > 0 && destination->bytes <= send->payload.bytes ? send : NULL;
+}
+
+void rendezvous_clear_to_send(struct peer *peer, const struct header *header, const void *body,
+                              int64_t length)
+{
+    const struct destination *destination = body;
+    struct request *send = find_send(peer, header, destination, length);
+    if (!send)
+        return;
+    deregister_data(send);
+    send->state = REQUEST_STREAMING;
+    send->payload.bytes = destination->bytes;
+    send->token = header->rendezvous.receive_token;
+    send->units_sent = 0;
+    send_queue_add(peer, send);
+}
+
+void rendezvous_assist(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    const struct destination *destination = body;
+    const struct remote_access *access = peer->transport ? peer->transport->remote_access : NULL;
+    struct request *send = find_send(peer, header, destination, length);
+    if (!send || !access || !access->work_on_shared_get || !access->reaches(peer))
+        return;
+    struct remote_operation put = {
+        .local = send->payload.address, .remote = destination->address, .bytes = destination->bytes};
+    struct shared_get_result result = access->work_on_shared_get(peer, object_index(send), &put, true);
+    struct header reply = {.rendezvous = {.kind = PACKET_ASSISTED,
+                                          .has_failed = result.has_failed,
+                                          .receive_token = header->rendezvous.receive_token}};
+    if (result.sender_took_part)
+        packet_reply(peer, &reply, NULL, 0);
+}
+
+void rendezvous_finish(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    (void)body;
+    (void)length;
+    struct request *send = rendezvous_find(peer, header->rendezvous.send_token, REQUEST_RTS_SENT);
+    if (send)
+        rendezvous_end_send(send, MPI_SUCCESS);
+}

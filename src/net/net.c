@@ -1,0 +1,123 @@
+#include "net/net.h"
+
+#include "base/error.h"
+#include "boot/boot.h"
+#include "net/connection.h"
+#include "net/listener.h"
+#include "net/liveness.h"
+#include "node/node.h"
+#include "os/system.h"
+
+/* No event says that the other host has acknowledged everything. */
+#define FLUSH_INTERVAL (200 * MICROSECOND)
+
+struct net_callbacks net_callbacks;
+
+int net_own_address(struct packed_address *packed_address)
+{
+    int error = listener_start();
+    if (!error)
+        net_address_encode(&own_net_address, PACKED_ADDRESS_LIMIT, packed_address);
+    return error;
+}
+
+int net_own_address_text(char text[ADDRESS_TEXT_LIMIT])
+{
+    struct name name = name_of((struct process){boot.job, boot.rank});
+    int error = listener_start();
+    if (!error)
+        address_text_encode(&name, &own_net_address, text);
+    return error;
+}
+
+int net_read_address_text(const char *text, size_t length, struct process *process)
+{
+    struct name name;
+    struct packed_address packed_address;
+    const char *flaw = address_text_decode(text, length, &name, &packed_address);
+    if (flaw)
+        return fail(MPI_ERR_PORT, "the port's name %s", flaw);
+    int error = listener_start();
+    if (error)
+        return error;
+    *process = (struct process){job_intern(name.job, name.job_size), name.rank};
+    if (!process->job)
+        return fail_no_memory("another job");
+    error = job_address(*process) ? MPI_SUCCESS : job_set_address(*process, &packed_address);
+    if (error)
+        job_release(process->job);
+    return error;
+}
+
+static bool shared_memory_reaches_all(void)
+{
+    for (int rank = 0; rank < boot.job->size; rank++)
+        if (rank != boot.rank && !node_is_local((struct process){boot.job, rank}))
+            return false;
+    return true;
+}
+
+int net_open(void)
+{
+    struct packed_address own;
+    int error = MPI_SUCCESS;
+    if (!shared_memory_reaches_all()) {
+        error = net_own_address(&own);
+        if (!error)
+            error = boot_publish_address(&own);
+    }
+    return error ? error : liveness_start();
+}
+
+static void wake_only(struct timer *timer)
+{
+    (void)timer;
+}
+
+/* The engine asks only once it has nothing left to send, so half a packet is one that it gave up on. */
+static bool is_flushed(struct frames *frames, bool is_last)
+{
+    if (frames->is_writing)
+        return true;
+    if (is_last && !frames->said_done) {
+        frames_say(frames, NOTE_DONE);
+        stream_hasten(&frames->stream);
+    }
+    return !frames_owe(frames) && stream_is_delivered(&frames->stream);
+}
+
+bool net_is_flushed(bool is_last)
+{
+    static struct timer next_look = {.ring = wake_only};
+    if (is_last && !liveness_may_leave())
+        return false;
+    if (is_last && net_callbacks.fabric && !net_callbacks.fabric->flush_for_exit())
+        return false;
+    bool are_flushed = true;
+    for (struct link *link = open_connections.first; link; link = link->next)
+        are_flushed &= is_flushed(&CONTAINER_OF(link, struct connection, open)->frames, is_last);
+    if (!are_flushed)
+        timer_set_unless_pending(&next_look, FLUSH_INTERVAL);
+    return are_flushed;
+}
+
+bool net_has_left(struct process process)
+{
+    const struct connection *connection = connection_find(process);
+    return connection && connection->state == CONNECTION_FINISHED &&
+           (!connection->endpoint || net_callbacks.fabric->is_drained(connection->endpoint));
+}
+
+void net_forget(struct process process)
+{
+    struct connection *connection = connection_find(process);
+    if (connection)
+        connection_forget(connection);
+}
+
+void net_drop_dead(struct process process)
+{
+    struct connection *connection = connection_of(process);
+    if (connection)
+        connection_drop_dead(connection);
+}

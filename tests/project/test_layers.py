@@ -1,0 +1,53 @@
+"""A folder includes only the folders before it, as docs/architecture.md lays them out."""
+
+import re
+
+import harness
+import pytest
+
+LIBRARY = """
+os base wire boot memory datatype node net transport transport/shm transport/tcp transport/ucx
+transport/ucx/module engine object p2p coll/schedule coll/shm coll/algorithms comm topology rma io dynamic fault
+inspect inspect/deadlock inspect/check inspect/profile mpit runtime abi abi/legacy fortran
+""".split()
+TOOLS = """
+abi_loader mpiexec/common mpiexec/link mpiexec/allocation mpiexec/placement mpiexec/agent mpiexec/report
+mpiexec/head mpiexec/cli doctor dunlin mpicc
+""".split()
+FOR_TOOLS = ["os", "base", "wire"]
+TRANSPORTS = ["transport/shm", "transport/tcp", "transport/ucx"]
+GENERATED = ["api", "include"]
+
+# The doctor must choose UCX's devices exactly as a job would.
+DOCTOR_MAY_INCLUDE = ["transport/ucx/load.h", "transport/ucx/devices.h"]
+
+
+def includes(root):
+    """Each file's folder, its path, and a header that it includes."""
+    for path in sorted((harness.ROOT / root).rglob("*.[ch]")):
+        for header in re.findall(r'^#include "([^"]+)"', path.read_text(), re.MULTILINE):
+            yield str(path.parent.relative_to(harness.ROOT / root)), path, header
+
+
+def allowed_for(folder, order):
+    allowed = order[: order.index(folder) + 1]
+    if folder in TRANSPORTS:
+        allowed = [each for each in allowed if each == folder or each not in TRANSPORTS]
+    return allowed
+
+
+@pytest.mark.parametrize(("root", "order"), [("src", LIBRARY), ("tools", FOR_TOOLS + TOOLS)])
+def test_includes_follow_the_order_of_layers(root, order):
+    wrong = [
+        f"{path.relative_to(harness.ROOT)} includes {header}"
+        for folder, path, header in includes(root)
+        if header.rpartition("/")[0] not in allowed_for(folder, order) + GENERATED
+        and not (folder == "doctor" and header in DOCTOR_MAY_INCLUDE)
+    ]
+    assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize(("root", "order"), [("src", LIBRARY), ("tools", TOOLS)])
+def test_every_folder_has_its_place_in_the_order(root, order):
+    top = harness.ROOT / root
+    assert {str(path.parent.relative_to(top)) for path in top.rglob("*.[ch]")} == set(order)

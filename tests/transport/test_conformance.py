@@ -1,0 +1,58 @@
+"""Every transport keeps the one interface."""
+
+import re
+import shutil
+
+import guest
+import harness
+import pytest
+import ucx
+
+ALERT_SLEEPERS = {"DUNLIN_SPIN_TIME": "0", "DUNLIN_WAKEUPS": "strict"}
+SUMMARY = re.compile(r"at most (\d+) in flight, (with|without) remote access\n")
+
+
+def installed_in(prefix):
+    """The program holds the library, so it must lie where that would to find UCX's module."""
+    (prefix / "lib").mkdir()
+    (prefix / "lib/dunlin").symlink_to(harness.BUILD / "lib/dunlin")
+    return shutil.copy(harness.program("transport/conformance"), prefix / "lib")
+
+
+def summary_of(result):
+    summary = SUMMARY.fullmatch(result.stderr)
+    assert summary, result
+    result.stderr = ""
+    harness.assert_passed(result, 2)
+    return int(summary[1]), summary[2]
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(("name", "remote_access"), [("shm", "with"), ("tcp", "without")])
+def test_built_in(tmp_path, name, remote_access):
+    result = harness.mpiexec(
+        2, installed_in(tmp_path), name, env=ALERT_SLEEPERS | {"DUNLIN_TRANSPORTS": name}
+    )
+    assert summary_of(result) == (0, remote_access)
+
+
+@pytest.mark.parametrize(("release", "transport"), ucx.VARIANTS)
+def test_ucx(tmp_path, release, transport):
+    result = harness.mpiexec(
+        2, installed_in(tmp_path), "ucx", env=ALERT_SLEEPERS | ucx.settings(release, transport)
+    )
+    most_in_flight, remote_access = summary_of(result)
+    assert most_in_flight > 1 and remote_access == "with"
+
+
+@pytest.mark.guest
+@pytest.mark.timeout(300)
+def test_ucx_on_verbs():
+    """The pair starts on TCP, and switches."""
+    with guest.Guests(hosts=2) as guests:
+        guests.start_soft_roce()
+        guests.start_ssh()
+        program = installed_in(guests.shared)
+        for release in ucx.RELEASES:
+            result = guests.mpiexec(2, program, "ucx", env=ucx.settings(release) | {"DUNLIN_TRANSPORTS": ""})
+            assert summary_of(result)[1] == "with"
