@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-#include "os/system.h"
+#include "os/futex.h"
 
 enum { UNLOCKED, LOCKED, LOCKED_WITH_SLEEPERS };
 enum { SPINS_BEFORE_SLEEP = 200 };

@@ -16,7 +16,7 @@
 
 #include "base/error.h"
 #include "os/ancestors.h"
-#include "os/syscalls.h"
+#include "os/other_process.h"
 #include "wire/codec.h"
 #include "wire/control_protocol.h"
 
@@ -48,16 +48,6 @@ static bool try_to_lock(int control_socket)
 {
     struct flock lock = {.l_type = F_WRLCK};
     return fcntl(control_socket, F_SETLK, &lock) == 0 || (errno != EAGAIN && errno != EACCES);
-}
-
-static int copy_descriptor_of(pid_t owner)
-{
-    int process = (int)syscall(SYS_pidfd_open, owner, 0);
-    if (process < 0)
-        return -1;
-    int copy = (int)syscall(SYS_pidfd_getfd, process, CONTROL_DESCRIPTOR, 0);
-    close(process);
-    return copy;
 }
 
 /* The inode of the socket of the rank whose variables this process has, or 0. */
@@ -115,7 +105,7 @@ static int borrow_from_wrapper(int *control_socket)
     is_detached = !ancestors_find_socket(CONTROL_DESCRIPTOR, expected_inode(), &owner, &flags);
     if (is_detached || flags & O_CLOEXEC)
         return MPI_SUCCESS;
-    *control_socket = copy_descriptor_of(owner);
+    *control_socket = process_copy_descriptor(owner, CONTROL_DESCRIPTOR);
     if (*control_socket >= 0 || control_allows_singletons(getenv(CONTROL_SINGLETONS_SETTING)) ||
         report_to_agent("has a wrapper that closed the line to mpiexec; " CLOSED_ADVICE))
         return MPI_SUCCESS;

@@ -15,7 +15,7 @@
 #include "base/error.h"
 #include "boot/pmi.h"
 #include "boot/slurm_step.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 enum { LINE_LIMIT = 2 * PMI_TEXT_LIMIT, ABORT_PATIENCE_MILLISECONDS = 1000 };
 

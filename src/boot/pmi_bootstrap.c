@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "boot/pmi_local_ranks.h"
 #include "os/ancestors.h"
+#include "os/memfd.h"
 #include "wire/control_protocol.h"
 
 #define JOB_KEY "dunlin.job"
@@ -46,7 +47,7 @@ static void name_claim(char claim[CLAIM_LIMIT])
 static void claim_task(const char *claim)
 {
     setenv(CLAIM_VARIABLE, claim, true);
-    int memory = memfd_create(claim, MFD_CLOEXEC);
+    int memory = memfd_open(claim);
     if (memory >= 0) {
         (void)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, memory, 0);
         close(memory);

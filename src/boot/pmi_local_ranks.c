@@ -18,6 +18,7 @@
 
 #include "base/error.h"
 #include "boot/boot.h"
+#include "os/affinity.h"
 #include "os/cpu_limits.h"
 
 #define HOST_KEY "dunlin.host"
@@ -274,7 +275,7 @@ static int mark_life(const struct gathering *gathering)
 int pmi_bootstrap_gather_host(const struct pmi *pmi, const struct host_secret *secret, bool marks_life)
 {
     struct gathering gathering = {.application.password = {secret->password[0], secret->password[1]}};
-    if (sched_getaffinity(0, sizeof gathering.application.mask, gathering.application.mask) != 0)
+    if (!affinity_get(gathering.application.mask, LENGTH_OF(gathering.application.mask)))
         CPU_SET(0, gathering.application.mask);
     int error = take_place(&gathering, secret);
     if (error)

@@ -27,7 +27,7 @@ static void reverse(char *to, int to_size, const char *from, int from_size, int6
 {
     switch (minimum(to_size, from_size)) {
     case 1:
-        memcpy(to, from, count);
+        copy_user_data(to, from, count);
         break;
     case 2:
         reverse_each(to, to_size, from, from_size, 2, count);

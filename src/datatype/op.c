@@ -182,7 +182,7 @@ void op_apply(const struct op *op, const struct datatype *basic, void *target, c
     if (bytes == 0 || object_index(op) == OP_NO_OP)
         return;
     if (object_index(op) == OP_REPLACE)
-        memmove(target, origin, bytes);
+        copy_user_data(target, origin, bytes);
     else
         kernel_combine(object_index(op), basic, target, origin, target, bytes);
 }

@@ -54,9 +54,9 @@ static void visit_run(struct cursor *cursor, uintptr_t address, int64_t length)
         return;
     }
     if (cursor->purpose == GATHER)
-        memcpy(cursor->packed + cursor->done, (const void *)address, length);
+        copy_user_data(cursor->packed + cursor->done, (const void *)address, length);
     else
-        memcpy((void *)address, cursor->packed + cursor->done, length);
+        copy_user_data((void *)address, cursor->packed + cursor->done, length);
     cursor->done += length;
 }
 

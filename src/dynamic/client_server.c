@@ -13,7 +13,7 @@
 #include "engine/wait.h"
 #include "node/watch.h"
 #include "object/argument_checks.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 struct appointment {
     const char *name;

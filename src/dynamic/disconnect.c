@@ -9,7 +9,7 @@
 #include "engine/peer.h"
 #include "engine/wait.h"
 #include "object/errhandler.h"
-#include "os/system.h"
+#include "os/clock.h"
 #include "wire/name_service.h"
 
 /* Retained, so that its slot cannot become another communicator's unnoticed. */

@@ -8,7 +8,7 @@
 #include "engine/wait.h"
 #include "net/net.h"
 #include "node/timer.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 /* One client's call at a port, as either side sees it. */
 struct visit {

@@ -12,7 +12,7 @@
 #include "dynamic/other_jobs.h"
 #include "engine/wait.h"
 #include "object/argument_checks.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 /* The info keys that travel as "key=value". */
 static const char *const passed_keys[] = {"soft", "arch", "file", "mpi_initial_errhandler",

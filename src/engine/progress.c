@@ -7,7 +7,7 @@
 #include "engine/progress.h"
 #include "engine/receive_fast_path.h"
 #include "node/watch.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 enum { POLLS_BETWEEN_CLOCK_READS = 32, IDLE_TESTS_BEFORE_YIELD = 1024 };
 

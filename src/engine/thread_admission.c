@@ -1,14 +1,11 @@
 #include "engine/thread_admission.h"
 
 #include <errno.h>
-#include <linux/membarrier.h>
-#include <sys/syscall.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "base/library_lock.h"
 #include "node/doorbell.h"
-#include "os/system.h"
+#include "os/futex.h"
 
 #define LOOK_INTERVAL (100 * MICROSECOND)
 #define TIME_FOR_STORES (20 * MILLISECOND)
@@ -32,8 +29,7 @@ static void pause_for(int64_t duration)
  * the pause outlasts a timer interrupt on every busy core, which has the same effect. */
 static void fence_all_threads(void)
 {
-    if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) != 0 ||
-        syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0)
+    if (!membarrier_all_threads())
         pause_for(TIME_FOR_STORES);
 }
 

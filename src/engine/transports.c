@@ -9,7 +9,7 @@
 #include "node/doorbell.h"
 #include "node/node.h"
 #include "node/watch.h"
-#include "os/system.h"
+#include "os/clock.h"
 #include "transport/shm/shm.h"
 #include "transport/tcp/tcp.h"
 #include "transport/ucx/ucx.h"

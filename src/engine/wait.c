@@ -11,7 +11,7 @@
 #include "node/core_balancing.h"
 #include "node/doorbell.h"
 #include "node/watch.h"
-#include "os/system.h"
+#include "os/futex.h"
 
 enum { SPINS_BETWEEN_CLOCK_READS = 64, SPINS_OF_A_SYSTEM_CALL = 8 };
 enum { YIELDS_BEFORE_PARKING = 32, YIELD_PENALTY = 4 };

@@ -7,7 +7,7 @@
 
 #include "base/library_lock.h"
 #include "inspect/allocation.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 #define FIRST_PATIENCE SECOND
 

@@ -10,7 +10,7 @@
 #include "engine/wait.h"
 #include "io/collective_outcome.h"
 #include "io/posix.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 /* No access reaches this far. */
 #define PROBE_OFFSET (INT64_C(1) << 62)

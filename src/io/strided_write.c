@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "io/posix.h"
+#include "os/other_process.h"
 
 /* A batch takes five system calls and a page fault or two, which fewer runs than this would not repay. */
 enum { FEWEST_RUNS = 32, SPAN_LIMIT = 4 * MIB };
@@ -78,8 +79,8 @@ static int64_t write_batch(struct file *file, struct batch *batch, char *memory)
         struct run run = batch->runs[index];
         batch->places[index] = (struct iovec){mapping + (run.offset - span.offset), run.length};
     }
-    ssize_t copied =
-        process_vm_readv(getpid(), batch->places, batch->count, &(struct iovec){memory, batch->bytes}, 1, 0);
+    int64_t copied =
+        process_copy(getpid(), false, batch->places, batch->count, (struct iovec){memory, batch->bytes});
     munmap(mapping, span.length);
     disk_note_change(file);
     return maximum(copied, 0);

@@ -1,9 +1,15 @@
-/* Copies into and out of memory that another core has just touched. */
+/* Copies to and from a program's buffers. Every such copy that the CPU makes goes through this folder. */
 #pragma once
 
 #include <string.h>
 
 #include "os/compiler.h"
+
+/* The ranges may overlap. */
+static inline void copy_user_data(void *to, const void *from, size_t bytes)
+{
+    memmove(to, from, bytes);
+}
 
 /* As memcpy, by the means that is fastest when the lines are in another cache. */
 void copy_between_cores(void *to, const void *from, size_t bytes);

@@ -13,7 +13,7 @@
 #include "engine/wait.h"
 #include "mpit/catalogue.h"
 #include "object/info.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 enum { QUEUE_LENGTH = 1024, CLOCK_SOURCE = 0 };
 enum { ELEMENT_SOURCE, ELEMENT_TAG, ELEMENT_BYTES, ELEMENTS };

@@ -23,7 +23,7 @@
 #include "base/network_interfaces.h"
 #include "base/settings.h"
 #include "boot/boot.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 #define HEAD_START (100 * MILLISECOND)
 /* A route that has connected is nearly always the right one, to a callee that is busy. */

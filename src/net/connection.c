@@ -11,7 +11,7 @@
 #include "boot/boot.h"
 #include "net/connect.h"
 #include "net/listener.h"
-#include "os/system.h"
+#include "os/clock.h"
 #include <string.h>
 
 enum { BUCKETS = 256, LIVENESS_CHECKS_PER_TIMEOUT = 8 };

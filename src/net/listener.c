@@ -14,7 +14,7 @@
 #include "base/settings.h"
 #include "boot/boot.h"
 #include "net/connection.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 enum { STRANGER_LIMIT = 64 };
 

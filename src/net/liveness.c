@@ -9,7 +9,7 @@
 #include "boot/pmi_local_ranks.h"
 #include "net/connection.h"
 #include "node/node_memory.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 enum { POLLS_BETWEEN_CLOCK_READS = 256 };
 

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "memory/copy.h"
+#include "os/memfd.h"
 
 /* A long write is published in pieces, so that both sides copy at once. */
 enum { CAPACITY = 256 * KIB, PIECE = 32 * KIB };
@@ -35,7 +36,7 @@ int pipes_create(void)
         errno = EFBIG;
         return -1;
     }
-    int memory = memfd_create("dunlin-pipes", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int memory = memfd_open("dunlin-pipes");
     if (memory >= 0 && (ftruncate(memory, MAPPING) != 0 || fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) != 0)) {
         close(memory);
         return -1;

@@ -6,7 +6,7 @@
 #include "net/listener.h"
 #include "net/liveness.h"
 #include "node/node.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 /* No event says that the other host has acknowledged everything. */
 #define FLUSH_INTERVAL (200 * MICROSECOND)

@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 #include "base/network_interfaces.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 enum { PROBES_PER_TIMEOUT = 4, LONGEST_PROBE_INTERVAL = 32767 };
 

@@ -1,12 +1,12 @@
 #include "node/core_balancing.h"
 
 #include <errno.h>
-#include <sched.h>
 
 #include "base/error.h"
 #include "boot/boot.h"
 #include "node/doorbell.h"
-#include "os/system.h"
+#include "os/affinity.h"
+#include "os/clock.h"
 #include <string.h>
 
 #define TIME_BETWEEN_LOOKS (200 * MICROSECOND)
@@ -31,7 +31,7 @@ static int core_in_use(int local_rank)
 
 static int publish_core(void)
 {
-    int core = sched_getcpu();
+    int core = affinity_current_cpu();
     if (last_core(node_memory.own) != core)
         atomic_store_explicit(&node_memory.own->core, core + 1, memory_order_relaxed);
     return core;
@@ -104,12 +104,12 @@ static cpu_set_t find_emptier_cores(const cpu_set_t *allowed, int own_core)
 static bool move_to_emptier_core(int own_core)
 {
     cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    if (!affinity_get(&allowed, 1))
         return false;
     cpu_set_t emptier = find_emptier_cores(&allowed, own_core);
-    if (CPU_COUNT(&emptier) == 0 || sched_setaffinity(0, sizeof emptier, &emptier) != 0)
+    if (CPU_COUNT(&emptier) == 0 || !affinity_set(&emptier, 1))
         return false;
-    if (sched_setaffinity(0, sizeof allowed, &allowed) != 0)
+    if (!affinity_set(&allowed, 1))
         error_print("cannot restore this thread's CPU affinity: %s", strerror(errno));
     publish_core();
     return true;

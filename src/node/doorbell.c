@@ -1,11 +1,11 @@
 #include "node/doorbell.h"
 
 #include <errno.h>
-#include <sys/eventfd.h>
 
 #include "base/error.h"
 #include "boot/boot.h"
-#include "os/system.h"
+#include "os/epoll.h"
+#include "os/futex.h"
 #include <string.h>
 
 #define BIT(position) (UINT64_C(1) << (position))
@@ -23,7 +23,7 @@ static void wake_if_asleep(struct control_block *control_block, int local_rank)
     uint32_t manner = atomic_exchange(&control_block->sleep, SLEEP_NOT);
     if (manner == SLEEP_ON_FUTEX)
         futex_wake(&control_block->sleep);
-    else if (manner == SLEEP_IN_EPOLL && eventfd_write(wakeup_fd_of(local_rank), 1) != 0)
+    else if (manner == SLEEP_IN_EPOLL && !wakeup_fd_signal(wakeup_fd_of(local_rank)))
         error_fatal("cannot wake a rank: %s; did the program close a descriptor of MPI's?", strerror(errno));
 }
 

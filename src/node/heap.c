@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -13,46 +11,19 @@
 #include "boot/boot.h"
 #include "node/heap_space.h"
 #include "node/node_memory.h"
-#include "os/kernel_file.h"
+#include "os/memory_limits.h"
 
 enum { WORTH_CHECKING = 8 * MIB };
-
-/* The number after the label in a short file, or `otherwise`. */
-static int64_t read_number(const char *path, const char *label, int64_t otherwise)
-{
-    char text[4 * KIB];
-    kernel_file_read(text, sizeof text, "%s", path);
-    const char *start = strstr(text, label);
-    if (!start)
-        return otherwise;
-    char *end;
-    int64_t number = strtoll(start + strlen(label), &end, 10);
-    return end == start + strlen(label) ? otherwise : number;
-}
-
-/* The kernel answers a shortage of shared memory by killing a process, so ask it beforehand. A container sees
- * its own control group at the root. */
-static int64_t available_bytes(void)
-{
-    int64_t kibibytes = read_number("/proc/meminfo", "MemAvailable:", INT64_MAX / MIB) +
-                        read_number("/proc/meminfo", "SwapFree:", 0);
-    int64_t group_limit = minimum(read_number("/sys/fs/cgroup/memory.max", "", INT64_MAX),
-                                  read_number("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", INT64_MAX));
-    const char *version_2 = "/sys/fs/cgroup/memory.stat";
-    const char *version_1 = "/sys/fs/cgroup/memory/memory.stat";
-    int64_t group_use = read_number(version_2, "anon ", 0) + read_number(version_2, "\nshmem ", 0) +
-                        read_number(version_1, "total_rss ", 0) + read_number(version_1, "total_shmem ", 0);
-    return minimum(kibibytes * KIB, maximum(group_limit - group_use, 0));
-}
 
 static int64_t whole_pages(int64_t bytes)
 {
     return round_up(maximum(bytes, 1), sysconf(_SC_PAGESIZE));
 }
 
+/* The kernel answers a shortage of shared memory by killing a process, so it is asked beforehand. */
 int node_heap_allocate(int64_t bytes, int64_t *offset)
 {
-    int64_t available = bytes >= WORTH_CHECKING ? available_bytes() : INT64_MAX;
+    int64_t available = bytes >= WORTH_CHECKING ? memory_available() : INT64_MAX;
     if (bytes > available)
         return fail(MPI_ERR_NO_MEM, "%" PRId64 " bytes of shared memory are needed, but %s has only %" PRId64,
                     bytes, boot.host, available);

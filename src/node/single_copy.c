@@ -1,12 +1,11 @@
 #include "node/single_copy.h"
 
-#include <sys/prctl.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/settings.h"
 #include "boot/boot.h"
 #include "node/node_memory.h"
+#include "os/other_process.h"
 
 /* A peer's pid may name another process here, even this one, so a peer proves itself by a value that no other
  * process has at that address. */
@@ -21,8 +20,7 @@ void single_copy_offer(void)
 {
     if (boot.local_size == 1 || settings.single_copy == SINGLE_COPY_OFF)
         return;
-    /* Under Yama, lets in the launcher's descendants. It fails, harmlessly, where Yama is off. */
-    (void)prctl(PR_SET_PTRACER, getppid(), 0, 0, 0);
+    process_admit_siblings();
     own_proof = proof_of(boot.local_rank);
     node_memory.own->probe_address = (uintptr_t)&own_proof;
     atomic_store_explicit(&node_memory.own->pid, getpid(), memory_order_release);
@@ -34,7 +32,7 @@ bool single_copy(int local_rank, bool is_write, char *local, uint64_t remote, in
     for (int64_t done = 0; done < bytes;) {
         struct iovec here = {local + done, bytes - done};
         struct iovec there = {(void *)(uintptr_t)(remote + done), bytes - done};
-        ssize_t copied = (is_write ? process_vm_writev : process_vm_readv)(pid, &here, 1, &there, 1, 0);
+        int64_t copied = process_copy(pid, is_write, &here, 1, there);
         if (copied <= 0)
             return false;
         done += copied;

@@ -1,7 +1,7 @@
 #include "node/store_choice.h"
 
 #include "memory/copy.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 enum { LEAST_TO_BYPASS = 4 * KIB, PACKED_AT_ONCE = 4 * KIB };
 /* A prime, so that trials fall on all local ranks in a message and in a pool. */

@@ -2,12 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "node/watch.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 /* A longer delay is waited in steps, each from the end of the one before. */
 #define LONGEST_STEP (4 * SECOND)
@@ -17,11 +16,9 @@ static struct list timers;
 static struct watch timer_watch = {.descriptor = -1};
 static int64_t timerfd_due; /* no later than any timer; zero if it is not running */
 
-/* Also clears an expiry, so the timer is never read. */
 static void arm_timerfd(int64_t due)
 {
-    struct itimerspec time = {.it_value = {due / SECOND, due % SECOND}};
-    if (timerfd_settime(timer_watch.descriptor, TFD_TIMER_ABSTIME, &time, NULL) != 0)
+    if (!timer_fd_set(timer_watch.descriptor, due))
         error_fatal("cannot set the network's timer: %s", strerror(errno));
     timerfd_due = due;
 }
@@ -58,8 +55,7 @@ int timers_open(void)
 {
     if (timer_watch.descriptor >= 0)
         return MPI_SUCCESS;
-    timer_watch =
-        (struct watch){timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), ring_due_timers};
+    timer_watch = (struct watch){timer_fd_create(), ring_due_timers};
     if (timer_watch.descriptor < 0)
         return fail(MPI_ERR_OTHER, "cannot make a timer for the network: %s", strerror(errno));
     int error = watch_start(&timer_watch, EPOLLIN);

@@ -1,9 +1,7 @@
 /* The descriptors that this process reacts to: sockets and timers. A waiting rank sleeps on all of them. */
 #pragma once
 
-#include <sys/epoll.h>
-
-#include "os/compiler.h"
+#include "os/epoll.h"
 
 struct watch {
     int descriptor;

@@ -1,12 +1,13 @@
 #include "os/shared_descriptors.h"
 
+#include "os/memfd.h"
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 bool host_share_create(struct host_share *share, int wakeup_fds_wanted)
 {
-    *share = (struct host_share){.memory = memfd_create("dunlin", MFD_CLOEXEC)};
+    *share = (struct host_share){.memory = memfd_open("dunlin")};
     if (share->memory < 0)
         return false;
     while (share->wakeup_fd_count < minimum(wakeup_fds_wanted, WAKEUP_FD_LIMIT)) {

@@ -4,7 +4,7 @@
 
 #include "engine/peer.h"
 #include "node/node.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 enum { SPINS_PER_YIELD = 100 };
 

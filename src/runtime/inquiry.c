@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "boot/boot.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 int inquire_version(int *version, int *subversion)
 {

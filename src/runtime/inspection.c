@@ -8,7 +8,7 @@
 #include "inspect/check/leaks.h"
 #include "inspect/check/send_cycles.h"
 #include "inspect/profile/profile.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 static bool is_checking;
 

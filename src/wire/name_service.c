@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/list.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 #define ENTRY_MAGIC "Dunlin's names 1"
 

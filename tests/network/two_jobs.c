@@ -23,7 +23,7 @@
 #include "net/net.h"
 #include "node/doorbell.h"
 #include "node/node.h"
-#include "os/system.h"
+#include "os/clock.h"
 #include "transport/tcp/tcp.h"
 
 #define CHECK(condition) ((condition) ? (void)0 : error_fatal("line %d: not %s", __LINE__, #condition))

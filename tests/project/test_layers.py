@@ -51,3 +51,11 @@ def test_includes_follow_the_order_of_layers(root, order):
 def test_every_folder_has_its_place_in_the_order(root, order):
     top = harness.ROOT / root
     assert {str(path.parent.relative_to(top)) for path in top.rglob("*.[ch]")} == set(order)
+
+
+def test_only_the_lowest_layer_makes_calls_that_only_linux_has():
+    calls = (
+        r"syscall|prctl|memfd_create|eventfd\w*|epoll_\w+|timerfd_\w+|process_vm_\w+|sched_\w+(affinity|cpu)"
+    )
+    paths = [path for path in (harness.ROOT / "src").rglob("*.[ch]") if path.parent.name != "os"]
+    assert not [path for path in paths if re.search(rf"\b({calls})\(", path.read_text())]

@@ -13,7 +13,7 @@
 #include "base/error.h"
 #include "doctor/verdict.h"
 #include "dunlin/commands.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 enum { OWN_WORDS = 10 };
 

@@ -172,7 +172,7 @@ static void allreduce_in_pair(struct schedule *schedule, const struct payload *i
         char *given = slot_between(schedule, rank, 1 - rank, is_turned);
         payload_read(input, position, given, bytes);
         if (packed)
-            memcpy(packed, given, bytes);
+            copy_user_data(packed, given, bytes);
         if (!open_results(schedule, position, input->bytes))
             break;
         const char *own = packed ? packed : input->address + position;

@@ -4,7 +4,7 @@
 #include "engine/protocol.h"
 #include "inspect/awaited_rank.h"
 #include "inspect/check/sends.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 #define TIME_BEFORE_PROBING (2 * MILLISECOND)
 

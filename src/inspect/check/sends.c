@@ -9,7 +9,7 @@
 #include "inspect/check/findings.h"
 #include "inspect/check/leaks.h"
 #include "inspect/check/receives.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 enum { PATIENCE_DIVISOR = 4, DIGEST_WORDS = 512 };
 

@@ -14,7 +14,7 @@
 #include "inspect/deadlock/wait_report.h"
 #include "inspect/source_location.h"
 #include "node/node_memory.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 #define TICK (500 * MILLISECOND)
 

@@ -9,8 +9,8 @@
 #include "boot/boot.h"
 #include "engine/peer.h"
 #include "inspect/callbacks.h"
+#include "os/clock.h"
 #include "os/kernel_file.h"
-#include "os/system.h"
 
 /* The two clocks below cannot be read at the same instant. */
 #define CLOCK_SLACK MILLISECOND

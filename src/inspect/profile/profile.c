@@ -8,7 +8,7 @@
 #include "boot/boot.h"
 #include "boot/control_socket.h"
 #include "inspect/awaited_rank.h"
-#include "os/system.h"
+#include "os/clock.h"
 
 enum { TOTAL_SLOTS = 2039 }; /* a prime, and over twice the number of functions */
 enum { MESSAGE_GOAL = 32 * KIB, NAME_LIMIT = 128 };

@@ -7,7 +7,7 @@
 #include "base/settings.h"
 #include "boot/boot.h"
 #include "node/doorbell.h"
-#include "os/system.h"
+#include "os/clock.h"
 #include "transport/shm/channel.h"
 #include "transport/shm/shm.h"
 

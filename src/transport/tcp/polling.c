@@ -2,7 +2,7 @@
  * read until they have been idle for a while, and from then on their writer rings. */
 #include "transport/tcp/polling.h"
 
-#include "os/system.h"
+#include "os/clock.h"
 #include "transport/tcp/coalescing.h"
 
 enum { POLLS_PER_EPOLL = 16, IDLE_POLLS_OF_PIPES = 4096, STREAK_TO_UNWATCH = 32 };

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "net/listener.h"
-#include "os/system.h"
+#include "os/clock.h"
 #include "transport/tcp/coalescing.h"
 #include "transport/tcp/polling.h"
 #include "transport/tcp/write_packet.h"

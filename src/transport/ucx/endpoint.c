@@ -6,8 +6,8 @@
 
 #include "base/settings.h"
 #include "boot/boot.h"
+#include "os/clock.h"
 #include "os/large_stack.h"
-#include "os/system.h"
 #include "transport/ucx/ucx.h"
 
 /* An introduction is the endpoint's id and the worker's address, and the counts are a struct ucx_counts. */

@@ -4,8 +4,8 @@
 #include <limits.h>
 
 #include "boot/install_path.h"
+#include "os/clock.h"
 #include "os/large_stack.h"
-#include "os/system.h"
 #include "transport/ucx/devices.h"
 #include "transport/ucx/endpoint.h"
 #include "transport/ucx/load.h"

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "os/system.h"
+#include "os/clock.h"
 #include "wire/codec.h"
 
 enum { STATUS_FAILURE = 1, STATUS_USAGE = 2, STATUS_TIMEOUT = 124, STATUS_SIGNAL = 128 };

@@ -1,7 +1,5 @@
-/* The clock and futexes. */
+/* The clock. */
 #pragma once
-
-#include <stdatomic.h>
 
 #include "os/compiler.h"
 
@@ -21,8 +19,3 @@ static inline int64_t earlier(int64_t left, int64_t right)
 {
     return left == FOREVER || right == FOREVER ? maximum(left, right) : minimum(left, right);
 }
-
-/* Sleeps while the word holds `expected`, for at most `timeout` nanoseconds or FOREVER. May return early. The
- * word may be in shared memory. */
-void futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t timeout);
-void futex_wake(_Atomic uint32_t *word);

@@ -1,23 +1,10 @@
-#include "os/system.h"
+#include "os/futex.h"
 
 #include <linux/futex.h>
+#include <linux/membarrier.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
-
-int64_t clock_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
-}
-
-int64_t clock_offset_of_day(void)
-{
-    struct timespec day;
-    clock_gettime(CLOCK_REALTIME, &day);
-    return day.tv_sec * SECOND + day.tv_nsec - clock_now();
-}
 
 /* A changed word, a signal and a timeout all mean the same to the caller: look again. */
 void futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t timeout)
@@ -29,4 +16,10 @@ void futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t timeout)
 void futex_wake(_Atomic uint32_t *word)
 {
     syscall(SYS_futex, word, FUTEX_WAKE, 1, NULL, NULL, 0);
+}
+
+bool membarrier_all_threads(void)
+{
+    return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0 &&
+           syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0;
 }
