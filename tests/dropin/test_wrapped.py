@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import sys
+from pathlib import Path
 
 import harness
 import other_mpis
@@ -143,13 +144,96 @@ def test_much_static_thread_storage_behind_a_script(tmp_path):
     assert places_in(*hidden(program)) == job("Dunlin", 2)
 
 
-@pytest.mark.parametrize("runtime", ["apptainer", "valgrind"])
+@pytest.mark.parametrize("runtime", ["apptainer", "valgrind", "qemu-riscv64"])
 def test_the_auditor_stays_out_of_containers_and_valgrind(runtime, tmp_path):
     """A shell under the runtime's name stands in for it."""
     other_mpis.need_drop_ins()
     (tmp_path / runtime).symlink_to("/bin/sh")
     assert lines(mpiexec(*hidden("sh", "-c", SHOW_AUDITOR))) == [f"{other_mpis.SUPPLIED}/auto/redirect.so"]
     assert lines(mpiexec(*hidden(tmp_path / runtime, "-c", SHOW_AUDITOR))) == ["none"]
+
+
+def test_no_auditor_for_another_architecture(tmp_path):
+    other_mpis.need_drop_ins()
+    compiler, emulator = map(harness.need_program, ["aarch64-linux-gnu-gcc", "qemu-aarch64"])
+    harness.output_of([compiler, "-xc", "-", "-o", tmp_path / "arm"], stdin=OLD_PROGRAM)
+    command = [emulator, "-L", "/usr/aarch64-linux-gnu", tmp_path / "arm"]
+    result = mpiexec(*hidden(*command))
+    assert (result.stdout, result.stderr) == ("plain\n", "")
+    assert lines(mpiexec("sh", "-c", SHOW_AUDITOR, tmp_path / "arm")) == ["none"]
+
+
+def test_no_auditor_for_a_32_bit_program(tmp_path):
+    """The program needs no library, and its status is the number of its variables that begin with LD_A."""
+    other_mpis.need_drop_ins()
+    source = """
+    .globl _start
+    _start: lea 12(%esp), %esi; xor %ebx, %ebx
+    next: lodsl; test %eax, %eax; jz end
+          cmpl $0x415f444c, (%eax); jne next
+          inc %ebx; jmp next
+    end: mov $1, %eax; int $0x80
+    """
+    program = tmp_path / "i386"
+    built = harness.run(
+        ["cc", "-m32", "-static", "-nostdlib", "-xassembler", "-", "-o", program], stdin=source
+    )
+    harness.need(built.returncode == 0, "a compiler for 32-bit x86")
+    status = harness.run(["env", "LD_AUDIT=x", program]).returncode
+    harness.need(status == 1, "a kernel that runs 32-bit programs")
+    assert mpiexec(program).returncode == 0
+    assert mpiexec("env", program).returncode == 0
+
+
+@pytest.fixture(params=["this host", "RHEL 8", "RHEL 8 without the tunable"])
+def glibc(request, tmp_path):
+    """The folder of a glibc, its loader, and the options for building against it."""
+    other_mpis.need_drop_ins()
+    if request.param == "this host":
+        folder = Path(harness.output_of(["cc", "-print-file-name=libc.so.6"]).strip()).resolve().parent
+        return folder, next(folder.glob("ld-linux*")), []
+    root = next(harness.need_conda("rhel8").glob("*/sysroot"))
+    loader = root / "lib64/ld-2.28.so"
+    if request.param == "RHEL 8 without the tunable":
+        image = loader.read_bytes().replace(b"rtld.optional_static_tls", b"rtld.optional_static_xxx")
+        loader = tmp_path / "ld-2.28.so"
+        loader.write_bytes(image)
+        loader.chmod(0o755)
+    return root / "lib64", loader, [f"--sysroot={root}", f"-B{root}/usr/lib64", f"-Wl,-I,{loader}"]
+
+
+def test_a_program_with_tls_that_loads_no_libc(glibc):
+    """libc itself is one."""
+    folder, loader, _ = glibc
+    result = mpiexec("sh", "-c", f"LD_LIBRARY_PATH={folder} {loader} {folder}/libc.so.6")
+    assert "stable release version" in result.stdout, result.stderr
+
+
+THREADED_PROGRAM = """
+#include <pthread.h>
+#include <stdio.h>
+char *get(void);
+__thread int own = 40;
+static void *add(void *unused) { printf("%d\\n", own + *get()); return unused; }
+int main(void)
+{
+    pthread_t thread;
+    return pthread_create(&thread, NULL, add, NULL) || pthread_join(thread, NULL);
+}
+"""
+
+
+@pytest.mark.parametrize("cache", ["cache[8]", "cache[200000]", "_Alignas(256) cache[8]"])
+def test_the_auditor_breaks_no_program_with_tls(glibc, cache, tmp_path):
+    folder, loader, options = glibc
+    source = f"__thread char {cache} = {{2}}; char *get(void) {{ return cache; }}"
+    library = ["-shared", "-fPIC", "-ftls-model=initial-exec", "-o", "libcache.so"]
+    harness.output_of(["cc", *options, *library, "-xc", "-"], stdin=source, cwd=tmp_path)
+    link = ["-pthread", "-L.", "-lcache", "-Wl,--disable-new-dtags,-rpath,$ORIGIN"]
+    harness.output_of(["cc", *options, "-xc", "-", *link], stdin=THREADED_PROGRAM, cwd=tmp_path)
+    for command in (f"{tmp_path}/a.out", f"{loader} {tmp_path}/a.out"):
+        result = mpiexec("sh", "-c", f"LD_LIBRARY_PATH={folder} {command}")
+        assert (result.stdout, result.stderr) == ("42\n", ""), command
 
 
 OLD_PROGRAM = """

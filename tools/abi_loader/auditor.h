@@ -7,6 +7,13 @@
 
 #include "abi_loader/soname.h"
 
+/* Versions 1 and 2 differ in no call that the auditors define. The headers' LAV_CURRENT would not do: a
+ * loader of version 2 on AArch64 refuses an auditor of version 1. */
+static inline unsigned agree_on_version(unsigned offered)
+{
+    return offered < 2 ? offered : 2;
+}
+
 static inline bool is_mpi_library(const char *name)
 {
     return strncmp(basename(name), "libmpi", strlen("libmpi")) == 0;

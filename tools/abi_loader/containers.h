@@ -1,11 +1,12 @@
-/* The commands that run a program in another root, where Dunlin's files may be missing. */
+/* Recognizes the commands whose programs cannot load Dunlin's files: in a container these may be missing, and
+ * under an emulator they are for the wrong architecture. */
 #pragma once
 
 #include <string.h>
 
 #include "os/compiler.h"
 
-static inline bool is_container_runtime(const char *command)
+static inline bool is_container_or_emulator(const char *command)
 {
     static const char *const runtimes[] = {
         "apptainer",  "bwrap",           "ch-run", "chroot",  "docker",      "enroot", "podman",
@@ -13,5 +14,5 @@ static inline bool is_container_runtime(const char *command)
     for (size_t index = 0; index < LENGTH_OF(runtimes); index++)
         if (strcmp(basename(command), runtimes[index]) == 0)
             return true;
-    return false;
+    return strncmp(basename(command), "qemu-", strlen("qemu-")) == 0;
 }

@@ -6,7 +6,7 @@
 
 EXPORT unsigned la_version(unsigned version)
 {
-    return version < LAV_CURRENT ? version : LAV_CURRENT;
+    return agree_on_version(version);
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter,readability-inconsistent-*): link.h declares it. */

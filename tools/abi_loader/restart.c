@@ -2,6 +2,7 @@
  * setenv. */
 #include "abi_loader/restart.h"
 
+#include <argz.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,16 +50,39 @@ void restart_hide_auditor(void)
         memcpy(list - strlen("LD_AUDIT="), "NO", strlen("NO"));
 }
 
-/* AT_BASE is zero where the loader was run as a command, and has removed its own arguments. The process is
- * named after the path that exec is given, so the first path is used unless it is a script's. */
+/* The words that the kernel was given, or NULL. */
+static char **read_command_line(void)
+{
+    static char *text;
+    size_t length = 0;
+    FILE *file = fopen("/proc/self/cmdline", "re");
+    FILE *copy = file ? open_memstream(&text, &length) : NULL;
+    for (int byte; copy && (byte = getc(file)) != EOF;)
+        putc(byte, copy);
+    char **words = copy && fclose(copy) == 0 ? calloc(argz_count(text, length) + 1, sizeof *words) : NULL;
+    if (words)
+        argz_extract(text, length, words);
+    if (file)
+        fclose(file);
+    return words;
+}
+
+/* The process is named after the path that exec is given, so the original path is used unless it is a
+ * script's. AT_BASE is zero if the loader was run as a command, and has removed its own arguments. */
 static void restart(char **words)
 {
     static char program[PATH_MAX];
     static char real[PATH_MAX];
     const char *path = (const char *)getauxval(AT_EXECFN);
-    if (!getauxval(AT_BASE) || !realpath("/proc/self/exe", program))
+    if (!getauxval(AT_BASE))
+        words = words == arguments ? read_command_line() : NULL;
+    if (!words)
         return;
-    execv(path && realpath(path, real) && strcmp(real, program) == 0 ? path : program, words);
+    if (!realpath("/proc/self/exe", program))
+        path = "/proc/self/exe"; /* the file has been deleted, or is a memfd */
+    else if (!path || !realpath(path, real) || strcmp(real, program) != 0)
+        path = program;
+    execv(path, words);
 }
 
 static bool set_joined(const char *name, const char *first, const char *second)

@@ -28,6 +28,7 @@ struct search {
     int count;
     struct words names; /* that have been looked for */
     const char *abi;
+    bool is_for_other_machine;
     bool is_native; /* it loads this very Dunlin unaided */
     bool is_pinned; /* to another library, in a way that LD_LIBRARY_PATH does not override */
 };
@@ -104,7 +105,7 @@ static bool is_same_file(const char *one, const char *other)
 }
 
 /* False if the name is none of Dunlin's. */
-static bool note_mpi_library(struct search *search, int index, const char *name)
+static bool record_mpi_library(struct search *search, int index, const char *name)
 {
     char ours[PATH_MAX];
     int abi = starts_with(basename(name), "libmpi") ? 0 : ABI_LOADER_ABIS;
@@ -137,12 +138,12 @@ static bool is_worth_reading(const struct search *search, const char *name)
     return true;
 }
 
-static void follow_needs(struct search *search, int index)
+static void follow_dependencies(struct search *search, int index)
 {
     const struct words needed = search->files[index].binary.needed;
     int first_new = search->names.count;
     for (int i = 0; i < needed.count; i++)
-        if (is_worth_reading(search, needed.items[i]) && !note_mpi_library(search, index, needed.items[i]))
+        if (is_worth_reading(search, needed.items[i]) && !record_mpi_library(search, index, needed.items[i]))
             words_add(&search->names, needed.items[i]);
     for (int i = first_new; !search->is_native && i < search->names.count; i++)
         add_file(search, find_library(search, index, search->names.items[i]), index);
@@ -170,7 +171,7 @@ static void prepend(struct words *environment, const struct abi_loader_variable 
     free(value);
 }
 
-static char *abi_loader(const char *abi, int variable_count, struct words *environment)
+static char *select_abi(const char *abi, int variable_count, struct words *environment)
 {
     struct abi_loader_variable variables[ABI_LOADER_VARIABLES];
     const char *problem = abi_loader_variables(abi, variables);
@@ -181,21 +182,22 @@ static char *abi_loader(const char *abi, int variable_count, struct words *envir
     return NULL;
 }
 
-static char *abi_loader_seen_abi(const struct search *search, struct words *environment)
+static char *select_needed_abi(const struct search *search, struct words *environment)
 {
     for (const struct loaded *file = search->files; file < search->files + search->count; file++)
         if (file->binary.lack)
             return format_text("%s uses %s", file->path, file->binary.lack);
-    return abi_loader(search->abi, search->is_pinned ? ABI_LOADER_VARIABLES : ABI_LOADER_PLAIN_VARIABLES,
+    return select_abi(search->abi, search->is_pinned ? ABI_LOADER_VARIABLES : ABI_LOADER_PLAIN_VARIABLES,
                       environment);
 }
 
-static struct search search_needs(const char *program, const struct words *environment)
+static struct search search_dependencies(const char *program, const struct words *environment)
 {
     struct search search = {.library_path = words_value(environment, "LD_LIBRARY_PATH")};
     add_file(&search, realpath(program, NULL), -1);
+    search.is_for_other_machine = search.count == 0 && binary_is_for_other_machine(program);
     for (int index = 0; index < search.count && !search.is_native; index++)
-        follow_needs(&search, index);
+        follow_dependencies(&search, index);
     return search;
 }
 
@@ -206,12 +208,12 @@ static struct search search_argument(const char *word, const char *folder, const
                  : strchr(word, '/') ? format_text("%s/%s", folder, word)
                                      : find_in_folders(words_value(environment, "PATH"), "", word);
     struct search search =
-        path && access(path, X_OK) == 0 ? search_needs(path, environment) : (struct search){0};
+        path && access(path, X_OK) == 0 ? search_dependencies(path, environment) : (struct search){0};
     free(path);
     return search;
 }
 
-enum wrapped { WRAPPED_UNKNOWN, WRAPPED_CONTAINER, WRAPPED_DUNLIN, WRAPPED_PINNED_OPEN_MPI };
+enum wrapped { WRAPPED_UNKNOWN, WRAPPED_OTHER_SYSTEM, WRAPPED_DUNLIN, WRAPPED_PINNED_OPEN_MPI };
 
 /* What a command such as `taskset -c 0 ./program` shows of the program that it runs. */
 static enum wrapped find_wrapped(const struct invocation *invocation, const struct words *environment)
@@ -219,12 +221,14 @@ static enum wrapped find_wrapped(const struct invocation *invocation, const stru
     enum wrapped wrapped = WRAPPED_UNKNOWN;
     for (int i = 0; wrapped == WRAPPED_UNKNOWN && i < minimum(invocation->words->count, WRAPPER_WORDS); i++) {
         const char *word = invocation->words->items[i];
-        if (is_container_runtime(word))
-            return WRAPPED_CONTAINER;
+        if (is_container_or_emulator(word))
+            return WRAPPED_OTHER_SYSTEM;
         if (i == 0 || word[0] == '-')
             continue;
         struct search search = search_argument(word, invocation->folder, environment);
-        if (search.is_native)
+        if (search.is_for_other_machine)
+            wrapped = WRAPPED_OTHER_SYSTEM;
+        else if (search.is_native)
             wrapped = WRAPPED_DUNLIN;
         else if (search.is_pinned && strcmp(search.abi, "openmpi") == 0)
             wrapped = WRAPPED_PINNED_OPEN_MPI;
@@ -246,11 +250,11 @@ static bool is_open_mpi_the_default(const char *library_path)
 
 /* An install that cannot supply it still runs other commands, and Open MPI then meets CONTROL_GUARD. A
  * program that is known to need an auditor also gets the one that stays under Valgrind. */
-static void abi_loader_unasked(const struct invocation *invocation, struct words *environment)
+static void select_automatically(const struct invocation *invocation, struct words *environment)
 {
     struct abi_loader_variable variables[ABI_LOADER_VARIABLES];
     enum wrapped wrapped = find_wrapped(invocation, environment);
-    if (wrapped == WRAPPED_CONTAINER || wrapped == WRAPPED_DUNLIN ||
+    if (wrapped == WRAPPED_OTHER_SYSTEM || wrapped == WRAPPED_DUNLIN ||
         abi_loader_variables(ABI_LOADER_AUTO, variables))
         return;
     if (is_open_mpi_the_default(words_value(environment, "LD_LIBRARY_PATH")))
@@ -258,7 +262,7 @@ static void abi_loader_unasked(const struct invocation *invocation, struct words
     for (int i = 0; i < ABI_LOADER_VARIABLES; i++)
         prepend(environment, &variables[i]);
     if (wrapped == WRAPPED_PINNED_OPEN_MPI)
-        free(abi_loader("openmpi", ABI_LOADER_VARIABLES, environment));
+        free(select_abi("openmpi", ABI_LOADER_VARIABLES, environment));
 }
 
 char *load_dunlin_for(const struct invocation *invocation, struct words *environment, bool *is_served)
@@ -266,14 +270,16 @@ char *load_dunlin_for(const struct invocation *invocation, struct words *environ
     *is_served = false;
     if (strcmp(invocation->abi, NO_ABI) == 0)
         return NULL;
-    struct search search = search_needs(invocation->program, environment);
+    struct search search = search_dependencies(invocation->program, environment);
+    if (search.is_for_other_machine)
+        return NULL;
     char *problem = NULL;
     if (search.abi && !search.is_native)
-        problem = abi_loader_seen_abi(&search, environment);
+        problem = select_needed_abi(&search, environment);
     else if (!search.abi && *invocation->abi)
-        problem = abi_loader(invocation->abi, ABI_LOADER_VARIABLES, environment);
+        problem = select_abi(invocation->abi, ABI_LOADER_VARIABLES, environment);
     else if (!search.abi)
-        abi_loader_unasked(invocation, environment);
+        select_automatically(invocation, environment);
     *is_served = search.abi != NULL;
     free_search(&search);
     return problem;

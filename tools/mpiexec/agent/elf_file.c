@@ -162,6 +162,15 @@ static bool is_for_this_machine(const char *path)
     return fits;
 }
 
+bool binary_is_for_other_machine(const char *path)
+{
+    struct reader file = map_file(path);
+    bool is_other =
+        file.left >= SELFMAG && memcmp(file.next, ELFMAG, SELFMAG) == 0 && !find_segments(file).left;
+    unmap_file(file);
+    return is_other;
+}
+
 /* Before glibc 2.32 a table of an older format comes first. */
 char *binary_find_in_cache(const char *name)
 {

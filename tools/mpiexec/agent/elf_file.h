@@ -14,5 +14,8 @@ struct binary {
 bool binary_read(const char *path, struct binary *binary);
 void binary_free(struct binary *binary);
 
+/* Whether it is an ELF file of another architecture or word size. */
+bool binary_is_for_other_machine(const char *path);
+
 /* The file that the loader's cache has for a name, from malloc, or NULL. */
 char *binary_find_in_cache(const char *name);
