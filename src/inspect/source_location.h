@@ -1,4 +1,4 @@
-/* Where in the program a call came from. It is read from the program's own files, with no other tool. */
+/* The source location of the program's call into MPI, for reports. */
 #pragma once
 
 #include "os/compiler.h"
@@ -11,5 +11,6 @@ bool location_is_in_library(const void *address);
 /* The return address of the MPI call that this thread is in, or NULL. It unwinds the stack, which is slow. */
 const void *location_of_call(void);
 
-/* "ring.c:12" if the address has debug information, else "main() in ring", "ring" or nothing. */
+/* "ring.c:12" if the address has debug information, else "main() in ring", "ring" or nothing. The caller
+ * ends its last look-up with debug_info_close. */
 void location_describe(const void *return_address, char text[LOCATION_LIMIT]);

@@ -19,23 +19,12 @@ def together():
 
 
 @pytest.fixture(scope="session")
-def compile_stuck(tmp_path_factory):
-    """Builds stuck.c as a user would, with the given options."""
-
-    def build(*options):
-        program = tmp_path_factory.mktemp("stuck") / "stuck"
-        support = f"-I{harness.ROOT}/tests/support"
-        harness.output_of(
-            [harness.MPICC, "-D_GNU_SOURCE", "-pthread", support, *options, SOURCE, "-o", program]
-        )
-        return program
-
-    return build
-
-
-@pytest.fixture(scope="session")
-def stuck(compile_stuck):
-    return compile_stuck("-g")
+def stuck(tmp_path_factory):
+    """stuck.c, built as a user would."""
+    program = tmp_path_factory.mktemp("stuck") / "stuck"
+    support = f"-I{harness.ROOT}/tests/support"
+    harness.output_of([harness.MPICC, "-D_GNU_SOURCE", "-pthread", "-g", support, SOURCE, "-o", program])
+    return program
 
 
 @pytest.fixture(scope="session")

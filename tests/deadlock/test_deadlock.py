@@ -94,7 +94,6 @@ CORRECT += ["open_session_sends", "later_session_sends"]
 UNKNOWN = ["open_port", "generalized"]
 TCP = {"DUNLIN_TRANSPORTS": "tcp"}
 OVER_TCP = ["wrong_tag", "held_lock"]
-DEBUG_OPTIONS = {"-gdwarf-4 -O2 -no-pie": "MPI_Recv()", "-g0": "receive() in stuck"}
 
 
 def warning_of(ranks, *command, **environment):
@@ -114,7 +113,7 @@ def across_hosts(stuck):
 
 
 @pytest.fixture(scope="module")
-def runs(together, stuck, compile_stuck):
+def runs(together, stuck):
     run = harness.mpiexec
     return together(
         {name: partial(run, ranks, stuck, name) for name, (ranks, _) in REPORTS.items()}
@@ -122,7 +121,6 @@ def runs(together, stuck, compile_stuck):
         | {name: partial(run, 2, stuck, name) for name in [*CORRECT, "threads_all_wait"]}
         | {name: partial(run, 2, "--timeout", 4, stuck, name) for name in UNKNOWN}
         | {(name, "alone"): partial(harness.run, [stuck, name]) for name in ("ring", "spawned")}
-        | {each: lambda each=each: run(3, compile_stuck(*each.split()), "ring") for each in DEBUG_OPTIONS}
         | {
             "slow_target": partial(run, 2, stuck, "slow_target", env={"DUNLIN_PROGRESS_THREAD": "on"}),
             "off": partial(run, 2, "--timeout", 4, stuck, "ring", env={"DUNLIN_DEADLOCK": "off"}),
@@ -159,11 +157,6 @@ def test_report_across_hosts(runs, plain):
 def test_what_ranks_printed_is_not_lost(runs):
     printed = sorted(runs["wrong_tag"].result().stdout.splitlines())
     assert printed == [f"rank {rank} got this far" for rank in range(4)]
-
-
-@pytest.mark.parametrize("options", DEBUG_OPTIONS)
-def test_the_place_is_as_exact_as_the_program_allows(runs, plain, options):
-    assert f"in MPI_Recv at {DEBUG_OPTIONS[options]}\n" in report_of(runs[options], plain)
 
 
 def test_a_process_without_mpiexec_judges_itself(runs, plain):

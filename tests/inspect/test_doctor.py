@@ -8,7 +8,18 @@ import pytest
 import rigs
 
 DOCTOR = [harness.DUNLIN, "doctor"]
-SUBJECTS = ["single copy", "messages", "CPUs", "descriptors", "network", "ssh", "Slurm", "PMIx", "UCX"]
+SUBJECTS = [
+    "single copy",
+    "messages",
+    "CPUs",
+    "descriptors",
+    "network",
+    "ssh",
+    "Slurm",
+    "PMIx",
+    "libdw",
+    "UCX",
+]
 
 
 def findings(output):
@@ -28,7 +39,14 @@ def test_one_host(cluster):
     assert found["single copy"] == ("ok", "works: one rank read another's memory")
     assert found["network"] == ("ok", "eth0 10.77.0.4")
     assert found["Slurm"] == ("absent", "is not set up here")
+    assert found["libdw"][0] == "ok"
     assert re.search(r"\nThe trial job ran on 1 host in [\d.]+ s: 0 broken, \d slow.\n$", result.stdout)
+
+
+def test_a_host_without_libdw(cluster, tmp_path):
+    (tmp_path / "libdw.so.1").touch()
+    found = findings(cluster.run(DOCTOR, env={"LD_LIBRARY_PATH": str(tmp_path)}).stdout)["login"]
+    assert found["libdw"][0] == "absent"
 
 
 def test_it_says_what_is_slow_and_why(cluster):

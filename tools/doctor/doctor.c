@@ -174,6 +174,7 @@ static void examine_host(void)
     examine_ssh();
     examine_slurm();
     examine_pmix();
+    examine_libdw();
 }
 
 int main(void)

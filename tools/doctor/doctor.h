@@ -25,6 +25,7 @@ void examine_interfaces(void);
 void examine_ssh(void);
 void examine_slurm(void);
 void examine_pmix(void);
+void examine_libdw(void);
 
 /* True if this host offers UCX to the others. */
 bool examine_ucx(void);

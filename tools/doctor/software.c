@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "doctor/doctor.h"
+#include "inspect/libdw_abi.h"
 #include "transport/ucx/devices.h"
 #include "transport/ucx/load.h"
 
@@ -92,6 +93,15 @@ void examine_pmix(void)
     else
         say(VERDICT_ABSENT, "PMIx",
             "libpmix.so.2 does not load; only launchers such as srun --mpi=pmix need it");
+}
+
+void examine_libdw(void)
+{
+    if (dlopen(LIBDW, RTLD_NOW))
+        say(VERDICT_OK, "libdw", "loads, so reports name the source lines of programs built with -g");
+    else
+        say(VERDICT_ABSENT, "libdw",
+            LIBDW " does not load, so reports name no source lines; install libdw1 or elfutils-libs");
 }
 
 static void ignore_arrival(const void *label, size_t label_length, const void *data, size_t length)

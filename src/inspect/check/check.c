@@ -12,6 +12,7 @@
 #include "inspect/check/receives.h"
 #include "inspect/check/send_cycles.h"
 #include "inspect/check/sends.h"
+#include "inspect/debug_info.h"
 
 /* The folder has a link for each thread, and two of its own. */
 bool check_is_only_caller(void)
@@ -68,4 +69,5 @@ void check_finish(void)
     labels_report_unreceived();
     leaks_report();
     findings_report();
+    debug_info_close();
 }

@@ -12,6 +12,7 @@
 #include "inspect/deadlock/collective_mismatch.h"
 #include "inspect/deadlock/probe.h"
 #include "inspect/deadlock/wait_report.h"
+#include "inspect/debug_info.h"
 #include "inspect/source_location.h"
 #include "node/node_memory.h"
 #include "os/clock.h"
@@ -70,8 +71,10 @@ static const char *location_of(const struct wait *wait)
     static const void *known;
     static char text[LOCATION_LIMIT];
     const void *address = atomic_load(&wait->is_parked) ? NULL : location_of_call();
-    if (address != known)
+    if (address != known) {
         location_describe(address, text);
+        debug_info_close();
+    }
     known = address;
     return text;
 }
