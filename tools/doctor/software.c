@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "doctor/doctor.h"
-#include "inspect/libdw_abi.h"
 #include "transport/ucx/devices.h"
 #include "transport/ucx/load.h"
 
@@ -97,11 +96,11 @@ void examine_pmix(void)
 
 void examine_libdw(void)
 {
-    if (dlopen(LIBDW, RTLD_NOW))
+    if (dlopen("libdw.so.1", RTLD_NOW))
         say(VERDICT_OK, "libdw", "loads, so reports name the source lines of programs built with -g");
     else
         say(VERDICT_ABSENT, "libdw",
-            LIBDW " does not load, so reports name no source lines; install libdw1 or elfutils-libs");
+            "libdw.so.1 does not load, so reports name no source lines; install libdw1 or elfutils-libs");
 }
 
 static void ignore_arrival(const void *label, size_t label_length, const void *data, size_t length)
