@@ -32,7 +32,7 @@ enum {
 };
 enum { RANKS = 3, RANK_BUDGET = 1000 };
 
-/* The real board is the whole machine's, so it is left out. */
+/* The real name service is shared by the whole host, so it is replaced here. */
 int name_service_act(enum name_service_action action, const char *service, char port[NAME_SERVICE_TEXT_LIMIT],
                      uint64_t poster)
 {
@@ -119,7 +119,7 @@ static void take_step(struct supervisor *supervisor, int choice, struct reader b
 /* What goes to the agents is whole frames for hosts that exist, and no deadline is left to spin on. */
 static void check_reaction(struct supervisor *supervisor)
 {
-    if (has_passed(supervisor_tend(supervisor), supervisor->now))
+    if (has_passed(supervisor_progress(supervisor), supervisor->now))
         abort();
     struct writer *outbox = &supervisor->cluster.outbox;
     struct reader stream = reader_of(outbox->bytes, outbox->length);
@@ -149,11 +149,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
                               .ranks_per_host = flags >> 4 & 3};
     words_add(&options.remote_shell, "ssh");
     host_list_parse(&options.hosts, "head,one,two");
-    struct job_spec job_spec = {.home = format_text("/")};
+    struct job_spec spec = {.home = format_text("/")};
     if (!(flags & 8))
-        words_add(&job_spec_add_section(&job_spec)->words, "program");
+        words_add(&job_spec_add_app(&spec)->words, "program");
     struct supervisor supervisor = {0};
-    supervisor_start(&supervisor, &options, &job_spec);
+    supervisor_start(&supervisor, &options, &spec);
     while (input.left > 0 && supervisor.launches.first && is_within_budget(&supervisor)) {
         int choice = next_byte(&input);
         size_t count = next_byte(&input);

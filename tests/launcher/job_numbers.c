@@ -13,9 +13,9 @@
 
 static int add_job(struct supervisor *supervisor)
 {
-    struct job_spec job_spec = {0};
-    job_spec_add_section(&job_spec)->count = 1;
-    return supervisor_add(supervisor, &job_spec)->number;
+    struct job_spec spec = {0};
+    job_spec_add_app(&spec)->count = 1;
+    return supervisor_add(supervisor, &spec)->number;
 }
 
 int main(void)

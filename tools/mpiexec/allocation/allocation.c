@@ -7,7 +7,7 @@
 extern const struct scheduler flux_scheduler, slurm_scheduler, lsf_scheduler, grid_engine_scheduler,
     pbs_scheduler;
 
-/* Those that run inside another's job, or imitate another's variables, come before it. */
+/* A scheduler that can run inside another's job, or imitates its variables, must come before that one. */
 static const struct scheduler *const schedulers[] = {
     &flux_scheduler, &slurm_scheduler, &lsf_scheduler, &grid_engine_scheduler, &pbs_scheduler,
 };
@@ -74,7 +74,7 @@ char *allocation_find_program(const char *name, const char *folder)
     return found;
 }
 
-char *allocation_ask(const char *command)
+char *allocation_query(const char *command)
 {
     FILE *output = popen(command, "re"); /* NOLINT(cert-env33-c): the command is a constant */
     require(output, "ask the scheduler");

@@ -45,19 +45,19 @@ static bool number_hosts(struct host_list *hosts, const char *ranks)
         if (last - first >= hosts->count - index)
             return false;
         for (int rank = first; rank <= last; rank++)
-            hosts->entries[index++].part = rank;
+            hosts->entries[index++].scheduler_index = rank;
     }
     return index == hosts->count;
 }
 
-static void give_slots(struct host_list *hosts, const char *group)
+static void set_group_slots(struct host_list *hosts, const char *group)
 {
     int cores = (int)maximum(count_cores(group), 1);
     const char *ranks = set_after(group, "rank");
     struct host_entry *host = hosts->entries;
     for (int first, last; next_range(&ranks, &first, &last);)
-        for (; host < hosts->entries + hosts->count && host->part <= last; host++)
-            if (host->part >= first)
+        for (; host < hosts->entries + hosts->count && host->scheduler_index <= last; host++)
+            if (host->scheduler_index >= first)
                 host->slots = cores;
 }
 
@@ -71,32 +71,32 @@ static char *parse_description(struct host_list *hosts, char *text)
     if (!text || !number_hosts(hosts, text))
         return format_text("`flux R decode` did not give a rank for each host");
     while (groups)
-        give_slots(hosts, strsep(&groups, " "));
+        set_group_slots(hosts, strsep(&groups, " "));
     return NULL;
 }
 
 /* FLUX_URI may lead to the whole cluster's instance, whose hosts are not this user's to take. */
-static bool is_foreign_instance(void)
+static bool is_other_users_instance(void)
 {
-    char *owner = allocation_ask("flux getattr security.owner 2>/dev/null </dev/null");
-    bool is_foreign = owner && strtoul(owner, NULL, 10) != getuid();
+    char *owner = allocation_query("flux getattr security.owner 2>/dev/null </dev/null");
+    bool is_other_users = owner && strtoul(owner, NULL, 10) != getuid();
     free(owner);
-    return is_foreign;
+    return is_other_users;
 }
 
 static char *read_flux(struct allocation *allocation)
 {
     bool is_in_job = allocation_variable("FLUX_JOB_ID");
-    if (!allocation_variable("FLUX_URI") || (!is_in_job && is_foreign_instance()))
+    if (!allocation_variable("FLUX_URI") || (!is_in_job && is_other_users_instance()))
         return NULL;
-    char *text = allocation_ask(is_in_job ? "flux job info \"$FLUX_JOB_ID\" R </dev/null" DESCRIBE
-                                          : "flux kvs get resource.R </dev/null" DESCRIBE);
+    char *text = allocation_query(is_in_job ? "flux job info \"$FLUX_JOB_ID\" R </dev/null" DESCRIBE
+                                            : "flux kvs get resource.R </dev/null" DESCRIBE);
     if (!text)
         return format_text("FLUX_URI is set, but the flux command does not tell the resources");
     char *problem = parse_description(&allocation->hosts, text);
     free(text);
     for (int index = 0; is_in_job && index < allocation->hosts.count; index++)
-        allocation->hosts.entries[index].part = index;
+        allocation->hosts.entries[index].scheduler_index = index;
     allocation->launcher = allocation_find_program("flux", NULL);
     return problem;
 }
@@ -109,7 +109,7 @@ static void add_arguments(struct words *command, const struct host_entry *host)
     words_add(command, "--dir=/");
     if (job)
         words_take(command, format_text("--jobid=%s", job));
-    words_take(command, format_text("--rank=%d", host->part));
+    words_take(command, format_text("--rank=%d", host->scheduler_index));
 }
 
 const struct scheduler flux_scheduler = {

@@ -17,7 +17,7 @@ static char *parse_line(struct host_list *hosts, char *line)
 static bool refuses_tasks(void)
 {
     char *answer =
-        allocation_ask("qconf -sp \"$PE\" 2>/dev/null </dev/null | grep -i '^control_slaves *false'");
+        allocation_query("qconf -sp \"$PE\" 2>/dev/null </dev/null | grep -i '^control_slaves *false'");
     bool refuses = answer;
     free(answer);
     return refuses;

@@ -106,7 +106,7 @@ static char *cut_line(char **rest)
     return line;
 }
 
-/* A file with a line for each slot thus takes an entry for each host, far below the limit. */
+/* Merges consecutive lines for one host, so that a file with a line per slot stays below ENTRY_LIMIT. */
 static void merge_last_entries(struct host_list *list)
 {
     if (list->count < 2)
@@ -163,9 +163,7 @@ bool parse_range(const char **text, int *first, int *last)
     return read_digits(text, last) && *last >= *first;
 }
 
-/* Replaces the first brackets by each of their numbers in turn. Names grow no longer, so the depth is
- * bounded.
- */
+/* Replaces the first bracket by each of its numbers in turn. Names never grow, which bounds the depth. */
 static char *expand(struct host_list *list, const char *pattern) /* NOLINT(misc-no-recursion) */
 {
     const char *opening = strchr(pattern, '[');
@@ -223,7 +221,7 @@ char *host_list_parse_ranges(struct host_list *list, const char *nodes, const ch
     return problem || !tasks ? problem : set_slurm_slots(list, count_before, tasks);
 }
 
-/* An address has no domain. */
+/* Whether `name` is `full` without its domain. A numeric address has no short form. */
 static bool is_short_form(const char *name, const char *full)
 {
     size_t length = strlen(name);

@@ -1,7 +1,7 @@
 /* Lists of hosts, as options, host files and schedulers give them. Nothing here does I/O or looks a name up.
  *
- * Each parser adds to the list, and returns NULL or what is wrong, from malloc. A name that gets in holds no
- * character that ssh or a shell would act on, and does not start with a dash.
+ * Each parser adds to the list, and returns NULL or an error message from malloc. A name that gets in holds
+ * no character that ssh or a shell would act on, and does not start with a dash.
  */
 #pragma once
 
@@ -12,8 +12,8 @@
 struct host_entry {
     char *name;
     int slots;
-    int part;       /* the scheduler's number for where it lies: a component in Slurm, a rank in Flux */
-    bool is_repeat; /* an earlier entry has the same name */
+    int scheduler_index; /* Slurm's component number, or Flux's rank */
+    bool is_repeat;      /* an earlier entry has the same name */
 };
 
 struct host_list {
@@ -43,8 +43,8 @@ char *host_list_parse_ranges(struct host_list *list, const char *nodes, const ch
 /* Reads "7" or "1-3", and moves past it. */
 bool parse_range(const char **text, int *first, int *last);
 
-/* The first entry with this name, or else that of the one host whose name differs only in that either lacks
- * the domain. NULL if there is none. */
+/* The first entry with this name. Failing that, the only host whose name differs just by the domain.
+ * Otherwise NULL. */
 const struct host_entry *host_list_find(const struct host_list *list, const char *name);
 
 void host_list_remove_first(struct host_list *list);

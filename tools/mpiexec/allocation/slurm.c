@@ -15,7 +15,7 @@ static char *read_component(struct host_list *hosts, int component)
                                                                         allocation_variable(tasks))
                                                : format_text("%s is not set", nodes);
     for (int index = first; index < hosts->count; index++)
-        hosts->entries[index].part = component;
+        hosts->entries[index].scheduler_index = component;
     free(suffix);
     free(nodes);
     free(tasks);
@@ -46,7 +46,7 @@ static void add_arguments(struct words *command, const struct host_entry *host)
                "--unbuffered --input=all --export=ALL --quiet",
                command);
     if (allocation_variable("SLURM_HET_SIZE"))
-        words_take(command, format_text("--het-group=%d", host->part));
+        words_take(command, format_text("--het-group=%d", host->scheduler_index));
     words_take(command, format_text("--nodelist=%s", host->name));
 }
 

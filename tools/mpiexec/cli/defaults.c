@@ -11,7 +11,7 @@
 #include "mpiexec/common/process.h"
 #include "os/cpu_limits.h"
 
-enum { DEFAULT_FANOUT = 32, PULSES_PER_LINK_TIMEOUT = 6, PULSES_PER_TIMEOUT = 16 };
+enum { DEFAULT_FANOUT = 32, HEARTBEATS_PER_LINK_TIMEOUT = 6, HEARTBEATS_PER_TIMEOUT = 16 };
 
 static void load_settings(const struct words *for_all, const struct words *for_one)
 {
@@ -31,12 +31,12 @@ static void load_settings(const struct words *for_all, const struct words *for_o
         quit(STATUS_USAGE, "%s", explanation);
 }
 
-static void read_settings(struct options *options, const struct job_spec *job_spec)
+static void read_settings(struct options *options, const struct job_spec *spec)
 {
-    /* Each program's settings are only checked. Those for all programs are mpiexec's own. */
+    /* The settings for single programs are only validated. Those for all programs apply to mpiexec too. */
     struct settings defaults = settings;
-    for (int i = 0; i < job_spec->count; i++)
-        load_settings(&options->environment, &job_spec->sections[i].environment);
+    for (int i = 0; i < spec->count; i++)
+        load_settings(&options->environment, &spec->apps[i].environment);
     settings = defaults;
     load_settings(&options->environment, &(struct words){0});
     const char *timeout = getenv("MPIEXEC_TIMEOUT");
@@ -47,32 +47,33 @@ static void read_settings(struct options *options, const struct job_spec *job_sp
         quit(STATUS_USAGE, "MPIEXEC_UNIVERSE_SIZE is \"%s\", but must be a number of processes", universe);
 }
 
-/* Pulses also show that a host is stopped, which must be known well before the job's timeout. */
-static int choose_pulse_interval(int timeout)
+/* Missing heartbeats also reveal a stopped host, which must be known well before the job's timeout. */
+static int choose_heartbeat_interval(int timeout)
 {
-    int64_t interval = settings.link_timeout * SECOND / PULSES_PER_LINK_TIMEOUT;
-    return (int)((timeout ? minimum(interval, timeout * SECOND / PULSES_PER_TIMEOUT) : interval) /
+    int64_t interval = settings.link_timeout * SECOND / HEARTBEATS_PER_LINK_TIMEOUT;
+    return (int)((timeout ? minimum(interval, timeout * SECOND / HEARTBEATS_PER_TIMEOUT) : interval) /
                  MILLISECOND);
 }
 
-/* Hosts that the user names need no allocation, so then one that cannot be read only means ssh. */
-static void read_hosts(struct options *options, struct job_spec *job_spec)
+/* If the user names the hosts, an unreadable allocation is no error: they are then reached by ssh. */
+static void read_hosts(struct options *options, struct job_spec *spec)
 {
     char name[HOST_NAME_MAX + 1] = "";
     gethostname(name, HOST_NAME_MAX);
     options->own_name = copy_unless_empty(name[0] ? name : "localhost");
-    if (options->hosts.count == 0 && job_spec->count > 0) {
-        options->hosts = job_spec->sections[0].hosts;
-        job_spec->sections[0].hosts = (struct host_list){0};
+    if (options->hosts.count == 0 && spec->count > 0) {
+        options->hosts = spec->apps[0].hosts;
+        spec->apps[0].hosts = (struct host_list){0};
     }
     char *problem = allocation_read(&options->allocation, options->own_name);
-    if (options->hosts.count == 0 && job_spec->count > 0) {
+    if (options->hosts.count == 0 && spec->count > 0) {
         if (problem)
             quit(STATUS_USAGE, "%s; to run without it, name the hosts, as in -host localhost", problem);
         options->hosts = options->allocation.hosts;
     }
-    /* A program that spawns from another host is one of many tasks, and the allocation is not its to fill. */
-    if (job_spec->count == 0 &&
+    /* A program that spawns without mpiexec may use the allocation only if it runs on the first host.
+     * Elsewhere it is one of many tasks. */
+    if (spec->count == 0 &&
         host_list_find(&options->allocation.hosts, options->own_name) == options->allocation.hosts.entries)
         options->hosts = options->allocation.hosts;
     free(problem);
@@ -97,8 +98,7 @@ static struct capture read_capture(void)
     struct stat error;
     capture.is_merged = fstat(STDOUT_FILENO, &output) == 0 && fstat(STDERR_FILENO, &error) == 0 &&
                         output.st_dev == error.st_dev && output.st_ino == error.st_ino;
-    /* Ranks are outside the terminal's job control, so in the background they would take the shell's input.
-     */
+    /* Ranks are outside the terminal's job control, so a background job could steal the shell's input. */
     pid_t foreground = tcgetpgrp(STDIN_FILENO);
     capture.inherits_input = foreground < 0 || foreground == getpgrp();
     struct winsize size = {0};
@@ -109,17 +109,17 @@ static struct capture read_capture(void)
     return capture;
 }
 
-void defaults_read(struct options *options, struct job_spec *job_spec)
+void defaults_read(struct options *options, struct job_spec *spec)
 {
     char path[PATH_MAX];
-    job_spec->home = copy_unless_empty(getcwd(path, sizeof path) ? path : ".");
+    spec->home = copy_unless_empty(getcwd(path, sizeof path) ? path : ".");
     ssize_t length = readlink("/proc/self/exe", path, sizeof path);
     options->own_program = length > 0 ? format_text("%.*s", (int)length, path) : format_text("mpiexec");
     options->capture = read_capture();
     options->cpus = cpus_available();
     options->descriptor_limit = process_descriptor_limit();
-    read_settings(options, job_spec);
-    options->pulse_interval = choose_pulse_interval(options->timeout);
-    read_hosts(options, job_spec);
+    read_settings(options, spec);
+    options->heartbeat_interval = choose_heartbeat_interval(options->timeout);
+    read_hosts(options, spec);
     choose_launcher(options);
 }

@@ -1,5 +1,5 @@
-/* mpiexec runs as the head (mpiexec/head/head.h) or, on other hosts, as an agent (mpiexec/agent/agent.h).
- * mpiexec/link/frame.h has their protocol. */
+/* mpiexec runs either as the head (head/head.h) or, on other hosts, as an agent (agent/agent.h). link/frame.h
+ * defines the protocol between them. */
 #include <limits.h>
 #include <unistd.h>
 
@@ -31,7 +31,7 @@ static int run_remote_agent(int argc, char **argv)
 int main(int argc, char **argv)
 {
     static struct options options = {.binding = {.ranks_per_object = 1, .width = 1}};
-    static struct job_spec job_spec;
+    static struct job_spec spec;
     bool is_remote = argc >= 2 && starts_with(argv[1], AGENT_OPTION "=");
     process_prepare(is_remote);
     if (is_remote)
@@ -42,7 +42,7 @@ int main(int argc, char **argv)
     bool adopts = argc == 3 && strcmp(argv[1], CONTROL_ADOPT_OPTION) == 0 &&
                   parse_integer(argv[2], 1, INT_MAX, &options.adopted_job_size);
     if (!adopts)
-        options_parse(argv + (argc > 0), &options, &job_spec);
-    defaults_read(&options, &job_spec);
-    return head_run(&options, &job_spec);
+        options_parse(argv + (argc > 0), &options, &spec);
+    defaults_read(&options, &spec);
+    return head_run(&options, &spec);
 }

@@ -10,12 +10,12 @@
 
 struct parser {
     char **next;
-    const char *typed;    /* the option at hand */
+    const char *typed;    /* the current option */
     const char *attached; /* what followed its "=", until it is taken */
     const struct known_option *known;
     struct options *options;
-    struct job_spec *job_spec;
-    struct section *section;
+    struct job_spec *spec;
+    struct app *app;
     bool is_in_file;
     bool is_unbound;
 };
@@ -28,7 +28,7 @@ struct known_option {
     const char *info_key;
 };
 
-static void parse_sections(struct parser *parser);
+static void parse_apps(struct parser *parser);
 static void print_help(struct parser *parser);
 
 static const char *take_value(struct parser *parser)
@@ -51,12 +51,12 @@ static int take_count(struct parser *parser)
 
 static void set_count(struct parser *parser)
 {
-    parser->section->count = take_count(parser);
+    parser->app->count = take_count(parser);
 }
 
 static void set_info(struct parser *parser)
 {
-    words_set(&parser->section->info, parser->known->info_key, take_value(parser));
+    words_set(&parser->app->info, parser->known->info_key, take_value(parser));
 }
 
 static void set_abi(struct parser *parser)
@@ -64,17 +64,17 @@ static void set_abi(struct parser *parser)
     const char *abi = take_value(parser);
     if (!abi_loader_knows(abi) && strcmp(abi, NO_ABI) != 0)
         quit(STATUS_USAGE, "%s needs " NO_ABI ", " ABI_LOADER_ABI_CHOICES ", not \"%s\"", parser->typed, abi);
-    free(parser->section->abi);
-    parser->section->abi = copy_unless_empty(abi);
+    free(parser->app->abi);
+    parser->app->abi = copy_unless_empty(abi);
 }
 
 static void add_hosts(struct parser *parser)
 {
     const char *hosts = take_value(parser);
-    const char *problem = host_list_parse(&parser->section->hosts, hosts);
+    const char *problem = host_list_parse(&parser->app->hosts, hosts);
     if (problem)
         quit(STATUS_USAGE, "%s: %s", parser->typed, problem);
-    words_set(&parser->section->info, "host", hosts);
+    words_set(&parser->app->info, "host", hosts);
 }
 
 static void add_host_file(struct parser *parser)
@@ -103,7 +103,7 @@ static void take_assignment(struct parser *parser, struct words *environment, bo
 
 static void set_variable(struct parser *parser)
 {
-    take_assignment(parser, &parser->section->environment, false);
+    take_assignment(parser, &parser->app->environment, false);
 }
 
 static void set_variable_for_all(struct parser *parser)
@@ -133,7 +133,7 @@ static void read_config_file(struct parser *parser)
     char **end = parser->next;
     parser->next = words.items;
     parser->is_in_file = true;
-    parse_sections(parser);
+    parse_apps(parser);
     parser->next = end;
     words_free(&words);
     free(text.bytes);
@@ -191,7 +191,7 @@ static void set_map_level(struct parser *parser)
     if (strcasecmp(word, "node") == 0 && per_object) {
         options->ranks_per_host = per_object;
     } else if (strcasecmp(word, "node") == 0) {
-        options->deals_by_host = true;
+        options->maps_by_node = true;
     } else if (word[0] && strcasecmp(word, "slot") != 0) {
         free(options->binding.map_level);
         options->binding.map_level = parse_level(parser, word);
@@ -379,32 +379,30 @@ static bool is_next(const struct parser *parser, const char *word)
     return *parser->next && strcmp(*parser->next, word) == 0;
 }
 
-/* A file of programs fills the section at hand, and adds the others. */
-static void parse_sections(struct parser *parser)
+/* A -configfile fills in the current app, and adds one for each further line. */
+static void parse_apps(struct parser *parser)
 {
     for (;;) {
         while (*parser->next && **parser->next == '-' && !is_next(parser, "--"))
             parse_option(parser);
         parser->next += is_next(parser, "--");
         while (*parser->next && !is_next(parser, ":"))
-            words_add(&parser->section->words, *parser->next++);
-        if (parser->section->words.count == 0)
+            words_add(&parser->app->words, *parser->next++);
+        if (parser->app->words.count == 0)
             quit(STATUS_USAGE, "no program is named; write, for example, mpiexec -n 4 ./program");
         parser->next += is_next(parser, ":");
         if (!*parser->next)
             return;
-        parser->section = job_spec_add_section(parser->job_spec);
-        parser->section->abi = copy_unless_empty(parser->job_spec->sections[0].abi);
+        parser->app = job_spec_add_app(parser->spec);
+        parser->app->abi = copy_unless_empty(parser->spec->apps[0].abi);
     }
 }
 
-void options_parse(char **arguments, struct options *options, struct job_spec *job_spec)
+void options_parse(char **arguments, struct options *options, struct job_spec *spec)
 {
-    struct parser parser = {.next = arguments,
-                            .options = options,
-                            .job_spec = job_spec,
-                            .section = job_spec_add_section(job_spec)};
-    parse_sections(&parser);
+    struct parser parser = {
+        .next = arguments, .options = options, .spec = spec, .app = job_spec_add_app(spec)};
+    parse_apps(&parser);
     struct binding *binding = &options->binding;
     if (!binding->bind_level && !parser.is_unbound)
         binding->bind_level = copy_unless_empty(binding->width > 1 ? "core" : binding->map_level);

@@ -3,4 +3,4 @@
 
 #include "mpiexec/placement/job_spec.h"
 
-void options_parse(char **arguments, struct options *options, struct job_spec *job_spec);
+void options_parse(char **arguments, struct options *options, struct job_spec *spec);

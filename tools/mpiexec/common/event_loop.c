@@ -21,8 +21,8 @@ static void (*signal_handler)(int number);
 static struct watch tick_watch;
 static void (*tick_handler)(void);
 
-/* Nothing tells a process for how long it was stopped. So between two readings the loop's clock advances by
- * no more than what this process can have spent waiting or working. */
+/* A process cannot find out for how long it was stopped. So between two readings the loop's clock advances by
+ * at most the time that this process can have spent waiting or working. */
 static int64_t allowance = FOREVER;
 
 int64_t loop_now(void)
@@ -77,7 +77,7 @@ void loop_open(const int *signals, void (*handle_signal)(int number))
     watch_open(&signal_watch, descriptor, read_signals);
 }
 
-/* A long wait goes in slices, so that a stop is charged for two of them at most. */
+/* A long wait is split into slices, so that a stop advances the clock by two slices at most. */
 static void await_events(int64_t deadline)
 {
     int64_t left = maximum(deadline - loop_now(), 0);

@@ -15,16 +15,17 @@
 static sigset_t original_mask;
 static struct rlimit original_limit;
 
-static void treat_group_signals(sighandler_t treatment)
+static void set_group_signal_handlers(sighandler_t handler)
 {
     static const int numbers[] = {SIGINT, SIGQUIT, SIGTSTP, SIGHUP, SIGTERM, SIGUSR1, SIGUSR2};
     for (size_t i = 0; i < LENGTH_OF(numbers); i++)
-        signal(numbers[i], treatment);
+        signal(numbers[i], handler);
 }
 
 void process_prepare(bool is_remote)
 {
-    /* A standard stream that is closed must not lend its number to another descriptor. */
+    /* If a standard stream is closed, a new descriptor would take its number, so it is opened on
+     * /dev/null. */
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
         if (fcntl(stream, F_GETFD) < 0)
             require(open("/dev/null", O_RDWR) == stream, "open /dev/null");
@@ -35,10 +36,10 @@ void process_prepare(bool is_remote)
     sigaddset(&quiet, SIGTTIN);
     sigprocmask(SIG_BLOCK, &quiet, &original_mask);
     signal(SIGCHLD, SIG_DFL);
-    /* A script's background jobs start out ignoring it, yet scripts send it to mpiexec. */
+    /* A shell starts background jobs with SIGINT ignored, but scripts still use it to interrupt mpiexec. */
     signal(SIGINT, SIG_DFL);
     if (is_remote)
-        treat_group_signals(SIG_DFL);
+        set_group_signal_handlers(SIG_DFL);
     getrlimit(RLIMIT_NOFILE, &original_limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){original_limit.rlim_max, original_limit.rlim_max});
 }
@@ -48,31 +49,31 @@ int process_descriptor_limit(void)
     return original_limit.rlim_max < INT32_MAX ? (int)original_limit.rlim_max : INT32_MAX;
 }
 
-static bool place(int descriptor, int number)
+static bool move_descriptor(int descriptor, int number)
 {
     return descriptor == number ? fcntl(number, F_SETFD, 0) == 0 : dup2(descriptor, number) == number;
 }
 
-static bool place_descriptors(const struct recipe *recipe)
+static bool move_descriptors(const struct recipe *recipe)
 {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
-        if (!place(recipe->streams[stream], stream))
+        if (!move_descriptor(recipe->streams[stream], stream))
             return false;
     int pmi = recipe->pmi == CONTROL_DESCRIPTOR ? fcntl(recipe->pmi, F_DUPFD_CLOEXEC, 0) : recipe->pmi;
-    return (recipe->control < 0 || place(recipe->control, CONTROL_DESCRIPTOR)) &&
-           (recipe->pmi < 0 || place(pmi, CONTROL_PMI_DESCRIPTOR));
+    return (recipe->control < 0 || move_descriptor(recipe->control, CONTROL_DESCRIPTOR)) &&
+           (recipe->pmi < 0 || move_descriptor(pmi, CONTROL_PMI_DESCRIPTOR));
 }
 
-/* Runs in the parent's memory, so it makes system calls alone. Returns only on failure. */
-static void become(const struct recipe *recipe, pid_t parent)
+/* Runs after vfork, in the parent's memory, so it may only make system calls. Returns only on failure. */
+static void exec_child(const struct recipe *recipe, pid_t parent)
 {
     if (recipe->has_own_group)
         setpgid(0, 0);
     else
-        treat_group_signals(SIG_IGN);
+        set_group_signal_handlers(SIG_IGN);
     if (recipe->dies_with_parent && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
         return;
-    if (!place_descriptors(recipe) || (recipe->folder && chdir(recipe->folder) != 0))
+    if (!move_descriptors(recipe) || (recipe->folder && chdir(recipe->folder) != 0))
         return;
     if (recipe->cpus && sched_setaffinity(0, sizeof *recipe->cpus, recipe->cpus->sets) != 0)
         return;
@@ -89,7 +90,7 @@ pid_t process_start(const struct recipe *recipe)
     /* NOLINTBEGIN(clang-analyzer-*fork): posix_spawn can set neither a death signal, a limit nor CPUs. */
     pid_t pid = vfork();
     if (pid == 0) {
-        become(recipe, parent);
+        exec_child(recipe, parent);
         cause = errno;
         _exit(STATUS_SIGNAL - 1);
     }
@@ -119,7 +120,7 @@ static int kill_if_child(pid_t pid, pid_t spared_session)
     return is_child && getsid(pid) != spared_session && kill(pid, SIGKILL) == 0;
 }
 
-/* Not every kernel lists a process's children, but each tells whether a process is one. */
+/* Not every kernel lists a process's children in /proc, so this tries waitid on every process. */
 static int kill_children(pid_t spared_session)
 {
     DIR *processes = opendir("/proc");

@@ -19,14 +19,14 @@ struct recipe {
     int control;                 /* becomes CONTROL_DESCRIPTOR; or -1 */
     int pmi;                     /* becomes CONTROL_PMI_DESCRIPTOR; or -1 */
     const struct cpu_mask *cpus; /* or NULL */
-    /* Otherwise it stays in ours, where it can ask for a password, and ignores the signals that mpiexec
-     * passes on. */
+    /* Without a process group of its own, the child can ask for a password at the terminal, and ignores the
+     * signals that mpiexec forwards. */
     bool has_own_group;
     bool dies_with_parent;
 };
 
-/* Notes the signal mask and descriptor limit that children are to get back, then raises the limit, and blocks
- * the signals of broken pipes and of reading in the background. */
+/* Saves the signal mask and descriptor limit for children to inherit. Then raises the limit, and blocks
+ * SIGPIPE, SIGXFSZ and SIGTTIN. */
 void process_prepare(bool is_remote);
 
 int process_descriptor_limit(void);
@@ -37,6 +37,6 @@ pid_t process_start(const struct recipe *recipe);
 /* As in "exited with status 3", from malloc. Gives the status that a shell would. */
 char *process_describe_end(int wait_status, int *status);
 
-/* Kills and reaps every descendant, but for the children in the spared session, and theirs. The caller is a
- * subreaper, so none escapes by leaving its group, its session or its parent. */
+/* Kills and reaps all descendants, except the children in the spared session and their descendants. The
+ * caller must be a subreaper, so that none escapes by leaving its group, session or parent. */
 void process_sweep(pid_t spared_session);

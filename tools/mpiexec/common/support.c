@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/assert.h"
+
 void quit(int status, const char *format, ...)
 {
     char text[4 * KIB];
@@ -62,10 +64,10 @@ char *explain(char *problem, const char *format, ...)
         return NULL;
     va_list arguments;
     va_start(arguments, format);
-    char *place = format_arguments(format, arguments);
+    char *context = format_arguments(format, arguments);
     va_end(arguments);
-    char *text = format_text("%s: %s", place, problem);
-    free(place);
+    char *text = format_text("%s: %s", context, problem);
+    free(context);
     free(problem);
     return text;
 }
@@ -178,13 +180,13 @@ static char **find_assignment(const struct words *words, const char *name)
 
 void words_assign(struct words *words, const char *assignment)
 {
-    char **place = find_assignment(words, assignment);
-    if (!place) {
+    char **entry = find_assignment(words, assignment);
+    if (!entry) {
         words_add(words, assignment);
         return;
     }
-    free(*place);
-    *place = copy_text(assignment);
+    free(*entry);
+    *entry = copy_text(assignment);
 }
 
 void words_assign_all(struct words *words, const struct words *assignments)
@@ -202,8 +204,8 @@ void words_set(struct words *words, const char *name, const char *value)
 
 const char *words_value(const struct words *words, const char *name)
 {
-    char **place = find_assignment(words, name);
-    return place ? *place + strlen(name) + 1 : NULL;
+    char **entry = find_assignment(words, name);
+    return entry ? *entry + strlen(name) + 1 : NULL;
 }
 
 struct words environment_without(const char *const *prefixes)
@@ -228,6 +230,7 @@ struct reader queue_contents(const struct queue *queue)
 
 void queue_drop(struct queue *queue, size_t length)
 {
+    ASSERT(length <= queue->writer.length - queue->start);
     queue->start += length;
     size_t left = queue->writer.length - queue->start;
     if (left >= queue->start)

@@ -1,4 +1,4 @@
-/* Memory and text for mpiexec, which ends when memory runs out. */
+/* Allocation, strings, string lists and byte queues for mpiexec. Running out of memory exits. */
 #pragma once
 
 #include <stdio.h>
@@ -19,13 +19,12 @@ void require(bool succeeded, const char *action);
 
 void *allocate(size_t count, size_t size);
 
-/* Makes room for one more element, zeroed, after the `count` of an array that has only ever grown this way.
- */
+/* Adds a zeroed element at index `count`. The array must have been allocated by this function alone. */
 void *grow(void *array, size_t count, size_t size);
 
 char *format_text(const char *format, ...) PRINTF_LIKE(1);
 
-/* Puts where it happened, and a colon, before a problem, which it takes over. NULL stays NULL. */
+/* Prefixes an error message with its context and a colon, and frees the old message. NULL stays NULL. */
 char *explain(char *problem, const char *format, ...) PRINTF_LIKE(2);
 
 /* NULL for NULL or an empty text. */
@@ -61,7 +60,7 @@ const char *words_value(const struct words *words, const char *name);
 /* The environment, without the variables that start with one of the prefixes, whose list ends with NULL. */
 struct words environment_without(const char *const *prefixes);
 
-/* Bytes that wait their turn. They are added through `writer`. */
+/* A FIFO of bytes. They are added through `writer`. */
 struct queue {
     struct writer writer;
     size_t start;

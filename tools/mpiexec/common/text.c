@@ -81,3 +81,18 @@ char *quote_word(const char *word)
     require(!quoted.failed, "get memory");
     return (char *)quoted.bytes;
 }
+
+int utf8_length(const unsigned char *text)
+{
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    if (*text < 0x80)
+        return 1;
+    int length = *text >= 0xf8 ? 0 : *text >= 0xf0 ? 4 : *text >= 0xe0 ? 3 : *text >= 0xc0 ? 2 : 0;
+    uint32_t code = *text & 0x7f >> length;
+    for (int index = 1; index < length; index++) {
+        if ((text[index] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[index] & 0x3f);
+    }
+    return code >= least[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
+}

@@ -1,9 +1,9 @@
-/* Files and command lines as text. */
+/* Reading text files, splitting and quoting command lines, and validating UTF-8. */
 #pragma once
 
 #include "mpiexec/common/support.h"
 
-/* These read to the end, and add a NUL that the length leaves out. They return NULL, or what is wrong, from
+/* These read to the end, and add a NUL that the length leaves out. They return NULL, or an error message from
  * malloc. */
 char *text_read(int descriptor, struct writer *text);
 char *text_read_file(const char *path, struct writer *text);
@@ -16,3 +16,6 @@ const char *split_line(const char *text, struct words *words);
 
 /* The word as a shell must be given it, from malloc. */
 char *quote_word(const char *word);
+
+/* The length of the UTF-8 character at the start of the text, or 0 if it is malformed. */
+int utf8_length(const unsigned char *text);

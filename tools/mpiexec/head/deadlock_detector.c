@@ -1,26 +1,27 @@
 #include "mpiexec/head/deadlock_detector.h"
 
+#include "base/assert.h"
 #include "mpiexec/head/rank_requests.h"
 #include "mpiexec/head/status_report.h"
 
-#define TIME_BETWEEN_LOOKS (100 * MILLISECOND)
-#define SURVEY_PATIENCE (2 * SECOND) /* after which it goes without the answers that are missing */
+#define SAMPLE_INTERVAL (100 * MILLISECOND)
+#define SNAPSHOT_TIMEOUT (2 * SECOND) /* then a snapshot ends without the missing answers */
 
-enum { LOOKS = 2 };
+enum { SAMPLES = 2 };
 
-void deadlock_detector_disturb(struct deadlock_detector *deadlock_detector)
+void deadlock_detector_reset(struct deadlock_detector *detector)
 {
-    deadlock_detector->is_disturbed = true;
-    deadlock_detector->clean_waves = 0;
+    detector->saw_activity = true;
+    detector->clean_waves = 0;
 }
 
-void note_clear(struct note *note)
+void rank_wait_clear(struct rank_wait *wait)
 {
-    free(note->balances.bytes);
-    free(note->call);
-    free(note->place);
-    free(note->wait_report);
-    *note = (struct note){.since = note->since, .probed = note->probed};
+    free(wait->balances.bytes);
+    free(wait->call);
+    free(wait->location);
+    free(wait->wait_report);
+    *wait = (struct rank_wait){.since = wait->since, .probed = wait->probed};
 }
 
 static void replace_text(char **text, const char *newer)
@@ -31,216 +32,203 @@ static void replace_text(char **text, const char *newer)
     *text = copy_unless_empty(newer);
 }
 
-void deadlock_detector_take_note(struct supervisor *supervisor, struct launch *launch, int rank,
-                                 struct reader *message)
+void deadlock_detector_receive_wait(struct supervisor *supervisor, struct launch *launch, int rank,
+                                    struct reader *message)
 {
-    struct note *note = &launch->members[rank].note;
+    struct rank_wait *wait = &launch->members[rank].wait;
     int wave = get_number(message, 0, INT32_MAX);
-    enum deadlock_action deadlock_action =
-        get_number(message, DEADLOCK_ACTION_UNKNOWN, DEADLOCK_ACTION_ABORT);
+    enum deadlock_action action = get_number(message, DEADLOCK_ACTION_UNKNOWN, DEADLOCK_ACTION_ABORT);
     uint64_t activity = get_wide(message);
     int64_t waited = (int64_t)(get_wide(message) & INT64_MAX);
     bool is_alone = get_number(message, false, true);
     struct reader balances = get_bytes(message);
     const char *call = get_text(message);
-    const char *place = get_text(message);
+    const char *location = get_text(message);
     const char *wait_report = get_text(message);
     bool is_waiting = *call && !message->failed;
-    if (!is_waiting || !note->call || activity != note->activity || deadlock_action != note->deadlock_action)
-        deadlock_detector_disturb(&supervisor->deadlock_detector);
+    if (!is_waiting || !wait->call || activity != wait->activity || action != wait->action)
+        deadlock_detector_reset(&supervisor->detector);
     if (!is_waiting)
-        note_clear(note);
-    note->wave = wave;
-    note->deadlock_action = deadlock_action;
-    note->activity = activity;
-    note->since = supervisor->now - waited;
-    note->balances.length = 0;
-    put_raw(&note->balances, balances.next, balances.left);
-    /* An adopted process has named its job itself. If that has more ranks, it stays a job that is not ours.
-     */
+        rank_wait_clear(wait);
+    wait->wave = wave;
+    wait->action = action;
+    wait->activity = activity;
+    wait->since = supervisor->now - waited;
+    wait->balances.length = 0;
+    put_raw(&wait->balances, balances.next, balances.left);
+    /* An adopted process chose its job's id itself. If that job has other ranks, it stays unknown to us. */
     if (is_alone && supervisor->serves_adopted && launch->number == FIRST_JOB)
         get_raw(&balances, &launch->id, sizeof launch->id);
-    replace_text(&note->call, is_waiting ? call : "");
-    replace_text(&note->place, place);
-    replace_text(&note->wait_report, wait_report);
+    replace_text(&wait->call, is_waiting ? call : "");
+    replace_text(&wait->location, location);
+    replace_text(&wait->wait_report, wait_report);
 }
 
-void deadlock_detector_take_process_state(struct process_state *process_state, struct reader *fields)
+void deadlock_detector_receive_sample(struct process_state *process, struct reader *fields)
 {
-    struct process_state before = *process_state;
-    process_state->count = (int)minimum(before.count + 1, LOOKS);
-    process_state->pid = get_number(fields, 0, INT32_MAX);
-    process_state->state = (char)get_number(fields, 0, INT8_MAX);
-    process_state->time = get_wide(fields);
-    process_state->cpu_time = get_wide(fields);
-    process_state->messages = get_wide(fields);
-    process_state->is_waiting = get_number(fields, false, true);
-    process_state->function = copy_unless_empty(get_text(fields));
+    struct process_state before = *process;
+    process->count = (int)minimum(before.count + 1, SAMPLES);
+    process->pid = get_number(fields, 0, INT32_MAX);
+    process->state = (char)get_number(fields, 0, INT8_MAX);
+    process->time = get_wide(fields);
+    process->cpu_time = get_wide(fields);
+    process->messages = get_wide(fields);
+    process->is_waiting = get_number(fields, false, true);
+    process->function = copy_unless_empty(get_text(fields));
     free(before.function);
-    bool is_comparable =
-        before.count > 0 && before.pid == process_state->pid && before.time < process_state->time;
-    uint64_t percent = is_comparable ? 100 * (process_state->cpu_time - before.cpu_time) /
-                                           (process_state->time - before.time)
-                                     : 0;
-    process_state->cpu_percent = percent < INT32_MAX ? (int)percent : 0;
-    process_state->has_communicated = is_comparable && process_state->messages != before.messages;
+    bool is_comparable = before.count > 0 && before.pid == process->pid && before.time < process->time;
+    uint64_t percent =
+        is_comparable ? 100 * (process->cpu_time - before.cpu_time) / (process->time - before.time) : 0;
+    process->cpu_percent = percent < INT32_MAX ? (int)percent : 0;
+    process->has_communicated = is_comparable && process->messages != before.messages;
 }
 
-/* The others leave a rank that died out of their balances. */
+/* The other ranks leave a dead rank out of their balances, so only one that finalized keeps its own. */
 void deadlock_detector_end_rank(struct supervisor *supervisor, struct launch *launch, int rank, bool has_left)
 {
-    struct deadlock_detector *deadlock_detector = &supervisor->deadlock_detector;
-    struct note *note = &launch->members[rank].note;
-    deadlock_detector_disturb(deadlock_detector);
-    if (!has_left || note->call)
-        note_clear(note);
-    note->since = supervisor->now;
-    if (deadlock_detector->pronounced == DEADLOCK_ACTION_ABORT)
+    struct deadlock_detector *detector = &supervisor->detector;
+    struct rank_wait *wait = &launch->members[rank].wait;
+    deadlock_detector_reset(detector);
+    if (!has_left || wait->call)
+        rank_wait_clear(wait);
+    wait->since = supervisor->now;
+    if (detector->reported == DEADLOCK_ACTION_ABORT)
         supervisor_fail(supervisor, STATUS_FAILURE, NULL);
     if (launch->running > 0)
         return;
-    deadlock_detector->ended_jobs =
-        grow(deadlock_detector->ended_jobs, deadlock_detector->ended_count, sizeof launch->id);
-    deadlock_detector->ended_jobs[deadlock_detector->ended_count++] = launch->id;
+    detector->ended_jobs = grow(detector->ended_jobs, detector->ended_count, sizeof launch->id);
+    detector->ended_jobs[detector->ended_count++] = launch->id;
 }
 
-int deadlock_detector_order_survey(struct deadlock_detector *deadlock_detector)
+int deadlock_detector_request_snapshot(struct deadlock_detector *detector)
 {
-    deadlock_detector->surveys_wanted =
-        deadlock_detector->surveys_done + (deadlock_detector->under_way == WAVE_SURVEY ? 2 : 1);
-    return deadlock_detector->surveys_wanted;
+    detector->snapshots_wanted = detector->snapshots_done + (detector->under_way == WAVE_SNAPSHOT ? 2 : 1);
+    return detector->snapshots_wanted;
 }
 
 static bool is_running(const struct supervisor *supervisor, struct job_id id)
 {
     FOR_EACH (struct launch, launch, &supervisor->launches)
-        if (launch->running > 0 && memcmp(&launch->id, &id, sizeof id) == 0)
+        if (launch->running > 0 && job_id_is_same(launch->id, id))
             return true;
     return false;
 }
 
-static bool has_ended(const struct deadlock_detector *deadlock_detector, struct job_id id)
+static bool has_ended(const struct deadlock_detector *detector, struct job_id id)
 {
-    for (int index = deadlock_detector->ended_count - 1; index >= 0; index--)
-        if (memcmp(&deadlock_detector->ended_jobs[index], &id, sizeof id) == 0)
+    for (int index = detector->ended_count - 1; index >= 0; index--)
+        if (job_id_is_same(detector->ended_jobs[index], id))
             return true;
     return false;
 }
 
-/* False if the rank knows a job of another mpiexec's, about which nothing can be proved. */
-static bool add_balances(const struct supervisor *supervisor, const struct note *note, uint64_t *sum)
+/* False if the rank is connected to a job of another mpiexec, in which case no deadlock can be proved. */
+static bool add_balances(const struct supervisor *supervisor, const struct rank_wait *wait, uint64_t *sum)
 {
-    for (struct reader pairs = reader_of(note->balances.bytes, note->balances.length);
+    for (struct reader pairs = reader_of(wait->balances.bytes, wait->balances.length);
          pairs.left > 0 && !pairs.failed;) {
         struct job_id id;
         get_raw(&pairs, &id, sizeof id);
         uint64_t balance = get_wide(&pairs);
         if (is_running(supervisor, id))
             *sum += balance;
-        else if (!has_ended(&supervisor->deadlock_detector, id))
+        else if (!has_ended(&supervisor->detector, id))
             return false;
     }
     return true;
 }
 
-/* DEADLOCK_ACTION_UNKNOWN unless the latest notes show a standstill. */
-static enum deadlock_action common_deadlock_action(const struct supervisor *supervisor)
+/* DEADLOCK_ACTION_UNKNOWN unless all ranks wait and no packet is in flight. */
+static enum deadlock_action common_action(const struct supervisor *supervisor)
 {
-    enum deadlock_action deadlock_action = DEADLOCK_ACTION_ABORT;
+    enum deadlock_action action = DEADLOCK_ACTION_ABORT;
     uint64_t sum = 0;
     bool is_any_waiting = false;
     FOR_EACH (struct launch, launch, &supervisor->launches) {
         for (int rank = 0; launch->running > 0 && rank < launch->size; rank++) {
             const struct member *member = &launch->members[rank];
             bool is_present = member->phase != PHASE_ENDED;
-            if (launch->is_ending || (is_present && !member->note.call) ||
-                !add_balances(supervisor, &member->note, &sum))
+            if (launch->is_ending || (is_present && !member->wait.call) ||
+                !add_balances(supervisor, &member->wait, &sum))
                 return DEADLOCK_ACTION_UNKNOWN;
-            if (is_present && member->note.deadlock_action < deadlock_action)
-                deadlock_action = member->note.deadlock_action;
+            if (is_present && member->wait.action < action)
+                action = member->wait.action;
             is_any_waiting |= is_present;
         }
     }
-    return is_any_waiting && sum == 0 && deadlock_action > supervisor->deadlock_detector.pronounced
-               ? deadlock_action
-               : DEADLOCK_ACTION_UNKNOWN;
+    return is_any_waiting && sum == 0 && action > supervisor->detector.reported ? action
+                                                                                : DEADLOCK_ACTION_UNKNOWN;
 }
 
 static void probe(struct supervisor *supervisor, const struct launch *launch, int rank, int request)
 {
     struct writer message = {0};
     put_number(&message, CONTROL_PROBE);
-    put_number(&message, supervisor->deadlock_detector.wave);
+    put_number(&message, supervisor->detector.wave);
     put_number(&message, request);
     requests_send(supervisor, launch, rank, message);
 }
 
-static void order_look(struct cluster *cluster)
+static void begin_wave(struct supervisor *supervisor, bool is_snapshot)
 {
-    for (int host = LOCAL_HOST; host < cluster->count; host++)
-        frame_end(&cluster->outbox, frame_begin(&cluster->outbox, FRAME_LOOK, host));
-}
-
-static void begin_wave(struct supervisor *supervisor, bool is_survey)
-{
-    struct deadlock_detector *deadlock_detector = &supervisor->deadlock_detector;
-    deadlock_detector->wave++;
-    deadlock_detector->under_way = is_survey ? WAVE_SURVEY : WAVE_COUNT;
-    deadlock_detector->is_disturbed = false;
-    deadlock_detector->second_look = is_survey ? supervisor->now + TIME_BETWEEN_LOOKS : FOREVER;
-    deadlock_detector->deadline = is_survey ? supervisor->now + SURVEY_PATIENCE : FOREVER;
-    if (!is_survey)
+    struct deadlock_detector *detector = &supervisor->detector;
+    ASSERT(detector->under_way == WAVE_NONE);
+    detector->wave++;
+    detector->under_way = is_snapshot ? WAVE_SNAPSHOT : WAVE_COUNT;
+    detector->saw_activity = false;
+    detector->second_sample = is_snapshot ? supervisor->now + SAMPLE_INTERVAL : FOREVER;
+    detector->deadline = is_snapshot ? supervisor->now + SNAPSHOT_TIMEOUT : FOREVER;
+    if (!is_snapshot)
         return;
     FOR_EACH (struct launch, launch, &supervisor->launches)
         for (int rank = 0; rank < launch->size; rank++)
-            launch->members[rank].process_state.count = 0;
-    order_look(&supervisor->cluster);
+            launch->members[rank].process.count = 0;
+    cluster_broadcast(&supervisor->cluster, FRAME_LOOK);
 }
 
-struct progress {
+struct wave_status {
     bool is_answered; /* by all that wait */
     bool is_over;     /* nothing more is worth waiting for */
 };
 
-/* Probes the ranks that wait and are not yet in the wave. One that is busy would not read its probes. */
-static struct progress spread_wave(struct supervisor *supervisor)
+/* Probes the waiting ranks that this wave has not reached yet. A busy rank would not read its probes. */
+static struct wave_status spread_wave(struct supervisor *supervisor)
 {
-    const struct deadlock_detector *deadlock_detector = &supervisor->deadlock_detector;
-    bool is_survey = deadlock_detector->under_way == WAVE_SURVEY;
-    struct progress progress = {true, true};
+    const struct deadlock_detector *detector = &supervisor->detector;
+    bool is_snapshot = detector->under_way == WAVE_SNAPSHOT;
+    struct wave_status wave_status = {true, true};
     FOR_EACH (struct launch, launch, &supervisor->launches) {
         for (int rank = 0; rank < launch->size; rank++) {
             struct member *member = &launch->members[rank];
-            bool owes_answer = member->note.call && member->note.wave != deadlock_detector->wave;
-            if (owes_answer && member->note.probed != deadlock_detector->wave) {
-                probe(supervisor, launch, rank, is_survey ? PROBE_DESCRIBE : PROBE_COUNT);
-                member->note.probed = deadlock_detector->wave;
+            bool owes_answer = member->wait.call && member->wait.wave != detector->wave;
+            if (owes_answer && member->wait.probed != detector->wave) {
+                probe(supervisor, launch, rank, is_snapshot ? PROBE_DESCRIBE : PROBE_COUNT);
+                member->wait.probed = detector->wave;
             }
-            progress.is_answered &= !owes_answer;
-            progress.is_over &=
-                !owes_answer || (is_survey && process_state_is_stopped(&member->process_state));
-            progress.is_over &=
-                !is_survey || member->phase == PHASE_ENDED || member->process_state.count == LOOKS;
+            wave_status.is_answered &= !owes_answer;
+            wave_status.is_over &=
+                !owes_answer || (is_snapshot && process_state_is_stopped(&member->process));
+            wave_status.is_over &=
+                !is_snapshot || member->phase == PHASE_ENDED || member->process.count == SAMPLES;
         }
     }
-    return progress;
+    return wave_status;
 }
 
-static void print_survey(struct supervisor *supervisor, const char *heading)
+static void print_snapshot(struct supervisor *supervisor, const char *heading)
 {
     char *report = report_as_text(supervisor, heading, true);
     supervisor_report(supervisor, report);
     free(report);
 }
 
-/* A process that started its own mpiexec hangs up when it is told to quit, and only then are its children
- * ended. */
-static void pronounce(struct supervisor *supervisor, enum deadlock_action deadlock_action)
+/* An adopted process is told to quit. Its children are ended only after it has closed its socket. */
+static void report_deadlock(struct supervisor *supervisor, enum deadlock_action action)
 {
     const struct launch *first = supervisor_find(supervisor, FIRST_JOB);
-    print_survey(supervisor, deadlock_action_verdict(deadlock_action));
-    supervisor->deadlock_detector.pronounced = deadlock_action;
-    if (deadlock_action != DEADLOCK_ACTION_ABORT)
+    print_snapshot(supervisor, deadlock_action_verdict(action));
+    supervisor->detector.reported = action;
+    if (action != DEADLOCK_ACTION_ABORT)
         return;
     if (supervisor->serves_adopted && first)
         probe(supervisor, first, 0, PROBE_QUIT);
@@ -250,55 +238,52 @@ static void pronounce(struct supervisor *supervisor, enum deadlock_action deadlo
 
 static void end_wave(struct supervisor *supervisor, bool is_answered)
 {
-    struct deadlock_detector *deadlock_detector = &supervisor->deadlock_detector;
-    enum deadlock_action deadlock_action = is_answered && !deadlock_detector->is_disturbed
-                                               ? common_deadlock_action(supervisor)
-                                               : DEADLOCK_ACTION_UNKNOWN;
-    bool was_survey = deadlock_detector->under_way == WAVE_SURVEY;
-    deadlock_detector->under_way = WAVE_NONE;
-    deadlock_detector->clean_waves =
-        deadlock_action == DEADLOCK_ACTION_UNKNOWN ? 0 : deadlock_detector->clean_waves + 1;
-    if (!was_survey)
+    struct deadlock_detector *detector = &supervisor->detector;
+    enum deadlock_action action =
+        is_answered && !detector->saw_activity ? common_action(supervisor) : DEADLOCK_ACTION_UNKNOWN;
+    bool was_snapshot = detector->under_way == WAVE_SNAPSHOT;
+    detector->under_way = WAVE_NONE;
+    detector->clean_waves = action == DEADLOCK_ACTION_UNKNOWN ? 0 : detector->clean_waves + 1;
+    if (!was_snapshot)
         return;
-    if (++deadlock_detector->surveys_done == deadlock_detector->timeout_survey) {
-        print_survey(supervisor, "at the timeout:");
+    if (++detector->snapshots_done == detector->timeout_snapshot) {
+        print_snapshot(supervisor, "at the timeout:");
         supervisor_fail(supervisor, STATUS_TIMEOUT, NULL);
-    } else if (deadlock_detector->clean_waves > deadlock_action_waves(deadlock_action)) {
-        pronounce(supervisor, deadlock_action);
+    } else if (detector->clean_waves > deadlock_action_waves(action)) {
+        report_deadlock(supervisor, action);
     }
 }
 
-static void tend_wave(struct supervisor *supervisor)
+static void progress_wave(struct supervisor *supervisor)
 {
-    struct deadlock_detector *deadlock_detector = &supervisor->deadlock_detector;
-    if (has_passed(deadlock_detector->second_look, supervisor->now)) {
-        deadlock_detector->second_look = FOREVER;
-        order_look(&supervisor->cluster);
+    struct deadlock_detector *detector = &supervisor->detector;
+    if (has_passed(detector->second_sample, supervisor->now)) {
+        detector->second_sample = FOREVER;
+        cluster_broadcast(&supervisor->cluster, FRAME_LOOK);
     }
-    struct progress progress = spread_wave(supervisor);
-    bool gives_way = deadlock_detector->under_way == WAVE_COUNT &&
-                     deadlock_detector->surveys_wanted > deadlock_detector->surveys_done;
-    if (progress.is_over || has_passed(deadlock_detector->deadline, supervisor->now))
-        end_wave(supervisor, progress.is_answered);
+    struct wave_status wave_status = spread_wave(supervisor);
+    bool gives_way =
+        detector->under_way == WAVE_COUNT && detector->snapshots_wanted > detector->snapshots_done;
+    if (wave_status.is_over || has_passed(detector->deadline, supervisor->now))
+        end_wave(supervisor, wave_status.is_answered);
     else if (gives_way)
-        deadlock_detector->under_way = WAVE_NONE;
+        detector->under_way = WAVE_NONE;
 }
 
-int64_t deadlock_detector_tend(struct supervisor *supervisor)
+int64_t deadlock_detector_progress(struct supervisor *supervisor)
 {
-    struct deadlock_detector *deadlock_detector = &supervisor->deadlock_detector;
+    struct deadlock_detector *detector = &supervisor->detector;
     if (supervisor->has_stopped)
         return FOREVER;
-    if (deadlock_detector->under_way != WAVE_NONE)
-        tend_wave(supervisor);
-    if (deadlock_detector->under_way == WAVE_NONE) {
-        enum deadlock_action deadlock_action = common_deadlock_action(supervisor);
-        bool is_wanted = deadlock_detector->surveys_wanted > deadlock_detector->surveys_done;
-        if (!is_wanted && deadlock_action == DEADLOCK_ACTION_UNKNOWN)
+    if (detector->under_way != WAVE_NONE)
+        progress_wave(supervisor);
+    if (detector->under_way == WAVE_NONE) {
+        enum deadlock_action action = common_action(supervisor);
+        bool is_wanted = detector->snapshots_wanted > detector->snapshots_done;
+        if (!is_wanted && action == DEADLOCK_ACTION_UNKNOWN)
             return FOREVER;
-        begin_wave(supervisor,
-                   is_wanted || deadlock_detector->clean_waves >= deadlock_action_waves(deadlock_action));
+        begin_wave(supervisor, is_wanted || detector->clean_waves >= deadlock_action_waves(action));
         spread_wave(supervisor);
     }
-    return earlier(deadlock_detector->second_look, deadlock_detector->deadline);
+    return earlier(detector->second_sample, detector->deadline);
 }

@@ -1,7 +1,8 @@
-/* The supervisor's part in surviving deaths, under --with-ft (wire/fault_protocol.h).
+/* mpiexec's part of fault tolerance (ULFM) under --with-ft; wire/fault_protocol.h has the messages.
  *
- * It numbers the deaths and tells every rank, passes on revocations, and counts votes. A vote is over once
- * each member has cast its ballot or ended. Nothing goes to a rank ahead of the deaths that preceded it.
+ * The coordinator numbers the deaths and announces them to every rank, relays revocations, and counts the
+ * votes of agreements. A vote is complete once each member has voted or ended. A rank gets no message before
+ * the announcements of all earlier deaths.
  */
 #pragma once
 
@@ -17,12 +18,12 @@ struct failure_coordinator {
     bool has_survivor; /* some rank got to the end of MPI */
 };
 
-/* For the fields of a CONTROL_FAULT_MESSAGE. Any bytes may come in. */
+/* Handles the fields of a CONTROL_FAULT_MESSAGE, which may be malformed. */
 void failure_coordinator_receive(struct supervisor *supervisor, struct launch *launch, int rank,
                                  struct reader *fields);
 
-/* For each rank that has ended, and was in that phase. True if it is a death that the others go on after. */
-bool failure_coordinator_note_end(struct supervisor *supervisor, const struct launch *launch, int rank,
+/* Call it for each rank that ends, with its last phase. True for a death that the job survives. */
+bool failure_coordinator_end_rank(struct supervisor *supervisor, const struct launch *launch, int rank,
                                   enum phase phase, int status, const char *description);
 
 /* Fails the run if nobody survived, and frees everything. */

@@ -1,6 +1,5 @@
-/* Standard streams are shared with other processes, so they are never made nonblocking. A slow reader still
- * holds nothing up: a stream gets no more at a time than it is sure to take.
- */
+/* The standard streams are shared with other processes, so they are never made nonblocking. To keep a slow
+ * reader from blocking the head, each write is no larger than poll guarantees to accept. */
 #include "mpiexec/head/head.h"
 
 #include <errno.h>
@@ -26,16 +25,15 @@
 #include "os/start_failure.h"
 #include "wire/control_protocol.h"
 
-#define BACKGROUND_PAUSE                                                                                     \
-    (250 * MILLISECOND) /* nothing tells a process that it is in the foreground again                        \
-                         */
-#define LAST_WORDS_PATIENCE (200 * MILLISECOND)
+/* No signal tells a process that it is in the foreground again, so it retries reading at this interval. */
+#define BACKGROUND_PAUSE (250 * MILLISECOND)
+#define FINAL_OUTPUT_TIMEOUT (200 * MILLISECOND)
 
-enum { LINK_TIMEOUTS_BEFORE_NOTE = 3 }; /* a host that is lost has been given up by then */
+enum { LINK_TIMEOUTS_BEFORE_WARNING = 3 }; /* a lost host has been detected by then */
 
 struct destination {
     struct watch watch;
-    size_t portion;
+    size_t write_limit;
     bool is_broken;
 };
 
@@ -43,51 +41,51 @@ static struct supervisor supervisor;
 static struct destination destinations[STREAMS];
 static struct watch input = {.descriptor = STDIN_FILENO};
 static int64_t input_pause = FOREVER;
-static int64_t pulse_interval;
+static int64_t heartbeat_interval;
 static pid_t local_agent;
 static bool was_local_agent_killed;
 static bool has_finished;
-static bool is_impatient; /* the user would not want it to wait for a reader of its output */
+static bool must_exit_soon; /* do not wait long for a slow reader of the output */
 
-static void draw_seed(void)
+static void renew_seed(void)
 {
     require(getrandom(&supervisor.seed, sizeof supervisor.seed, 0) == sizeof supervisor.seed, "name the job");
 }
 
-static void pulse(void)
+static void send_heartbeats(void)
 {
-    tree_pulse(pulse_interval);
+    tree_pulse(heartbeat_interval);
 }
 
-/* The time for which any host is stopped does not count toward --timeout. It is given back up to the next
- * pulse, and once only where the silences of several hosts overlap. */
-static void put_off_timeout(int64_t silence)
+/* Time during which any host is stopped does not count toward --timeout. The timeout is extended up to the
+ * next heartbeat, and only once where the silences of several hosts overlap. */
+static void extend_timeout(int64_t silence)
 {
-    static int64_t given_back_until;
-    int64_t until = supervisor.now + pulse_interval;
+    static int64_t extended_until;
+    int64_t until = supervisor.now + heartbeat_interval;
     if (supervisor.timeout_time != FOREVER)
-        supervisor.timeout_time += until - maximum(given_back_until, until - silence);
-    given_back_until = until;
+        supervisor.timeout_time += until - maximum(extended_until, until - silence);
+    extended_until = until;
 }
 
-static void hear_of_silence(struct frame *frame)
+static void handle_silent_host(struct frame *frame)
 {
-    static bool has_explained;
+    static bool has_warned;
     int64_t silence = (int64_t)(get_wide(&frame->fields) & INT64_MAX);
     bool has_started = get_number(&frame->fields, false, true);
     if (frame->fields.failed || frame->host >= supervisor.cluster.count)
         return;
     if (has_started)
-        put_off_timeout(silence);
-    if (has_explained || silence < LINK_TIMEOUTS_BEFORE_NOTE * settings.link_timeout * SECOND)
+        extend_timeout(silence);
+    if (has_warned || silence < LINK_TIMEOUTS_BEFORE_WARNING * settings.link_timeout * SECOND)
         return;
-    has_explained = true;
-    char *note =
+    has_warned = true;
+    char *warning =
         format_text("still waiting for %s, whose agent has not %s for %d s; it may be stopped or stuck",
                     supervisor.cluster.hosts[frame->host].name, has_started ? "answered" : "started",
                     (int)(silence / SECOND));
-    supervisor_report(&supervisor, note);
-    free(note);
+    supervisor_report(&supervisor, warning);
+    free(warning);
 }
 
 static void receive(struct frame *frame)
@@ -95,11 +93,11 @@ static void receive(struct frame *frame)
     int jobs_before = supervisor.next_number;
     supervisor.now = loop_now();
     if (frame->kind == FRAME_HOST_SILENT)
-        hear_of_silence(frame);
+        handle_silent_host(frame);
     else
         supervisor_receive(&supervisor, frame);
     if (supervisor.next_number != jobs_before)
-        draw_seed();
+        renew_seed();
 }
 
 /* A host that cannot be reached is reported at once, which may put more frames in the outbox. */
@@ -139,7 +137,7 @@ static void suspend(void)
 static void handle_signal(int number)
 {
     supervisor.now = loop_now();
-    is_impatient |= number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+    must_exit_soon |= number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
     if (number == SIGCHLD)
         reap();
     else if (!has_finished)
@@ -164,7 +162,7 @@ static void read_input(struct watch *watch)
     }
 }
 
-static void tend_input(void)
+static void forward_input(void)
 {
     if (has_passed(input_pause, supervisor.now))
         input_pause = FOREVER;
@@ -177,7 +175,7 @@ static void open_destination(struct destination *destination, int descriptor)
     struct stat status;
     bool is_file = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
     *destination =
-        (struct destination){.watch.descriptor = descriptor, .portion = is_file ? SIZE_MAX : PIPE_BUF};
+        (struct destination){.watch.descriptor = descriptor, .write_limit = is_file ? SIZE_MAX : PIPE_BUF};
 }
 
 /* A closed pipe ends the job as quietly as it ends other programs. */
@@ -185,11 +183,11 @@ static void lose_destination(struct destination *destination, int cause)
 {
     destination->is_broken = true;
     int status = cause == EPIPE ? STATUS_SIGNAL + SIGPIPE : STATUS_FAILURE;
-    char *verdict = cause == EPIPE ? NULL : format_text("cannot write the job's output: %s", strerror(cause));
+    char *message = cause == EPIPE ? NULL : format_text("cannot write the job's output: %s", strerror(cause));
     if (!has_finished)
-        supervisor_fail(&supervisor, status, verdict);
-    else if (verdict)
-        quit(status, "%s", verdict);
+        supervisor_fail(&supervisor, status, message);
+    else if (message)
+        quit(status, "%s", message);
     else if (!supervisor.has_failed)
         supervisor.status = status;
 }
@@ -200,9 +198,10 @@ static bool write_stream(struct destination *destination, struct queue *queue)
     struct pollfd room = {.fd = destination->watch.descriptor, .events = POLLOUT};
     struct reader pending;
     while ((pending = queue_contents(queue)).left > 0 && poll(&room, 1, 0) > 0) {
-        size_t portion = pending.left < destination->portion ? pending.left : destination->portion;
+        size_t write_limit =
+            pending.left < destination->write_limit ? pending.left : destination->write_limit;
         ssize_t written =
-            destination->is_broken ? (ssize_t)pending.left : write(room.fd, pending.next, portion);
+            destination->is_broken ? (ssize_t)pending.left : write(room.fd, pending.next, write_limit);
         if (written < 0 && errno != EAGAIN)
             lose_destination(destination, errno);
         queue_drop(queue, maximum(written, 0));
@@ -221,21 +220,21 @@ static bool write_output(void)
 
 static void supervise(void)
 {
-    bool sends_pulses = false;
+    bool sends_heartbeats = false;
     bool expects_end = false;
     while (!tree_is_empty()) {
         supervisor.now = loop_now();
-        if (!sends_pulses && supervisor.cluster.count > LOCAL_HOST + 1) {
-            loop_start_ticks(pulse_interval, pulse);
-            sends_pulses = true;
+        if (!sends_heartbeats && supervisor.cluster.count > LOCAL_HOST + 1) {
+            loop_start_ticks(heartbeat_interval, send_heartbeats);
+            sends_heartbeats = true;
         }
-        tend_input();
+        forward_input();
         write_output();
         int64_t deadline;
         do
-            deadline = supervisor_tend(&supervisor);
+            deadline = supervisor_progress(&supervisor);
         while (send_frames());
-        status_server_tend();
+        status_server_progress();
         if (supervisor.has_stopped && !expects_end)
             tree_expect_end();
         expects_end = supervisor.has_stopped;
@@ -256,19 +255,19 @@ static void finish(void)
     supervisor_finish(&supervisor);
     supervisor.cluster = (struct cluster){0};
     has_finished = true;
-    is_impatient |= supervisor.status == STATUS_TIMEOUT;
+    must_exit_soon |= supervisor.status == STATUS_TIMEOUT;
     for (int64_t deadline = FOREVER; !write_output() && !has_passed(deadline, loop_now());) {
-        if (is_impatient)
-            deadline = earlier(deadline, loop_now() + LAST_WORDS_PATIENCE);
+        if (must_exit_soon)
+            deadline = earlier(deadline, loop_now() + FINAL_OUTPUT_TIMEOUT);
         loop_turn(deadline);
     }
 }
 
-/* It comes first, so that the agent inherits nothing of the head's. */
+/* The fork comes before the head opens anything, so that the agent inherits none of its descriptors. */
 static int fork_local_agent(void)
 {
     int ends[2];
-    require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "open a channel to an agent");
+    require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "open a link to an agent");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     local_agent = fork();
     if (local_agent < 0)
@@ -277,18 +276,18 @@ static int fork_local_agent(void)
     if (local_agent > 0)
         return ends[0];
     int output = fcntl(ends[1], F_DUPFD_CLOEXEC, 0);
-    require(output >= 0, "open a channel to an agent");
+    require(output >= 0, "open a link to an agent");
     agent_run(ends[1], output, false);
     _exit(0);
 }
 
-int head_run(const struct options *options, struct job_spec *job_spec)
+int head_run(const struct options *options, struct job_spec *spec)
 {
     static const int signals[] = {SIGCHLD, SIGINT,  SIGTERM, SIGHUP,  SIGQUIT,
                                   SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, 0};
     supervisor.now = loop_now();
-    draw_seed();
-    const char *problem = supervisor_start(&supervisor, options, job_spec);
+    renew_seed();
+    const char *problem = supervisor_start(&supervisor, options, spec);
     if (problem)
         quit(STATUS_USAGE, "%s", problem);
     if (options->trace_path)
@@ -296,7 +295,7 @@ int head_run(const struct options *options, struct job_spec *job_spec)
     int agent_link = fork_local_agent();
     if (supervisor.serves_adopted)
         close(CONTROL_DESCRIPTOR);
-    draw_seed();
+    renew_seed();
     loop_open(signals, handle_signal);
     tree_open(receive);
     tree_add_local(local_agent, agent_link);
@@ -306,7 +305,7 @@ int head_run(const struct options *options, struct job_spec *job_spec)
     status_server_open(&supervisor);
     /* The agent may have ended before its signal was listened for. */
     reap();
-    pulse_interval = options->pulse_interval * MILLISECOND;
+    heartbeat_interval = options->heartbeat_interval * MILLISECOND;
     supervise();
     status_server_close();
     finish();

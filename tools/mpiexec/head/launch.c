@@ -7,36 +7,33 @@
 #include "mpiexec/head/pmi_server.h"
 #include "wire/control_protocol.h"
 
-static char *soften(struct section *section, const char *soft)
+static char *apply_soft_limit(struct app *app, const char *soft)
 {
-    int best = soft_count(soft, section->count);
+    int best = soft_count(soft, app->count);
     if (best == 0)
-        return format_text("the soft limit \"%s\" allows no number of ranks from 1 to %d", soft,
-                           section->count);
-    section->count = best;
+        return format_text("the soft limit \"%s\" allows no number of ranks from 1 to %d", soft, app->count);
+    app->count = best;
     return NULL;
 }
 
-char *launch_count_ranks(const struct cluster *cluster, struct job_spec *job_spec)
+char *launch_count_ranks(const struct cluster *cluster, struct job_spec *spec)
 {
     int64_t size = 0;
     int64_t local_size = 0;
-    for (struct section *section = job_spec->sections; section < job_spec->sections + job_spec->count;
-         section++) {
-        const char *soft = words_value(&section->info, "soft");
-        if (section->count == 0)
-            section->count = job_spec->count > 1 && section->hosts.count == 0
-                                 ? 1
-                                 : cluster_count_slots(cluster, &section->hosts);
-        if (!words_value(&section->info, "maxprocs"))
-            words_take(&section->info, format_text("maxprocs=%d", section->count));
+    for (struct app *app = spec->apps; app < spec->apps + spec->count; app++) {
+        const char *soft = words_value(&app->info, "soft");
+        if (app->count == 0)
+            app->count =
+                spec->count > 1 && app->hosts.count == 0 ? 1 : cluster_count_slots(cluster, &app->hosts);
+        if (!words_value(&app->info, "maxprocs"))
+            words_take(&app->info, format_text("maxprocs=%d", app->count));
         if (cluster->options->tolerates_faults)
-            words_set(&section->info, CONTROL_TOLERANCE_KEY, "ulfm");
-        char *problem = soft ? soften(section, soft) : NULL;
+            words_set(&app->info, CONTROL_TOLERANCE_KEY, "ulfm");
+        char *problem = soft ? apply_soft_limit(app, soft) : NULL;
         if (problem)
             return problem;
-        size += section->count;
-        local_size += section->hosts.count + cluster->options->hosts.count == 0 ? section->count : 0;
+        size += app->count;
+        local_size += app->hosts.count + cluster->options->hosts.count == 0 ? app->count : 0;
     }
     if (size > RANK_LIMIT)
         return format_text("a job can have at most %d ranks", RANK_LIMIT);
@@ -48,24 +45,23 @@ char *launch_count_ranks(const struct cluster *cluster, struct job_spec *job_spe
     return NULL;
 }
 
-struct launch *launch_create(struct cluster *cluster, struct job_spec *job_spec, int number, struct job_id id)
+struct launch *launch_create(struct cluster *cluster, struct job_spec *spec, int number, struct job_id id)
 {
     struct launch *launch = allocate(1, sizeof *launch);
     *launch = (struct launch){
-        .number = number, .id = id, .job_spec = *job_spec, .absentee = -1, .signal_time = FOREVER};
-    for (int index = 0; index < job_spec->count; index++) {
-        const struct section *section = &job_spec->sections[index];
-        int *hosts = allocate(section->count, sizeof(int));
-        cluster_place(cluster, &section->hosts, section->count, hosts);
-        for (int i = 0; i < section->count; i++) {
+        .number = number, .id = id, .spec = *spec, .rank_without_init = -1, .signal_time = FOREVER};
+    for (int index = 0; index < spec->count; index++) {
+        const struct app *app = &spec->apps[index];
+        int *hosts = allocate(app->count, sizeof(int));
+        cluster_place(cluster, &app->hosts, app->count, hosts);
+        for (int i = 0; i < app->count; i++) {
             launch->members = grow(launch->members, launch->size, sizeof *launch->members);
-            launch->members[launch->size++] =
-                (struct member){.host = hosts[i], .section = index, .awaited = -1};
+            launch->members[launch->size++] = (struct member){.host = hosts[i], .app = index, .awaited = -1};
         }
         free(hosts);
     }
     launch->running = launch->size;
-    *job_spec = (struct job_spec){0};
+    *spec = (struct job_spec){0};
     return launch;
 }
 
@@ -95,16 +91,16 @@ static void put_hosts(struct writer *writer, const struct launch *launch)
 static void put_command(struct writer *writer, const struct options *options, const struct launch *launch,
                         int index, int universe_size, const char *parent_text)
 {
-    const struct section *section = &launch->job_spec.sections[index];
-    const char *home = launch->job_spec.home;
-    const char *wdir = words_value(&section->info, "wdir");
+    const struct app *app = &launch->spec.apps[index];
+    const char *home = launch->spec.home;
+    const char *wdir = words_value(&app->info, "wdir");
     char *folder =
         wdir && wdir[0] != '/' ? format_text("%s/%s", home, wdir) : format_text("%s", wdir ? wdir : home);
     struct words variables = {0};
     if (wdir || parent_text)
         words_set(&variables, "PWD", folder);
     words_assign_all(&variables, &options->environment);
-    words_assign_all(&variables, &section->environment);
+    words_assign_all(&variables, &app->environment);
 
     struct writer description = {0};
     put_raw(&description, &launch->id, sizeof launch->id);
@@ -113,16 +109,16 @@ static void put_command(struct writer *writer, const struct options *options, co
     put_number(&description, universe_size);
     put_text(&description, parent_text);
     put_settings(&description, &variables);
-    put_words(&description, &section->info);
+    put_words(&description, &app->info);
     put_hosts(&description, launch);
     require(!description.failed, "get memory");
 
     put_bytes(writer, description.bytes, description.length);
     put_text(writer, home);
     put_text(writer, folder);
-    put_text(writer, words_value(&section->info, "path"));
-    put_text(writer, section->abi);
-    put_words(writer, &section->words);
+    put_text(writer, words_value(&app->info, "path"));
+    put_text(writer, app->abi);
+    put_words(writer, &app->words);
     put_words(writer, &variables);
     free(description.bytes);
     words_free(&variables);
@@ -135,14 +131,14 @@ void launch_start(struct cluster *cluster, const struct launch *launch, int univ
     struct writer common = {0};
     put_number(&common, launch->number);
     put_number(&common, launch->size);
-    put_number(&common, launch->job_spec.count);
-    for (int index = 0; index < launch->job_spec.count; index++)
+    put_number(&common, launch->spec.count);
+    for (int index = 0; index < launch->spec.count; index++)
         put_command(&common, cluster->options, launch, index, universe_size, parent_text);
 
     struct writer *ranks_by_host = allocate(cluster->count, sizeof *ranks_by_host);
     for (int rank = 0; rank < launch->size; rank++) {
         put_number(&ranks_by_host[launch->members[rank].host], rank);
-        put_number(&ranks_by_host[launch->members[rank].host], launch->members[rank].section);
+        put_number(&ranks_by_host[launch->members[rank].host], launch->members[rank].app);
     }
     for (int host = LOCAL_HOST; host < cluster->count; host++) {
         const struct writer *ranks = &ranks_by_host[host];
@@ -163,13 +159,13 @@ void launch_start(struct cluster *cluster, const struct launch *launch, int univ
 void launch_free(struct launch *launch)
 {
     for (int rank = 0; rank < launch->size; rank++) {
-        free(launch->members[rank].packed_address.bytes);
+        free(launch->members[rank].address.bytes);
         free(launch->members[rank].fault_message.bytes);
-        free(launch->members[rank].process_state.function);
-        note_clear(&launch->members[rank].note);
+        free(launch->members[rank].process.function);
+        rank_wait_clear(&launch->members[rank].wait);
     }
     pmi_server_free(launch);
     free(launch->members);
-    job_spec_free(&launch->job_spec);
+    job_spec_free(&launch->spec);
     free(launch);
 }

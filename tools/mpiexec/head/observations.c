@@ -13,7 +13,7 @@ struct observed_rank {
     int64_t pending_since;
 };
 
-/* It outlasts the job's launch. */
+/* Kept until mpiexec ends, unlike the job's struct launch. */
 struct observed_job {
     struct link link;
     int number;
@@ -33,7 +33,7 @@ static struct observed_job *job_of(struct supervisor *supervisor, const struct l
             return job;
         tracks += job->size;
     }
-    const struct words *words = &launch->job_spec.sections[0].words;
+    const struct words *words = &launch->spec.apps[0].words;
     struct observed_job *job = allocate(1, sizeof *job);
     *job = (struct observed_job){.number = launch->number,
                                  .size = launch->size,
@@ -55,7 +55,7 @@ static struct span get_span(struct reader *entry, const struct observed_job *job
     struct span span = {.track = job->first_track + rank};
     span.function = get_text(entry);
     span.thread = get_number(entry, 0, INT32_MAX);
-    span.moment = get_amount(entry);
+    span.start_time = get_amount(entry);
     span.time = get_amount(entry);
     span.calls = get_amount(entry);
     span.awaited = get_number(entry, NOBODY, job->size - 1);
@@ -90,7 +90,7 @@ static void read_entry(struct observed_job *job, int rank, struct reader *entry)
     enum entry_kind kind = get_number(entry, 0, ENTRY_KINDS - 1);
     if (kind == ENTRY_LIFE) {
         job->ranks[rank].pending.length = 0;
-        profile_add_life(job->profile, rank, (double)get_amount(entry));
+        profile_add_elapsed(job->profile, rank, (double)get_amount(entry));
     } else if (kind == ENTRY_TOTAL) {
         read_total(job, rank, entry);
     } else if (kind == ENTRY_FINDING) {
@@ -137,7 +137,7 @@ static void close_pending(struct observed_job *job, int rank, int64_t now)
         span.is_unfinished = true;
         trace_add(&span);
         double time = (double)span.time;
-        profile_add_life(job->profile, rank, (double)(now - observed->pending_since));
+        profile_add_elapsed(job->profile, rank, (double)(now - observed->pending_since));
         profile_add_calls(job->profile, rank, span.function, (struct cost){1, time, time});
         if (span.awaited != NOBODY)
             profile_add_wait(job->profile, rank, span.awaited, time);

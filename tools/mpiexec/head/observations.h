@@ -1,9 +1,9 @@
-/* Gathers what the ranks of observed jobs report (wire/observation_protocol.h), and prints it at the end. */
+/* Collects the ranks' data for --check, --profile and --trace, and prints the results at the end. */
 #pragma once
 
 #include "mpiexec/head/supervisor.h"
 
-/* Any bytes may come in. */
+/* The message (wire/observation_protocol.h) may be malformed. */
 void observations_receive(struct supervisor *supervisor, const struct launch *launch, int rank,
                           struct reader message);
 

@@ -18,7 +18,7 @@ struct client {
     int spawn_total;
 };
 
-/* The stores are trees (tsearch) of texts "KEY=VALUE". */
+/* The key-value stores are trees (tsearch) of "KEY=VALUE" strings. */
 struct pmi_server {
     struct client *clients; /* by rank */
     int joined;
@@ -46,17 +46,17 @@ static int compare_keys(const void *left, const void *right)
 
 static const char *store_find(void *const *store, const char *key)
 {
-    char **place = tfind(key, store, compare_keys);
-    return place ? strchr(*place, '=') + 1 : NULL;
+    char **node = tfind(key, store, compare_keys);
+    return node ? strchr(*node, '=') + 1 : NULL;
 }
 
 static bool store_remove(void **store, const char *key)
 {
-    char **place = tfind(key, store, compare_keys);
-    char *entry = place ? *place : NULL;
+    char **node = tfind(key, store, compare_keys);
+    char *entry = node ? *node : NULL;
     tdelete(key, store, compare_keys);
     free(entry);
-    return place != NULL;
+    return node != NULL;
 }
 
 static void store_put(void **store, const char *key, const char *value)
@@ -78,8 +78,8 @@ static int run_length(const int *hosts, int size, int first, int host)
     return end - first;
 }
 
-/* Blocks of (first host, hosts, ranks on each), which the client repeats to the end of the job. Without them
- * it compares the hosts' names. */
+/* PMI_process_mapping is a list of (first host, hosts, ranks on each), which the client repeats to the end of
+ * the job. If it does not fit, it is left out, and the client compares host names instead. */
 static void put_mapping(struct pmi_server *server, const int *hosts, int size)
 {
     char text[VALUE_LIMIT] = "(vector";
@@ -182,25 +182,25 @@ static void abort_job(struct pmi_request *request)
     free(reason);
 }
 
-static void give_limits(struct pmi_request *request)
+static void get_limits(struct pmi_request *request)
 {
     reply(request, "cmd=maxes rc=0 kvsname_max=%d keylen_max=%d vallen_max=%d", NAME_LIMIT, KEY_LIMIT,
           VALUE_LIMIT);
 }
 
-static void give_app_number(struct pmi_request *request)
+static void get_app_number(struct pmi_request *request)
 {
-    reply(request, "cmd=appnum rc=0 appnum=%d", request->launch->members[request->rank].section);
+    reply(request, "cmd=appnum rc=0 appnum=%d", request->launch->members[request->rank].app);
 }
 
-static void give_universe_size(struct pmi_request *request)
+static void get_universe_size(struct pmi_request *request)
 {
     reply(request, "cmd=universe_size rc=0 size=%d", request->supervisor->universe_size);
 }
 
-/* MPICH names shared memory after it, so it must be unique. It is half of the job's id, and keeps the rest
- * secret. */
-static void give_store_name(struct pmi_request *request)
+/* MPICH names its shared memory after the store, so the name must be unique. It holds half of the job's id;
+ * the other half stays secret. */
+static void get_store_name(struct pmi_request *request)
 {
     unsigned long long tag;
     memcpy(&tag, &request->launch->id, sizeof tag);
@@ -213,8 +213,8 @@ static void put(struct pmi_request *request)
     reply(request, "cmd=put_result rc=0");
 }
 
-static void give_entry(const struct pmi_request *request, const char *command, const char *key,
-                       const char *value)
+static void reply_with_entry(const struct pmi_request *request, const char *command, const char *key,
+                             const char *value)
 {
     if (value)
         reply(request, "cmd=%s rc=0 %s=%s", command, key, value);
@@ -224,7 +224,8 @@ static void give_entry(const struct pmi_request *request, const char *command, c
 
 static void get(struct pmi_request *request)
 {
-    give_entry(request, "get_result", "value", store_find(&request->server->values, field(request, "key")));
+    reply_with_entry(request, "get_result", "value",
+                     store_find(&request->server->values, field(request, "key")));
 }
 
 static void enter_barrier(struct pmi_request *request)
@@ -256,8 +257,8 @@ static void unpublish_name(struct pmi_request *request)
 
 static void look_up_name(struct pmi_request *request)
 {
-    give_entry(request, "lookup_result", "port",
-               store_find(&request->server->services, field(request, "service")));
+    reply_with_entry(request, "lookup_result", "port",
+                     store_find(&request->server->services, field(request, "service")));
 }
 
 static const struct {
@@ -267,10 +268,10 @@ static const struct {
     {"init", initialize},
     {"finalize", finalize},
     {"abort", abort_job},
-    {"get_maxes", give_limits},
-    {"get_appnum", give_app_number},
-    {"get_universe_size", give_universe_size},
-    {"get_my_kvsname", give_store_name},
+    {"get_maxes", get_limits},
+    {"get_appnum", get_app_number},
+    {"get_universe_size", get_universe_size},
+    {"get_my_kvsname", get_store_name},
     {"put", put},
     {"get", get},
     {"barrier_in", enter_barrier},
@@ -338,7 +339,7 @@ void pmi_server_receive(struct supervisor *supervisor, struct launch *launch, in
     }
 }
 
-bool pmi_server_sees_mixture(const struct launch *launch)
+bool pmi_server_has_mixed_ranks(const struct launch *launch)
 {
     return launch->pmi && launch->pmi->joined > 0 && launch->pmi->joined < launch->joined;
 }

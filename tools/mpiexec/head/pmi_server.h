@@ -6,10 +6,10 @@
 
 #include "mpiexec/head/supervisor.h"
 
-/* Takes the next bytes from a rank, cut anywhere. */
+/* Takes the next bytes from a rank, which need not be whole lines. */
 void pmi_server_receive(struct supervisor *supervisor, struct launch *launch, int rank, struct reader bytes);
 
 /* Whether the job has ranks of both Dunlin and another MPI, which cannot reach each other. */
-bool pmi_server_sees_mixture(const struct launch *launch);
+bool pmi_server_has_mixed_ranks(const struct launch *launch);
 
 void pmi_server_free(struct launch *launch);

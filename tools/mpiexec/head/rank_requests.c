@@ -7,7 +7,7 @@
 #include "wire/control_protocol.h"
 #include "wire/name_service.h"
 
-/* Far more than any host can run, but little enough that a wild number is an error and no lack of memory. */
+/* More than any host can run, but low enough that a wild count gives an error before memory runs out. */
 enum { SPAWN_LIMIT = 1 << 20 };
 
 void requests_send(struct supervisor *supervisor, const struct launch *launch, int rank,
@@ -23,17 +23,17 @@ void requests_send(struct supervisor *supervisor, const struct launch *launch, i
     free(message.bytes);
 }
 
-static struct writer news_of(enum control_kind kind, const struct launch *subject, const char *reason)
+static struct writer job_event(enum control_kind kind, const struct launch *subject, const char *reason)
 {
-    struct writer news = {0};
+    struct writer event = {0};
     char *shortened = format_text("%.*s", SPAWN_REASON_LIMIT - 1, reason ? reason : "");
-    put_number(&news, kind);
-    put_number(&news, subject->ticket);
-    put_raw(&news, &subject->id, sizeof subject->id);
-    put_number(&news, subject->size);
-    put_text(&news, shortened);
+    put_number(&event, kind);
+    put_number(&event, subject->ticket);
+    put_raw(&event, &subject->id, sizeof subject->id);
+    put_number(&event, subject->size);
+    put_text(&event, shortened);
     free(shortened);
-    return news;
+    return event;
 }
 
 bool requests_answer_parent(struct supervisor *supervisor, struct launch *launch, const char *reason)
@@ -43,57 +43,57 @@ bool requests_answer_parent(struct supervisor *supervisor, struct launch *launch
     const struct launch *parent = supervisor_find(supervisor, launch->parent_job);
     if (parent)
         requests_send(supervisor, parent, launch->parent_rank,
-                      news_of(reason ? CONTROL_SPAWN_FAILED : CONTROL_SPAWNED, launch, reason));
+                      job_event(reason ? CONTROL_SPAWN_FAILED : CONTROL_SPAWNED, launch, reason));
     launch->ticket = 0;
     return true;
 }
 
 bool requests_announce_loss(struct supervisor *supervisor, const struct launch *lost, const char *reason)
 {
-    bool is_heard = false;
+    bool is_sent = false;
     FOR_EACH (struct launch, launch, &supervisor->launches) {
         for (int rank = 0; !launch->is_ending && launch != lost && rank < launch->size; rank++) {
             if (launch->members[rank].listens && launch->members[rank].phase == PHASE_JOINED) {
-                requests_send(supervisor, launch, rank, news_of(CONTROL_JOB_LOST, lost, reason));
-                is_heard = true;
+                requests_send(supervisor, launch, rank, job_event(CONTROL_JOB_LOST, lost, reason));
+                is_sent = true;
             }
         }
     }
-    return is_heard;
+    return is_sent;
 }
 
-static void send_packed_address(struct supervisor *supervisor, const struct launch *launch, int rank,
-                                const struct writer *packed_address)
+static void send_address(struct supervisor *supervisor, const struct launch *launch, int rank,
+                         const struct writer *address)
 {
     struct writer message = {0};
     put_number(&message, CONTROL_PACKED_ADDRESS);
-    put_number(&message, packed_address->length > 0);
-    put_raw(&message, packed_address->bytes, packed_address->length);
+    put_number(&message, address->length > 0);
+    put_raw(&message, address->bytes, address->length);
     requests_send(supervisor, launch, rank, message);
 }
 
-/* The ranks of a job that is ending are left to wait, so that they add no errors of their own. */
+/* The ranks of a job that is ending get no reply, so that they print no further errors. */
 void requests_release_waiters(struct supervisor *supervisor, struct launch *launch, int rank)
 {
     struct member *owner = &launch->members[rank];
-    bool is_settled = owner->packed_address.length > 0 || (owner->phase >= PHASE_LEFT && !launch->is_ending);
+    bool is_settled = owner->address.length > 0 || (owner->phase >= PHASE_LEFT && !launch->is_ending);
     for (int waiter = 0; is_settled && owner->waiters > 0 && waiter < launch->size; waiter++) {
         if (launch->members[waiter].awaited == rank) {
             launch->members[waiter].awaited = -1;
             owner->waiters--;
-            send_packed_address(supervisor, launch, waiter, &owner->packed_address);
+            send_address(supervisor, launch, waiter, &owner->address);
         }
     }
 }
 
 static void publish(struct supervisor *supervisor, struct launch *launch, int rank, struct reader *message)
 {
-    struct reader packed_address = get_bytes(message);
-    if (message->failed || packed_address.left > PACKED_ADDRESS_LIMIT)
+    struct reader address = get_bytes(message);
+    if (message->failed || address.left > PACKED_ADDRESS_LIMIT)
         return;
-    launch->members[rank].packed_address.length = 0;
-    put_bytes(&launch->members[rank].packed_address, packed_address.next, packed_address.left);
-    require(!launch->members[rank].packed_address.failed, "get memory");
+    launch->members[rank].address.length = 0;
+    put_bytes(&launch->members[rank].address, address.next, address.left);
+    require(!launch->members[rank].address.failed, "get memory");
     requests_release_waiters(supervisor, launch, rank);
 }
 
@@ -113,8 +113,8 @@ void requests_join(struct supervisor *supervisor, struct launch *launch, int ran
     member->phase = PHASE_JOINED;
     launch->joined += !member->has_joined;
     member->has_joined = true;
-    supervisor_check_absentee(supervisor, launch);
-    if (pmi_server_sees_mixture(launch))
+    supervisor_check_missing_init(supervisor, launch);
+    if (pmi_server_has_mixed_ranks(launch))
         supervisor_abort(supervisor, launch, rank, STATUS_FAILURE,
                          "cannot reach the others: some ranks use Dunlin and some an MPICH of their own; "
                          "give the latter --abi mpich");
@@ -122,33 +122,33 @@ void requests_join(struct supervisor *supervisor, struct launch *launch, int ran
         requests_answer_parent(supervisor, launch, NULL);
 }
 
-static void read_info(struct reader *message, struct section *section, const char *key)
+static void read_info(struct reader *message, struct app *app, const char *key)
 {
     const char *value = get_text(message);
     if (*value)
-        words_set(&section->info, key, value);
+        words_set(&app->info, key, value);
 }
 
 /* Children get the variables that mpiexec set for their parent, and its ABI. */
-static char *read_job_spec(struct reader *message, const struct section *parent, struct job_spec *job_spec)
+static char *read_job_spec(struct reader *message, const struct app *parent, struct job_spec *spec)
 {
     const char *abi = get_text(message);
-    job_spec->home = format_text("%s", get_text(message));
+    spec->home = format_text("%s", get_text(message));
     int64_t size = 0;
     for (int count = get_number(message, 1, SPAWN_LIMIT); count > 0 && !message->failed; count--) {
-        struct section *section = job_spec_add_section(job_spec);
-        words_assign_all(&section->environment, &parent->environment);
-        section->abi = copy_unless_empty(*abi ? abi : parent->abi);
-        section->count = get_number(message, 1, INT32_MAX);
-        section->words = get_words(message);
-        section->info = get_words(message);
-        read_info(message, section, "wdir");
-        read_info(message, section, "path");
-        read_info(message, section, "host");
-        message->failed |= section->words.count == 0;
-        size += section->count;
-        const char *hosts = words_value(&section->info, "host");
-        char *problem = hosts ? host_list_parse(&section->hosts, hosts) : NULL;
+        struct app *app = job_spec_add_app(spec);
+        words_assign_all(&app->environment, &parent->environment);
+        app->abi = copy_unless_empty(*abi ? abi : parent->abi);
+        app->count = get_number(message, 1, INT32_MAX);
+        app->words = get_words(message);
+        app->info = get_words(message);
+        read_info(message, app, "wdir");
+        read_info(message, app, "path");
+        read_info(message, app, "host");
+        message->failed |= app->words.count == 0;
+        size += app->count;
+        const char *hosts = words_value(&app->info, "host");
+        char *problem = hosts ? host_list_parse(&app->hosts, hosts) : NULL;
         if (problem)
             return problem;
     }
@@ -157,7 +157,7 @@ static char *read_job_spec(struct reader *message, const struct section *parent,
     return message->failed ? format_text("mpiexec cannot read the request") : NULL;
 }
 
-/* A universe that was worked out is never too small for the processes that a job can see. */
+/* Unless the user has set it, the universe size is at least the number of parents and children. */
 static int universe_of_children(const struct supervisor *supervisor, const struct launch *parent,
                                 const struct launch *children)
 {
@@ -173,32 +173,31 @@ static void spawn(struct supervisor *supervisor, const struct launch *parent, in
 {
     int ticket = get_number(message, 1, INT32_MAX);
     const char *text = get_text(message);
-    struct job_spec job_spec = {0};
-    char *problem =
-        read_job_spec(message, &parent->job_spec.sections[parent->members[rank].section], &job_spec);
+    struct job_spec spec = {0};
+    char *problem = read_job_spec(message, &parent->spec.apps[parent->members[rank].app], &spec);
     if (!problem)
-        problem = launch_count_ranks(&supervisor->cluster, &job_spec);
+        problem = launch_count_ranks(&supervisor->cluster, &spec);
     if (problem) {
         requests_send(supervisor, parent, rank,
-                      news_of(CONTROL_SPAWN_FAILED, &(struct launch){.ticket = ticket}, problem));
+                      job_event(CONTROL_SPAWN_FAILED, &(struct launch){.ticket = ticket}, problem));
     } else if (!parent->is_ending) {
-        struct launch *launch = supervisor_add(supervisor, &job_spec);
+        struct launch *launch = supervisor_add(supervisor, &spec);
         launch->parent_job = parent->number;
         launch->parent_rank = rank;
         launch->ticket = ticket;
         launch_start(&supervisor->cluster, launch, universe_of_children(supervisor, parent, launch), text);
     }
-    job_spec_free(&job_spec);
+    job_spec_free(&spec);
     free(problem);
 }
 
-static uint64_t poster_of(const struct launch *launch, int rank)
+static uint64_t publisher_id(const struct launch *launch, int rank)
 {
     return (uint64_t)launch->number << 32 | rank;
 }
 
-static void act_on_name(struct supervisor *supervisor, const struct launch *launch, int rank,
-                        struct reader *message)
+static void serve_name_request(struct supervisor *supervisor, const struct launch *launch, int rank,
+                               struct reader *message)
 {
     enum name_service_action action = get_number(message, NAME_SERVICE_POST, NAME_SERVICE_WITHDRAW);
     const char *service = get_text(message);
@@ -208,14 +207,14 @@ static void act_on_name(struct supervisor *supervisor, const struct launch *laun
         return;
     struct writer reply = {0};
     put_number(&reply, CONTROL_NAMED);
-    put_number(&reply, name_service_act(action, service, port, poster_of(launch, rank)));
+    put_number(&reply, name_service_act(action, service, port, publisher_id(launch, rank)));
     put_text(&reply, port);
     requests_send(supervisor, launch, rank, reply);
 }
 
 void requests_withdraw_names(const struct launch *launch, int rank)
 {
-    name_service_clear(poster_of(launch, rank));
+    name_service_clear(publisher_id(launch, rank));
 }
 
 void requests_handle(struct supervisor *supervisor, struct launch *launch, int rank, struct reader message)
@@ -224,7 +223,7 @@ void requests_handle(struct supervisor *supervisor, struct launch *launch, int r
     if (message.failed)
         return;
     if (kind != CONTROL_NOTE)
-        deadlock_detector_disturb(&supervisor->deadlock_detector);
+        deadlock_detector_reset(&supervisor->detector);
     if (kind == CONTROL_JOINED) {
         requests_join(supervisor, launch, rank);
     } else if (kind == CONTROL_LEFT) {
@@ -243,13 +242,13 @@ void requests_handle(struct supervisor *supervisor, struct launch *launch, int r
     } else if (kind == CONTROL_SPAWN) {
         spawn(supervisor, launch, rank, &message);
     } else if (kind == CONTROL_NAME) {
-        act_on_name(supervisor, launch, rank, &message);
+        serve_name_request(supervisor, launch, rank, &message);
     } else if (kind == CONTROL_FAULT_MESSAGE) {
         failure_coordinator_receive(supervisor, launch, rank, &message);
     } else if (kind == CONTROL_LISTEN) {
         launch->members[rank].listens = true;
     } else if (kind == CONTROL_NOTE) {
-        deadlock_detector_take_note(supervisor, launch, rank, &message);
+        deadlock_detector_receive_wait(supervisor, launch, rank, &message);
     } else if (kind == CONTROL_NUDGE) {
         struct writer nudge = {0};
         put_number(&nudge, CONTROL_NUDGE);

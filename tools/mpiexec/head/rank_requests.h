@@ -12,15 +12,15 @@ void requests_send(struct supervisor *supervisor, const struct launch *launch, i
 /* For a rank that has called MPI_Init. */
 void requests_join(struct supervisor *supervisor, struct launch *launch, int rank);
 
-/* Answers those who wait for the network address of a rank that has published one, or never will. */
+/* Replies to the ranks that wait for this rank's address, once it has published one or ended. */
 void requests_release_waiters(struct supervisor *supervisor, struct launch *launch, int rank);
 
 /* Removes the names of services that were published for the rank. */
 void requests_withdraw_names(const struct launch *launch, int rank);
 
-/* Tells the rank that spawned a job that it has started or, given a reason, that it has failed. False if no
- * answer was due. */
+/* Replies to the rank that spawned a job: success, or failure if there is a reason. False if no reply was
+ * pending. */
 bool requests_answer_parent(struct supervisor *supervisor, struct launch *launch, const char *reason);
 
-/* False if no rank of another job listens. */
+/* Sends CONTROL_JOB_LOST to the ranks of other jobs that have asked for it. False if there are none. */
 bool requests_announce_loss(struct supervisor *supervisor, const struct launch *lost, const char *reason);

@@ -1,30 +1,15 @@
 #include <unistd.h>
 
+#include "mpiexec/common/text.h"
 #include "mpiexec/head/status_report.h"
 #include "mpiexec/head/wait_state.h"
-
-/* The length of the UTF-8 character that starts a text, or 0 if it is not one. */
-static int length_of_character(const unsigned char *text)
-{
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    if (*text < 0x80)
-        return 1;
-    int length = *text >= 0xf8 ? 0 : *text >= 0xf0 ? 4 : *text >= 0xe0 ? 3 : *text >= 0xc0 ? 2 : 0;
-    uint32_t code = *text & 0x7f >> length;
-    for (int index = 1; index < length; index++) {
-        if ((text[index] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[index] & 0x3f);
-    }
-    return code >= least[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
-}
 
 /* Writes one line of a text as a string, and returns the next. */
 static const char *write_line(FILE *stream, const char *text)
 {
     fputc('"', stream);
     for (int length; *text && *text != '\n'; text += maximum(length, 1)) {
-        length = length_of_character((const unsigned char *)text);
+        length = utf8_length((const unsigned char *)text);
         if (length == 0)
             fputs("\\ufffd", stream);
         else if (*text == '"' || *text == '\\')
@@ -49,16 +34,16 @@ static void write_rank(FILE *stream, const struct supervisor *supervisor, const 
                        int rank)
 {
     const struct member *member = &launch->members[rank];
-    struct wait_state wait_state = wait_state_of(supervisor, member);
+    struct wait_state wait = wait_state_of(supervisor, member);
     fprintf(stream, "\n  {\"spawn\": %d, \"rank\": %d, \"pid\": %d", launch->number, rank,
-            member->process_state.pid);
+            member->process.pid);
     write_field(stream, "host", supervisor->cluster.hosts[member->host].name);
-    write_field(stream, "state", wait_state.state);
-    write_field(stream, "call", wait_state.call);
-    write_field(stream, "place", member->note.place);
+    write_field(stream, "state", wait.state);
+    write_field(stream, "call", wait.call);
+    write_field(stream, "place", member->wait.location);
     fprintf(stream, ", \"seconds\": %.1f, \"cpu_percent\": %d, \"details\": [",
-            (double)wait_state.duration / SECOND, member->process_state.cpu_percent);
-    for (const char *line = member->note.wait_report; line && *line;) {
+            (double)wait.duration / SECOND, member->process.cpu_percent);
+    for (const char *line = member->wait.wait_report; line && *line;) {
         line = write_line(stream, line);
         fputs(*line ? ", " : "", stream);
     }

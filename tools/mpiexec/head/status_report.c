@@ -17,7 +17,7 @@ struct entry {
     int leader; /* the lowest rank of its group */
 };
 
-/* The shorter way round. */
+/* Writes `to` as an offset from `from`, modulo the size, in the shorter direction. */
 static void write_distance(FILE *stream, int64_t from, int64_t to, int64_t size)
 {
     int64_t distance = ((to - from) % size + size) % size;
@@ -29,7 +29,7 @@ static void write_distance(FILE *stream, int64_t from, int64_t to, int64_t size)
 
 static void write_wait_report(FILE *stream, const struct launch *launch, int rank, int wording)
 {
-    char *wait_report = launch->members[rank].note.wait_report;
+    char *wait_report = launch->members[rank].wait.wait_report;
     for (char *next = wait_report; next && *next;) {
         if (next == wait_report || next[-1] == '\n')
             fputs("\n    ", stream);
@@ -41,22 +41,22 @@ static void write_wait_report(FILE *stream, const struct launch *launch, int ran
     }
 }
 
-/* Its first line is left open for the figures of the group. */
+/* The group's time and CPU use are later appended to the first line. */
 static char *describe(const struct supervisor *supervisor, const struct launch *launch, int rank, int wording)
 {
     const struct member *member = &launch->members[rank];
-    struct wait_state wait_state = wait_state_of(supervisor, member);
+    struct wait_state wait = wait_state_of(supervisor, member);
     char *text;
     FILE *stream = text_open(&text);
-    if (wait_state.is_waiting)
-        fprintf(stream, "%sin %s", process_state_is_stopped(&member->process_state) ? "stopped " : "",
-                wait_state.call ? wait_state.call : "MPI");
-    else if (wait_state.call)
-        fprintf(stream, "%s, last noted call %s", wait_state.state, wait_state.call);
+    if (wait.is_waiting)
+        fprintf(stream, "%sin %s", process_state_is_stopped(&member->process) ? "stopped " : "",
+                wait.call ? wait.call : "MPI");
+    else if (wait.call)
+        fprintf(stream, "%s, last noted call %s", wait.state, wait.call);
     else
-        fputs(wait_state.state, stream);
-    if (member->note.place)
-        fprintf(stream, " at %s", member->note.place);
+        fputs(wait.state, stream);
+    if (member->wait.location)
+        fprintf(stream, " at %s", member->wait.location);
     write_wait_report(stream, launch, rank, wording);
     text_close(stream);
     return text;
@@ -99,9 +99,9 @@ static void form_groups(struct entry *entries, int count)
     }
 }
 
-/* Each rank takes the wording that puts it in the larger group. The groups come in the order of their
- * leaders. */
-static struct entry *fold(const struct supervisor *supervisor, const struct launch *launch)
+/* Each rank uses absolute or relative rank numbers, whichever puts it in the larger group. Groups are sorted
+ * by their lowest rank. */
+static struct entry *group_ranks(const struct supervisor *supervisor, const struct launch *launch)
 {
     struct entry *entries = allocate(launch->size, sizeof *entries);
     struct entry *end = entries + launch->size;
@@ -142,8 +142,8 @@ static void write_ranks(FILE *stream, const struct entry *group, int count)
         fprintf(stream, " and %d more", count - first);
 }
 
-static void write_whereabouts(FILE *stream, const struct cluster *cluster, const struct launch *launch,
-                              const struct entry *group, int count)
+static void write_hosts(FILE *stream, const struct cluster *cluster, const struct launch *launch,
+                        const struct entry *group, int count)
 {
     bool *is_used = allocate(cluster->count, sizeof *is_used);
     int hosts = 0;
@@ -155,17 +155,17 @@ static void write_whereabouts(FILE *stream, const struct cluster *cluster, const
     free(is_used);
     const struct member *first = &launch->members[group->rank];
     if (launch->number != FIRST_JOB)
-        fprintf(stream, " of the spawned %s", launch->job_spec.sections[first->section].words.items[0]);
+        fprintf(stream, " of the spawned %s", launch->spec.apps[first->app].words.items[0]);
     if (hosts > 1)
         fprintf(stream, " on %d hosts", hosts);
     else
         fprintf(stream, " on %s", cluster->hosts[first->host].name);
-    if (count == 1 && first->process_state.pid && first->phase != PHASE_ENDED)
-        fprintf(stream, " (pid %d)", first->process_state.pid);
+    if (count == 1 && first->process.pid && first->phase != PHASE_ENDED)
+        fprintf(stream, " (pid %d)", first->process.pid);
 }
 
-static void write_figures(FILE *stream, const struct supervisor *supervisor, const struct launch *launch,
-                          const struct entry *group, int count)
+static void write_times(FILE *stream, const struct supervisor *supervisor, const struct launch *launch,
+                        const struct entry *group, int count)
 {
     int64_t least = INT64_MAX;
     int64_t most = 0;
@@ -175,13 +175,13 @@ static void write_figures(FILE *stream, const struct supervisor *supervisor, con
         int64_t seconds = (wait_state_of(supervisor, member).duration + SECOND / 2) / SECOND;
         least = minimum(least, seconds);
         most = maximum(most, seconds);
-        cpu_percent += member->process_state.cpu_percent;
+        cpu_percent += member->process.cpu_percent;
     }
     const struct member *first = &launch->members[group->rank];
-    struct wait_state wait_state = wait_state_of(supervisor, first);
-    fputs(wait_state.is_between_waits ? ", no long wait for " : ", for ", stream);
+    struct wait_state wait = wait_state_of(supervisor, first);
+    fputs(wait.is_between_waits ? ", no long wait for " : ", for ", stream);
     fprintf(stream, least < most ? "%" PRId64 "-%" PRId64 " s" : "%" PRId64 " s", least, most);
-    if (!wait_state.is_waiting && first->phase != PHASE_ENDED && first->process_state.state)
+    if (!wait.is_waiting && first->phase != PHASE_ENDED && first->process.state)
         fprintf(stream, ", at %" PRId64 "%% CPU", cpu_percent / count);
 }
 
@@ -190,18 +190,18 @@ static void write_group(FILE *stream, const struct supervisor *supervisor, const
 {
     fprintf(stream, "\n  rank%s %s", count > 1 ? "s" : "", group->wording == RELATIVE ? "r = " : "");
     write_ranks(stream, group, count);
-    write_whereabouts(stream, &supervisor->cluster, launch, group, count);
+    write_hosts(stream, &supervisor->cluster, launch, group, count);
     const char *text = text_of(group);
     int first_line = (int)strcspn(text, "\n");
     fprintf(stream, ": %.*s", first_line, text);
-    write_figures(stream, supervisor, launch, group, count);
+    write_times(stream, supervisor, launch, group, count);
     fputs(text + first_line, stream);
 }
 
 static void write_launch(FILE *stream, const struct supervisor *supervisor, const struct launch *launch,
                          int room)
 {
-    struct entry *entries = fold(supervisor, launch);
+    struct entry *entries = group_ranks(supervisor, launch);
     int first = 0;
     for (int length; first < launch->size && room > 0; first += length, room--) {
         length = length_of_group(&entries[first], entries + launch->size);
@@ -239,7 +239,7 @@ char *report_summary(const struct supervisor *supervisor)
     FOR_EACH (struct launch, launch, &supervisor->launches) {
         ranks += launch->running;
         for (int rank = 0; rank < launch->size; rank++)
-            waiting += launch->members[rank].note.call != NULL;
+            waiting += launch->members[rank].wait.call != NULL;
     }
     int seconds = (int)((supervisor->now - supervisor->start_time) / SECOND);
     char *command = wait_state_command(supervisor);

@@ -15,17 +15,17 @@ struct client {
     struct link link;
     struct watch watch;
     char request; /* zero until it has come */
-    int survey;
+    int snapshot;
     struct queue answer;
     bool is_answered;
 };
 
-static struct supervisor *subject;
+static struct supervisor *supervisor;
 static struct watch listener = {.descriptor = -1};
 static struct list clients;
 static int client_count;
 
-static void dismiss(struct client *client)
+static void close_client(struct client *client)
 {
     list_remove(&clients, &client->link);
     client_count--;
@@ -44,14 +44,14 @@ static void read_request(struct watch *watch)
         return;
     watch_for(watch, 0);
     if (client->request == STATUS_SERVER_TEXT || client->request == STATUS_SERVER_JSON)
-        client->survey = deadlock_detector_order_survey(&subject->deadlock_detector);
+        client->snapshot = deadlock_detector_request_snapshot(&supervisor->detector);
     else if (client->request != STATUS_SERVER_SUMMARY)
-        dismiss(client);
+        close_client(client);
 }
 
-/* The oldest client makes room, so those that stay silent shut nobody out. A listener that has no descriptor
- * to accept with would stay ready for ever. */
-static void admit(struct watch *watch)
+/* Evicts the oldest client, so that idle ones cannot lock others out. When descriptors run out the listener
+ * is closed, since it would otherwise stay readable for ever. */
+static void accept_client(struct watch *watch)
 {
     int socket = accept4(watch->descriptor, NULL, NULL, SOCK_CLOEXEC);
     if (socket < 0) {
@@ -64,17 +64,17 @@ static void admit(struct watch *watch)
         return;
     }
     if (client_count == CLIENT_LIMIT)
-        dismiss(LIST_ELEMENT(struct client, clients.first));
+        close_client(LIST_ELEMENT(struct client, clients.first));
     struct client *client = allocate(1, sizeof *client);
     list_append(&clients, &client->link);
     client_count++;
     watch_open(&client->watch, socket, read_request);
 }
 
-/* The name is public, so it takes nothing from the job's id. */
-void status_server_open(struct supervisor *supervisor)
+/* The socket's name is public, so it must not be derived from the job's id. */
+void status_server_open(struct supervisor *served)
 {
-    subject = supervisor;
+    supervisor = served;
     uint64_t salt;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     int descriptor =
@@ -86,30 +86,30 @@ void status_server_open(struct supervisor *supervisor)
     if (bind(descriptor, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length) ==
             0 &&
         listen(descriptor, CLIENT_LIMIT) == 0)
-        watch_open(&listener, descriptor, admit);
+        watch_open(&listener, descriptor, accept_client);
     else
         close(descriptor);
 }
 
 static void answer(struct client *client)
 {
-    char *text = client->request == STATUS_SERVER_SUMMARY ? report_summary(subject)
-                 : client->request == STATUS_SERVER_JSON  ? report_as_json(subject)
-                                                          : report_as_text(subject, NULL, false);
+    char *text = client->request == STATUS_SERVER_SUMMARY ? report_summary(supervisor)
+                 : client->request == STATUS_SERVER_JSON  ? report_as_json(supervisor)
+                                                          : report_as_text(supervisor, NULL, false);
     put_raw(&client->answer.writer, text, strlen(text));
     put_raw(&client->answer.writer, "\n", 1);
     free(text);
     client->is_answered = true;
 }
 
-void status_server_tend(void)
+void status_server_progress(void)
 {
     FOR_EACH (struct client, client, &clients) {
         if (client->request && !client->is_answered &&
-            subject->deadlock_detector.surveys_done >= client->survey)
+            supervisor->detector.snapshots_done >= client->snapshot)
             answer(client);
         if (client->is_answered && (!watch_write(&client->watch, &client->answer) || !client->watch.events))
-            dismiss(client);
+            close_client(client);
     }
 }
 
@@ -117,5 +117,5 @@ void status_server_close(void)
 {
     watch_close(&listener);
     FOR_EACH (struct client, client, &clients)
-        dismiss(client);
+        close_client(client);
 }

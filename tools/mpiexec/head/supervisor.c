@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "base/assert.h"
 #include "mpiexec/head/observations.h"
 #include "mpiexec/head/pmi_server.h"
 #include "mpiexec/head/rank_requests.h"
@@ -29,8 +30,7 @@ struct launch *supervisor_find(const struct supervisor *supervisor, int number)
     return NULL;
 }
 
-/* Numbers start again after the greatest. The first job's is its own for good, and so is that of any job that
- * runs. */
+/* Job numbers wrap around, skipping the first job's and those of running jobs. */
 static int take_job_number(struct supervisor *supervisor)
 {
     int number;
@@ -41,27 +41,26 @@ static int take_job_number(struct supervisor *supervisor)
     return number;
 }
 
-struct launch *supervisor_add(struct supervisor *supervisor, struct job_spec *job_spec)
+struct launch *supervisor_add(struct supervisor *supervisor, struct job_spec *spec)
 {
     struct launch *launch =
-        launch_create(&supervisor->cluster, job_spec, take_job_number(supervisor), supervisor->seed);
+        launch_create(&supervisor->cluster, spec, take_job_number(supervisor), supervisor->seed);
     list_append(&supervisor->launches, &launch->link);
     for (int rank = 0; rank < launch->size; rank++)
-        launch->members[rank].note.since = supervisor->now;
+        launch->members[rank].wait.since = supervisor->now;
     return launch;
 }
 
-static void adopt(struct supervisor *supervisor, struct job_spec *job_spec)
+static void adopt(struct supervisor *supervisor, struct job_spec *spec)
 {
-    job_spec_add_section(job_spec)->count = 1;
-    supervisor_add(supervisor, job_spec);
+    job_spec_add_app(spec)->count = 1;
+    supervisor_add(supervisor, spec);
     struct writer *outbox = &supervisor->cluster.outbox;
     frame_end(outbox, frame_begin(outbox, FRAME_ADOPT, LOCAL_HOST));
     supervisor->serves_adopted = true;
 }
 
-char *supervisor_start(struct supervisor *supervisor, const struct options *options,
-                       struct job_spec *job_spec)
+char *supervisor_start(struct supervisor *supervisor, const struct options *options, struct job_spec *spec)
 {
     struct cluster *cluster = &supervisor->cluster;
     cluster_open(cluster, options);
@@ -70,17 +69,17 @@ char *supervisor_start(struct supervisor *supervisor, const struct options *opti
     supervisor->start_time = supervisor->now;
     supervisor->stop_time = FOREVER;
     supervisor->timeout_time =
-        options->timeout && job_spec->count ? supervisor->now + options->timeout * SECOND : FOREVER;
+        options->timeout && spec->count ? supervisor->now + options->timeout * SECOND : FOREVER;
     int slots = options->hosts.count > 0 ? cluster_count_slots(cluster, &options->hosts) : options->cpus;
     supervisor->universe_size = options->universe_size ? options->universe_size : slots;
-    if (job_spec->count == 0) {
-        adopt(supervisor, job_spec);
+    if (spec->count == 0) {
+        adopt(supervisor, spec);
         return NULL;
     }
-    char *problem = launch_count_ranks(cluster, job_spec);
+    char *problem = launch_count_ranks(cluster, spec);
     if (problem)
         return problem;
-    const struct launch *launch = supervisor_add(supervisor, job_spec);
+    const struct launch *launch = supervisor_add(supervisor, spec);
     if (!options->universe_size)
         supervisor->universe_size = (int)maximum(slots, launch->size);
     launch_start(cluster, launch, supervisor->universe_size, NULL);
@@ -116,22 +115,22 @@ static void end_all(struct supervisor *supervisor, int signal_number, int64_t de
         end_job(supervisor, launch, signal_number, delay);
 }
 
-/* Takes over the verdict. */
-static void record_failure(struct supervisor *supervisor, int status, char *verdict)
+/* Only the first failure is recorded. Takes ownership of the message. */
+static void record_failure(struct supervisor *supervisor, int status, char *message)
 {
     if (supervisor->has_failed && !supervisor->is_cause_in_doubt) {
-        free(verdict);
+        free(message);
         return;
     }
     supervisor->has_failed = true;
     supervisor->is_cause_in_doubt = false;
     supervisor->status = status;
-    supervisor->verdict = verdict;
+    supervisor->failure_message = message;
 }
 
-void supervisor_fail(struct supervisor *supervisor, int status, char *verdict)
+void supervisor_fail(struct supervisor *supervisor, int status, char *message)
 {
-    record_failure(supervisor, status, verdict);
+    record_failure(supervisor, status, message);
     end_all(supervisor, SIGTERM, 0);
 }
 
@@ -142,11 +141,11 @@ static char *describe(const struct supervisor *supervisor, const struct launch *
     const char *host = supervisor->cluster.hosts[member->host].name;
     if (launch->number == FIRST_JOB)
         return format_text("rank %d on %s %s", rank, host, event);
-    const char *program = launch->job_spec.sections[member->section].words.items[0];
+    const char *program = launch->spec.apps[member->app].words.items[0];
     return format_text("rank %d of the spawned %s on %s %s", rank, program, host, event);
 }
 
-/* A spawned job's failure is an error for those who deal with it. False if nobody is there to hear of it. */
+/* Reports a spawned job's failure to the processes connected to it. False if there are none. */
 static bool pass_failure_on(struct supervisor *supervisor, struct launch *launch, const char *description)
 {
     if (launch->number == FIRST_JOB || supervisor->is_ending)
@@ -177,7 +176,8 @@ static void fail_rank(struct supervisor *supervisor, struct launch *launch, int 
         end_all(supervisor, SIGTERM, status > STATUS_SIGNAL ? 0 : TIME_TO_EXPLAIN);
 }
 
-/* Without a reason the library has printed one. That is often the loss of a peer, whose end is on its way. */
+/* An empty reason means that the library has printed one. That is often the loss of a peer whose exit has not
+ * been reported yet, so the peer's failure may still replace this one. */
 void supervisor_abort(struct supervisor *supervisor, struct launch *launch, int rank, int status,
                       const char *reason)
 {
@@ -198,15 +198,16 @@ void supervisor_abort(struct supervisor *supervisor, struct launch *launch, int 
     end_all(supervisor, SIGTERM, TIME_TO_EXPLAIN);
 }
 
-/* The ranks that use MPI would wait for the absentee for ever. */
-void supervisor_check_absentee(struct supervisor *supervisor, struct launch *launch)
+/* Fails a job in which one rank exited without MPI_Init while others call it, since they would hang. */
+void supervisor_check_missing_init(struct supervisor *supervisor, struct launch *launch)
 {
-    if (launch->absentee >= 0 && (launch->joined > 0 || launch->ticket) && !launch->is_ending)
-        fail_rank(supervisor, launch, launch->absentee, STATUS_FAILURE, "exited without calling MPI_Init");
+    if (launch->rank_without_init >= 0 && (launch->joined > 0 || launch->ticket) && !launch->is_ending)
+        fail_rank(supervisor, launch, launch->rank_without_init, STATUS_FAILURE,
+                  "exited without calling MPI_Init");
 }
 
-static void judge_end(struct supervisor *supervisor, struct launch *launch, int rank, enum phase phase,
-                      int status, const char *event)
+static void handle_exit(struct supervisor *supervisor, struct launch *launch, int rank, enum phase phase,
+                        int status, const char *event)
 {
     if (supervisor->serves_adopted && launch->number == FIRST_JOB) {
         if (phase != PHASE_LEFT)
@@ -218,15 +219,16 @@ static void judge_end(struct supervisor *supervisor, struct launch *launch, int 
         record_failure(supervisor, status, describe(supervisor, launch, rank, event));
     } else if (phase != PHASE_LEFT && status != 0) {
         fail_rank(supervisor, launch, rank, status, event);
-    } else if (phase == PHASE_STARTED && launch->absentee < 0) {
-        launch->absentee = rank;
-        supervisor_check_absentee(supervisor, launch);
+    } else if (phase == PHASE_STARTED && launch->rank_without_init < 0) {
+        launch->rank_without_init = rank;
+        supervisor_check_missing_init(supervisor, launch);
     }
 }
 
 static void end_rank(struct supervisor *supervisor, struct launch *launch, int rank, enum phase phase,
                      int status, const char *event)
 {
+    ASSERT(launch->members[rank].phase != PHASE_ENDED && launch->running > 0);
     launch->members[rank].phase = PHASE_ENDED;
     launch->running--;
     deadlock_detector_end_rank(supervisor, launch, rank, phase == PHASE_LEFT);
@@ -234,10 +236,10 @@ static void end_rank(struct supervisor *supervisor, struct launch *launch, int r
     if (phase == PHASE_JOINED && status == 0)
         event = "exited without calling MPI_Finalize";
     char *description = describe(supervisor, launch, rank, event);
-    if (failure_coordinator_note_end(supervisor, launch, rank, phase, status, description))
+    if (failure_coordinator_end_rank(supervisor, launch, rank, phase, status, description))
         supervisor_report(supervisor, description);
     else if (!launch->members[rank].has_aborted)
-        judge_end(supervisor, launch, rank, phase, status, event);
+        handle_exit(supervisor, launch, rank, phase, status, event);
     free(description);
     requests_release_waiters(supervisor, launch, rank);
 }
@@ -265,16 +267,17 @@ static void lose_host(struct supervisor *supervisor, int lost, const char *reaso
         supervisor_fail(supervisor, STATUS_FAILURE, format_text("%s", reason));
 }
 
-/* Open MPI's complaint says nothing of the cause, and a script may ignore its exit status. */
-static void look_for_guard(struct supervisor *supervisor, struct launch *launch, int rank,
-                           struct reader output)
+/* Open MPI's error about the guard (CONTROL_GUARD) does not name the cause, and a script may ignore the exit
+ * status. So mpiexec looks for that error in the rank's output. */
+static void detect_guard_error(struct supervisor *supervisor, struct launch *launch, int rank,
+                               struct reader output)
 {
     static const char label[] = "Component: ";
     if (rank >= launch->size || launch->members[rank].phase != PHASE_STARTED || output.left == 0)
         return;
-    char complaint[sizeof label + CONTROL_GUARD_SIZE];
-    control_name_guard(stpcpy(complaint, label), &launch->id);
-    if (memmem(output.next, output.left, complaint, strlen(complaint)))
+    char error_text[sizeof label + CONTROL_GUARD_SIZE];
+    control_name_guard(stpcpy(error_text, label), &launch->id);
+    if (memmem(output.next, output.left, error_text, strlen(error_text)))
         supervisor_abort(
             supervisor, launch, rank, STATUS_FAILURE,
             "runs Open MPI's own library, which cannot join the job. Give --abi openmpi, link the "
@@ -289,7 +292,7 @@ static void receive_output(struct supervisor *supervisor, struct frame *frame, i
         return;
     struct launch *launch = supervisor_find(supervisor, job);
     if (launch)
-        look_for_guard(supervisor, launch, rank, bytes);
+        detect_guard_error(supervisor, launch, rank, bytes);
     supervisor->cluster.hosts[frame->host].credit_owed += (int64_t)bytes.left;
     sink_add(&supervisor->sinks[stream], job, rank, bytes, launch && launch->size == 1);
 }
@@ -311,7 +314,7 @@ static void receive_about_rank(struct supervisor *supervisor, struct frame *fram
     } else if (frame->kind == FRAME_PMI_REQUEST) {
         pmi_server_receive(supervisor, launch, rank, get_bytes(fields));
     } else if (frame->kind == FRAME_PROCESS_STATE) {
-        deadlock_detector_take_process_state(&launch->members[rank].process_state, fields);
+        deadlock_detector_receive_sample(&launch->members[rank].process, fields);
     } else if (frame->kind == FRAME_ENDED) {
         int status = get_number(fields, 0, UINT8_MAX);
         end_rank(supervisor, launch, rank, launch->members[rank].phase, status, get_text(fields));
@@ -347,8 +350,8 @@ void supervisor_signal(struct supervisor *supervisor, int number)
     send_signal(supervisor, ALL_JOBS, number);
 }
 
-/* From the first signal on, the deaths are mpiexec's own doing. */
-static int64_t tend_job(struct supervisor *supervisor, struct launch *launch)
+/* Once mpiexec has sent a signal, no later death can be the cause of the failure. */
+static int64_t progress_job(struct supervisor *supervisor, struct launch *launch)
 {
     if (launch->running == 0) {
         list_remove(&supervisor->launches, &launch->link);
@@ -381,33 +384,26 @@ static void give_credit(struct supervisor *supervisor)
     }
 }
 
-static void stop_agents(struct supervisor *supervisor)
-{
-    struct cluster *cluster = &supervisor->cluster;
-    for (int host = LOCAL_HOST; host < cluster->count; host++)
-        frame_end(&cluster->outbox, frame_begin(&cluster->outbox, FRAME_STOP, host));
-    supervisor->has_stopped = true;
-}
-
-int64_t supervisor_tend(struct supervisor *supervisor)
+int64_t supervisor_progress(struct supervisor *supervisor)
 {
     if (has_passed(supervisor->timeout_time, supervisor->now) && !supervisor->has_stopped) {
         supervisor->timeout_time = FOREVER;
-        supervisor->deadlock_detector.timeout_survey =
-            deadlock_detector_order_survey(&supervisor->deadlock_detector);
+        supervisor->detector.timeout_snapshot = deadlock_detector_request_snapshot(&supervisor->detector);
         record_failure(
             supervisor, STATUS_TIMEOUT,
             format_text("ended the job at its timeout of %d s", supervisor->cluster.options->timeout));
     }
-    int64_t deadline = deadlock_detector_tend(supervisor);
+    int64_t deadline = deadlock_detector_progress(supervisor);
     FOR_EACH (struct launch, launch, &supervisor->launches)
-        deadline = earlier(deadline, tend_job(supervisor, launch));
+        deadline = earlier(deadline, progress_job(supervisor, launch));
     for (int stream = 0; stream < STREAMS; stream++)
-        deadline = earlier(deadline, sink_tend(&supervisor->sinks[stream], supervisor->now));
+        deadline = earlier(deadline, sink_progress(&supervisor->sinks[stream], supervisor->now));
     give_credit(supervisor);
     if (!supervisor->has_stopped &&
-        (!supervisor->launches.first || has_passed(supervisor->stop_time, supervisor->now)))
-        stop_agents(supervisor);
+        (!supervisor->launches.first || has_passed(supervisor->stop_time, supervisor->now))) {
+        cluster_broadcast(&supervisor->cluster, FRAME_STOP);
+        supervisor->has_stopped = true;
+    }
     return supervisor->has_stopped
                ? deadline
                : earlier(deadline, earlier(supervisor->timeout_time, supervisor->stop_time));
@@ -419,10 +415,10 @@ void supervisor_finish(struct supervisor *supervisor)
         sink_finish(&supervisor->sinks[stream]);
     observations_finish(supervisor, error_sink(supervisor));
     failure_coordinator_finish(supervisor);
-    if (supervisor->verdict)
-        supervisor_report(supervisor, supervisor->verdict);
-    free(supervisor->verdict);
-    free(supervisor->deadlock_detector.ended_jobs);
+    if (supervisor->failure_message)
+        supervisor_report(supervisor, supervisor->failure_message);
+    free(supervisor->failure_message);
+    free(supervisor->detector.ended_jobs);
     FOR_EACH (struct launch, launch, &supervisor->launches)
         launch_free(launch);
     cluster_close(&supervisor->cluster);

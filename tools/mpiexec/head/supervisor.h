@@ -1,10 +1,10 @@
-/* Every decision about the jobs, as a state machine that does no I/O.
+/* The supervisor makes every decision about the jobs. It is a state machine that does no I/O.
  *
- * Frames, signals and the time go in. Frames for the agents come out in cluster.outbox, and text for the user
- * in the sinks.
+ * Its inputs are frames, signals and the time. Its outputs are frames for the agents, in cluster.outbox, and
+ * text for the user, in the sinks.
  *
- * A job fails when a rank aborts, or ends badly before it has left MPI. Its other ranks then get a moment to
- * end by themselves, as one of them may be about to say what went wrong; then SIGTERM; then SIGKILL.
+ * A job fails when a rank aborts, or exits abnormally before MPI_Finalize. Its other ranks get a moment to
+ * exit by themselves, since one may be about to print the cause. Then they get SIGTERM, and then SIGKILL.
  */
 #pragma once
 
@@ -15,9 +15,9 @@
 struct supervisor {
     struct cluster cluster;
     struct sink sinks[STREAMS];
-    struct deadlock_detector deadlock_detector;
+    struct deadlock_detector detector;
     struct list launches; /* those with a rank that runs */
-    struct failure_coordinator failure_coordinator;
+    struct failure_coordinator coordinator;
     int64_t now;        /* kept up to date by the caller, as is the seed */
     struct job_id seed; /* random */
     int next_number;
@@ -30,29 +30,28 @@ struct supervisor {
     bool is_cause_in_doubt; /* the failure may just be the consequence of one that is not known yet */
     bool was_interrupted;
     bool is_ending;
-    bool has_stopped; /* the agents have been told to */
-    char *verdict;    /* printed last */
+    bool has_stopped;      /* FRAME_STOP has been sent */
+    char *failure_message; /* printed last */
     int64_t start_time;
     int64_t timeout_time;
     int64_t stop_time;
     struct list observed_jobs; /* observations.h */
 };
 
-/* Takes over the job specification. Returns NULL, or what is wrong with it, from malloc. */
-char *supervisor_start(struct supervisor *supervisor, const struct options *options,
-                       struct job_spec *job_spec);
+/* Takes ownership of the specification. Returns NULL, or an error message from malloc. */
+char *supervisor_start(struct supervisor *supervisor, const struct options *options, struct job_spec *spec);
 
-/* Any bytes may come in. A frame that makes no sense is dropped. */
+/* A malformed frame is dropped. */
 void supervisor_receive(struct supervisor *supervisor, struct frame *frame);
 
 /* For a signal that mpiexec got. */
 void supervisor_signal(struct supervisor *supervisor, int number);
 
-/* Ends all jobs for a reason of mpiexec's own, which it takes over, and which may be NULL. */
-void supervisor_fail(struct supervisor *supervisor, int status, char *verdict);
+/* Ends all jobs because of an error in mpiexec. Takes ownership of the message, which may be NULL. */
+void supervisor_fail(struct supervisor *supervisor, int status, char *message);
 
 /* Call it before each wait. Returns when to call it again at the latest. */
-int64_t supervisor_tend(struct supervisor *supervisor);
+int64_t supervisor_progress(struct supervisor *supervisor);
 
 /* Once all agents are gone: leaves the last of the text in the sinks' queues, and frees everything else. */
 void supervisor_finish(struct supervisor *supervisor);
@@ -63,7 +62,7 @@ void supervisor_finish(struct supervisor *supervisor);
 void supervisor_report(struct supervisor *supervisor, const char *text);
 
 struct launch *supervisor_find(const struct supervisor *supervisor, int number);
-struct launch *supervisor_add(struct supervisor *supervisor, struct job_spec *job_spec);
+struct launch *supervisor_add(struct supervisor *supervisor, struct job_spec *spec);
 void supervisor_abort(struct supervisor *supervisor, struct launch *launch, int rank, int status,
                       const char *reason);
-void supervisor_check_absentee(struct supervisor *supervisor, struct launch *launch);
+void supervisor_check_missing_init(struct supervisor *supervisor, struct launch *launch);

@@ -1,4 +1,4 @@
-/* What can be said about one rank, from its note and from the agent's look at its process. */
+/* A rank's state, derived from the wait that it reported and from the agent's samples of its process. */
 #pragma once
 
 #include <stdio.h>
@@ -8,10 +8,9 @@
 struct wait_state {
     const char *state; /* one of the words that docs/debugging.md lists */
     bool is_waiting;
-    const char *call; /* the one that it waits in, or else the latest that left its name; or NULL */
+    const char *call; /* the call that it waits in, or else the latest that recorded its name; or NULL */
     int64_t duration;
-    /* The duration is that since its last long wait. Nothing tells when it took on its state or made a call.
-     */
+    /* The duration is the time since its last long wait, as it is not known when the present state began. */
     bool is_between_waits;
 };
 

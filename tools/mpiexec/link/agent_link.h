@@ -1,4 +1,4 @@
-/* Frames over a pair of descriptors, between an agent and its parent. Sending never blocks. */
+/* The link between an agent and its parent: frames over a pair of descriptors. Sending never blocks. */
 #pragma once
 
 #include "mpiexec/link/frame.h"
@@ -11,33 +11,33 @@ struct agent_link {
     struct queue outgoing; /* frames are put here */
     bool is_connected;
     bool awaits_greeting;
-    int64_t silence; /* the intervals of the pulses since anything came, so a stop of this process adds one */
+    int64_t silence; /* since the last input, counted in heartbeats so that a stop adds only one */
     struct keepalive keepalive;
     void (*deliver)(struct frame *frame);
 };
 
 /* Frames can be put in at once. They wait until the link has its descriptors. */
-void agent_link_open(struct agent_link *agent_link, void (*deliver)(struct frame *frame));
-void agent_link_connect(struct agent_link *agent_link, int input, int output);
-void agent_link_close(struct agent_link *agent_link);
+void agent_link_open(struct agent_link *link, void (*deliver)(struct frame *frame));
+void agent_link_connect(struct agent_link *link, int input, int output);
+void agent_link_close(struct agent_link *link);
 
-static inline bool agent_link_has_ended(const struct agent_link *agent_link)
+static inline bool agent_link_has_ended(const struct agent_link *link)
 {
-    return agent_link->is_connected && agent_link->input.descriptor < 0;
+    return link->is_connected && link->input.descriptor < 0;
 }
 
 /* Delivers what has arrived. False if nothing had. */
-bool agent_link_read(struct agent_link *agent_link);
+bool agent_link_read(struct agent_link *link);
 
 /* Call it before each turn of the loop. True if nothing is left to send. */
-bool agent_link_flush(struct agent_link *agent_link);
+bool agent_link_flush(struct agent_link *link);
 
 /* Invites the agent at the other end to a keepalive connection. */
-void agent_link_offer_keepalive(struct agent_link *agent_link);
+void agent_link_offer_keepalive(struct agent_link *link);
 
-/* Call it at this interval. Pulses also make ssh or srun notice in the end that its own connection is dead.
- */
-void agent_link_pulse(struct agent_link *agent_link, int64_t interval);
+/* Sends a heartbeat; call it at this interval. The traffic also makes ssh or srun detect a dead
+ * connection. */
+void agent_link_pulse(struct agent_link *link, int64_t interval);
 
-/* Whether nothing comes from the other host any more, not even from its kernel. */
-bool agent_link_is_lost(const struct agent_link *agent_link);
+/* Whether the other host is lost: its agent is silent, and its kernel no longer answers. */
+bool agent_link_is_lost(const struct agent_link *link);

@@ -13,15 +13,15 @@
 #include "mpiexec/link/agent_link.h"
 #include "os/start_failure.h"
 
-#define END_PATIENCE (5 * SECOND)
+#define EXIT_TIMEOUT (5 * SECOND)
 
 enum {
-    COMPLAINT_LIMIT = 600,
-    SILENT_PULSES = 3, /* fewer can pass between two of the other end's */
+    ERROR_OUTPUT_LIMIT = 600,
+    SILENT_HEARTBEATS = 3, /* two heartbeats of a healthy agent can be nearly this far apart */
     UNANSWERED_PROBE_LIMIT = 2,
 };
 
-/* It lasts until its process has been reaped. */
+/* A child agent. The struct exists until the process that started the agent has been reaped. */
 struct branch {
     struct link link;
     int host;
@@ -32,12 +32,12 @@ struct branch {
     struct callback callback;
     struct agent_link agent_link;
     struct watch errors;
-    struct queue complaint; /* the end of what the process wrote to standard error */
-    int64_t deadline;       /* for killing it */
-    pid_t probe;            /* 0 unless one runs */
-    int64_t probed_silence; /* the link's, when the latest probe began */
+    struct queue error_output; /* the tail of the process's standard error */
+    int64_t deadline;          /* for killing it */
+    pid_t probe;               /* 0 unless one runs */
+    int64_t probed_silence;    /* the link's silence when the latest probe began */
     int unanswered_probes;
-    bool fell_silent;
+    bool is_unreachable;
 };
 
 static struct list branches;
@@ -57,7 +57,7 @@ static void set_route(int host, struct branch *branch)
     routes[host] = branch;
 }
 
-/* Takes over a writer with one frame that has begun. */
+/* Ends the one frame in the writer, passes it up, and frees the writer. */
 static void report(struct writer *writer)
 {
     frame_end(writer, 0);
@@ -88,15 +88,15 @@ static void report_silent(const struct branch *branch)
 
 static void read_errors(struct watch *watch)
 {
-    struct queue *complaint = &CONTAINER_OF(watch, struct branch, errors)->complaint;
+    struct queue *error_output = &CONTAINER_OF(watch, struct branch, errors)->error_output;
     char text[CHUNK_LIMIT];
     ssize_t length = read(watch->descriptor, text, sizeof text);
     if (length == 0)
         watch_close(watch);
     for (ssize_t i = 0; i < length; i++)
         if (text[i] != '\r')
-            put_raw(&complaint->writer, (unsigned char)text[i] < ' ' ? " " : &text[i], 1);
-    queue_drop(complaint, maximum((int64_t)queue_contents(complaint).left - COMPLAINT_LIMIT, 0));
+            put_raw(&error_output->writer, (unsigned char)text[i] < ' ' ? " " : &text[i], 1);
+    queue_drop(error_output, maximum((int64_t)queue_contents(error_output).left - ERROR_OUTPUT_LIMIT, 0));
 }
 
 static void connect_branch(struct branch *branch, int descriptor)
@@ -104,7 +104,7 @@ static void connect_branch(struct branch *branch, int descriptor)
     agent_link_connect(&branch->agent_link, descriptor, fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
 }
 
-static void take_call(struct callback *callback, int socket)
+static void on_connected(struct callback *callback, int socket)
 {
     connect_branch(CONTAINER_OF(callback, struct branch, callback), socket);
 }
@@ -113,7 +113,7 @@ static struct branch *add_branch(int host, const char *program)
 {
     struct branch *branch = allocate(1, sizeof *branch);
     *branch = (struct branch){
-        .host = host, .callback.connected = take_call, .errors.descriptor = -1, .deadline = FOREVER};
+        .host = host, .callback.connected = on_connected, .errors.descriptor = -1, .deadline = FOREVER};
     branch->program = format_text("%s", program);
     agent_link_open(&branch->agent_link, pass_frame_up);
     branch->agent_link.awaits_greeting = host != LOCAL_HOST;
@@ -122,7 +122,7 @@ static struct branch *add_branch(int host, const char *program)
     return branch;
 }
 
-/* Takes over the reason. */
+/* Frees the reason. */
 static void remove_branch(struct branch *branch, char *reason)
 {
     for (int host = 0; host < route_count; host++)
@@ -135,7 +135,7 @@ static void remove_branch(struct branch *branch, char *reason)
     callback_close(&branch->callback);
     agent_link_close(&branch->agent_link);
     watch_close(&branch->errors);
-    queue_free(&branch->complaint);
+    queue_free(&branch->error_output);
     free(branch->name);
     free(branch->program);
     free(branch);
@@ -148,12 +148,13 @@ void tree_add_local(pid_t pid, int descriptor)
     connect_branch(branch, descriptor);
 }
 
-/* A scheduler's command catches the keyboard's signals even if they are ignored, and must live to end its
- * task. Returns NULL, or what is wrong, from malloc. */
+/* A scheduler's command gets its own process group, because it catches the terminal's signals even if they
+ * are ignored. It also outlives mpiexec, to clean up its task. Returns NULL, or an error message from
+ * malloc. */
 static char *run_launcher(struct branch *branch, char **words, char **environment, int stream)
 {
     int errors[2];
-    require(pipe2(errors, O_CLOEXEC) == 0, "open a channel to an agent");
+    require(pipe2(errors, O_CLOEXEC) == 0, "open a link to an agent");
     watch_open(&branch->errors, errors[0], read_errors);
     int output = branch->launcher == LAUNCHER_CALL_BACK ? errors[1] : stream;
     branch->pid = process_start(&(struct recipe){.program = words[0],
@@ -174,26 +175,26 @@ static char *run_launcher(struct branch *branch, char **words, char **environmen
 static char *start_over_streams(struct branch *branch, const struct words *command)
 {
     int ends[2];
-    require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "open a channel to an agent");
+    require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "open a link to an agent");
     connect_branch(branch, ends[0]);
     return run_launcher(branch, command->items, environ, ends[1]);
 }
 
-/* A descriptor from which a short line can be read. */
-static int open_line(const char *text)
+/* Returns the read end of a pipe that holds one short line. */
+static int pipe_with_line(const char *text)
 {
     int ends[2];
-    require(pipe2(ends, O_CLOEXEC) == 0 && dprintf(ends[1], "%s\n", text) > 0, "open a channel to an agent");
+    require(pipe2(ends, O_CLOEXEC) == 0 && dprintf(ends[1], "%s\n", text) > 0, "open a link to an agent");
     close(ends[1]);
     return ends[0];
 }
 
-/* The secret is that of the variable if it is set, and else a new one. Without a variable it goes to the
- * command's standard input. */
+/* The secret is the variable's value if it is set, and otherwise random. If `variable` is empty, the secret
+ * goes to the command's standard input. */
 static char *start_with_call_back(struct branch *branch, struct words *command, const char *variable)
 {
     const char *given = getenv(variable);
-    char *secret = given && *given ? format_text("%s", given) : callback_draw_secret();
+    char *secret = given && *given ? format_text("%s", given) : callback_random_secret();
     char *invitation = NULL;
     char *problem = explain(callback_listen(&branch->callback, secret, &invitation),
                             "its agent cannot connect to mpiexec");
@@ -204,7 +205,8 @@ static char *start_with_call_back(struct branch *branch, struct words *command, 
             words_add(command, variable);
             words_set(&environment, variable, secret);
         }
-        problem = run_launcher(branch, command->items, environment.items, open_line(*variable ? "" : secret));
+        problem =
+            run_launcher(branch, command->items, environment.items, pipe_with_line(*variable ? "" : secret));
         words_free(&environment);
     }
     free(secret);
@@ -244,8 +246,8 @@ void tree_pass_down(const struct frame *frame)
         agent_link_offer_keepalive(&branch->agent_link);
 }
 
-/* Without a keepalive connection, as before the agent has started, the host's kernel is asked at ssh's port.
- * A scheduler watches its hosts itself, and its names for them need not be the network's. */
+/* Without a keepalive connection, as before the agent has started, the host is probed on ssh's port. Hosts of
+ * a scheduler are not probed: it monitors them itself, and its names for them may not resolve. */
 static void probe_if_due(struct branch *branch)
 {
     const struct agent_link *agent_link = &branch->agent_link;
@@ -289,7 +291,7 @@ void tree_pulse(int64_t interval)
             agent_link_offer_keepalive(agent_link);
         agent_link_pulse(agent_link, interval);
         probe_if_due(branch);
-        if (agent_link->silence >= SILENT_PULSES * interval)
+        if (agent_link->silence >= SILENT_HEARTBEATS * interval)
             report_silent(branch);
     }
 }
@@ -299,21 +301,22 @@ void tree_expect_end(void)
     int64_t now = loop_now();
     FOR_EACH (struct branch, branch, &branches)
         branch->deadline =
-            earlier(branch->deadline, branch->agent_link.awaits_greeting ? now : now + END_PATIENCE);
+            earlier(branch->deadline, branch->agent_link.awaits_greeting ? now : now + EXIT_TIMEOUT);
 }
 
 static char *explain_end(const struct branch *branch, int wait_status)
 {
-    if (branch->fell_silent && !branch->agent_link.awaits_greeting)
+    if (branch->is_unreachable && !branch->agent_link.awaits_greeting)
         return format_text("it did not answer within DUNLIN_LINK_TIMEOUT");
-    struct reader complaint = queue_contents(&branch->complaint);
-    while (complaint.left > 0 && complaint.next[complaint.left - 1] == ' ')
-        complaint.left--;
+    struct reader error_output = queue_contents(&branch->error_output);
+    while (error_output.left > 0 && error_output.next[error_output.left - 1] == ' ')
+        error_output.left--;
     int status;
-    char *end = branch->fell_silent ? format_text("did not reach it, and it does not answer")
-                                    : process_describe_end(wait_status, &status);
-    char *reason = format_text("%s %s%s%.*s", branch->program, end, complaint.left ? ": " : "",
-                               (int)complaint.left, complaint.left ? (const char *)complaint.next : "");
+    char *end = branch->is_unreachable ? format_text("did not reach it, and it does not answer")
+                                       : process_describe_end(wait_status, &status);
+    char *reason =
+        format_text("%s %s%s%.*s", branch->program, end, error_output.left ? ": " : "",
+                    (int)error_output.left, error_output.left ? (const char *)error_output.next : "");
     free(end);
     return reason;
 }
@@ -343,11 +346,11 @@ int64_t tree_tend(int64_t now)
         agent_link_flush(&branch->agent_link);
         if (agent_link_has_ended(&branch->agent_link)) {
             watch_close(&branch->agent_link.output);
-            branch->deadline = earlier(branch->deadline, now + END_PATIENCE);
+            branch->deadline = earlier(branch->deadline, now + EXIT_TIMEOUT);
         }
-        branch->fell_silent |=
+        branch->is_unreachable |=
             agent_link_is_lost(&branch->agent_link) || branch->unanswered_probes >= UNANSWERED_PROBE_LIMIT;
-        if (branch->fell_silent || has_passed(branch->deadline, now))
+        if (branch->is_unreachable || has_passed(branch->deadline, now))
             kill(branch->pid, SIGKILL);
         else
             deadline = earlier(deadline, branch->deadline);

@@ -1,7 +1,7 @@
-/* The agents below this process, each started by a fork, by ssh or by a scheduler's command.
+/* The launch tree: the agents below this process, each started by fork, ssh or a scheduler's command.
  *
- * Silence never ends a branch, since its agent may be stopped. A host is lost when the command that started
- * its agent ends, or when its kernel does not answer either (keepalive.h).
+ * A silent agent may just be stopped, so silence alone never removes it. A host is lost when the command that
+ * started its agent exits, or when its kernel does not answer either (keepalive.h).
  */
 #pragma once
 
@@ -9,8 +9,7 @@
 
 #include "mpiexec/link/frame.h"
 
-/* Frames on their way to the head are passed to the function, FRAME_HOST_LOST for each branch that ends too.
- */
+/* `pass_up` gets the frames that go to the head, including a FRAME_HOST_LOST for each agent that ends. */
 void tree_open(void (*pass_up)(struct frame *frame));
 
 /* Adds the agent that the head forked. */
@@ -22,13 +21,13 @@ void tree_grow(struct reader *fields);
 /* Sends a frame on toward its host. It is dropped if that host is lost. */
 void tree_pass_down(const struct frame *frame);
 
-/* Call it at this interval. Sends a pulse to each remote agent, and reports those that are silent. */
+/* Call it at this interval. Sends a heartbeat to each remote agent, and reports the silent ones. */
 void tree_pulse(int64_t interval);
 
-/* The agents have been told to stop. Those that don't are killed. */
+/* Call it after sending FRAME_STOP. Kills the agents that do not exit in time. */
 void tree_expect_end(void);
 
-/* Tells of a child that has been reaped. */
+/* Call it for each child process that has been reaped. */
 void tree_child_ended(pid_t pid, int wait_status);
 
 /* Call it before each turn of the loop. Returns when to call it again at the latest. */

@@ -10,35 +10,35 @@
 #include "base/network_interfaces.h"
 #include "base/siphash.h"
 
-enum role { CALLER, LISTENER };
+enum role { CLIENT, SERVER };
 
-char *callback_draw_secret(void)
+char *callback_random_secret(void)
 {
     uint64_t bits[2];
     require(getrandom(bits, sizeof bits, 0) == sizeof bits, "draw a secret");
     return format_text("%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
 }
 
-static void derive_key(struct callback *callback, const char *secret, const char *ticket)
+static void derive_key(struct callback *callback, const char *secret, const char *nonce)
 {
     struct token master = siphash((struct token){0}, secret, strlen(secret));
-    memcpy(callback->key, siphash(master, ticket, strlen(ticket)).words, sizeof callback->key);
+    memcpy(callback->key, siphash(master, nonce, strlen(nonce)).words, sizeof callback->key);
 }
 
-/* The proof that `prover` must give, as the end `own_role` of a connection works it out. */
+/* The proof expected from `prover`, as computed by the end that has `own_role`. */
 static struct token proof_of(const struct attempt *attempt, enum role prover, enum role own_role)
 {
-    union endpoint called = {0};
-    socklen_t length = sizeof called;
-    if (own_role == CALLER)
-        getpeername(attempt->watch.descriptor, &called.any, &length);
+    union endpoint destination = {0};
+    socklen_t length = sizeof destination;
+    if (own_role == CLIENT)
+        getpeername(attempt->watch.descriptor, &destination.any, &length);
     else
-        getsockname(attempt->watch.descriptor, &called.any, &length);
+        getsockname(attempt->watch.descriptor, &destination.any, &length);
     char text[1 + INET6_ADDRSTRLEN] = {(char)prover};
-    if (called.any.sa_family == AF_INET)
-        inet_ntop(AF_INET, &called.version4.sin_addr, text + 1, INET6_ADDRSTRLEN);
+    if (destination.any.sa_family == AF_INET)
+        inet_ntop(AF_INET, &destination.version4.sin_addr, text + 1, INET6_ADDRSTRLEN);
     else
-        address_print(&called.version6.sin6_addr, text + 1);
+        address_print(&destination.version6.sin6_addr, text + 1);
     struct token key;
     memcpy(key.words, attempt->callback->key, sizeof key.words);
     return siphash(key, text, 1 + strlen(text + 1));
@@ -62,7 +62,7 @@ void callback_close(struct callback *callback)
         drop(&callback->attempts[i], 0);
 }
 
-/* The oldest attempt makes room, so strangers who stay silent shut nobody out. */
+/* Evicts the oldest attempt, so that idle connections cannot lock the agent out. */
 static struct attempt *add_attempt(struct callback *callback, int socket, void (*ready)(struct watch *watch))
 {
     struct attempt *attempt = &callback->attempts[callback->next_attempt++ % ATTEMPT_LIMIT];
@@ -93,7 +93,7 @@ static bool receive_proof(struct attempt *attempt, enum role own_role)
         return false;
     struct token given;
     memcpy(given.words, attempt->proof, sizeof given.words);
-    if (tokens_are_equal(given, proof_of(attempt, own_role == CALLER ? LISTENER : CALLER, own_role)))
+    if (tokens_are_equal(given, proof_of(attempt, own_role == CLIENT ? SERVER : CLIENT, own_role)))
         return true;
     drop(attempt, EACCES);
     return false;
@@ -108,20 +108,20 @@ static void succeed(struct attempt *attempt)
     callback->connected(callback, attempt->watch.descriptor);
 }
 
-static void hear_caller(struct watch *watch)
+static void server_socket_ready(struct watch *watch)
 {
     struct attempt *attempt = CONTAINER_OF(watch, struct attempt, watch);
-    if (receive_proof(attempt, LISTENER) && send_proof(attempt, LISTENER))
+    if (receive_proof(attempt, SERVER) && send_proof(attempt, SERVER))
         succeed(attempt);
 }
 
-/* A listener that has no descriptor to accept with would stay ready for ever. */
-static void admit(struct watch *watch)
+/* When descriptors run out the listener is closed, since it would otherwise stay readable for ever. */
+static void accept_client(struct watch *watch)
 {
     struct callback *callback = CONTAINER_OF(watch, struct callback, listener);
     int socket = accept4(watch->descriptor, NULL, NULL, SOCK_CLOEXEC);
     if (socket >= 0)
-        hear_caller(&add_attempt(callback, socket, hear_caller)->watch);
+        server_socket_ready(&add_attempt(callback, socket, server_socket_ready)->watch);
     else if (errno == EMFILE || errno == ENFILE)
         callback_close(callback);
 }
@@ -129,20 +129,20 @@ static void admit(struct watch *watch)
 /* Returns the port, or 0 with errno set. */
 static int open_listener(struct callback *callback, int family)
 {
-    union endpoint near = {.any.sa_family = family};
-    socklen_t length = sizeof near;
+    union endpoint local = {.any.sa_family = family};
+    socklen_t length = sizeof local;
     int listener = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (listener < 0)
         return 0;
     if ((family == AF_INET6 &&
          setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int)) != 0) ||
-        listen(listener, ATTEMPT_LIMIT) != 0 || getsockname(listener, &near.any, &length) != 0) {
+        listen(listener, ATTEMPT_LIMIT) != 0 || getsockname(listener, &local.any, &length) != 0) {
         close(listener);
         return 0;
     }
-    watch_open(&callback->listener, listener, admit);
+    watch_open(&callback->listener, listener, accept_client);
     callback->is_listening = true;
-    return ntohs(family == AF_INET ? near.version4.sin_port : near.version6.sin6_port);
+    return ntohs(family == AF_INET ? local.version4.sin_port : local.version6.sin6_port);
 }
 
 char *callback_listen(struct callback *callback, const char *secret, char **invitation)
@@ -157,46 +157,46 @@ char *callback_listen(struct callback *callback, const char *secret, char **invi
     int port = open_listener(callback, AF_INET6);
     if (!port && !(port = open_listener(callback, AF_INET)))
         return format_text("cannot open a port: %s", strerror(errno));
-    char *ticket = callback_draw_secret();
-    derive_key(callback, secret, ticket);
+    char *nonce = callback_random_secret();
+    derive_key(callback, secret, nonce);
     FILE *text = text_open(invitation);
-    fprintf(text, "%s,%d", ticket, port);
+    fprintf(text, "%s,%d", nonce, port);
     for (int i = 0; i < own.count; i++) {
         char address[INET6_ADDRSTRLEN];
         inet_ntop(AF_INET6, &own.items[i], address, sizeof address);
         fprintf(text, ",%s", address);
     }
     text_close(text);
-    free(ticket);
+    free(nonce);
     return NULL;
 }
 
-static void hear_listener(struct watch *watch)
+static void client_socket_ready(struct watch *watch)
 {
     struct attempt *attempt = CONTAINER_OF(watch, struct attempt, watch);
     if (watch->events == EPOLLOUT) {
-        if (send_proof(attempt, CALLER))
+        if (send_proof(attempt, CLIENT))
             watch_for(watch, EPOLLIN);
-    } else if (receive_proof(attempt, CALLER)) {
+    } else if (receive_proof(attempt, CLIENT)) {
         succeed(attempt);
     }
 }
 
-static void dial(struct callback *callback, const struct in6_addr *address, int port)
+static void start_connecting(struct callback *callback, const struct in6_addr *address, int port)
 {
-    union endpoint far;
-    socklen_t length = endpoint_make(&far, address, port);
-    int caller = socket(far.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (caller >= 0 && (connect(caller, &far.any, length) == 0 || errno == EINPROGRESS)) {
-        watch_for(&add_attempt(callback, caller, hear_listener)->watch, EPOLLOUT);
+    union endpoint remote;
+    socklen_t length = endpoint_make(&remote, address, port);
+    int client = socket(remote.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (client >= 0 && (connect(client, &remote.any, length) == 0 || errno == EINPROGRESS)) {
+        watch_for(&add_attempt(callback, client, client_socket_ready)->watch, EPOLLOUT);
         return;
     }
     callback->cause = errno;
-    if (caller >= 0)
-        close(caller);
+    if (client >= 0)
+        close(client);
 }
 
-/* An address that this host has too, such as loopback, is tried only if all are so. */
+/* Addresses that this host has too, such as loopback, are tried only if the parent has no others. */
 void callback_dial(struct callback *callback, const char *secret, const char *invitation)
 {
     char *copy = format_text("%s", invitation);
@@ -215,7 +215,7 @@ void callback_dial(struct callback *callback, const char *secret, const char *in
         is_same_host &= address_is_own(&parent.items[i]);
     for (int i = 0; i < parent.count; i++)
         if (is_same_host || !address_is_own(&parent.items[i]))
-            dial(callback, &parent.items[i], port);
+            start_connecting(callback, &parent.items[i], port);
 }
 
 bool callback_is_dialling(const struct callback *callback)

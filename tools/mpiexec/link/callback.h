@@ -1,11 +1,11 @@
-/* One TCP connection from an agent to its parent, in which each end has proved that it holds a secret.
+/* An authenticated TCP connection from an agent back to its parent.
  *
- * The parent listens on a port for this one call, and gives the agent an invitation: a random ticket, the
- * port and the addresses that DUNLIN_INTERFACES allows. The agent tries all addresses at once, and the first
- * good proof wins. A proof is a keyed hash of the ticket and the address called, so it reveals nothing to a
- * stranger at a wrong address, and is of no use at the right one.
+ * The parent listens on a port for this one connection, and gives the agent an invitation: a nonce, the port
+ * and the addresses that DUNLIN_INTERFACES allows. The agent tries all addresses at once, and the first on
+ * which both ends prove the shared secret wins. A proof is a keyed hash of the nonce and the destination
+ * address, so one that reaches the wrong host reveals nothing and cannot be replayed at the right address.
  *
- * Nothing here has a deadline, since either end may be stopped.
+ * There are no timeouts, since either end may be stopped.
  */
 #pragma once
 
@@ -32,7 +32,7 @@ struct callback {
 };
 
 /* 128 random bits as text, from malloc. */
-char *callback_draw_secret(void);
+char *callback_random_secret(void);
 
 /* Returns NULL, or what is wrong. Both texts are from malloc; the invitation is one word that no shell would
  * change. */
@@ -40,7 +40,7 @@ char *callback_listen(struct callback *callback, const char *secret, char **invi
 
 void callback_dial(struct callback *callback, const char *secret, const char *invitation);
 
-/* Whether a call that was dialled may still succeed. */
+/* Whether a connection attempt is still in progress. */
 bool callback_is_dialling(const struct callback *callback);
 
 void callback_close(struct callback *callback);

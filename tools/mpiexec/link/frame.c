@@ -29,7 +29,7 @@ bool frame_next(struct reader *stream, struct frame *frame)
         return false;
     frame->whole = reader_of(stream->next, sizeof(int32_t) + length);
     frame->fields = get_bytes(stream);
-    frame->kind = get_number(&frame->fields, FRAME_PULSE, FRAME_HOST_LOST);
+    frame->kind = get_number(&frame->fields, FRAME_HEARTBEAT, FRAME_HOST_LOST);
     frame->host = get_number(&frame->fields, 0, HOST_LIMIT);
     stream->failed |= rest.failed || frame->fields.failed;
     return !stream->failed;

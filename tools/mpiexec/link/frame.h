@@ -1,10 +1,9 @@
-/* The protocol between the head, which is the mpiexec that the user started, and its agents, one on each
- * host.
+/* The protocol between the head, which is the mpiexec that the user started, and its agent on each host.
  *
- * The head makes every decision; an agent starts processes, and relays what they say and do. A frame is its
- * length, its kind, a host's number and the fields listed below (wire/codec.h). The host is where a frame
- * from the head goes, or where a frame to the head is from. A change here or in wire/control_protocol.h
- * raises AGENT_VERSION, which an agent checks as it starts.
+ * The head makes every decision. An agent starts processes, and relays their messages, output and exits. A
+ * frame is its length, its kind, a host's number and the fields listed below (wire/codec.h). The host is the
+ * destination of a frame from the head, or the source of a frame to the head. A change here or in
+ * wire/control_protocol.h must raise AGENT_VERSION, which an agent checks as it starts.
  */
 #pragma once
 
@@ -13,7 +12,7 @@
 #define AGENT_OPTION "--agent"
 enum { AGENT_VERSION = 2 };
 
-/* An agent's first bytes. Whatever precedes them is the chatter of a login script. */
+/* An agent's first bytes. Anything before them is the output of a login script, and is skipped. */
 #define AGENT_GREETING "\001Dunlin agent\n"
 
 enum { HEAD = 0, LOCAL_HOST = 1, HOST_LIMIT = 1 << 20 };
@@ -28,17 +27,16 @@ enum {
 
 enum frame_kind {
     /* Between the two ends of one link. */
-    FRAME_PULSE,     /* shows that the sender runs */
+    FRAME_HEARTBEAT, /* heartbeat */
     FRAME_KEEPALIVE, /* the parent's invitation to a connection (keepalive.h) */
 
     /* From the head. */
-    FRAME_OPEN,   /* a new host's number and name, enum launcher, secret's variable, command */
-    FRAME_SETUP,  /* pulse interval in ms, link timeout, interfaces, variables to set, variables to set unless
-                     they are, struct capture, struct binding */
-    FRAME_START,  /* job, size, count and list of commands (mpiexec/head/launch.c), count and list of (rank,
-                     command) */
-    FRAME_ADOPT,  /* the process at CONTROL_DESCRIPTOR is the first job */
-    FRAME_SIGNAL, /* job or ALL_JOBS, signal */
+    FRAME_OPEN,      /* a new host's number and name, enum launcher, secret's variable, command */
+    FRAME_SETUP,     /* heartbeat interval in ms, link timeout, interfaces, variables to set, defaults for
+                        variables, struct capture, struct binding */
+    FRAME_START,     /* job, size, list of commands (head/launch.c), list of (rank, command) */
+    FRAME_ADOPT,     /* the process at CONTROL_DESCRIPTOR is the first job */
+    FRAME_SIGNAL,    /* job or ALL_JOBS, signal */
     FRAME_TO_RANK,   /* job, rank, a message of wire/control_protocol.h */
     FRAME_PMI_REPLY, /* job, rank, bytes */
     FRAME_INPUT,     /* bytes for the first rank; none at their end */
@@ -51,10 +49,9 @@ enum frame_kind {
     FRAME_PMI_REQUEST,   /* job, rank, bytes */
     FRAME_OUTPUT,        /* job, rank, stream, bytes; none at their end */
     FRAME_ENDED,         /* job, rank, exit status, what happened, as in "exited with status 3" */
-    FRAME_PROCESS_STATE, /* job, rank, pid, state, time, CPU time, messages, whether it waits, its latest call
-                          */
+    FRAME_PROCESS_STATE, /* job, rank, pid, state, time, CPU time, messages, is waiting, latest call */
     FRAME_INPUT_WANTED,  /* answered by one FRAME_INPUT */
-    FRAME_HOST_SILENT,   /* for how long, whether its agent has started; from its parent, at each pulse */
+    FRAME_HOST_SILENT,   /* duration, whether the agent has started; from its parent, at each heartbeat */
     FRAME_HOST_LOST,     /* why; the host's parent sends it on the host's behalf */
 };
 

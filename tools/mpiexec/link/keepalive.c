@@ -10,12 +10,12 @@
 
 #define SSH_PORT "22"
 
-/* The invitation travels through the link, so its ticket is secret enough. */
+/* The invitation travels through the link, so its nonce is secret already. */
 #define NO_SECRET ""
 
 enum { PROBES_PER_TIMEOUT = 6 };
 
-static void notice_end(struct watch *watch)
+static void detect_close(struct watch *watch)
 {
     struct keepalive *keepalive = CONTAINER_OF(watch, struct keepalive, connection);
     char byte;
@@ -32,7 +32,7 @@ static bool set_option(int socket, int level, int option, int64_t value)
 }
 
 /* No probes are sent while data is unacknowledged, as the last proof may be. TCP_USER_TIMEOUT covers that. */
-static void hold(struct callback *callback, int socket)
+static void enable_keepalive(struct callback *callback, int socket)
 {
     struct keepalive *keepalive = CONTAINER_OF(callback, struct keepalive, callback);
     int64_t interval = maximum(settings.link_timeout / PROBES_PER_TIMEOUT, 1);
@@ -44,7 +44,7 @@ static void hold(struct callback *callback, int socket)
         return;
     }
     keepalive->state = KEEPALIVE_UP;
-    watch_open(&keepalive->connection, socket, notice_end);
+    watch_open(&keepalive->connection, socket, detect_close);
 }
 
 void keepalive_close(struct keepalive *keepalive)
@@ -52,7 +52,7 @@ void keepalive_close(struct keepalive *keepalive)
     callback_close(&keepalive->callback);
     if (keepalive->state == KEEPALIVE_UP)
         watch_close(&keepalive->connection);
-    *keepalive = (struct keepalive){.callback.connected = hold};
+    *keepalive = (struct keepalive){.callback.connected = enable_keepalive};
 }
 
 char *keepalive_listen(struct keepalive *keepalive)
@@ -63,21 +63,21 @@ char *keepalive_listen(struct keepalive *keepalive)
     return invitation;
 }
 
-void keepalive_dial(struct keepalive *keepalive, const char *invitation)
+void keepalive_connect(struct keepalive *keepalive, const char *invitation)
 {
     keepalive_close(keepalive);
     callback_dial(&keepalive->callback, NO_SECRET, invitation);
 }
 
-/* The kernel keeps the time, so a stop of this process changes nothing. */
+/* The timeout is the kernel's, so stopping this process does not affect it. */
 static bool answers(const struct addrinfo *address, int seconds)
 {
-    int caller = socket(address->ai_family, SOCK_STREAM, 0);
-    if (caller < 0)
+    int client = socket(address->ai_family, SOCK_STREAM, 0);
+    if (client < 0)
         return errno != EAFNOSUPPORT;
-    set_option(caller, IPPROTO_TCP, TCP_USER_TIMEOUT, seconds * SECOND / MILLISECOND);
-    bool has_answered = connect(caller, address->ai_addr, address->ai_addrlen) == 0 || errno == ECONNREFUSED;
-    close(caller);
+    set_option(client, IPPROTO_TCP, TCP_USER_TIMEOUT, seconds * SECOND / MILLISECOND);
+    bool has_answered = connect(client, address->ai_addr, address->ai_addrlen) == 0 || errno == ECONNREFUSED;
+    close(client);
     return has_answered;
 }
 

@@ -1,8 +1,8 @@
-/* Whether the host at the other end of a link is still there.
+/* Detects the loss of the host at the other end of a link.
  *
- * Silence does not tell a lost host from stopped processes, but the kernel of a stopped process still
- * answers. So an agent and its parent hold a TCP connection that carries nothing but the kernels' keepalive
- * probes, and breaks after DUNLIN_LINK_TIMEOUT without an answer.
+ * A silent agent may be lost or just stopped, but the kernel of a stopped process still answers. So an agent
+ * and its parent hold a TCP connection that carries only keepalive probes, and breaks after
+ * DUNLIN_LINK_TIMEOUT without an answer.
  */
 #pragma once
 
@@ -25,7 +25,7 @@ struct keepalive {
 char *keepalive_listen(struct keepalive *keepalive);
 
 /* For the agent. */
-void keepalive_dial(struct keepalive *keepalive, const char *invitation);
+void keepalive_connect(struct keepalive *keepalive, const char *invitation);
 
 void keepalive_close(struct keepalive *keepalive);
 

@@ -10,7 +10,7 @@
 
 enum { NAME_LIMIT = 48 };
 
-/* If it fails, messages bring no pid, and a process state says less. */
+/* If this fails, messages carry no pid, and the rank's memory is not sampled. */
 void process_state_prepare(int socket)
 {
     setsockopt(socket, SOL_SOCKET, SO_PASSCRED, &(int){true}, sizeof(int));
@@ -61,7 +61,7 @@ static int64_t cpu_time_of(pid_t pid)
     return is_known ? time.tv_sec * SECOND + time.tv_nsec : 0;
 }
 
-/* Leaves the bytes as they are if the system forbids it. */
+/* Leaves the buffer unchanged if the read is not permitted. */
 static void read_memory(const struct vitals *vitals, uint64_t address, void *bytes, size_t length)
 {
     struct iovec local = {bytes, length};
@@ -78,7 +78,7 @@ static uint64_t read_vital(const struct vitals *vitals, enum vital vital)
     return value;
 }
 
-/* The pointer is a thread's, so it may be anything once that thread has ended. */
+/* The pointer is thread-local, so it may be garbage once its thread has ended. */
 static void put_function(struct writer *writer, const struct vitals *vitals)
 {
     char name[NAME_LIMIT + 1] = "";

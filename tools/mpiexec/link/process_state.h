@@ -1,4 +1,4 @@
-/* An agent's look at a rank's process from outside, which works while the rank computes or is stopped. */
+/* How an agent samples a rank's process from outside, which works while the rank computes or is stopped. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,10 +6,9 @@
 #include "mpiexec/common/support.h"
 #include "wire/control_protocol.h"
 
-/* Where a process keeps what the agent reads. */
+/* The addresses in a rank's memory of the values that the agent samples. */
 struct vitals {
-    pid_t
-        pid; /* as the kernel gave it with CONTROL_VITALS, so it holds behind wrappers and namespaces; or 0 */
+    pid_t pid; /* from the socket's credentials, so it is right behind wrappers and namespaces; or 0 */
     uint64_t addresses[VITALS];
 };
 
@@ -20,5 +19,5 @@ void process_state_prepare(int socket);
  * as recv does. */
 ssize_t process_state_receive(int socket, void *message, size_t capacity, struct vitals *vitals);
 
-/* Puts the fields of a FRAME_PROCESS_STATE after its rank. What the system keeps hidden is zero. */
+/* Puts the fields of a FRAME_PROCESS_STATE that follow the rank. Values that cannot be read are zero. */
 void process_state_put(struct writer *writer, pid_t pid, const struct vitals *vitals);

@@ -76,13 +76,14 @@ static struct objects find_objects(const char *level, const struct cpu_mask *all
     return objects;
 }
 
-/* Ranks are dealt out to the map's objects. Those of one object then take its parts in turn. */
+/* Ranks go round-robin to the objects of the mapping level. The ranks of one such object then take the
+ * objects of the binding level within it in turn. */
 static bool choose_one(const struct binding *binding, const struct objects *map,
                        const struct cpu_mask *allowed, int64_t position, struct cpu_mask *mask)
 {
-    int64_t deal = position / binding->ranks_per_object;
-    int64_t turn = deal / map->count * binding->ranks_per_object + position % binding->ranks_per_object;
-    struct objects parts = find_objects(binding->bind_level, allowed, &map->masks[deal % map->count]);
+    int64_t group = position / binding->ranks_per_object;
+    int64_t turn = group / map->count * binding->ranks_per_object + position % binding->ranks_per_object;
+    struct objects parts = find_objects(binding->bind_level, allowed, &map->masks[group % map->count]);
     for (int i = 0; i < minimum(binding->width, parts.count); i++)
         CPU_OR_S(sizeof *mask, mask->sets, mask->sets,
                  parts.masks[(turn * binding->width + i) % parts.count].sets);

@@ -1,5 +1,6 @@
 #include "mpiexec/placement/host_mapping.h"
 
+#include "base/assert.h"
 #include "base/settings.h"
 #include "mpiexec/common/text.h"
 
@@ -79,7 +80,7 @@ static void send_setup(struct cluster *cluster, int host, const struct scheduler
     struct capture capture = options->capture;
     capture.inherits_input &= host == LOCAL_HOST;
     size_t start = frame_begin(outbox, FRAME_SETUP, host);
-    put_number(outbox, options->pulse_interval);
+    put_number(outbox, options->heartbeat_interval);
     put_number(outbox, (int32_t)settings.link_timeout);
     put_text(outbox, settings.interfaces);
     put_environment(outbox, host, scheduler);
@@ -111,6 +112,12 @@ void cluster_close(struct cluster *cluster)
     free(cluster->outbox.bytes);
 }
 
+void cluster_broadcast(struct cluster *cluster, enum frame_kind kind)
+{
+    for (int host = LOCAL_HOST; host < cluster->count; host++)
+        frame_end(&cluster->outbox, frame_begin(&cluster->outbox, kind, host));
+}
+
 static int choose_parent(const struct cluster *cluster)
 {
     int generation = (cluster->count - FIRST_REMOTE_HOST) / cluster->options->fanout;
@@ -128,6 +135,7 @@ static int open_host(struct cluster *cluster, const struct host_entry *entry, bo
         scheduler = NULL;
     int parent = scheduler ? HEAD : choose_parent(cluster);
     int host = add_host(cluster, entry->name, parent);
+    ASSERT(parent < host);
     size_t start = frame_begin(&cluster->outbox, FRAME_OPEN, parent);
     put_number(&cluster->outbox, host);
     put_text(&cluster->outbox, entry->name);
@@ -147,7 +155,7 @@ static bool is_own_name(const char *own, const char *name)
            strcmp(name, "localhost") == 0 || strcmp(name, "127.0.0.1") == 0 || strcmp(name, "::1") == 0;
 }
 
-/* A host of the allocation goes by the scheduler's name for it. */
+/* A host of the allocation is known by the scheduler's name for it. */
 static int find_host(struct cluster *cluster, const struct host_entry *named)
 {
     const struct options *options = cluster->options;
@@ -177,18 +185,18 @@ int cluster_count_slots(const struct cluster *cluster, const struct host_list *l
     return (int)minimum(slots, RANK_LIMIT);
 }
 
-static int turn_length(const struct options *options, const struct host_list *list, int index)
+static int ranks_per_round(const struct options *options, const struct host_list *list, int index)
 {
-    return options->deals_by_host ? !list->entries[index].is_repeat : slots_of(options, list, index);
+    return options->maps_by_node ? !list->entries[index].is_repeat : slots_of(options, list, index);
 }
 
-/* Later jobs go on where the earlier ones stopped. */
+/* A spawned job starts at the slot after the last one of the previous job. */
 static int64_t take_slots(struct cluster *cluster, int count)
 {
     const struct options *options = cluster->options;
     int64_t round = 0;
     for (int index = 0; index < options->hosts.count; index++)
-        round += turn_length(options, &options->hosts, index);
+        round += ranks_per_round(options, &options->hosts, index);
     int64_t first = cluster->next_slot;
     cluster->next_slot = (first + count) % maximum(round, 1);
     return first;
@@ -212,7 +220,7 @@ void cluster_place(struct cluster *cluster, const struct host_list *list, int co
     while (list->count == 0 && placed < count)
         hosts[placed++] = LOCAL_HOST;
     for (int index = 0; placed < count; index = (index + 1) % list->count) {
-        int64_t turn = turn_length(options, list, index);
+        int64_t turn = ranks_per_round(options, list, index);
         int64_t taken = minimum(turn - to_skip, count - placed);
         to_skip = maximum(to_skip - turn, 0);
         int host = taken > 0 ? find_host(cluster, &list->entries[index]) : HEAD;

@@ -1,5 +1,5 @@
-/* The hosts in use, and which of them each rank goes to. Nothing here does I/O: a host's first use puts the
- * frames that start its agent in the outbox. */
+/* Maps ranks to hosts. Nothing here does I/O: the first use of a host puts the frames that start its agent in
+ * the outbox. */
 #pragma once
 
 #include "mpiexec/placement/job_spec.h"
@@ -15,14 +15,17 @@ struct cluster {
     const struct options *options;
     const struct host_entry *own_entry; /* the head's host in the allocation, or NULL */
     struct writer outbox;               /* frames to the agents */
-    struct host *hosts;                 /* by number; the entry for HEAD is a blank */
+    struct host *hosts;                 /* by number; the entry for HEAD is unused */
     int count;
-    bool has_adopted;  /* the process that started mpiexec is placed first, and where it is */
+    bool has_adopted;  /* the process that started mpiexec has been given its slot */
     int64_t next_slot; /* of the options' hosts */
 };
 
 void cluster_open(struct cluster *cluster, const struct options *options);
 void cluster_close(struct cluster *cluster);
+
+/* Sends a frame without fields to every agent. */
+void cluster_broadcast(struct cluster *cluster, enum frame_kind kind);
 
 /* The slots of a list, or of the options' hosts if it is empty. */
 int cluster_count_slots(const struct cluster *cluster, const struct host_list *list);

@@ -1,21 +1,21 @@
 #include "mpiexec/placement/job_spec.h"
 
-struct section *job_spec_add_section(struct job_spec *job_spec)
+struct app *job_spec_add_app(struct job_spec *spec)
 {
-    job_spec->sections = grow(job_spec->sections, job_spec->count, sizeof *job_spec->sections);
-    return &job_spec->sections[job_spec->count++];
+    spec->apps = grow(spec->apps, spec->count, sizeof *spec->apps);
+    return &spec->apps[spec->count++];
 }
 
-void job_spec_free(struct job_spec *job_spec)
+void job_spec_free(struct job_spec *spec)
 {
-    for (struct section *section = job_spec->sections; job_spec->count-- > 0; section++) {
-        words_free(&section->words);
-        words_free(&section->environment);
-        words_free(&section->info);
-        free(section->abi);
-        host_list_free(&section->hosts);
+    for (struct app *app = spec->apps; spec->count-- > 0; app++) {
+        words_free(&app->words);
+        words_free(&app->environment);
+        words_free(&app->info);
+        free(app->abi);
+        host_list_free(&app->hosts);
     }
-    free(job_spec->sections);
-    free(job_spec->home);
-    *job_spec = (struct job_spec){0};
+    free(spec->apps);
+    free(spec->home);
+    *spec = (struct job_spec){0};
 }

@@ -4,8 +4,8 @@
 #include "mpiexec/allocation/allocation.h"
 #include "mpiexec/link/frame.h"
 
-/* One section of a command line. */
-struct section {
+/* One program of a job: a part of the command line between colons. Its index is MPI_APPNUM. */
+struct app {
     int count; /* 0 for as many as there are slots */
     struct words words;
     struct words environment; /* what differs from mpiexec's */
@@ -16,16 +16,16 @@ struct section {
 
 /* One job. */
 struct job_spec {
-    struct section *sections;
+    struct app *apps;
     int count;
-    char *home; /* the folder in which it was asked for */
+    char *home; /* the working directory of the user, or of the spawning rank */
 };
 
-/* What holds for all jobs. */
+/* The options that apply to all jobs. */
 struct options {
     struct host_list hosts;
     int ranks_per_host; /* 0 for each host's slots */
-    bool deals_by_host; /* consecutive ranks go to different hosts */
+    bool maps_by_node;  /* consecutive ranks go to different hosts */
     int universe_size;  /* 0 to work it out */
     int timeout;        /* seconds, or 0 */
     bool tags_output;
@@ -42,11 +42,11 @@ struct options {
     struct allocation allocation;
     struct words remote_shell; /* for hosts that the allocation's launcher does not reach */
     int fanout;
-    int pulse_interval; /* milliseconds */
+    int heartbeat_interval; /* milliseconds */
     int cpus;
     int adopted_job_size; /* the ranks of the job of the process that started mpiexec to spawn, or 0 */
     int descriptor_limit; /* the hard one, or 0 if it is not known */
 };
 
-struct section *job_spec_add_section(struct job_spec *job_spec);
-void job_spec_free(struct job_spec *job_spec);
+struct app *job_spec_add_app(struct job_spec *spec);
+void job_spec_free(struct job_spec *spec);

@@ -1,10 +1,9 @@
-/* Groups what the checks of all ranks have found, and lays it out. */
+/* Merges the findings of --check from all ranks, and formats them. */
 #pragma once
 
 #include "mpiexec/common/support.h"
 #include "wire/observation_protocol.h"
 
-/* All zeros is an empty one. */
 struct findings {
     struct finding *items;
     int count;

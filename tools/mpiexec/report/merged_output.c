@@ -4,7 +4,7 @@
 
 #include "mpiexec/link/frame.h"
 
-#define LINE_PATIENCE SECOND
+#define LINE_TIMEOUT SECOND
 
 enum { HOLD_LIMIT = 64 * MIB, STDIO_BLOCK = 4 * KIB, OWN_JOB = -1 };
 
@@ -14,10 +14,10 @@ struct source {
     int rank;
     struct queue held;
     bool has_ended;
-    bool was_broken; /* its line has been given a break already */
-    /* Its last bytes came as whole buffers of stdio, so they are no prompt, and the rest of their line may be
-     * long in coming. */
-    bool is_cut;
+    bool was_broken; /* a line break was inserted into its current line */
+    /* Its last write was a whole number of stdio buffers. The unfinished line is then not a prompt, and its
+     * rest may come much later. */
+    bool ends_at_buffer_boundary;
 };
 
 static struct source *find_source(struct sink *sink, int job, int rank)
@@ -88,7 +88,7 @@ static size_t length_of_lines(const struct source *source)
 static size_t length_that_is_due(const struct source *source)
 {
     size_t length = queue_contents(&source->held).left;
-    return source->is_cut && length < STDIO_BLOCK ? length_of_lines(source) : length;
+    return source->ends_at_buffer_boundary && length < STDIO_BLOCK ? length_of_lines(source) : length;
 }
 
 static void emit_waiting(struct sink *sink)
@@ -121,7 +121,7 @@ void sink_add(struct sink *sink, int job, int rank, struct reader bytes, bool is
 {
     struct source *source = find_source(sink, job, rank);
     source->has_ended = bytes.left == 0;
-    source->is_cut = !is_alone && bytes.left > 0 && bytes.left % STDIO_BLOCK == 0;
+    source->ends_at_buffer_boundary = !is_alone && bytes.left > 0 && bytes.left % STDIO_BLOCK == 0;
     size_t skipped = source->was_broken && bytes.left > 0 && bytes.next[0] == '\n';
     source->was_broken = false;
     if (bytes.left > 0)
@@ -145,8 +145,8 @@ static bool is_any_waiting(const struct sink *sink)
     return false;
 }
 
-/* While the stream's reader is behind, the owner may be held up by that alone. */
-int64_t sink_tend(struct sink *sink, int64_t now)
+/* No line is broken while the stream's reader is behind, since flow control may be what delays its owner. */
+int64_t sink_progress(struct sink *sink, int64_t now)
 {
     if (sink->owner && (has_passed(sink->break_time, now) || sink->bytes_held > HOLD_LIMIT)) {
         sink->owner->was_broken = true;
@@ -157,7 +157,7 @@ int64_t sink_tend(struct sink *sink, int64_t now)
     if (!sink->owner || !is_any_waiting(sink) || queue_contents(&sink->queue).left > OUTPUT_WINDOW)
         sink->break_time = FOREVER;
     else
-        sink->break_time = earlier(sink->break_time, now + LINE_PATIENCE);
+        sink->break_time = earlier(sink->break_time, now + LINE_TIMEOUT);
     return sink->break_time;
 }
 
@@ -165,7 +165,7 @@ void sink_finish(struct sink *sink)
 {
     FOR_EACH (struct source, source, &sink->sources) {
         source->has_ended = true;
-        source->is_cut = false;
+        source->ends_at_buffer_boundary = false;
     }
     advance(sink);
 }

@@ -18,7 +18,7 @@ struct pair {
 
 struct rank_total {
     int rank;
-    double life;
+    double elapsed;
     double awaited; /* by the others */
     struct cost cost;
 };
@@ -55,9 +55,9 @@ void profile_free(struct profile *profile)
     free(profile);
 }
 
-void profile_add_life(struct profile *profile, int rank, double time)
+void profile_add_elapsed(struct profile *profile, int rank, double time)
 {
-    profile->ranks[rank].life += time;
+    profile->ranks[rank].elapsed += time;
 }
 
 static void add_cost(struct cost *sum, struct cost cost)
@@ -131,7 +131,7 @@ static int by_pair_time(const void *left, const void *right)
 /* Threads can spend more time in calls than has passed. */
 static double time_outside(const struct rank_total *total)
 {
-    return total->life > total->cost.time ? total->life - total->cost.time : 0;
+    return total->elapsed > total->cost.time ? total->elapsed - total->cost.time : 0;
 }
 
 static int by_time_outside(const void *left, const void *right)
@@ -144,7 +144,7 @@ static double seconds(double time)
     return time / (double)SECOND;
 }
 
-static void write_functions(FILE *text, struct profile *profile, double life)
+static void write_functions(FILE *text, struct profile *profile, double elapsed)
 {
     qsort(profile->functions, profile->function_count, sizeof *profile->functions, by_function_time);
     fprintf(text, "\n\n  %-26s %11s %10s %6s %10s  %s", "call", "count", "seconds", "share", "waiting",
@@ -155,14 +155,14 @@ static void write_functions(FILE *text, struct profile *profile, double life)
         for (int rank = 1; rank < profile->size; rank++)
             most = function->times[rank] > function->times[most] ? rank : most;
         fprintf(text, "\n  %-26s %11.0f %10.3f %5.1f%% %10.3f  %.3f in rank %d", function->name,
-                function->cost.calls, seconds(function->cost.time), 100 * function->cost.time / life,
+                function->cost.calls, seconds(function->cost.time), 100 * function->cost.time / elapsed,
                 seconds(function->cost.waited), seconds(function->times[most]), most);
     }
     if (profile->function_count > FUNCTIONS_SHOWN)
         fprintf(text, "\n  and %d more", profile->function_count - FUNCTIONS_SHOWN);
 }
 
-/* Of many ranks, it shows those that compute most and least. */
+/* In a large job, only the ranks that compute most and least are shown. */
 static void write_ranks(FILE *text, struct profile *profile)
 {
     int hidden = (int)maximum(profile->size - RANKS_SHOWN, 0);
@@ -196,22 +196,22 @@ static void write_pairs(FILE *text, struct profile *profile)
 char *profile_format(struct profile *profile, const char *job_name)
 {
     struct cost sum = {0};
-    double life = 0;
+    double elapsed = 0;
     double longest = 0;
     for (const struct rank_total *total = profile->ranks; total < profile->ranks + profile->size; total++) {
         add_cost(&sum, total->cost);
-        life += total->life;
-        longest = total->life > longest ? total->life : longest;
+        elapsed += total->elapsed;
+        longest = total->elapsed > longest ? total->elapsed : longest;
     }
-    if (life == 0)
+    if (elapsed == 0)
         return NULL;
     char *result;
     FILE *text = text_open(&result);
     fprintf(text, "profile of %d rank%s%s over %.3f s: %.1f%% of the time in MPI, %.1f%% waiting",
-            profile->size, profile->size == 1 ? "" : "s", job_name, seconds(longest), 100 * sum.time / life,
-            100 * sum.waited / life);
+            profile->size, profile->size == 1 ? "" : "s", job_name, seconds(longest),
+            100 * sum.time / elapsed, 100 * sum.waited / elapsed);
     if (profile->function_count > 0)
-        write_functions(text, profile, life);
+        write_functions(text, profile, elapsed);
     write_ranks(text, profile);
     if (profile->pair_count > 0)
         write_pairs(text, profile);

@@ -1,4 +1,4 @@
-/* Adds up where one job's time went, and lays it out as tables. Times are in nanoseconds. */
+/* Sums up a job's profile (--profile), and formats it as tables. Times are in nanoseconds. */
 #pragma once
 
 #include "mpiexec/common/support.h"
@@ -12,9 +12,10 @@ struct cost {
 struct profile *profile_create(int size);
 void profile_free(struct profile *profile);
 
-void profile_add_life(struct profile *profile, int rank, double time);
+void profile_add_elapsed(struct profile *profile, int rank, double time);
 void profile_add_calls(struct profile *profile, int rank, const char *function, struct cost cost);
 void profile_add_wait(struct profile *profile, int rank, int awaited, double time);
 
-/* From malloc, or NULL if no time has passed. `job_name` follows "4 ranks". It ends the adding. */
+/* From malloc, or NULL if no time has passed. `job_name` follows "4 ranks". Nothing may be added
+ * afterwards. */
 char *profile_format(struct profile *profile, const char *job_name);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "mpiexec/common/text.h"
 #include "wire/observation_protocol.h"
 
 static struct {
@@ -25,30 +26,11 @@ void trace_open(const char *path)
     fflush(trace.file);
 }
 
-/* The length of the UTF-8 character at the start of the text, or 0 if it is malformed. */
-static int character_length(const unsigned char *text)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (text[0] < 0x80)
-        return 1;
-    if (text[0] < 0xc0 || text[0] >= 0xf8)
-        return 0;
-    int length = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
-    uint32_t code = text[0] & (0x7f >> length);
-    for (int index = 1; index < length; index++) {
-        if ((text[index] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[index] & 0x3f);
-    }
-    bool is_surrogate = code >= 0xd800 && code < 0xe000;
-    return code < least[length] || code > 0x10ffff || is_surrogate ? 0 : length;
-}
-
 static void write_string(const char *text)
 {
     putc('"', trace.file);
     for (const unsigned char *next = (const unsigned char *)text; *next;) {
-        int length = character_length(next);
+        int length = utf8_length(next);
         if (length == 0 || *next < ' ' || *next == '"' || *next == '\\')
             fprintf(trace.file, "\\u%04x", length ? *next : 0xfffd);
         else
@@ -77,7 +59,7 @@ void trace_name_track(int track, const char *name)
     fprintf(trace.file, ",\"args\":{\"sort_index\":%d}}", track);
 }
 
-/* Viewers drop what lies before zero, as a call on a host whose clock is behind could. */
+/* Viewers drop events with negative times, which a host with a late clock could produce. */
 static void write_time(const char *key, int64_t time)
 {
     time = maximum(time, 0);
@@ -89,7 +71,7 @@ void trace_add(const struct span *span)
     if (!trace.file)
         return;
     begin_event('X', span->track, span->function);
-    write_time("ts", span->moment - trace.start);
+    write_time("ts", span->start_time - trace.start);
     write_time("dur", span->time);
     fprintf(trace.file, ",\"tid\":%d,\"args\":{\"calls\":%" PRId64, span->thread, span->calls);
     if (span->awaited != NOBODY)

@@ -1,4 +1,4 @@
-/* Writes a timeline in Chrome's trace format as it arrives. Without a file, nothing here does anything. */
+/* Writes the timeline of --trace in Chrome's trace format. The calls do nothing unless a file is open. */
 #pragma once
 
 #include "mpiexec/common/support.h"
@@ -7,7 +7,7 @@ struct span {
     const char *function;
     int track; /* one for each process */
     int thread;
-    int64_t moment;
+    int64_t start_time;
     int64_t time;
     int64_t calls;
     int awaited;
