@@ -3,16 +3,28 @@
 import os
 import re
 import shlex
+import subprocess
 import sys
+from pathlib import Path
 
 import harness
 import pytest
 import rigs
-from launching import RANK, complaint, lines, mpiexec
+from launching import RANK, complaint, lines, mpiexec, read_until
 
 
 def worlds(result):
     return [line.split()[0] for line in lines(result)]
+
+
+def test_status_names_the_job_of_a_program_that_started_its_own_mpiexec():
+    command = [harness.program("launcher/spawner"), "wait"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as parent:
+        read_until(parent.stdout, b"\n", 4)
+        (head,) = Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text().split()
+        heading = harness.output_of([harness.DUNLIN, "status", head]).splitlines()[0]
+        parent.communicate(timeout=100)
+    assert heading.endswith(" s: (a program that started its own mpiexec)")
 
 
 def test_a_lone_process_starts_nothing_and_sets_nothing():

@@ -50,7 +50,7 @@ char *wait_state_command(const struct supervisor *supervisor)
         for (int word = 0; word < words->count; word++)
             fprintf(stream, "%s%s", word > 0 ? " " : index > 0 ? " : " : "", words->items[word]);
     }
-    if (ftell(stream) == 0)
+    if (supervisor->serves_adopted && launch && launch->number == FIRST_JOB)
         fputs("(a program that started its own mpiexec)", stream);
     text_close(stream);
     for (char *letter = text; *letter; letter++)
