@@ -2,7 +2,7 @@ add_library(dunlin_abi_loader STATIC abi_loader.c)
 target_include_directories(dunlin_abi_loader PUBLIC ..)
 target_link_libraries(dunlin_abi_loader PUBLIC dunlin_headers)
 
-# Without them, and under a sanitizer, whose runtime must be the first library, nothing is supplied.
+# The auditors need the drop-in libraries. A sanitized build has none, since its runtime must be the first library.
 if(NOT DUNLIN_DROP_INS)
     return()
 endif()
@@ -27,7 +27,7 @@ foreach(abi standard mpich openmpi)
     target_link_libraries(${abi}_redirect PRIVATE ${CMAKE_DL_LIBS})
 endforeach()
 
-# What is supplied unasked has only the names that are certainly Open MPI's, so not libmpi.so.
+# The automatic folder has only the names that are certainly Open MPI's, which libmpi.so is not.
 add_auditor(auto auto_redirect.c restart.c)
 set(auto ${PROJECT_BINARY_DIR}/lib/dunlin/auto)
 file(MAKE_DIRECTORY ${auto})

@@ -14,7 +14,7 @@ bool abi_loader_knows(const char *abi)
     return false;
 }
 
-/* The folder above this program's own. */
+/* The installation prefix: the parent of this program's folder. */
 static const char *find_prefix(void)
 {
     static char prefix[PATH_MAX];

@@ -1,8 +1,8 @@
-/* How a program that was built for another MPI is given Dunlin instead. For mpiexec and `dunlin env`.
+/* The ABI loader makes a program that was built for another MPI load Dunlin. mpiexec and `dunlin env` use it.
  *
- * Each ABI has a folder under lib/dunlin, whose libraries bear the other MPI's names. Variables point the
- * loader there. None of them loads an MPI library into a process that does not ask for one, so they are
- * harmless to whatever else inherits them, and profiling libraries keep their place in the search order.
+ * Each ABI has a folder under lib/dunlin, whose libraries have the other MPI's names. Environment variables
+ * point the dynamic loader there. None of them loads an MPI library into a process that does not ask for one,
+ * so other processes may inherit them, and profiling libraries keep their place in the search order.
  */
 #pragma once
 
@@ -20,13 +20,13 @@
 enum {
     ABI_LOADER_ABIS = 3,
     ABI_LOADER_VARIABLES = 3,
-    ABI_LOADER_PLAIN_VARIABLES =
-        1, /* these first ones suffice unless a DT_RPATH or a full path is in the way */
+    /* This many of the variables suffice, unless a DT_RPATH or a full path overrides LD_LIBRARY_PATH. */
+    ABI_LOADER_PLAIN_VARIABLES = 1,
 };
 
 extern const char *const abi_loader_abis[ABI_LOADER_ABIS];
 
-/* The entry goes in front of the variable's list, which has colons between its entries. */
+/* An entry to prepend to a variable that holds a colon-separated list. */
 struct abi_loader_variable {
     const char *name;
     char entry[PATH_MAX];
@@ -40,5 +40,5 @@ bool abi_loader_find_installed(const char *file, char path[PATH_MAX]);
 /* Gives the path of a file in an ABI's folder. False if it is not there. */
 bool abi_loader_find(const char *abi, const char *file, char path[PATH_MAX]);
 
-/* Returns NULL, or why the ABI, which may be ABI_LOADER_AUTO, cannot be supplied. */
+/* Fills in the variables for an ABI, or for ABI_LOADER_AUTO. Returns NULL, or why it is not available. */
 const char *abi_loader_variables(const char *abi, struct abi_loader_variable variables[ABI_LOADER_VARIABLES]);

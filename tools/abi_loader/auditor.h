@@ -1,4 +1,4 @@
-/* What the two auditors for the loader (rtld-audit(7)) share. */
+/* Functions common to the two LD_AUDIT libraries, or auditors (rtld-audit(7)). */
 #pragma once
 
 #include <link.h>
@@ -19,8 +19,8 @@ static inline bool is_mpi_library(const char *name)
     return strncmp(basename(name), "libmpi", strlen("libmpi")) == 0;
 }
 
-/* The path of a file in the folder of `auditor`, or NULL if there is none. It lasts until the next call, and
- * the loader holds its lock until it has used it. */
+/* The path of a file in the folder of `auditor`, or NULL if there is none. The next call overwrites it, which
+ * is safe because the loader holds its lock until it has used the path. */
 static inline char *find_beside(const char *auditor, const char *file)
 {
     static char path[PATH_MAX];

@@ -45,12 +45,12 @@ static const struct link_map *loader;
 static bool is_starting = true;
 static bool has_slow_calls;
 static bool has_broken_calls;
-static bool computes;       /* it loads libm or an MPI */
-static bool has_fixed_path; /* a DT_RPATH or a full path, which win over LD_LIBRARY_PATH */
+static bool is_compute_program; /* it loads libm or an MPI */
+static bool has_fixed_path;     /* a DT_RPATH or a full path, which win over LD_LIBRARY_PATH */
 static bool was_redirected;
 static size_t tls_bytes;
 
-/* These use the inside of Open MPI's library, or start a job of its own. */
+/* These programs use Open MPI's internal symbols, or start an Open MPI job, so they need the real library. */
 static bool is_tool_of_open_mpi(void)
 {
     static const char *const tools[] = {"ompi_info", "oshmem_info", "orterun", "prte", "prterun"};
@@ -77,9 +77,9 @@ EXPORT unsigned la_version(unsigned version)
     return agree_on_version(version);
 }
 
-/* Only the search can tell which MPI a plain "libmpi.so" is. A library that is replaced during the search
- * keeps the other's path, and Dunlin finds its files by its own. So the replacement is a stub that merely
- * needs Dunlin. */
+/* The name "libmpi.so" may be any MPI's, so each path that the loader tries is checked. A library that is
+ * replaced at that step keeps the tried path as its name, but Dunlin finds its files through its own path. So
+ * the replacement is a stub that depends on Dunlin. */
 static char *replace_candidate(const char *path)
 {
     bool is_replaced = strcmp(basename(path), "libmpi.so") == 0 && is_open_mpi(path);
@@ -170,14 +170,15 @@ EXPORT unsigned la_objopen(struct link_map *map, Lmid_t namespace, uintptr_t *co
     if (!is_program && !loader)
         loader = map;
     has_fixed_path |= has_rpath(map);
-    computes |= is_mpi_library(map->l_name) || strcmp(basename(map->l_name), LIBM_SO) == 0;
+    is_compute_program |= is_mpi_library(map->l_name) || strcmp(basename(map->l_name), LIBM_SO) == 0;
     const program_header *tls = is_program ? NULL : find_segment(map, PT_TLS, NULL);
     if (tls)
         make_room_for_tls(tls);
     return 0;
 }
 
-/* As in an environment of conda or pip, whose interpreter loads it by its full path. */
+/* Whether the program's prefix has an Open MPI. In a conda or pip environment, the interpreter loads that by
+ * its full path. */
 static bool has_open_mpi_beside(const char *program)
 {
     static char path[PATH_MAX];
@@ -186,7 +187,7 @@ static bool has_open_mpi_beside(const char *program)
            is_open_mpi(path);
 }
 
-static bool is_indispensable(void)
+static bool is_auditor_required(void)
 {
     const char *program = (const char *)getauxval(AT_EXECFN);
     return (was_redirected && has_fixed_path) || has_open_mpi_beside(program_invocation_name) ||
@@ -208,7 +209,7 @@ EXPORT void la_activity(uintptr_t *cookie, unsigned activity)
     is_starting = false;
     if (must_not_pass_auditor_on(program_invocation_name))
         restart_hide_auditor();
-    else if (has_slow_calls && computes && !is_indispensable())
+    else if (has_slow_calls && is_compute_program && !is_auditor_required())
         restart_without_auditor();
 }
 /* NOLINTEND(readability-non-const-parameter,readability-inconsistent-*) */

@@ -16,7 +16,7 @@ static char **arguments;
 static int argument_count;
 static char auditor[PATH_MAX];
 
-__attribute__((constructor)) static void note_arguments(int count, char **words)
+__attribute__((constructor)) static void save_arguments(int count, char **words)
 {
     argument_count = count;
     arguments = words;
@@ -96,7 +96,7 @@ static bool set_joined(const char *name, const char *first, const char *second)
     return is_set;
 }
 
-/* The loader is done with the text of LD_AUDIT by now. */
+/* LD_AUDIT can be edited in place, because the loader has finished parsing it. */
 void restart_without_auditor(void)
 {
     static char folder[PATH_MAX];
@@ -107,8 +107,8 @@ void restart_without_auditor(void)
         restart(arguments);
 }
 
-/* The auditor's folder and its neighbours. */
-static bool is_supplied_folder(const char *folder)
+/* Whether it is the folder of one of Dunlin's ABIs. */
+static bool is_abi_folder(const char *folder)
 {
     return strncmp(folder, auditor, strlen(auditor) - strlen(ABI_LOADER_AUTO "/redirect.so")) == 0;
 }
@@ -119,8 +119,7 @@ void restart_with_open_mpi(void)
     char *folders = strdup(list ? list : "");
     bool is_ready = folders && unsetenv("LD_LIBRARY_PATH") == 0;
     for (char *rest = folders, *folder; is_ready && (folder = strsep(&rest, ":"));)
-        is_ready =
-            is_supplied_folder(folder) || set_joined("LD_LIBRARY_PATH", getenv("LD_LIBRARY_PATH"), folder);
+        is_ready = is_abi_folder(folder) || set_joined("LD_LIBRARY_PATH", getenv("LD_LIBRARY_PATH"), folder);
     free(folders);
     restart_hide_auditor();
     unsetenv("NO_AUDIT");
@@ -129,7 +128,7 @@ void restart_with_open_mpi(void)
         restart(arguments);
 }
 
-/* The last assignment to a tunable holds. */
+/* glibc uses the last assignment to a tunable. */
 void restart_for_tls(size_t bytes)
 {
     size_t granted = 0;
@@ -144,21 +143,21 @@ void restart_for_tls(size_t bytes)
         restart(arguments);
 }
 
-/* The place of env's first operand if its options empty the environment, and otherwise 0. */
+/* The index of env's first operand if its options empty the environment, and otherwise 0. */
 static int find_operands_of_emptying_env(void)
 {
     bool empties = false;
-    int place = 1;
-    for (; place < argument_count && arguments[place][0] == '-'; place++) {
-        const char *option = arguments[place];
+    int index = 1;
+    for (; index < argument_count && arguments[index][0] == '-'; index++) {
+        const char *option = arguments[index];
         if (strncmp(option, "-S", 2) == 0 || strncmp(option, "--split", strlen("--split")) == 0)
             return 0;
         empties |= !option[1] || option[1] == 'i' || strcmp(option, "--ignore-environment") == 0;
         bool takes_value = strcmp(option, "--unset") == 0 || strcmp(option, "--chdir") == 0;
         size_t flags = 1 + strspn(option + 1, "iv0");
-        place += takes_value || (option[flags] && strchr("uCa", option[flags]) && !option[flags + 1]);
+        index += takes_value || (option[flags] && strchr("uCa", option[flags]) && !option[flags + 1]);
     }
-    return empties && place < argument_count ? place : 0;
+    return empties && index < argument_count ? index : 0;
 }
 
 static int add_assignment(char **words, int count, const char *name)
@@ -167,7 +166,7 @@ static int add_assignment(char **words, int count, const char *name)
     return count + (value && asprintf(&words[count], "%s=%s", name, value) > 0);
 }
 
-/* The command's own assignments follow these, and win. */
+/* The added assignments come first, so that the command's own override them. */
 void restart_env_with_job_variables(void)
 {
     static const char *const names[] = {"LD_AUDIT", "GLIBC_TUNABLES", CONTROL_JOB_VARIABLES};

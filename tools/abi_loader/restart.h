@@ -1,23 +1,23 @@
-/* How auto_redirect.c changes the environment of the program that is being loaded. A restart runs the same
- * program anew in the same process, and returns only if that is impossible or needless. */
+/* Re-executes the program that is being loaded with a changed environment, for auto_redirect.c. A function
+ * that restarts returns only if that is impossible or not needed. */
 #pragma once
 
 #include <stddef.h>
 
-/* The auditor's path in LD_AUDIT, or NULL. The functions below are for after this one has found it. */
+/* The auditor's path in LD_AUDIT, or NULL. The other functions may be called only if it was found. */
 const char *restart_find_auditor(void);
 
 /* Takes the auditor out of the environment that the program will see. */
 void restart_hide_auditor(void);
 
-/* The auditor's folder takes its place, at the front of LD_LIBRARY_PATH. */
+/* Restarts without the auditor, and with its folder at the front of LD_LIBRARY_PATH. */
 void restart_without_auditor(void);
 
-/* Leaves nothing that stands in for Open MPI, or stops it. */
+/* Restarts without the variables that replace Open MPI or make it fail. */
 void restart_with_open_mpi(void);
 
 /* Restarts if GLIBC_TUNABLES asks for less optional static thread-local storage. */
 void restart_for_tls(size_t bytes);
 
-/* If the program is `env -i`, has it set the variables that lead another MPI's programs to the job. */
+/* If the program is `env -i`, restarts it with assignments that let another MPI's programs join the job. */
 void restart_env_with_job_variables(void);

@@ -1,4 +1,4 @@
-/* Which MPI library a path leads to. For mpiexec and the auditors. */
+/* Finds the soname of an MPI library from its path. mpiexec and the auditors use it. */
 #pragma once
 
 #include <limits.h>

@@ -16,17 +16,17 @@
 #include "mpiexec/link/agent_link.h"
 #include "mpiexec/link/agent_tree.h"
 
-/* For what the ranks left behind, such as a `tee`, to finish its output. */
-#define STRAGGLER_PATIENCE (500 * MILLISECOND)
+/* The time that processes which outlive the ranks, such as a `tee`, get to finish their output. */
+#define OUTPUT_GRACE_PERIOD (500 * MILLISECOND)
 
 enum { SECRET_LIMIT = 256 };
 
 struct agent agent;
 
 static struct agent_link uplink;
-static int64_t pulse_interval;
+static int64_t heartbeat_interval;
 static int64_t stop_deadline = FOREVER;
-static bool is_abandoned;
+static bool has_bad_frame;
 
 size_t agent_begin_frame(enum frame_kind kind, int job, int rank)
 {
@@ -36,10 +36,10 @@ size_t agent_begin_frame(enum frame_kind kind, int job, int rank)
     return start;
 }
 
-static void pulse(void)
+static void send_heartbeats(void)
 {
-    tree_pulse(pulse_interval);
-    agent_link_pulse(&uplink, pulse_interval);
+    tree_pulse(heartbeat_interval);
+    agent_link_pulse(&uplink, heartbeat_interval);
 }
 
 static void set_environment(struct reader *fields, bool overrides)
@@ -56,11 +56,11 @@ static void set_environment(struct reader *fields, bool overrides)
 static void set_up(struct frame *frame)
 {
     agent.host = frame->host;
-    pulse_interval = get_number(&frame->fields, 1, INT32_MAX) * MILLISECOND;
+    heartbeat_interval = get_number(&frame->fields, 1, INT32_MAX) * MILLISECOND;
     settings.link_timeout = get_number(&frame->fields, 1, INT32_MAX);
     settings.interfaces = copy_unless_empty(get_text(&frame->fields));
     if (agent.host != LOCAL_HOST)
-        loop_start_ticks(pulse_interval, pulse);
+        loop_start_ticks(heartbeat_interval, send_heartbeats);
     set_environment(&frame->fields, true);
     set_environment(&frame->fields, false);
     agent.capture = get_capture(&frame->fields);
@@ -78,10 +78,10 @@ static void stop(void)
 {
     ranks_signal(ALL_JOBS, SIGKILL);
     tree_expect_end();
-    stop_deadline = loop_now() + STRAGGLER_PATIENCE;
+    stop_deadline = loop_now() + OUTPUT_GRACE_PERIOD;
 }
 
-static void obey(struct frame *frame)
+static void handle_frame(struct frame *frame)
 {
     struct reader *fields = &frame->fields;
     if (agent.host == HEAD && frame->kind == FRAME_SETUP)
@@ -105,10 +105,10 @@ static void obey(struct frame *frame)
     else if (frame->kind == FRAME_CREDIT)
         streams_take_credit(get_number(fields, 0, INT32_MAX));
     else if (frame->kind == FRAME_LOOK)
-        ranks_look();
+        ranks_send_process_states();
     else if (frame->kind == FRAME_STOP)
         stop();
-    is_abandoned |= fields->failed;
+    has_bad_frame |= fields->failed;
 }
 
 static void pass_up(struct frame *frame)
@@ -116,8 +116,8 @@ static void pass_up(struct frame *frame)
     put_raw(agent.to_head, frame->whole.next, frame->whole.left);
 }
 
-/* A batch system signals every process of a job. The head then ends it in good order, so an agent lets those
- * signals pass. */
+/* Only SIGCHLD is handled. A batch system sends the other signals to every process of a job, and the head
+ * then shuts the job down. */
 static void handle_signal(int number)
 {
     int wait_status;
@@ -134,7 +134,7 @@ static bool is_done(int64_t now)
 
 static bool has_parent(void)
 {
-    return !is_abandoned && !agent_link_has_ended(&uplink) && !agent_link_is_lost(&uplink);
+    return !has_bad_frame && !agent_link_has_ended(&uplink) && !agent_link_is_lost(&uplink);
 }
 
 static void serve(void)
@@ -142,7 +142,7 @@ static void serve(void)
     while (has_parent()) {
         int64_t now = loop_now();
         int64_t deadline = tree_tend(now);
-        streams_tend();
+        streams_progress();
         if (agent_link_flush(&uplink) && is_done(now))
             break;
         loop_turn(has_passed(stop_deadline, now) ? deadline : earlier(deadline, stop_deadline));
@@ -160,7 +160,7 @@ static void prepare(bool is_remote)
     /* Under another name it survives a `killall -9 mpiexec`, and cleans up after it. */
     prctl(PR_SET_NAME, "dunlin-agent");
     loop_open(signals, handle_signal);
-    agent_link_open(&uplink, obey);
+    agent_link_open(&uplink, handle_frame);
     agent.to_head = &uplink.outgoing.writer;
     if (is_remote)
         put_raw(agent.to_head, AGENT_GREETING, strlen(AGENT_GREETING));
@@ -174,7 +174,7 @@ void agent_run(int input, int output, bool is_remote)
     serve();
 }
 
-static void take_call(struct callback *callback, int socket)
+static void on_connected(struct callback *callback, int socket)
 {
     (void)callback;
     agent_link_connect(&uplink, socket, fcntl(socket, F_DUPFD_CLOEXEC, 0));
@@ -182,7 +182,7 @@ static void take_call(struct callback *callback, int socket)
 
 void agent_call_back(const char *invitation, const char *variable)
 {
-    static struct callback callback = {.connected = take_call};
+    static struct callback callback = {.connected = on_connected};
     char line[SECRET_LIMIT];
     const char *secret = variable ? getenv(variable) : scanf("%255s", line) == 1 ? line : NULL;
     if (!secret)
@@ -199,7 +199,7 @@ void agent_call_back(const char *invitation, const char *variable)
              "or use --ssh ssh",
              strerror(callback.cause));
     serve();
-    /* Closing a connection with unread pulses would reset it, and discard the last output. */
+    /* Closing a connection with unread heartbeats would reset it, and discard the last output. */
     shutdown(uplink.output.descriptor, SHUT_WR);
     while (has_parent())
         loop_turn(FOREVER);

@@ -1,7 +1,7 @@
-/* The part of mpiexec that runs on each host, as the parent of the host's ranks.
+/* The agent is the part of mpiexec that runs on each host, as the parent of the host's ranks.
  *
- * It is a process of its own even on the head's host, in a session of its own, so that it outlives a head
- * that is killed. When its link ends, for whatever reason, it kills all of its descendants.
+ * It is a separate process in its own session, even on the head's host, so that it outlives a head that is
+ * killed. When its link to its parent ends for any reason, it kills all of its descendants.
  */
 #pragma once
 
@@ -11,15 +11,15 @@ struct agent {
     int host;
     struct capture capture;
     struct binding binding;
-    struct writer *to_head; /* frames are put here */
+    struct writer *to_head; /* the queue of outgoing frames */
 };
 
 extern struct agent agent;
 
 void agent_run(int input, int output, bool is_remote);
 
-/* Runs as an agent whose link is a connection to its parent (mpiexec/link/callback.h). The secret is in
- * the variable, or if that is NULL on standard input. */
+/* Runs an agent that connects back to its parent (mpiexec/link/callback.h). It reads the secret from the
+ * environment variable, or from standard input if `variable` is NULL. */
 void agent_call_back(const char *invitation, const char *variable);
 
 /* Begins a frame to the head whose first fields are a job and a rank. */

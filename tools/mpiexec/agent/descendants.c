@@ -19,7 +19,7 @@ struct words descendants_read(pid_t process, const char *file, char separator)
     return parts;
 }
 
-/* Each thread lists the children that it started. Returns the number of threads. */
+/* Appends the children's ids, which /proc lists for each thread. Returns the number of threads. */
 static int find_children(pid_t process, struct words *children)
 {
     char *path = format_text("/proc/%d/task", process);
@@ -43,12 +43,13 @@ static int find_children(pid_t process, struct words *children)
     return threads;
 }
 
-void descendants_visit(pid_t process, void (*visit)(pid_t process, int threads, void *context), void *context)
+void descendants_for_each(pid_t process, void (*callback)(pid_t process, int threads, void *context),
+                          void *context)
 {
     struct words found = {0};
     words_take(&found, format_text("%d", process));
     for (int i = 0; i < found.count; i++)
         if (parse_integer(found.items[i], 1, INT32_MAX, &process))
-            visit(process, find_children(process, &found), context);
+            callback(process, find_children(process, &found), context);
     words_free(&found);
 }

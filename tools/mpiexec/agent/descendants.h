@@ -1,14 +1,13 @@
-/* What /proc shows of the processes under a rank. What it hides, or a kernel does not list, is passed over.
- */
+/* Reads a rank's process tree from /proc. Processes that /proc hides or does not list are skipped. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "mpiexec/common/support.h"
 
-/* Calls `visit` for the process and each of its descendants. */
-void descendants_visit(pid_t process, void (*visit)(pid_t process, int threads, void *context),
-                       void *context);
+/* Calls `callback` for the process and each of its descendants. */
+void descendants_for_each(pid_t process, void (*callback)(pid_t process, int threads, void *context),
+                          void *context);
 
-/* The parts of a file of the process, such as "cmdline" with '\0' or "maps" with '\n'. */
+/* Reads a file in /proc/PID and splits it, such as "cmdline" at '\0' or "maps" at '\n'. */
 struct words descendants_read(pid_t process, const char *file, char separator);

@@ -1,6 +1,5 @@
-/* Libraries are looked for in the loader's order, and breadth first, as it does. A program that names the
- * standard ABI itself, or libc alone, is the only file that is read.
- */
+/* Libraries are searched for as the dynamic loader does: breadth first, and in the same folders. For a
+ * program that links the standard ABI directly, or only libc, no other file is read. */
 #include "mpiexec/agent/elf_dependencies.h"
 
 #include <sys/stat.h>
@@ -13,13 +12,14 @@
 
 #define DEFAULT_FOLDERS "/lib64:/usr/lib64:/lib:/usr/lib"
 
-/* A wrapper names its program early, and the rest may be thousands of files. */
+/* Only this many arguments are examined. A wrapper names its program early, and the rest may be thousands of
+ * files. */
 enum { WRAPPER_WORDS = 32 };
 
 struct loaded {
     char *path;
     int loader; /* the index of the file that first needed it, or -1 */
-    struct binary binary;
+    struct elf_file elf;
 };
 
 struct search {
@@ -29,8 +29,8 @@ struct search {
     struct words names; /* that have been looked for */
     const char *abi;
     bool is_for_other_machine;
-    bool is_native; /* it loads this very Dunlin unaided */
-    bool is_pinned; /* to another library, in a way that LD_LIBRARY_PATH does not override */
+    bool is_native;      /* it loads this installation with no variable set */
+    bool has_fixed_path; /* to another MPI library, which overrides LD_LIBRARY_PATH */
 };
 
 static char *expand_origin(const char *folder, const char *holder)
@@ -40,7 +40,7 @@ static char *expand_origin(const char *folder, const char *holder)
     return format_text("%.*s%s", origin, holder, *folder ? folder + length : ".");
 }
 
-/* The list of folders, which may be NULL, is that of the file `holder`. */
+/* `folders` is a search path of the file `holder`, and may be NULL. */
 static char *find_in_folders(const char *folders, const char *holder, const char *name)
 {
     char *copy = copy_unless_empty(folders);
@@ -59,41 +59,41 @@ static char *find_in_folders(const char *folders, const char *holder, const char
     return path;
 }
 
-/* The places that come before LD_LIBRARY_PATH. */
-static char *find_pinned(const struct search *search, int index, const char *name)
+/* Searches what takes precedence over LD_LIBRARY_PATH: a full path, and DT_RPATH. */
+static char *find_fixed_path(const struct search *search, int index, const char *name)
 {
     if (strchr(name, '/'))
         return expand_origin(name, search->files[index].path);
-    if (search->files[index].binary.runpath)
+    if (search->files[index].elf.runpath)
         return NULL;
     char *path = NULL;
     for (; index >= 0 && !path; index = search->files[index].loader)
-        path = find_in_folders(search->files[index].binary.rpath, search->files[index].path, name);
+        path = find_in_folders(search->files[index].elf.rpath, search->files[index].path, name);
     return path;
 }
 
 static char *find_library(const struct search *search, int index, const char *name)
 {
-    char *path = find_pinned(search, index, name);
+    char *path = find_fixed_path(search, index, name);
     if (!path)
         path = find_in_folders(search->library_path, search->files[0].path, name);
     if (!path)
-        path = find_in_folders(search->files[index].binary.runpath, search->files[index].path, name);
+        path = find_in_folders(search->files[index].elf.runpath, search->files[index].path, name);
     if (!path)
-        path = binary_find_in_cache(name);
+        path = elf_file_find_in_cache(name);
     return path ? path : find_in_folders(DEFAULT_FOLDERS, "", name);
 }
 
-/* Takes over the path, which may be NULL. */
+/* Takes ownership of the path, which may be NULL. */
 static void add_file(struct search *search, char *path, int loader)
 {
-    struct binary binary;
-    if (!path || !binary_read(path, &binary)) {
+    struct elf_file elf;
+    if (!path || !elf_file_read(path, &elf)) {
         free(path);
         return;
     }
     search->files = grow(search->files, search->count, sizeof *search->files);
-    search->files[search->count++] = (struct loaded){path, loader, binary};
+    search->files[search->count++] = (struct loaded){path, loader, elf};
 }
 
 static bool is_same_file(const char *one, const char *other)
@@ -104,7 +104,7 @@ static bool is_same_file(const char *one, const char *other)
            first.st_ino == second.st_ino;
 }
 
-/* False if the name is none of Dunlin's. */
+/* Returns false if Dunlin has no library of this name. */
 static bool record_mpi_library(struct search *search, int index, const char *name)
 {
     char ours[PATH_MAX];
@@ -113,9 +113,9 @@ static bool record_mpi_library(struct search *search, int index, const char *nam
         abi++;
     if (abi == ABI_LOADER_ABIS)
         return false;
-    char *pinned = find_pinned(search, index, name);
-    search->is_pinned |= pinned != NULL;
-    free(pinned);
+    char *fixed = find_fixed_path(search, index, name);
+    search->has_fixed_path |= fixed != NULL;
+    free(fixed);
     if (!search->abi) {
         char *found = abi == 0 ? find_library(search, index, name) : NULL;
         search->abi = abi_loader_abis[abi];
@@ -140,7 +140,7 @@ static bool is_worth_reading(const struct search *search, const char *name)
 
 static void follow_dependencies(struct search *search, int index)
 {
-    const struct words needed = search->files[index].binary.needed;
+    const struct words needed = search->files[index].elf.needed;
     int first_new = search->names.count;
     for (int i = 0; i < needed.count; i++)
         if (is_worth_reading(search, needed.items[i]) && !record_mpi_library(search, index, needed.items[i]))
@@ -152,14 +152,14 @@ static void follow_dependencies(struct search *search, int index)
 static void free_search(struct search *search)
 {
     for (int i = 0; i < search->count; i++) {
-        binary_free(&search->files[i].binary);
+        elf_file_free(&search->files[i].elf);
         free(search->files[i].path);
     }
     free(search->files);
     words_free(&search->names);
 }
 
-/* A job that a rank starts has inherited the entry already. */
+/* The entry is not added twice: a job that a rank starts has inherited it. */
 static void prepend(struct words *environment, const struct abi_loader_variable *variable)
 {
     const char *list = words_value(environment, variable->name);
@@ -185,9 +185,9 @@ static char *select_abi(const char *abi, int variable_count, struct words *envir
 static char *select_needed_abi(const struct search *search, struct words *environment)
 {
     for (const struct loaded *file = search->files; file < search->files + search->count; file++)
-        if (file->binary.lack)
-            return format_text("%s uses %s", file->path, file->binary.lack);
-    return select_abi(search->abi, search->is_pinned ? ABI_LOADER_VARIABLES : ABI_LOADER_PLAIN_VARIABLES,
+        if (file->elf.unsupported)
+            return format_text("%s uses %s", file->path, file->elf.unsupported);
+    return select_abi(search->abi, search->has_fixed_path ? ABI_LOADER_VARIABLES : ABI_LOADER_PLAIN_VARIABLES,
                       environment);
 }
 
@@ -195,7 +195,7 @@ static struct search search_dependencies(const char *program, const struct words
 {
     struct search search = {.library_path = words_value(environment, "LD_LIBRARY_PATH")};
     add_file(&search, realpath(program, NULL), -1);
-    search.is_for_other_machine = search.count == 0 && binary_is_for_other_machine(program);
+    search.is_for_other_machine = search.count == 0 && elf_file_is_for_other_machine(program);
     for (int index = 0; index < search.count && !search.is_native; index++)
         follow_dependencies(&search, index);
     return search;
@@ -213,9 +213,9 @@ static struct search search_argument(const char *word, const char *folder, const
     return search;
 }
 
-enum wrapped { WRAPPED_UNKNOWN, WRAPPED_OTHER_SYSTEM, WRAPPED_DUNLIN, WRAPPED_PINNED_OPEN_MPI };
+enum wrapped { WRAPPED_UNKNOWN, WRAPPED_OTHER_SYSTEM, WRAPPED_DUNLIN, WRAPPED_FIXED_OPEN_MPI };
 
-/* What a command such as `taskset -c 0 ./program` shows of the program that it runs. */
+/* Classifies the program that a wrapper command runs, as in `taskset -c 0 ./program`. */
 static enum wrapped find_wrapped(const struct invocation *invocation, const struct words *environment)
 {
     enum wrapped wrapped = WRAPPED_UNKNOWN;
@@ -230,8 +230,8 @@ static enum wrapped find_wrapped(const struct invocation *invocation, const stru
             wrapped = WRAPPED_OTHER_SYSTEM;
         else if (search.is_native)
             wrapped = WRAPPED_DUNLIN;
-        else if (search.is_pinned && strcmp(search.abi, "openmpi") == 0)
-            wrapped = WRAPPED_PINNED_OPEN_MPI;
+        else if (search.has_fixed_path && strcmp(search.abi, "openmpi") == 0)
+            wrapped = WRAPPED_FIXED_OPEN_MPI;
         free_search(&search);
     }
     return wrapped;
@@ -248,8 +248,9 @@ static bool is_open_mpi_the_default(const char *library_path)
     return is_default;
 }
 
-/* An install that cannot supply it still runs other commands, and Open MPI then meets CONTROL_GUARD. A
- * program that is known to need an auditor also gets the one that stays under Valgrind. */
+/* Sets up the automatic auditor. If it is not installed, the command runs without it, and Open MPI fails at
+ * CONTROL_GUARD. A wrapped program with a fixed path to Open MPI also gets that ABI's auditor, because the
+ * automatic one removes itself under Valgrind. */
 static void select_automatically(const struct invocation *invocation, struct words *environment)
 {
     struct abi_loader_variable variables[ABI_LOADER_VARIABLES];
@@ -261,13 +262,13 @@ static void select_automatically(const struct invocation *invocation, struct wor
         abi_loader_find("openmpi", "", variables[0].entry);
     for (int i = 0; i < ABI_LOADER_VARIABLES; i++)
         prepend(environment, &variables[i]);
-    if (wrapped == WRAPPED_PINNED_OPEN_MPI)
+    if (wrapped == WRAPPED_FIXED_OPEN_MPI)
         free(select_abi("openmpi", ABI_LOADER_VARIABLES, environment));
 }
 
-char *load_dunlin_for(const struct invocation *invocation, struct words *environment, bool *is_served)
+char *load_dunlin_for(const struct invocation *invocation, struct words *environment, bool *loads_dunlin)
 {
-    *is_served = false;
+    *loads_dunlin = false;
     if (strcmp(invocation->abi, NO_ABI) == 0)
         return NULL;
     struct search search = search_dependencies(invocation->program, environment);
@@ -280,7 +281,7 @@ char *load_dunlin_for(const struct invocation *invocation, struct words *environ
         problem = select_abi(invocation->abi, ABI_LOADER_VARIABLES, environment);
     else if (!search.abi)
         select_automatically(invocation, environment);
-    *is_served = search.abi != NULL;
+    *loads_dunlin = search.abi != NULL;
     free_search(&search);
     return problem;
 }

@@ -43,7 +43,7 @@ static void unmap_file(struct reader file)
         munmap((void *)file.next, file.left);
 }
 
-/* As much of the range as there is. */
+/* The range is cut off at the end of `whole`. */
 static struct reader part_of(struct reader whole, uint64_t offset, uint64_t length)
 {
     if (offset >= whole.left)
@@ -57,9 +57,9 @@ static bool take(struct reader *reader, void *record, size_t size)
     return !reader->failed;
 }
 
-static const char *text_at(struct reader texts, uint64_t offset)
+static const char *string_at(struct reader strings, uint64_t offset)
 {
-    struct reader rest = part_of(texts, offset, UINT64_MAX);
+    struct reader rest = part_of(strings, offset, UINT64_MAX);
     return rest.left && memchr(rest.next, '\0', rest.left) ? (const char *)rest.next : "";
 }
 
@@ -91,7 +91,7 @@ static uint64_t tag_value(struct reader tags, int wanted)
     return UINT64_MAX;
 }
 
-static struct reader find_texts(struct reader file, struct reader tags)
+static struct reader find_strings(struct reader file, struct reader tags)
 {
     uint64_t address = tag_value(tags, DT_STRTAB);
     struct reader segments = find_segments(file);
@@ -101,57 +101,58 @@ static struct reader find_texts(struct reader file, struct reader tags)
     return (struct reader){0};
 }
 
-/* As mpi_init_f08_, mpi_send_f08ts_, __mpi_f08_types_MOD_... and ompi_f08_mpi_comm_world are. */
+/* Matches names such as mpi_init_f08_, mpi_send_f08ts_, __mpi_f08_types_MOD_... and ompi_f08_mpi_comm_world.
+ */
 static bool is_of_f08_module(const char *symbol)
 {
     const char *name = symbol + strspn(symbol, "_op");
     return starts_with(name, "mpi_") && (strstr(name, "_f08_") || strstr(name, "_f08ts_"));
 }
 
-/* The texts include the names of the symbols. */
-static const char *find_lack(struct reader texts)
+/* The string table includes the names of all imported symbols. */
+static const char *find_unsupported(struct reader strings)
 {
-    for (size_t offset = 0; offset < texts.left; offset += strlen(text_at(texts, offset)) + 1) {
-        if (is_of_f08_module(text_at(texts, offset)))
+    for (size_t offset = 0; offset < strings.left; offset += strlen(string_at(strings, offset)) + 1) {
+        if (is_of_f08_module(string_at(strings, offset)))
             return "another MPI's mpi_f08 module, which Dunlin cannot stand in for; compile it with Dunlin's "
                    "mpifort";
-        if (strcmp(text_at(texts, offset), "_ZN3MPI10COMM_WORLDE") == 0)
+        if (strcmp(string_at(strings, offset), "_ZN3MPI10COMM_WORLDE") == 0)
             return "the C++ bindings (MPI::COMM_WORLD), which MPI 3.0 removed and Dunlin lacks; use the C "
                    "interface";
     }
     return NULL;
 }
 
-static void read_needs(struct reader tags, struct reader texts, struct binary *binary)
+static void read_dependencies(struct reader tags, struct reader strings, struct elf_file *elf)
 {
-    binary->runpath = copy_unless_empty(text_at(texts, tag_value(tags, DT_RUNPATH)));
-    if (!binary->runpath)
-        binary->rpath = copy_unless_empty(text_at(texts, tag_value(tags, DT_RPATH)));
+    elf->runpath = copy_unless_empty(string_at(strings, tag_value(tags, DT_RUNPATH)));
+    if (!elf->runpath)
+        elf->rpath = copy_unless_empty(string_at(strings, tag_value(tags, DT_RPATH)));
     bool needs_other_mpi = false;
     for (ElfW(Dyn) tag; take(&tags, &tag, sizeof tag) && tag.d_tag != DT_NULL;) {
-        const char *name = tag.d_tag == DT_NEEDED ? text_at(texts, tag.d_un.d_val) : "";
+        const char *name = tag.d_tag == DT_NEEDED ? string_at(strings, tag.d_un.d_val) : "";
         if (*name)
-            words_add(&binary->needed, name);
+            words_add(&elf->needed, name);
         needs_other_mpi |= starts_with(basename(name), "libmpi") && !strstr(name, "_abi.");
     }
-    binary->lack = needs_other_mpi ? find_lack(texts) : NULL;
+    elf->unsupported = needs_other_mpi ? find_unsupported(strings) : NULL;
 }
 
-bool binary_read(const char *path, struct binary *binary)
+bool elf_file_read(const char *path, struct elf_file *elf)
 {
-    *binary = (struct binary){0};
+    *elf = (struct elf_file){0};
     struct reader file = map_file(path);
     struct reader tags = find_tags(file);
-    read_needs(tags, find_texts(file, tags), binary);
+    read_dependencies(tags, find_strings(file, tags), elf);
     unmap_file(file);
     return tags.left > 0;
 }
 
-void binary_free(struct binary *binary)
+void elf_file_free(struct elf_file *elf)
 {
-    words_free(&binary->needed);
-    free(binary->rpath);
-    free(binary->runpath);
+    words_free(&elf->needed);
+    free(elf->rpath);
+    free(elf->runpath);
 }
 
 static bool is_for_this_machine(const char *path)
@@ -162,7 +163,7 @@ static bool is_for_this_machine(const char *path)
     return fits;
 }
 
-bool binary_is_for_other_machine(const char *path)
+bool elf_file_is_for_other_machine(const char *path)
 {
     struct reader file = map_file(path);
     bool is_other =
@@ -172,7 +173,7 @@ bool binary_is_for_other_machine(const char *path)
 }
 
 /* Before glibc 2.32 a table of an older format comes first. */
-char *binary_find_in_cache(const char *name)
+char *elf_file_find_in_cache(const char *name)
 {
     struct reader file = map_file(CACHE_FILE);
     const uint8_t *start = file.left ? memmem(file.next, file.left, CACHE_MAGIC, strlen(CACHE_MAGIC)) : NULL;
@@ -183,8 +184,9 @@ char *binary_find_in_cache(const char *name)
     char *path = NULL;
     take(&entries, &header, sizeof header);
     for (; !path && header.count > 0 && take(&entries, &entry, sizeof entry); header.count--)
-        if (strcmp(text_at(cache, entry.name), name) == 0 && is_for_this_machine(text_at(cache, entry.path)))
-            path = copy_unless_empty(text_at(cache, entry.path));
+        if (strcmp(string_at(cache, entry.name), name) == 0 &&
+            is_for_this_machine(string_at(cache, entry.path)))
+            path = copy_unless_empty(string_at(cache, entry.path));
     unmap_file(file);
     return path;
 }

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
+#include "base/assert.h"
 #include "base/list.h"
 #include "mpiexec/agent/agent.h"
 #include "mpiexec/agent/standard_streams.h"
@@ -19,8 +20,8 @@ struct rank {
     int number;
     pid_t pid; /* 0 if adopted */
     struct vitals vitals;
-    struct joining joining;
-    struct watch line;
+    struct join_state join_state;
+    struct watch control;
     struct watch pmi;
     struct queue unsent; /* messages, each after its length */
 };
@@ -45,79 +46,82 @@ static void pass_to_head(const struct rank *rank, enum frame_kind kind, const vo
     frame_end(agent.to_head, start);
 }
 
-void ranks_abort(struct joining *joining, const char *reason)
+void ranks_abort(struct join_state *state, const char *reason)
 {
     struct writer message = {0};
     put_number(&message, CONTROL_ABORT);
     put_number(&message, STATUS_FAILURE);
     put_text(&message, reason);
     require(!message.failed, "get memory");
-    pass_to_head(CONTAINER_OF(joining, struct rank, joining), FRAME_FROM_RANK, message.bytes, message.length);
+    pass_to_head(CONTAINER_OF(state, struct rank, join_state), FRAME_FROM_RANK, message.bytes,
+                 message.length);
     free(message.bytes);
 }
 
 static void end_rank(struct rank *rank, int wait_status)
 {
-    singletons_end_watch(&rank->joining, wait_status == 0);
+    singletons_end_watch(&rank->join_state, wait_status == 0);
     int status;
     char *what_happened = process_describe_end(wait_status, &status);
     ranks_report_end(rank->job, rank->number, status, what_happened);
     rank_count--;
     child_count -= rank->pid != 0;
+    ASSERT(child_count >= 0 && child_count <= rank_count);
     list_remove(&ranks, &rank->link);
-    watch_close(&rank->line);
+    watch_close(&rank->control);
     watch_close(&rank->pmi);
     queue_free(&rank->unsent);
     free(rank);
 }
 
-static void note_phase(struct joining *joining, struct reader message)
+static void update_join_state(struct join_state *state, struct reader message)
 {
     int kind = get_number(&message, 0, INT32_MAX);
     if (kind == CONTROL_JOINED || kind == CONTROL_LEFT) {
-        joining->has_joined = true;
-        joining->is_in_mpi = kind == CONTROL_JOINED;
+        state->has_joined = true;
+        state->is_in_mpi = kind == CONTROL_JOINED;
     }
 }
 
-/* A rank that leaves messages unread causes ECONNRESET, ahead of those that it sent. */
+/* If a rank exits with unread messages, recv gives ECONNRESET once, before those that it sent. */
 static void read_messages(struct rank *rank)
 {
     static uint8_t message[CONTROL_MESSAGE_LIMIT];
-    while (rank->line.descriptor >= 0) {
-        ssize_t length = process_state_receive(rank->line.descriptor, message, sizeof message, &rank->vitals);
+    while (rank->control.descriptor >= 0) {
+        ssize_t length =
+            process_state_receive(rank->control.descriptor, message, sizeof message, &rank->vitals);
         if (length < 0 && errno == EAGAIN)
             return;
         if (length > 0) {
-            note_phase(&rank->joining, reader_of(message, length));
+            update_join_state(&rank->join_state, reader_of(message, length));
             pass_to_head(rank, FRAME_FROM_RANK, message, length);
         } else if (length == 0 || errno != ECONNRESET) {
-            watch_close(&rank->line);
+            watch_close(&rank->control);
         }
     }
 }
 
-void ranks_read_from(struct joining *joining)
+void ranks_update_join_state(struct join_state *state)
 {
-    read_messages(CONTAINER_OF(joining, struct rank, joining));
+    read_messages(CONTAINER_OF(state, struct rank, join_state));
 }
 
 static void send_messages(struct rank *rank)
 {
     for (struct reader rest; (rest = queue_contents(&rank->unsent)).left > 0;) {
         struct reader message = get_bytes(&rest);
-        if (send(rank->line.descriptor, message.next, message.left, 0) < 0 && errno == EAGAIN) {
-            watch_for(&rank->line, EPOLLIN | EPOLLOUT);
+        if (send(rank->control.descriptor, message.next, message.left, 0) < 0 && errno == EAGAIN) {
+            watch_for(&rank->control, EPOLLIN | EPOLLOUT);
             return;
         }
         queue_drop(&rank->unsent, sizeof(int32_t) + message.left);
     }
-    watch_for(&rank->line, EPOLLIN);
+    watch_for(&rank->control, EPOLLIN);
 }
 
-static void line_ready(struct watch *watch)
+static void control_socket_ready(struct watch *watch)
 {
-    struct rank *rank = CONTAINER_OF(watch, struct rank, line);
+    struct rank *rank = CONTAINER_OF(watch, struct rank, control);
     send_messages(rank);
     read_messages(rank);
     if (!rank->pid && watch->descriptor < 0)
@@ -130,24 +134,24 @@ static void read_pmi_requests(struct watch *watch)
     uint8_t bytes[4 * KIB];
     ssize_t length = watch->descriptor < 0 ? 0 : recv(watch->descriptor, bytes, sizeof bytes, 0);
     if (length > 0) {
-        rank->joining.has_joined = rank->joining.is_in_mpi = true;
+        rank->join_state.has_joined = rank->join_state.is_in_mpi = true;
         pass_to_head(rank, FRAME_PMI_REQUEST, bytes, length);
     } else if (length == 0 || errno != EAGAIN) {
         watch_close(watch);
     }
 }
 
-struct joining *ranks_add(int job, int number, pid_t pid, int socket, int pmi_socket)
+struct join_state *ranks_add(int job, int number, pid_t pid, int socket, int pmi_socket)
 {
     struct rank *rank = allocate(1, sizeof *rank);
     *rank = (struct rank){.job = job, .number = number, .pid = pid, .pmi.descriptor = -1};
     if (pmi_socket >= 0)
         watch_open(&rank->pmi, pmi_socket, read_pmi_requests);
-    watch_open(&rank->line, socket, line_ready);
+    watch_open(&rank->control, socket, control_socket_ready);
     list_append(&ranks, &rank->link);
     rank_count++;
     child_count += pid != 0;
-    return &rank->joining;
+    return &rank->join_state;
 }
 
 void ranks_adopt(void)
@@ -156,7 +160,7 @@ void ranks_adopt(void)
     ranks_add(FIRST_JOB, 0, 0, CONTROL_DESCRIPTOR, -1);
 }
 
-/* NULL if it has ended. */
+/* Finds the rank that a frame names. NULL if it has ended. */
 static struct rank *get_rank(struct reader *fields)
 {
     int job = get_number(fields, 0, INT32_MAX);
@@ -171,22 +175,22 @@ void ranks_pass_message(struct reader *fields)
 {
     struct rank *rank = get_rank(fields);
     struct reader message = get_bytes(fields);
-    if (rank && rank->line.descriptor >= 0) {
+    if (rank && rank->control.descriptor >= 0) {
         put_bytes(&rank->unsent.writer, message.next, message.left);
         send_messages(rank);
     }
 }
 
-/* A client reads each reply before it asks again, so there is room for it. */
+/* A PMI client reads each reply before its next request, so the socket has room for the reply. */
 void ranks_pass_pmi_reply(struct reader *fields)
 {
     struct rank *rank = get_rank(fields);
-    struct reader line = get_bytes(fields);
-    if (rank && send(rank->pmi.descriptor, line.next, line.left, 0) != (ssize_t)line.left)
+    struct reader reply = get_bytes(fields);
+    if (rank && send(rank->pmi.descriptor, reply.next, reply.left, 0) != (ssize_t)reply.left)
         watch_close(&rank->pmi);
 }
 
-void ranks_look(void)
+void ranks_send_process_states(void)
 {
     FOR_EACH (struct rank, rank, &ranks) {
         size_t start = agent_begin_frame(FRAME_PROCESS_STATE, rank->job, rank->number);
@@ -202,7 +206,7 @@ void ranks_signal(int job, int signal_number)
             kill(rank->pid, signal_number);
 }
 
-/* All that the rank said and printed reaches the head before the news of its end. */
+/* The rank's messages and output are forwarded first, so that they reach the head before its exit does. */
 bool ranks_child_ended(pid_t pid, int wait_status)
 {
     FOR_EACH (struct rank, rank, &ranks) {

@@ -1,4 +1,4 @@
-/* The ranks that run on this host: their sockets, their signals and their ends. */
+/* The ranks on this host: forwards messages on their sockets, signals them and reports their exits. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,35 +6,36 @@
 #include "mpiexec/agent/singletons.h"
 #include "mpiexec/link/frame.h"
 
-/* Takes over the sockets; the one for PMI may be -1. The process leads a group of its own. The result is for
- * singletons_watch. */
-struct joining *ranks_add(int job, int number, pid_t pid, int socket, int pmi_socket);
+/* Takes ownership of the sockets; the one for PMI may be -1. The process must lead its own process group. The
+ * caller passes the result to singletons_watch. */
+struct join_state *ranks_add(int job, int number, pid_t pid, int socket, int pmi_socket);
 
-/* Brings has_joined and is_in_mpi up to date. */
-void ranks_read_from(struct joining *joining);
+/* Reads the rank's pending messages, which updates has_joined and is_in_mpi. */
+void ranks_update_join_state(struct join_state *state);
 
 /* Fails the rank's job. The reason continues "rank 3 on node2". */
-void ranks_abort(struct joining *joining, const char *reason);
+void ranks_abort(struct join_state *state, const char *reason);
 
-/* Adds the process that started this mpiexec. It is never signalled, and ends when its socket does. */
+/* Adds the singleton that started this mpiexec. It is never signalled, and counts as ended when its socket
+ * closes. */
 void ranks_adopt(void);
 
-/* Tells the head what became of a rank, and frees the text. */
+/* Reports a rank's end to the head, and frees the text. */
 void ranks_report_end(int job, int number, int status, char *what_happened);
 
-/* Act on a FRAME_TO_RANK and on a FRAME_PMI_REPLY. */
+/* These handle FRAME_TO_RANK and FRAME_PMI_REPLY. */
 void ranks_pass_message(struct reader *fields);
 void ranks_pass_pmi_reply(struct reader *fields);
 
-/* Acts on a FRAME_LOOK. */
-void ranks_look(void);
+/* Sends the head a FRAME_PROCESS_STATE for each rank. */
+void ranks_send_process_states(void);
 
 void ranks_signal(int job, int signal_number);
 
-/* Tells of a child that has been reaped. False if it was not a rank. */
+/* Handles a child that has been reaped. Returns false if it was not a rank. */
 bool ranks_child_ended(pid_t pid, int wait_status);
 
 int ranks_count(void);
 
-/* Whether all that this agent started have. */
+/* Whether all ranks that this agent started have ended. */
 bool ranks_have_ended(void);

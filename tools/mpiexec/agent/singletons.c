@@ -12,11 +12,11 @@
 #include "mpiexec/agent/ranks.h"
 #include "mpiexec/common/event_loop.h"
 
-/* Programs mostly call MPI_Init early, so the looks at a rank's descendants start often and grow rare. They
- * never take more than a small part of the time. */
-#define FIRST_PAUSE (20 * MILLISECOND)
-#define LONGEST_PAUSE (2 * SECOND)
-enum { AGE_PER_PAUSE = 16, PAUSE_PER_LOOK = 50 };
+/* Most programs call MPI_Init early, so scans of the descendants are frequent at first and then grow rare.
+ * The interval is at least INTERVAL_PER_SCAN times the CPU time of a scan. */
+#define FIRST_INTERVAL (20 * MILLISECOND)
+#define LONGEST_INTERVAL (2 * SECOND)
+enum { AGE_PER_INTERVAL = 16, INTERVAL_PER_SCAN = 50 };
 
 #define DAEMON_REASON                                                                                        \
     "has %s start a program. That passes on no descriptors, so an MPI program would run alone. "             \
@@ -63,18 +63,19 @@ static bool take_report(struct reader report)
 {
     ino_t inode = get_wide(&report);
     const char *reason = get_text(&report);
-    FOR_EACH (struct joining, joining, &watched) {
-        if (report.failed || joining->inode != inode)
+    FOR_EACH (struct join_state, state, &watched) {
+        if (report.failed || state->inode != inode)
             continue;
-        ranks_read_from(joining);
-        if (!joining->is_in_mpi)
-            ranks_abort(joining, reason);
-        return joining->is_in_mpi;
+        ranks_update_join_state(state);
+        if (!state->is_in_mpi)
+            ranks_abort(state, reason);
+        return state->is_in_mpi;
     }
     return false;
 }
 
-/* Any user can find the socket's name. The room for credentials leaves none for descriptors. */
+/* Any user can send to this socket, so the sender's credentials are checked. The control buffer has no room
+ * for descriptors, so none can be passed. */
 static void read_report(struct watch *watch)
 {
     uint8_t bytes[CONTROL_REPLY_LIMIT];
@@ -98,7 +99,8 @@ static void read_report(struct watch *watch)
            message.msg_namelen);
 }
 
-/* Without it, as in a sandbox, a detached program still refuses to run, but cannot end the job. */
+/* Failure, as in a sandbox, is ignored: a program without its socket still refuses to run, but cannot abort
+ * the job. */
 static void open_listener(void)
 {
     uint64_t random;
@@ -125,20 +127,20 @@ static ino_t inode_of(int socket)
     return fstat(socket, &status) == 0 ? status.st_ino : 0;
 }
 
-static bool has_apptainer_clear_variables(const struct words *command)
+static bool apptainer_clears_variables(const struct words *command)
 {
     static const char *const runtimes[] = {"apptainer", "singularity", NULL};
     static const char *const options[] = {"--cleanenv", "-e", "--containall", "-C", "--compat", NULL};
-    int place = 0;
-    while (place < command->count && !find_word(basename(command->items[place]), runtimes))
-        place++;
-    while (place < command->count && !find_word(command->items[place], options))
-        place++;
-    return place < command->count;
+    int index = 0;
+    while (index < command->count && !find_word(basename(command->items[index]), runtimes))
+        index++;
+    while (index < command->count && !find_word(command->items[index], options))
+        index++;
+    return index < command->count;
 }
 
-/* Apptainer sets these itself, in an image that has its usual scripts, and then passes on no others of their
- * names. */
+/* Apptainer sets NAME in the container from APPTAINERENV_NAME, if the image has the usual scripts, and then
+ * ignores the host's NAME. */
 static void pass_through_apptainer(struct words *environment)
 {
     static const char *const prefixes[] = {"APPTAINERENV_", "SINGULARITYENV_"};
@@ -159,7 +161,7 @@ void singletons_set_variables(struct words *environment, const struct words *com
     char *value = format_text("%llu:%s", (unsigned long long)inode_of(rank_socket), listener_name);
     words_set(environment, CONTROL_SOCKET_VARIABLE, value);
     free(value);
-    if (is_guarded && has_apptainer_clear_variables(command))
+    if (is_guarded && apptainer_clears_variables(command))
         pass_through_apptainer(environment);
 }
 
@@ -178,7 +180,8 @@ static char *find_other_mpi(pid_t process)
     return library;
 }
 
-/* An environment that may not be read looks empty, but so do the mappings then. */
+/* An unreadable environment looks empty. That causes no false report, because the mappings are then
+ * unreadable too. */
 static bool has_lost_variables(pid_t process)
 {
     struct words environment = descendants_read(process, "environ", '\0');
@@ -188,73 +191,74 @@ static bool has_lost_variables(pid_t process)
     return has_lost;
 }
 
-/* Open MPI starts threads in MPI_Init, and so does MPICH over UCX. A tool that is merely linked with them
- * does not. */
-static void inspect(pid_t process, int threads, void *context)
+/* Only a process with several threads is suspected. Open MPI starts threads in MPI_Init, and so does MPICH
+ * over UCX, but a serial tool that is linked with them does not. */
+static void check_descendant(pid_t process, int threads, void *context)
 {
-    struct joining *joining = context;
+    struct join_state *state = context;
     struct words command = descendants_read(process, "cmdline", '\0');
-    for (int i = 0; i < minimum(command.count, 2) && !joining->daemon_client; i++)
-        joining->daemon_client = find_daemon_client(command.items + i); /* the second, if it is a script */
+    for (int i = 0; i < minimum(command.count, 2) && !state->daemon_client; i++)
+        state->daemon_client = find_daemon_client(command.items + i); /* a script's name is second */
     words_free(&command);
     char *library = threads > 1 && has_lost_variables(process) ? find_other_mpi(process) : NULL;
-    if (library && joining->is_guarded) {
+    if (library && state->is_guarded) {
         char *reason = format_text("runs %s without the job's variables, so it would run alone. Have its "
                                    "wrapper or container keep the environment. " CONTROL_SINGLETONS_ADVICE,
                                    library);
-        ranks_abort(joining, reason);
-        joining->is_guarded = false;
+        ranks_abort(state, reason);
+        state->is_guarded = false;
         free(reason);
     }
     free(library);
 }
 
-static void look_after(int64_t pause)
+static void schedule_scan(int64_t interval)
 {
-    struct itimerspec time = {.it_value = {pause / SECOND, pause % SECOND}};
+    struct itimerspec time = {.it_value = {interval / SECOND, interval % SECOND}};
     require(timerfd_settime(timer.descriptor, 0, &time, NULL) == 0, "set a timer");
 }
 
-/* Setting the timer, or clearing it, also ends its readiness. */
-static void look(struct watch *watch)
+/* The timer need not be read, because timerfd_settime resets its count of expirations. */
+static void scan(struct watch *watch)
 {
     (void)watch;
     clock_t start = clock();
     bool is_any_left = false;
-    FOR_EACH (struct joining, joining, &watched) {
-        if (joining->is_guarded && !joining->has_joined) {
-            descendants_visit(joining->pid, inspect, joining);
+    FOR_EACH (struct join_state, state, &watched) {
+        if (state->is_guarded && !state->has_joined) {
+            descendants_for_each(state->pid, check_descendant, state);
             is_any_left = true;
         }
     }
     int64_t cost = (clock() - start) * (SECOND / CLOCKS_PER_SEC);
-    int64_t pause = minimum((clock_now() - latest_start) / AGE_PER_PAUSE, LONGEST_PAUSE);
-    look_after(is_any_left ? maximum(maximum(pause, FIRST_PAUSE), cost * PAUSE_PER_LOOK) : 0);
+    int64_t interval = minimum((clock_now() - latest_start) / AGE_PER_INTERVAL, LONGEST_INTERVAL);
+    schedule_scan(is_any_left ? maximum(maximum(interval, FIRST_INTERVAL), cost * INTERVAL_PER_SCAN) : 0);
 }
 
-void singletons_watch(struct joining *joining, pid_t pid, int rank_socket, bool is_guarded)
+void singletons_watch(struct join_state *state, pid_t pid, int rank_socket, bool is_guarded)
 {
-    *joining = (struct joining){.pid = pid, .inode = inode_of(rank_socket), .is_guarded = is_guarded};
-    list_append(&watched, &joining->link);
+    *state = (struct join_state){.pid = pid, .inode = inode_of(rank_socket), .is_guarded = is_guarded};
+    list_append(&watched, &state->link);
     if (!is_guarded)
         return;
     if (timer.descriptor < 0) {
         int descriptor = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
         require(descriptor >= 0, "make a timer");
-        watch_open(&timer, descriptor, look);
+        watch_open(&timer, descriptor, scan);
     }
     latest_start = clock_now();
-    look_after(FIRST_PAUSE);
+    schedule_scan(FIRST_INTERVAL);
 }
 
-/* A script may use a container for a tool, and then run the rank's program. */
-void singletons_end_watch(struct joining *joining, bool has_succeeded)
+/* A daemon's client is an error only if the rank never joined: a script may run a tool in a container, and
+ * then the MPI program. */
+void singletons_end_watch(struct join_state *state, bool has_succeeded)
 {
-    if (joining->pid)
-        list_remove(&watched, &joining->link);
-    if (!has_succeeded || joining->has_joined || !joining->daemon_client)
+    if (state->pid)
+        list_remove(&watched, &state->link);
+    if (!has_succeeded || state->has_joined || !state->daemon_client)
         return;
-    char *reason = format_text("never joined the job. It " DAEMON_REASON, joining->daemon_client);
-    ranks_abort(joining, reason);
+    char *reason = format_text("never joined the job. It " DAEMON_REASON, state->daemon_client);
+    ranks_abort(state, reason);
     free(reason);
 }

@@ -10,7 +10,7 @@
 #include "mpiexec/agent/agent.h"
 #include "mpiexec/common/event_loop.h"
 
-/* More than a pipe holds, yet an end to draining one that something still writes to. */
+/* Draining reads more than a pipe holds, but is limited because another process may keep writing. */
 enum { DRAIN_CHUNKS = 32 };
 
 struct output {
@@ -29,7 +29,8 @@ static struct watch input = {.descriptor = -1};
 static struct queue pending_input;
 static bool has_asked_for_input;
 
-/* False if there is nothing more for now. Frees an output at its end, which a terminal signals by EIO. */
+/* Returns false if there is nothing more to read for now. Frees the output at end of file, which a terminal
+ * reports as EIO. */
 static bool forward(struct output *output)
 {
     static uint8_t chunk[CHUNK_LIMIT];
@@ -50,8 +51,7 @@ static bool forward(struct output *output)
     return false;
 }
 
-/* An output that has been served goes to the back of the list, so that new credit reaches the others first.
- */
+/* An output that has been read goes to the back of the list, so that new credit reaches the others first. */
 static void output_ready(struct watch *watch)
 {
     struct output *output = CONTAINER_OF(watch, struct output, watch);
@@ -84,7 +84,7 @@ void streams_drain(int job, int rank)
     }
 }
 
-/* The terminal passes bytes unchanged, since the user's own terminal treats them later. */
+/* Output processing is turned off, because the user's terminal does it later. */
 static bool open_terminal(int ends[2])
 {
     int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
@@ -118,7 +118,7 @@ static int connect_output(int job, int rank, int stream)
     return ends[1];
 }
 
-/* All ranks but the first get a pipe that is at its end. */
+/* All ranks but the first get an empty, closed pipe. */
 static int connect_input(bool is_first)
 {
     if (is_first && agent.capture.inherits_input)
@@ -157,7 +157,7 @@ void streams_take_input(struct reader bytes)
         watch_close(&input);
 }
 
-void streams_tend(void)
+void streams_progress(void)
 {
     if (input.descriptor < 0 || has_asked_for_input)
         return;

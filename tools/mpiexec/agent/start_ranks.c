@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "mpiexec/agent/agent.h"
 #include "mpiexec/agent/elf_dependencies.h"
 #include "mpiexec/agent/ranks.h"
@@ -42,22 +43,23 @@ static const struct {
     {"OMPI_COMM_WORLD_LOCAL_SIZE", LOCAL_SIZE},
 };
 
-/* The ways to reach a launcher that started mpiexec itself, which may be another mpiexec. */
-static const char *const foreign_variables[] = {"PMI_", "PMIX_", (CONTROL_GUARD_VARIABLE "=" CONTROL_GUARD),
-                                                NULL};
+/* These lead to the launcher that started mpiexec, which may be another mpiexec. Ranks must not inherit them.
+ */
+static const char *const launcher_variables[] = {"PMI_", "PMIX_", (CONTROL_GUARD_VARIABLE "=" CONTROL_GUARD),
+                                                 NULL};
 
 struct command {
     struct reader description;
-    const char *home; /* where the command was given */
+    const char *launch_folder; /* the working directory of mpiexec */
     const char *folder;
     const char *path;
     const char *abi;
     struct words words;
     struct words environment;
-    char *program; /* found for its first rank here, along with the description's file */
+    char *program; /* NULL until its first rank here starts, when description_file is made too */
     int description_file;
-    bool is_served;  /* by Dunlin's library, for certain, so that it has no use for PMI */
-    bool is_guarded; /* against running as a world of one, in another MPI (singletons.h) */
+    bool loads_dunlin; /* for certain, so it needs no PMI */
+    bool is_guarded;   /* against running as a singleton of another MPI (singletons.h) */
 };
 
 struct start {
@@ -68,7 +70,7 @@ struct start {
     struct host_share share;
     struct cpu_mask *cpus; /* by local rank, if they are bound */
     bool is_oversubscribed;
-    bool affords_pmi;
+    bool has_descriptors_for_pmi;
     char *problem;
     int status;
 };
@@ -86,8 +88,8 @@ static bool refuse_for_errno(struct start *start, const char *action)
     return refuse(start, STATUS_FAILURE, format_text("cannot %s: %s%s", action, strerror(errno), advice));
 }
 
-/* The working directory can be used even where its path cannot. */
-static const char *shorten(const char *folder)
+/* Gives "." for the working directory, which is usable even if its path is not accessible. */
+static const char *relative_if_current(const char *folder)
 {
     char here[PATH_MAX];
     return getcwd(here, sizeof here) && strcmp(here, folder) == 0 ? "." : folder;
@@ -96,14 +98,14 @@ static const char *shorten(const char *folder)
 static void read_command(struct reader *fields, struct command *command)
 {
     command->description = get_bytes(fields);
-    command->home = get_text(fields);
+    command->launch_folder = get_text(fields);
     command->folder = get_text(fields);
     command->path = get_text(fields);
     command->abi = get_text(fields);
     command->words = get_words(fields);
     fields->failed |= command->words.count == 0;
     struct words assignments = get_words(fields);
-    command->environment = environment_without(foreign_variables);
+    command->environment = environment_without(launcher_variables);
     words_assign_all(&command->environment, &assignments);
     words_free(&assignments);
     command->description_file = -1;
@@ -118,13 +120,14 @@ static void free_command(struct command *command)
         close(command->description_file);
 }
 
-/* Keeps the first file that can be run, or failing that the first that exists, for the sake of its error. */
+/* Keeps the first executable file, or else the first that exists, so that exec reports why it cannot run. */
 static bool try_folder(struct command *command, const char *folder, size_t length)
 {
     const char *name = command->words.items[0];
-    const char *base = folder[0] == '/'                         ? ""
-                       : strcmp(command->home, command->folder) ? command->home
-                                                                : shorten(command->home);
+    const char *base = folder[0] == '/' ? ""
+                       : strcmp(command->launch_folder, command->folder)
+                           ? command->launch_folder
+                           : relative_if_current(command->launch_folder);
     char *file = format_text("%s%s%.*s/%s", base, *base ? "/" : "", (int)length, folder, name);
     struct stat status;
     bool exists = stat(file, &status) == 0 && !S_ISDIR(status.st_mode);
@@ -153,7 +156,7 @@ static void find_program(struct command *command)
 {
     const char *name = command->words.items[0];
     const char *path = words_value(&command->environment, "PATH");
-    bool is_at_home = strcmp(command->home, command->folder) == 0;
+    bool is_in_launch_folder = strcmp(command->launch_folder, command->folder) == 0;
     if (name[0] == '/') {
         command->program = copy_unless_empty(name);
         return;
@@ -162,10 +165,10 @@ static void find_program(struct command *command)
         return;
     if (!strchr(name, '/') && try_folders(command, path ? path : "/usr/local/bin:/usr/bin:/bin"))
         return;
-    if (is_at_home || !try_folder(command, command->folder, strlen(command->folder)))
+    if (is_in_launch_folder || !try_folder(command, command->folder, strlen(command->folder)))
         try_folder(command, ".", 1);
-    /* Interpreters find their own files by this name, which must hold in the new folder. */
-    if (!is_at_home && command->program) {
+    /* Interpreters find their own files through argv[0], so it must be valid in the rank's folder. */
+    if (!is_in_launch_folder && command->program) {
         free(command->words.items[0]);
         command->words.items[0] = copy_unless_empty(command->program);
     }
@@ -184,7 +187,7 @@ static void set_guard(struct command *command)
 
 static bool prepare_command(struct start *start, struct command *command)
 {
-    char *inside = format_text("%s/.", shorten(command->folder));
+    char *inside = format_text("%s/.", relative_if_current(command->folder));
     int cause = access(inside, X_OK) == 0 ? 0 : errno;
     free(inside);
     if (cause)
@@ -195,15 +198,15 @@ static bool prepare_command(struct start *start, struct command *command)
         return refuse(start, STATUS_NOT_FOUND,
                       format_text("there is no program %s", command->words.items[0]));
     struct invocation invocation = {command->program, &command->words, command->folder, command->abi};
-    char *problem = load_dunlin_for(&invocation, &command->environment, &command->is_served);
+    char *problem = load_dunlin_for(&invocation, &command->environment, &command->loads_dunlin);
     command->is_guarded =
-        !command->is_served && start->quantities[SIZE] > 1 &&
+        !command->loads_dunlin && start->quantities[SIZE] > 1 &&
         !control_allows_singletons(words_value(&command->environment, CONTROL_SINGLETONS_SETTING));
     if (!problem && command->is_guarded)
         problem = singletons_check_command(&command->words);
     if (problem)
         return refuse(start, STATUS_NOT_RUNNABLE, problem);
-    if (!command->is_served)
+    if (!command->loads_dunlin)
         words_take(&command->environment, format_text("PMI_FD=%d", CONTROL_PMI_DESCRIPTOR));
     if (command->is_guarded)
         set_guard(command);
@@ -217,27 +220,28 @@ static bool prepare_command(struct start *start, struct command *command)
 
 static bool send_bootstrap_record(const struct start *start, const struct command *command, int socket)
 {
-    struct writer bootstrap_record = {0};
-    put_number(&bootstrap_record, CONTROL_MAGIC);
-    put_number(&bootstrap_record, CONTROL_VERSION);
-    put_number(&bootstrap_record, start->quantities[RANK]);
-    put_number(&bootstrap_record, start->is_oversubscribed);
+    struct writer record = {0};
+    put_number(&record, CONTROL_MAGIC);
+    put_number(&record, CONTROL_VERSION);
+    put_number(&record, start->quantities[RANK]);
+    put_number(&record, start->is_oversubscribed);
 
+    ASSERT(start->share.wakeup_fd_count <= WAKEUP_FD_LIMIT);
     int files[BOOTSTRAP_RECORD_FIRST_WAKEUP_FD + WAKEUP_FD_LIMIT] = {
         [BOOTSTRAP_RECORD_DESCRIPTION] = command->description_file,
         [BOOTSTRAP_RECORD_MEMORY] = start->share.memory};
     memcpy(files + BOOTSTRAP_RECORD_FIRST_WAKEUP_FD, start->share.wakeup_fds, sizeof start->share.wakeup_fds);
     size_t length = (BOOTSTRAP_RECORD_FIRST_WAKEUP_FD + start->share.wakeup_fd_count) * sizeof(int);
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)] = {0};
-    struct iovec part = {bootstrap_record.bytes, bootstrap_record.length};
+    struct iovec part = {record.bytes, record.length};
     struct msghdr message = {
         .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = CMSG_SPACE(length)};
     struct cmsghdr *rights = (struct cmsghdr *)control;
     *rights =
         (struct cmsghdr){.cmsg_len = CMSG_LEN(length), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), files, length);
-    bool is_sent = !bootstrap_record.failed && sendmsg(socket, &message, 0) >= 0;
-    free(bootstrap_record.bytes);
+    bool is_sent = !record.failed && sendmsg(socket, &message, 0) >= 0;
+    free(record.bytes);
     return is_sent;
 }
 
@@ -257,7 +261,7 @@ static pid_t run_program(struct start *start, struct command *command, int contr
     struct recipe recipe = {.program = command->program,
                             .words = command->words.items,
                             .environment = command->environment.items,
-                            .folder = shorten(command->folder),
+                            .folder = relative_if_current(command->folder),
                             .control = control,
                             .pmi = pmi,
                             .cpus = start->cpus ? &start->cpus[start->quantities[LOCAL_RANK]] : NULL,
@@ -290,7 +294,7 @@ static bool start_rank(struct start *start, struct command *command)
     process_state_prepare(ends[0]);
     int pmi[2] = {-1, -1};
     pid_t pid = -1;
-    if (!command->is_served && start->affords_pmi &&
+    if (!command->loads_dunlin && start->has_descriptors_for_pmi &&
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pmi) != 0)
         refuse_for_errno(start, "make its socket for PMI");
     else if (send_bootstrap_record(start, command, ends[0]))
@@ -306,7 +310,8 @@ static bool start_rank(struct start *start, struct command *command)
     return pid >= 0;
 }
 
-/* The descriptors in all unread bootstrap records together count against the limit of open ones. */
+/* Descriptors in flight in unread bootstrap records count against RLIMIT_NOFILE, so their number is limited.
+ */
 static bool prepare_host(struct start *start)
 {
     int count = start->quantities[LOCAL_SIZE];
@@ -320,8 +325,8 @@ static bool prepare_host(struct start *start)
     int affordable = process_descriptor_limit() / 2 / count - BOOTSTRAP_RECORD_FIRST_WAKEUP_FD;
     if (!host_share_create(&start->share, (int)maximum(minimum(count, affordable), 1)))
         return refuse_for_errno(start, "make shared memory");
-    /* Where PMI_FD names no socket, another MPI fails at once, instead of running alone. */
-    start->affords_pmi =
+    /* Without a socket PMI_FD is still set, so that another MPI fails at once instead of running alone. */
+    start->has_descriptors_for_pmi =
         (ranks_count() + count) * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS < process_descriptor_limit();
     int cpus = cpus_available();
     if (agent.binding.bind_level) {

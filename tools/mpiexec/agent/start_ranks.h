@@ -1,7 +1,7 @@
-/* Starting a job's ranks on this host. */
+/* Starts a job's ranks on this host: finds each program, sets its environment and runs it. */
 #pragma once
 
 #include "mpiexec/link/frame.h"
 
-/* Acts on a FRAME_START. A rank that cannot start is reported as ended, and so is each one after it. */
+/* Handles FRAME_START. A rank that cannot start is reported as ended, and so is each one after it. */
 void start_job(struct reader *fields);
