@@ -1,4 +1,4 @@
-/* What the generated bindings are made of: the start and end of a call, its checks, and its results. */
+/* Helpers for the generated C bindings: entering and leaving a call, and narrowing its results. */
 #pragma once
 
 #include <inttypes.h>
@@ -11,7 +11,7 @@
 #include "object/errhandler.h"
 #include "runtime/init_finalize.h"
 
-/* Each binding begins with the one of these that its flags in the API table select. */
+/* Each binding starts with one call_begin function, which its flags in the API table select. */
 
 static inline int call_begin_anytime_query(const char *function)
 {
@@ -51,7 +51,8 @@ static inline int call_begin_anytime(const char *function)
     return runtime_prepare();
 }
 
-/* A threaded program gets its shortcuts under the lock. Observers must see every argument checked. */
+/* A threaded program tries the fast path again once it holds the lock. With --check or --profile it does not,
+ * because those need every argument checked. */
 static inline bool call_may_retry_shortcut(int error)
 {
     return caller.holds_lock && !error && !library_callbacks.calls;
@@ -65,7 +66,7 @@ static inline void call_end(const void *made, const void *also_made)
         library_unmark();
 }
 
-/* Two ways to give a wide result to the form of a function that takes an int. */
+/* These two store a 64-bit result for the form of a function that returns an int. */
 static inline int narrow_or_undefined(int64_t value, const char *name, int *result)
 {
     (void)name;

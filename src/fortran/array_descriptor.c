@@ -39,7 +39,7 @@ static void begin_shape(struct array_shape *shape, void *base, size_t element_by
     shape->axes = 0;
 }
 
-/* An array that is unallocated, empty or of assumed size has no run, and no gaps. */
+/* An array that is unallocated, empty or of assumed size is treated as contiguous, with a run of 0. */
 static void add_dimension(struct array_shape *shape, int64_t count, int64_t stride)
 {
     int last = shape->axes - 1;

@@ -1,17 +1,18 @@
-/* Where the elements lie of an array that mpi_f08 passes as a buffer. */
+/* Decodes the array descriptors that mpi_f08 passes for buffers. */
 #pragma once
 
 #include "fortran/glue.h"
 
-enum { RANK_LIMIT = 15 };
+enum { DIMENSION_LIMIT = 15 };
 
-/* Runs of adjacent bytes, repeated along axes, the fastest first. Without axes there are no gaps. */
+/* An array as contiguous runs of `run` bytes, repeated along strided axes, the fastest first. A contiguous
+ * array has no axes. */
 struct array_shape {
     void *address; /* of the first element, or what a sentinel stands for */
     int64_t run;
     int axes;
-    int64_t counts[RANK_LIMIT];
-    int64_t strides[RANK_LIMIT];
+    int64_t counts[DIMENSION_LIMIT];
+    int64_t strides[DIMENSION_LIMIT];
 };
 
 /* An array of assumed rank comes with gfortran's own descriptor, or to a BIND(C) procedure with Fortran

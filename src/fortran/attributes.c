@@ -1,6 +1,9 @@
-/* An attribute that Fortran sets is a pointer to a cell that holds its value. Cells lie in chunks of their
- * own, so an address tells which language set the attribute. Only a keyval that Fortran made frees its cells:
- * the functions of one that C made may have shared them. */
+/* Attributes and keyvals for Fortran.
+ *
+ * An attribute that Fortran sets is a pointer to a cell that holds its value. Cells are allocated from
+ * dedicated chunks, so an address shows which language set the attribute. Cells are freed only for a keyval
+ * that Fortran created, because the callbacks of a C keyval may share one cell among attributes.
+ */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -138,11 +141,11 @@ static int run_delete(int object, int keyval, void *attribute, const struct clos
     {                                                                                                        \
         return run_delete(PMPI_##stem##_toint(object), keyval, attribute, closure);                          \
     }                                                                                                        \
-    int fortran_##kind##_create_keyval(any_function *copy, any_function *discard, int *keyval,               \
+    int fortran_##kind##_create_keyval(any_function *on_copy, any_function *on_delete, int *keyval,          \
                                        MPI_Aint state)                                                       \
     {                                                                                                        \
         struct closure *closure =                                                                            \
-            closure_intern((struct closure){.functions = {copy, discard}, .state = state});                  \
+            closure_intern((struct closure){.functions = {on_copy, on_delete}, .state = state});             \
         return closure ? MPI_##stem##_create_keyval(copy_##kind, delete_##kind, keyval, closure)             \
                        : MPI_ERR_NO_MEM;                                                                     \
     }
@@ -151,9 +154,9 @@ KEYVAL_KIND(comm, MPI_Comm, Comm)
 KEYVAL_KIND(type, MPI_Datatype, Type)
 KEYVAL_KIND(win, MPI_Win, Win)
 
-int fortran_keyval_create(any_function *copy, any_function *discard, int *keyval, MPI_Aint state)
+int fortran_keyval_create(any_function *on_copy, any_function *on_delete, int *keyval, MPI_Aint state)
 {
-    struct closure *closure =
-        closure_intern((struct closure){.functions = {copy, discard}, .state = state, .is_narrow = true});
+    struct closure *closure = closure_intern(
+        (struct closure){.functions = {on_copy, on_delete}, .state = state, .is_narrow = true});
     return closure ? MPI_Keyval_create(copy_comm, delete_comm, keyval, closure) : MPI_ERR_NO_MEM;
 }

@@ -63,7 +63,7 @@ static int cancel_request(void *state, int is_complete)
     return error;
 }
 
-/* Programs count on these procedures getting the very variable that they passed. */
+/* The procedures get the address of the program's own extra state variable, because programs rely on that. */
 int fortran_grequest_start(any_function *query, any_function *release, any_function *cancel, MPI_Aint *state,
                            MPI_Request *request)
 {
@@ -104,7 +104,7 @@ static int convert_write(void *memory, MPI_Datatype datatype, MPI_Count count, v
     return convert(ON_WRITE, memory, datatype, count, file, position, closure);
 }
 
-static int measure(MPI_Datatype datatype, MPI_Aint *extent, void *state)
+static int query_extent(MPI_Datatype datatype, MPI_Aint *extent, void *state)
 {
     const struct closure *closure = state;
     int error = MPI_SUCCESS;
@@ -113,7 +113,7 @@ static int measure(MPI_Datatype datatype, MPI_Aint *extent, void *state)
     return error;
 }
 
-/* Only its address matters. */
+/* MPI_CONVERSION_FN_NULL is recognized by its address, and never called. */
 EXPORT void mpi_conversion_fn_null_(void)
 {
 }
@@ -134,7 +134,8 @@ static int register_representation(const char *name, struct closure model)
         return MPI_ERR_NO_MEM;
     return PMPI_Register_datarep_c(
         name, converts(model.functions[ON_READ]) ? convert_read : MPI_CONVERSION_FN_NULL_C,
-        converts(model.functions[ON_WRITE]) ? convert_write : MPI_CONVERSION_FN_NULL_C, measure, closure);
+        converts(model.functions[ON_WRITE]) ? convert_write : MPI_CONVERSION_FN_NULL_C, query_extent,
+        closure);
 }
 
 int fortran_register_datarep(const char *name, any_function *read, any_function *write, any_function *extent,

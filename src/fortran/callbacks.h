@@ -7,10 +7,10 @@
 void *glue_attribute(struct glue *glue, MPI_Aint value);
 MPI_Aint fortran_attribute_value(int keyval, void *attribute);
 
-int fortran_comm_create_keyval(any_function *copy, any_function *discard, int *keyval, MPI_Aint state);
-int fortran_type_create_keyval(any_function *copy, any_function *discard, int *keyval, MPI_Aint state);
-int fortran_win_create_keyval(any_function *copy, any_function *discard, int *keyval, MPI_Aint state);
-int fortran_keyval_create(any_function *copy, any_function *discard, int *keyval, MPI_Aint state);
+int fortran_comm_create_keyval(any_function *on_copy, any_function *on_delete, int *keyval, MPI_Aint state);
+int fortran_type_create_keyval(any_function *on_copy, any_function *on_delete, int *keyval, MPI_Aint state);
+int fortran_win_create_keyval(any_function *on_copy, any_function *on_delete, int *keyval, MPI_Aint state);
+int fortran_keyval_create(any_function *on_copy, any_function *on_delete, int *keyval, MPI_Aint state);
 
 int fortran_comm_create_errhandler(any_function *function, MPI_Errhandler *errhandler);
 int fortran_win_create_errhandler(any_function *function, MPI_Errhandler *errhandler);
@@ -29,19 +29,20 @@ int fortran_register_datarep(const char *name, any_function *read, any_function 
 int fortran_register_datarep_c(const char *name, any_function *read, any_function *write,
                                any_function *extent, MPI_Aint state);
 
-/* The places of a closure's functions: for a keyval, a generalized request and a data representation. */
+/* Indices into a closure's functions: for a keyval, a generalized request and a data representation. */
 enum { ON_COPY, ON_DELETE };
 enum { ON_QUERY, ON_FREE, ON_CANCEL };
 enum { ON_READ, ON_WRITE, ON_EXTENT };
 
-/* Fortran's procedures, with their extra state, as the extra state of their C counterparts. */
+/* Fortran procedures and their extra state. The C callbacks that call them get this as their extra state. */
 struct closure {
     struct closure *next;
     any_function *functions[3];
     MPI_Aint state;
-    MPI_Aint *variable; /* a generalized request has this instead */
+    MPI_Aint *variable; /* replaces `state` in a generalized request */
     bool is_narrow;     /* the procedures take an INTEGER where others take a wider kind */
 };
 
-/* Equal closures are one, and last as long as the process. NULL if memory ran out, which has been raised. */
+/* Returns a closure equal to the model, which is shared and never freed. Raises an error and returns NULL if
+ * memory runs out. */
 struct closure *closure_intern(struct closure model);

@@ -45,7 +45,7 @@ static void hold(struct copy *copy)
     pthread_mutex_unlock(&lock);
 }
 
-static void settle(struct cleanup *cleanup)
+static void finish_copy(struct cleanup *cleanup)
 {
     struct copy *copy = (struct copy *)cleanup;
     bool has_request = copy->handle && *copy->handle != MPI_REQUEST_NULL;
@@ -65,7 +65,7 @@ void *section_copy(struct glue *glue, const struct array_shape *shape, bool is_o
 {
     if (shape->axes == 0)
         return shape->address;
-    struct copy *copy = glue_defer(glue, sizeof *copy + bytes_within(shape, shape->axes), settle);
+    struct copy *copy = glue_defer(glue, sizeof *copy + bytes_within(shape, shape->axes), finish_copy);
     if (!copy)
         return NULL;
     *copy = (struct copy){.cleanup = copy->cleanup, .shape = *shape, .is_output = is_output};
@@ -76,7 +76,7 @@ void *section_copy(struct glue *glue, const struct array_shape *shape, bool is_o
 void copies_hold(struct glue *glue, int request, bool is_persistent)
 {
     for (struct cleanup **link = &glue->cleanups; *link && !glue->error;) {
-        if ((*link)->end != settle) {
+        if ((*link)->end != finish_copy) {
             link = &(*link)->next;
             continue;
         }

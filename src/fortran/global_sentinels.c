@@ -1,4 +1,4 @@
-/* sentinels.so, which gives the common blocks one address in the whole process (see one_address.c).
+/* sentinels.so, which gives the common blocks one address in the whole process (see common_blocks.c).
  *
  * It exports each block's name and has no storage for it. The names are indirect symbols (STT_GNU_IFUNC), for
  * which the loader calls a function to learn the address, whether the reference is to code or to data.

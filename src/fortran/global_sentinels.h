@@ -3,7 +3,7 @@
 
 #include "fortran/sentinels.h"
 
-/* The address by which the Fortran library knows each block. The module exports one, as dunlin_blocks. */
+/* Each block's address in the Fortran library. The module exports this table as dunlin_blocks. */
 #define DECLARE_BLOCK_ADDRESS(type, name, length) void *name;
 struct block_addresses {
     COMMON_BLOCKS(DECLARE_BLOCK_ADDRESS)

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* No text is this, since it is not UTF-8. */
-static const char unanswered[] = "\xff";
+/* Marks a string that C has not written. It is not valid UTF-8, so no result equals it. */
+static const char unwritten[] = "\xff";
 
-static int code_for(int error_class, const char *reason)
+static int make_error_code(int error_class, const char *reason)
 {
     int code;
     if (PMPI_Add_error_code(error_class, &code) != MPI_SUCCESS ||
@@ -18,7 +18,7 @@ static int code_for(int error_class, const char *reason)
 
 int fortran_raise(int error_class, const char *reason)
 {
-    int code = code_for(error_class, reason);
+    int code = make_error_code(error_class, reason);
     PMPI_Comm_call_errhandler(MPI_COMM_SELF, code);
     return code;
 }
@@ -29,7 +29,7 @@ void glue_fail(struct glue *glue, int error_class, const char *reason)
         return;
     char text[MPI_MAX_ERROR_STRING];
     snprintf(text, sizeof text, "%s: %s", glue->function, reason);
-    glue->error = code_for(error_class, text);
+    glue->error = make_error_code(error_class, text);
     if (glue->owner_kind == OWNER_NONE)
         PMPI_Comm_call_errhandler(MPI_COMM_SELF, glue->error);
     else if (glue->owner_kind == OWNER_COMM)
@@ -143,17 +143,17 @@ char ***glue_argvs(struct glue *glue, const char *texts, size_t length, int coun
     return lists;
 }
 
-void answer_prepare(struct answer *answer)
+void out_string_prepare(struct out_string *string)
 {
-    memcpy(answer->text, unanswered, sizeof unanswered);
+    memcpy(string->text, unwritten, sizeof unwritten);
 }
 
-void answer_give(const struct answer *answer, char *text, size_t length)
+void out_string_copy_back(const struct out_string *string, char *text, size_t length)
 {
-    if (strcmp(answer->text, unanswered) == 0)
+    if (strcmp(string->text, unwritten) == 0)
         return;
-    size_t used = strnlen(answer->text, length);
-    memcpy(text, answer->text, used);
+    size_t used = strnlen(string->text, length);
+    memcpy(text, string->text, used);
     memset(text + used, ' ', length - used);
 }
 

@@ -1,15 +1,16 @@
-/* What the generated Fortran procedures are made of.
+/* Argument conversion and error handling for the generated Fortran bindings.
  *
- * This folder is a library of its own, and a plain client of the C interface, so a profiling library written
- * for C sees Fortran's calls too. It follows gfortran's conventions: lower-case names with an underscore, the
+ * This folder is a separate library that calls only the C interface, so a profiling library written for C
+ * sees Fortran's calls too. It follows gfortran's conventions: lower-case names with an underscore, the
  * lengths of strings after the other arguments, and 1 for true.
  */
 #pragma once
 
 #include "fortran/sentinels.h"
 
-/* No answer is longer than an info value, though the ABI allows the version of a library 8 KiB. */
-enum { GLUE_MEMORY = 1024, LONGEST_ANSWER = 2048 };
+/* No string that Dunlin returns is longer than an info value, though the ABI allows 8 KiB for the library's
+ * version. */
+enum { GLUE_MEMORY = 1024, OUT_STRING_LIMIT = 2048 };
 
 /* Something to undo when the call ends. */
 struct cleanup {
@@ -51,35 +52,38 @@ static inline void glue_end(struct glue *glue, int *error)
         *error = glue->error;
 }
 
-/* Raises an error of this layer's own, with its reason as the error string, and returns the code. */
+/* Raises an error on MPI_COMM_SELF, with the reason as its error string, and returns the code. */
 int fortran_raise(int error_class, const char *reason);
 
-/* The same within a call, unless it has already failed. */
+/* Raises an error on the call's object, unless the call has already failed. */
 void glue_fail(struct glue *glue, int error_class, const char *reason);
 
-/* Memory for the length of the call. NULL if it ran out. */
+/* Allocates memory that is freed when the call ends. NULL if it ran out. */
 void *glue_take(struct glue *glue, int64_t count, size_t size);
 
-/* The same, for a struct that starts with a struct cleanup. */
+/* Allocates a struct that starts with a struct cleanup, whose `end` runs when the call ends. */
 void *glue_defer(struct glue *glue, size_t size, void (*end)(struct cleanup *cleanup));
 
 MPI_Aint *glue_widen(struct glue *glue, const int *values, int count);
 
-/* Without their padding. Lists of arguments end at a blank one. */
+/* These convert Fortran strings to C strings, without the padding. A list of arguments ends at a blank one.
+ */
 char *glue_string(struct glue *glue, const char *text, size_t length, bool keeps_indent);
 char **glue_strings(struct glue *glue, const char *texts, size_t length, int count);
 char **glue_argv(struct glue *glue, const char *texts, size_t length);
 char ***glue_argvs(struct glue *glue, const char *texts, size_t length, int count);
 
-/* A string that the C function may write. If it doesn't, the program's stays as it was. */
-struct answer {
-    char text[LONGEST_ANSWER];
+/* The buffer for an output string. If the C function does not write it, the Fortran string is left unchanged.
+ */
+struct out_string {
+    char text[OUT_STRING_LIMIT];
 };
 
-void answer_prepare(struct answer *answer);
-void answer_give(const struct answer *answer, char *text, size_t length);
+void out_string_prepare(struct out_string *string);
+void out_string_copy_back(const struct out_string *string, char *text, size_t length);
 
-/* What matters at the root alone may be undefined elsewhere. */
+/* Arguments that are significant only at the root may be undefined elsewhere, and must not be converted
+ * there. */
 bool fortran_is_root(int comm, int root);
 
 /* The lengths of a collective's arrays. */

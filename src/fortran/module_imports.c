@@ -4,20 +4,20 @@
 
 #ifndef ABI_IS_STANDARD
 #define SIZEOF_PARAMETERS (const void *variable, int *size, int *error)
-#define SIZEOF_ALIAS(name, bytes) EXPORT void name SIZEOF_PARAMETERS WEAK_ALIAS(answer_##bytes);
-#define DEFINE_ANSWER(bytes)                                                                                 \
-    static void answer_##bytes SIZEOF_PARAMETERS                                                             \
+#define SIZEOF_ALIAS(name, bytes) EXPORT void name SIZEOF_PARAMETERS WEAK_ALIAS(sizeof_##bytes);
+#define DEFINE_SIZEOF(bytes)                                                                                 \
+    static void sizeof_##bytes SIZEOF_PARAMETERS                                                             \
     {                                                                                                        \
         (void)variable;                                                                                      \
         *size = bytes;                                                                                       \
         *error = MPI_SUCCESS;                                                                                \
     }
 
-DEFINE_ANSWER(1)
-DEFINE_ANSWER(2)
-DEFINE_ANSWER(4)
-DEFINE_ANSWER(8)
-DEFINE_ANSWER(16)
+DEFINE_SIZEOF(1)
+DEFINE_SIZEOF(2)
+DEFINE_SIZEOF(4)
+DEFINE_SIZEOF(8)
+DEFINE_SIZEOF(16)
 
 static int are_equal(const int *left, const int *right)
 {
@@ -69,7 +69,7 @@ SIZEOF(cx16, 16)
     RANKS(type, r8, r9, r10, r11, bytes)                                                                     \
     RANKS(type, r12, r13, r14, r15, bytes)
 
-DEFINE_ANSWER(32)
+DEFINE_SIZEOF(32)
 
 SIZEOF(character, 1)
 SIZEOF(logical, 4)

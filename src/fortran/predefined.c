@@ -1,4 +1,4 @@
-/* The procedures that Fortran has and C doesn't. Those that do nothing ignore most of their arguments. */
+/* The predefined attribute callbacks, and the procedures that exist only in Fortran. */
 #include <string.h>
 
 #include "fortran/glue.h"
@@ -43,7 +43,7 @@ EXPORT void mpi_comm_null_delete_fn_ DELETE_PARAMETERS WEAK_ALIAS(mpi_null_delet
 EXPORT void mpi_type_null_delete_fn_ DELETE_PARAMETERS WEAK_ALIAS(mpi_null_delete_fn_);
 EXPORT void mpi_win_null_delete_fn_ DELETE_PARAMETERS WEAK_ALIAS(mpi_null_delete_fn_);
 
-/* Its purpose is served by the compiler's not knowing what it does. */
+/* The call alone stops the Fortran compiler from keeping the buffer in registers. */
 EXPORT void pmpi_f_sync_reg_(void *buffer)
 {
 }

@@ -15,7 +15,7 @@ static void free_datatype(struct cleanup *cleanup)
     free(cleanup);
 }
 
-/* A place for a datatype that is freed when the call ends. NULL after an error. */
+/* A variable for a datatype that is freed when the call ends. NULL after an error. */
 static MPI_Datatype *temporary(struct glue *glue)
 {
     struct temporary_datatype *holder = glue_defer(glue, sizeof *holder, free_datatype);
@@ -26,7 +26,7 @@ static MPI_Datatype *temporary(struct glue *glue)
 }
 
 /* These three make temporary datatypes, and give MPI_DATATYPE_NULL after an error. */
-static MPI_Datatype adjoin(struct glue *glue, int64_t count, MPI_Datatype element)
+static MPI_Datatype make_contiguous(struct glue *glue, int64_t count, MPI_Datatype element)
 {
     MPI_Datatype *result = temporary(glue);
     if (!result)
@@ -35,7 +35,7 @@ static MPI_Datatype adjoin(struct glue *glue, int64_t count, MPI_Datatype elemen
     return *result;
 }
 
-static MPI_Datatype repeat(struct glue *glue, int64_t count, int64_t stride, MPI_Datatype slice)
+static MPI_Datatype make_vector(struct glue *glue, int64_t count, int64_t stride, MPI_Datatype slice)
 {
     MPI_Datatype *result = temporary(glue);
     if (!result)
@@ -44,7 +44,7 @@ static MPI_Datatype repeat(struct glue *glue, int64_t count, int64_t stride, MPI
     return *result;
 }
 
-static MPI_Datatype append(struct glue *glue, MPI_Datatype first, MPI_Aint offset, MPI_Datatype second)
+static MPI_Datatype make_struct(struct glue *glue, MPI_Datatype first, MPI_Aint offset, MPI_Datatype second)
 {
     MPI_Datatype *result = temporary(glue);
     if (!result)
@@ -54,21 +54,22 @@ static MPI_Datatype append(struct glue *glue, MPI_Datatype first, MPI_Aint offse
     return *result;
 }
 
-/* The first `bytes` bytes along the first `axes` axes: whole slices, and then a part of the next. */
-static MPI_Datatype describe(struct glue *glue, const struct array_shape *shape, int axes, int64_t bytes,
-                             MPI_Datatype element, MPI_Aint extent)
+/* A datatype for the first `bytes` bytes along the first `axes` axes: whole slices, then a part of the next.
+ */
+static MPI_Datatype make_section_type(struct glue *glue, const struct array_shape *shape, int axes,
+                                      int64_t bytes, MPI_Datatype element, MPI_Aint extent)
 {
     if (axes == 0)
-        return adjoin(glue, bytes / extent, element);
+        return make_contiguous(glue, bytes / extent, element);
     int64_t slice_bytes = bytes_within(shape, axes - 1);
     int64_t slices = bytes / slice_bytes;
     int64_t stride = shape->strides[axes - 1];
-    MPI_Datatype slice = describe(glue, shape, axes - 1, slice_bytes, element, extent);
-    MPI_Datatype whole = repeat(glue, slices, stride, slice);
+    MPI_Datatype slice = make_section_type(glue, shape, axes - 1, slice_bytes, element, extent);
+    MPI_Datatype whole = make_vector(glue, slices, stride, slice);
     if (bytes % slice_bytes == 0)
         return whole;
-    MPI_Datatype rest = describe(glue, shape, axes - 1, bytes % slice_bytes, element, extent);
-    return append(glue, whole, slices * stride, rest);
+    MPI_Datatype rest = make_section_type(glue, shape, axes - 1, bytes % slice_bytes, element, extent);
+    return make_struct(glue, whole, slices * stride, rest);
 }
 
 /* Zero after an error. */
@@ -94,14 +95,14 @@ struct typed_count section_layout(struct glue *glue, const struct array_shape *s
         glue_fail(glue, MPI_ERR_COUNT, "count exceeds the array section");
         return layout;
     }
-    layout =
-        (struct typed_count){1, describe(glue, shape, shape->axes, count * extent, layout.datatype, extent)};
+    layout = (struct typed_count){
+        1, make_section_type(glue, shape, shape->axes, count * extent, layout.datatype, extent)};
     if (!glue->error)
         glue->error = PMPI_Type_commit(&layout.datatype);
     return layout;
 }
 
-static void refuse_gaps(struct glue *glue)
+static void fail_for_gaps(struct glue *glue)
 {
     glue_fail(glue, MPI_ERR_BUFFER, "this call cannot take that array section; pass a contiguous array");
 }
@@ -112,7 +113,7 @@ MPI_Datatype section_spread(struct glue *glue, const struct array_shape *shape, 
     if (shape->axes == 0)
         return element;
     if (extent_of(glue, element, shape) != shape->run || shape->axes > 1)
-        refuse_gaps(glue);
+        fail_for_gaps(glue);
     MPI_Datatype *spread = temporary(glue);
     if (spread)
         glue->error = PMPI_Type_create_resized(element, 0, shape->strides[0], spread);
@@ -124,6 +125,6 @@ MPI_Datatype section_spread(struct glue *glue, const struct array_shape *shape, 
 void *section_contiguous(struct glue *glue, const struct array_shape *shape)
 {
     if (shape->axes > 0)
-        refuse_gaps(glue);
+        fail_for_gaps(glue);
     return shape->address;
 }

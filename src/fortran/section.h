@@ -8,13 +8,13 @@ struct typed_count {
     MPI_Datatype datatype;
 };
 
-/* What describes `count` elements of the datatype, taken from the section as if it had no gaps. */
+/* The count and datatype that select the section's first `count` elements, skipping its gaps. */
 struct typed_count section_layout(struct glue *glue, const struct array_shape *shape, MPI_Count count,
                                   int datatype);
 
-/* The datatype, with the extent that steps through the section. It serves any count and displacement, but
- * only a section whose elements are evenly spaced. */
+/* The datatype, resized to the section's stride. It works for any count and displacement, but only if the
+ * section's elements are evenly spaced. */
 MPI_Datatype section_spread(struct glue *glue, const struct array_shape *shape, int datatype);
 
-/* For memory that MPI keeps, in which gaps are an error. */
+/* The section's address, for memory that MPI keeps. Gaps are an error. */
 void *section_contiguous(struct glue *glue, const struct array_shape *shape);

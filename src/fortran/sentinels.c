@@ -1,9 +1,10 @@
-/* In the standard ABI this is part of the Fortran library. The others have it in their C library, whose
- * variables point here. */
+/* Defines the sentinels. In the standard ABI this file is part of the Fortran library. In the others it is
+ * part of the C library, whose MPI_F_STATUS_IGNORE and the like point to them. */
 #include "fortran/sentinels.h"
 
-/* GNU ld lets a library's variable in .data, unlike one in .bss, replace a common block. What is linked
- * against it then has no copy that -Bsymbolic or a version script could make private. */
+/* The blocks are in .data, because GNU ld lets a library's variable replace a common block only from there,
+ * not from .bss. A library that is linked against Dunlin then has no copy that -Bsymbolic or a version script
+ * could make private. */
 #define DEFINE_COMMON_BLOCK(type, name, length)                                                              \
     __attribute__((section(".data"), aligned(32))) type name[length];
 COMMON_BLOCKS(DEFINE_COMMON_BLOCK)

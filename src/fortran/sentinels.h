@@ -1,5 +1,5 @@
-/* The variables whose addresses stand for MPI_BOTTOM and its kin in Fortran. They are common blocks, which a
- * program or a library may define too; see one_address.c. */
+/* The sentinels: variables whose addresses stand for MPI_BOTTOM, MPI_IN_PLACE and the like in Fortran. They
+ * are common blocks, which a program or a library may define too; see common_blocks.c. */
 #pragma once
 
 #include "include/mpi.h"
@@ -31,7 +31,7 @@ extern EXPORT MPI_Fint *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE;
 extern EXPORT MPI_F08_status *MPI_F08_STATUS_IGNORE, *MPI_F08_STATUSES_IGNORE;
 #endif
 
-/* Each with its place among MPICH's blocks. */
+/* The block and position apply to MPICH's ABI, and the name to the others. */
 #define FORTRAN_BOTTOM SENTINEL(bottom, mpipriv1_, 0)
 #define FORTRAN_IN_PLACE SENTINEL(in_place, mpipriv1_, 1)
 #define FORTRAN_STATUS_IGNORE SENTINEL(status_ignore, mpipriv1_, 2)

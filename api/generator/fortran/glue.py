@@ -130,8 +130,8 @@ class Glue:
         if parameter.direction == "in":
             keeps_indent = self.function.name.endswith(("_set_name", "_error_string"))
             return f"glue_string(&glue, {given}, {str(keeps_indent).lower()})"
-        self.before += [f"struct answer {name}_c;", f"answer_prepare(&{name}_c);"]
-        self.after.append(f"answer_give(&{name}_c, {given});")
+        self.before += [f"struct out_string {name}_c;", f"out_string_prepare(&{name}_c);"]
+        self.after.append(f"out_string_copy_back(&{name}_c, {given});")
         return f"{name}_c.text"
 
     def handle(self, parameter: Parameter) -> str:

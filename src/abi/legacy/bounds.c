@@ -1,4 +1,5 @@
-/* A struct with MPI_LB or MPI_UB is the struct without them, resized. */
+/* MPI_LB and MPI_UB, which MPI 3.0 removed. A struct with these markers is built without them, and resized.
+ */
 #include <stdlib.h>
 
 #include "abi/legacy/legacy.h"
@@ -7,7 +8,7 @@
 /* The arguments of the constructor. */
 enum { COUNT, LENGTHS, DISPLACEMENTS };
 
-/* Those of its members that are no markers, and the bounds that the others set. */
+/* The members that are not markers, and the bounds that the markers set. */
 struct plain_members {
     int64_t count;
     int64_t *lengths;
@@ -22,8 +23,8 @@ static bool is_marker(MPI_Datatype handle)
     return handle == MPI_LB || handle == MPI_UB;
 }
 
-static void sort_out(struct plain_members *members, const struct numbers *arguments,
-                     const MPI_Datatype *handles)
+static void separate_markers(struct plain_members *members, const struct numbers *arguments,
+                             const MPI_Datatype *handles)
 {
     for (int64_t index = 0; index < numbers_get(arguments[COUNT], 0); index++) {
         int64_t length = numbers_get(arguments[LENGTHS], index);
@@ -72,7 +73,7 @@ int legacy_construct_struct(bool is_large, const struct numbers *arguments, cons
                                     .upper = INT64_MIN};
     bool has_memory = members.lengths && members.displacements && members.handles;
     if (has_memory)
-        sort_out(&members, arguments, handles);
+        separate_markers(&members, arguments, handles);
     int error = has_memory ? construct(&members, is_large, result) : fail_no_memory("a datatype");
     free(members.lengths);
     free(members.displacements);

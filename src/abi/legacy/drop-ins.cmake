@@ -1,4 +1,4 @@
-# The same core with MPICH's and Open MPI's ABIs, each in a folder of its own, where no loader looks unasked.
+# The same core with MPICH's and Open MPI's ABIs, each in a folder of its own, where no loader looks by default.
 
 # The lint reads each source once, as the standard ABI compiles it.
 set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)

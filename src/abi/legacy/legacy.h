@@ -1,4 +1,5 @@
-/* What MPICH and Open MPI offer beyond the standard ABI. Only their libraries are built with this folder. */
+/* MPICH's and Open MPI's extensions and removed functions. Only the libraries for their ABIs include this
+ * folder. */
 #pragma once
 
 #include "base/count_array.h"
@@ -6,7 +7,7 @@
 
 #define LEGACY_NO_GPU() 0
 
-static inline int legacy_deny_gpu(int *is_supported)
+static inline int legacy_query_gpu_support(int *is_supported)
 {
     *is_supported = LEGACY_NO_GPU();
     return MPI_SUCCESS;
@@ -24,7 +25,7 @@ static inline int legacy_copy_status(void *to, const void *from)
     return MPI_SUCCESS;
 }
 
-static inline int legacy_answer(MPI_Aint *result, int64_t value)
+static inline int legacy_store_aint(MPI_Aint *result, int64_t value)
 {
     *result = value;
     return MPI_SUCCESS;

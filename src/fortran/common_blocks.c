@@ -1,11 +1,12 @@
-/* Every library that uses mpif.h or the mpi module has its own copy of the sentinels' common blocks. The
- * loader binds each reference to the first copy in the global scope, so usually all agree. With RTLD_LOCAL,
- * as Python loads extensions, there is none: each library would use its own, and this one the first
- * library's.
+/* Gives the sentinels' common blocks one address in the whole process.
  *
- * So when this library is loaded that way, it puts the addresses that it was bound to into the global scope,
- * where later libraries find them before their own. Making the first library global would do that too, but
- * its other symbols would then replace those of the same name in later ones.
+ * Every library that uses mpif.h or the mpi module has its own copy of the blocks. The loader binds each
+ * reference to the first copy in the global scope, so usually all agree. With RTLD_LOCAL, as Python loads
+ * extensions, no copy is global: each library would use its own, and Dunlin the first library's.
+ *
+ * So when Dunlin's Fortran library is loaded that way, it puts the addresses that it was bound to into the
+ * global scope, where later libraries find them before their own. Making the first library global would do
+ * that too, but its other symbols would then replace those of the same name in later ones.
  */
 #include <dlfcn.h>
 #include <stdio.h>
