@@ -52,7 +52,7 @@ static int open_with_checksum(const char *path, uint32_t checksum)
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return -1;
-    unsigned char bytes[16 * KIB];
+    unsigned char bytes[4 * KIB];
     unsigned long sum = 0;
     for (ssize_t count; (count = read(descriptor, bytes, sizeof bytes)) > 0;)
         sum = libdw.crc32(sum, bytes, count);
