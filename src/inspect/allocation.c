@@ -12,14 +12,13 @@ void *require_memory(void *memory)
     return memory;
 }
 
-void **checked_memory_at(struct checked_memory *checked_memory, size_t index)
+void **pointer_table_at(struct pointer_table *table, size_t index)
 {
-    if (index >= checked_memory->capacity) {
+    if (index >= table->capacity) {
         size_t capacity = 2 * index + 1;
-        checked_memory->items = require_memory(reallocarray(checked_memory->items, capacity, sizeof(void *)));
-        memset(checked_memory->items + checked_memory->capacity, 0,
-               (capacity - checked_memory->capacity) * sizeof(void *));
-        checked_memory->capacity = capacity;
+        table->items = require_memory(reallocarray(table->items, capacity, sizeof(void *)));
+        memset(table->items + table->capacity, 0, (capacity - table->capacity) * sizeof(void *));
+        table->capacity = capacity;
     }
-    return &checked_memory->items[index];
+    return &table->items[index];
 }

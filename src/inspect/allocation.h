@@ -1,15 +1,15 @@
-/* The memory of the checks. A check that has none cannot be trusted, so the job ends if it runs out. */
+/* Allocation for --check. An incomplete check cannot be trusted, so the job ends if memory runs out. */
 #pragma once
 
 #include "os/compiler.h"
 
-/* Returns what an allocation gave, unless that is NULL. */
+/* Returns `memory`, or ends the job if it is NULL. */
 void *require_memory(void *memory);
 
-/* A pointer for each index of one kind of object, NULL at first. All zeros is an empty one. */
-struct checked_memory {
+/* An array of pointers that grows on access. New items are NULL, and all zeros is an empty table. */
+struct pointer_table {
     void **items;
     size_t capacity;
 };
 
-void **checked_memory_at(struct checked_memory *checked_memory, size_t index);
+void **pointer_table_at(struct pointer_table *table, size_t index);

@@ -7,7 +7,7 @@
 const struct request *awaited_request(const struct wait *wait)
 {
     const struct request *request = wait->ended_by ? wait->ended_by(wait) : wait->request;
-    /* An abandoned send is gone when its wait ends. */
+    /* An abandoned send has already been destroyed when its wait ends. */
     if (request && !object_find_any(OBJECT_REQUEST, object_index(request)))
         return NULL;
     while (request && request->kind == REQUEST_COMPOUND && request->class->part)

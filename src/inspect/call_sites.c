@@ -9,26 +9,26 @@
 #include "inspect/allocation.h"
 #include "os/clock.h"
 
-#define FIRST_PATIENCE SECOND
+#define FIRST_HOLD_LIMIT SECOND
 
 static void *sites;
 
 static int compare_sites(const void *first, const void *second)
 {
-    const struct site *left = first;
-    const struct site *right = second;
+    const struct call_site *left = first;
+    const struct call_site *right = second;
     if (left->origin != right->origin)
         return (uintptr_t)left->origin < (uintptr_t)right->origin ? -1 : 1;
     return strcmp(left->function, right->function);
 }
 
-static struct site *site_at(const void *origin)
+static struct call_site *site_at(const void *origin)
 {
-    struct site key = {.origin = origin, .function = caller.function, .patience = FIRST_PATIENCE};
-    struct site **known = tfind(&key, &sites, compare_sites);
+    struct call_site key = {.origin = origin, .function = caller.function, .hold_limit = FIRST_HOLD_LIMIT};
+    struct call_site **known = tfind(&key, &sites, compare_sites);
     if (known)
         return *known;
-    struct site *site = require_memory(malloc(sizeof *site));
+    struct call_site *site = require_memory(malloc(sizeof *site));
     *site = key;
     site->is_in_library = !origin || location_is_in_library(origin);
     char location[LOCATION_LIMIT];
@@ -38,8 +38,8 @@ static struct site *site_at(const void *origin)
     return site;
 }
 
-struct site *site_of_call(void)
+struct call_site *call_site_current(void)
 {
-    struct site *site = site_at(caller.origin);
+    struct call_site *site = site_at(caller.origin);
     return site->is_in_library ? site_at(location_of_call()) : site;
 }

@@ -26,7 +26,7 @@ bool location_is_in_library(const void *address)
     return module && (module == own || strncmp(basename(module->l_name), prefix, strlen(prefix)) == 0);
 }
 
-/* A sanitizer adds a frame before the first of ours. */
+/* A sanitizer adds a frame before the library's first, so the search starts after that. */
 const void *location_of_call(void)
 {
     void *frames[FRAME_LIMIT];

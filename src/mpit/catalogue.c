@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-void give_text(struct tool_text out, const char *text, size_t length)
+void tool_text_copy(struct tool_text out, const char *text, size_t length)
 {
     if (out.length && out.buffer && *out.length > 0) {
         size_t copied = minimum((int64_t)length, *out.length - 1);
@@ -48,7 +48,7 @@ int catalogue_describe(const struct catalogue *catalogue, int index, struct tool
     if (error)
         return error;
     struct item_label label = catalogue->label_at(index);
-    give_text(labels.name, label.name, strlen(label.name));
-    give_text(labels.description, label.description, strlen(label.description));
+    tool_text_copy(labels.name, label.name, strlen(label.name));
+    tool_text_copy(labels.description, label.description, strlen(label.description));
     return MPI_SUCCESS;
 }

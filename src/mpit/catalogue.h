@@ -1,10 +1,11 @@
-/* What the parts of MPI_T share. Each check and look-up here fails first if MPI_T is not initialized. */
+/* The look-ups by index and name that MPI_T's variables, events and categories share. Each check and look-up
+ * here fails first if MPI_T is not initialized. */
 #pragma once
 
 #include "base/list.h"
 #include "mpit/mpit.h"
 
-/* Gives a result that the caller may have declined. */
+/* Stores a result unless the caller passed NULL for it. */
 #define STORE(pointer, value) ((pointer) ? (void)(*(pointer) = (value)) : (void)0)
 
 struct item_label {
@@ -18,15 +19,15 @@ struct catalogue {
     struct item_label (*label_at)(int index);
 };
 
-/* Words that stand for their positions, with "|" between. */
+/* Names separated by "|". The value of each is its position. */
 struct enumeration {
     const char *name;
     const char *words;
 };
 
-/* Gives `length` characters, or as many as fit. The length that comes back is that of the whole text with its
- * null character. */
-void give_text(struct tool_text out, const char *text, size_t length);
+/* Copies `length` characters, or as many as fit. The length that comes back is that of the whole text with
+ * its null character. */
+void tool_text_copy(struct tool_text out, const char *text, size_t length);
 
 int tool_check_initialized(void);
 int catalogue_check(const struct catalogue *catalogue, int index);

@@ -5,7 +5,7 @@ static const struct category {
     struct item_label label;
     const struct catalogue *members;
 } category_table[] = {
-    {{"settings", "The DUNLIN_ environment variables."}, &controls},
+    {{"settings", "The DUNLIN_ environment variables."}, &cvars},
     {{"counters", "Totals of traffic, and the depths of the queues."}, &pvars},
     {{"events", "What happens to messages."}, &events},
 };
@@ -28,7 +28,7 @@ int category_describe(int index, struct tool_labels labels, int *cvar_count, int
     int error = catalogue_describe(&categories, index, labels);
     if (error)
         return error;
-    STORE(cvar_count, members_of(index, &controls));
+    STORE(cvar_count, members_of(index, &cvars));
     STORE(pvar_count, members_of(index, &pvars));
     STORE(category_count, members_of(index, &categories));
     return MPI_SUCCESS;

@@ -12,7 +12,7 @@ static struct item_label cvar_label(int index)
     return (struct item_label){setting_table[index].name, setting_table[index].description};
 }
 
-const struct catalogue controls = {SETTING_COUNT, cvar_label};
+const struct catalogue cvars = {SETTING_COUNT, cvar_label};
 
 /* The other settings shape what the library sets up as it starts, and may have to agree between ranks. */
 static bool may_change_at_any_time(const struct setting *setting)
@@ -30,7 +30,7 @@ static MPI_Datatype datatype_of(const struct setting *setting)
 int cvar_describe(int index, struct tool_labels labels, int *verbosity, MPI_Datatype *datatype,
                   MPI_T_enum *enumeration, int *bind, int *scope)
 {
-    int error = catalogue_describe(&controls, index, labels);
+    int error = catalogue_describe(&cvars, index, labels);
     if (error)
         return error;
     const struct setting *setting = &setting_table[index];
@@ -45,7 +45,7 @@ int cvar_describe(int index, struct tool_labels labels, int *verbosity, MPI_Data
 int cvar_open(int index, const void *object, MPI_T_cvar_handle *handle, int *count)
 {
     (void)object;
-    int error = catalogue_check(&controls, index);
+    int error = catalogue_check(&cvars, index);
     if (error)
         return error;
     *handle = (MPI_T_cvar_handle)(uintptr_t)(index + 1);
@@ -88,7 +88,7 @@ int cvar_read(MPI_T_cvar_handle handle, void *buffer)
     return MPI_SUCCESS;
 }
 
-/* Goes by way of text, so that a value passes the same checks as one from the environment. */
+/* Converts the value to text, so that a value passes the same checks as one from the environment. */
 static int override(const struct setting *setting, const void *buffer)
 {
     if (setting->kind == SETTING_TEXT)

@@ -35,7 +35,7 @@ int enumeration_describe(MPI_T_enum handle, int *count, struct tool_text name)
     for (size_t length; choice_at(enumeration.words, words, &length);)
         words++;
     STORE(count, words);
-    give_text(name, enumeration.name, strlen(enumeration.name));
+    tool_text_copy(name, enumeration.name, strlen(enumeration.name));
     return MPI_SUCCESS;
 }
 
@@ -50,6 +50,6 @@ int enumeration_get_item(MPI_T_enum handle, int index, int *value, struct tool_t
     if (!word)
         return MPI_T_ERR_INVALID_INDEX;
     STORE(value, index);
-    give_text(name, word, length);
+    tool_text_copy(name, word, length);
     return MPI_SUCCESS;
 }

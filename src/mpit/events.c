@@ -1,12 +1,14 @@
 /* Events: a message that comes before its receive, on the communicator that a registration is bound to.
  *
  * The engine reports one from the middle of matching, where no user's code may run. So each registration
- * queues its instances, and a task hands them to the callback at the next poll. That context asks nothing of
- * a callback, since they run one at a time and without the lock. What does not fit the queue is dropped.
+ * queues its instances, and a task hands them to the callback at the next poll. They need only
+ * MPI_T_CB_REQUIRE_NONE there, since they run one at a time and without the lock. What does not fit the queue
+ * is dropped.
  */
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/library_lock.h"
 #include "base/setting_table.h"
 #include "engine/counters.h"
@@ -45,11 +47,13 @@ struct MPI_T_event_registration_t {
     MPI_Count dropped;
     struct MPI_T_event_instance_t queue[QUEUE_LENGTH];
 
-    /* One that is freed while it delivers lasts until that is over. */
+    /* A registration that is freed during a delivery is destroyed after it. */
     bool is_freed;
     MPI_T_event_free_cb_function *free_callback;
     void *free_data;
 };
+
+_Static_assert(offsetof(struct MPI_T_event_registration_t, link) == 0, "a handle is its link's address");
 
 static struct list registrations;
 
@@ -111,7 +115,7 @@ int event_describe(int index, struct tool_labels labels, int *verbosity, MPI_Dat
     return info ? info_create(info) : MPI_SUCCESS;
 }
 
-/* The callback that promises least, as the standard asks. */
+/* The callback with the lowest safety level, as the standard asks. */
 static struct callback chosen_callback(MPI_T_event_registration registration)
 {
     for (size_t level = 0; level < LENGTH_OF(safeties); level++)
@@ -148,6 +152,7 @@ static MPI_T_event_instance oldest_instance(MPI_T_event_registration registratio
 
 static void deliver_oldest(MPI_T_event_registration registration)
 {
+    ASSERT(registration->queued - registration->delivered <= QUEUE_LENGTH);
     struct callback callback = chosen_callback(registration);
     MPI_T_event_instance instance = oldest_instance(registration);
     if (callback.function) {
@@ -245,7 +250,7 @@ int registration_free(MPI_T_event_registration registration, void *data,
     return MPI_SUCCESS;
 }
 
-/* With no callback left to run, the lock is held throughout. */
+/* The callbacks are cleared first, so that the lock is held throughout the loop. */
 void registrations_free_all(void)
 {
     for (struct link *link = registrations.first, *next; link; link = next) {

@@ -1,4 +1,4 @@
-/* The life of MPI_T, and its errors. */
+/* MPI_T_init_thread, MPI_T_finalize, and MPI_T's error codes. */
 #include "mpit/mpit.h"
 
 #include <string.h>
@@ -10,7 +10,8 @@
 
 static int64_t initializations;
 
-/* By name, since only the standard ABI gives these codes a range of their own. */
+/* MPI_T's codes are recognized by name, since only the standard ABI gives these codes a range of their
+ * own. */
 int error_for_tools(int error)
 {
     static const char prefix[] = "MPI_T_";

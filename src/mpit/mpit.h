@@ -1,13 +1,13 @@
 /* MPI_T: the settings as control variables, the engine's counters as performance variables, and events.
  *
- * All of it works before MPI_Init and after MPI_Finalize. Functions return MPI_T's own codes, which the
- * standard gives no explanation to, and any pointer for a result of a "describe" function may be NULL.
+ * All of it works before MPI_Init and after MPI_Finalize. Functions return MPI_T's own codes, which carry no
+ * explanation. Any pointer for a result of a "describe" function may be NULL.
  */
 #pragma once
 
 #include "api/handles.h"
 
-/* Where a function puts a text of any length. */
+/* An output string and its length, by MPI_T's convention. */
 struct tool_text {
     char *buffer;
     int *length;
@@ -29,7 +29,7 @@ int tool_init(int required, int *provided);
 int tool_finalize(void);
 
 /* The items of one kind, which never change. */
-extern INTERNAL const struct catalogue controls, pvars, events, sources, categories;
+extern INTERNAL const struct catalogue cvars, pvars, events, sources, categories;
 
 int catalogue_count(const struct catalogue *catalogue, int *count);
 int catalogue_find(const struct catalogue *catalogue, const char *name, int *index);
@@ -78,7 +78,7 @@ int registration_set_callback(MPI_T_event_registration registration, MPI_T_cb_sa
 int registration_set_dropped_handler(MPI_T_event_registration registration,
                                      MPI_T_event_dropped_cb_function *handler);
 
-/* No hint has an effect, so those in use are none. `used` is NULL for a call that sets hints. */
+/* No hint has an effect, so `*used` is empty. `used` is NULL for a call that sets hints. */
 int registration_hints(MPI_T_event_registration registration, MPI_T_cb_safety safety, struct info **used);
 
 int instance_read(MPI_T_event_instance instance, int element, void *buffer);

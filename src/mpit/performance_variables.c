@@ -208,7 +208,7 @@ int pvar_change(MPI_T_pvar_session session, MPI_T_pvar_handle handle, enum pvar_
     if (error)
         return error;
     for (struct link *link = session->handles.first; link; link = link->next)
-        (void)apply((MPI_T_pvar_handle)link, change); /* the standard has levels passed over */
+        (void)apply((MPI_T_pvar_handle)link, change); /* the standard ignores continuous variables here */
     return MPI_SUCCESS;
 }
 

@@ -4,7 +4,7 @@
 
 enum { LARGEST_LOGICAL = 16 };
 
-/* What the program's Fortran compiler does, as told by a Fortran binding built on this library. */
+/* The properties of the Fortran compiler, as set by a Fortran binding that is built on this library. */
 static struct {
     struct info *info;
     struct booleans {

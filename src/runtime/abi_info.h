@@ -1,4 +1,5 @@
-/* The MPI_Abi_ functions: what a program can learn about its ABI, and tell it about its Fortran compiler. */
+/* The MPI_Abi_ functions: they describe the ABI, and record the properties of the program's Fortran
+ * compiler. */
 #pragma once
 
 #include "object/info.h"

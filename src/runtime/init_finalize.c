@@ -31,12 +31,12 @@ static struct {
     int steps_prepared;
     bool has_engine; /* once started, it stays for sessions that open later */
     int users;
-    bool is_first_serialized; /* of the users since there were none */
+    bool is_first_serialized; /* the level of the user that started the library is SERIALIZED */
     bool is_finalizing;
-    pid_t finalizer; /* tells the process that called MPI_Finalize from a child that it has forked */
+    pid_t finalizer; /* the caller of MPI_Finalize, as opposed to a child that it forks */
 
     /* Queries read these without the lock. */
-    _Atomic int thread_level; /* sessions raise it, until MPI_Init has told it to the program */
+    _Atomic int thread_level; /* sessions raise it, until MPI_Init has returned it */
     _Atomic bool was_initialized;
     _Atomic bool was_finalized;
     _Atomic pthread_t main_thread;
@@ -54,8 +54,9 @@ static int run_in_order(int (*const steps[])(void), int count)
  * once, and then by each attempt to start. */
 int runtime_prepare(void)
 {
-    static int (*const steps[])(void) = {comm_layer_prepare, datatype_prepare, op_prepare,
-                                         group_prepare,      request_prepare,  message_prepare};
+    static int (*const steps[])(void) = {
+        predefined_comms_prepare, datatype_prepare, op_prepare, group_prepare,
+        request_prepare,          message_prepare};
     locking_admit();
     if (likely(runtime.steps_prepared == LENGTH_OF(steps)))
         return MPI_SUCCESS;
@@ -80,8 +81,8 @@ static int start_engine(void)
     return error;
 }
 
-/* A level binds the calls of one session, or of the world model, alone. A thread that opens two may hand a
- * serialized one to another thread, whose calls nothing would notice. */
+/* A thread level restricts only the calls of its own session, or of the world model. With two users, a
+ * serialized one may be handed to another thread, whose calls then overlap the first thread's. */
 static bool allows_calls_at_once(int thread_level)
 {
     bool is_any_serialized = thread_level == MPI_THREAD_SERIALIZED || runtime.is_first_serialized;
@@ -104,8 +105,8 @@ static void add_user(int thread_level)
         runtime.thread_level = thread_level;
 }
 
-/* An earlier session may have left a higher level than the one asked for, and the program is told that. */
-static void note_first_user(int thread_level)
+/* An earlier session may have left a higher level than the one asked for, and the program gets that level. */
+static void record_first_user(int thread_level)
 {
     if (!runtime.was_initialized)
         runtime.main_thread = pthread_self();
@@ -133,7 +134,7 @@ static int start(int thread_level)
     if (error)
         return error;
     add_user(thread_level);
-    note_first_user(thread_level);
+    record_first_user(thread_level);
     if (settings.progress_thread == PROGRESS_THREAD_ON)
         locking_require();
     error = start_services();
@@ -152,7 +153,7 @@ int runtime_acquire(int thread_level)
     return MPI_SUCCESS;
 }
 
-static int leave(void)
+static int remove_user(void)
 {
     if (--runtime.users > 0)
         return MPI_SUCCESS;
@@ -175,7 +176,7 @@ int runtime_release(void)
         bsend_pool_close(&bsend_process_pool);
         sends_await_abandoned();
     }
-    return leave();
+    return remove_user();
 }
 
 int runtime_explain_not_running(void)
@@ -197,7 +198,7 @@ int runtime_init(int required, int *provided)
     runtime.main_thread = pthread_self();
     if (provided)
         *provided = runtime.thread_level;
-    error = comm_layer_open_world();
+    error = predefined_comms_open();
     /* Comes last, since a thread that sees it may use MPI_COMM_WORLD at once. */
     runtime.was_initialized = true;
     return error;
@@ -205,13 +206,13 @@ int runtime_init(int required, int *provided)
 
 /* After the barrier no rank needs anything more from this one, such as data to copy or an answer to a cancel.
  * The flush before it hands over all that was sent while its receivers are certain to be there. */
-static int part_from_world(void)
+static int synchronize_world(void)
 {
     if (runtime.users == 1)
         bsend_pool_close(&bsend_process_pool);
     engine_flush();
     int error = fault_await_survivors(comm_predefined(COMM_WORLD));
-    /* The searches for messages that nobody received must see them all. */
+    /* Every message must have arrived before the searches for unreceived ones. */
     engine_drain();
     return error ? error : history_check_strays();
 }
@@ -240,9 +241,9 @@ int runtime_finalize(void)
     if (runtime.is_finalizing)
         return fail(MPI_ERR_OTHER, "it was called before");
     runtime.is_finalizing = true;
-    int error = comm_layer_close_world();
-    error = first_error(error, part_from_world());
-    error = first_error(error, leave());
+    int error = predefined_comms_close();
+    error = first_error(error, synchronize_world());
+    error = first_error(error, remove_user());
     runtime.was_finalized = true;
     runtime.finalizer = getpid();
     if (runtime.users > 0 && atexit(finish_at_exit) != 0)

@@ -1,4 +1,4 @@
-/* The library's life: what MPI_Init and sessions start and end. */
+/* Initialization and finalization of the library, for the world model and for sessions. */
 #pragma once
 
 #include "os/compiler.h"
@@ -8,7 +8,7 @@
 int runtime_prepare(void);
 
 /* The library runs while it has users: the world model, and each open session. The thread level only rises,
- * and not after MPI_Init has told it to the program. */
+ * and not after MPI_Init has returned it. */
 int runtime_acquire(int thread_level);
 int runtime_release(void);
 

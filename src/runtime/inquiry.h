@@ -1,4 +1,4 @@
-/* What a program may ask about the library and the machine. */
+/* MPI_Get_version, MPI_Get_library_version, MPI_Get_processor_name, MPI_Wtime, MPI_Wtick and MPI_Pcontrol. */
 #pragma once
 
 int inquire_version(int *version, int *subversion);

@@ -1,5 +1,5 @@
-/* An observed job pretends to have threads. Its calls then leave the fast paths and take the lock, and only
- * there does the library look for observers. */
+/* With --check or --profile, every call takes the library's lock as if the job had threads, because the
+ * observers run only on that branch. The fast paths of other jobs therefore test nothing for them. */
 #include "runtime/inspection.h"
 
 #include "base/library_lock.h"
@@ -15,8 +15,8 @@ static bool is_checking;
 static void end_call(const void *made, const void *also_made)
 {
     if (is_checking) {
-        leaks_note(made);
-        leaks_note(also_made);
+        leaks_record(made);
+        leaks_record(also_made);
     }
     profile_end_call();
 }

@@ -17,7 +17,7 @@ static int clear_datatype_attributes(struct datatype *datatype)
     return attributes_clear(datatype, &datatype->attributes);
 }
 
-int comm_layer_prepare(void)
+int predefined_comms_prepare(void)
 {
     datatype_callbacks = (struct datatype_callbacks){copy_datatype_attributes, clear_datatype_attributes};
     group_call_prepare();
@@ -33,7 +33,7 @@ static int open_predefined(uint32_t index)
     return comm_set_name(comm, abi_predefined[OBJECT_COMM][index].name);
 }
 
-int comm_layer_open_world(void)
+int predefined_comms_open(void)
 {
     int error = open_predefined(COMM_WORLD);
     if (!error)
@@ -41,7 +41,7 @@ int comm_layer_open_world(void)
     return error ? error : environment_add_job();
 }
 
-static int vacate_predefined(struct comm *comm)
+static int clear_predefined(struct comm *comm)
 {
     int error = comm_vacate(comm);
     if (error)
@@ -49,13 +49,13 @@ static int vacate_predefined(struct comm *comm)
     return error;
 }
 
-int comm_layer_close_world(void)
+int predefined_comms_close(void)
 {
     struct comm *self = comm_predefined(COMM_SELF);
     struct comm *world = comm_predefined(COMM_WORLD);
-    int error = vacate_predefined(self);
+    int error = clear_predefined(self);
     if (!error)
-        error = vacate_predefined(world);
+        error = clear_predefined(world);
     object_retire(self);
     object_retire(world);
     return error;

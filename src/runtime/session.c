@@ -61,7 +61,7 @@ int session_init(MPI_Info info, MPI_Errhandler errhandler, MPI_Session *handle)
 }
 
 /* Frees the communicators that the program left. One that pending operations keep outlasts the session. */
-static int disown(const struct session *session)
+static int release_objects(const struct session *session)
 {
     struct comm *comm;
     for (uint32_t index = 0; (comm = object_next(OBJECT_COMM, &index));) {
@@ -81,7 +81,7 @@ static int disown(const struct session *session)
 
 int session_finalize(struct session **session)
 {
-    int error = disown(*session);
+    int error = release_objects(*session);
     if (!error)
         error = bsend_pool_close(&(*session)->bsend_pool);
     if (error)
@@ -124,7 +124,7 @@ int session_get_set_name(int position, int *length, char *name)
     return error;
 }
 
-/* Every set is a run of the job's ranks. */
+/* Every process set is a range of the job's ranks. */
 static int find_ranks(const char *name, int *first, int *size)
 {
     enum process_set set = session_find_set(name);

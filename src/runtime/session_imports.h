@@ -1,4 +1,4 @@
-/* Whether the program could open a session at all. */
+/* Finds out from the dynamic symbols whether the program could open a session. */
 #pragma once
 
 #include <stdbool.h>

@@ -29,16 +29,16 @@ def stuck(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def plain():
-    """Takes out of a report what differs from run to run, and names each place by the call on its line."""
+    """Takes out of a report what differs from run to run, and names each location by the call on its line."""
 
-    def name_place(match):
+    def name_location(match):
         with contextlib.suppress(IndexError, TypeError):
             line = next(harness.ROOT.glob(f"tests/*/{match[1]}")).read_text().splitlines()[int(match[2]) - 1]
             return " at " + re.search(r"MPI_[A-Z][a-z_]+\(", line)[0] + ")"
         return match[0]
 
     def convert(text):
-        text = re.sub(r" at (stuck\.c|check\.h):(\d+)", name_place, text)
+        text = re.sub(r" at (stuck\.c|check\.h):(\d+)", name_location, text)
         text = re.sub(r" \(pid \d+\)|, (no long wait )?for \d+(-\d+)? s|, at \d+% CPU", "", text)
         return re.sub(r"/\S*/stuck", "stuck", text).replace(f" on {HOST}", "")
 

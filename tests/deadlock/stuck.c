@@ -231,7 +231,7 @@ static void slow_target(void)
     MPI_Win_free(&win);
 }
 
-/* Stops a rank once mpiexec has heard that it waits. It goes on after what it waits for is long there. */
+/* Stops a rank once it has reported its wait to mpiexec. It continues long after its message has arrived. */
 static void stop_for_a_while(pid_t pid)
 {
     sleep(1);

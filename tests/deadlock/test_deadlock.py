@@ -159,7 +159,7 @@ def test_what_ranks_printed_is_not_lost(runs):
     assert printed == [f"rank {rank} got this far" for rank in range(4)]
 
 
-def test_a_process_without_mpiexec_judges_itself(runs, plain):
+def test_a_process_without_mpiexec_reports_its_own_deadlock(runs, plain):
     assert (
         report_of(runs["ring", "alone"], plain)
         == f"""dunlin: rank 0: {CERTAIN}
@@ -202,6 +202,6 @@ def test_a_correct_program_raises_no_alarm(runs, name):
 
 
 @pytest.mark.parametrize("name", [*UNKNOWN, "off"])
-def test_no_verdict_without_certainty(runs, name):
+def test_no_report_without_certainty(runs, name):
     result = runs[name].result()
     assert (result.returncode, "deadlock" in result.stderr) == (124, False), result.stderr

@@ -5,7 +5,7 @@ import pytest
 
 
 def test_a_program_runs_with_no_launcher():
-    harness.assert_passed(harness.run([harness.program("runtime/guest")]), 1)
+    harness.assert_passed(harness.run([harness.program("runtime/side_effects")]), 1)
 
 
 @pytest.mark.parametrize(

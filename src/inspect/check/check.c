@@ -14,7 +14,7 @@
 #include "inspect/check/sends.h"
 #include "inspect/debug_info.h"
 
-/* The folder has a link for each thread, and two of its own. */
+/* The link count of /proc/self/task is the number of threads plus two. */
 bool check_is_only_caller(void)
 {
     struct stat threads;
@@ -47,26 +47,26 @@ void envelope_describe(char text[ENVELOPE_TEXT_LIMIT], int64_t bytes, int source
 
 static void handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    if (header->check.type == CHECK_LABEL)
-        labels_receive(peer, reader_of(body, length));
-    else if (header->check.type == CHECK_TAKEN)
-        sends_note_taken(header->check.send_index, header->check.send_serial);
+    if (header->check.type == CHECK_METADATA)
+        metadata_receive(peer, reader_of(body, length));
+    else if (header->check.type == CHECK_MATCHED)
+        sends_handle_match(header->check.send_index, header->check.send_serial);
     else
         cycles_receive(peer, header->check.type, reader_of(body, length));
 }
 
-/* All of it stays in location to the end of the process, since other ranks may have a session open. */
+/* The callbacks stay installed until the process ends, since other ranks may have a session open. */
 void check_start(void)
 {
     engine_callbacks.packet_handlers[PACKET_CHECK] = handle_packet;
     p2p_callbacks = (struct p2p_callbacks){sends_start, payload_keep_type};
-    engine_callbacks.matching = &labels_observer;
+    engine_callbacks.matching = &receives_observer;
     findings_report();
 }
 
 void check_finish(void)
 {
-    labels_report_unreceived();
+    receives_report_unreceived();
     leaks_report();
     findings_report();
     debug_info_close();

@@ -1,30 +1,31 @@
-/* mpiexec --check: the checks that cost time. They cover messages between the ranks of one job. */
+/* mpiexec --check: correctness checks that are too slow to be always on. They cover messages within one
+ * job. */
 #pragma once
 
 #include "engine/packet.h"
 
 void check_start(void);
 
-/* Reports what was left behind. */
+/* Reports unreceived messages and leaked objects. */
 void check_finish(void);
 
-/* The remainder is for the files that make up the checks. */
+/* The rest is private to this folder. */
 
 /* The type of a PACKET_CHECK. */
 enum check_packet {
-    CHECK_LABEL, /* precedes each message (receives.h) */
-    CHECK_TAKEN, /* a receive has matched the send that the tokens name (sends.h) */
-    CHECK_PROBE, /* these two look for a cycle (send_cycles.h) */
+    CHECK_METADATA, /* precedes each message (receives.h) */
+    CHECK_MATCHED,  /* a receive has matched the held send that the header names (sends.h) */
+    CHECK_PROBE,    /* these two look for a cycle (send_cycles.h) */
     CHECK_CONFIRM,
 };
 
 /* Whether no other thread can make a call while this one waits. */
 bool check_is_only_caller(void);
 
-/* Where the payload came from the datatype that this call was given, makes that its layout. */
+/* Gives a contiguous payload the current call's datatype as its layout, so that types can be compared. */
 void payload_keep_type(struct payload *payload);
 
-/* The reverse, for a contiguous layout. Neither counts references. */
+/* The reverse, for a contiguous layout. Neither function changes reference counts. */
 struct payload payload_without_type(const struct payload *payload);
 
 enum { ENVELOPE_TEXT_LIMIT = 256 };

@@ -24,7 +24,7 @@ static int compare_findings(const void *left, const void *right)
     return strcmp(((const struct finding *)left)->headline, ((const struct finding *)right)->headline);
 }
 
-/* A broken line means that the job is ending, and is reported by whatever needs it. */
+/* A failure to send is ignored: a broken control socket means that the job is ending. */
 static void report(struct finding *finding, const char *example)
 {
     struct writer message = control_socket_message(CONTROL_OBSERVED);

@@ -1,4 +1,4 @@
-/* What the checks have found. Findings with the same headline are one, with a count. */
+/* The errors and warnings of --check. Findings with the same headline are merged and counted. */
 #pragma once
 
 #include "os/compiler.h"
@@ -9,5 +9,5 @@
 void finding_add(enum severity severity, const char *example, const char *headline_format, ...)
     PRINTF_LIKE(3);
 
-/* Sends the counts that mpiexec does not have yet. Even without any, it shows that the rank was checked. */
+/* Sends the counts that mpiexec does not have yet. Even an empty report shows that the rank was checked. */
 void findings_report(void);

@@ -1,5 +1,4 @@
-/* Nothing here hears of a free. An object is leaked if it is live at the end, and is the one that was noted.
- */
+/* Frees are not tracked. An object is leaked if it is live at the end and is still the one recorded. */
 #include "inspect/check/leaks.h"
 
 #include <stdlib.h>
@@ -10,15 +9,15 @@
 #include "inspect/call_sites.h"
 #include "inspect/check/findings.h"
 
-struct birth {
-    const struct site *site;
-    uintptr_t mark;
+struct creation {
+    const struct call_site *site;
+    uintptr_t identity;
 };
 
-static struct checked_memory births[OBJECT_KINDS];
+static struct pointer_table creations[OBJECT_KINDS];
 
-/* Tells an object from a later one of the library's own that has its index. */
-static uintptr_t mark_of(const void *object)
+/* Distinguishes an object from an internal one that later reuses its index. */
+static uintptr_t identity_of(const void *object)
 {
     if (object_kind(object) == OBJECT_COMM)
         return ((const struct comm *)object)->generation;
@@ -35,24 +34,24 @@ static bool needs_no_free(const void *object)
     return object == request_already_complete || strcmp(caller.function, "MPI_Comm_get_parent") == 0;
 }
 
-void leaks_note(const void *object)
+void leaks_record(const void *object)
 {
     if (!object || needs_no_free(object))
         return;
-    void **birth = checked_memory_at(&births[object_kind(object)], object_index(object));
-    if (!*birth)
-        *birth = require_memory(malloc(sizeof(struct birth)));
-    *(struct birth *)*birth = (struct birth){site_of_call(), mark_of(object)};
+    void **creation = pointer_table_at(&creations[object_kind(object)], object_index(object));
+    if (!*creation)
+        *creation = require_memory(malloc(sizeof(struct creation)));
+    *(struct creation *)*creation = (struct creation){call_site_current(), identity_of(object)};
 }
 
 void leaks_forget(const void *request)
 {
-    struct birth *birth = *checked_memory_at(&births[OBJECT_REQUEST], object_index(request));
-    if (birth)
-        birth->site = NULL;
+    struct creation *creation = *pointer_table_at(&creations[OBJECT_REQUEST], object_index(request));
+    if (creation)
+        creation->site = NULL;
 }
 
-static void report(const void *object, const struct site *site)
+static void report(const void *object, const struct call_site *site)
 {
     static const char *const nouns[OBJECT_KINDS] = {[OBJECT_COMM] = "communicator",
                                                     [OBJECT_DATATYPE] = "datatype",
@@ -69,14 +68,14 @@ static void report(const void *object, const struct site *site)
 void leaks_report(void)
 {
     for (int kind = 0; kind < OBJECT_KINDS; kind++) {
-        for (size_t index = 0; index < births[kind].capacity; index++) {
-            struct birth *birth = births[kind].items[index];
-            const void *object = birth && birth->site ? object_find(kind, index) : NULL;
-            if (object && mark_of(object) == birth->mark)
-                report(object, birth->site);
-            free(birth);
+        for (size_t index = 0; index < creations[kind].capacity; index++) {
+            struct creation *creation = creations[kind].items[index];
+            const void *object = creation && creation->site ? object_find(kind, index) : NULL;
+            if (object && identity_of(object) == creation->identity)
+                report(object, creation->site);
+            free(creation);
         }
-        free(births[kind].items);
-        births[kind] = (struct checked_memory){0};
+        free(creations[kind].items);
+        creations[kind] = (struct pointer_table){0};
     }
 }

@@ -1,10 +1,10 @@
-/* The communicators, datatypes, requests and windows that the program makes and never frees. */
+/* Finds the communicators, datatypes, requests and windows that the program creates and never frees. */
 #pragma once
 
-/* The call that this thread is in has given the object to the program. Accepts NULL. */
-void leaks_note(const void *object);
+/* Records an object that the current call returns to the program. Accepts NULL. */
+void leaks_record(const void *object);
 
-/* The library has made a request, perhaps where one of the program's was. */
+/* Clears the record at a new request's index, which may be that of a request that the program has freed. */
 void leaks_forget(const void *request);
 
 void leaks_report(void);

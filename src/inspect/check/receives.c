@@ -13,87 +13,89 @@
 #include "inspect/check/leaks.h"
 #include "inspect/check/type_matching.h"
 
-struct send_label {
+struct send_metadata {
     struct peer *peer;
-    struct receipt receipt;
+    struct held_send held_send;
     int dest;
     const char *site; /* these two point into `body` */
     struct reader types;
-    /* Set once it waits with its message, which may outlast the communicator. */
+    /* Set when the message is queued as unexpected, since it may outlast its communicator. */
     char envelope[ENVELOPE_TEXT_LIMIT];
     uint8_t body[];
 };
 
-static struct checked_memory labels_by_rank; /* those whose message is still to come */
-static struct checked_memory labels_by_message;
-static struct checked_memory sites_by_receive;
+static struct pointer_table metadata_by_rank; /* for messages that have yet to arrive */
+static struct pointer_table metadata_by_message;
+static struct pointer_table sites_by_receive;
 
-int labels_send(struct peer *peer, int dest, const struct site *site, struct receipt receipt,
-                const struct datatype *datatype, int64_t bytes)
+int metadata_send(struct peer *peer, int dest, const struct call_site *site, struct held_send held_send,
+                  const struct datatype *datatype, int64_t bytes)
 {
     struct writer body = {0};
-    put_raw(&body, &receipt, sizeof receipt);
+    put_raw(&body, &held_send, sizeof held_send);
     put_number(&body, dest);
     put_text(&body, site->name);
-    typing_put(&body, datatype, bytes);
-    struct header header = {.check = {PACKET_CHECK, CHECK_LABEL}};
+    type_matching_encode(&body, datatype, bytes);
+    struct header header = {.check = {PACKET_CHECK, CHECK_METADATA}};
     int error = body.failed ? fail_no_memory("a check")
                             : packet_send(peer, &header, body.bytes, (int64_t)body.length);
     free(body.bytes);
     return error;
 }
 
-static struct send_label *exchange(struct checked_memory *checked_memory, size_t index,
-                                   struct send_label *label)
+static struct send_metadata *exchange(struct pointer_table *table, size_t index,
+                                      struct send_metadata *metadata)
 {
-    void **item = checked_memory_at(checked_memory, index);
-    struct send_label *old = *item;
-    *item = label;
+    void **item = pointer_table_at(table, index);
+    struct send_metadata *old = *item;
+    *item = metadata;
     return old;
 }
 
-/* It replaces the label of a send that was cancelled before it left. */
-void labels_receive(struct peer *peer, struct reader body)
+/* Metadata that is still there for this peer belongs to a send that was cancelled before it left. */
+void metadata_receive(struct peer *peer, struct reader body)
 {
-    struct send_label *label = require_memory(malloc(sizeof *label + body.left));
-    label->peer = peer;
-    label->types = reader_of(memcpy(label->body, body.next, body.left), body.left);
-    get_raw(&label->types, &label->receipt, sizeof label->receipt);
-    label->dest = get_number(&label->types, 0, INT32_MAX);
-    label->site = get_text(&label->types);
-    free(exchange(&labels_by_rank, peer->process.rank, label));
+    struct send_metadata *metadata = require_memory(malloc(sizeof *metadata + body.left));
+    metadata->peer = peer;
+    metadata->types = reader_of(memcpy(metadata->body, body.next, body.left), body.left);
+    get_raw(&metadata->types, &metadata->held_send, sizeof metadata->held_send);
+    metadata->dest = get_number(&metadata->types, 0, INT32_MAX);
+    metadata->site = get_text(&metadata->types);
+    free(exchange(&metadata_by_rank, peer->process.rank, metadata));
 }
 
-static struct send_label *take_label(int rank)
+static struct send_metadata *take_metadata(int rank)
 {
-    return rank == NOBODY ? NULL : exchange(&labels_by_rank, rank, NULL);
+    return rank == NOBODY ? NULL : exchange(&metadata_by_rank, rank, NULL);
 }
 
-static void report_unreceived(struct send_label *label)
+static void report_unreceived(struct send_metadata *metadata)
 {
-    if (label)
-        finding_add(SEVERITY_WARNING, label->envelope, "a message from %s was never received", label->site);
-    free(label);
+    if (metadata)
+        finding_add(SEVERITY_WARNING, metadata->envelope, "a message from %s was never received",
+                    metadata->site);
+    free(metadata);
 }
 
-/* The communicator may still be a draft, with no ranks. A label that is still there went with a message that
- * was dropped with its communicator. */
+/* The communicator may still be under construction, with no ranks. Metadata that is still at this index
+ * belongs to a message that was dropped with its communicator. */
 static void keep(const struct peer *peer, const struct header *header, const struct message *message)
 {
     const struct comm *comm = comm_find(header->slot, header->generation);
-    bool is_labelled = header->lane == LANE_USER && peer->process.job == boot.job;
-    struct send_label *label = is_labelled ? take_label(peer->process.rank) : NULL;
-    if (label)
-        envelope_describe(label->envelope, message->bytes, header->source, label->dest, header->tag, comm);
-    report_unreceived(exchange(&labels_by_message, object_index(message), label));
+    bool has_metadata = header->lane == LANE_USER && peer->process.job == boot.job;
+    struct send_metadata *metadata = has_metadata ? take_metadata(peer->process.rank) : NULL;
+    if (metadata)
+        envelope_describe(metadata->envelope, message->bytes, header->source, metadata->dest, header->tag,
+                          comm);
+    report_unreceived(exchange(&metadata_by_message, object_index(message), metadata));
 }
 
 static void discard(const struct message *message)
 {
-    free(exchange(&labels_by_message, object_index(message), NULL));
+    free(exchange(&metadata_by_message, object_index(message), NULL));
 }
 
-static bool is_programs(const struct request *receive)
+static bool is_user_receive(const struct request *receive)
 {
     return request_lane(receive) == LANE_USER;
 }
@@ -102,9 +104,9 @@ static bool is_programs(const struct request *receive)
 static void prepare(struct request *receive)
 {
     leaks_forget(receive);
-    if (!is_programs(receive))
+    if (!is_user_receive(receive))
         return;
-    *checked_memory_at(&sites_by_receive, object_index(receive)) = site_of_call();
+    *pointer_table_at(&sites_by_receive, object_index(receive)) = call_site_current();
     if (receive->payload.layout)
         return;
     payload_keep_type(&receive->payload);
@@ -113,51 +115,52 @@ static void prepare(struct request *receive)
     datatype_retain(receive->payload.layout);
 }
 
-static void compare_types(const struct send_label *label, const struct request *receive)
+static void compare_types(const struct send_metadata *metadata, const struct request *receive)
 {
     const struct payload *payload = &receive->payload;
-    struct disagreement found = typing_compare(label->types, payload->layout, payload->bytes);
+    struct type_mismatch found = type_matching_compare(metadata->types, payload->layout, payload->bytes);
     if (!found.sent)
         return;
-    const struct site *site = *checked_memory_at(&sites_by_receive, object_index(receive));
+    const struct call_site *site = *pointer_table_at(&sites_by_receive, object_index(receive));
     char envelope[ENVELOPE_TEXT_LIMIT];
     char example[ENVELOPE_TEXT_LIMIT + 64];
     envelope_describe(envelope, payload->bytes, receive->entry.source, receive->comm->rank,
                       receive->entry.tag, receive->comm);
     snprintf(example, sizeof example, "byte %" PRId64 " of %s", found.position, envelope);
     finding_add(SEVERITY_ERROR, example, "%s receives %s where %s sent %s", site->name,
-                datatype_name(found.received), label->site, datatype_name(found.sent));
+                datatype_name(found.received), metadata->site, datatype_name(found.sent));
 }
 
-static void send_receipt(const struct send_label *label)
+static void acknowledge_match(const struct send_metadata *metadata)
 {
     struct header header = {
-        .check = {PACKET_CHECK, CHECK_TAKEN, label->receipt.index, label->receipt.serial}};
-    if (label->receipt.serial)
-        packet_reply(label->peer, &header, NULL, 0);
+        .check = {PACKET_CHECK, CHECK_MATCHED, metadata->held_send.index, metadata->held_send.serial}};
+    if (metadata->held_send.serial)
+        packet_reply(metadata->peer, &header, NULL, 0);
 }
 
 static void match(struct request *receive, const struct message *message)
 {
-    if (!is_programs(receive))
+    if (!is_user_receive(receive))
         return;
-    struct send_label *label = message ? exchange(&labels_by_message, object_index(message), NULL)
-                                       : take_label(job_rank_of(receive->comm, receive->entry.source));
-    if (label) {
-        compare_types(label, receive);
-        send_receipt(label);
+    struct send_metadata *metadata = message
+                                         ? exchange(&metadata_by_message, object_index(message), NULL)
+                                         : take_metadata(job_rank_of(receive->comm, receive->entry.source));
+    if (metadata) {
+        compare_types(metadata, receive);
+        acknowledge_match(metadata);
     }
-    free(label);
+    free(metadata);
     struct datatype *datatype = receive->payload.layout;
     receive->payload = payload_without_type(&receive->payload);
     if (!receive->payload.layout)
         datatype_release(datatype);
 }
 
-const struct match_observer labels_observer = {prepare, keep, match, discard};
+const struct match_observer receives_observer = {prepare, keep, match, discard};
 
-void labels_report_unreceived(void)
+void receives_report_unreceived(void)
 {
-    for (size_t index = 0; index < labels_by_message.capacity; index++)
-        report_unreceived(exchange(&labels_by_message, index, NULL));
+    for (size_t index = 0; index < metadata_by_message.capacity; index++)
+        report_unreceived(exchange(&metadata_by_message, index, NULL));
 }

@@ -1,7 +1,7 @@
 /* The receiving side of the checks.
  *
- * A label goes just ahead of each of the program's messages, which itself travels as usual. The label says
- * where the send was made and what its types are, and stays with the message until that is matched.
+ * A packet of metadata precedes each of the program's messages, which itself travels as usual. It holds the
+ * send's call site and type signature, and is kept until the message is matched.
  */
 #pragma once
 
@@ -9,16 +9,16 @@
 #include "inspect/call_sites.h"
 #include "wire/codec.h"
 
-/* Names a send that wants to hear of its match. A serial of zero stands for none. */
-struct receipt {
+/* Identifies a held send, whose match the receiver must acknowledge. A serial of zero asks for no answer. */
+struct held_send {
     uint32_t index;
     uint32_t serial;
 };
 
-int labels_send(struct peer *peer, int dest, const struct site *site, struct receipt receipt,
-                const struct datatype *datatype, int64_t bytes);
-void labels_receive(struct peer *peer, struct reader body);
+int metadata_send(struct peer *peer, int dest, const struct call_site *site, struct held_send held_send,
+                  const struct datatype *datatype, int64_t bytes);
+void metadata_receive(struct peer *peer, struct reader body);
 
-extern INTERNAL const struct match_observer labels_observer;
+extern INTERNAL const struct match_observer receives_observer;
 
-void labels_report_unreceived(void);
+void receives_report_unreceived(void);

@@ -9,19 +9,19 @@
 #define TIME_BEFORE_PROBING (2 * MILLISECOND)
 
 struct token {
-    int64_t moment;
-    int64_t rank; /* whose probe it is */
+    int64_t timestamp;
+    int64_t rank; /* that started the probe */
 };
 
-/* About the wait that sleeps, and all zeros without one. */
+/* The state of the sleeping wait, or all zeros if there is none. */
 static struct {
     const struct wait *wait;
-    struct token token; /* the latest that has passed */
+    struct token token; /* of the newest probe that this rank sent or forwarded */
     struct peer *previous;
     int64_t next_probe;
 } chain;
 
-/* Where a wait leads, or NULL if anything but one rank's next call might end it. */
+/* The request that blocks the wait, or NULL if anything but one rank's next call might end it. */
 static const struct request *blocking_request(int *target)
 {
     const struct wait *wait = chain.wait;
@@ -34,9 +34,8 @@ static const struct request *blocking_request(int *target)
             return request;
         request = request->class->part ? request->class->part(request) : NULL;
     }
-    /* Windows and files answer from inside any call. */
-    if (!request || request->comm->host ||
-        (request->state != REQUEST_POSTED && request->state != REQUEST_RTS_SENT))
+    /* The target of a window or a file answers from inside any MPI call. */
+    if (!request || request->comm->host || !request_is_unmatched(request))
         return NULL;
     *target = request->entry.source;
     return job_rank_of(request->comm, *target) == NOBODY ? NULL : request;
@@ -68,7 +67,8 @@ int64_t cycles_before_sleep(const struct wait *wait)
         return limit;
     int64_t now = clock_now();
     if (now >= chain.next_probe) {
-        chain.token = (struct token){maximum(now + clock_offset_of_day(), chain.token.moment + 1), boot.rank};
+        chain.token =
+            (struct token){maximum(now + clock_offset_of_day(), chain.token.timestamp + 1), boot.rank};
         chain.next_probe = now + maximum((now - wait->began) / 2, TIME_BEFORE_PROBING);
         probe(request, target);
     }
@@ -90,25 +90,25 @@ static bool is_receiving(void)
     return false;
 }
 
-/* Whether the token is the one that passed here last, and this rank still stands where it did then. */
+/* Whether this is the newest probe that passed here, and this rank has been blocked since. */
 static bool is_current(struct token token)
 {
-    return token.moment == chain.token.moment && token.rank == chain.token.rank && !is_receiving();
+    return token.timestamp == chain.token.timestamp && token.rank == chain.token.rank && !is_receiving();
 }
 
-static void take_probe(struct peer *peer, struct token token, const struct request *request, int target)
+static void handle_probe(struct peer *peer, struct token token, const struct request *request, int target)
 {
     if (token.rank == boot.rank) {
         if (is_current(token))
             pass_token(peer, CHECK_CONFIRM);
-    } else if (token.moment > chain.token.moment) {
+    } else if (token.timestamp > chain.token.timestamp) {
         chain.token = token;
         chain.previous = peer;
         probe(request, target);
     }
 }
 
-static void take_confirmation(struct token token, const struct request *request)
+static void handle_confirmation(struct token token, const struct request *request)
 {
     if (!is_current(token))
         return;
@@ -125,7 +125,7 @@ void cycles_receive(struct peer *peer, enum check_packet kind, struct reader bod
     int target;
     const struct request *request = blocking_request(&target);
     if (request && kind == CHECK_PROBE)
-        take_probe(peer, token, request, target);
+        handle_probe(peer, token, request, target);
     else if (request)
-        take_confirmation(token, request);
+        handle_confirmation(token, request);
 }

@@ -1,9 +1,10 @@
-/* Proves that a held send (sends.h) waits for itself.
+/* Detects a cycle of waits through a held send (sends.h), which shows that the program relies on buffering.
  *
- * Its rank sends a probe to the receiver. A rank that is blocked on one named rank passes it on to that one.
- * If the probe comes home, a confirmation retraces its path. Packets keep their order, so a rank that is
- * still in the same wait when the confirmation comes has had all that the next rank sent before it blocked.
- * Of several probes the latest prevails, and one that is dropped is sent again, ever less often.
+ * The sender sends a probe to the receiver. A rank that is blocked on one named rank passes it on to that
+ * one. If the probe returns to the sender, a confirmation retraces its path. Packets keep their order, so a
+ * rank that is still in the same wait when the confirmation comes has received all that the next rank sent
+ * before it blocked. The newest of several probes wins, and a dropped probe is sent again with exponential
+ * backoff.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/library_lock.h"
 #include "inspect/allocation.h"
 #include "inspect/awaited_rank.h"
@@ -11,14 +12,14 @@
 #include "inspect/check/receives.h"
 #include "os/clock.h"
 
-enum { PATIENCE_DIVISOR = 4, DIGEST_WORDS = 512 };
+enum { HOLD_LIMIT_DIVISOR = 4, DIGEST_WORDS = 512 };
 
-#define LEAST_PATIENCE (10 * MILLISECOND)
+#define LEAST_HOLD_LIMIT (10 * MILLISECOND)
 
 struct checked_send {
     struct link link; /* while it is held */
     struct request *send;
-    struct site *site;
+    struct call_site *site;
     struct envelope envelope;
     struct payload payload;
     uint64_t digest;
@@ -44,13 +45,14 @@ static uint64_t digest_of(const struct payload *payload)
     return digest;
 }
 
-/* A hold can end by itself, so it is no part of a deadlock. */
+/* A hold ends at its deadline, so the deadlock detector must count it as an outside event. */
 static void hold(struct checked_send *checked)
 {
-    static uint32_t latest_serial = UINT32_MAX - 1; /* it wraps early, where tests see it */
+    static uint32_t latest_serial = UINT32_MAX - 1; /* it wraps early, so that tests cover that */
     latest_serial = latest_serial % UINT32_MAX + 1;
+    ASSERT(!checked->serial);
     checked->serial = latest_serial;
-    checked->deadline = clock_now() + checked->site->patience;
+    checked->deadline = clock_now() + checked->site->hold_limit;
     list_append(&holds, &checked->link);
     outside_events++;
 }
@@ -67,14 +69,14 @@ static void release(struct checked_send *checked)
 
 static void expire(struct checked_send *checked)
 {
-    int64_t patience = checked->site->patience / PATIENCE_DIVISOR;
-    checked->site->patience = patience < LEAST_PATIENCE ? 0 : patience;
+    int64_t hold_limit = checked->site->hold_limit / HOLD_LIMIT_DIVISOR;
+    checked->site->hold_limit = hold_limit < LEAST_HOLD_LIMIT ? 0 : hold_limit;
     release(checked);
 }
 
 static bool is_held(const struct checked_send *checked)
 {
-    return checked->serial && checked->site->patience > 0 && clock_now() < checked->deadline;
+    return checked->serial && checked->site->hold_limit > 0 && clock_now() < checked->deadline;
 }
 
 int64_t sends_expire(void)
@@ -121,7 +123,7 @@ static void report_change(const struct checked_send *checked)
         add_finding(checked, SEVERITY_ERROR, "had its buffer changed before the send was completed");
 }
 
-/* Once the program has been told that the send is complete, the buffer is its own again. */
+/* The buffer is compared only once, since the program may reuse it after the first completion. */
 static int report(struct request *request, MPI_Status *status)
 {
     struct checked_send *checked = request->subject;
@@ -171,7 +173,7 @@ static struct checked_send *checked_of(const struct request *request)
                                                                                             : NULL;
 }
 
-void sends_note_taken(uint32_t index, uint32_t serial)
+void sends_handle_match(uint32_t index, uint32_t serial)
 {
     struct checked_send *checked = checked_of(object_find_any(OBJECT_REQUEST, index));
     if (checked && checked->serial == serial)
@@ -187,9 +189,10 @@ int sends_held_for(const struct request *request)
 void sends_break_cycle(const struct request *request)
 {
     struct checked_send *checked = checked_of(request);
+    ASSERT(checked);
     add_finding(checked, SEVERITY_WARNING,
                 "works only because its message is buffered; a longer one would deadlock");
-    checked->site->patience = 0;
+    checked->site->hold_limit = 0;
     release(checked);
 }
 
@@ -201,8 +204,10 @@ static int wrap(const struct envelope *envelope, const struct payload *payload, 
         free(checked);
         return error;
     }
-    *checked = (struct checked_send){
-        .site = site_of_call(), .envelope = *envelope, .payload = *payload, .digest = digest_of(payload)};
+    *checked = (struct checked_send){.site = call_site_current(),
+                                     .envelope = *envelope,
+                                     .payload = *payload,
+                                     .digest = digest_of(payload)};
     if (payload->layout)
         datatype_retain(payload->layout);
     leaks_forget(*request);
@@ -210,8 +215,8 @@ static int wrap(const struct envelope *envelope, const struct payload *payload, 
 }
 
 /* `request` is NULL for a buffered send. */
-static int send_label(enum send_mode mode, const struct envelope *envelope, const struct payload *payload,
-                      struct request *request)
+static int send_metadata(enum send_mode mode, const struct envelope *envelope, const struct payload *payload,
+                         struct request *request)
 {
     if (job_rank_of(envelope->comm, envelope->rank) == NOBODY)
         return MPI_SUCCESS;
@@ -219,17 +224,17 @@ static int send_label(enum send_mode mode, const struct envelope *envelope, cons
     int error = comm_peer(envelope->comm, envelope->rank, &peer);
     if (error || peer->error)
         return error;
-    struct site *site = site_of_call();
-    struct receipt receipt = {0};
-    if (mode == SEND_STANDARD && payload->bytes <= peer->transport->eager_limit && site->patience > 0 &&
+    struct call_site *site = call_site_current();
+    struct held_send held_send = {0};
+    if (mode == SEND_STANDARD && payload->bytes <= peer->transport->eager_limit && site->hold_limit > 0 &&
         check_is_only_caller()) {
         hold(request->subject);
-        receipt = (struct receipt){object_index(request), checked_of(request)->serial};
+        held_send = (struct held_send){object_index(request), checked_of(request)->serial};
     }
     const struct datatype *datatype = payload->layout || !caller.sent_type
                                           ? payload->layout
                                           : datatype_from_handle((MPI_Datatype)caller.sent_type);
-    return labels_send(peer, envelope->rank, site, receipt, datatype, datatype ? payload->bytes : 0);
+    return metadata_send(peer, envelope->rank, site, held_send, datatype, datatype ? payload->bytes : 0);
 }
 
 int sends_start(enum send_mode mode, const struct envelope *envelope, const struct payload *payload,
@@ -237,14 +242,14 @@ int sends_start(enum send_mode mode, const struct envelope *envelope, const stru
 {
     struct payload plain = payload_without_type(payload);
     if (mode == SEND_BUFFERED) {
-        int error = send_label(mode, envelope, payload, NULL);
+        int error = send_metadata(mode, envelope, payload, NULL);
         return error ? error : p2p_start_unchecked_send(mode, envelope, &plain, request);
     }
     struct request *wrapper;
     int error = wrap(envelope, &plain, &wrapper);
     if (error)
         return error;
-    error = send_label(mode, envelope, payload, wrapper);
+    error = send_metadata(mode, envelope, payload, wrapper);
     if (!error)
         error = p2p_start_unchecked_send(mode, envelope, &plain, &checked_of(wrapper)->send);
     if (error)

@@ -1,12 +1,12 @@
-/* A description is the length of the signature's period, and its runs: a named type's index and a length. */
+/* A type signature is sent as the length of its period, then its runs: a basic type's index and a length. */
 #include "inspect/check/type_matching.h"
 
 #include "datatype/type_signature.h"
 
-/* Of a period with more, only the start is compared. */
+/* Only the start of a period with more runs is compared. */
 enum { RUN_LIMIT = 4096 };
 
-void typing_put(struct writer *writer, const struct datatype *datatype, int64_t bytes)
+void type_matching_encode(struct writer *writer, const struct datatype *datatype, int64_t bytes)
 {
     int64_t period = bytes > 0 ? datatype->pattern->size : 0;
     put_wide(writer, period);
@@ -32,8 +32,8 @@ static bool agree(const struct datatype *left, const struct datatype *right)
 }
 
 /* Advances `*position` through one period of the sender's, up to `end`. */
-static struct disagreement compare_period(struct reader runs, const struct datatype *received,
-                                          int64_t *position, int64_t end)
+static struct type_mismatch compare_period(struct reader runs, const struct datatype *received,
+                                           int64_t *position, int64_t end)
 {
     while (runs.left > 0 && !runs.failed && *position < end) {
         const struct datatype *sent =
@@ -43,22 +43,22 @@ static struct disagreement compare_period(struct reader runs, const struct datat
             int64_t length = run_end - *position;
             const struct datatype *basic = signature_at(received, *position, &length);
             if (!agree(sent, basic))
-                return (struct disagreement){*position, sent, basic};
+                return (struct type_mismatch){*position, sent, basic};
             *position += length;
         }
     }
-    return (struct disagreement){0};
+    return (struct type_mismatch){0};
 }
 
 /* Once both periods end together, the rest repeats what was compared. */
-struct disagreement typing_compare(struct reader sent, const struct datatype *received, int64_t bytes)
+struct type_mismatch type_matching_compare(struct reader sent, const struct datatype *received, int64_t bytes)
 {
     int64_t period = (int64_t)get_wide(&sent);
     for (int64_t position = 0; period > 0 && position < bytes;) {
         int64_t start = position;
-        struct disagreement disagreement = compare_period(sent, received, &position, bytes);
-        if (disagreement.sent || position - start < period || position % received->pattern->size == 0)
-            return disagreement;
+        struct type_mismatch type_mismatch = compare_period(sent, received, &position, bytes);
+        if (type_mismatch.sent || position - start < period || position % received->pattern->size == 0)
+            return type_mismatch;
     }
-    return (struct disagreement){0};
+    return (struct type_mismatch){0};
 }

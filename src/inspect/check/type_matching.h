@@ -8,13 +8,14 @@
 #include "datatype/datatype.h"
 #include "wire/codec.h"
 
-struct disagreement {
+struct type_mismatch {
     int64_t position;
-    const struct datatype *sent; /* NULL if there is none */
+    const struct datatype *sent; /* NULL if the signatures match */
     const struct datatype *received;
 };
 
-/* Describes the first `bytes` of the signature of consecutive elements. */
-void typing_put(struct writer *writer, const struct datatype *datatype, int64_t bytes);
+/* Encodes the type signature of the first `bytes` of consecutive elements. */
+void type_matching_encode(struct writer *writer, const struct datatype *datatype, int64_t bytes);
 
-struct disagreement typing_compare(struct reader sent, const struct datatype *received, int64_t bytes);
+struct type_mismatch type_matching_compare(struct reader sent, const struct datatype *received,
+                                           int64_t bytes);

@@ -6,38 +6,39 @@
 #include "coll/schedule/schedule.h"
 #include "engine/peer.h"
 #include "engine/protocol.h"
+#include "inspect/awaited_rank.h"
 
-enum remark { REMARK_QUESTION, REMARK_DIFFERENT, REMARK_CALLED_OFF, REMARK_LONG_OVER };
+enum signature_kind { SIGNATURE_QUERY, SIGNATURE_DIFFERS, SIGNATURE_CANCELLED, SIGNATURE_LONG_PAST };
 
-/* The body of a PACKET_SIGNATURE, whose header has the asker's tag. */
-struct statement {
-    uint32_t remark;
+/* The body of a PACKET_SIGNATURE, whose header has the tag of the collective that is queried. */
+struct signature_message {
+    uint32_t kind;
     uint32_t sequence;
     struct coll_signature signature;
     char function[40];
 };
 
-struct question {
+struct query {
     struct link link;
     struct header header;
-    struct statement statement;
+    struct signature_message message;
 };
 
-static struct list questions;
+static struct list queries;
 
 /* A failure is left for the collective itself to find. */
-static void say(struct comm *comm, int rank, int tag, struct statement statement,
-                const struct history_entry *own)
+static void send_signature(struct comm *comm, int rank, int tag, struct signature_message message,
+                           const struct history_entry *own)
 {
     struct header header = packet_header(PACKET_SIGNATURE, comm, rank);
     header.tag = tag;
     if (own) {
-        statement.signature = own->signature;
-        snprintf(statement.function, sizeof statement.function, "%s", own->function);
+        message.signature = own->signature;
+        snprintf(message.function, sizeof message.function, "%s", own->function);
     }
     struct peer *peer;
     if (comm_peer(comm, rank, &peer) == MPI_SUCCESS)
-        packet_reply(peer, &header, &statement, sizeof statement);
+        packet_reply(peer, &header, &message, sizeof message);
 }
 
 static bool is_collective_message(const struct request *request)
@@ -47,115 +48,115 @@ static bool is_collective_message(const struct request *request)
 
 static bool awaits_its_match(const struct request *request)
 {
-    return is_collective_message(request) &&
-           (request->state == REQUEST_POSTED || request->state == REQUEST_RTS_SENT);
+    return is_collective_message(request) && request_is_unmatched(request);
 }
 
-/* A word stands for the ranks that were asked, by a hash that spreads the regular strides of algorithms. Of
- * two that share a bit only one is asked, and a mismatch with the other shows as a deadlock. */
+/* The queried ranks are recorded in one word, by a hash that spreads the regular strides of algorithms. Of
+ * two ranks that share a bit only one is queried, and a mismatch with the other shows as a deadlock. */
 static uint64_t bit_of(int rank)
 {
     return UINT64_C(1) << (rank * UINT64_C(0x9e3779b97f4a7c15) >> 58);
 }
 
-static void ask_about(const struct request *request)
+static void query_peer(const struct request *request)
 {
     struct history_entry *entry = history_find(request->comm, request->entry.tag);
     uint64_t bit = bit_of(request->entry.source);
     if (!entry || entry->asked & bit)
         return;
     entry->asked |= bit;
-    say(request->comm, request->entry.source, entry->tag,
-        (struct statement){.remark = REMARK_QUESTION, .sequence = entry->sequence}, entry);
+    send_signature(request->comm, request->entry.source, entry->tag,
+                   (struct signature_message){.kind = SIGNATURE_QUERY, .sequence = entry->sequence}, entry);
 }
 
-void mismatch_ask(void)
+void mismatch_query(void)
 {
     const struct request *request;
     for (uint32_t index = 0; (request = object_next(OBJECT_REQUEST, &index));)
         if (awaits_its_match(request))
-            ask_about(request);
+            query_peer(request);
 }
 
-static struct history_entry *entry_for(const struct comm *comm, int tag, const struct statement *statement)
+static struct history_entry *entry_for(const struct comm *comm, int tag,
+                                       const struct signature_message *message)
 {
     struct history_entry *entry = history_find(comm, tag);
-    return entry && entry->sequence == statement->sequence ? entry : NULL;
+    return entry && entry->sequence == message->sequence ? entry : NULL;
 }
 
-/* False if the question has to be kept. A collective on which the two agree may still be called off, unless
- * it is a blocking one that is over; a nonblocking one is given up on when the history forgets it. */
-static bool answer(const struct question *question)
+/* False if the query must be kept for later. A collective on which the two ranks agree may still be
+ * cancelled, so its query is kept until a blocking one is over, or a nonblocking one leaves the history. */
+static bool answer(const struct query *query)
 {
-    const struct header *header = &question->header;
+    const struct header *header = &query->header;
     struct comm *comm = comm_find(header->slot, header->generation);
     if (!comm || comm->closed_lanes)
         return true;
     if (!comm->coll_state)
         return false;
-    struct statement reply = question->statement;
+    struct signature_message reply = query->message;
     int form = header->tag & TAG_FORM_MASK;
     /* How many collectives this process has started after that one; negative if it has yet to reach it. */
     int32_t later = (int32_t)(*schedule_count(comm, form) - 1 - reply.sequence);
     bool is_over = form == FORM_BLOCKING && later > 0;
     const struct history_entry *own = entry_for(comm, header->tag, &reply);
     if (own && !coll_signatures_agree(&own->signature, &reply.signature))
-        reply.remark = REMARK_DIFFERENT;
+        reply.kind = SIGNATURE_DIFFERS;
     else if (own && own->is_called_off)
-        reply.remark = REMARK_CALLED_OFF;
+        reply.kind = SIGNATURE_CANCELLED;
     else if (!own && is_over)
-        reply.remark = REMARK_LONG_OVER;
+        reply.kind = SIGNATURE_LONG_PAST;
     else
         return own ? is_over : later >= 0;
-    say(comm, header->source, header->tag, reply, own);
+    send_signature(comm, header->source, header->tag, reply, own);
     return true;
 }
 
-static void drop(struct question *question)
+static void drop(struct query *query)
 {
-    list_remove(&questions, &question->link);
-    free(question);
+    list_remove(&queries, &query->link);
+    free(query);
 }
 
 void mismatch_answer(void)
 {
-    for (struct link *link = questions.first, *next; link; link = next) {
-        struct question *question = CONTAINER_OF(link, struct question, link);
+    for (struct link *link = queries.first, *next; link; link = next) {
+        struct query *query = CONTAINER_OF(link, struct query, link);
         next = link->next;
-        if (answer(question))
-            drop(question);
+        if (answer(query))
+            drop(query);
     }
 }
 
 void mismatch_finish(void)
 {
-    while (questions.first)
-        drop(CONTAINER_OF(questions.first, struct question, link));
+    while (queries.first)
+        drop(CONTAINER_OF(queries.first, struct query, link));
 }
 
-/* Going through the older questions keeps them from piling up in a process that never waits long. Without
+/* Answering the older queries here keeps them from piling up in a process that never waits long. Without
  * memory there is no answer, and the wait ends in a report of deadlock instead. */
-static void take_question(const struct header *header, const struct statement *statement)
+static void handle_query(const struct header *header, const struct signature_message *message)
 {
-    struct question *question = malloc(sizeof *question);
-    if (!question)
+    struct query *query = malloc(sizeof *query);
+    if (!query)
         return;
-    *question = (struct question){.header = *header, .statement = *statement};
-    list_append(&questions, &question->link);
+    *query = (struct query){.header = *header, .message = *message};
+    list_append(&queries, &query->link);
     mismatch_answer();
 }
 
 static int explain(const struct comm *comm, const struct history_entry *own, int rank,
-                   const struct statement *reply)
+                   const struct signature_message *reply)
 {
-    if (reply->remark == REMARK_DIFFERENT)
+    if (reply->kind == SIGNATURE_DIFFERS)
         return signature_explain(comm, own->function, &own->signature, rank, reply->function,
                                  &reply->signature);
     char call[SIGNATURE_TEXT_LIMIT];
     coll_signature_describe(own->function, &own->signature, call);
     return fail(MPI_ERR_NOT_SAME, "mismatched collectives on %s: rank %d called %s, but rank %d %s",
                 comm_name(comm), comm->rank, call, rank,
-                reply->remark == REMARK_CALLED_OFF ? "has given that up, since another rank disagrees"
+                reply->kind == SIGNATURE_CANCELLED ? "has given that up, since another rank disagrees"
                                                    : "is long past that collective, and took no part in it");
 }
 
@@ -175,7 +176,7 @@ static bool still_waits_for(const struct comm *comm, int tag, int rank)
 
 /* The reply comes after all that its sender did for the collective, so a message that is still unmatched will
  * stay so. The schedule finds the error in its requests. */
-static void take_reply(const struct header *header, const struct statement *reply)
+static void handle_reply(const struct header *header, const struct signature_message *reply)
 {
     const struct comm *comm = comm_find(header->slot, header->generation);
     struct history_entry *own = comm ? entry_for(comm, header->tag, reply) : NULL;
@@ -192,21 +193,21 @@ static void take_reply(const struct header *header, const struct statement *repl
     }
 }
 
-static void take_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
+static void handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
     (void)peer;
-    struct statement statement;
-    if (length != sizeof statement)
+    struct signature_message message;
+    if (length != sizeof message)
         return;
-    memcpy(&statement, body, sizeof statement);
-    statement.function[sizeof statement.function - 1] = '\0';
-    if (statement.remark == REMARK_QUESTION)
-        take_question(header, &statement);
+    memcpy(&message, body, sizeof message);
+    message.function[sizeof message.function - 1] = '\0';
+    if (message.kind == SIGNATURE_QUERY)
+        handle_query(header, &message);
     else
-        take_reply(header, &statement);
+        handle_reply(header, &message);
 }
 
 void mismatch_prepare(void)
 {
-    engine_callbacks.packet_handlers[PACKET_SIGNATURE] = take_packet;
+    engine_callbacks.packet_handlers[PACKET_SIGNATURE] = handle_packet;
 }

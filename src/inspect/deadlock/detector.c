@@ -21,51 +21,52 @@
 
 static struct {
     int64_t last_tick;
-    uint64_t thread_wakeups; /* of waits that ended, and of other threads */
+    uint64_t thread_wakeups; /* waits that ended, plus ticks in which other threads ran */
     uint64_t activity;       /* at the last tick */
-    uint64_t moves;          /* when collectives were last asked about */
-    enum deadlock_action deadlock_action;
-    bool is_reported; /* mpiexec takes this process to be waiting */
+    uint64_t moves;          /* at the last search for mismatched collectives */
+    enum deadlock_action action;
+    bool is_reported; /* mpiexec's latest report says that this process waits */
     struct probe probe;
     bool owes_answer;
-    int quiet_ticks; /* for a process that is its own judge */
+    int quiet_ticks; /* in a row, for a singleton without mpiexec */
     bool has_warned;
-} deadlock_detector;
+} detector;
 
 /* The threads of this process that are blocked. */
-struct blockage {
-    const struct wait *first; /* of the program's; the sleeper's own if it is one */
+struct blocked_threads {
+    const struct wait *first; /* a wait of the program's, the sleeper's own if possible */
     int count;
-    bool is_open_ended;
-    bool is_ending;
+    bool is_open_ended; /* something outside MPI may end one of the waits */
+    bool is_ending;     /* one of the waits is already over */
 };
 
-static void add_wait(struct blockage *blockage, struct wait *wait, int64_t now)
+static void add_wait(struct blocked_threads *blocked, struct wait *wait, int64_t now)
 {
-    blockage->count++;
-    blockage->is_ending |= wait->is_over(wait);
+    blocked->count++;
+    blocked->is_ending |= wait->is_over(wait);
     if (!wait->seen_since)
         wait->seen_since = now;
     if (wait->is_background)
         return;
-    blockage->is_open_ended |= !wait->request && !wait->envelope;
-    if (!blockage->first)
-        blockage->first = wait;
+    blocked->is_open_ended |= !wait->request && !wait->envelope;
+    if (!blocked->first)
+        blocked->first = wait;
 }
 
-static struct blockage find_blockage(struct wait *sleeper, const struct list *all, int64_t now)
+static struct blocked_threads find_blocked_threads(struct wait *sleeper, const struct list *all, int64_t now)
 {
-    struct blockage blockage = {0};
-    add_wait(&blockage, sleeper, now);
+    struct blocked_threads blocked = {0};
+    add_wait(&blocked, sleeper, now);
     for (struct link *link = all->first; link; link = link->next) {
         struct wait *wait = CONTAINER_OF(link, struct wait, link);
         if (atomic_load(&wait->is_parked))
-            add_wait(&blockage, wait, now);
+            add_wait(&blocked, wait, now);
     }
-    return blockage;
+    return blocked;
 }
 
-/* Only the thread in the call can unwind to it. The last answer is kept, since large programs take long. */
+/* A thread can unwind only its own stack. The last result is cached, since reading debug information is
+ * slow. */
 static const char *location_of(const struct wait *wait)
 {
     static const void *known;
@@ -79,7 +80,7 @@ static const char *location_of(const struct wait *wait)
     return text;
 }
 
-/* From malloc, or NULL. */
+/* The caller frees the text. NULL if memory ran out. */
 static char *wait_report_of(const struct wait *wait, const struct list *all)
 {
     char *bytes = NULL;
@@ -92,7 +93,7 @@ static char *wait_report_of(const struct wait *wait, const struct list *all)
     return bytes;
 }
 
-/* What the program printed may tell how it got here, and would be lost if the job were ended now. */
+/* What the program printed may explain the deadlock, and would be lost if the job were ended now. */
 static void flush_output(void)
 {
     if (ftrylockfile(stdout) == 0) {
@@ -101,8 +102,8 @@ static void flush_output(void)
     }
 }
 
-/* Without a wait it says that there is none. A broken line is left for others to report. */
-static void send_note(const struct wait *wait, const char *location, const char *wait_report)
+/* A NULL `wait` reports that the process no longer waits. A broken control socket is reported elsewhere. */
+static void send_wait_state(const struct wait *wait, const char *location, const char *wait_report)
 {
     struct writer balances = {0};
     for (const struct link *link = jobs.first; link; link = link->next) {
@@ -110,39 +111,39 @@ static void send_note(const struct wait *wait, const char *location, const char 
         put_raw(&balances, &job->id, sizeof job->id);
         put_wide(&balances, deadlock_probe_balance(job));
     }
-    struct writer note = control_socket_message(CONTROL_NOTE);
-    put_number(&note, deadlock_detector.probe.wave);
-    put_number(&note, deadlock_detector.deadlock_action);
-    put_wide(&note, deadlock_detector.activity);
-    put_wide(&note, wait ? clock_now() - wait->seen_since : 0);
-    put_number(&note, boot.job->size == 1);
-    put_bytes(&note, balances.bytes, balances.length);
-    put_text(&note, wait ? wait->function : NULL);
-    put_text(&note, location);
-    put_text(&note, wait_report);
-    note.failed |= balances.failed;
+    struct writer message = control_socket_message(CONTROL_NOTE);
+    put_number(&message, detector.probe.wave);
+    put_number(&message, detector.action);
+    put_wide(&message, detector.activity);
+    put_wide(&message, wait ? clock_now() - wait->seen_since : 0);
+    put_number(&message, boot.job->size == 1);
+    put_bytes(&message, balances.bytes, balances.length);
+    put_text(&message, wait ? wait->function : NULL);
+    put_text(&message, location);
+    put_text(&message, wait_report);
+    message.failed |= balances.failed;
     free(balances.bytes);
-    control_socket_send(&note);
-    deadlock_detector.is_reported = wait;
+    control_socket_send(&message);
+    detector.is_reported = wait;
 }
 
 static void report(const struct wait *wait, const struct list *all)
 {
-    bool is_described = deadlock_detector.owes_answer && deadlock_detector.probe.request == PROBE_DESCRIBE;
+    bool is_described = detector.owes_answer && detector.probe.request == PROBE_DESCRIBE;
     char *wait_report = is_described ? wait_report_of(wait, all) : NULL;
     if (is_described)
         flush_output();
-    send_note(wait, is_described ? location_of(wait) : NULL, wait_report);
-    deadlock_detector.owes_answer = false;
+    send_wait_state(wait, is_described ? location_of(wait) : NULL, wait_report);
+    detector.owes_answer = false;
     free(wait_report);
 }
 
-static void print_verdict(const struct wait *wait, const struct list *all)
+static void print_deadlock(const struct wait *wait, const struct list *all)
 {
     char *wait_report = wait_report_of(wait, all);
     const char *location = location_of(wait);
     flush_output();
-    error_print("%s", deadlock_action_verdict(deadlock_detector.deadlock_action));
+    error_print("%s", deadlock_action_verdict(detector.action));
     /* Not fprintf, which takes 10 KiB of stack for an unbuffered stream. */
     const char *words[] = {"  in ", wait->function, *location ? " at " : "", location, "\n"};
     for (size_t index = 0; index < LENGTH_OF(words); index++)
@@ -156,32 +157,29 @@ static void print_verdict(const struct wait *wait, const struct list *all)
     free(wait_report);
 }
 
-static void judge_alone(const struct wait *wait, const struct list *all, bool has_changed)
+static void detect_in_singleton(const struct wait *wait, const struct list *all, bool has_changed)
 {
     bool is_alone = boot.job->size == 1 && jobs.first == jobs.last;
-    bool stands_still = is_alone && !has_changed &&
-                        deadlock_detector.deadlock_action != DEADLOCK_ACTION_UNKNOWN &&
-                        deadlock_probe_balance(boot.job) == 0;
-    deadlock_detector.quiet_ticks = stands_still ? deadlock_detector.quiet_ticks + 1 : 0;
-    if (deadlock_detector.quiet_ticks < deadlock_action_waves(deadlock_detector.deadlock_action) ||
-        (deadlock_detector.has_warned && deadlock_detector.deadlock_action != DEADLOCK_ACTION_ABORT))
+    bool is_blocked = is_alone && !has_changed && detector.action != DEADLOCK_ACTION_UNKNOWN &&
+                      deadlock_probe_balance(boot.job) == 0;
+    detector.quiet_ticks = is_blocked ? detector.quiet_ticks + 1 : 0;
+    if (detector.quiet_ticks < deadlock_action_waves(detector.action) ||
+        (detector.has_warned && detector.action != DEADLOCK_ACTION_ABORT))
         return;
-    print_verdict(wait, all);
-    deadlock_detector.has_warned = true;
-    if (deadlock_detector.deadlock_action == DEADLOCK_ACTION_ABORT)
+    print_deadlock(wait, all);
+    detector.has_warned = true;
+    if (detector.action == DEADLOCK_ACTION_ABORT)
         boot_abort(1, NULL);
 }
 
-/* Asking goes through all requests, so it is done once for each wait, and again only if messages have moved.
- */
+/* The search visits all requests, so it runs once for each wait, and again only if messages have moved. */
 static void look_for_mismatches(void)
 {
-    uint64_t moves =
-        deadlock_detector.thread_wakeups + counters.messages_sent + counters.messages_received + 1;
+    uint64_t moves = detector.thread_wakeups + counters.messages_sent + counters.messages_received + 1;
     mismatch_answer();
-    if (moves != deadlock_detector.moves)
-        mismatch_ask();
-    deadlock_detector.moves = moves;
+    if (moves != detector.moves)
+        mismatch_query();
+    detector.moves = moves;
 }
 
 /* The children are ended first, so that they don't report the loss of this process. */
@@ -191,34 +189,32 @@ static _Noreturn void quit(void)
     _exit(1);
 }
 
-/* An answer must come from a look that was taken after the probe was read. */
+/* The probe is read first, since the answer must describe a state that is later than the probe. */
 static void tick(struct wait *sleeper, const struct list *all, int64_t now)
 {
-    deadlock_detector.owes_answer |=
-        control_socket_descriptor >= 0 && control_socket_take_probe(&deadlock_detector.probe);
-    if (deadlock_detector.owes_answer && deadlock_detector.probe.request == PROBE_QUIT)
+    detector.owes_answer |= control_socket_descriptor >= 0 && control_socket_take_probe(&detector.probe);
+    if (detector.owes_answer && detector.probe.request == PROBE_QUIT)
         quit();
-    /* What one pass does may give the next one work. */
+    /* A pass that made progress may have left work for the next, so the process is not blocked yet. */
     if (engine_progress())
         return;
-    struct blockage blockage = find_blockage(sleeper, all, now);
-    if (blockage.is_ending || !blockage.first || now - blockage.first->seen_since < TICK)
+    struct blocked_threads blocked = find_blocked_threads(sleeper, all, now);
+    if (blocked.is_ending || !blocked.first || now - blocked.first->seen_since < TICK)
         return;
     look_for_mismatches();
     bool have_others_run = false;
-    enum deadlock_action deadlock_action =
-        blockage.is_open_ended ? DEADLOCK_ACTION_UNKNOWN
-                               : deadlock_probe_deadlock_action(blockage.count, &have_others_run);
-    deadlock_detector.thread_wakeups += have_others_run;
-    uint64_t activity = deadlock_detector.thread_wakeups + deadlock_probe_packets();
-    bool has_changed =
-        activity != deadlock_detector.activity || deadlock_action != deadlock_detector.deadlock_action;
-    deadlock_detector.activity = activity;
-    deadlock_detector.deadlock_action = deadlock_action;
+    enum deadlock_action action = blocked.is_open_ended
+                                      ? DEADLOCK_ACTION_UNKNOWN
+                                      : deadlock_probe_action(blocked.count, &have_others_run);
+    detector.thread_wakeups += have_others_run;
+    uint64_t activity = detector.thread_wakeups + deadlock_probe_packets();
+    bool has_changed = activity != detector.activity || action != detector.action;
+    detector.activity = activity;
+    detector.action = action;
     if (control_socket_descriptor < 0)
-        judge_alone(blockage.first, all, has_changed);
-    else if (has_changed || deadlock_detector.owes_answer || !deadlock_detector.is_reported)
-        report(blockage.first, all);
+        detect_in_singleton(blocked.first, all, has_changed);
+    else if (has_changed || detector.owes_answer || !detector.is_reported)
+        report(blocked.first, all);
 }
 
 static int64_t before_sleep(struct wait *sleeper, const struct list *all)
@@ -226,23 +222,24 @@ static int64_t before_sleep(struct wait *sleeper, const struct list *all)
     int64_t now = clock_now();
     if (!sleeper->seen_since)
         sleeper->seen_since = now;
-    int64_t due = maximum(sleeper->seen_since, deadlock_detector.last_tick) + TICK;
+    int64_t due = maximum(sleeper->seen_since, detector.last_tick) + TICK;
     if (now < due)
         return due - now;
-    deadlock_detector.last_tick = now;
+    detector.last_tick = now;
     tick(sleeper, all, now);
     return TICK;
 }
 
 static void after_wait(void)
 {
-    deadlock_detector.thread_wakeups++;
-    if (deadlock_detector.is_reported && control_socket_descriptor >= 0)
-        send_note(NULL, NULL, NULL);
+    detector.thread_wakeups++;
+    if (detector.is_reported && control_socket_descriptor >= 0)
+        send_wait_state(NULL, NULL, NULL);
 }
 
-/* Tells the agent where it can read what this process is doing while it is too busy to say. */
-static int offer_vitals(void)
+/* Sends the addresses from which the agent reads the state of a process that is not waiting and cannot
+ * answer. */
+static int send_state_addresses(void)
 {
     struct writer message = control_socket_message(CONTROL_VITALS);
     const void *addresses[VITALS] = {[VITAL_FUNCTION] = &caller.function,
@@ -254,20 +251,20 @@ static int offer_vitals(void)
     return control_socket_send(&message);
 }
 
-/* With strict wake-ups nothing may end a sleep but what it waits for. */
+/* DUNLIN_WAKEUPS=strict forbids timed wake-ups, which the detector needs. */
 int deadlock_detector_start(void)
 {
     static const struct wait_observer observer = {before_sleep, after_wait};
     mismatch_prepare();
     if (settings.wakeups != WAKEUPS_STRICT)
         engine_callbacks.long_waits = &observer;
-    return control_socket_descriptor >= 0 ? offer_vitals() : MPI_SUCCESS;
+    return control_socket_descriptor >= 0 ? send_state_addresses() : MPI_SUCCESS;
 }
 
-/* Ranks that go on without this one need its last figures for their balance. */
+/* Ranks that go on without this one need its final packet counts for their balance. */
 void deadlock_detector_finish(void)
 {
     mismatch_finish();
     if (control_socket_descriptor >= 0)
-        send_note(NULL, NULL, NULL);
+        send_wait_state(NULL, NULL, NULL);
 }

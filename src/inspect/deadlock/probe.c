@@ -38,7 +38,7 @@ static uint64_t weight(struct process from, struct process to)
     return mix(mix(from.job->id.words[0] + from.rank) + to.job->id.words[1] + to.rank) | 1;
 }
 
-/* A lost peer gives no figures of its own. */
+/* A lost peer is left out, since it reports no counts that would cancel these. */
 uint64_t deadlock_probe_balance(const struct job *job)
 {
     struct process own = {boot.job, boot.rank};
@@ -98,7 +98,7 @@ static bool have_other_threads_run(void)
     return true;
 }
 
-enum deadlock_action deadlock_probe_deadlock_action(int waiting, bool *have_others_run)
+enum deadlock_action deadlock_probe_action(int waiting, bool *have_others_run)
 {
     *have_others_run = false;
     if (settings.deadlock == DEADLOCK_OFF || outside_events > 0 || sending_peers.first)

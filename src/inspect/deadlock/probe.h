@@ -1,4 +1,4 @@
-/* What a process that waits can say toward the proof of a deadlock. The proof itself is mpiexec's. */
+/* The packet counts and thread states with which a rank answers mpiexec's deadlock probe. */
 #pragma once
 
 #include "engine/wait.h"
@@ -12,7 +12,7 @@ uint64_t deadlock_probe_packets(void);
  * ends. Over all processes these add up to zero exactly when no packet is on its way between any two. */
 uint64_t deadlock_probe_balance(const struct job *job);
 
-/* What should be done if all other processes stand still too. `waiting` is the number of this process's
+/* The action to take if all other processes are blocked too. `waiting` is the number of this process's
  * threads that wait for them. `*have_others_run` tells whether any thread that could call MPI has run since
  * the last call. */
-enum deadlock_action deadlock_probe_deadlock_action(int waiting, bool *have_others_run);
+enum deadlock_action deadlock_probe_action(int waiting, bool *have_others_run);

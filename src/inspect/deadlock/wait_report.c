@@ -7,6 +7,7 @@
 #include "coll/schedule/signature.h"
 #include "engine/message.h"
 #include "engine/unexpected.h"
+#include "inspect/awaited_rank.h"
 #include "rma/window.h"
 #include "wire/control_protocol.h"
 
@@ -55,7 +56,7 @@ static void write_tag(FILE *text, int tag)
         fprintf(text, "tag %d", tag);
 }
 
-/* Tags outside the program's lane mean nothing to it. */
+/* The tags of the library's own messages would mean nothing to the user. */
 static void write_tag_and_comm(FILE *text, const struct envelope *envelope)
 {
     if (envelope->lane == LANE_USER) {
@@ -73,7 +74,7 @@ static void write_receive(FILE *text, const struct envelope *envelope)
     write_tag_and_comm(text, envelope);
 }
 
-/* Which rank an algorithm waits for says little, and would keep the ranks from folding. */
+/* The rank that the algorithm waits for is left out, so that mpiexec can merge the ranks' equal reports. */
 static void write_collective(FILE *text, const struct envelope *envelope)
 {
     const struct history_entry *entry = history_find(envelope->comm, envelope->tag);
@@ -151,11 +152,10 @@ static bool is_same_collective(const struct request *request, const struct reque
 
 static bool is_worth_a_line(const struct request *request)
 {
-    return (request->state == REQUEST_POSTED || request->state == REQUEST_RTS_SENT) &&
-           envelope_of(request).lane != LANE_INTERNAL;
+    return request_is_unmatched(request) && envelope_of(request).lane != LANE_INTERNAL;
 }
 
-/* Returns the first receive of the program's among them, or NULL. */
+/* Lists the unmatched requests besides `awaited`. Returns the program's first receive among them, or NULL. */
 static const struct request *write_pending(FILE *text, const struct request *awaited)
 {
     const struct request *request;
@@ -241,7 +241,7 @@ static int write_misses(FILE *text, enum miss miss, const struct envelope *wante
     return count;
 }
 
-/* The nearest come first. */
+/* Lists unexpected messages, those that come nearest to matching first. */
 static void write_unreceived(FILE *text, const struct envelope *wanted)
 {
     int room = counters.unexpected_messages > 0 ? LINE_LIMIT : 0;

@@ -38,9 +38,9 @@ static struct {
     struct total *totals; /* by the address of the function's name; NULL unless the profile has started */
     int64_t *waited_for;  /* by rank */
     struct writer message;
-    struct call_span held; /* the latest, which the next may prolong */
+    struct call_span held; /* the latest span, unsent since the next call may extend it */
     bool lists_spans;
-    bool has_pending; /* mpiexec believes that a call is under way */
+    bool has_pending; /* the last report listed a call as unfinished */
     int threads;
     int64_t day_offset;
     int64_t reported;
@@ -59,7 +59,7 @@ static void send_message(void)
 {
     if (profile.message.failed)
         error_fatal("out of memory for the profile");
-    /* A broken line means that the job is ending, and is reported by whatever needs it. */
+    /* A failure to send is ignored: a broken control socket means that the job is ending. */
     if (profile.message.length > 0 && control_socket_descriptor >= 0)
         control_socket_send(&profile.message);
     else
@@ -178,7 +178,7 @@ void profile_begin_call(void)
     caller.began = clock_now();
 }
 
-/* The call that started the library has no beginning. */
+/* The call that started the library has no start time, and is not counted. */
 void profile_end_call(void)
 {
     if (!profile.totals || !caller.began)
@@ -206,7 +206,7 @@ static void name_comm(const struct wait *wait, char name[NAME_LIMIT])
     snprintf(name, NAME_LIMIT, "%s", comm ? comm_name(comm) : "");
 }
 
-/* The wait may never end, and the rank be killed in it. */
+/* Reports the unfinished call, since the rank may be killed before the wait ends. */
 int64_t profile_before_sleep(const struct wait *wait)
 {
     if (!profile.totals || profile.has_pending || !caller.began)

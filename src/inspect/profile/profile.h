@@ -1,5 +1,6 @@
-/* Times calls and waits, and tells mpiexec a few times a second (wire/observation_protocol.h). Everything
- * runs under the lock, and does nothing unless the profile has started. */
+/* mpiexec --profile and --trace: times calls and waits, and reports to mpiexec ten times a second
+ * (wire/observation_protocol.h). Everything runs under the lock, and does nothing unless the profile has
+ * started. */
 #pragma once
 
 #include "engine/wait.h"
