@@ -12,7 +12,7 @@
 #include "object/info.h"
 #include "p2p/buffered.h"
 
-/* Dunlin is as fast without these promises, so they are only kept to be reported. */
+/* No code uses these assertions. They are kept only for MPI_Comm_get_info. */
 static const char *const assertions[] = {
     "mpi_assert_no_any_tag",
     "mpi_assert_no_any_source",

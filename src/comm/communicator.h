@@ -1,4 +1,4 @@
-/* What a program can ask of a communicator that exists, and its end. */
+/* Queries on communicators, their hints and attributes, and freeing them. */
 #pragma once
 
 #include "engine/comm_state.h"
@@ -7,13 +7,13 @@
 #define MEMORY_KINDS_KEY "mpi_memory_alloc_kinds"
 #define MEMORY_KINDS "mpi,system"
 
-/* The intracommunicator of all who take part in a collective call. */
+/* The intracommunicator over all processes of a collective call: both groups of an intercommunicator. */
 static inline struct comm *comm_everyone(struct comm *comm)
 {
     return comm->united ? comm->united : comm;
 }
 
-/* The ranks in it at which the communicator's own group and its targets start. */
+/* The ranks in comm_everyone at which the local and the remote group start. */
 static inline int comm_local_offset(const struct comm *comm)
 {
     return comm->united ? comm->united->rank - comm->rank : 0;
@@ -24,7 +24,7 @@ static inline int comm_remote_offset(const struct comm *comm)
     return comm->united && comm_local_offset(comm) == 0 ? comm->size : 0;
 }
 
-/* Gives up a communicator, if there is one, and clears the pointer. It must have no attributes. */
+/* Retires and releases a communicator, if any, and clears the pointer. It must have no attributes. */
 static inline void comm_discard(struct comm **comm)
 {
     if (!*comm)
@@ -34,7 +34,7 @@ static inline void comm_discard(struct comm **comm)
     *comm = NULL;
 }
 
-/* Ends the making of a communicator: after an error, discards it. */
+/* For the end of a constructor: discards the communicator after an error, and returns the error. */
 static inline int comm_deliver(struct comm **comm, int error)
 {
     if (error)

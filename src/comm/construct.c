@@ -9,9 +9,9 @@
 #include "object/group_operations.h"
 #include "object/info.h"
 
-static void finish(struct comm *comm)
+static void release_parts(struct comm *comm)
 {
-    coll_forget(comm);
+    coll_state_destroy(comm);
     errhandler_attach(&comm->owner, NULL);
     info_destroy(comm->hints);
     topology_release(comm->topology);
@@ -28,7 +28,7 @@ static int draft_part(int part, struct comm **comm, struct draft_ids *own)
         *comm = NULL;
         return error;
     }
-    (*comm)->finish = finish;
+    (*comm)->finish = release_parts;
     own->parts[part] = comm_own_id(*comm);
     if (part != DRAFT_MAIN)
         object_retire(*comm);

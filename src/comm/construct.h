@@ -1,7 +1,7 @@
-/* Making communicators.
+/* Communicator constructors.
  *
- * Every constructor has the same three steps: each member drafts a communicator, which gives it an id; the
- * members gather each other's ids; each completes its draft. Nothing needs agreement.
+ * Each has the same three steps: every member allocates a draft, which gives it a local id; the members
+ * gather each other's ids; every member completes its draft. They need not agree on a common context id.
  *
  * An intercommunicator comes with two private intracommunicators: `local` over its own group, and `united`
  * over both. Its constructors run on `united`, so they are those of an intracommunicator.
@@ -15,13 +15,13 @@
 /* Collective. A live duplicate with no attributes, hints or topology. */
 int comm_duplicate_bare(struct comm *parent, struct comm **comm);
 
-/* The same, but the program cannot name it. It is for the window or file `host`, which may be NULL, and ends
- * with comm_release. */
+/* The same, but the program has no handle to it. It belongs to the window or file `host`, which may be NULL.
+ * Free it with comm_release. */
 int comm_duplicate_private(struct comm *parent, void *host, struct comm **comm);
 
-/* Collective over the call's group, whose members need share no communicator. The result is live, and has
- * the handler MPI_ERRORS_ARE_FATAL. */
-int comm_from_group(const struct group_call *group_call, struct comm **comm);
+/* Collective over the call's group, whose members need share no communicator. The result is live, and has the
+ * handler MPI_ERRORS_ARE_FATAL. */
+int comm_from_group(const struct group_call *call, struct comm **comm);
 
 enum { NO_COLOR = -1 };
 
@@ -31,11 +31,11 @@ int comm_split_wide(struct comm *parent, int64_t color, int key, struct comm **c
 /* Gives a new communicator the error handler and session of the one that it was made from. */
 void comm_inherit(struct comm *comm, const struct comm *parent);
 
-/* The three steps one by one, for those who carry the ids themselves. */
+/* The three steps, for callers that exchange the ids themselves. */
 
 enum { DRAFT_MAIN, DRAFT_LOCAL, DRAFT_UNITED, DRAFT_PARTS };
 
-/* What each member tells the others. An intracommunicator has only its main part. */
+/* What each member sends to the others. An intracommunicator has only its main part. */
 struct draft_ids {
     struct comm_id parts[DRAFT_PARTS];
 };

@@ -1,4 +1,4 @@
-/* Duplicates share their parent's groups and topology, so all that it takes to make one is to gather ids. */
+/* MPI_Comm_dup and MPI_Comm_idup. A duplicate shares its parent's groups, so only ids are gathered. */
 #include <stdlib.h>
 
 #include "coll/algorithms/internal.h"
@@ -14,7 +14,7 @@ struct duplication {
     struct task task;
     struct comm *comm; /* retained */
     struct request *request;
-    struct request *gathering;
+    struct request *allgather;
     struct draft_ids own;
     struct comm_id ids[];
 };
@@ -59,9 +59,9 @@ int comm_duplicate_bare(struct comm *parent, struct comm **comm)
 static bool step(struct task *task)
 {
     struct duplication *duplication = CONTAINER_OF(task, struct duplication, task);
-    if (!request_is_complete(duplication->gathering))
+    if (!request_is_complete(duplication->allgather))
         return false;
-    int error = request_finish(duplication->gathering, NULL);
+    int error = request_finish(duplication->allgather, NULL);
     if (!error)
         error = comm_take_ids(duplication->comm, duplication->ids);
     task_stop(task);
@@ -81,7 +81,7 @@ static int destroy(struct request *request)
 static const struct request_class duplication_class = {
     .noun = "a nonblocking duplication", .destroy = destroy, .must_complete = true};
 
-static int duplicate_later(struct comm *parent, struct comm **comm, struct request **request)
+static int duplicate_nonblocking(struct comm *parent, struct comm **comm, struct request **request)
 {
     struct duplication *duplication = calloc(1, sizeof *duplication + bytes_of_ids(parent));
     if (!duplication)
@@ -91,7 +91,7 @@ static int duplicate_later(struct comm *parent, struct comm **comm, struct reque
         error = request_create(&duplication_class, parent, NULL, &duplication->request);
     if (!error)
         error = internal_start_allgather(comm_everyone(parent), &duplication->own, duplication->ids,
-                                         bytes_per_member(parent), &duplication->gathering);
+                                         bytes_per_member(parent), &duplication->allgather);
     if (error) {
         if (duplication->request)
             request_destroy(duplication->request);
@@ -105,8 +105,8 @@ static int duplicate_later(struct comm *parent, struct comm **comm, struct reque
     return MPI_SUCCESS;
 }
 
-/* The caller goes on with collectives on the duplicate, which would never end if a living member had none. So
- * a barrier follows. Where it succeeds, all members have the duplicate, and any at which it fails says so. */
+/* The caller's collectives on the duplicate would hang if a living member had failed to make it. So a barrier
+ * follows, and any member at which that fails gives the duplicate up for all. */
 int comm_duplicate_private(struct comm *parent, void *host, struct comm **comm)
 {
     int error = comm_duplicate_bare(parent, comm);
@@ -123,7 +123,7 @@ int comm_duplicate_private(struct comm *parent, void *host, struct comm **comm)
 int comm_duplicate(struct comm *parent, const struct info *hints, struct comm **comm,
                    struct request **request)
 {
-    int error = request ? duplicate_later(parent, comm, request) : comm_duplicate_bare(parent, comm);
+    int error = request ? duplicate_nonblocking(parent, comm, request) : comm_duplicate_bare(parent, comm);
     if (!error) {
         (*comm)->topology = topology_retain(parent->topology);
         error = comm_set_hints(*comm, hints);

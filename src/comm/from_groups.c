@@ -1,4 +1,4 @@
-/* The constructors whose members have no parent in common, or none that all of its members take part in. */
+/* The constructors that are collective over a group, and not over a parent communicator. */
 #include <stdlib.h>
 
 #include "base/hash.h"
@@ -16,17 +16,17 @@ struct arguments {
     uint64_t key;
 };
 
-int comm_from_group(const struct group_call *group_call, struct comm **comm)
+int comm_from_group(const struct group_call *call, struct comm **comm)
 {
     *comm = NULL;
-    struct group *group = group_call->group;
+    struct group *group = call->group;
     struct draft_ids *ids = malloc(group->size * sizeof *ids);
     if (!ids)
         return fail_no_memory("the ids of a communicator");
     struct draft_ids own;
     int error = comm_draft(false, comm, &own);
     if (!error)
-        error = group_allgather(group_call, &own, ids, sizeof own);
+        error = group_allgather(call, &own, ids, sizeof own);
     if (!error) {
         (*comm)->session = group->session;
         error = comm_complete(*comm, group, ids, group, ids);
@@ -35,7 +35,7 @@ int comm_from_group(const struct group_call *group_call, struct comm **comm)
     return comm_deliver(comm, error);
 }
 
-/* A communicator is told from all others by one agreed process and its id there. */
+/* A process and its id for a communicator identify that communicator in all processes. */
 static uint64_t key_of_tag(int tag, struct process process, struct comm_id id)
 {
     uint64_t key = hash_combine(process_hash(process), tag);
@@ -59,7 +59,7 @@ int comm_create_group(struct comm *parent, struct group *group, int tag, struct 
 
 /* The key comes from the leader that precedes the other, so both work out the same. */
 static int find_remote_leader(const struct group *group, MPI_Comm handle, int rank, int tag,
-                              struct leader_arguments *leader_arguments)
+                              struct leader_arguments *of_leader)
 {
     struct comm *bridge;
     int error = check_comm(handle, "peer_comm", &bridge);
@@ -69,13 +69,13 @@ static int find_remote_leader(const struct group *group, MPI_Comm handle, int ra
         return error;
     if (!comm_is_inter(bridge) && rank == bridge->rank)
         return fail(MPI_ERR_RANK, "remote_leader is %d, which is the local leader itself", rank);
-    leader_arguments->remote_leader = group_process(bridge->targets, rank);
+    of_leader->remote_leader = group_process(bridge->targets, rank);
     struct process self = group_process(group, group->rank);
-    if (process_precedes(self, leader_arguments->remote_leader))
-        leader_arguments->key = key_of_tag(tag, self, comm_own_id(bridge));
+    if (process_precedes(self, of_leader->remote_leader))
+        of_leader->key = key_of_tag(tag, self, comm_own_id(bridge));
     else
-        leader_arguments->key = key_of_tag(tag, leader_arguments->remote_leader, comm_id_at(bridge, rank));
-    leader_arguments->bridge = bridge;
+        of_leader->key = key_of_tag(tag, of_leader->remote_leader, comm_id_at(bridge, rank));
+    of_leader->bridge = bridge;
     return MPI_SUCCESS;
 }
 
@@ -87,17 +87,16 @@ int intercomm_create(struct comm *local, int leader, MPI_Comm bridge, int remote
         error = check_rank(leader, MPI_ERR_RANK, "local_leader", local);
     if (error)
         return error;
-    struct leader_arguments leader_arguments = {0};
+    struct leader_arguments of_leader = {0};
     if (local->rank == leader)
-        leader_arguments.error =
-            find_remote_leader(local->group, bridge, remote_leader, tag, &leader_arguments);
-    error = intercomm_from_leaders(local, leader, &leader_arguments, comm);
+        of_leader.error = find_remote_leader(local->group, bridge, remote_leader, tag, &of_leader);
+    error = intercomm_from_leaders(local, leader, &of_leader, comm);
     if (!error)
         comm_inherit(*comm, local);
     return error;
 }
 
-/* The arguments are checked here and not in the binding, since their errors go to the handler among them. */
+/* The binding leaves these checks to the core, since errors go to the handler among the arguments. */
 static int arguments_open(struct arguments *arguments, MPI_Group group, const char *tag, MPI_Info info,
                           MPI_Errhandler errhandler, const MPI_Comm *handle)
 {
@@ -163,7 +162,7 @@ static int find_leader_in(MPI_Group handle, int leader, const struct group *own,
     return groups_require_disjoint(own, remote);
 }
 
-/* Only the leader need know the remote group, so the others first get a communicator to hear of it on. */
+/* Only the leader need know the remote group, so the local one makes a communicator to broadcast it. */
 static int join_groups(const struct arguments *arguments, int leader, MPI_Group remote, int remote_leader,
                        struct comm **comm)
 {
@@ -176,11 +175,10 @@ static int join_groups(const struct arguments *arguments, int leader, MPI_Group 
             comm_from_group(&(struct group_call){.group = arguments->group, .key = arguments->key}, &local);
     if (error)
         return error;
-    struct leader_arguments leader_arguments = {.key = arguments->key};
+    struct leader_arguments of_leader = {.key = arguments->key};
     if (local->rank == leader)
-        leader_arguments.error =
-            find_leader_in(remote, remote_leader, local->group, &leader_arguments.remote_leader);
-    error = intercomm_from_leaders(local, leader, &leader_arguments, comm);
+        of_leader.error = find_leader_in(remote, remote_leader, local->group, &of_leader.remote_leader);
+    error = intercomm_from_leaders(local, leader, &of_leader, comm);
     comm_discard(&local);
     return error;
 }

@@ -1,6 +1,6 @@
-/* Each member makes a temporary communicator over the group, and invites those who will send to it: a packet
- * tells them its id. An invitation names its call by the key and a hash of the group, of 64 bits each.
- * Calls with the same of both follow one another, and their invitations stay in order.
+/* Each member makes a temporary communicator over the group, and sends its id in an invitation to the members
+ * that will send to it. The key and a hash of the group, of 64 bits each, identify the call. Calls that agree
+ * in both do not overlap, and their invitations stay in order.
  *
  * The algorithm is Bruck's: each member keeps the blocks from its own rank on, and doubles them every round.
  */
@@ -29,11 +29,11 @@ struct received_invitation {
     struct invitation invitation;
 };
 
-/* This process's part in a call. Its task looks out for reasons to give up. */
-struct participation {
+/* This process's state in one call. Its task watches for deaths and revocations. */
+struct exchange {
     struct link link;
     struct task task;
-    const struct group_call *group_call;
+    const struct group_call *call;
     struct comm *comm;
     struct invitation own;
     int destination; /* of the current round */
@@ -42,9 +42,9 @@ struct participation {
 };
 
 static struct list invitations;
-static struct list participations;
+static struct list exchanges;
 
-static bool is_same_group_call(const struct invitation *one, const struct invitation *other)
+static bool is_same_call(const struct invitation *one, const struct invitation *other)
 {
     return one->key == other->key && one->group_hash == other->group_hash;
 }
@@ -53,37 +53,37 @@ static struct received_invitation *find_invitation(const struct invitation *like
 {
     for (struct link *link = invitations.first; link; link = link->next) {
         struct received_invitation *received = CONTAINER_OF(link, struct received_invitation, link);
-        if (is_same_group_call(&received->invitation, like) && received->invitation.rank == rank)
+        if (is_same_call(&received->invitation, like) && received->invitation.rank == rank)
             return received;
     }
     return NULL;
 }
 
-static void forget_invitation(struct received_invitation *received)
+static void remove_invitation(struct received_invitation *received)
 {
     list_remove(&invitations, &received->link);
     free(received);
 }
 
-static void give_up(struct participation *participation, int error)
+static void give_up(struct exchange *exchange, int error)
 {
-    participation->error = first_error(participation->error, error);
-    comm_close_lanes(participation->comm, ALL_LANES);
+    exchange->error = first_error(exchange->error, error);
+    comm_close_lanes(exchange->comm, ALL_LANES);
 }
 
-static void take_withdrawal(const struct invitation *withdrawal)
+static void handle_withdrawal(const struct invitation *withdrawal)
 {
     struct received_invitation *received = find_invitation(withdrawal, withdrawal->rank);
     if (received)
-        forget_invitation(received);
-    for (struct link *link = participations.first; link; link = link->next) {
-        struct participation *participation = CONTAINER_OF(link, struct participation, link);
-        if (is_same_group_call(&participation->own, withdrawal))
-            give_up(participation, withdrawal->error);
+        remove_invitation(received);
+    for (struct link *link = exchanges.first; link; link = link->next) {
+        struct exchange *exchange = CONTAINER_OF(link, struct exchange, link);
+        if (is_same_call(&exchange->own, withdrawal))
+            give_up(exchange, withdrawal->error);
     }
 }
 
-static void take_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
+static void handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
     (void)peer;
     (void)header;
@@ -91,7 +91,7 @@ static void take_packet(struct peer *peer, const struct header *header, const vo
     if (length != sizeof *invitation)
         return;
     if (invitation->error) {
-        take_withdrawal(invitation);
+        handle_withdrawal(invitation);
         return;
     }
     struct received_invitation *received = malloc(sizeof *received);
@@ -103,31 +103,31 @@ static void take_packet(struct peer *peer, const struct header *header, const vo
 
 void group_call_prepare(void)
 {
-    engine_callbacks.packet_handlers[PACKET_GROUP_CALL] = take_packet;
+    engine_callbacks.packet_handlers[PACKET_GROUP_CALL] = handle_packet;
 }
 
-int group_call_check_revocation(const struct group_call *group_call)
+int group_call_check_revocation(const struct group_call *call)
 {
-    int error = group_call->parent ? comm_check_lane(group_call->parent, LANE_USER) : MPI_SUCCESS;
-    return error || !group_call->bridge ? error : comm_check_lane(group_call->bridge, LANE_USER);
+    int error = call->parent ? comm_check_lane(call->parent, LANE_USER) : MPI_SUCCESS;
+    return error || !call->bridge ? error : comm_check_lane(call->bridge, LANE_USER);
 }
 
-/* The death of any member ends the call, since others may have stayed away because of it. */
-static int find_trouble(struct participation *participation)
+/* The death of any member fails the call, since others may never make it for that reason. */
+static int check_failures(struct exchange *exchange)
 {
-    int error = group_call_check_revocation(participation->group_call);
-    if (error || participation->known_losses == lost_peer_count)
+    int error = group_call_check_revocation(exchange->call);
+    if (error || exchange->known_losses == lost_peer_count)
         return error;
-    participation->known_losses = lost_peer_count;
-    return comm_check_losses(participation->comm, MPI_ANY_SOURCE);
+    exchange->known_losses = lost_peer_count;
+    return comm_check_losses(exchange->comm, MPI_ANY_SOURCE);
 }
 
-static bool look_out(struct task *task)
+static bool watch_for_failure(struct task *task)
 {
-    struct participation *participation = CONTAINER_OF(task, struct participation, task);
-    int error = participation->error ? MPI_SUCCESS : find_trouble(participation);
+    struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
+    int error = exchange->error ? MPI_SUCCESS : check_failures(exchange);
     if (error)
-        give_up(participation, error);
+        give_up(exchange, error);
     return error;
 }
 
@@ -136,16 +136,16 @@ static int rank_at(const struct comm *comm, int64_t distance)
     return (int)((comm->rank + distance + comm->size) % comm->size);
 }
 
-/* Sends the own invitation to this member's sources, or with a direction of -1, to its destinations. */
-static int tell_partners(const struct participation *participation, int direction)
+/* Sends this member's invitation to its sources, or with a direction of -1, to its destinations. */
+static int send_invitations(const struct exchange *exchange, int direction)
 {
     int first = MPI_SUCCESS;
-    for (int64_t distance = 1; distance < participation->comm->size; distance *= 2) {
+    for (int64_t distance = 1; distance < exchange->comm->size; distance *= 2) {
         struct peer *peer;
-        int error = comm_peer(participation->comm, rank_at(participation->comm, direction * distance), &peer);
+        int error = comm_peer(exchange->comm, rank_at(exchange->comm, direction * distance), &peer);
         if (!error)
-            error = packet_send(peer, &(struct header){.kind = PACKET_GROUP_CALL}, &participation->own,
-                                sizeof participation->own);
+            error = packet_send(peer, &(struct header){.kind = PACKET_GROUP_CALL}, &exchange->own,
+                                sizeof exchange->own);
         first = first_error(first, error);
     }
     return first;
@@ -153,36 +153,35 @@ static int tell_partners(const struct participation *participation, int directio
 
 static bool is_invited(const struct wait *wait)
 {
-    const struct participation *participation = wait->subject;
-    const struct peer *peer = participation->comm->targets->peers[participation->destination];
-    return participation->error || peer->has_finalized ||
-           find_invitation(&participation->own, participation->destination);
+    const struct exchange *exchange = wait->subject;
+    const struct peer *peer = exchange->comm->targets->peers[exchange->destination];
+    return exchange->error || peer->has_finalized || find_invitation(&exchange->own, exchange->destination);
 }
 
 /* Afterwards the temporary communicator can send to that rank, and to no other. */
-static int await_invitation(struct participation *participation, const struct envelope *to)
+static int await_invitation(struct exchange *exchange, const struct envelope *to)
 {
     struct peer *peer;
     int error = comm_peer(to->comm, to->rank, &peer);
     if (error)
         return error;
-    participation->destination = to->rank;
+    exchange->destination = to->rank;
     engine_wait(&(struct wait){.is_over = is_invited,
-                               .subject = participation,
+                               .subject = exchange,
                                .comm = to->comm,
                                .envelope = to,
                                .purpose = "for a member of the new communicator"});
-    struct received_invitation *received = find_invitation(&participation->own, to->rank);
-    if (participation->error || !received)
-        return participation->error ? participation->error : comm_check_losses(to->comm, to->rank);
+    struct received_invitation *received = find_invitation(&exchange->own, to->rank);
+    if (exchange->error || !received)
+        return exchange->error ? exchange->error : comm_check_losses(to->comm, to->rank);
     to->comm->common_id = received->invitation.id;
-    forget_invitation(received);
+    remove_invitation(received);
     return MPI_SUCCESS;
 }
 
-static int run_round(struct participation *participation, int64_t distance, char *blocks, int64_t bytes)
+static int run_round(struct exchange *exchange, int64_t distance, char *blocks, int64_t bytes)
 {
-    struct comm *comm = participation->comm;
+    struct comm *comm = exchange->comm;
     int64_t length = minimum(distance, comm->size - distance) * bytes;
     struct envelope from = {comm, LANE_INTERNAL, rank_at(comm, distance), 0};
     struct envelope to = {comm, LANE_INTERNAL, rank_at(comm, -distance), 0};
@@ -193,7 +192,7 @@ static int run_round(struct participation *participation, int64_t distance, char
     int error = receive_start(&from, &incoming, &receive);
     if (error)
         return error;
-    error = await_invitation(participation, &to);
+    error = await_invitation(exchange, &to);
     if (!error)
         error = send_start(&to, &outgoing, &send);
     if (!error)
@@ -203,42 +202,41 @@ static int run_round(struct participation *participation, int64_t distance, char
     return first_error(error, request_finish(receive, NULL));
 }
 
-/* Tells the partners, and explains the error anew, since closing the temporary communicator named that. */
-static int withdraw(struct participation *participation, int error)
+/* Explains the error again, since the last explanation named the temporary communicator. */
+static int withdraw(struct exchange *exchange, int error)
 {
-    participation->own.error = first_error(participation->error, error);
-    tell_partners(participation, 1);
-    tell_partners(participation, -1);
-    if (!participation->error)
+    exchange->own.error = first_error(exchange->error, error);
+    send_invitations(exchange, 1);
+    send_invitations(exchange, -1);
+    if (!exchange->error)
         return error;
-    participation->known_losses = 0;
-    error = find_trouble(participation);
-    return error ? error
-                 : fail(participation->error, "another member of the new communicator has given it up");
+    exchange->known_losses = 0;
+    error = check_failures(exchange);
+    return error ? error : fail(exchange->error, "another member of the new communicator has given it up");
 }
 
-static int attend(const struct group_call *group_call, struct comm *comm, char *blocks, int64_t bytes)
+static int run_exchange(const struct group_call *call, struct comm *comm, char *blocks, int64_t bytes)
 {
-    struct participation participation = {
-        .task.step = look_out,
-        .group_call = group_call,
+    struct exchange exchange = {
+        .task.step = watch_for_failure,
+        .call = call,
         .comm = comm,
-        .own = {group_call->key, group_hash(group_call->group), comm_own_id(comm), comm->rank, MPI_SUCCESS}};
-    list_append(&participations, &participation.link);
-    task_start(&participation.task);
-    int error = find_trouble(&participation);
+        .own = {call->key, group_hash(call->group), comm_own_id(comm), comm->rank, MPI_SUCCESS}};
+    list_append(&exchanges, &exchange.link);
+    task_start(&exchange.task);
+    int error = check_failures(&exchange);
     if (!error)
-        error = tell_partners(&participation, 1);
+        error = send_invitations(&exchange, 1);
     for (int64_t distance = 1; distance < comm->size && !error; distance *= 2)
-        error = run_round(&participation, distance, blocks, bytes);
-    task_stop(&participation.task);
-    list_remove(&participations, &participation.link);
-    return error ? withdraw(&participation, error) : MPI_SUCCESS;
+        error = run_round(&exchange, distance, blocks, bytes);
+    task_stop(&exchange.task);
+    list_remove(&exchanges, &exchange.link);
+    return error ? withdraw(&exchange, error) : MPI_SUCCESS;
 }
 
-int group_allgather(const struct group_call *group_call, const void *own, void *all, int64_t bytes)
+int group_allgather(const struct group_call *call, const void *own, void *all, int64_t bytes)
 {
-    struct group *group = group_call->group;
+    struct group *group = call->group;
     char *blocks = malloc(group->size * bytes);
     if (!blocks)
         return fail_no_memory("the data of a communicator's members");
@@ -250,7 +248,7 @@ int group_allgather(const struct group_call *group_call, const void *own, void *
         error = comm_set_groups(comm, group, group);
     }
     if (!error)
-        error = attend(group_call, comm, blocks, bytes);
+        error = run_exchange(call, comm, blocks, bytes);
     if (!error) {
         int64_t before = group->rank * bytes;
         int64_t after = group->size * bytes - before;

@@ -1,4 +1,4 @@
-/* Where the members of a group gather data without having a communicator of their own. */
+/* An allgather among the members of a group that has no communicator yet. */
 #pragma once
 
 #include "engine/comm_state.h"
@@ -14,7 +14,7 @@ struct group_call {
 void group_call_prepare(void);
 
 /* Fails if the parent or the bridge has been revoked. */
-int group_call_check_revocation(const struct group_call *group_call);
+int group_call_check_revocation(const struct group_call *call);
 
 /* Collective over the group. Every member gives `bytes` bytes and gets those of all, in rank order. */
-int group_allgather(const struct group_call *group_call, const void *own, void *all, int64_t bytes);
+int group_allgather(const struct group_call *call, const void *own, void *all, int64_t bytes);

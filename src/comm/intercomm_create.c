@@ -16,8 +16,8 @@ struct side {
     struct comm *local;
     int leader;
 
-    /* The remainder is the leader's. Its task passes on revocations to those who could not know of them. */
-    struct group_call group_call;
+    /* Only the leader uses the rest. Its task forwards revocations to the processes that cannot see them. */
+    struct group_call call;
     struct comm *pair; /* of the two leaders */
     struct task task;
     bool awaits_own_group;
@@ -33,41 +33,39 @@ static bool is_leader(const struct side *side)
     return side->local->rank == side->leader;
 }
 
-/* A member that stays away because the bridge was revoked would keep its group waiting for good, and only
- * the leader knows the bridge. */
-static bool pass_on_revocation(struct task *task)
+/* Only the leader knows the bridge. If that is revoked some members may never make the call, so the leader
+ * gives up the communicator that it waits on. */
+static bool forward_revocation(struct task *task)
 {
     struct side *side = CONTAINER_OF(task, struct side, task);
     struct comm *awaited = side->awaits_own_group ? side->local : side->pair;
-    if (comm_lane_is_closed(awaited, LANE_USER) ||
-        group_call_check_revocation(&side->group_call) == MPI_SUCCESS)
+    if (comm_lane_is_closed(awaited, LANE_USER) || group_call_check_revocation(&side->call) == MPI_SUCCESS)
         return false;
     comm_give_up(awaited, MPIX_ERR_REVOKED);
     return true;
 }
 
-static int meet_remote_leader(struct side *side, const struct leader_arguments *leader_arguments)
+static int connect_leaders(struct side *side, const struct leader_arguments *of_leader)
 {
     struct process self = group_process(side->local->group, side->leader);
-    struct process other = leader_arguments->remote_leader;
+    struct process other = of_leader->remote_leader;
     bool is_first = process_precedes(self, other);
     struct process leaders[] = {is_first ? self : other, is_first ? other : self};
-    side->group_call =
-        (struct group_call){NULL, leader_arguments->key, side->local, leader_arguments->bridge};
-    int error = group_of_members(leaders, LENGTH_OF(leaders), &side->group_call.group);
+    side->call = (struct group_call){NULL, of_leader->key, side->local, of_leader->bridge};
+    int error = group_of_members(leaders, LENGTH_OF(leaders), &side->call.group);
     if (error)
         return error;
-    error = comm_from_group(&side->group_call, &side->pair);
-    group_release(side->group_call.group);
+    error = comm_from_group(&side->call, &side->pair);
+    group_release(side->call.group);
     if (error)
         return error;
     object_retire(side->pair);
-    side->task.step = pass_on_revocation;
+    side->task.step = forward_revocation;
     task_start(&side->task);
     return MPI_SUCCESS;
 }
 
-static void part_from_remote_leader(struct side *side, int error)
+static void disconnect_leaders(struct side *side, int error)
 {
     task_stop(&side->task);
     comm_give_up(side->pair, error);
@@ -75,7 +73,7 @@ static void part_from_remote_leader(struct side *side, int error)
 }
 
 /* Replaces the bytes with the other leader's. */
-static int swap(struct comm *pair, struct bytes *bytes)
+static int swap_bytes(struct comm *pair, struct bytes *bytes)
 {
     int other = 1 - pair->rank;
     int64_t given[2] = {0};
@@ -97,7 +95,7 @@ static int swap(struct comm *pair, struct bytes *bytes)
 static int exchange(const struct side *side, struct bytes *bytes, int leader_error)
 {
     if (is_leader(side) && !leader_error)
-        leader_error = swap(side->pair, bytes);
+        leader_error = swap_bytes(side->pair, bytes);
     if (leader_error == MPIX_ERR_REVOKED)
         leader_error = fail(leader_error, "a communicator that either group gave to this call was revoked");
     int64_t header[] = {leader_error, bytes->length};
@@ -135,8 +133,8 @@ static bool is_of_own_job(const struct group *group)
     return group->members || group->job == boot.job;
 }
 
-/* The leaders may be all that ever dealt with another job, so the groups go round again, with all network
- * addresses. */
+/* Perhaps only the leaders have been in contact with another job. So the groups are exchanged again, now with
+ * the network addresses of all members. */
 static int make_reachable(const struct side *side, const struct group *remote)
 {
     if (is_of_own_job(side->local->group) && is_of_own_job(remote))
@@ -185,13 +183,13 @@ static int connect_groups(struct side *side, struct group *remote, struct comm *
     return comm_deliver(comm, complete_with_ids(side, &own, remote, *comm));
 }
 
-int intercomm_from_leaders(struct comm *local, int leader, const struct leader_arguments *leader_arguments,
+int intercomm_from_leaders(struct comm *local, int leader, const struct leader_arguments *of_leader,
                            struct comm **comm)
 {
     struct side side = {.local = local, .leader = leader};
-    int error = leader_arguments->error;
+    int error = of_leader->error;
     if (is_leader(&side) && !error)
-        error = meet_remote_leader(&side, leader_arguments);
+        error = connect_leaders(&side, of_leader);
     struct group *remote;
     error = exchange_groups(&side, error, &remote);
     if (!error) {
@@ -199,6 +197,6 @@ int intercomm_from_leaders(struct comm *local, int leader, const struct leader_a
         group_release(remote);
     }
     if (side.pair)
-        part_from_remote_leader(&side, error);
+        disconnect_leaders(&side, error);
     return error;
 }

@@ -1,14 +1,14 @@
-/* How two groups form an intercommunicator.
+/* MPI_Intercomm_create and MPI_Intercomm_create_from_groups.
  *
- * At first only a leader in each knows of the other. The two make a private communicator, over which they
- * swap what their groups need to know, and each passes that on in its own group. No other process ever waits
- * for one of the remote group.
+ * At first only the two leaders know each other. They make a private communicator, exchange their groups and
+ * ids over it, and each broadcasts those in its own group. No other process waits for one of the remote
+ * group.
  */
 #pragma once
 
 #include "engine/comm_state.h"
 
-/* What only the leader knows. */
+/* The arguments that are significant only at the leader. */
 struct leader_arguments {
     int error; /* in its arguments, which fails the call in its whole group */
     struct process remote_leader;
@@ -17,5 +17,5 @@ struct leader_arguments {
 };
 
 /* Collective over `local` and the remote group. */
-int intercomm_from_leaders(struct comm *local, int leader, const struct leader_arguments *leader_arguments,
+int intercomm_from_leaders(struct comm *local, int leader, const struct leader_arguments *of_leader,
                            struct comm **comm);

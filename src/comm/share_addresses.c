@@ -1,4 +1,3 @@
-/* A process listens for other jobs only once it is in a group that is about to meet one. */
 #include "comm/share_addresses.h"
 
 #include <stdlib.h>
@@ -8,13 +7,13 @@
 
 struct comm_callbacks comm_callbacks;
 
-static int keep_packed_addresses(const struct group *group, const struct packed_address *packed_addresses)
+static int store_addresses(const struct group *group, const struct packed_address *addresses)
 {
     int error = MPI_SUCCESS;
     for (int rank = 0; rank < group->size && !error; rank++) {
-        if (packed_addresses[rank].length == 0)
+        if (addresses[rank].length == 0)
             return fail(MPI_ERR_OTHER, "rank %d cannot listen for other jobs", rank);
-        error = job_set_address(group_process(group, rank), &packed_addresses[rank]);
+        error = job_set_address(group_process(group, rank), &addresses[rank]);
     }
     return error;
 }
@@ -22,16 +21,16 @@ static int keep_packed_addresses(const struct group *group, const struct packed_
 /* A member that cannot listen gives an empty network address, so that the call fails in all. */
 int comm_share_addresses(struct comm *comm)
 {
-    struct packed_address *packed_addresses = malloc(comm->size * sizeof *packed_addresses);
-    if (!packed_addresses)
+    struct packed_address *addresses = malloc(comm->size * sizeof *addresses);
+    if (!addresses)
         return fail_no_memory("the addresses of a group");
     struct packed_address own = {0};
     int error = comm_callbacks.before_meeting_jobs ? comm_callbacks.before_meeting_jobs() : MPI_SUCCESS;
     if (!error)
         error = net_own_address(&own);
-    error = first_error(error, internal_allgather(comm, &own, packed_addresses, sizeof own));
+    error = first_error(error, internal_allgather(comm, &own, addresses, sizeof own));
     if (!error)
-        error = keep_packed_addresses(comm->group, packed_addresses);
-    free(packed_addresses);
+        error = store_addresses(comm->group, addresses);
+    free(addresses);
     return error;
 }

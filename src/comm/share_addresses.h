@@ -1,10 +1,9 @@
-/* The network addresses that a group needs before it meets another job. */
+/* Exchanges a group's network addresses before it connects to another job. */
 #pragma once
 
 #include "engine/comm_state.h"
 
-/* Collective. Makes every member reachable from other jobs, and gives it the network addresses of the others.
- */
+/* Collective. Every member starts to listen for other jobs, and gets the others' addresses. */
 int comm_share_addresses(struct comm *comm);
 
 struct comm_callbacks {

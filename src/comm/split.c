@@ -1,14 +1,14 @@
-/* The constructors that divide or rearrange the members of a parent, all of whom take part. */
+/* MPI_Comm_split, and the constructors that reduce to it: MPI_Comm_create and MPI_Intercomm_merge. */
 #include <stdlib.h>
 
 #include "coll/algorithms/internal.h"
 #include "comm/construct.h"
 #include "object/group_operations.h"
 
-struct ballot {
+struct split_entry {
     int64_t color;
     int32_t key;
-    int32_t rank; /* in the voter's own group */
+    int32_t rank; /* in the sender's own group */
     struct draft_ids ids;
 };
 
@@ -18,42 +18,43 @@ struct side {
     struct draft_ids *ids;
 };
 
-static int compare_ballots(const void *one, const void *other)
+static int compare_entries(const void *one, const void *other)
 {
-    const struct ballot *left = one;
-    const struct ballot *right = other;
+    const struct split_entry *left = one;
+    const struct split_entry *right = other;
     if (left->key != right->key)
         return left->key < right->key ? -1 : 1;
     return left->rank - right->rank;
 }
 
-/* Moves the ballots of one color to the front, in the order of the new ranks, and counts them. */
-static int sort_out(struct ballot *ballots, int count, int64_t color)
+/* Moves the entries of one color to the front, in the order of the new ranks, and counts them. */
+static int select_color(struct split_entry *entries, int count, int64_t color)
 {
     int kept = 0;
     for (int rank = 0; rank < count; rank++)
-        if (ballots[rank].color == color)
-            ballots[kept++] = ballots[rank];
-    qsort(ballots, kept, sizeof *ballots, compare_ballots);
+        if (entries[rank].color == color)
+            entries[kept++] = entries[rank];
+    qsort(entries, kept, sizeof *entries, compare_entries);
     return kept;
 }
 
-static int side_make(struct side *side, const struct group *voters, struct ballot *ballots, int64_t color)
+static int side_make(struct side *side, const struct group *parent_group, struct split_entry *entries,
+                     int64_t color)
 {
-    int size = sort_out(ballots, voters->size, color);
+    int size = select_color(entries, parent_group->size, color);
     if (size == 0)
         return MPI_SUCCESS;
     side->ids = malloc(size * sizeof *side->ids);
     struct process *members = malloc(size * sizeof *members);
     int error = side->ids && members ? MPI_SUCCESS : fail_no_memory("the members of a communicator");
     for (int rank = 0; rank < size && !error; rank++) {
-        side->ids[rank] = ballots[rank].ids;
-        members[rank] = group_process(voters, ballots[rank].rank);
+        side->ids[rank] = entries[rank].ids;
+        members[rank] = group_process(parent_group, entries[rank].rank);
     }
     if (!error)
         error = group_of_members(members, size, &side->group);
     if (!error)
-        side->group->session = voters->session;
+        side->group->session = parent_group->session;
     free(members);
     return error;
 }
@@ -65,15 +66,15 @@ static void side_free(struct side *side)
     free(side->ids);
 }
 
-/* An intercommunicator with nobody on the other side is none. */
-static int count_votes(struct comm *parent, struct ballot *ballots, int64_t color, struct comm **comm)
+/* The result is NULL for an intercommunicator whose remote group would be empty. */
+static int complete_split(struct comm *parent, struct split_entry *entries, int64_t color, struct comm **comm)
 {
     struct side local = {0};
     struct side remote = {0};
     const struct side *targets = comm_is_inter(parent) ? &remote : &local;
-    int error = side_make(&local, parent->group, ballots + comm_local_offset(parent), color);
+    int error = side_make(&local, parent->group, entries + comm_local_offset(parent), color);
     if (!error && comm_is_inter(parent))
-        error = side_make(&remote, parent->targets, ballots + comm_remote_offset(parent), color);
+        error = side_make(&remote, parent->targets, entries + comm_remote_offset(parent), color);
     if (!error && targets->group) {
         comm_inherit(*comm, parent);
         error = comm_complete(*comm, local.group, local.ids, targets->group, targets->ids);
@@ -89,16 +90,16 @@ int comm_split_wide(struct comm *parent, int64_t color, int key, struct comm **c
 {
     *comm = NULL;
     struct comm *everyone = comm_everyone(parent);
-    struct ballot *ballots = malloc(everyone->size * sizeof *ballots);
-    if (!ballots)
+    struct split_entry *entries = malloc(everyone->size * sizeof *entries);
+    if (!entries)
         return fail_no_memory("the colors of a split");
-    struct ballot own = {.color = color, .key = key, .rank = parent->rank};
+    struct split_entry own = {.color = color, .key = key, .rank = parent->rank};
     int error = color < 0 ? MPI_SUCCESS : comm_draft(comm_is_inter(parent), comm, &own.ids);
     if (!error)
-        error = internal_allgather(everyone, &own, ballots, sizeof own);
+        error = internal_allgather(everyone, &own, entries, sizeof own);
     if (!error && *comm)
-        error = count_votes(parent, ballots, color, comm);
-    free(ballots);
+        error = complete_split(parent, entries, color, comm);
+    free(entries);
     return comm_deliver(comm, error);
 }
 
@@ -109,7 +110,7 @@ int comm_split(struct comm *parent, int color, int key, struct comm **comm)
     return comm_split_wide(parent, color, key, comm);
 }
 
-/* The groups that the processes of an intracommunicator give are disjoint, so a first member names each. */
+/* The groups given on an intracommunicator are disjoint, so each one's first member can be its color. */
 int comm_create(struct comm *parent, const struct group *group, struct comm **comm)
 {
     int error = comm_require_subgroup(parent, group);

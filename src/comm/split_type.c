@@ -19,7 +19,7 @@ static bool share_host(struct process one, struct process other)
     return share_job(one, other) && job_host_of(one.job, one.rank) == job_host_of(other.job, other.rank);
 }
 
-/* The lowest rank among those related to this process, which they all find without asking. */
+/* The lowest rank among those related to this process. All of them compute it without communicating. */
 static int64_t first_related(struct comm *parent, relation *are_related)
 {
     const struct group *group = comm_everyone(parent)->group;

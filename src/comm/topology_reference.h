@@ -1,4 +1,4 @@
-/* What a communicator knows of its virtual topology, which its duplicates share. */
+/* The part of a virtual topology that communicators use: its neighbours and its reference count. */
 #pragma once
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
-/* What each constructor means. The bindings have checked the counts and the lengths of arrays; other values
- * are checked here. */
+/* The type map that each constructor gives. The bindings have checked the counts and the lengths of arrays;
+ * other values are checked here. */
 #include <stdlib.h>
 
 #include "datatype/contents.h"
@@ -7,7 +7,7 @@
 #include "datatype/type_signature.h"
 #include "datatype/typemap.h"
 
-/* The stride is in units of `scale` bytes. One that is never taken cannot overflow. */
+/* The stride is in units of `scale` bytes. An unused stride is ignored, so that it cannot overflow. */
 static struct type_shape vector(struct builder *builder, const struct datatype *old, int64_t count,
                                 int64_t length, int64_t stride, int64_t scale)
 {
@@ -18,11 +18,11 @@ static struct type_shape vector(struct builder *builder, const struct datatype *
 }
 
 /* The indexed constructors and struct. Displacements are in units of `scale` bytes. */
-static struct type_shape blocks(struct builder *builder, const struct type_contents *type_contents,
+static struct type_shape blocks(struct builder *builder, const struct type_contents *contents,
                                 bool has_lengths, int64_t scale)
 {
-    int64_t count = type_contents->values[0];
-    const int64_t *lengths = &type_contents->values[1];
+    int64_t count = contents->values[0];
+    const int64_t *lengths = &contents->values[1];
     const int64_t *displacements = lengths + (has_lengths ? count : 1);
     if (!has_lengths)
         builder_require(builder, lengths[0], 0, INT64_MAX, "blocklength", NO_INDEX);
@@ -34,7 +34,7 @@ static struct type_shape blocks(struct builder *builder, const struct type_conte
         if (length == 0)
             continue;
         struct type_shape block =
-            shape_block(builder, type_contents->types[type_contents->type_count > 1 ? i : 0], length);
+            shape_block(builder, contents->types[contents->type_count > 1 ? i : 0], length);
         int64_t displacement = builder_multiply(builder, displacements[i], scale);
         shape_list_append(builder, &list, shape_move(builder, block, displacement));
     }
@@ -42,11 +42,11 @@ static struct type_shape blocks(struct builder *builder, const struct type_conte
 }
 
 /* For the constructors that take one old type. */
-static struct type_shape shape_of_copies(struct builder *builder, const struct type_contents *type_contents,
+static struct type_shape shape_of_copies(struct builder *builder, const struct type_contents *contents,
                                          const struct datatype *old)
 {
-    const int64_t *values = type_contents->values;
-    switch (type_contents->combiner) {
+    const int64_t *values = contents->values;
+    switch (contents->combiner) {
     case COMBINER_CONTIGUOUS:
         return vector(builder, old, values[0], 1, 1, old->extent);
     case COMBINER_VECTOR:
@@ -54,17 +54,17 @@ static struct type_shape shape_of_copies(struct builder *builder, const struct t
     case COMBINER_HVECTOR:
         return vector(builder, old, values[0], values[1], values[2], 1);
     case COMBINER_INDEXED:
-        return blocks(builder, type_contents, true, old->extent);
+        return blocks(builder, contents, true, old->extent);
     case COMBINER_HINDEXED:
-        return blocks(builder, type_contents, true, 1);
+        return blocks(builder, contents, true, 1);
     case COMBINER_INDEXED_BLOCK:
-        return blocks(builder, type_contents, false, old->extent);
+        return blocks(builder, contents, false, old->extent);
     case COMBINER_HINDEXED_BLOCK:
-        return blocks(builder, type_contents, false, 1);
+        return blocks(builder, contents, false, 1);
     case COMBINER_SUBARRAY:
-        return shape_of_subarray(builder, type_contents);
+        return shape_of_subarray(builder, contents);
     case COMBINER_DARRAY:
-        return shape_of_darray(builder, type_contents);
+        return shape_of_darray(builder, contents);
     case COMBINER_RESIZED:
         return shape_resize(builder, shape_block(builder, old, 1), values[0], values[1]);
     default: /* a duplicate, or a Fortran kind */
@@ -72,14 +72,14 @@ static struct type_shape shape_of_copies(struct builder *builder, const struct t
     }
 }
 
-static int build_copies(struct datatype *datatype, const struct type_contents *type_contents)
+static int build_copies(struct datatype *datatype, const struct type_contents *contents)
 {
     struct builder builder = {datatype, MPI_SUCCESS};
-    struct datatype *old = type_contents->type_count > 0 ? type_contents->types[0] : NULL;
-    int error = old ? MPI_SUCCESS : datatype_of_kind(type_contents, &old);
+    struct datatype *old = contents->type_count > 0 ? contents->types[0] : NULL;
+    int error = old ? MPI_SUCCESS : datatype_of_kind(contents, &old);
     if (error)
         return error;
-    struct type_shape shape = shape_of_copies(&builder, type_contents, old);
+    struct type_shape shape = shape_of_copies(&builder, contents, old);
     datatype->alignment = shape.size > 0 ? old->alignment : 1;
     error = builder_finish(&builder, shape);
     if (!error)
@@ -87,16 +87,16 @@ static int build_copies(struct datatype *datatype, const struct type_contents *t
     return error;
 }
 
-static int build_struct(struct datatype *datatype, const struct type_contents *type_contents)
+static int build_struct(struct datatype *datatype, const struct type_contents *contents)
 {
     struct builder builder = {datatype, MPI_SUCCESS};
-    const int64_t *lengths = &type_contents->values[1];
+    const int64_t *lengths = &contents->values[1];
     datatype->alignment = 1;
-    for (int64_t i = 0; i < type_contents->type_count; i++)
+    for (int64_t i = 0; i < contents->type_count; i++)
         if (lengths[i] > 0)
-            datatype->alignment = maximum(datatype->alignment, type_contents->types[i]->alignment);
-    int error = builder_finish(&builder, blocks(&builder, type_contents, true, 1));
-    return error ? error : signature_join(datatype, type_contents->type_count, lengths, type_contents->types);
+            datatype->alignment = maximum(datatype->alignment, contents->types[i]->alignment);
+    int error = builder_finish(&builder, blocks(&builder, contents, true, 1));
+    return error ? error : signature_join(datatype, contents->type_count, lengths, contents->types);
 }
 
 int datatype_build_pair(struct datatype *pair, struct datatype *value, struct datatype *index)
@@ -117,22 +117,22 @@ int datatype_build_pair(struct datatype *pair, struct datatype *value, struct da
     return error;
 }
 
-int datatype_build(struct type_contents *type_contents, struct datatype **result)
+int datatype_build(struct type_contents *contents, struct datatype **result)
 {
     struct datatype *datatype = object_create(OBJECT_DATATYPE, sizeof *datatype);
     if (!datatype) {
-        free(type_contents);
+        free(contents);
         return fail_no_memory("a datatype");
     }
     object_retire(datatype);
     datatype_retain(datatype);
-    datatype->type_contents = type_contents;
-    for (int64_t i = 0; i < type_contents->type_count; i++) {
-        datatype_retain(type_contents->types[i]);
-        datatype->depth = maximum(datatype->depth, type_contents->types[i]->depth + 1);
+    datatype->type_contents = contents;
+    for (int64_t i = 0; i < contents->type_count; i++) {
+        datatype_retain(contents->types[i]);
+        datatype->depth = maximum(datatype->depth, contents->types[i]->depth + 1);
     }
-    bool is_struct = type_contents->combiner == COMBINER_STRUCT;
-    int error = is_struct ? build_struct(datatype, type_contents) : build_copies(datatype, type_contents);
+    bool is_struct = contents->combiner == COMBINER_STRUCT;
+    int error = is_struct ? build_struct(datatype, contents) : build_copies(datatype, contents);
     if (error)
         datatype_release(datatype);
     else

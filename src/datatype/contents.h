@@ -1,5 +1,5 @@
-/* A record of contents is a constructor and its arguments. A derived datatype is built from one and keeps it,
- * for MPI_Type_get_contents and to be built again for another representation. */
+/* The contents of a derived datatype: its constructor and arguments. The datatype is built from them, and
+ * keeps them for MPI_Type_get_contents and to be rebuilt for a file's data representation. */
 #pragma once
 
 #include "base/count_array.h"
@@ -34,20 +34,19 @@ struct type_contents {
     int64_t values[]; /* all other arguments, in the constructor's order */
 };
 
-/* An unfilled record of contents for a constructor whose arrays have this length. */
+/* Allocates unfilled contents for a constructor whose arrays have this length. */
 int type_contents_create(enum combiner combiner, int64_t length, struct type_contents **result);
 
 /* The length of its arrays, or zero if it has none. */
-int64_t type_contents_length(const struct type_contents *type_contents);
+int64_t type_contents_length(const struct type_contents *contents);
 
-/* A record of contents with its values filled in from a constructor's arguments, each of which is given as an
- * array. */
+/* Allocates contents and fills in the values. Each of the constructor's arguments is given as an array. */
 int type_contents_of_arguments(enum combiner combiner, const struct numbers *arguments,
                                struct type_contents **result);
 
-/* Checks the values and builds a datatype with one reference and no handle. Takes the record of contents,
+/* Checks the values and builds a datatype with one reference and no handle. Takes ownership of the contents,
  * even on failure. */
-int datatype_build(struct type_contents *type_contents, struct datatype **result);
+int datatype_build(struct type_contents *contents, struct datatype **result);
 
 /* Fills in a named type such as MPI_DOUBLE_INT. */
 int datatype_build_pair(struct datatype *pair, struct datatype *value, struct datatype *index);
@@ -55,5 +54,5 @@ int datatype_build_pair(struct datatype *pair, struct datatype *value, struct da
 /* Commits a datatype, and gives it a handle that cannot be freed. */
 void datatype_make_predefined(struct datatype *datatype);
 
-/* The named type that the record of contents of a Fortran kind selects. */
-int datatype_of_kind(const struct type_contents *type_contents, struct datatype **result);
+/* The named type that the contents of an MPI_Type_create_f90_ call select. */
+int datatype_of_kind(const struct type_contents *contents, struct datatype **result);

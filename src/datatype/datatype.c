@@ -1,4 +1,4 @@
-/* A datatype's life, its name, and the checks on buffers. */
+/* Creating, committing, freeing and naming datatypes, and the checks on buffers. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,15 +6,12 @@
 #include "base/object_name.h"
 #include "datatype/functions.h"
 
-/* Linux maps nothing below this address. */
-enum { LOWEST_ADDRESS = 4 * KIB };
-
 struct datatype_callbacks datatype_callbacks;
 
-static int build_with_handle(struct type_contents *type_contents, bool is_large, struct datatype **result)
+static int build_with_handle(struct type_contents *contents, bool is_large, struct datatype **result)
 {
-    type_contents->is_large = is_large;
-    int error = datatype_build(type_contents, result);
+    contents->is_large = is_large;
+    int error = datatype_build(contents, result);
     if (!error) {
         shared_object_open(&(*result)->shared);
         datatype_release(*result);
@@ -25,32 +22,32 @@ static int build_with_handle(struct type_contents *type_contents, bool is_large,
 int datatype_construct(enum combiner combiner, bool is_large, const struct numbers *arguments,
                        struct datatype *old, struct datatype **result)
 {
-    struct type_contents *type_contents;
-    int error = type_contents_of_arguments(combiner, arguments, &type_contents);
+    struct type_contents *contents;
+    int error = type_contents_of_arguments(combiner, arguments, &contents);
     if (error)
         return error;
-    type_contents->types[0] = old;
-    return build_with_handle(type_contents, is_large, result);
+    contents->types[0] = old;
+    return build_with_handle(contents, is_large, result);
 }
 
 int datatype_construct_struct(bool is_large, const struct numbers *arguments, const MPI_Datatype *handles,
                               struct datatype **result)
 {
-    struct type_contents *type_contents;
-    int error = type_contents_of_arguments(COMBINER_STRUCT, arguments, &type_contents);
+    struct type_contents *contents;
+    int error = type_contents_of_arguments(COMBINER_STRUCT, arguments, &contents);
     if (error)
         return error;
-    for (int64_t i = 0; i < type_contents->type_count; i++) {
-        type_contents->types[i] = datatype_from_handle(handles[i]);
-        if (!type_contents->types[i]) {
+    for (int64_t i = 0; i < contents->type_count; i++) {
+        contents->types[i] = datatype_from_handle(handles[i]);
+        if (!contents->types[i]) {
             char name[48];
             snprintf(name, sizeof name, "array_of_types[%" PRId64 "]", i);
-            error = check_datatype(handles[i], name, &type_contents->types[i]);
-            free(type_contents);
+            error = check_datatype(handles[i], name, &contents->types[i]);
+            free(contents);
             return error;
         }
     }
-    return build_with_handle(type_contents, is_large, result);
+    return build_with_handle(contents, is_large, result);
 }
 
 static void close_handle(struct datatype **datatype)
@@ -72,8 +69,8 @@ int datatype_dup(struct datatype *old, struct datatype **result)
     return error;
 }
 
-/* The layout was made with the datatype, since that of a later type builds on it. A second commit writes
- * nothing, since another thread's query may be reading the flag. */
+/* The constructor has made the layout already. A second commit writes nothing, since a query in another
+ * thread may be reading the flag. */
 int datatype_commit(struct datatype **datatype)
 {
     if (!(*datatype)->is_committed)
@@ -95,7 +92,7 @@ int datatype_free(struct datatype **datatype)
     return error;
 }
 
-/* Keeps a list of the older types that go with it, since recursion could overflow the stack. */
+/* Old types that lose their last reference go on a list, since recursion could overflow the stack. */
 void datatype_destroy(struct datatype *datatype)
 {
     while (datatype) {

@@ -42,13 +42,13 @@ struct datatype {
     struct datatype *basic;
     int64_t external_size;       /* in external32 */
     struct piece element;        /* where the bytes of one element are */
-    struct piece stream;         /* the same for any number of elements; its count stands for one */
+    struct piece stream;         /* the same for consecutive elements; multiply its count by their number */
     struct type_layout *layouts; /* those that it owns */
     /* Its type signature repeats that of `pattern`, which is a single basic element or has members. */
     const struct datatype *pattern;
     struct members *members;
     struct type_contents *type_contents; /* NULL for a named type */
-    int64_t depth;                       /* more than that of any type in its record of contents */
+    int64_t depth;                       /* greater than that of any type that it is built from */
     struct attributes *attributes;
     char *name; /* NULL until the program sets one */
     /* For traversals, which would overflow the stack if they recursed. NULL outside them. */
@@ -64,6 +64,9 @@ struct datatype_callbacks {
 
 extern INTERNAL struct datatype_callbacks datatype_callbacks;
 
+/* Linux maps nothing below this address. */
+enum { LOWEST_ADDRESS = 4 * KIB };
+
 /* Memory as a program describes it. */
 struct buffer {
     char *address;
@@ -78,7 +81,6 @@ struct payload {
     struct datatype *layout; /* NULL if the bytes are contiguous from `address` on */
 };
 
-/* Makes the predefined datatypes. */
 int datatype_prepare(void);
 
 static inline struct datatype *datatype_predefined(uint32_t index)
@@ -103,8 +105,7 @@ static inline void datatype_release(struct datatype *datatype)
         datatype_destroy(datatype);
 }
 
-/* Bracket the time in which a user's callback may be given the datatype, whose handle then stays valid even
- * if the program frees it. */
+/* These keep the handle valid during a user's callback, even if the program frees the datatype. */
 static inline void datatype_lend(struct datatype *datatype)
 {
     shared_object_open(&datatype->shared);
@@ -131,7 +132,7 @@ void datatype_scatter(const struct datatype *datatype, char *address, int64_t po
 int datatype_runs(const struct datatype *datatype, int64_t *position, int64_t end, struct run *runs,
                   int capacity);
 
-/* Decides on a buffer that the quick test in check_buffer doubts. */
+/* The slow path of check_buffer. */
 int check_unusual_buffer(const struct buffer *buffer, const char *name, const char *datatype_name);
 
 /* Completes a buffer whose count is not negative: the datatype is committed, the address is neither null (but
@@ -160,8 +161,7 @@ static inline struct payload payload_of_bytes(const void *address, int64_t bytes
     return (struct payload){(char *)address, bytes, NULL};
 }
 
-/* A copy made field by field. The original can then stay in registers, and no wide load has to wait for
- * narrow stores to leave the CPU's buffer. */
+/* Copies field by field, so that the original stays in registers and store forwarding does not stall. */
 #define PAYLOAD_STORED(from) ((struct payload){(from).address, (from).bytes, (from).layout})
 
 static inline struct payload payload_of(const struct buffer *buffer)

@@ -81,7 +81,7 @@ static void widen_integers(enum format format, int stored, char *values, int64_t
     }
 }
 
-/* Spoils the native values. */
+/* Overwrites the native values. */
 static void encode(const struct datatype *scalar, char *native, char *external, int64_t bytes)
 {
     int width = format_size(scalar->format);

@@ -1,4 +1,4 @@
-/* Rebuilds each distinct type that a datatype is made from once, the oldest first. */
+/* Rebuilds each distinct type that a datatype is made from once, from the predefined ones up. */
 #include "datatype/file_representation.h"
 
 #include <stdlib.h>
@@ -11,11 +11,11 @@ struct ancestor {
 };
 
 struct ancestry {
-    struct ancestor *ancestors; /* by age */
+    struct ancestor *ancestors; /* by depth */
     size_t count;
 };
 
-static int by_age(const void *left, const void *right)
+static int compare_depths(const void *left, const void *right)
 {
     const struct datatype *a = ((const struct ancestor *)left)->original;
     const struct datatype *b = ((const struct ancestor *)right)->original;
@@ -47,8 +47,8 @@ static size_t link_ancestors(struct datatype *datatype)
     return count;
 }
 
-/* Takes the ring apart even if memory runs out, and before any callback can run. */
-static int trace(struct datatype *datatype, struct ancestry *ancestry)
+/* Unlinks the ring even if memory runs out, and before any callback can run. */
+static int list_ancestors(struct datatype *datatype, struct ancestry *ancestry)
 {
     size_t count = link_ancestors(datatype);
     struct ancestor *ancestors = calloc(count, sizeof *ancestors);
@@ -62,7 +62,7 @@ static int trace(struct datatype *datatype, struct ancestry *ancestry)
     }
     if (!ancestors)
         return fail_no_memory("a datatype");
-    qsort(ancestors, count, sizeof *ancestors, by_age);
+    qsort(ancestors, count, sizeof *ancestors, compare_depths);
     *ancestry = (struct ancestry){ancestors, count};
     return MPI_SUCCESS;
 }
@@ -70,32 +70,32 @@ static int trace(struct datatype *datatype, struct ancestry *ancestry)
 static int rebuild_predefined(struct ancestor *ancestor, datatype_sizer *sizer, void *context)
 {
     int64_t size = 0;
-    struct type_contents *type_contents;
+    struct type_contents *contents;
     int error = sizer(ancestor->original->basic, context, &size);
     if (!error)
-        error = type_contents_create(COMBINER_CONTIGUOUS, 0, &type_contents);
+        error = type_contents_create(COMBINER_CONTIGUOUS, 0, &contents);
     if (error)
         return error;
-    type_contents->values[0] = size;
-    type_contents->types[0] = datatype_predefined(DATATYPE_BYTE);
-    return datatype_build(type_contents, &ancestor->rescaled);
+    contents->values[0] = size;
+    contents->types[0] = datatype_predefined(DATATYPE_BYTE);
+    return datatype_build(contents, &ancestor->rescaled);
 }
 
 static int rebuild_derived(struct ancestor *ancestor, const struct ancestry *ancestry)
 {
     const struct type_contents *original = ancestor->original->type_contents;
-    struct type_contents *type_contents;
-    int error = type_contents_create(original->combiner, type_contents_length(original), &type_contents);
+    struct type_contents *contents;
+    int error = type_contents_create(original->combiner, type_contents_length(original), &contents);
     if (error)
         return error;
-    memcpy(type_contents->values, original->values,
-           type_contents->value_count * sizeof *type_contents->values);
-    for (int64_t i = 0; i < type_contents->type_count; i++) {
+    memcpy(contents->values, original->values, contents->value_count * sizeof *contents->values);
+    for (int64_t i = 0; i < contents->type_count; i++) {
         struct ancestor key = {original->types[i], NULL};
-        const struct ancestor *old = bsearch(&key, ancestry->ancestors, ancestry->count, sizeof key, by_age);
-        type_contents->types[i] = old->rescaled;
+        const struct ancestor *old =
+            bsearch(&key, ancestry->ancestors, ancestry->count, sizeof key, compare_depths);
+        contents->types[i] = old->rescaled;
     }
-    return datatype_build(type_contents, &ancestor->rescaled);
+    return datatype_build(contents, &ancestor->rescaled);
 }
 
 int datatype_rescale(struct datatype *datatype, datatype_sizer *sizer, void *context,
@@ -103,14 +103,14 @@ int datatype_rescale(struct datatype *datatype, datatype_sizer *sizer, void *con
 {
     struct ancestry ancestry = {0};
     datatype_retain(datatype);
-    int error = trace(datatype, &ancestry);
+    int error = list_ancestors(datatype, &ancestry);
     for (size_t i = 0; i < ancestry.count && !error; i++) {
         struct ancestor *ancestor = &ancestry.ancestors[i];
         error = ancestor->original->is_predefined ? rebuild_predefined(ancestor, sizer, context)
                                                   : rebuild_derived(ancestor, &ancestry);
     }
     if (!error) {
-        /* The youngest is the type itself. */
+        /* The one of greatest depth is the datatype itself. */
         *result = ancestry.ancestors[--ancestry.count].rescaled;
         (*result)->is_committed = true;
     }

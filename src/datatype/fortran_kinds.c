@@ -1,4 +1,4 @@
-/* The datatypes that a program selects as it does Fortran's kinds: by precision and range, or by size. */
+/* MPI_Type_create_f90_integer, _real and _complex, and MPI_Type_match_size. */
 #include <float.h>
 #include <stdlib.h>
 
@@ -38,19 +38,19 @@ static bool type_contents_equal(const struct type_contents *left, const struct t
            memcmp(left->values, right->values, left->value_count * sizeof(int64_t)) == 0;
 }
 
-static struct datatype *find_unnamed(const struct type_contents *type_contents)
+static struct datatype *find_unnamed(const struct type_contents *contents)
 {
     for (const struct unnamed *unnamed = unnamed_types; unnamed; unnamed = unnamed->next)
-        if (type_contents_equal(unnamed->datatype->type_contents, type_contents))
+        if (type_contents_equal(unnamed->datatype->type_contents, contents))
             return unnamed->datatype;
     return NULL;
 }
 
-/* Takes the record of contents, even on failure. */
-static int add_unnamed(struct type_contents *type_contents, struct datatype **result)
+/* Takes ownership of the contents, even on failure. */
+static int add_unnamed(struct type_contents *contents, struct datatype **result)
 {
     struct datatype *datatype = NULL;
-    int error = datatype_build(type_contents, &datatype);
+    int error = datatype_build(contents, &datatype);
     if (error)
         return error;
     struct unnamed *unnamed = malloc(sizeof *unnamed);
@@ -68,25 +68,25 @@ static int add_unnamed(struct type_contents *type_contents, struct datatype **re
 /* Equal arguments give the same datatype, since a program cannot free it. */
 int datatype_fortran_kind(enum combiner combiner, const struct numbers *arguments, struct datatype **result)
 {
-    struct type_contents *type_contents;
-    int error = type_contents_of_arguments(combiner, arguments, &type_contents);
+    struct type_contents *contents;
+    int error = type_contents_of_arguments(combiner, arguments, &contents);
     if (error)
         return error;
-    *result = find_unnamed(type_contents);
+    *result = find_unnamed(contents);
     if (!*result)
-        return add_unnamed(type_contents, result);
-    free(type_contents);
+        return add_unnamed(contents, result);
+    free(contents);
     return MPI_SUCCESS;
 }
 
-int datatype_of_kind(const struct type_contents *type_contents, struct datatype **result)
+int datatype_of_kind(const struct type_contents *contents, struct datatype **result)
 {
-    int precision = type_contents->value_count > 1 ? (int)type_contents->values[0] : MPI_UNDEFINED;
-    int range = (int)type_contents->values[type_contents->value_count - 1];
+    int precision = contents->value_count > 1 ? (int)contents->values[0] : MPI_UNDEFINED;
+    int range = (int)contents->values[contents->value_count - 1];
     if (precision == MPI_UNDEFINED && range == MPI_UNDEFINED)
         return fail(MPI_ERR_ARG, "a Fortran kind needs a precision or a range that is not MPI_UNDEFINED");
     for (const struct kind *kind = kinds; kind < kinds + LENGTH_OF(kinds); kind++) {
-        if (kind->combiner == (int)type_contents->combiner && precision <= kind->precision &&
+        if (kind->combiner == (int)contents->combiner && precision <= kind->precision &&
             range <= kind->range) {
             *result = datatype_predefined(kind->named);
             return MPI_SUCCESS;

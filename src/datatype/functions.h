@@ -26,7 +26,7 @@ int datatype_get_envelope(const struct datatype *datatype, bool is_large, int64_
                           int64_t *addresses, int64_t *large_counts, int64_t *datatypes, int *combiner);
 
 /* The arrays that MPI_Type_get_contents fills, and the room in each. */
-struct contents {
+struct contents_arrays {
     int64_t max_integers;
     int64_t max_addresses;
     int64_t max_large_counts;
@@ -37,9 +37,9 @@ struct contents {
     MPI_Datatype *datatypes;
 };
 
-#define CONTENTS(...) ((struct contents){__VA_ARGS__})
+#define CONTENTS(...) ((struct contents_arrays){__VA_ARGS__})
 
-int datatype_get_contents(const struct datatype *datatype, bool is_large, struct contents contents);
+int datatype_get_contents(const struct datatype *datatype, bool is_large, struct contents_arrays arrays);
 
 int datatype_pack(const struct buffer *in, void *out, int64_t size, int64_t *position);
 int datatype_unpack(const void *in, int64_t size, int64_t *position, const struct buffer *out);

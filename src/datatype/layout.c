@@ -5,13 +5,13 @@
 #include <stdlib.h>
 
 enum {
-    /* A list of few pieces copies the entries of short lists among them, which keeps trees low. Both limits
-     * together keep that from flattening a type. */
+    /* A list of few pieces inlines the entries of short lists among them, which keeps trees shallow. The two
+     * limits keep this from flattening a type. */
     FEW_PIECES = 8,
     SHORT_LIST = 32,
     SMALL_LIST_RUNS = 16,
     SMALL_LIST_BYTES = 512,
-    /* A table is so much quicker than a list that merging its runs pays only if it divides them by this. */
+    /* A table is much faster than a list, so runs are merged only if that divides their number by this. */
     MERGING_GAIN = 4,
 };
 
@@ -37,15 +37,15 @@ static void list_add(struct type_layout *list, struct piece piece)
     entry[1].position = entry[0].position + piece.count * piece.unit;
 }
 
-/* Hands a layout to its owner, and gives the piece that is one unit of it. */
-static struct piece adopt(struct type_layout **owned, struct type_layout *layout, int64_t size)
+/* Links a layout into its owner's list, and returns the piece that is one unit of it. */
+static struct piece add_to_owner(struct type_layout **owned, struct type_layout *layout, int64_t size)
 {
     layout->next = *owned;
     *owned = layout;
     return (struct piece){.count = 1, .unit = size, .layout = layout};
 }
 
-static struct piece adopt_list(struct type_layout **owned, struct type_layout *list)
+static struct piece add_list_to_owner(struct type_layout **owned, struct type_layout *list)
 {
     int64_t size = list->entries[list->count].position;
     int64_t runs = 0;
@@ -56,7 +56,7 @@ static struct piece adopt_list(struct type_layout **owned, struct type_layout *l
             list->height = maximum(list->height, piece->layout->height + 1);
     }
     list->is_small = list->height == 1 && runs <= SMALL_LIST_RUNS && size <= SMALL_LIST_BYTES;
-    return adopt(owned, list, size);
+    return add_to_owner(owned, list, size);
 }
 
 bool piece_tile(struct type_layout **owned, struct piece *piece, int64_t stride)
@@ -69,7 +69,7 @@ bool piece_tile(struct type_layout **owned, struct piece *piece, int64_t stride)
         if (!list)
             return false;
         list_add(list, *piece);
-        *piece = adopt_list(owned, list);
+        *piece = add_list_to_owner(owned, list);
     }
     piece->stride = stride;
     return true;
@@ -85,15 +85,15 @@ struct piece piece_times(struct piece tiled, int64_t copies)
 
 bool piece_list_begin(struct piece_list *list, int64_t pieces)
 {
-    list->absorbs_lists = pieces <= FEW_PIECES;
-    list->layout = list_create(list->absorbs_lists ? pieces * SHORT_LIST : pieces);
+    list->inlines_lists = pieces <= FEW_PIECES;
+    list->layout = list_create(list->inlines_lists ? pieces * SHORT_LIST : pieces);
     return list->layout;
 }
 
 void piece_list_append(struct piece_list *list, struct piece piece)
 {
     const struct type_layout *inner = piece.layout;
-    if (!list->absorbs_lists || piece.count > 1 || !inner || inner->count > SHORT_LIST) {
+    if (!list->inlines_lists || piece.count > 1 || !inner || inner->count > SHORT_LIST) {
         list_add(list->layout, piece);
         return;
     }
@@ -183,7 +183,7 @@ static bool fold_into_table(struct type_layout **owned, const struct type_layout
     table->offsets = (int64_t *)(table + 1);
     for (int64_t i = 0; i < list->count; i++)
         table->offsets[i] = list->entries[i].piece.displacement;
-    *result = adopt(owned, table, table->count * table->run_length);
+    *result = add_to_owner(owned, table, table->count * table->run_length);
     return true;
 }
 
@@ -195,7 +195,7 @@ bool piece_list_end(struct type_layout **owned, struct piece_list *list, struct 
     bool is_strided = is_regular(layout);
     if (!is_strided && !suits_table(layout)) {
         struct type_layout *trimmed = realloc(layout, list_bytes(layout->count));
-        *result = adopt_list(owned, trimmed ? trimmed : layout);
+        *result = add_list_to_owner(owned, trimmed ? trimmed : layout);
         return true;
     }
     bool is_done =

@@ -1,6 +1,6 @@
-/* Where a datatype's bytes are, with its basic types forgotten and its regularities folded.
+/* Layouts: where a datatype's bytes are, without their basic types, and with regular patterns as strides.
  *
- * A layout takes memory in proportion to the arguments of one constructor and shares those of the older
+ * A layout takes memory in proportion to the arguments of one constructor and shares the layouts of the old
  * types, so a type is never flattened. Any byte of the packed form is found by division and binary search.
  */
 #pragma once
@@ -51,16 +51,16 @@ static inline bool piece_is_run(const struct piece *piece)
 /* The functions below put new layouts on the list `*owned`, and return false if memory ran out. The caller
  * has made sure that no size overflows. */
 
-/* Rewrites a piece so that the units that would follow its last are those of copies `stride` bytes apart. */
+/* Rewrites a piece so that multiplying its count gives copies of it, `stride` bytes apart. */
 bool piece_tile(struct type_layout **owned, struct piece *piece, int64_t stride);
 
-/* So many copies of a tiled piece. */
+/* `copies` copies of a piece that piece_tile has prepared. */
 struct piece piece_times(struct piece tiled, int64_t copies);
 
 /* Collects up to a stated number of pieces, and then gives the simplest piece that equals their sequence. */
 struct piece_list {
     struct type_layout *layout;
-    bool absorbs_lists;
+    bool inlines_lists;
 };
 
 bool piece_list_begin(struct piece_list *list, int64_t pieces);

@@ -33,7 +33,7 @@ struct pairs {
     int64_t index_offset;
 };
 
-static ALWAYS_INLINE void locate(struct pairs pairs, enum format value, enum format index)
+static ALWAYS_INLINE void select_pairs(struct pairs pairs, enum format value, enum format index)
 {
     int64_t offset = pairs.index_offset;
     for (int64_t i = 0; i < pairs.count; i++) {
@@ -50,8 +50,8 @@ static ALWAYS_INLINE void locate(struct pairs pairs, enum format value, enum for
     }
 }
 
-void kernel_locate(uint32_t op, const struct datatype *pair, const void *left, const void *right,
-                   void *result, int64_t count, bool is_packed)
+void kernel_minloc_maxloc(uint32_t op, const struct datatype *pair, const void *left, const void *right,
+                          void *result, int64_t count, bool is_packed)
 {
     int64_t stride = is_packed ? pair->size : pair->extent;
     int64_t index_offset = (is_packed ? pair->size : pair->true_extent) - format_size(pair->index_format);
@@ -59,18 +59,18 @@ void kernel_locate(uint32_t op, const struct datatype *pair, const void *left, c
     /* The common pairs get loops of their own, in which the formats are constants. */
     switch (pair->index_format == FORMAT_INT32 ? pair->format : FORMATS) {
     case FORMAT_INT32:
-        locate(pairs, FORMAT_INT32, FORMAT_INT32);
+        select_pairs(pairs, FORMAT_INT32, FORMAT_INT32);
         break;
     case FORMAT_INT64:
-        locate(pairs, FORMAT_INT64, FORMAT_INT32);
+        select_pairs(pairs, FORMAT_INT64, FORMAT_INT32);
         break;
     case FORMAT_FLOAT:
-        locate(pairs, FORMAT_FLOAT, FORMAT_INT32);
+        select_pairs(pairs, FORMAT_FLOAT, FORMAT_INT32);
         break;
     case FORMAT_DOUBLE:
-        locate(pairs, FORMAT_DOUBLE, FORMAT_INT32);
+        select_pairs(pairs, FORMAT_DOUBLE, FORMAT_INT32);
         break;
     default:
-        locate(pairs, pair->format, pair->index_format);
+        select_pairs(pairs, pair->format, pair->index_format);
     }
 }

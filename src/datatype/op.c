@@ -150,8 +150,8 @@ static void combine_scattered(uint32_t op, const struct datatype *datatype, cons
     }
 }
 
-static NEVER_INLINE void combine_unusual(const struct op *op, struct datatype *datatype, char *left,
-                                         char *right, char *result, int64_t count)
+static NEVER_INLINE void combine_slowly(const struct op *op, struct datatype *datatype, char *left,
+                                        char *right, char *result, int64_t count)
 {
     if (!op->is_predefined) {
         struct payload to = payload_of(&(struct buffer){result, count, datatype});
@@ -159,7 +159,7 @@ static NEVER_INLINE void combine_unusual(const struct op *op, struct datatype *d
         payload_copy(&to, &from);
         call_function(op, datatype, left, result, count);
     } else if (datatype->basic == datatype && datatype->family == FAMILY_PAIR) {
-        kernel_locate(object_index(op), datatype, left, right, result, count, false);
+        kernel_minloc_maxloc(object_index(op), datatype, left, right, result, count, false);
     } else {
         combine_scattered(object_index(op), datatype, left, right, result, count * datatype->size);
     }
@@ -173,7 +173,7 @@ void op_combine(const struct op *op, struct datatype *datatype, const void *left
         kernel_combine(object_index(op), datatype->basic, address_add(left, offset),
                        address_add(right, offset), address_add(result, offset), count * datatype->size);
     else
-        combine_unusual(op, datatype, (char *)left, (char *)right, result, count);
+        combine_slowly(op, datatype, (char *)left, (char *)right, result, count);
 }
 
 void op_apply(const struct op *op, const struct datatype *basic, void *target, const void *origin,

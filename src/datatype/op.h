@@ -12,7 +12,6 @@ struct op {
     any_function *function;
 };
 
-/* Makes the predefined operations. */
 int op_prepare(void);
 
 static inline struct op *op_predefined(uint32_t index)

@@ -1,4 +1,4 @@
-/* MPI_Pack and its kin. The packed form is the data alone, with no header. */
+/* MPI_Pack, MPI_Unpack and their external32 forms. The packed form is the data alone, with no header. */
 #include <inttypes.h>
 
 #include "datatype/external32.h"

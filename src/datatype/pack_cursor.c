@@ -1,16 +1,16 @@
 /* The pack cursor: visits any range of a datatype's packed form, in order, to copy it or to list its runs.
  *
- * It recurses through the tree of layouts, and seeks only along the two edges of the range. The stack stays
- * bounded however deep a type is nested, since the levels above RECURSION_LIMIT are descended in a loop, once
- * for each stretch of the range that lies below them.
+ * It recurses through the tree of layouts, and seeks only at the two ends of the range. Levels above
+ * RECURSION_LIMIT are descended in a loop, once for each part of the range below them, so the stack stays
+ * bounded however deeply a type is nested.
  */
 #include "datatype/datatype.h"
 #include "memory/strided_copy.h"
 
 enum {
     RECURSION_LIMIT = 12, /* each level takes 300 to 400 bytes of stack */
-    COLUMN_LEAST_UNITS = 4,
-    COLUMN_BATCH = 64, /* units that stay in the first cache while each of their runs is copied */
+    COLUMN_MIN_UNITS = 4,
+    COLUMN_BATCH = 64, /* units that stay in the L1 cache while each of their runs is copied */
     BOUNCE_BYTES = 4 * KIB,
 };
 
@@ -177,7 +177,7 @@ static void walk_whole_units(struct cursor *cursor, const struct piece *piece, u
     uintptr_t stride = piece->stride;
     if (!piece->layout) {
         visit_runs(cursor, base, piece->unit, count, piece->stride, NULL);
-    } else if (piece->layout->is_small && count >= COLUMN_LEAST_UNITS && cursor->purpose != LIST) {
+    } else if (piece->layout->is_small && count >= COLUMN_MIN_UNITS && cursor->purpose != LIST) {
         for (int64_t i = 0; i < count; i += COLUMN_BATCH)
             copy_columns(cursor, piece, base + i * stride, minimum(count - i, COLUMN_BATCH));
     } else {
@@ -211,22 +211,22 @@ static void walk_piece(struct cursor *cursor, const struct piece *piece, uintptr
         walk_unit(cursor, piece->layout, base + whole * stride, 0, bytes - whole * unit);
 }
 
-static bool is_tall(const struct piece *piece)
+static bool is_deep(const struct piece *piece)
 {
     return piece->layout && piece->layout->height > RECURSION_LIMIT;
 }
 
-/* Visits the start of the range, as far as it lies in neighbouring pieces that aren't tall. */
-static void walk_stretch(struct cursor *cursor, const struct piece *piece, uintptr_t base, int64_t position,
-                         int64_t bytes)
+/* Descends in a loop, and visits the start of the range for as long as it lies in adjacent shallow pieces. */
+static void walk_deep_piece(struct cursor *cursor, const struct piece *piece, uintptr_t base,
+                            int64_t position, int64_t bytes)
 {
     for (;;) {
         base += piece->displacement + position / piece->unit * (uintptr_t)piece->stride;
         position %= piece->unit;
         bytes = minimum(bytes, piece->unit - position);
         const struct entry *entry = entry_at(piece->layout, position);
-        if (!is_tall(&entry->piece)) {
-            while (entry->position < position + bytes && !is_tall(&entry->piece))
+        if (!is_deep(&entry->piece)) {
+            while (entry->position < position + bytes && !is_deep(&entry->piece))
                 entry++;
             walk_list(cursor, piece->layout, base, position, minimum(bytes, entry->position - position));
             return;
@@ -245,11 +245,12 @@ static void walk(struct cursor *cursor, const struct datatype *datatype, const c
         return;
     if (datatype->is_contiguous) {
         visit_run(cursor, (uintptr_t)address + datatype->true_lower_bound + position, bytes);
-    } else if (likely(!is_tall(stream))) {
+    } else if (likely(!is_deep(stream))) {
         walk_piece(cursor, stream, (uintptr_t)address, position, bytes);
     } else {
         while (cursor->done < bytes && !cursor->is_full)
-            walk_stretch(cursor, stream, (uintptr_t)address, position + cursor->done, bytes - cursor->done);
+            walk_deep_piece(cursor, stream, (uintptr_t)address, position + cursor->done,
+                            bytes - cursor->done);
     }
 }
 

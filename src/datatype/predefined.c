@@ -156,8 +156,7 @@ int datatype_prepare(void)
     return error;
 }
 
-/* The standard lets any pair that has no name be MPI_DATATYPE_NULL, and mpi4py cannot cope with another
- * answer. */
+/* The standard allows MPI_DATATYPE_NULL for any unnamed pair, and mpi4py accepts no other answer. */
 int datatype_value_index(struct datatype *value, struct datatype *index, struct datatype **result)
 {
     *result = NULL;

@@ -69,7 +69,7 @@ enum {
 
 #define OPERANDS const char *left, const char *right, char *result, int64_t bytes
 
-/* The formats that processors have vectors of. False for any other.
+/* The formats that have SIMD instructions. False for any other.
  * NOLINTNEXTLINE(readability-function-size): it is long only once its macros are expanded. */
 static ALWAYS_INLINE bool combine_common(uint32_t kernel, OPERANDS, bool in_blocks)
 {
@@ -114,7 +114,7 @@ static struct half_complex multiply_halves(struct half_complex a, struct half_co
     return (struct half_complex){half_from_float(__real__ product), half_from_float(__imag__ product)};
 }
 
-/* Has one form for all processors, since a compiler would fuse its multiplications in the wider ones. */
+/* Compiled for the baseline instruction set only, since fused multiply-adds would change the result. */
 static NEVER_INLINE bool multiply_complex(enum format format, OPERANDS)
 {
     const bool in_blocks = false;
@@ -171,7 +171,7 @@ void kernel_combine(uint32_t op, const struct datatype *basic, const void *left,
                     void *result, int64_t bytes)
 {
     if (unlikely(basic->family == FAMILY_PAIR))
-        kernel_locate(op, basic, left, right, result, bytes / basic->size, true);
+        kernel_minloc_maxloc(op, basic, left, right, result, bytes / basic->size, true);
     else if (unlikely(basic->family == FAMILY_COMPLEX && op == OP_PROD))
         multiply_complex(basic->format, left, right, result, bytes);
     else if (bytes < BLOCK_BYTES)

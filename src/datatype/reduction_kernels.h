@@ -12,5 +12,5 @@ void kernel_combine(uint32_t op, const struct datatype *basic, const void *left,
                     void *result, int64_t bytes);
 
 /* On pairs, either packed or as they lie in memory. Padding is left alone. */
-void kernel_locate(uint32_t op, const struct datatype *pair, const void *left, const void *right,
-                   void *result, int64_t count, bool is_packed);
+void kernel_minloc_maxloc(uint32_t op, const struct datatype *pair, const void *left, const void *right,
+                          void *result, int64_t count, bool is_packed);

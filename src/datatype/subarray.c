@@ -24,14 +24,14 @@ struct darray {
     const int64_t *grid;
 };
 
-typedef struct selection selector(struct builder *builder, const struct type_contents *type_contents,
+typedef struct selection selector(struct builder *builder, const struct type_contents *contents,
                                   int64_t dimension);
 
-static struct selection select_subarray(struct builder *builder, const struct type_contents *type_contents,
+static struct selection select_subarray(struct builder *builder, const struct type_contents *contents,
                                         int64_t dimension)
 {
-    int64_t dimensions = type_contents->values[0];
-    const int64_t *sizes = &type_contents->values[1];
+    int64_t dimensions = contents->values[0];
+    const int64_t *sizes = &contents->values[1];
     const int64_t *lengths = sizes + dimensions;
     const int64_t *starts = lengths + dimensions;
     int64_t size = sizes[dimension];
@@ -45,9 +45,9 @@ static struct selection select_subarray(struct builder *builder, const struct ty
     return (struct selection){0};
 }
 
-static struct darray darray_of(const struct type_contents *type_contents)
+static struct darray darray_of(const struct type_contents *contents)
 {
-    const int64_t *values = type_contents->values;
+    const int64_t *values = contents->values;
     struct darray darray = {
         .process_count = values[0], .rank = values[1], .dimensions = values[2], .sizes = &values[3]};
     darray.distributions = darray.sizes + darray.dimensions;
@@ -90,10 +90,10 @@ static int64_t own_coordinate(const struct darray *darray, int64_t dimension)
     return coordinate % darray->grid[dimension];
 }
 
-static struct selection select_darray(struct builder *builder, const struct type_contents *type_contents,
+static struct selection select_darray(struct builder *builder, const struct type_contents *contents,
                                       int64_t dimension)
 {
-    struct darray darray = darray_of(type_contents);
+    struct darray darray = darray_of(contents);
     int64_t size = darray.sizes[dimension];
     if (!builder_require(builder, size, 1, INT64_MAX, "array_of_gsizes", dimension))
         return (struct selection){0};
@@ -143,19 +143,19 @@ static struct type_shape apply_selection(struct builder *builder, struct type_sh
     return shape_move(builder, shape_list_end(builder, &list), selection.start * stride);
 }
 
-static struct type_shape shape_of_array(struct builder *builder, const struct type_contents *type_contents,
+static struct type_shape shape_of_array(struct builder *builder, const struct type_contents *contents,
                                         selector *select)
 {
-    int64_t dimensions = type_contents_length(type_contents);
-    int64_t order = type_contents->values[type_contents->value_count - 1];
+    int64_t dimensions = type_contents_length(contents);
+    int64_t order = contents->values[contents->value_count - 1];
     if (!builder->error && order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
         builder->error =
             fail(MPI_ERR_ARG, "order is %" PRId64 ", not MPI_ORDER_C or MPI_ORDER_FORTRAN", order);
-    struct type_shape shape = shape_block(builder, type_contents->types[0], 1);
-    int64_t stride = type_contents->types[0]->extent;
+    struct type_shape shape = shape_block(builder, contents->types[0], 1);
+    int64_t stride = contents->types[0]->extent;
     for (int64_t i = 0; i < dimensions && !builder->error; i++) {
         int64_t dimension = order == MPI_ORDER_C ? dimensions - 1 - i : i;
-        struct selection selection = select(builder, type_contents, dimension);
+        struct selection selection = select(builder, contents, dimension);
         int64_t extent = builder_multiply(builder, stride, selection.size);
         if (!builder->error)
             shape = apply_selection(builder, shape, stride, selection);
@@ -164,13 +164,13 @@ static struct type_shape shape_of_array(struct builder *builder, const struct ty
     return shape_resize(builder, shape, 0, stride);
 }
 
-struct type_shape shape_of_subarray(struct builder *builder, const struct type_contents *type_contents)
+struct type_shape shape_of_subarray(struct builder *builder, const struct type_contents *contents)
 {
-    return shape_of_array(builder, type_contents, select_subarray);
+    return shape_of_array(builder, contents, select_subarray);
 }
 
-struct type_shape shape_of_darray(struct builder *builder, const struct type_contents *type_contents)
+struct type_shape shape_of_darray(struct builder *builder, const struct type_contents *contents)
 {
-    check_grid(builder, darray_of(type_contents));
-    return shape_of_array(builder, type_contents, select_darray);
+    check_grid(builder, darray_of(contents));
+    return shape_of_array(builder, contents, select_darray);
 }

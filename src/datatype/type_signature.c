@@ -54,12 +54,12 @@ int signature_join(struct datatype *datatype, int64_t count, const int64_t *leng
 enum measure { BY_BYTES, BY_ELEMENTS };
 
 /* The member that holds a byte or a basic element of a pattern. */
-static const struct member *member_at(const struct datatype *pattern, enum measure measure, int64_t place)
+static const struct member *member_at(const struct datatype *pattern, enum measure measure, int64_t index)
 {
     const struct member *member = pattern->members->items;
     for (int64_t count = pattern->members->count; count > 1; count -= count / 2) {
         const struct member *middle = &member[count / 2];
-        if ((measure == BY_BYTES ? middle->position : middle->elements) <= place)
+        if ((measure == BY_BYTES ? middle->position : middle->elements) <= index)
             member = middle;
     }
     return member;

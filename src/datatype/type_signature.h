@@ -3,7 +3,7 @@
 
 #include "datatype/datatype.h"
 
-/* A stretch of a signature that repeats one pattern. */
+/* A part of a signature that repeats one pattern. */
 struct member {
     int64_t position; /* the bytes and the basic elements before it */
     int64_t elements;

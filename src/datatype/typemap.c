@@ -11,9 +11,9 @@ static int64_t overflow(struct builder *builder)
     return 0;
 }
 
-static void need_memory(struct builder *builder, bool got_it)
+static void check_allocation(struct builder *builder, bool has_succeeded)
 {
-    if (!got_it && !builder->error)
+    if (!has_succeeded && !builder->error)
         builder->error = fail_no_memory("a datatype");
 }
 
@@ -98,7 +98,7 @@ struct type_shape shape_repeat(struct builder *builder, struct type_shape shape,
                                int64_t stride)
 {
     if (shape.size > 0 && count > 1)
-        need_memory(builder, piece_tile(&builder->datatype->layouts, &shape.piece, stride));
+        check_allocation(builder, piece_tile(&builder->datatype->layouts, &shape.piece, stride));
     return repeat_tiled(builder, shape, count, stride);
 }
 
@@ -128,7 +128,7 @@ struct type_shape shape_resize(struct builder *builder, struct type_shape shape,
 struct shape_list shape_list_begin(struct builder *builder, int64_t count)
 {
     struct shape_list list = {0};
-    need_memory(builder, piece_list_begin(&list.pieces, count));
+    check_allocation(builder, piece_list_begin(&list.pieces, count));
     return list;
 }
 
@@ -157,7 +157,8 @@ void shape_list_append(struct builder *builder, struct shape_list *list, struct 
 struct type_shape shape_list_end(struct builder *builder, struct shape_list *list)
 {
     if (list->pieces.layout)
-        need_memory(builder, piece_list_end(&builder->datatype->layouts, &list->pieces, &list->joined.piece));
+        check_allocation(builder,
+                         piece_list_end(&builder->datatype->layouts, &list->pieces, &list->joined.piece));
     return builder->error ? empty : list->joined;
 }
 
@@ -180,6 +181,6 @@ int builder_finish(struct builder *builder, struct type_shape shape)
     datatype->is_contiguous = shape.size == 0 || (datatype->is_run && datatype->extent == shape.size);
     datatype->element = shape.piece;
     datatype->stream = shape.piece;
-    need_memory(builder, piece_tile(&datatype->layouts, &datatype->stream, datatype->extent));
+    check_allocation(builder, piece_tile(&datatype->layouts, &datatype->stream, datatype->extent));
     return builder->error;
 }

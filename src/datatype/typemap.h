@@ -34,7 +34,7 @@ enum { NO_INDEX = -1 };
 bool builder_require(struct builder *builder, int64_t value, int64_t least, int64_t most, const char *name,
                      int64_t index);
 
-/* Its overflow is an error. */
+/* Sets the builder's error on overflow. */
 int64_t builder_multiply(struct builder *builder, int64_t left, int64_t right);
 
 /* `count` consecutive elements of a datatype. */
@@ -50,6 +50,5 @@ struct shape_list shape_list_begin(struct builder *builder, int64_t count);
 void shape_list_append(struct builder *builder, struct shape_list *list, struct type_shape shape);
 struct type_shape shape_list_end(struct builder *builder, struct shape_list *list);
 
-/* Gives the builder's datatype, whose alignment is known, its size, bounds and layout. Returns the builder's
- * error. */
+/* Sets the size, bounds and layout of the datatype, whose alignment is known. Returns the first error. */
 int builder_finish(struct builder *builder, struct type_shape shape);

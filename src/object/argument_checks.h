@@ -1,5 +1,5 @@
-/* The checks that the kinds of parameters imply. The bindings make most, and the core those that depend on
- * other arguments. `name` is the parameter's, as the standard has it. */
+/* Checks on the arguments of MPI calls. The bindings make most, by the kind of parameter, and the core those
+ * that depend on other arguments. `name` is the parameter's name in the standard. */
 #pragma once
 
 #include <inttypes.h>

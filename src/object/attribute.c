@@ -15,7 +15,7 @@ struct keyval {
     bool is_freed;
     int64_t references; /* the program's, until it is freed, and one for each attribute */
     any_function *copy;
-    any_function *discard;
+    any_function *delete_function;
     void *extra_state;
 };
 
@@ -53,14 +53,14 @@ static void keyval_release(struct keyval *keyval)
         registry_remove(&keyvals, keyval->number - FIRST_KEYVAL);
 }
 
-int keyval_create(enum object_kind kind, any_function *copy, any_function *discard, void *extra_state,
+int keyval_create(enum object_kind kind, any_function *copy, any_function *delete_function, void *extra_state,
                   int *keyval)
 {
     struct keyval created = {.number = FIRST_KEYVAL + keyvals.count,
                              .kind = kind,
                              .references = 1,
                              .copy = copy,
-                             .discard = discard,
+                             .delete_function = delete_function,
                              .extra_state = extra_state};
     int position;
     int error = registry_add(&keyvals, &created, sizeof created, "a keyval", &position);
@@ -108,7 +108,7 @@ static int call_copy(void *object, const struct keyval *keyval, void *value, voi
 
 static int call_delete(void *object, const struct keyval *keyval, void *value)
 {
-    any_function *function = keyval->discard;
+    any_function *function = keyval->delete_function;
     if (function == (any_function *)MPI_COMM_NULL_DELETE_FN)
         return MPI_SUCCESS;
     uintptr_t handle = abi_handle(keyval->kind, object_index(object));
@@ -214,15 +214,14 @@ static int copy_one(void *object, const struct attributes *original, struct attr
     return error;
 }
 
-/* Goes on past a callback that fails. */
-static void clear_by_force(void *object, struct attributes **slot)
+static void clear_despite_errors(void *object, struct attributes **slot)
 {
     while (*slot)
         if (erase(object, slot, *slot) != MPI_SUCCESS)
             drop(slot, *slot);
 }
 
-/* Works from a list of its own, which holds the keyvals and which no callback can change. */
+/* Iterates over a private list of the keyvals, since a callback may change the object's own list. */
 int attributes_copy(void *object, struct attributes *const *slot, void *copy, struct attributes **copy_slot)
 {
     struct attributes *oldest_first = NULL;
@@ -235,7 +234,7 @@ int attributes_copy(void *object, struct attributes *const *slot, void *copy, st
         drop(&oldest_first, oldest_first);
     }
     if (error)
-        clear_by_force(copy, copy_slot);
+        clear_despite_errors(copy, copy_slot);
     return error;
 }
 

@@ -10,12 +10,12 @@
 struct attributes;
 
 /* The callbacks have the types that belong to the kind, or are the predefined ones. */
-int keyval_create(enum object_kind kind, any_function *copy, any_function *discard, void *extra_state,
+int keyval_create(enum object_kind kind, any_function *copy, any_function *delete_function, void *extra_state,
                   int *keyval);
 int keyval_free(enum object_kind kind, int *keyval);
 
-/* All three reject a predefined keyval, so answer a request to get one before coming here. `value` in
- * attribute_get is the address of the program's pointer. */
+/* All three reject a predefined keyval, so the caller must look those up first. `value` in attribute_get is
+ * the address of the program's pointer. */
 int attribute_set(void *object, struct attributes **slot, int keyval, void *value);
 int attribute_get(const void *object, struct attributes *const *slot, int keyval, void *value, int *flag);
 int attribute_delete(void *object, struct attributes **slot, int keyval);

@@ -16,8 +16,8 @@ struct errhandler {
     any_function *function; /* NULL in a predefined handler, whose references are not counted */
 };
 
-/* All that it takes to handle an error, by value, so that it outlasts the owner and the handler. */
-struct reaction {
+/* A copy of what handling an error needs, so that it outlasts the owner and the handler. */
+struct action {
     bool is_set;
     bool is_fatal;
     any_function *function;
@@ -25,7 +25,7 @@ struct reaction {
     uint32_t index;
 };
 
-static _Thread_local struct reaction blamed;
+static _Thread_local struct action pending_action;
 static struct owner file_default = {.object = {OBJECT_FILE << OBJECT_INDEX_BITS}};
 
 static struct errhandler *predefined(uint32_t index)
@@ -62,48 +62,48 @@ struct owner *errhandler_file_default(void)
     return &file_default;
 }
 
-static struct reaction reaction_of(const struct errhandler *errhandler, enum object_kind kind, uint32_t index)
+static struct action action_of(const struct errhandler *errhandler, enum object_kind kind, uint32_t index)
 {
     any_function *function = errhandler ? errhandler->function : NULL;
     bool returns = errhandler && object_index(errhandler) == ERRHANDLER_ERRORS_RETURN;
-    return (struct reaction){.is_set = true,
-                             .is_fatal = !function && !returns,
-                             .function = function,
-                             .kind = kind,
-                             .index = index};
+    return (struct action){.is_set = true,
+                           .is_fatal = !function && !returns,
+                           .function = function,
+                           .kind = kind,
+                           .index = index};
 }
 
-/* Before MPI 4 these errors went to MPI_COMM_WORLD. Programs written then never set a handler on
- * MPI_COMM_SELF, and keep working. */
-static struct owner *owner_of_loose_errors(void)
+/* Errors without an object went to MPI_COMM_WORLD before MPI 4. Programs of that time set no handler on
+ * MPI_COMM_SELF, and so keep working. */
+static struct owner *default_owner(void)
 {
     struct owner *self = object_find(OBJECT_COMM, COMM_SELF);
     return self && self->errhandler ? self : object_find(OBJECT_COMM, COMM_WORLD);
 }
 
-static struct reaction reaction_of_owner(const struct owner *owner)
+static struct action action_of_owner(const struct owner *owner)
 {
     if (!owner)
-        owner = owner_of_loose_errors();
+        owner = default_owner();
     if (!owner)
-        return reaction_of(errhandler_initial(), OBJECT_COMM, COMM_NULL);
+        return action_of(errhandler_initial(), OBJECT_COMM, COMM_NULL);
     if (object_kind(owner) == OBJECT_COMM && ((const struct comm *)owner)->host)
         owner = ((const struct comm *)owner)->host;
-    return reaction_of(owner->errhandler, object_kind(owner), object_index(owner));
+    return action_of(owner->errhandler, object_kind(owner), object_index(owner));
 }
 
 void errhandler_blame(struct owner *owner)
 {
     if (owner)
-        blamed = reaction_of_owner(owner);
+        pending_action = action_of_owner(owner);
 }
 
 void errhandler_blame_unborn(enum object_kind kind, const struct errhandler *errhandler)
 {
-    blamed = reaction_of(errhandler, kind, 0);
+    pending_action = action_of(errhandler, kind, 0);
 }
 
-/* The job ends for MPI_ERRORS_ABORT too: its processes cannot go on without some of their number. */
+/* MPI_ERRORS_ABORT ends the whole job too, since the rest cannot go on without the aborted processes. */
 static _Noreturn void end_job(int code, const char *explanation)
 {
     const char *name = code_name(code);
@@ -117,18 +117,18 @@ static _Noreturn void end_job(int code, const char *explanation)
     boot_abort(code > 0 && code <= EXIT_STATUS_LIMIT ? code : 1, NULL);
 }
 
-static void call_function(const struct reaction *reaction, int code)
+static void call_function(const struct action *action, int code)
 {
-    uintptr_t handle = abi_handle(reaction->kind, reaction->index);
+    uintptr_t handle = abi_handle(action->kind, action->index);
     struct caller outer = callback_begin();
-    if (reaction->kind == OBJECT_COMM)
-        ((MPI_Comm_errhandler_function *)reaction->function)(&(MPI_Comm){(MPI_Comm)handle}, &code);
-    else if (reaction->kind == OBJECT_WIN)
-        ((MPI_Win_errhandler_function *)reaction->function)(&(MPI_Win){(MPI_Win)handle}, &code);
-    else if (reaction->kind == OBJECT_FILE)
-        ((MPI_File_errhandler_function *)reaction->function)(&(MPI_File){(MPI_File)handle}, &code);
+    if (action->kind == OBJECT_COMM)
+        ((MPI_Comm_errhandler_function *)action->function)(&(MPI_Comm){(MPI_Comm)handle}, &code);
+    else if (action->kind == OBJECT_WIN)
+        ((MPI_Win_errhandler_function *)action->function)(&(MPI_Win){(MPI_Win)handle}, &code);
+    else if (action->kind == OBJECT_FILE)
+        ((MPI_File_errhandler_function *)action->function)(&(MPI_File){(MPI_File)handle}, &code);
     else
-        ((MPI_Session_errhandler_function *)reaction->function)(&(MPI_Session){(MPI_Session)handle}, &code);
+        ((MPI_Session_errhandler_function *)action->function)(&(MPI_Session){(MPI_Session)handle}, &code);
     callback_end(outer);
 }
 
@@ -141,16 +141,16 @@ int errhandler_raise(struct owner *owner, int error)
     bool needs_lock = !caller.holds_lock;
     if (needs_lock)
         library_lock();
-    struct reaction reaction = blamed.is_set ? blamed : reaction_of_owner(owner);
-    blamed.is_set = false;
-    if (reaction.is_fatal) {
+    struct action action = pending_action.is_set ? pending_action : action_of_owner(owner);
+    pending_action.is_set = false;
+    if (action.is_fatal) {
         char explanation[MPI_MAX_ERROR_STRING];
         end_job(error, error_explanation(error, explanation) ? explanation : NULL);
     }
     if (needs_lock)
         library_unlock();
-    if (reaction.function)
-        call_function(&reaction, error);
+    if (action.function)
+        call_function(&action, error);
     return error;
 }
 
@@ -224,11 +224,11 @@ int errhandler_get(void *owner, struct errhandler **errhandler)
 
 int errhandler_call(void *owner, int code)
 {
-    struct reaction reaction = reaction_of_owner(owner ? owner : &file_default);
-    if (reaction.is_fatal && code != MPI_SUCCESS)
+    struct action action = action_of_owner(owner ? owner : &file_default);
+    if (action.is_fatal && code != MPI_SUCCESS)
         end_job(code, NULL);
-    if (reaction.function)
-        call_function(&reaction, code);
+    if (action.function)
+        call_function(&action, code);
     return MPI_SUCCESS;
 }
 

@@ -3,7 +3,6 @@
 
 #include "api/handles.h"
 
-/* Makes the predefined handlers. */
 int errhandler_prepare(void);
 
 /* Runs a handler, and returns the code for the program. It is the handler of the owner given to
@@ -12,9 +11,9 @@ int errhandler_prepare(void);
  * lock. */
 COLD int errhandler_raise(struct owner *owner, int error);
 
-/* Says whose error this call is about to return, where its parameters don't: a request's communicator, say.
- * The handler is taken at once, so the owner may be destroyed before the error is raised. Call it only if the
- * call does fail. Accepts NULL. */
+/* Selects the handler for the error that this call is about to return, where the parameters do not name its
+ * owner: a request's communicator, say. The handler is copied at once, so the owner may be destroyed before
+ * the error is raised. Call it only if the call fails. Accepts NULL. */
 COLD void errhandler_blame(struct owner *owner);
 
 /* The same for an owner that could not be made. The handler gets the null handle of the kind. */
@@ -24,7 +23,7 @@ COLD void errhandler_blame_unborn(enum object_kind kind, const struct errhandler
  * takes the errors that have no owner outside the world model. */
 struct errhandler *errhandler_initial(void);
 
-/* MPI_FILE_NULL as an owner. A new file takes its handler, and it is to blame where there is no file. */
+/* MPI_FILE_NULL as an owner. New files inherit its handler, which also takes I/O errors that have no file. */
 struct owner *errhandler_file_default(void);
 
 /* Replaces the owner's handler, which is counted as a reference. Pass NULL before destroying the owner. */

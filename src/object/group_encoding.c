@@ -1,7 +1,6 @@
-/* A group as bytes: its size, and for each member the number of its job, its rank and its network address, if
- * known. Jobs are numbered in the order of their first members, where the number is followed by the job's id,
- * its size and its hosts, if it has several.
- */
+/* The format is the group's size, and for each member the number of its job, its rank and its network
+ * address, if known. Jobs are numbered in order of appearance. At the first, the number is followed by the
+ * job's id, its size and its hosts, if it has several. */
 #include "object/group_encoding.h"
 
 #include <stdlib.h>
@@ -35,11 +34,10 @@ int group_encode(const struct group *group, void **bytes, int64_t *length)
     put_number(&writer, group->size);
     for (int rank = 0; rank < group->size && !writer.failed; rank++) {
         struct process member = group_process(group, rank);
-        const struct packed_address *packed_address = job_address(member);
+        const struct packed_address *address = job_address(member);
         put_job(&writer, &list, member.job);
         put_number(&writer, member.rank);
-        put_bytes(&writer, packed_address ? packed_address->bytes : NULL,
-                  packed_address ? packed_address->length : 0);
+        put_bytes(&writer, address ? address->bytes : NULL, address ? address->length : 0);
     }
     free(list.jobs);
     if (writer.failed) {
@@ -51,9 +49,9 @@ int group_encode(const struct group *group, void **bytes, int64_t *length)
     return MPI_SUCCESS;
 }
 
-static int fail_garbled(void)
+static int fail_malformed(void)
 {
-    return fail(MPI_ERR_INTERN, "the description of a group from another process makes no sense");
+    return fail(MPI_ERR_INTERN, "the description of a group from another process is malformed");
 }
 
 static int get_new_job(struct reader *reader, struct job_list *list)
@@ -65,7 +63,7 @@ static int get_new_job(struct reader *reader, struct job_list *list)
     const struct job *known = job_find(id);
     if (reader->failed || (known && known->size != size) ||
         (hosts.left > 0 && hosts.left != size * sizeof(int)))
-        return fail_garbled();
+        return fail_malformed();
     struct job *job = job_intern(id, size);
     if (!job)
         return fail_no_memory("a job");
@@ -87,12 +85,11 @@ static int get_member(struct reader *reader, struct job_list *list, struct proce
         return error;
     member->job = list->jobs[position];
     member->rank = get_number(reader, 0, member->job->size - 1);
-    struct packed_address packed_address = {.length = get_number(reader, 0, PACKED_ADDRESS_LIMIT)};
-    get_raw(reader, packed_address.bytes, packed_address.length);
+    struct packed_address address = {.length = get_number(reader, 0, PACKED_ADDRESS_LIMIT)};
+    get_raw(reader, address.bytes, address.length);
     if (reader->failed)
-        return fail_garbled();
-    return packed_address.length > 0 && !job_address(*member) ? job_set_address(*member, &packed_address)
-                                                              : MPI_SUCCESS;
+        return fail_malformed();
+    return address.length > 0 && !job_address(*member) ? job_set_address(*member, &address) : MPI_SUCCESS;
 }
 
 int group_decode(const void *bytes, int64_t length, struct group **group)
@@ -105,7 +102,7 @@ int group_decode(const void *bytes, int64_t length, struct group **group)
     for (int rank = 0; rank < size && !error; rank++)
         error = get_member(&reader, &list, &members[rank]);
     if (!error)
-        error = reader.failed || reader.left > 0 ? fail_garbled() : group_of_members(members, size, group);
+        error = reader.failed || reader.left > 0 ? fail_malformed() : group_of_members(members, size, group);
     for (int position = 0; position < list.count; position++)
         job_release(list.jobs[position]);
     free(list.jobs);

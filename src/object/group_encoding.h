@@ -1,4 +1,4 @@
-/* Groups as bytes, for a process that may never have heard of their members. */
+/* Serializes groups, for a process that may not know their members' jobs. */
 #pragma once
 
 #include "engine/group.h"
@@ -7,5 +7,5 @@
  * come from malloc. */
 int group_encode(const struct group *group, void **bytes, int64_t *length);
 
-/* Gives a group with one reference and no handle. Bytes that make no sense are an error. */
+/* Gives a group with one reference and no handle. Malformed input is an error. */
 int group_decode(const void *bytes, int64_t length, struct group **group);

@@ -5,23 +5,23 @@
 #include <stdlib.h>
 
 /* Finds a process's rank in a group in constant time. A regular group needs no table for that. */
-struct directory {
+struct rank_index {
     const struct group *group;
     int *slots; /* open addressing; each holds a rank plus one, or zero */
     uint64_t mask;
 };
 
-/* The members of a group in the making. Each allocation here has one element to spare, so none is empty. */
-struct roster {
+/* The members of a new group. Each allocation here has a spare element, so that none has size zero. */
+struct member_list {
     struct process *members;
     int count;
 };
 
 /* Ranks picked from a group, each at most once. */
-struct picking {
+struct subset {
     const struct group *group;
     bool *is_picked;
-    struct roster roster;
+    struct member_list list;
 };
 
 uint64_t group_hash(const struct group *group)
@@ -33,36 +33,36 @@ uint64_t group_hash(const struct group *group)
 }
 
 /* The slot that holds the process, or the empty one where it belongs. */
-static int *directory_slot(const struct directory *directory, struct process process)
+static int *index_slot(const struct rank_index *index, struct process process)
 {
     for (uint64_t position = process_hash(process);; position++) {
-        int *slot = &directory->slots[position & directory->mask];
-        if (!*slot || process_is_same(directory->group->members[*slot - 1], process))
+        int *slot = &index->slots[position & index->mask];
+        if (!*slot || process_is_same(index->group->members[*slot - 1], process))
             return slot;
     }
 }
 
 /* The caller frees the slots. */
-static int directory_open(struct directory *directory, const struct group *group)
+static int index_open(struct rank_index *index, const struct group *group)
 {
-    *directory = (struct directory){group, NULL, 1};
+    *index = (struct rank_index){group, NULL, 1};
     if (!group->members)
         return MPI_SUCCESS;
-    while (directory->mask < 2 * (uint64_t)group->size)
-        directory->mask = 2 * directory->mask + 1;
-    directory->slots = calloc(directory->mask + 1, sizeof *directory->slots);
-    if (!directory->slots)
+    while (index->mask < 2 * (uint64_t)group->size)
+        index->mask = 2 * index->mask + 1;
+    index->slots = calloc(index->mask + 1, sizeof *index->slots);
+    if (!index->slots)
         return fail_no_memory("the index of a group");
     for (int rank = 0; rank < group->size; rank++)
-        *directory_slot(directory, group->members[rank]) = rank + 1;
+        *index_slot(index, group->members[rank]) = rank + 1;
     return MPI_SUCCESS;
 }
 
-static int directory_find(const struct directory *directory, struct process process)
+static int index_find(const struct rank_index *index, struct process process)
 {
-    const struct group *group = directory->group;
-    if (directory->slots) {
-        int slot = *directory_slot(directory, process);
+    const struct group *group = index->group;
+    if (index->slots) {
+        int slot = *index_slot(index, process);
         return slot ? slot - 1 : MPI_UNDEFINED;
     }
     int rank = group->stride ? (process.rank - group->first) / group->stride : 0;
@@ -70,39 +70,39 @@ static int directory_find(const struct directory *directory, struct process proc
     return is_member ? rank : MPI_UNDEFINED;
 }
 
-static int roster_open(struct roster *roster, int64_t capacity)
+static int members_open(struct member_list *list, int64_t capacity)
 {
-    *roster = (struct roster){malloc((capacity + 1) * sizeof *roster->members), 0};
-    return roster->members ? MPI_SUCCESS : fail_no_memory("the members of a group");
+    *list = (struct member_list){malloc((capacity + 1) * sizeof *list->members), 0};
+    return list->members ? MPI_SUCCESS : fail_no_memory("the members of a group");
 }
 
-static void roster_add_all(struct roster *roster, const struct group *group)
+static void members_add_all(struct member_list *list, const struct group *group)
 {
     for (int rank = 0; rank < group->size; rank++)
-        roster->members[roster->count++] = group_process(group, rank);
+        list->members[list->count++] = group_process(group, rank);
 }
 
 /* Adds the members of `group` that are in `other`, or those that are not. */
-static int roster_add_some(struct roster *roster, const struct group *group, const struct group *other,
-                           bool wants_common)
+static int members_add_some(struct member_list *list, const struct group *group, const struct group *other,
+                            bool wants_common)
 {
-    struct directory directory;
-    int error = directory_open(&directory, other);
+    struct rank_index index;
+    int error = index_open(&index, other);
     for (int rank = 0; rank < group->size && !error; rank++) {
         struct process member = group_process(group, rank);
-        if ((directory_find(&directory, member) != MPI_UNDEFINED) == wants_common)
-            roster->members[roster->count++] = member;
+        if ((index_find(&index, member) != MPI_UNDEFINED) == wants_common)
+            list->members[list->count++] = member;
     }
-    free(directory.slots);
+    free(index.slots);
     return error;
 }
 
-/* Frees the roster, and unless there was an error, makes its group. */
-static int roster_close(struct roster *roster, int error, struct group **group)
+/* Frees the list, and unless there was an error, makes its group. */
+static int members_close(struct member_list *list, int error, struct group **group)
 {
     if (!error)
-        error = group_of_members(roster->members, roster->count, group);
-    free(roster->members);
+        error = group_of_members(list->members, list->count, group);
+    free(list->members);
     return error;
 }
 
@@ -130,19 +130,19 @@ struct group *group_publish(struct group *group, struct session *session)
 
 int group_count_common(const struct group *group, const struct group *other, int *count)
 {
-    struct roster common;
-    int error = roster_open(&common, group->size);
+    struct member_list common;
+    int error = members_open(&common, group->size);
     if (!error)
-        error = roster_add_some(&common, group, other, true);
+        error = members_add_some(&common, group, other, true);
     *count = common.count;
     free(common.members);
     return error;
 }
 
-static int add_union(struct roster *roster, const struct group *left, const struct group *right)
+static int add_union(struct member_list *list, const struct group *left, const struct group *right)
 {
-    roster_add_all(roster, left);
-    return roster_add_some(roster, right, left, false);
+    members_add_all(list, left);
+    return members_add_some(list, right, left, false);
 }
 
 int groups_require_disjoint(const struct group *one, const struct group *other)
@@ -158,13 +158,13 @@ int group_unite(const struct group *one, const struct group *other, struct group
 {
     bool is_in_order = process_precedes(group_process(one, 0), group_process(other, 0));
     int64_t size = (int64_t)one->size + other->size;
-    struct roster roster;
-    int error = roster_open(&roster, size);
+    struct member_list list;
+    int error = members_open(&list, size);
     if (!error)
         error = groups_require_disjoint(one, other);
     if (!error)
-        error = add_union(&roster, is_in_order ? one : other, is_in_order ? other : one);
-    return roster_close(&roster, error, united);
+        error = add_union(&list, is_in_order ? one : other, is_in_order ? other : one);
+    return members_close(&list, error, united);
 }
 
 int group_get_size(const struct group *group, int *size)
@@ -190,17 +190,17 @@ static int check_member(const struct group *group, int64_t rank, const char *arr
 int group_translate(const struct group *from, int count, const int *ranks, const struct group *to,
                     int *translated)
 {
-    struct directory directory;
-    int error = directory_open(&directory, to);
+    struct rank_index index;
+    int error = index_open(&index, to);
     for (int position = 0; position < count && !error; position++) {
         int rank = ranks[position];
         if (rank != MPI_PROC_NULL)
             error = check_member(from, rank, "ranks1", position);
         if (!error)
             translated[position] =
-                rank == MPI_PROC_NULL ? rank : directory_find(&directory, group_process(from, rank));
+                rank == MPI_PROC_NULL ? rank : index_find(&index, group_process(from, rank));
     }
-    free(directory.slots);
+    free(index.slots);
     return error;
 }
 
@@ -226,48 +226,48 @@ int group_compare(const struct group *left, const struct group *right, int *resu
 int group_combine(enum set_operation operation, const struct group *left, const struct group *right,
                   struct group **result)
 {
-    struct roster roster;
-    int error = roster_open(&roster, (int64_t)left->size + right->size);
+    struct member_list list;
+    int error = members_open(&list, (int64_t)left->size + right->size);
     if (!error && operation == SET_UNION)
-        error = add_union(&roster, left, right);
+        error = add_union(&list, left, right);
     else if (!error)
-        error = roster_add_some(&roster, left, right, operation == SET_INTERSECTION);
-    error = roster_close(&roster, error, result);
+        error = members_add_some(&list, left, right, operation == SET_INTERSECTION);
+    error = members_close(&list, error, result);
     if (!error)
         *result = group_publish(*result, left->session ? left->session : right->session);
     return error;
 }
 
-static int picking_open(struct picking *picking, const struct group *group)
+static int subset_open(struct subset *subset, const struct group *group)
 {
-    *picking = (struct picking){.group = group, .is_picked = calloc((size_t)group->size + 1, sizeof(bool))};
-    return picking->is_picked ? roster_open(&picking->roster, group->size) : fail_no_memory("a set of ranks");
+    *subset = (struct subset){.group = group, .is_picked = calloc((size_t)group->size + 1, sizeof(bool))};
+    return subset->is_picked ? members_open(&subset->list, group->size) : fail_no_memory("a set of ranks");
 }
 
-static int pick(struct picking *picking, int64_t rank, const char *array, int position)
+static int pick(struct subset *subset, int64_t rank, const char *array, int position)
 {
-    int error = check_member(picking->group, rank, array, position);
+    int error = check_member(subset->group, rank, array, position);
     if (error)
         return error;
-    if (picking->is_picked[rank])
+    if (subset->is_picked[rank])
         return fail(MPI_ERR_RANK, "%s[%d] names rank %" PRId64 " a second time", array, position, rank);
-    picking->is_picked[rank] = true;
-    picking->roster.members[picking->roster.count++] = group_process(picking->group, (int)rank);
+    subset->is_picked[rank] = true;
+    subset->list.members[subset->list.count++] = group_process(subset->group, (int)rank);
     return MPI_SUCCESS;
 }
 
-static int picking_close(struct picking *picking, int error, enum selection selection, struct group **result)
+static int subset_close(struct subset *subset, int error, enum selection selection, struct group **result)
 {
-    const struct group *group = picking->group;
-    struct roster *roster = &picking->roster;
+    const struct group *group = subset->group;
+    struct member_list *list = &subset->list;
     if (!error && selection == SELECT_OTHERS) {
-        roster->count = 0;
+        list->count = 0;
         for (int rank = 0; rank < group->size; rank++)
-            if (!picking->is_picked[rank])
-                roster->members[roster->count++] = group_process(group, rank);
+            if (!subset->is_picked[rank])
+                list->members[list->count++] = group_process(group, rank);
     }
-    free(picking->is_picked);
-    error = roster_close(roster, error, result);
+    free(subset->is_picked);
+    error = members_close(list, error, result);
     if (!error)
         *result = group_publish(*result, group->session);
     return error;
@@ -276,14 +276,14 @@ static int picking_close(struct picking *picking, int error, enum selection sele
 int group_select(enum selection selection, const struct group *group, int count, const int *ranks,
                  struct group **result)
 {
-    struct picking picking;
-    int error = picking_open(&picking, group);
+    struct subset subset;
+    int error = subset_open(&subset, group);
     for (int position = 0; position < count && !error; position++)
-        error = pick(&picking, ranks[position], "ranks", position);
-    return picking_close(&picking, error, selection, result);
+        error = pick(&subset, ranks[position], "ranks", position);
+    return subset_close(&subset, error, selection, result);
 }
 
-static int pick_range(struct picking *picking, const int range[3], int position)
+static int pick_range(struct subset *subset, const int range[3], int position)
 {
     int64_t span = (int64_t)range[1] - range[0];
     int64_t stride = range[2];
@@ -292,18 +292,18 @@ static int pick_range(struct picking *picking, const int range[3], int position)
                     range[2], range[0], range[1]);
     int error = MPI_SUCCESS;
     for (int64_t step = 0; step <= span / stride && !error; step++)
-        error = pick(picking, range[0] + step * stride, "ranges", position);
+        error = pick(subset, range[0] + step * stride, "ranges", position);
     return error;
 }
 
 int group_select_ranges(enum selection selection, const struct group *group, int count, int ranges[][3],
                         struct group **result)
 {
-    struct picking picking;
-    int error = picking_open(&picking, group);
+    struct subset subset;
+    int error = subset_open(&subset, group);
     for (int position = 0; position < count && !error; position++)
-        error = pick_range(&picking, ranges[position], position);
-    return picking_close(&picking, error, selection, result);
+        error = pick_range(&subset, ranges[position], position);
+    return subset_close(&subset, error, selection, result);
 }
 
 int group_free(struct group **group)

@@ -1,5 +1,5 @@
-/* Which parts of its host a process is confined to. hwloc is loaded for this at need; without it, the host is
- * the only part that is known. */
+/* The hardware resources that a process is bound to, for MPI_Comm_split_type. hwloc is loaded on first use;
+ * without it, only the host is known. */
 #pragma once
 
 #include "object/info.h"

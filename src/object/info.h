@@ -39,7 +39,7 @@ int info_set_number(struct info *info, const char *key, int64_t value);
 /* Sets every key of `changes`. */
 int info_update(struct info *info, const struct info *changes);
 
-/* Ends the making of an object for the program: after an error, destroys it and clears the pointer. */
+/* For the end of a constructor: destroys the object after an error, and returns the error. */
 int info_deliver(struct info **info, int error);
 
 /* MPI's way to return text of any length: `*length` is the room on entry, and what is needed on return. */

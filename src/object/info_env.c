@@ -48,8 +48,8 @@ static int describe_command(struct info *info, int count, char **arguments)
     return error;
 }
 
-/* What the system does not tell is left out. */
-static int describe_place(struct info *info)
+/* Keys that the system cannot supply are left out. */
+static int describe_host(struct info *info)
 {
     char folder[MPI_MAX_INFO_VAL];
     int error = getcwd(folder, sizeof folder) ? info_set(info, "wdir", folder) : MPI_SUCCESS;
@@ -63,7 +63,7 @@ static int describe_place(struct info *info)
 static int describe_process(struct info *info, int count, char **arguments)
 {
     int error = describe_command(info, count, arguments);
-    return error ? error : describe_place(info);
+    return error ? error : describe_host(info);
 }
 
 int environment_prepare(void)

@@ -1,4 +1,4 @@
-/* What a program can learn about how it was started. */
+/* MPI_INFO_ENV and MPI_Info_create_env: how the process was started. */
 #pragma once
 
 #include "object/info.h"

@@ -1,4 +1,4 @@
-/* Numbers for things that a program names by a plain int: keyvals and its own error codes.
+/* Integer handles, for keyvals and the error codes that a program adds.
  *
  * A new item's number is greater than any in use. All zeros is an empty registry.
  */

@@ -11,12 +11,12 @@ struct bsend_pool {
     int64_t size;
     int64_t used;
     int references; /* its slot, and each flush */
-    uint64_t batchs_made;
-    struct list batchs;
-    int error; /* of a send that nobody has been told about */
+    uint64_t send_count;
+    struct list sends;
+    int error; /* of a send, not yet reported */
 };
 
-struct batch {
+struct buffered_send {
     struct link link;
     struct request *send;
     uint64_t number;
@@ -26,27 +26,27 @@ struct batch {
 
 struct flush {
     struct bsend_pool *pool;
-    uint64_t end; /* the number of the first batch that it doesn't cover */
+    uint64_t end; /* the number of the first send that it doesn't cover */
 };
 
 struct bsend_pool *bsend_process_pool;
 
-/* Frees the batchs that have left: all of them, or those before the first that hasn't. */
-static void reap(struct bsend_pool *pool, bool is_thorough)
+/* Frees the copies of completed sends: all of them, or those before the first that is still pending. */
+static void reap(struct bsend_pool *pool, bool scans_all)
 {
-    for (struct link *link = pool->batchs.first; link;) {
-        struct batch *batch = (struct batch *)link;
+    for (struct link *link = pool->sends.first; link;) {
+        struct buffered_send *entry = (struct buffered_send *)link;
         link = link->next;
-        if (!request_is_complete(batch->send)) {
-            if (is_thorough)
+        if (!request_is_complete(entry->send)) {
+            if (scans_all)
                 continue;
             return;
         }
-        int error = request_finish(batch->send, NULL);
+        int error = request_finish(entry->send, NULL);
         pool->error = error ? error : pool->error;
-        pool->used -= batch->bytes;
-        list_remove(&pool->batchs, &batch->link);
-        free(batch);
+        pool->used -= entry->bytes;
+        list_remove(&pool->sends, &entry->link);
+        free(entry);
     }
 }
 
@@ -80,20 +80,20 @@ int bsend(const struct envelope *envelope, const struct payload *payload)
     int error = make_room(pool, payload->bytes);
     if (error || send_fast_path(envelope, payload))
         return error;
-    struct batch *batch = malloc(sizeof *batch + payload->bytes);
-    if (!batch)
+    struct buffered_send *entry = malloc(sizeof *entry + payload->bytes);
+    if (!entry)
         return fail_no_memory("a copy of the message");
-    payload_read(payload, 0, batch->data, payload->bytes);
-    struct payload copy = payload_of_bytes(batch->data, payload->bytes);
-    error = send_start(envelope, &copy, &batch->send);
-    if (error || !batch->send) {
-        free(batch);
+    payload_read(payload, 0, entry->data, payload->bytes);
+    struct payload copy = payload_of_bytes(entry->data, payload->bytes);
+    error = send_start(envelope, &copy, &entry->send);
+    if (error || !entry->send) {
+        free(entry);
         return error;
     }
-    batch->number = pool->batchs_made++;
-    batch->bytes = payload->bytes;
+    entry->number = pool->send_count++;
+    entry->bytes = payload->bytes;
     pool->used += payload->bytes;
-    list_append(&pool->batchs, &batch->link);
+    list_append(&pool->sends, &entry->link);
     return MPI_SUCCESS;
 }
 
@@ -123,9 +123,9 @@ static void release(struct bsend_pool *pool)
 static bool flush_is_done(const struct request *request)
 {
     const struct flush *flush = request->subject;
-    for (const struct link *link = flush->pool->batchs.first; link; link = link->next) {
-        const struct batch *batch = (const struct batch *)link;
-        if (batch->number < flush->end && !request_is_complete(batch->send))
+    for (const struct link *link = flush->pool->sends.first; link; link = link->next) {
+        const struct buffered_send *entry = (const struct buffered_send *)link;
+        if (entry->number < flush->end && !request_is_complete(entry->send))
             return false;
     }
     return true;
@@ -154,7 +154,7 @@ int bsend_pool_flush(struct bsend_pool *pool, struct comm *comm, struct request 
             free(flush);
             return error;
         }
-        *flush = (struct flush){pool, pool->batchs_made};
+        *flush = (struct flush){pool, pool->send_count};
         pool->references++;
     }
     if (!result)

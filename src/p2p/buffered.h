@@ -1,5 +1,5 @@
-/* Buffered sends. An attached buffer is a budget: the copies live in the library's own memory, so the buffer
- * never fragments and needs no overhead for each message. */
+/* Buffered sends. The attached buffer only sets a quota: the copies live in the library's own memory, so
+ * there is no fragmentation and no overhead for each message. */
 #pragma once
 
 #include "engine/message.h"
@@ -7,8 +7,7 @@
 /* The pool of MPI_Buffer_attach, or NULL. */
 extern struct bsend_pool *bsend_process_pool;
 
-/* Sends a copy, which counts against the pool of the communicator, else of its session, else of the process.
- */
+/* Sends a copy, counted against the pool of the communicator, else of its session, else of the process. */
 int bsend(const struct envelope *envelope, const struct payload *payload);
 
 int bsend_pool_attach(struct bsend_pool **slot, void *buffer, int64_t size);

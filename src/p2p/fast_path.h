@@ -1,15 +1,15 @@
-/* Short sends and plain receives: from the raw arguments into the ring or the queue, with no call unless
- * the peer has no ring. The bindings try these first, and leave whatever they doubt, errors included, to the
- * checked form. */
+/* The fast paths of MPI_Send, MPI_Isend and MPI_Irecv: from the raw arguments into the ring or the queue of
+ * posted receives, with no call unless the peer has no ring. The bindings try these first. They return false
+ * for anything unusual, errors included, and the fully checked path then runs. */
 #pragma once
 
 #include "engine/peer.h"
 #include "p2p/p2p.h"
 
 /* The caller has bounded the count, so that the bytes cannot overflow. NULL if anything is unusual. */
-static ALWAYS_INLINE struct comm *check_plainly(const void *address, int64_t count,
-                                                MPI_Datatype datatype_handle, int rank, int tag,
-                                                MPI_Comm comm_handle, struct payload *payload)
+static ALWAYS_INLINE struct comm *check_from_cache(const void *address, int64_t count,
+                                                   MPI_Datatype datatype_handle, int rank, int tag,
+                                                   MPI_Comm comm_handle, struct payload *payload)
 {
     if (unlikely(tag < 0 || !address || address == MPI_IN_PLACE))
         return NULL;
@@ -34,7 +34,7 @@ static ALWAYS_INLINE bool shortcut_send(const void *address, int64_t count, MPI_
     struct payload payload;
     if (unlikely((uint64_t)count > COPY_INLINE_LIMIT))
         return false;
-    struct comm *comm = check_plainly(address, count, datatype, dest, tag, handle, &payload);
+    struct comm *comm = check_from_cache(address, count, datatype, dest, tag, handle, &payload);
     return likely(comm && (uint64_t)payload.bytes <= COPY_INLINE_LIMIT) &&
            (likely(send_fast_path(&(struct envelope){comm, LANE_USER, dest, tag}, &payload)) ||
             send_at_once(comm, LANE_USER, dest, tag, address, payload.bytes));
@@ -55,7 +55,7 @@ static ALWAYS_INLINE bool shortcut_irecv(void *address, int64_t count, MPI_Datat
     struct payload payload;
     if (unlikely(!result || (uint64_t)count > INT32_MAX || trouble_count > 0))
         return false;
-    struct comm *comm = check_plainly(address, count, datatype, source, tag, handle, &payload);
+    struct comm *comm = check_from_cache(address, count, datatype, source, tag, handle, &payload);
     if (unlikely(!comm || match_first(&comm->lanes[LANE_USER].unexpected) ||
                  comm->lanes[LANE_USER].posted.index || !slabs[OBJECT_REQUEST].vacancies))
         return false;

@@ -1,7 +1,6 @@
 #include "p2p/handle_cache.h"
 
-/* An unused entry would match a handle of zero, so that handle's place starts with one that belongs
- * elsewhere. */
+/* An empty entry would match a handle of zero, so slot 0 starts with a handle that belongs elsewhere. */
 struct handle_cache handle_cache = {.types[0].handle = 1, .comms[0].handle = 1};
 
 void handle_cache_add(struct comm *comm, const struct datatype *datatype)

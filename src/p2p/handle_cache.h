@@ -1,5 +1,5 @@
-/* The handles that short sends and plain receives were given lately, so that the next ones need not look them
- * up, which takes longer in some ABIs than in others.
+/* A cache of the datatype and communicator handles of recent sends and receives. The fast paths use it in
+ * place of the look-up, which is slow in some ABIs.
  *
  * No entry goes stale: a predefined datatype never changes, and a communicator's handle always names the same
  * memory, whether or not a communicator lives there.

@@ -1,11 +1,11 @@
-/* Single sends and receives. */
+/* Sends and receives that miss the fast paths of p2p.h. */
 #include "p2p/p2p.h"
 
 #include "engine/revocation.h"
 
 struct p2p_callbacks p2p_callbacks;
 
-/* A death or a revocation is the operation's error, and not that of the call that starts it. */
+/* A death or a revocation is reported when the request completes, and not by the call that starts it. */
 static COLD int defer_failure(struct comm *comm, int error, struct request **request)
 {
     if (error != MPIX_ERR_PROC_FAILED && error != MPIX_ERR_REVOKED)

@@ -25,7 +25,7 @@ struct p2p_callbacks {
 
 extern INTERNAL struct p2p_callbacks p2p_callbacks;
 
-/* What the checker calls in its turn. The rank is not MPI_PROC_NULL. */
+/* Starts a send without the callback, which uses this itself. The rank is not MPI_PROC_NULL. */
 static inline int p2p_start_unchecked_send(enum send_mode mode, const struct envelope *envelope,
                                            const struct payload *payload, struct request **request)
 {

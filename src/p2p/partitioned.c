@@ -7,34 +7,34 @@
 #include "engine/wait.h"
 #include "p2p/wait_test.h"
 
-/* Batchs have negative tags, below the wildcards of every ABI, so that they never meet an offer. */
+/* Batches have negative tags, below the wildcards of every ABI, so that they never match a setup message. */
 enum { BATCH_LIMIT = 16, FIRST_BATCH_TAG = -16 };
 
-struct offer {
+struct setup {
     int64_t bytes;
     int64_t batch_bytes;
-    int32_t batchs;
-    int32_t stream; /* tells this transfer's batchs from others' */
+    int32_t batches;
+    int32_t stream; /* separates this transfer's batches from those of others */
 };
 
 struct partitioned {
-    struct offer offer; /* first, so that its message can free the whole */
+    struct setup setup; /* first, so that its message can free the whole */
     struct task task;
     struct request *request;
     struct envelope envelope;
     struct buffer buffer;
     int partitions;
-    struct request *offering;
-    struct request *batchs[BATCH_LIMIT];
+    struct request *setup_request;
+    struct request *batches[BATCH_LIMIT];
     int error;
 
-    /* A sender's. */
-    int partitions_a_batch;
+    /* Only for a sender. */
+    int partitions_per_batch;
     int unready[BATCH_LIMIT];
 
-    /* A receiver's. Batchs are staged if they would end inside an element that has holes. */
-    bool batchs_posted;
-    char *stage;
+    /* Only for a receiver. Batches go to a bounce buffer if they would end inside a noncontiguous element. */
+    bool batches_posted;
+    char *bounce_buffer;
 
     bool is_ready[];
 };
@@ -46,24 +46,24 @@ struct number_pool partitioned_streams;
 static struct envelope batch_envelope(const struct partitioned *transfer, int batch)
 {
     struct envelope envelope = transfer->envelope;
-    envelope.tag = FIRST_BATCH_TAG - transfer->offer.stream * BATCH_LIMIT - batch;
+    envelope.tag = FIRST_BATCH_TAG - transfer->setup.stream * BATCH_LIMIT - batch;
     return envelope;
 }
 
 static struct payload batch_payload(const struct partitioned *transfer, int batch)
 {
     struct payload payload = payload_of(&transfer->buffer);
-    int64_t start = batch * transfer->offer.batch_bytes;
-    payload.bytes = minimum(transfer->offer.batch_bytes, transfer->offer.bytes - start);
-    if (transfer->stage)
-        return payload_of_bytes(transfer->stage + start, payload.bytes);
+    int64_t start = batch * transfer->setup.batch_bytes;
+    payload.bytes = minimum(transfer->setup.batch_bytes, transfer->setup.bytes - start);
+    if (transfer->bounce_buffer)
+        return payload_of_bytes(transfer->bounce_buffer + start, payload.bytes);
     if (payload.layout && start > 0)
         start = start / payload.layout->size * payload.layout->extent;
     payload.address = address_add(payload.address, start);
     return payload;
 }
 
-static void note_error(struct partitioned *transfer, int error)
+static void keep_error(struct partitioned *transfer, int error)
 {
     transfer->error = first_error(transfer->error, error);
 }
@@ -73,11 +73,11 @@ static int start_send(struct request *request)
     struct partitioned *transfer = request->subject;
     memset(transfer->is_ready, 0, transfer->partitions);
     transfer->error = MPI_SUCCESS;
-    for (int batch = 0; batch < transfer->offer.batchs; batch++) {
-        request_abandon(transfer->batchs[batch]);
-        transfer->batchs[batch] = NULL;
-        int64_t first = (int64_t)batch * transfer->partitions_a_batch;
-        transfer->unready[batch] = (int)minimum(transfer->partitions_a_batch, transfer->partitions - first);
+    for (int batch = 0; batch < transfer->setup.batches; batch++) {
+        request_abandon(transfer->batches[batch]);
+        transfer->batches[batch] = NULL;
+        int64_t first = (int64_t)batch * transfer->partitions_per_batch;
+        transfer->unready[batch] = (int)minimum(transfer->partitions_per_batch, transfer->partitions - first);
     }
     return MPI_SUCCESS;
 }
@@ -85,8 +85,8 @@ static int start_send(struct request *request)
 static bool send_is_done(const struct request *request)
 {
     const struct partitioned *transfer = request->subject;
-    for (int batch = 0; batch < transfer->offer.batchs; batch++)
-        if (transfer->unready[batch] > 0 || !request_is_complete(transfer->batchs[batch]))
+    for (int batch = 0; batch < transfer->setup.batches; batch++)
+        if (transfer->unready[batch] > 0 || !request_is_complete(transfer->batches[batch]))
             return false;
     return true;
 }
@@ -95,8 +95,8 @@ static int report_send(struct request *request, MPI_Status *status)
 {
     (void)status;
     struct partitioned *transfer = request->subject;
-    for (int batch = 0; batch < transfer->offer.batchs; batch++)
-        note_error(transfer, request_report(transfer->batchs[batch], NULL));
+    for (int batch = 0; batch < transfer->setup.batches; batch++)
+        keep_error(transfer, request_report(transfer->batches[batch], NULL));
     return transfer->error;
 }
 
@@ -121,13 +121,13 @@ static int mark_ready(struct request *request, int partition)
     if (transfer->is_ready[partition])
         return fail(MPI_ERR_ARG, "partition %d was marked ready before", partition);
     transfer->is_ready[partition] = true;
-    int batch = partition / transfer->partitions_a_batch;
+    int batch = partition / transfer->partitions_per_batch;
     if (--transfer->unready[batch] > 0 || transfer->envelope.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     struct envelope envelope = batch_envelope(transfer, batch);
     struct payload payload = batch_payload(transfer, batch);
-    error = send_start(&envelope, &payload, &transfer->batchs[batch]);
-    note_error(transfer, error);
+    error = send_start(&envelope, &payload, &transfer->batches[batch]);
+    keep_error(transfer, error);
     return error;
 }
 
@@ -149,44 +149,45 @@ int partitioned_ready_list(int length, const int *partitions, struct request *re
     return error ? request_blame(request, error) : MPI_SUCCESS;
 }
 
-static int accept_offer(struct partitioned *transfer)
+static int check_setup(struct partitioned *transfer)
 {
-    const struct offer *offer = &transfer->offer;
+    const struct setup *setup = &transfer->setup;
     struct payload whole = payload_of(&transfer->buffer);
-    if (offer->bytes != whole.bytes)
-        return fail(offer->bytes > whole.bytes ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
+    if (setup->bytes != whole.bytes)
+        return fail(setup->bytes > whole.bytes ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
                     "rank %d sends %" PRId64 " bytes in its partitions, but these hold %" PRId64,
-                    transfer->envelope.rank, offer->bytes, whole.bytes);
-    if (transfer->stage || !whole.layout || whole.bytes == 0 || offer->batch_bytes % whole.layout->size == 0)
+                    transfer->envelope.rank, setup->bytes, whole.bytes);
+    if (transfer->bounce_buffer || !whole.layout || whole.bytes == 0 ||
+        setup->batch_bytes % whole.layout->size == 0)
         return MPI_SUCCESS;
-    transfer->stage = malloc(offer->bytes);
-    return transfer->stage ? MPI_SUCCESS : fail_no_memory("a copy of the partitions");
+    transfer->bounce_buffer = malloc(setup->bytes);
+    return transfer->bounce_buffer ? MPI_SUCCESS : fail_no_memory("a copy of the partitions");
 }
 
-/* After an error the batchs are still taken, into nothing, so that the sender completes. */
-static void post_batchs(struct partitioned *transfer)
+/* After an error the batches are still received and discarded, so that the sender completes. */
+static void post_batches(struct partitioned *transfer)
 {
-    transfer->error = transfer->offering->error ? transfer->offering->error : accept_offer(transfer);
-    for (int batch = 0; batch < transfer->offer.batchs; batch++) {
+    transfer->error = transfer->setup_request->error ? transfer->setup_request->error : check_setup(transfer);
+    for (int batch = 0; batch < transfer->setup.batches; batch++) {
         struct envelope envelope = batch_envelope(transfer, batch);
         struct payload payload = transfer->error ? payload_of_bytes(NULL, 0) : batch_payload(transfer, batch);
-        note_error(transfer, receive_start(&envelope, &payload, &transfer->batchs[batch]));
+        keep_error(transfer, receive_start(&envelope, &payload, &transfer->batches[batch]));
     }
-    transfer->batchs_posted = true;
+    transfer->batches_posted = true;
 }
 
 /* Ends the receive of a batch if it is complete. */
 static bool collect_batch(struct partitioned *transfer, int batch)
 {
-    struct request *receive = transfer->batchs[batch];
+    struct request *receive = transfer->batches[batch];
     if (!receive || !request_is_complete(receive))
         return false;
-    transfer->batchs[batch] = NULL;
-    note_error(transfer, request_finish(receive, NULL));
-    if (transfer->stage && !transfer->error) {
+    transfer->batches[batch] = NULL;
+    keep_error(transfer, request_finish(receive, NULL));
+    if (transfer->bounce_buffer && !transfer->error) {
         struct payload whole = payload_of(&transfer->buffer);
         struct payload staged = batch_payload(transfer, batch);
-        payload_write(&whole, staged.address - transfer->stage, staged.address, staged.bytes);
+        payload_write(&whole, staged.address - transfer->bounce_buffer, staged.address, staged.bytes);
     }
     return true;
 }
@@ -194,15 +195,15 @@ static bool collect_batch(struct partitioned *transfer, int batch)
 static bool step_receive(struct task *task)
 {
     struct partitioned *transfer = CONTAINER_OF(task, struct partitioned, task);
-    if (!request_is_complete(transfer->offering))
+    if (!request_is_complete(transfer->setup_request))
         return false;
-    bool has_progressed = !transfer->batchs_posted;
-    if (!transfer->batchs_posted)
-        post_batchs(transfer);
+    bool has_progressed = !transfer->batches_posted;
+    if (!transfer->batches_posted)
+        post_batches(transfer);
     bool is_pending = false;
-    for (int batch = 0; batch < transfer->offer.batchs; batch++) {
+    for (int batch = 0; batch < transfer->setup.batches; batch++) {
         has_progressed |= collect_batch(transfer, batch);
-        is_pending |= transfer->batchs[batch] != NULL;
+        is_pending |= transfer->batches[batch] != NULL;
     }
     if (!is_pending) {
         task_stop(task);
@@ -214,7 +215,7 @@ static bool step_receive(struct task *task)
 static int start_receive(struct request *request)
 {
     struct partitioned *transfer = request->subject;
-    transfer->batchs_posted = false;
+    transfer->batches_posted = false;
     if (transfer->envelope.rank == MPI_PROC_NULL)
         request_complete(request, MPI_SUCCESS);
     else
@@ -227,7 +228,7 @@ static int report_receive(struct request *request, MPI_Status *status)
     const struct partitioned *transfer = request->subject;
     int source = transfer->envelope.rank;
     status_fill(status, source, source == MPI_PROC_NULL ? MPI_ANY_TAG : transfer->envelope.tag,
-                transfer->error ? 0 : transfer->offer.bytes);
+                transfer->error ? 0 : transfer->setup.bytes);
     return transfer->error;
 }
 
@@ -243,13 +244,13 @@ int partitioned_arrived(struct request *request, int partition, int *flag)
         return MPI_SUCCESS;
     const struct partitioned *transfer = request->subject;
     int64_t bytes = payload_of(&transfer->buffer).bytes / transfer->partitions;
-    *flag = transfer->batchs_posted && !transfer->error;
-    for (int batch = 0; batch < transfer->offer.batchs && *flag; batch++) {
-        int64_t start = batch * transfer->offer.batch_bytes;
+    *flag = transfer->batches_posted && !transfer->error;
+    for (int batch = 0; batch < transfer->setup.batches && *flag; batch++) {
+        int64_t start = batch * transfer->setup.batch_bytes;
         bool overlaps =
-            start < (partition + 1) * bytes && partition * bytes < start + transfer->offer.batch_bytes;
+            start < (partition + 1) * bytes && partition * bytes < start + transfer->setup.batch_bytes;
         if (overlaps || bytes == 0)
-            *flag = !transfer->batchs[batch];
+            *flag = !transfer->batches[batch];
     }
     return MPI_SUCCESS;
 }
@@ -258,11 +259,11 @@ static int destroy(struct request *request)
 {
     struct partitioned *transfer = request->subject;
     for (int batch = 0; batch < BATCH_LIMIT; batch++)
-        request_abandon(transfer->batchs[batch]);
+        request_abandon(transfer->batches[batch]);
     datatype_release(transfer->buffer.datatype);
-    free(transfer->stage);
-    /* An offer that is still on its way must find its memory, and keeps later ones in step. */
-    message_abandon_with_memory(transfer->offering, transfer);
+    free(transfer->bounce_buffer);
+    /* A pending setup message still needs its memory, and must match so that later ones stay in order. */
+    message_abandon_with_memory(transfer->setup_request, transfer);
     return MPI_SUCCESS;
 }
 
@@ -290,37 +291,37 @@ static int take_stream(uint32_t *stream)
             if (request->kind != REQUEST_COMPOUND || request->class != &send_class)
                 continue;
             const struct partitioned *transfer = request->subject;
-            number_pool_reserve(&partitioned_streams, transfer->offer.stream);
+            number_pool_reserve(&partitioned_streams, transfer->setup.stream);
         }
     }
     return MPI_SUCCESS;
 }
 
-static int make_offer(struct partitioned *transfer, int64_t count)
+static int send_setup(struct partitioned *transfer, int64_t count)
 {
     uint32_t stream;
     int error = take_stream(&stream);
     if (error)
         return error;
     int share = (int)(round_up(transfer->partitions, BATCH_LIMIT) / BATCH_LIMIT);
-    transfer->partitions_a_batch = share;
-    transfer->offer = (struct offer){.bytes = payload_of(&transfer->buffer).bytes,
+    transfer->partitions_per_batch = share;
+    transfer->setup = (struct setup){.bytes = payload_of(&transfer->buffer).bytes,
                                      .batch_bytes = share * count * transfer->buffer.datatype->size,
-                                     .batchs = (int32_t)(round_up(transfer->partitions, share) / share),
+                                     .batches = (int32_t)(round_up(transfer->partitions, share) / share),
                                      .stream = (int32_t)stream};
-    struct payload payload = payload_of_bytes(&transfer->offer, sizeof transfer->offer);
+    struct payload payload = payload_of_bytes(&transfer->setup, sizeof transfer->setup);
     if (transfer->envelope.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    return send_start(&transfer->envelope, &payload, &transfer->offering);
+    return send_start(&transfer->envelope, &payload, &transfer->setup_request);
 }
 
-static int expect_offer(struct partitioned *transfer)
+static int receive_setup(struct partitioned *transfer)
 {
-    struct payload payload = payload_of_bytes(&transfer->offer, sizeof transfer->offer);
+    struct payload payload = payload_of_bytes(&transfer->setup, sizeof transfer->setup);
     transfer->task.step = step_receive;
     if (transfer->envelope.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    return receive_start(&transfer->envelope, &payload, &transfer->offering);
+    return receive_start(&transfer->envelope, &payload, &transfer->setup_request);
 }
 
 static int create(const struct request_class *class, struct buffer buffer, int partitions,
@@ -343,7 +344,7 @@ static int create(const struct request_class *class, struct buffer buffer, int p
     transfer->buffer = buffer;
     transfer->partitions = partitions;
     datatype_retain(buffer.datatype);
-    error = class == &send_class ? make_offer(transfer, count) : expect_offer(transfer);
+    error = class == &send_class ? send_setup(transfer, count) : receive_setup(transfer);
     if (error) {
         request_destroy(*request);
         *request = NULL;

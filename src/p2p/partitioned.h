@@ -1,6 +1,6 @@
-/* Partitioned communication. The sender groups its partitions into a few batchs, and sends each as soon as
- * all of its partitions are ready. An offer, matched once by the program's tag, tells the receiver how the
- * data is cut. */
+/* Partitioned communication. The sender groups its partitions into a few batches, and sends each as soon as
+ * all of its partitions are ready. One setup message, matched by the program's tag, gives the receiver the
+ * size and number of the batches. */
 #pragma once
 
 #include "base/number_pool.h"

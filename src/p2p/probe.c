@@ -10,20 +10,20 @@ static int check_losses(const struct envelope *envelope)
     return unlikely(lost_peer_count > 0) ? comm_check_losses(envelope->comm, envelope->rank) : MPI_SUCCESS;
 }
 
-static bool is_decided(const struct wait *wait)
+static bool is_probe_over(const struct wait *wait)
 {
     return message_find(wait->subject) || check_losses(wait->subject) ||
            comm_lane_is_closed(wait->comm, LANE_USER);
 }
 
-static struct message *message_from_nobody(void)
+static struct message *no_proc_message(void)
 {
     return object_at(OBJECT_MESSAGE, MESSAGE_NO_PROC);
 }
 
 static void await_message(struct envelope *envelope)
 {
-    engine_wait(&(struct wait){.is_over = is_decided,
+    engine_wait(&(struct wait){.is_over = is_probe_over,
                                .subject = envelope,
                                .comm = envelope->comm,
                                .envelope = envelope,
@@ -54,12 +54,12 @@ static int probe(struct envelope *envelope, int *flag, struct message **claimed,
     return MPI_SUCCESS;
 }
 
-static int probe_nobody(int *flag, struct message **claimed, MPI_Status *status)
+static int probe_proc_null(int *flag, struct message **claimed, MPI_Status *status)
 {
     if (flag)
         *flag = true;
     if (claimed)
-        *claimed = message_from_nobody();
+        *claimed = no_proc_message();
     status_fill(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
     return MPI_SUCCESS;
 }
@@ -68,7 +68,7 @@ static int probe_nobody(int *flag, struct message **claimed, MPI_Status *status)
 int p2p_probe(int source, int tag, struct comm *comm, int *flag, struct message **claimed, MPI_Status *status)
 {
     if (source == MPI_PROC_NULL)
-        return probe_nobody(flag, claimed, status);
+        return probe_proc_null(flag, claimed, status);
     int error = probe(&(struct envelope){comm_retain(comm), LANE_USER, source, tag}, flag, claimed, status);
     comm_release(comm);
     return error;
@@ -77,9 +77,9 @@ int p2p_probe(int source, int tag, struct comm *comm, int *flag, struct message 
 int p2p_ireceive_message(const struct buffer *buffer, struct message **message, struct request **request)
 {
     struct payload payload = payload_of(buffer);
-    struct envelope nobody = {comm_predefined(COMM_SELF), LANE_USER, MPI_PROC_NULL, MPI_ANY_TAG};
-    int error = *message == message_from_nobody() ? p2p_start_receive(&nobody, &payload, request)
-                                                  : message_receive(*message, &payload, request);
+    struct envelope proc_null = {comm_predefined(COMM_SELF), LANE_USER, MPI_PROC_NULL, MPI_ANY_TAG};
+    int error = *message == no_proc_message() ? p2p_start_receive(&proc_null, &payload, request)
+                                              : message_receive(*message, &payload, request);
     if (!error)
         *message = NULL;
     return error;

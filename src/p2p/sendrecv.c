@@ -1,4 +1,4 @@
-/* A send and a receive as one operation. */
+/* MPI_Sendrecv and MPI_Sendrecv_replace, blocking and nonblocking. */
 #include <stdlib.h>
 
 #include "p2p/p2p.h"

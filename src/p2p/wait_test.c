@@ -44,7 +44,7 @@ static ALWAYS_INLINE int find_active(MPI_Request handle, int index, struct reque
     return MPI_SUCCESS;
 }
 
-static NEVER_INLINE int conclude_in_full(struct request *request, MPI_Status *status, MPI_Request *handle)
+static NEVER_INLINE int finish_slowly(struct request *request, MPI_Status *status, MPI_Request *handle)
 {
     int error = request_report(request, status);
     if (error == MPIX_ERR_PROC_FAILED_PENDING)
@@ -71,7 +71,7 @@ static void fill_empty(MPI_Status *status)
 }
 
 /* Reports on a request that is complete or NULL, and with `handle`, consumes it. */
-static ALWAYS_INLINE int conclude(struct request *request, MPI_Status *status, MPI_Request *handle)
+static ALWAYS_INLINE int finish(struct request *request, MPI_Status *status, MPI_Request *handle)
 {
     if (unlikely(!request)) {
         fill_empty(status);
@@ -82,13 +82,13 @@ static ALWAYS_INLINE int conclude(struct request *request, MPI_Status *status, M
     } else if (handle && request_is_plain_receive(request)) {
         request_finish_plain_receive(request, status);
     } else {
-        return conclude_in_full(request, status, handle);
+        return finish_slowly(request, status, handle);
     }
     *handle = MPI_REQUEST_NULL;
     return MPI_SUCCESS;
 }
 
-static COLD void note_failure(struct outcome *outcome, int index, int error)
+static COLD void set_error_in_status(struct outcome *outcome, int index, int error)
 {
     char text[MPI_MAX_ERROR_STRING] = "";
     error_explanation(error, text);
@@ -97,13 +97,13 @@ static COLD void note_failure(struct outcome *outcome, int index, int error)
         outcome->statuses[earlier].MPI_ERROR = MPI_SUCCESS;
 }
 
-static ALWAYS_INLINE void conclude_next(struct outcome *outcome, struct request *request, int index,
-                                        MPI_Request *handles)
+static ALWAYS_INLINE void finish_next(struct outcome *outcome, struct request *request, int index,
+                                      MPI_Request *handles)
 {
     MPI_Status *status = outcome->statuses ? &outcome->statuses[outcome->count] : NULL;
-    int error = conclude(request, status, handles ? &handles[index] : NULL);
+    int error = finish(request, status, handles ? &handles[index] : NULL);
     if (unlikely(error) && !outcome->error)
-        note_failure(outcome, index, error);
+        set_error_in_status(outcome, index, error);
     if ((ALWAYS_SETS_ERROR || unlikely(outcome->error)) && status)
         status->MPI_ERROR = error;
     outcome->count++;
@@ -124,7 +124,7 @@ int complete_one(MPI_Request *handle, int *flag, MPI_Status *status, bool consum
     } else if (!request_is_complete(request)) {
         request_wait(request);
     }
-    error = conclude(request, status, consumes ? handle : NULL);
+    error = finish(request, status, consumes ? handle : NULL);
     if (unlikely(error == MPIX_ERR_PROC_FAILED_PENDING) && flag)
         *flag = false;
     return error;
@@ -152,7 +152,7 @@ static int test_all(int count, const MPI_Request *requests, int *flag)
     return are_all_complete(count, requests, flag);
 }
 
-/* Consumes the requests from `index` on for as long as they simply succeed, and returns where that ended. */
+/* MPI_Waitall's fast path: frees requests from `index` on while they succeed. Returns the next index. */
 static NEVER_INLINE int consume_plain(int count, MPI_Request *handles, int index)
 {
     MPI_Request already_complete = request_to_handle(request_already_complete);
@@ -188,7 +188,7 @@ int complete_all(int count, const MPI_Request *requests, int *flag, MPI_Status *
             return error;
         if (!request_is_complete(request))
             request_wait(request);
-        conclude_next(&outcome, request, index, handles);
+        finish_next(&outcome, request, index, handles);
     }
     return outcome.error;
 }
@@ -252,9 +252,9 @@ int complete_any(int count, const MPI_Request *requests, int *index, int *flag, 
     if (flag)
         *flag = *index != count;
     if (*index == MPI_UNDEFINED)
-        return conclude(NULL, status, NULL);
+        return finish(NULL, status, NULL);
     if (*index < count)
-        return conclude(request_from_handle(requests[*index]), status, handles ? &handles[*index] : NULL);
+        return finish(request_from_handle(requests[*index]), status, handles ? &handles[*index] : NULL);
     *index = MPI_UNDEFINED;
     return MPI_SUCCESS;
 }
@@ -273,7 +273,7 @@ int complete_some(int count, const MPI_Request *requests, bool waits, int *compl
     struct outcome outcome = {statuses, 0, MPI_SUCCESS};
     for (int index = first; index < count; index = first_complete(&array, index + 1)) {
         indices[outcome.count] = index;
-        conclude_next(&outcome, request_from_handle(requests[index]), index, handles);
+        finish_next(&outcome, request_from_handle(requests[index]), index, handles);
     }
     *completed = outcome.count;
     return outcome.error;

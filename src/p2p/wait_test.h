@@ -1,7 +1,7 @@
-/* The calls that wait for, test, start and give up requests. They work in the program's own arrays.
+/* Waiting for, testing, starting, cancelling and freeing requests, directly in the program's arrays.
  *
  * Without `flag` a call waits, and with it, tests. `handles` is the same array as `requests` if completed
- * requests are to be consumed, and NULL if they are only looked at.
+ * requests are to be freed, and NULL for MPI_Request_get_status and its variants.
  */
 #pragma once
 
@@ -19,5 +19,5 @@ int requests_start(int count, const MPI_Request *handles);
 int request_cancel(struct request *request);
 int request_free(struct request **request);
 
-/* Has the error that this call is about to return raised where the request belongs. */
+/* Selects the request's error handler for the error that this call is about to return. */
 COLD int request_blame(const struct request *request, int error);

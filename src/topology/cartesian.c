@@ -30,7 +30,8 @@ static void find_neighbors(struct comm *comm)
 }
 
 /* Gives a new communicator, if any, the dimensions that remain, or all of them if `remains` is NULL. */
-static int lay_out(struct comm **comm, int count, const int *lengths, const int *periods, const int *remains)
+static int attach_grid(struct comm **comm, int count, const int *lengths, const int *periods,
+                       const int *remains)
 {
     if (!*comm)
         return MPI_SUCCESS;
@@ -73,7 +74,7 @@ int cartesian_create(struct comm *parent, int count, const int *lengths, const i
     int error = cartesian_map(parent, count, lengths, &rank);
     if (!error)
         error = comm_split(parent, rank == MPI_UNDEFINED ? MPI_UNDEFINED : 0, rank, comm);
-    return error ? error : lay_out(comm, count, lengths, periods, NULL);
+    return error ? error : attach_grid(comm, count, lengths, periods, NULL);
 }
 
 /* Requires a grid, and an array with an element for each of its dimensions, or for as many as `room`. */
@@ -98,7 +99,7 @@ int cartesian_slice(struct comm *parent, const int *remains, struct comm **comm)
             color = color * length + parent->rank / stride % length;
     }
     error = comm_split(parent, color, 0, comm);
-    return error ? error : lay_out(comm, grid->dimension_count, grid->lengths, grid->periods, remains);
+    return error ? error : attach_grid(comm, grid->dimension_count, grid->lengths, grid->periods, remains);
 }
 
 int cartesian_count_dimensions(const struct comm *comm, int *count)

@@ -1,4 +1,4 @@
-/* Graphs of which each process knows only its own edges. */
+/* Distributed graph topologies, in which each process knows only its own edges. */
 #include <stdlib.h>
 
 #include "coll/algorithms/internal.h"
@@ -16,7 +16,7 @@ struct edge_list {
     int edge_count;
 };
 
-/* An edge, as told to the process at one of its ends. */
+/* An edge, as sent to the process at one of its ends. */
 struct edge_end {
     int32_t is_outgoing;
     int32_t neighbor;
@@ -24,7 +24,7 @@ struct edge_end {
 };
 
 /* Ends of edges, ordered by the rank that they go to or came from. */
-struct mail {
+struct edge_buffer {
     int64_t *counts;
     struct edge_end *ends;
     int64_t total;
@@ -62,7 +62,7 @@ static int make_comm(struct comm *parent, const struct info *hints, struct comm 
     return error ? error : comm_set_hints(*comm, hints);
 }
 
-static int make_room(struct comm *comm, int source_count, int destination_count, bool is_weighted)
+static int attach_graph(struct comm *comm, int source_count, int destination_count, bool is_weighted)
 {
     int error = topology_create(comm, MPI_DIST_GRAPH, 2 * ((int64_t)source_count + destination_count));
     if (error)
@@ -108,7 +108,7 @@ int distributed_create_adjacent(struct comm *parent, int source_count, const int
         error = make_comm(parent, hints, comm);
     bool is_weighted = source_weights != MPI_UNWEIGHTED || destination_weights != MPI_UNWEIGHTED;
     if (!error)
-        error = make_room(*comm, source_count, destination_count, is_weighted);
+        error = attach_graph(*comm, source_count, destination_count, is_weighted);
     for (int edge = 0; edge < source_count && !error; edge++)
         add_end((*comm)->topology, (struct edge_end){false, sources[edge], weight_at(source_weights, edge)});
     for (int edge = 0; edge < destination_count && !error; edge++)
@@ -133,7 +133,7 @@ static int check_edges(const struct comm *comm, struct edge_list *list)
 }
 
 /* Puts both ends of each edge at their ranks' cursors, and advances those. Without `ends`, it only counts. */
-static void deal_edges(const struct edge_list *list, int64_t *cursors, struct edge_end *ends)
+static void sort_edges(const struct edge_list *list, int64_t *cursors, struct edge_end *ends)
 {
     int edge = 0;
     for (int position = 0; position < list->source_count; position++) {
@@ -151,24 +151,25 @@ static void deal_edges(const struct edge_list *list, int64_t *cursors, struct ed
 }
 
 /* Makes room for the ends that were counted. */
-static int mail_allocate(struct mail *mail, int size)
+static int edge_buffer_allocate(struct edge_buffer *buffer, int size)
 {
     for (int rank = 0; rank < size; rank++)
-        mail->total += mail->counts[rank];
-    mail->ends = calloc(mail->total + 1, sizeof *mail->ends);
-    return mail->ends ? MPI_SUCCESS : fail_no_memory("the edges of a graph");
+        buffer->total += buffer->counts[rank];
+    buffer->ends = calloc(buffer->total + 1, sizeof *buffer->ends);
+    return buffer->ends ? MPI_SUCCESS : fail_no_memory("the edges of a graph");
 }
 
-static void mail_fill(struct mail *mail, int size, const struct edge_list *list, int64_t *cursors)
+static void edge_buffer_fill(struct edge_buffer *buffer, int size, const struct edge_list *list,
+                             int64_t *cursors)
 {
     cursors[0] = 0;
     for (int rank = 1; rank < size; rank++)
-        cursors[rank] = cursors[rank - 1] + mail->counts[rank - 1];
-    deal_edges(list, cursors, mail->ends);
+        cursors[rank] = cursors[rank - 1] + buffer->counts[rank - 1];
+    sort_edges(list, cursors, buffer->ends);
 }
 
-/* It turns the counts into bytes. */
-static int exchange(struct comm *parent, struct mail *outgoing, struct mail *incoming)
+/* Converts the counts into bytes as a side effect. */
+static int exchange(struct comm *parent, struct edge_buffer *outgoing, struct edge_buffer *incoming)
 {
     for (int rank = 0; rank < parent->size; rank++) {
         outgoing->counts[rank] *= sizeof(struct edge_end);
@@ -178,43 +179,43 @@ static int exchange(struct comm *parent, struct mail *outgoing, struct mail *inc
                                     incoming->counts);
 }
 
-static int adopt_ends(struct comm *comm, const struct mail *mail, bool is_weighted)
+static int store_ends(struct comm *comm, const struct edge_buffer *buffer, bool is_weighted)
 {
     int64_t outgoing = 0;
-    for (int64_t position = 0; position < mail->total; position++)
-        outgoing += mail->ends[position].is_outgoing;
-    int64_t incoming = mail->total - outgoing;
+    for (int64_t position = 0; position < buffer->total; position++)
+        outgoing += buffer->ends[position].is_outgoing;
+    int64_t incoming = buffer->total - outgoing;
     if (maximum(incoming, outgoing) > INT_MAX)
         return fail(MPI_ERR_ARG, "this process would have more than %d neighbors", INT_MAX);
-    int error = make_room(comm, (int)incoming, (int)outgoing, is_weighted);
-    for (int64_t position = 0; position < mail->total && !error; position++)
-        add_end(comm->topology, mail->ends[position]);
+    int error = attach_graph(comm, (int)incoming, (int)outgoing, is_weighted);
+    for (int64_t position = 0; position < buffer->total && !error; position++)
+        add_end(comm->topology, buffer->ends[position]);
     return error;
 }
 
-/* Any process may name any edge, so each tells both ends of those that it was given. It does so on the
- * parent, since after a failure some ranks may not have the new communicator. */
+/* Any process may give any edge, so each sends its edges to both of their ends. It uses the parent, since
+ * after a failure some ranks may not have the new communicator. */
 static int distribute(struct comm *parent, struct comm *comm, const struct edge_list *list)
 {
     int64_t size = comm->size;
     int64_t *numbers = calloc(3 * size, sizeof *numbers);
     if (!numbers)
         return fail_no_memory("the edges of a graph");
-    struct mail outgoing = {.counts = numbers};
-    struct mail incoming = {.counts = numbers + size};
+    struct edge_buffer outgoing = {.counts = numbers};
+    struct edge_buffer incoming = {.counts = numbers + size};
     int64_t *cursors = numbers + 2 * size;
-    deal_edges(list, outgoing.counts, NULL);
+    sort_edges(list, outgoing.counts, NULL);
     int error = internal_alltoall(parent, outgoing.counts, incoming.counts, sizeof *numbers);
     if (!error)
-        error = mail_allocate(&incoming, comm->size);
+        error = edge_buffer_allocate(&incoming, comm->size);
     if (!error)
-        error = mail_allocate(&outgoing, comm->size);
+        error = edge_buffer_allocate(&outgoing, comm->size);
     if (!error) {
-        mail_fill(&outgoing, comm->size, list, cursors);
+        edge_buffer_fill(&outgoing, comm->size, list, cursors);
         error = exchange(parent, &outgoing, &incoming);
     }
     if (!error)
-        error = adopt_ends(comm, &incoming, list->weights != MPI_UNWEIGHTED);
+        error = store_ends(comm, &incoming, list->weights != MPI_UNWEIGHTED);
     free(outgoing.ends);
     free(incoming.ends);
     free(numbers);

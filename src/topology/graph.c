@@ -1,4 +1,4 @@
-/* Graphs that every process knows whole. */
+/* Graph topologies, in which every process knows the whole graph. */
 #include "comm/construct.h"
 #include "object/argument_checks.h"
 #include "topology/topology.h"

@@ -1,4 +1,4 @@
-/* Virtual topologies. One never changes, so duplicates share it. Ranks are never reordered. */
+/* Virtual topologies. A topology never changes, so duplicates share it. Ranks are never reordered. */
 #pragma once
 
 #include "comm/topology_reference.h"

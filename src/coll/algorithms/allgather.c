@@ -1,16 +1,16 @@
 #include "coll/algorithms/collectives.h"
 #include "coll/algorithms/data_movement.h"
 
-enum { FEW_MEMBERS = 4, NEAR_MEMBERS = 32, SHORT_BLOCK = 2 * KIB, BY_HOST_LIMIT = 4 * MIB };
+enum { FEW_MEMBERS = 4, DIRECT_MEMBER_LIMIT = 32, SHORT_BLOCK = 2 * KIB, BY_HOST_LIMIT = 4 * MIB };
 
 static void allgather_directly(struct schedule *schedule, const struct team *team, const struct payload *own,
                                const struct blocks *all)
 {
-    struct payload place = blocks_get(all, team->rank);
+    struct payload own_block = blocks_get(all, team->rank);
     for (int distance = 1; distance < team->size; distance++)
         schedule_send(schedule, team, team_shift(team, team->rank, distance), own);
     schedule_receive_blocks(schedule, team, all, team->rank);
-    schedule_copy(schedule, &place, own);
+    schedule_copy(schedule, &own_block, own);
     schedule_wait(schedule);
 }
 
@@ -26,16 +26,16 @@ static void allgather_by_ring(struct schedule *schedule, const struct team *team
     }
 }
 
-/* The bytes in the `number` blocks from this member's on, going round. */
+/* The bytes in `number` blocks, from this member's on and wrapping around. */
 static int64_t bytes_ahead(const struct team *team, const struct blocks *all, int64_t number)
 {
     int end = (int)minimum(team->rank + number, team->size);
     return blocks_bytes(all, team->rank, end) + blocks_bytes(all, 0, (int)(team->rank + number - end));
 }
 
-/* Bruck's: each round doubles the run of blocks that a member has, which starts with its own. */
-static void allgather_by_doubling(struct schedule *schedule, const struct team *team,
-                                  const struct payload *own, const struct blocks *all, int64_t total)
+/* Bruck's algorithm: each round doubles the run of blocks that a member has, which starts with its own. */
+static void allgather_by_bruck(struct schedule *schedule, const struct team *team, const struct payload *own,
+                               const struct blocks *all, int64_t total)
 {
     struct payload packed = schedule_scratch_payload(schedule, total);
     struct payload first = payload_part(&packed, 0, bytes_ahead(team, all, 1));
@@ -68,7 +68,7 @@ static void broadcast_blocks(struct schedule *schedule, const struct team *team,
         schedule_unpack(schedule, all, packed.address, 0, number);
 }
 
-/* The leaders collect their hosts' blocks, pool them in the order of hosts, and hand the whole back. */
+/* Two levels: a gather within each host, an allgather among the leaders, a broadcast within each host. */
 static void allgather_by_host(struct schedule *schedule, const struct hosts *hosts, const struct payload *own,
                               const struct blocks *all, int64_t total)
 {
@@ -106,7 +106,7 @@ static enum algorithm choose(const struct team *team, int64_t total)
         return ALLGATHER_DIRECT;
     if (total / team->size <= SHORT_BLOCK)
         return team->is_oversubscribed ? ALLGATHER_FLAT : ALLGATHER_BRUCK;
-    if (team->is_on_one_host && team->size <= NEAR_MEMBERS)
+    if (team->is_on_one_host && team->size <= DIRECT_MEMBER_LIMIT)
         return ALLGATHER_DIRECT;
     return team->is_oversubscribed ? ALLGATHER_FLAT : ALLGATHER_RING;
 }
@@ -130,7 +130,7 @@ void schedule_allgather(struct schedule *schedule, const struct team *team, cons
         broadcast_blocks(schedule, team, all, team->size);
         break;
     case ALLGATHER_BRUCK:
-        allgather_by_doubling(schedule, team, own, all, total);
+        allgather_by_bruck(schedule, team, own, all, total);
         break;
     default:
         allgather_by_ring(schedule, team, own, all);

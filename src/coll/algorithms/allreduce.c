@@ -4,8 +4,8 @@
 #include "coll/shm/shm_barrier.h"
 #include "coll/shm/staging_buffer.h"
 
-enum { SHORT_LIMIT = 8 * KIB, LEAST_SLICE = 8 * KIB, OVERSUBSCRIBED_SLICE = 64 * KIB, LONG_PAIR = 4 * MIB };
-enum { NEAR_MEMBERS = 32 };
+enum { SHORT_LIMIT = 8 * KIB, MIN_SLICE = 8 * KIB, OVERSUBSCRIBED_SLICE = 64 * KIB, LONG_PAIR = 4 * MIB };
+enum { SPLIT_MEMBER_LIMIT = 32 };
 
 /* The leaves of the bracketing exchange with partners at distances 1, 2, 4 and so on. */
 struct butterfly {
@@ -17,8 +17,8 @@ struct butterfly {
 };
 
 /* Ends a round that combines the partner's vector with `value` into `output`. */
-static ALWAYS_INLINE void absorb(struct schedule *schedule, struct butterfly *butterfly, int partner,
-                                 const char *value, char *output, int64_t count)
+static ALWAYS_INLINE void receive_and_combine(struct schedule *schedule, struct butterfly *butterfly,
+                                              int partner, const char *value, char *output, int64_t count)
 {
     bool is_left = butterfly->team->rank < partner;
     bool is_output_free = value != output && (is_left || schedule->op->is_predefined);
@@ -50,7 +50,7 @@ static ALWAYS_INLINE void exchange(struct schedule *schedule, struct butterfly *
     for (; distance < butterfly->bracketing.leaves; distance *= 2, value = output) {
         int partner = partner_at(butterfly, distance);
         vector_send(schedule, butterfly->team, partner, value, count);
-        absorb(schedule, butterfly, partner, value, output, count);
+        receive_and_combine(schedule, butterfly, partner, value, output, count);
     }
 }
 
@@ -66,14 +66,14 @@ static void halve(struct schedule *schedule, struct butterfly *butterfly, int di
     int64_t given_start = is_left ? count / 2 : 0;
     char *result = vector_at(schedule, output, kept_start);
     vector_send(schedule, team, partner, vector_at(schedule, value, given_start), count - kept);
-    absorb(schedule, butterfly, partner, vector_at(schedule, value, kept_start), result, kept);
+    receive_and_combine(schedule, butterfly, partner, vector_at(schedule, value, kept_start), result, kept);
     exchange(schedule, butterfly, 2 * distance, result, result, kept);
     vector_send(schedule, team, partner, result, kept);
     vector_receive(schedule, team, partner, vector_at(schedule, output, given_start), count - kept);
     schedule_wait(schedule);
 }
 
-/* The second member of a pair leaves the exchanges to the first. */
+/* Where the size is no power of two, the first member of each extra pair runs the butterfly for both. */
 static void allreduce_by_butterfly(struct schedule *schedule, const struct team *team, const char *input,
                                    char *output, int64_t count, int64_t whole_limit)
 {
@@ -86,7 +86,7 @@ static void allreduce_by_butterfly(struct schedule *schedule, const struct team 
     }
     int partner = team->rank ^ 1;
     if (team->rank < partner) {
-        absorb(schedule, &butterfly, partner, input, output, count);
+        receive_and_combine(schedule, &butterfly, partner, input, output, count);
         exchange(schedule, &butterfly, 1, output, output, count);
         vector_send(schedule, team, partner, output, count);
     } else {
@@ -97,7 +97,7 @@ static void allreduce_by_butterfly(struct schedule *schedule, const struct team 
     schedule_wait(schedule);
 }
 
-/* Reduce-scatter and allgather. */
+/* Rabenseifner's scheme: a reduce-scatter, then an allgather. */
 static void allreduce_in_slices(struct schedule *schedule, const struct team *team, const char *input,
                                 char *output, int64_t count)
 {
@@ -111,32 +111,32 @@ static void allreduce_in_slices(struct schedule *schedule, const struct team *te
     schedule_allgather(schedule, team, &reduced, &results);
 }
 
-static void share_result(struct schedule *schedule, const struct team *team, char *output, int64_t count)
+static void broadcast_result(struct schedule *schedule, const struct team *team, char *output, int64_t count)
 {
     struct payload result = vector_payload(schedule, output, count);
     schedule_broadcast(schedule, team, 0, &result);
 }
 
-/* A butterfly has the fewest rounds, but every rank works in each, which an oversubscribed host pays for in
- * turns. */
-static ALWAYS_INLINE enum algorithm fittest_by_messages(const struct team *team, int64_t bytes)
+/* A butterfly has the fewest rounds, but all ranks run in each, which is slow where they share CPUs. */
+static ALWAYS_INLINE enum algorithm choose_by_messages(const struct team *team, int64_t bytes)
 {
     if (team->is_oversubscribed && team->size > 2)
         return bytes / team->size < OVERSUBSCRIBED_SLICE ? ALLREDUCE_ROOTED : ALLREDUCE_HALVING;
-    if (team->size == 2 ? bytes > LONG_PAIR : team->size <= NEAR_MEMBERS && bytes / team->size >= LEAST_SLICE)
+    if (team->size == 2 ? bytes > LONG_PAIR
+                        : team->size <= SPLIT_MEMBER_LIMIT && bytes / team->size >= MIN_SLICE)
         return ALLREDUCE_SPLIT;
     return bytes <= SHORT_LIMIT ? ALLREDUCE_DOUBLING : ALLREDUCE_HALVING;
 }
 
 static enum algorithm choose(struct schedule *schedule, const struct team *team, int64_t bytes)
 {
-    enum algorithm fittest =
-        bytes >= (int64_t)team->size * LEAST_SLICE ? ALLREDUCE_STAGED : fittest_by_messages(team, bytes);
-    enum algorithm wanted = forced_or(ALLREDUCE_DOUBLING, ALLREDUCE_STAGED, fittest);
+    enum algorithm preferred =
+        bytes >= (int64_t)team->size * MIN_SLICE ? ALLREDUCE_STAGED : choose_by_messages(team, bytes);
+    enum algorithm wanted = forced_or(ALLREDUCE_DOUBLING, ALLREDUCE_STAGED, preferred);
     if (wanted != ALLREDUCE_STAGED ||
         (shared_region_can_reduce(schedule) && staging_buffer_is_ready(schedule, team, is_forced(wanted))))
         return wanted;
-    return fittest_by_messages(team, bytes);
+    return choose_by_messages(team, bytes);
 }
 
 void schedule_allreduce(struct schedule *schedule, const struct team *team, const char *input, char *output,
@@ -154,7 +154,7 @@ void schedule_allreduce(struct schedule *schedule, const struct team *team, cons
         if (within->rank == 0)
             schedule_allreduce(schedule, &team->hosts->leaders, within->size > 1 ? output : input, output,
                                count);
-        share_result(schedule, within, output, count);
+        broadcast_result(schedule, within, output, count);
         return;
     }
     switch (choose(schedule, team, bytes)) {
@@ -166,7 +166,7 @@ void schedule_allreduce(struct schedule *schedule, const struct team *team, cons
         break;
     case ALLREDUCE_ROOTED:
         schedule_reduce(schedule, team, 0, input, output, count);
-        share_result(schedule, team, output, count);
+        broadcast_result(schedule, team, output, count);
         break;
     case ALLREDUCE_STAGED:
         staging_buffer_allreduce(schedule, input, output, count);
@@ -189,7 +189,7 @@ int coll_allreduce(const void *input, void *output, int64_t count, struct dataty
         return MPI_ERR_NO_MEM;
     if (comm_is_inter(comm)) {
         schedule_reduce_across(schedule, input, output, count);
-        share_result(schedule, schedule_local_team(schedule), output, count);
+        broadcast_result(schedule, schedule_local_team(schedule), output, count);
     } else if (!shm_barrier_is_chosen(schedule->team, ALLREDUCE_IN_BARRIER, ALLREDUCE_STAGED) ||
                !shm_barrier_allreduce(schedule, reduction.input, output, count)) {
         schedule_allreduce(schedule, schedule->team, reduction.input, output, count);

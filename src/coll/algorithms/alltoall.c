@@ -44,14 +44,14 @@ static void exchange_pairwise(struct schedule *schedule, const struct team *team
     }
     if (!is_inter) {
         struct payload own = blocks_get(outgoing, team->rank);
-        struct payload place = blocks_get(incoming, team->rank);
-        schedule_copy(schedule, &place, &own);
+        struct payload own_block = blocks_get(incoming, team->rank);
+        schedule_copy(schedule, &own_block, &own);
     }
     schedule_wait(schedule);
 }
 
-/* Two members swap when the turn is the sum of their ranks. Each ends a round when its space is full; they
- * need not agree on that, since the earliest unfinished turn has always been started on both sides. */
+/* Two members swap blocks at the step that is the sum of their ranks. Each ends a round when its scratch
+ * space is full. They need not agree on when, since both have always started the earliest unfinished step. */
 static void exchange_in_place(struct schedule *schedule, const struct team *team, const struct blocks *blocks)
 {
     int64_t capacity = minimum(blocks_bytes(blocks, 0, team->size), SWAP_SPACE);
@@ -60,12 +60,12 @@ static void exchange_in_place(struct schedule *schedule, const struct team *team
             capacity = maximum(capacity, blocks_get(blocks, member).bytes);
     struct payload space = schedule_scratch_payload(schedule, capacity);
     int64_t used = 0;
-    for (int turn = 0; turn < team->size; turn++) {
-        int partner = team_shift(team, turn, -team->rank);
+    for (int step = 0; step < team->size; step++) {
+        int partner = team_shift(team, step, -team->rank);
         if (partner == team->rank)
             continue;
         struct payload block = blocks_get(blocks, partner);
-        if (used + block.bytes > capacity || turn % WINDOW == 0) {
+        if (used + block.bytes > capacity || step % WINDOW == 0) {
             schedule_wait(schedule);
             used = 0;
         }
@@ -78,7 +78,7 @@ static void exchange_in_place(struct schedule *schedule, const struct team *team
     schedule_wait(schedule);
 }
 
-/* Copies the blocks of `held` whose position has the bit to or from `bundle`, and returns their bytes. */
+/* Copies every second run of `run_bytes` in `held` to or from `bundle`, and returns the bytes copied. */
 static int64_t copy_bundle(struct schedule *schedule, bool is_packing, const struct payload *held,
                            const struct payload *bundle, int64_t run_bytes)
 {
@@ -92,10 +92,10 @@ static int64_t copy_bundle(struct schedule *schedule, bool is_packing, const str
     return bytes;
 }
 
-/* Bruck's: the block at position p has p members to travel, and does so in one hop for each bit of p. */
-static void exchange_by_bits(struct schedule *schedule, const struct team *team,
-                             const struct blocks *outgoing, const struct blocks *incoming,
-                             int64_t block_bytes)
+/* Bruck's algorithm: the block at position p travels p members, in one hop for each set bit of p. */
+static void exchange_by_bruck(struct schedule *schedule, const struct team *team,
+                              const struct blocks *outgoing, const struct blocks *incoming,
+                              int64_t block_bytes)
 {
     struct payload held = schedule_scratch_payload(schedule, team->size * block_bytes);
     struct payload leaving = schedule_scratch_payload(schedule, team->size / 2 * block_bytes);
@@ -115,7 +115,7 @@ static void exchange_by_bits(struct schedule *schedule, const struct team *team,
     }
 }
 
-/* Bruck's needs every member to know the size of every block. */
+/* Bruck's algorithm needs every member to know the size of every block. */
 static enum algorithm choose(const struct team *team, const struct blocks *outgoing)
 {
     if (!blocks_are_regular(outgoing) || comm_is_inter(team->comm))
@@ -129,7 +129,7 @@ void schedule_alltoall(struct schedule *schedule, const struct team *team, const
 {
     schedule->is_direct = choose(team, outgoing) == ALLTOALL_PAIRWISE;
     if (!schedule->is_direct)
-        exchange_by_bits(schedule, team, outgoing, incoming, blocks_bytes(outgoing, 0, 1));
+        exchange_by_bruck(schedule, team, outgoing, incoming, blocks_bytes(outgoing, 0, 1));
     else if (outgoing == incoming)
         exchange_in_place(schedule, team, incoming);
     else
@@ -142,8 +142,8 @@ static int check_outgoing(struct blocks *outgoing, const struct blocks *incoming
     if (error || comm_is_inter(comm))
         return error;
     struct payload own = blocks_get(outgoing, comm->rank);
-    struct payload place = blocks_get(incoming, comm->rank);
-    return check_distinct(&own, &place);
+    struct payload own_block = blocks_get(incoming, comm->rank);
+    return check_distinct(&own, &own_block);
 }
 
 int coll_alltoall(struct blocks *outgoing, struct blocks *incoming, struct comm *comm,

@@ -2,7 +2,7 @@
 #include "coll/algorithms/data_movement.h"
 #include "coll/shm/staging_buffer.h"
 
-enum { SHORT_LIMIT = 2 * KIB, LEAST_SLICE = 16 * KIB, FEW_READERS = 8, LEAST_STAGED = 64 * KIB };
+enum { SHORT_LIMIT = 2 * KIB, MIN_SLICE = 16 * KIB, FEW_READERS = 8, MIN_STAGED = 64 * KIB };
 
 /* Slice `index` of as many as there are members besides the root. */
 static struct payload slice_of(const struct payload *dense, const struct team *team, int index)
@@ -17,14 +17,14 @@ static void circulate_slices(struct schedule *schedule, const struct team *team,
                              const struct payload *dense)
 {
     int others = team->size - 1;
-    int place = team_shift(team, team->rank, -root) - 1;
-    int next = team_shift(team, root, (place + 1) % others + 1);
-    int previous = team_shift(team, root, (place + others - 1) % others + 1);
-    struct payload slice = slice_of(dense, team, place);
+    int position = team_shift(team, team->rank, -root) - 1;
+    int next = team_shift(team, root, (position + 1) % others + 1);
+    int previous = team_shift(team, root, (position + others - 1) % others + 1);
+    struct payload slice = slice_of(dense, team, position);
     schedule_receive_last(schedule, team, root, &slice);
     for (int round = 1; round < others; round++) {
         schedule_send(schedule, team, next, &slice);
-        slice = slice_of(dense, team, (place + others - round) % others);
+        slice = slice_of(dense, team, (position + others - round) % others);
         schedule_receive_last(schedule, team, previous, &slice);
     }
 }
@@ -56,24 +56,24 @@ static void broadcast_by_host(struct schedule *schedule, const struct hosts *hos
     schedule_broadcast(schedule, &hosts->within, levels.leader, data);
 }
 
-/* On one host it is the receivers that copy, so a few of them are best served side by side. */
-static enum algorithm fittest_by_messages(const struct team *team, int64_t bytes)
+/* On one host the receivers do the copying, so a few of them are fastest reading from the root at once. */
+static enum algorithm choose_by_messages(const struct team *team, int64_t bytes)
 {
     if (team->size == 2 || team->is_oversubscribed || (team->is_on_one_host && team->size <= FEW_READERS))
         return BROADCAST_WIDE;
     if (bytes <= SHORT_LIMIT)
         return BROADCAST_BUSHY;
-    return bytes / team->size >= LEAST_SLICE ? BROADCAST_SPLIT : BROADCAST_BINOMIAL;
+    return bytes / team->size >= MIN_SLICE ? BROADCAST_SPLIT : BROADCAST_BINOMIAL;
 }
 
 static enum algorithm choose(struct schedule *schedule, const struct team *team, int64_t bytes)
 {
-    bool wants_staging_buffer = bytes >= LEAST_STAGED && team->size > 2;
-    enum algorithm fittest = wants_staging_buffer ? BROADCAST_STAGED : fittest_by_messages(team, bytes);
-    enum algorithm wanted = forced_or(BROADCAST_BINOMIAL, BROADCAST_STAGED, fittest);
+    bool wants_staging_buffer = bytes >= MIN_STAGED && team->size > 2;
+    enum algorithm preferred = wants_staging_buffer ? BROADCAST_STAGED : choose_by_messages(team, bytes);
+    enum algorithm wanted = forced_or(BROADCAST_BINOMIAL, BROADCAST_STAGED, preferred);
     if (wanted != BROADCAST_STAGED || staging_buffer_is_ready(schedule, team, is_forced(wanted)))
         return wanted;
-    return fittest_by_messages(team, bytes);
+    return choose_by_messages(team, bytes);
 }
 
 void schedule_broadcast(struct schedule *schedule, const struct team *team, int root,
@@ -90,10 +90,10 @@ void schedule_broadcast(struct schedule *schedule, const struct team *team, int 
         schedule_broadcast_by_tree(schedule, team, root, data, BINOMIAL_TREE);
         break;
     case BROADCAST_BUSHY:
-        schedule_broadcast_by_tree(schedule, team, root, data, BUSHY_TREE);
+        schedule_broadcast_by_tree(schedule, team, root, data, RADIX_4_TREE);
         break;
     case BROADCAST_WIDE:
-        schedule_broadcast_by_tree(schedule, team, root, data, WIDE_TREE);
+        schedule_broadcast_by_tree(schedule, team, root, data, RADIX_64_TREE);
         break;
     case BROADCAST_STAGED:
         staging_buffer_broadcast(schedule, root, data);

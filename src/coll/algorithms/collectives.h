@@ -1,5 +1,5 @@
-/* The collectives, as the bindings call them. Each checks its arguments before it takes its turn on the
- * communicator, so a rank whose call was refused may repeat it. */
+/* The collectives, as the bindings call them. Each checks its arguments before it takes a sequence number on
+ * the communicator, so a rank whose call was refused may repeat it. */
 #pragma once
 
 #include "coll/schedule/blocks.h"

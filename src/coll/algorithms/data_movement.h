@@ -1,5 +1,5 @@
-/* The collectives that only move data, as parts of a schedule. Each chooses its algorithm, and ends its last
- * round. Only those that say so accept the team of an intercommunicator. */
+/* The collectives that only move data, as parts of a schedule. Each chooses its algorithm and ends its last
+ * round. They need an intracommunicator unless their comment says otherwise. */
 #pragma once
 
 #include "coll/schedule/blocks.h"
@@ -10,7 +10,7 @@
 void schedule_broadcast(struct schedule *schedule, const struct team *team, int root,
                         const struct payload *data);
 
-/* Straight between the root and every other member. `all` matters at the root alone. */
+/* The root exchanges one message with every other member. `all` matters only at the root. */
 void schedule_gather_flat(struct schedule *schedule, const struct team *team, int root,
                           const struct payload *own, const struct blocks *all);
 void schedule_scatter_flat(struct schedule *schedule, const struct team *team, int root,
@@ -24,7 +24,7 @@ void schedule_allgather(struct schedule *schedule, const struct team *team, cons
 void schedule_alltoall(struct schedule *schedule, const struct team *team, const struct blocks *outgoing,
                        const struct blocks *incoming);
 
-/* Starts a message to or from each of `blocks`' members but `skipped`. */
+/* Both start one message for each member's block, except that of member `skipped`. */
 void schedule_send_blocks(struct schedule *schedule, const struct team *team, const struct blocks *blocks,
                           int skipped);
 void schedule_receive_blocks(struct schedule *schedule, const struct team *team, const struct blocks *blocks,

@@ -28,9 +28,9 @@ void schedule_gather_flat(struct schedule *schedule, const struct team *team, in
                           const struct payload *own, const struct blocks *all)
 {
     if (team->rank == root) {
-        struct payload place = blocks_get(all, root);
+        struct payload own_block = blocks_get(all, root);
         schedule_receive_blocks(schedule, team, all, root);
-        schedule_copy(schedule, &place, own);
+        schedule_copy(schedule, &own_block, own);
     } else {
         schedule_send(schedule, team, root, own);
     }
@@ -41,9 +41,9 @@ void schedule_scatter_flat(struct schedule *schedule, const struct team *team, i
                            const struct blocks *all, const struct payload *own)
 {
     if (team->rank == root) {
-        struct payload place = blocks_get(all, root);
+        struct payload own_block = blocks_get(all, root);
         schedule_send_blocks(schedule, team, all, root);
-        schedule_copy(schedule, own, &place);
+        schedule_copy(schedule, own, &own_block);
     } else {
         schedule_receive(schedule, team, root, own);
     }
@@ -60,7 +60,7 @@ struct relay {
 static struct relay relay_create(struct schedule *schedule, int root, int64_t block_bytes)
 {
     const struct team *team = schedule->team;
-    struct relay relay = {.tree = tree_at(team_shift(team, team->rank, -root), team->size, BUSHY_TREE)};
+    struct relay relay = {.tree = tree_at(team_shift(team, team->rank, -root), team->size, RADIX_4_TREE)};
     relay.subtree = schedule_scratch_payload(schedule, (relay.tree.end - relay.tree.member) * block_bytes);
     relay.first = payload_part(&relay.subtree, 0, block_bytes);
     return relay;
@@ -107,17 +107,16 @@ static void scatter_by_tree(struct schedule *schedule, int root, const struct bl
     schedule_wait(schedule);
     relay_with_children(schedule, root, &relay, schedule_send);
     /* A root that scatters in place may not write to its buffer. */
-    struct payload place = team->rank == root ? blocks_get(all, root) : relay.first;
-    schedule_copy(schedule, own, &place);
+    struct payload own_block = team->rank == root ? blocks_get(all, root) : relay.first;
+    schedule_copy(schedule, own, &own_block);
 }
 
-/* A tree spares the root many messages at the price of more copies. It needs every member to know the size
- * of every block, so it cannot serve the v variants. */
+/* A tree trades messages at the root for copies. It needs equal blocks, so the v variants cannot use it. */
 static bool chooses_tree(const struct team *team, const struct blocks *all, int64_t block_bytes,
                          enum algorithm flat, enum algorithm tree)
 {
-    bool is_fit = block_bytes <= SHORT_LIMIT && team->size >= MANY_MEMBERS && !team->is_oversubscribed;
-    return blocks_are_regular(all) && forced_or(flat, tree, is_fit ? tree : flat) == tree;
+    bool prefers_tree = block_bytes <= SHORT_LIMIT && team->size >= MANY_MEMBERS && !team->is_oversubscribed;
+    return blocks_are_regular(all) && forced_or(flat, tree, prefers_tree ? tree : flat) == tree;
 }
 
 static void gather(struct schedule *schedule, int root, const struct payload *own, const struct blocks *all)

@@ -4,7 +4,7 @@
 
 static const struct form blocking = {FORM_BLOCKING, NULL};
 
-/* All services are one kind of collective, so their signature carry the pattern in the place of the root. */
+/* Internal collectives share one kind in the signature, so its root field encodes their pattern too. */
 static struct schedule *begin(struct schedule *storage, struct comm *comm, enum collective pattern, int root,
                               int64_t bytes, const struct form *form)
 {
@@ -63,8 +63,8 @@ int internal_alltoall(struct comm *comm, const void *outgoing, void *incoming, i
     return schedule_end(schedule, &blocking);
 }
 
-static void name_blocks(struct schedule *schedule, __typeof__(schedule_send) *transfer, const char *next,
-                        const int64_t *bytes)
+static void start_blocks(struct schedule *schedule, __typeof__(schedule_send) *transfer, const char *next,
+                         const int64_t *bytes)
 {
     for (int rank = 0; rank < schedule->team->size; next += bytes[rank++]) {
         struct payload block = payload_of_bytes(next, bytes[rank]);
@@ -80,8 +80,8 @@ int internal_sparse_alltoall(struct comm *comm, const void *outgoing, const int6
     struct schedule *schedule = begin(&storage, comm, COLLECTIVE_NEIGHBOR_ALLTOALL, 0, BYTES_VARY, &blocking);
     if (!schedule)
         return MPI_ERR_NO_MEM;
-    name_blocks(schedule, schedule_receive, incoming, incoming_bytes);
-    name_blocks(schedule, schedule_send, outgoing, outgoing_bytes);
+    start_blocks(schedule, schedule_receive, incoming, incoming_bytes);
+    start_blocks(schedule, schedule_send, outgoing, outgoing_bytes);
     return schedule_end(schedule, &blocking);
 }
 

@@ -1,5 +1,5 @@
-/* Collectives on plain memory, for the library's own use. They run on intracommunicators, and take their turn
- * in the communicator's order of collectives like any other. */
+/* Internal collectives: those that the library runs for itself, on plain memory and intracommunicators. They
+ * are ordered with the program's collectives on the same communicator. */
 #pragma once
 
 #include "engine/request.h"
@@ -13,7 +13,7 @@ int internal_allgather(struct comm *comm, const void *own, void *all, int64_t by
 /* Every rank gives `bytes` bytes for each rank. */
 int internal_alltoall(struct comm *comm, const void *outgoing, void *incoming, int64_t bytes);
 
-/* The same with blocks of any lengths, side by side in the order of ranks. An empty one is no message. */
+/* The same with blocks of any lengths, packed in rank order. An empty block sends no message. */
 int internal_sparse_alltoall(struct comm *comm, const void *outgoing, const int64_t *outgoing_bytes,
                              void *incoming, const int64_t *incoming_bytes);
 

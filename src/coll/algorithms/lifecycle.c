@@ -12,7 +12,7 @@ int coll_prepare(void)
     return algorithms_read_forced();
 }
 
-void coll_forget(struct comm *comm)
+void coll_state_destroy(struct comm *comm)
 {
     if (!comm->coll_state)
         return;

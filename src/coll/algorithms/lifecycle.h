@@ -1,4 +1,4 @@
-/* The start of the collectives' life in a process, and its end on a communicator. */
+/* Initializes the collectives in a process, and frees their state on a communicator. */
 #pragma once
 
 #include "engine/comm_state.h"
@@ -6,4 +6,4 @@
 int coll_prepare(void);
 
 /* Frees comm->coll_state, which may be NULL. Does not wait or run a callback. */
-void coll_forget(struct comm *comm);
+void coll_state_destroy(struct comm *comm);

@@ -11,10 +11,10 @@ static void exchange(struct schedule *schedule, const struct neighbors *neighbor
         if (neighbors->destinations[i] != MPI_PROC_NULL)
             schedule_send(schedule, schedule->team, neighbors->destinations[i], &block);
     }
-    /* Where both neighbours in a dimension are one process, its first block was sent down: it is from above.
-     */
-    for (int turn = 0; turn < neighbors->source_count; turn++) {
-        int i = neighbors->is_cartesian ? turn ^ 1 : turn;
+    /* In a periodic dimension of length 1 or 2, both neighbours are one process. It sends downwards first,
+     * and that block arrives from above, so the two receives are posted in swapped order. */
+    for (int order = 0; order < neighbors->source_count; order++) {
+        int i = neighbors->is_cartesian ? order ^ 1 : order;
         struct payload block = blocks_get(incoming, i);
         if (neighbors->sources[i] != MPI_PROC_NULL)
             schedule_receive(schedule, schedule->team, neighbors->sources[i], &block);

@@ -1,4 +1,4 @@
-/* Whom a process exchanges blocks with in a neighbourhood collective. Every topology starts with this. */
+/* The neighbours of a process, for the neighbourhood collectives. Every topology starts with this struct. */
 #pragma once
 
 #include "engine/comm_state.h"

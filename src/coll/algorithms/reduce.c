@@ -1,7 +1,7 @@
 #include "coll/algorithms/collectives.h"
 #include "coll/algorithms/reductions.h"
 
-enum { FLAT_LIMIT = 64 * KIB, FEW_MEMBERS = 4, LEAST_SLICE = 16 * KIB, LONG_PAIR = 1 * MIB };
+enum { FLAT_LIMIT = 64 * KIB, FEW_MEMBERS = 4, MIN_SLICE = 16 * KIB, LONG_PAIR = 1 * MIB };
 
 /* Reduce-scatter and gather: every member does an equal share of the arithmetic. */
 static void reduce_in_slices(struct schedule *schedule, const struct team *team, int root, const char *input,
@@ -36,7 +36,7 @@ static enum algorithm choose(const struct team *team, int64_t bytes)
         return REDUCE_TREE;
     if (bytes <= FLAT_LIMIT / team->size && (team->is_oversubscribed || team->size <= FEW_MEMBERS))
         return REDUCE_FLAT;
-    return bytes / team->size >= LEAST_SLICE && !team->is_oversubscribed ? REDUCE_SPLIT : REDUCE_TREE;
+    return bytes / team->size >= MIN_SLICE && !team->is_oversubscribed ? REDUCE_SPLIT : REDUCE_TREE;
 }
 
 void schedule_reduce(struct schedule *schedule, const struct team *team, int root, const char *input,

@@ -4,9 +4,9 @@
 
 enum { FEW_MEMBERS = 4, SHORT_SLICE = 512 };
 
-/* Member 0 reduces the whole vector, the remote group's on an intercommunicator, and deals it out. */
-static void reduce_and_deal(struct schedule *schedule, const struct blocks *slices, char *output,
-                            int64_t total)
+/* Member 0 reduces the whole vector (the remote group's on an intercommunicator) and scatters it. */
+static void reduce_and_scatter(struct schedule *schedule, const struct blocks *slices, char *output,
+                               int64_t total)
 {
     bool is_inter = comm_is_inter(schedule->team->comm);
     const struct team *team = is_inter ? schedule_local_team(schedule) : schedule->team;
@@ -20,12 +20,12 @@ static void reduce_and_deal(struct schedule *schedule, const struct blocks *slic
     schedule_scatter_flat(schedule, team, 0, &results, &own);
 }
 
-/* In place, the output lies on slices that have yet to be sent, unless it is this rank's own. */
+/* With MPI_IN_PLACE the output may overlap slices that have yet to be sent, and then needs a temporary. */
 static void reduce_directly(struct schedule *schedule, const struct blocks *slices, char *output)
 {
     struct buffer own = slice_of(schedule, slices, schedule->team->rank);
-    bool is_in_the_way = output == slices->address && output != own.address;
-    char *result = is_in_the_way ? vector_create(schedule, own.count) : output;
+    bool overlaps_input = output == slices->address && output != own.address;
+    char *result = overlaps_input ? vector_create(schedule, own.count) : output;
     schedule_reduce_slices(schedule, schedule->team, slices, result);
     vector_copy(schedule, output, result, own.count);
 }
@@ -58,7 +58,7 @@ static int reduce_scatter(struct reduction *reduction, struct numbers counts, st
     for (int rank = 0; rank < comm->size; rank++)
         blocks_append(&slices, rank, counts.values ? numbers_get(counts, rank) : reduction->output_count);
     if (choose(schedule->team, bytes) == REDUCE_SCATTER_ROOTED)
-        reduce_and_deal(schedule, &slices, reduction->output, reduction->input_count);
+        reduce_and_scatter(schedule, &slices, reduction->output, reduction->input_count);
     else
         reduce_directly(schedule, &slices, reduction->output);
     return schedule_end(schedule, form);

@@ -4,7 +4,6 @@
 #include "coll/algorithms/data_movement.h"
 #include "coll/schedule/reduction.h"
 
-/* Both choose an algorithm. */
 void schedule_allreduce(struct schedule *schedule, const struct team *team, const char *input, char *output,
                         int64_t count);
 void schedule_reduce(struct schedule *schedule, const struct team *team, int root, const char *input,

@@ -4,7 +4,7 @@
 
 enum { SEGMENT_BYTES = 64 * KIB };
 
-/* After the round at a distance, a rank has the reduction of twice that many ranks up to itself. */
+/* After the round at distance d, a rank has the reduction of the 2d ranks that end with itself. */
 static void scan_by_doubling(struct schedule *schedule, int first, const char *value, char *output,
                              int64_t count)
 {
@@ -46,7 +46,7 @@ static void scan_by_chain(struct schedule *schedule, int first, const char *inpu
     }
 }
 
-/* The two bracket differently, so the choice must not depend on the load on the machine. */
+/* The two algorithms round differently, so the choice must not depend on oversubscription. */
 static enum algorithm choose(const struct team *team, int64_t bytes)
 {
     return forced_or(SCAN_DOUBLING, SCAN_CHAIN,

@@ -2,8 +2,6 @@
 
 #include "object/argument_checks.h"
 
-enum { LOWEST_ADDRESS = 4096 };
-
 static int check_regular(struct blocks *blocks, int number)
 {
     struct buffer all = {.address = blocks->address};
@@ -78,13 +76,13 @@ int check_distinct(const struct payload *sent, const struct payload *received)
 
 int check_own_block(struct blocks *own, const struct blocks *all, int rank, struct payload *payload)
 {
-    struct payload place = blocks_get(all, rank);
+    struct payload own_block = blocks_get(all, rank);
     if (own->address == MPI_IN_PLACE) {
-        *payload = place;
+        *payload = own_block;
         return MPI_SUCCESS;
     }
     int error = check_block(own, payload);
-    return error ? error : check_distinct(payload, &place);
+    return error ? error : check_distinct(payload, &own_block);
 }
 
 struct payload blocks_get_irregular(const struct blocks *blocks, int index)
@@ -136,7 +134,7 @@ void schedule_unpack(struct schedule *schedule, const struct blocks *blocks, con
     copy_packed(schedule, false, packed, blocks, first, number);
 }
 
-/* Without memory for their description the blocks stay regular, and empty. */
+/* If memory runs out, the blocks stay regular and empty, and the schedule drains. */
 struct blocks blocks_side_by_side(struct schedule *schedule, const void *address, struct datatype *datatype,
                                   int number)
 {

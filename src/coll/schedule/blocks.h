@@ -8,7 +8,7 @@
 struct blocks {
     char *address;
     int64_t count;         /* of each block, if they are regular */
-    struct numbers counts; /* has no width if they are */
+    struct numbers counts; /* its width is zero if they are regular */
     struct numbers displacements;
     union {
         MPI_Datatype handle;
@@ -24,7 +24,7 @@ struct blocks {
     int64_t stride; /* from one regular block to the next, in bytes; zero repeats one block */
 };
 
-/* Checks the first `number` blocks, which the functions below may then be asked about. */
+/* Checks the first `number` blocks. The functions below accept only checked blocks. */
 int check_blocks(struct blocks *blocks, int number);
 
 /* Checks a buffer of one block. */
@@ -33,8 +33,7 @@ int check_block(struct blocks *blocks, struct payload *payload);
 /* Refuses a send buffer that is also the receive buffer. */
 int check_distinct(const struct payload *sent, const struct payload *received);
 
-/* Checks the buffer of a rank's own block, which is also block `rank` of the checked `all` if it is given as
- * MPI_IN_PLACE. */
+/* Checks a rank's own block. MPI_IN_PLACE stands for block `rank` of `all`, which is checked already. */
 int check_own_block(struct blocks *own, const struct blocks *all, int rank, struct payload *payload);
 
 static inline bool blocks_are_regular(const struct blocks *blocks)
@@ -42,7 +41,7 @@ static inline bool blocks_are_regular(const struct blocks *blocks)
     return blocks->counts.width == 0;
 }
 
-/* For the signature of a collective, given the length of one block. */
+/* The `bytes` of a collective's signature, given the length of one block. */
 static inline int64_t blocks_common_bytes(const struct blocks *blocks, int64_t bytes)
 {
     return blocks_are_regular(blocks) ? bytes : BYTES_VARY;
@@ -72,8 +71,7 @@ static inline struct payload blocks_get(const struct blocks *blocks, int index)
 /* The bytes in blocks `first` to `end`. */
 int64_t blocks_bytes(const struct blocks *blocks, int first, int end);
 
-/* Copy between all `number` blocks and their bytes side by side, which start with block `first` and go round.
- */
+/* Copy between `number` blocks and their packed form, which starts at block `first` and wraps around. */
 void schedule_pack(struct schedule *schedule, char *packed, const struct blocks *blocks, int first,
                    int number);
 void schedule_unpack(struct schedule *schedule, const struct blocks *blocks, const char *packed, int first,

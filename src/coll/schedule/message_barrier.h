@@ -1,4 +1,4 @@
-/* The barriers that work by messages, as parts of a schedule. The shared-memory collectives need them too. */
+/* Barriers made of messages, as parts of a schedule. The shared-memory collectives use them too. */
 #pragma once
 
 #include "coll/schedule/schedule.h"

@@ -1,6 +1,6 @@
 #include "coll/schedule/reduction.h"
 
-enum { ROUND_BYTES = 2 * MIB, LEAST_SEGMENT = 16 * KIB };
+enum { ROUND_BYTES = 2 * MIB, MIN_SEGMENT = 16 * KIB };
 
 int check_reduction(struct reduction *reduction, bool may_be_in_place)
 {
@@ -48,7 +48,7 @@ char *vector_create(struct schedule *schedule, int64_t count)
     return vectors_create(schedule, count, 1, &stride);
 }
 
-/* Where the members from `first` to `end`, who are one bracket of at least two, divide into two brackets. */
+/* The first member of the right half of the bracket from `first` to `end`, which has at least two members. */
 static int middle_of(struct bracketing bracketing, int first, int end)
 {
     if (end - first == 2)
@@ -124,7 +124,7 @@ void schedule_reduce_slices(struct schedule *schedule, const struct team *team, 
     int64_t longest = 0;
     for (int member = 0; member < team->size; member++)
         longest = maximum(longest, slice_of(schedule, slices, member).count);
-    int64_t limit = maximum(maximum(ROUND_BYTES / team->size, LEAST_SEGMENT) / schedule->datatype->size, 1);
+    int64_t limit = maximum(maximum(ROUND_BYTES / team->size, MIN_SEGMENT) / schedule->datatype->size, 1);
     struct operands operands = {.team = team};
     int64_t slot_count = segment_of(schedule, slices, team->rank, 0, limit).count;
     operands.slots = vectors_create(schedule, slot_count, team->size, &operands.stride);
@@ -145,7 +145,7 @@ void schedule_reduce_slices(struct schedule *schedule, const struct team *team, 
     }
 }
 
-struct climb {
+struct reducer {
     const struct team *team;
     int root;
     int64_t count;
@@ -155,44 +155,45 @@ struct climb {
 };
 
 /* The member that gets the value of a bracket. */
-static int holder_of(const struct climb *climb, int first, int end)
+static int holder_of(const struct reducer *reducer, int first, int end)
 {
-    return first <= climb->root && climb->root < end ? climb->root : first;
+    return first <= reducer->root && reducer->root < end ? reducer->root : first;
 }
 
-/* Does this member's part for a bracket that it is in. True if it holds the bracket's value. */
-static bool climb_to(struct schedule *schedule, struct climb *climb, int first, int end)
+/* This member's part in reducing a bracket that contains it. True if it then holds the result. */
+static bool reduce_bracket(struct schedule *schedule, struct reducer *reducer, int first, int end)
 {
     if (end - first == 1)
         return true;
-    const struct team *team = climb->team;
+    const struct team *team = reducer->team;
     int middle = middle_of(bracketing_of(team), first, end);
     bool is_left = team->rank < middle;
-    if (!(is_left ? climb_to(schedule, climb, first, middle) : climb_to(schedule, climb, middle, end)))
+    if (!(is_left ? reduce_bracket(schedule, reducer, first, middle)
+                  : reduce_bracket(schedule, reducer, middle, end)))
         return false;
-    int partner = is_left ? holder_of(climb, middle, end) : holder_of(climb, first, middle);
-    if (holder_of(climb, first, end) == partner) {
-        vector_send(schedule, team, partner, climb->value, climb->count);
+    int partner = is_left ? holder_of(reducer, middle, end) : holder_of(reducer, first, middle);
+    if (holder_of(reducer, first, end) == partner) {
+        vector_send(schedule, team, partner, reducer->value, reducer->count);
         schedule_wait(schedule);
         return false;
     }
-    if (!climb->incoming) {
-        climb->incoming = vector_create(schedule, climb->count);
-        if (team->rank != climb->root)
-            climb->sum = vector_create(schedule, climb->count);
+    if (!reducer->incoming) {
+        reducer->incoming = vector_create(schedule, reducer->count);
+        if (team->rank != reducer->root)
+            reducer->sum = vector_create(schedule, reducer->count);
     }
-    vector_receive(schedule, team, partner, climb->incoming, climb->count);
+    vector_receive(schedule, team, partner, reducer->incoming, reducer->count);
     schedule_wait(schedule);
-    schedule_combine(schedule, is_left ? climb->value : climb->incoming,
-                     is_left ? climb->incoming : climb->value, climb->sum, climb->count);
-    climb->value = climb->sum;
+    schedule_combine(schedule, is_left ? reducer->value : reducer->incoming,
+                     is_left ? reducer->incoming : reducer->value, reducer->sum, reducer->count);
+    reducer->value = reducer->sum;
     return true;
 }
 
 void schedule_reduce_by_tree(struct schedule *schedule, const struct team *team, int root, const char *input,
                              char *output, int64_t count)
 {
-    struct climb climb = {.team = team, .root = root, .count = count, .value = input, .sum = output};
-    if (climb_to(schedule, &climb, 0, team->size))
-        vector_copy(schedule, output, climb.value, count);
+    struct reducer reducer = {.team = team, .root = root, .count = count, .value = input, .sum = output};
+    if (reduce_bracket(schedule, &reducer, 0, team->size))
+        vector_copy(schedule, output, reducer.value, count);
 }

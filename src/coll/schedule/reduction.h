@@ -1,12 +1,11 @@
-/* What the reductions share.
+/* The order of operands in reductions, and the steps that their algorithms share.
  *
  * Every algorithm brackets the members' values in the same way, lower ranks on the left, so a result's bits
- * depend on neither the algorithm, the count, the root nor the load on the machine. With P members, and L the
- * greatest power of two within P, the first P - L pairs are combined. That leaves L values, the leaves of a
- * perfect binary tree. A team that spans hosts applies this within each host, and then to the hosts.
+ * do not depend on the algorithm, the count, the root or oversubscription. With P members, and L the greatest
+ * power of two up to P, the first P - L pairs are combined. That leaves L values, the leaves of a perfect
+ * binary tree. A team that spans hosts applies this within each host, and then among the hosts.
  *
- * A vector is the address of elements of the schedule's datatype. Where `input` equals `output`, it is in
- * place.
+ * A vector is an array of elements of the schedule's datatype. `input` may equal `output`.
  */
 #pragma once
 
@@ -63,7 +62,7 @@ void vector_copy(struct schedule *schedule, char *to, const char *from, int64_t 
 /* Scratch memory for a vector, whatever its datatype's bounds. */
 char *vector_create(struct schedule *schedule, int64_t count);
 
-/* The values of all members at one of them. Each has a slot, but its own may be elsewhere. */
+/* The operands of all members, collected at one. Each has a slot, but this member's operand is at `own`. */
 struct operands {
     const struct team *team;
     char *slots;
@@ -80,7 +79,7 @@ static inline char *slot_of(const struct operands *operands, int member)
 /* Overwrites the slots. */
 void combine_operands(struct schedule *schedule, const struct operands *operands, char *output);
 
-/* Whether going host by host gives the right result. */
+/* Two levels reorder the operands, unless each host's ranks are consecutive. */
 static inline bool reduces_by_host(const struct schedule *schedule, const struct team *team)
 {
     return team->hosts && (schedule->op->is_commutative || team->hosts->are_consecutive);

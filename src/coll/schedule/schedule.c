@@ -7,11 +7,9 @@
 #include "engine/receive_fast_path.h"
 #include "engine/revocation.h"
 
-enum { SPARE_LIMIT = 16 };
+enum { FREE_SCHEDULE_LIMIT = 16 };
 
-/* A nonblocking schedule looks for a message for about as long as it would take to record the rest and resume
- * it.
- */
+/* A nonblocking schedule polls about as long as recording and resuming its other steps would take. */
 enum { NONBLOCKING_SPINS = 16 };
 
 struct schedule_callbacks schedule_callbacks;
@@ -19,8 +17,8 @@ struct schedule_callbacks schedule_callbacks;
 static const struct payload nothing;
 
 /* Schedules that ended, kept for the next nonblocking collectives. */
-static struct schedule *spares[SPARE_LIMIT];
-static int spare_count;
+static struct schedule *free_schedules[FREE_SCHEDULE_LIMIT];
+static int free_schedule_count;
 
 static COLD void keep_error(struct schedule *schedule, int error)
 {
@@ -52,7 +50,7 @@ static NEVER_INLINE void *enlarge(struct schedule *schedule, const void *array, 
     return memcpy(larger, array, bytes);
 }
 
-/* Taking steps */
+/* Running steps */
 
 static bool make_room_for_transfer(struct schedule *schedule)
 {
@@ -83,7 +81,7 @@ static ALWAYS_INLINE void start_transfer(struct schedule *schedule, bool is_send
             (struct transfer){request, is_send ? 0 : payload->bytes};
 }
 
-static COLD int explain_shortfall(const struct request *receive, int64_t expected)
+static COLD int explain_short_message(const struct request *receive, int64_t expected)
 {
     if (receive->payload.bytes == 0)
         return fail(MPI_ERR_OTHER, "rank %d of %s passed on no data, since the collective had failed there",
@@ -94,19 +92,19 @@ static COLD int explain_shortfall(const struct request *receive, int64_t expecte
                 receive->entry.source, comm_name(receive->comm), receive->payload.bytes, expected);
 }
 
-static void settle(struct schedule *schedule, const struct transfer *transfer)
+static void finish_transfer(struct schedule *schedule, const struct transfer *transfer)
 {
     struct request *request = transfer->request;
     if (unlikely(request->error))
         keep_error(schedule, request->error);
     bool is_short = transfer->expected > 0 && request->payload.bytes < transfer->expected;
     if (unlikely(is_short) && (!schedule->is_direct || schedule->has_exact_lengths) && !schedule->error)
-        keep_error(schedule, explain_shortfall(request, transfer->expected));
+        keep_error(schedule, explain_short_message(request, transfer->expected));
     request_destroy(request);
 }
 
-/* A rank's messages for blocking collectives come in order. So if this rank has to wait for one while it
- * holds another from the same rank, the two have disagreed. */
+/* Messages of blocking collectives arrive in order. So if this rank must wait for one while an earlier one
+ * from the same rank lies unreceived, their calls were mismatched. */
 static NEVER_INLINE void check_for_stray(struct schedule *schedule, const struct request *request)
 {
     const struct comm *comm = schedule->team->comm;
@@ -119,8 +117,8 @@ static NEVER_INLINE void check_for_stray(struct schedule *schedule, const struct
 /* Whether the round is over. It always is, for a blocking schedule. */
 static bool end_round(struct schedule *schedule)
 {
-    for (; schedule->settled_count < schedule->transfer_count; schedule->settled_count++) {
-        const struct transfer *transfer = &schedule->transfers[schedule->settled_count];
+    for (; schedule->finished_count < schedule->transfer_count; schedule->finished_count++) {
+        const struct transfer *transfer = &schedule->transfers[schedule->finished_count];
         if (transfer->request->state != REQUEST_COMPLETE) {
             if (schedule->request)
                 return false;
@@ -128,9 +126,9 @@ static bool end_round(struct schedule *schedule)
                 check_for_stray(schedule, transfer->request);
             request_wait(transfer->request);
         }
-        settle(schedule, transfer);
+        finish_transfer(schedule, transfer);
     }
-    schedule->settled_count = 0;
+    schedule->finished_count = 0;
     schedule->transfer_count = 0;
     return true;
 }
@@ -163,7 +161,7 @@ static ALWAYS_INLINE void combine(struct schedule *schedule, const char *left, c
 }
 
 /* False if the step has to be tried again. */
-static bool take_step(struct schedule *schedule, const struct step *step)
+static bool run_step(struct schedule *schedule, const struct step *step)
 {
     if (step->kind == STEP_WAIT)
         return end_round(schedule);
@@ -176,7 +174,7 @@ static bool take_step(struct schedule *schedule, const struct step *step)
     return true;
 }
 
-/* Naming steps */
+/* Adding steps */
 
 static void for_each_layout(const struct step *step, void (*action)(struct datatype *))
 {
@@ -198,8 +196,8 @@ static void record(struct schedule *schedule, const struct step *step)
     for_each_layout(step, datatype_retain);
 }
 
-static NEVER_INLINE void name_transfer(struct schedule *schedule, int kind, const struct team *team,
-                                       int member, const struct payload *payload)
+static NEVER_INLINE void add_transfer(struct schedule *schedule, int kind, const struct team *team,
+                                      int member, const struct payload *payload)
 {
     int rank = team_member(team, member);
     if (schedule->is_recording)
@@ -213,13 +211,13 @@ void schedule_send(struct schedule *schedule, const struct team *team, int to, c
     struct envelope envelope = {team->comm, LANE_COLLECTIVE, team_member(team, to), schedule->tag};
     if (unlikely(schedule->is_recording || schedule->error || payload->bytes > COPY_INLINE_LIMIT) ||
         !send_fast_path(&envelope, payload))
-        name_transfer(schedule, STEP_SEND, team, to, payload);
+        add_transfer(schedule, STEP_SEND, team, to, payload);
 }
 
 void schedule_receive(struct schedule *schedule, const struct team *team, int from,
                       const struct payload *payload)
 {
-    name_transfer(schedule, STEP_RECEIVE, team, from, payload);
+    add_transfer(schedule, STEP_RECEIVE, team, from, payload);
 }
 
 void schedule_wait(struct schedule *schedule)
@@ -266,11 +264,11 @@ void schedule_combine(struct schedule *schedule, const char *left, const char *r
 
 /* Schedules as requests */
 
-/* Takes what steps it can. True once the last round is over. */
+/* Runs steps until one would wait. True once the last round is over. */
 static bool advance(struct schedule *schedule)
 {
     while (schedule->next_step < schedule->step_count &&
-           take_step(schedule, &schedule->steps[schedule->next_step]))
+           run_step(schedule, &schedule->steps[schedule->next_step]))
         schedule->next_step++;
     return schedule->next_step == schedule->step_count && end_round(schedule);
 }
@@ -280,8 +278,8 @@ static bool is_nonblocking(const struct schedule *schedule)
     return (schedule->tag & TAG_FORM_MASK) == FORM_NONBLOCKING;
 }
 
-/* A nonblocking schedule takes no step while an earlier one with its tag may be unfinished. The messages of
- * the two then keep their order between any two ranks. */
+/* Sequence numbers wrap around. A nonblocking schedule runs no step while an earlier one with the same tag
+ * may be unfinished, so that their messages stay in order between any two ranks. */
 static bool is_tag_busy(const struct schedule *schedule)
 {
     const struct link *oldest = schedule->team->comm->coll_state->unfinished.first;
@@ -303,7 +301,7 @@ static bool resume(struct task *task)
     return true;
 }
 
-/* The first round leaves at once, whatever the program does next. */
+/* Starts the first round at once, so that it does not depend on the program's next call. */
 static void launch(struct schedule *schedule)
 {
     if (!is_tag_busy(schedule) && advance(schedule)) {
@@ -337,8 +335,8 @@ static int destroy(struct request *request)
         datatype_release(schedule->datatype);
     }
     scratch_close(&schedule->scratch);
-    if (spare_count < SPARE_LIMIT)
-        spares[spare_count++] = schedule;
+    if (free_schedule_count < FREE_SCHEDULE_LIMIT)
+        free_schedules[free_schedule_count++] = schedule;
     else
         free(schedule);
     return MPI_SUCCESS;
@@ -351,7 +349,8 @@ static const struct request_class persistent_class = {
 
 static struct schedule *create_with_request(struct comm *comm, const struct request_class *class)
 {
-    struct schedule *schedule = spare_count > 0 ? spares[--spare_count] : malloc(sizeof *schedule);
+    struct schedule *schedule =
+        free_schedule_count > 0 ? free_schedules[--free_schedule_count] : malloc(sizeof *schedule);
     if (!schedule) {
         (void)fail_no_memory(class->noun);
         return NULL;
@@ -360,9 +359,9 @@ static struct schedule *create_with_request(struct comm *comm, const struct requ
         free(schedule);
         return NULL;
     }
-    schedule->steps = schedule->steps_at_hand;
+    schedule->steps = schedule->inline_steps;
     schedule->step_count = 0;
-    schedule->step_capacity = STEPS_AT_HAND;
+    schedule->step_capacity = INLINE_STEPS;
     schedule->next_step = 0;
     schedule->task = (struct task){.step = resume};
     return schedule;
@@ -396,13 +395,13 @@ static int number_persistent(struct comm *comm, uint32_t *number)
 }
 
 /* Enters the collective in the history, and returns its tag, which holds the low bits of `number`. */
-static ALWAYS_INLINE int take_turn(struct comm *comm, struct coll_signature signature, int form,
-                                   uint32_t number)
+static ALWAYS_INLINE int assign_tag(struct comm *comm, struct coll_signature signature, int form,
+                                    uint32_t number)
 {
     uint32_t sequence = (*schedule_count(comm, form))++;
-    uint32_t manner = (comm_is_inter(comm) ? TAG_INTER : 0) | form;
+    uint32_t flags = (comm_is_inter(comm) ? TAG_INTER : 0) | form;
     int tag =
-        (int)((number << TAG_SEQUENCE_SHIFT | signature_digest(&signature) << TAG_DIGEST_SHIFT | manner) &
+        (int)((number << TAG_SEQUENCE_SHIFT | signature_digest(&signature) << TAG_DIGEST_SHIFT | flags) &
               INT32_MAX);
     history.entries[history.count++ % HISTORY_LENGTH] = (struct history_entry){.comm = comm_own_id(comm),
                                                                                .sequence = sequence,
@@ -416,7 +415,7 @@ static ALWAYS_INLINE void open_schedule(struct schedule *schedule, struct comm *
                                         struct coll_signature signature, int form, uint32_t number)
 {
     schedule->team = &comm->coll_state->everyone;
-    schedule->tag = take_turn(comm, signature, form, number);
+    schedule->tag = assign_tag(comm, signature, form, number);
     schedule->error = MPI_SUCCESS;
     schedule->is_recording = form == FORM_PERSISTENT;
     schedule->is_draining = false;
@@ -424,10 +423,10 @@ static ALWAYS_INLINE void open_schedule(struct schedule *schedule, struct comm *
     schedule->is_direct = false;
     schedule->has_exact_lengths = signature.bytes != BYTES_VARY;
     schedule->op = NULL;
-    schedule->transfers = schedule->transfers_at_hand;
+    schedule->transfers = schedule->inline_transfers;
     schedule->transfer_count = 0;
-    schedule->transfer_capacity = TRANSFERS_AT_HAND;
-    schedule->settled_count = 0;
+    schedule->transfer_capacity = INLINE_TRANSFERS;
+    schedule->finished_count = 0;
     scratch_open(&schedule->scratch);
 }
 
@@ -456,7 +455,7 @@ static NEVER_INLINE struct schedule *begin_any(struct schedule *storage, struct 
     return schedule;
 }
 
-/* The usual case makes no call. */
+/* A blocking collective on an intracommunicator is set up inline. */
 struct schedule *schedule_begin(struct schedule *storage, struct comm *comm, struct coll_signature signature,
                                 const struct form *form)
 {
@@ -468,7 +467,7 @@ struct schedule *schedule_begin(struct schedule *storage, struct comm *comm, str
     return storage;
 }
 
-static NEVER_INLINE int hand_over(struct schedule *schedule, const struct form *form)
+static NEVER_INLINE int return_request(struct schedule *schedule, const struct form *form)
 {
     int error = schedule->error;
     if (schedule->op) {
@@ -488,7 +487,7 @@ static NEVER_INLINE int hand_over(struct schedule *schedule, const struct form *
 int schedule_end(struct schedule *schedule, const struct form *form)
 {
     if (schedule->request)
-        return hand_over(schedule, form);
+        return return_request(schedule, form);
     if (schedule->transfer_count > 0)
         end_round(schedule);
     scratch_close(&schedule->scratch);

@@ -1,16 +1,16 @@
 /* Schedules: how one algorithm serves the blocking, nonblocking and persistent form of its collective.
  *
- * An algorithm is straight-line code that names its steps: send, receive, copy, combine, and wait, which ends
- * a round. It never looks at the data. A blocking schedule takes each step as it is named. A nonblocking one
- * does so until a round would have to wait, and records the remainder for a task to resume. A persistent one
- * records everything, and replays it at each start.
+ * An algorithm is straight-line code that adds steps to a schedule: send, receive, copy, combine, and wait,
+ * which ends a round. It never looks at the data. A blocking schedule runs each step as it is added. A
+ * nonblocking one does so until a round would have to wait, and records the rest for a task to resume. A
+ * persistent one records all steps, and replays them at each start.
  *
- * Steps return no errors. A schedule keeps its first, and then drains: it combines and copies nothing more,
- * but still exchanges every message, its own empty. So no rank is left waiting, and those that lack data
- * because of it fail too. A schedule whose ranks disagree on its signature is called off instead, and
- * exchanges nothing more.
+ * Steps return no errors. A schedule keeps its first error, and then drains: it combines and copies nothing
+ * more, but still receives every message and sends its own empty. So no rank is left waiting, and those that
+ * lack data fail too. If the ranks' signatures differ, the schedule is cancelled instead, and exchanges
+ * nothing more.
  *
- * All messages of a schedule have one tag, so two ranks must name those between them in the same order.
+ * All messages of a schedule have one tag, so two ranks must add those between them in the same order.
  */
 #pragma once
 
@@ -57,7 +57,7 @@ struct transfer {
     int64_t expected; /* bytes, for a receive */
 };
 
-enum { TRANSFERS_AT_HAND = 16, STEPS_AT_HAND = 8 };
+enum { INLINE_TRANSFERS = 16, INLINE_STEPS = 8 };
 
 struct schedule {
     const struct team *team; /* the whole communicator */
@@ -66,9 +66,9 @@ struct schedule {
     bool is_recording;
     bool is_draining;
     bool is_called_off;
-    bool has_exact_lengths; /* the signature say how long each block is */
-    /* No rank passes on what it received. An error then spoils one block only, so the schedule does not
-     * drain, and unless the signature give its length, a block may be shorter than the space for it. */
+    bool has_exact_lengths; /* the signature gives the length of each block */
+    /* Set if no rank forwards what it received. An error then spoils only one block, so the schedule does not
+     * drain. Without `has_exact_lengths`, a block may also be shorter than its buffer. */
     bool is_direct;
     struct op *op; /* with `datatype`, set by a reduction */
     struct datatype *datatype;
@@ -77,7 +77,7 @@ struct schedule {
     struct transfer *transfers; /* those of the current round */
     int transfer_count;
     int transfer_capacity;
-    int settled_count;
+    int finished_count;
 
     /* A blocking schedule uses nothing from here to `scratch`. */
     struct step *steps;
@@ -87,18 +87,18 @@ struct schedule {
     struct task task;
     uint32_t sequence;      /* of a nonblocking schedule, among those of its communicator */
     struct link unfinished; /* in the communicator's list, while the task of a nonblocking schedule runs */
-    struct step steps_at_hand[STEPS_AT_HAND];
+    struct step inline_steps[INLINE_STEPS];
 
     struct scratch scratch;
-    struct transfer transfers_at_hand[TRANSFERS_AT_HAND];
+    struct transfer inline_transfers[INLINE_TRANSFERS];
 };
 
-/* Takes the communicator's next turn. A blocking schedule lives in `storage`. NULL means MPI_ERR_NO_MEM. Once
- * in a million times, beginning a persistent schedule waits for the other ranks. */
+/* Takes the communicator's next sequence number. A blocking schedule lives in `storage`. NULL means
+ * MPI_ERR_NO_MEM. One persistent schedule in a million waits here for the other ranks, to reuse tags. */
 struct schedule *schedule_begin(struct schedule *storage, struct comm *comm, struct coll_signature signature,
                                 const struct form *form);
 
-/* How many collectives of a form have taken their turn on a communicator that has its coll_state. */
+/* The number of collectives of one form begun on a communicator, which must have its coll_state. */
 static inline uint32_t *schedule_count(struct comm *comm, int form)
 {
     if (form == FORM_BLOCKING)
@@ -107,8 +107,8 @@ static inline uint32_t *schedule_count(struct comm *comm, int form)
                                     : &comm->coll_state->persistent_count;
 }
 
-/* Whether the tag is that of a blocking collective before this rank's latest. The answer holds for those up
- * to half of the sequence numbers away. */
+/* Whether the tag belongs to a blocking collective before this rank's latest. Sequence numbers wrap around,
+ * so only the last half of their range counts as before. */
 static inline bool schedule_is_over(const struct comm *comm, int tag)
 {
     uint32_t age = (comm->collectives - 1 - (tag >> TAG_SEQUENCE_SHIFT)) & TAG_SEQUENCE_MASK;
@@ -119,7 +119,7 @@ static inline bool schedule_is_over(const struct comm *comm, int tag)
 /* Ends the last round. Returns a blocking schedule's error; the others become the form's request. */
 int schedule_end(struct schedule *schedule, const struct form *form);
 
-/* The memory belongs to the schedule until its next wait. */
+/* The payload's memory is in use until the schedule's next wait. */
 void schedule_send(struct schedule *schedule, const struct team *team, int to, const struct payload *payload);
 void schedule_receive(struct schedule *schedule, const struct team *team, int from,
                       const struct payload *payload);
@@ -138,7 +138,7 @@ void schedule_combine(struct schedule *schedule, const char *left, const char *r
 
 COLD void schedule_fail_for_memory(struct schedule *schedule);
 
-/* Lasts as long as the schedule. If it is NULL the schedule drains, so it may still be named in steps. */
+/* Lasts as long as the schedule. If it is NULL the schedule drains, so steps may still be given it. */
 static inline char *schedule_scratch(struct schedule *schedule, int64_t bytes)
 {
     char *memory = scratch_take(&schedule->scratch, bytes);

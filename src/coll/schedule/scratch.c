@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-/* Chunks that may be kept have a power of two as their capacity, and a shelf for each. */
-enum { LEAST_SHELF = 10, KEPT_BITS = 25, KEPT_LIMIT = 1 << KEPT_BITS };
+/* Chunks of up to KEPT_LIMIT bytes are reused, from a free list for each power of two. */
+enum { MIN_SIZE_CLASS = 10, KEPT_BITS = 25, KEPT_LIMIT = 1 << KEPT_BITS };
 
 struct chunk {
     struct chunk *next;
@@ -11,12 +11,12 @@ struct chunk {
     _Alignas(CACHE_LINE) char memory[];
 };
 
-static struct chunk *shelves[KEPT_BITS + 1];
+static struct chunk *free_lists[KEPT_BITS + 1];
 static int64_t kept_bytes;
 
-static int shelf_for(int64_t bytes)
+static int size_class_for(int64_t bytes)
 {
-    return 64 - __builtin_clzll(maximum(bytes, 1 << LEAST_SHELF) - 1);
+    return 64 - __builtin_clzll(maximum(bytes, 1 << MIN_SIZE_CLASS) - 1);
 }
 
 static struct chunk *chunk_create(int64_t capacity)
@@ -29,19 +29,19 @@ static struct chunk *chunk_create(int64_t capacity)
     return chunk;
 }
 
-static struct chunk *chunk_from_shelf(int shelf)
+static struct chunk *chunk_take(int size_class)
 {
-    struct chunk *chunk = shelves[shelf];
+    struct chunk *chunk = free_lists[size_class];
     if (!chunk)
-        return chunk_create(INT64_C(1) << shelf);
-    shelves[shelf] = chunk->next;
+        return chunk_create(INT64_C(1) << size_class);
+    free_lists[size_class] = chunk->next;
     kept_bytes -= chunk->capacity;
     return chunk;
 }
 
 void *scratch_take_chunk(struct scratch *scratch, int64_t bytes)
 {
-    struct chunk *chunk = bytes > KEPT_LIMIT ? chunk_create(bytes) : chunk_from_shelf(shelf_for(bytes));
+    struct chunk *chunk = bytes > KEPT_LIMIT ? chunk_create(bytes) : chunk_take(size_class_for(bytes));
     if (!chunk)
         return NULL;
     chunk->next = scratch->chunks;
@@ -49,12 +49,12 @@ void *scratch_take_chunk(struct scratch *scratch, int64_t bytes)
     return chunk->memory;
 }
 
-/* The largest go first, so one huge collective does not keep out the chunks of all later ones. */
-static void trim_shelves(void)
+/* Frees the largest first, so that one huge collective does not displace the chunks of all later ones. */
+static void trim_free_lists(void)
 {
-    for (int shelf = KEPT_BITS; kept_bytes > KEPT_LIMIT; shelf--)
-        while (shelves[shelf] && kept_bytes > KEPT_LIMIT)
-            free(chunk_from_shelf(shelf));
+    for (int size_class = KEPT_BITS; kept_bytes > KEPT_LIMIT; size_class--)
+        while (free_lists[size_class] && kept_bytes > KEPT_LIMIT)
+            free(chunk_take(size_class));
 }
 
 void scratch_return_chunks(struct scratch *scratch)
@@ -66,10 +66,10 @@ void scratch_return_chunks(struct scratch *scratch)
             free(chunk);
             continue;
         }
-        struct chunk **shelf = &shelves[shelf_for(chunk->capacity)];
-        chunk->next = *shelf;
-        *shelf = chunk;
+        struct chunk **list = &free_lists[size_class_for(chunk->capacity)];
+        chunk->next = *list;
+        *list = chunk;
         kept_bytes += chunk->capacity;
     }
-    trim_shelves();
+    trim_free_lists();
 }

@@ -1,4 +1,5 @@
-/* The algorithms by name, and those that the user forces. Each collective's file has a `choose` function. */
+/* Algorithm selection: the algorithms' names, and those that DUNLIN_ALGORITHMS forces. The default choice is
+ * the `choose` function in each collective's file. */
 #pragma once
 
 #include "os/compiler.h"
@@ -19,9 +20,9 @@ static inline bool is_forced(enum algorithm algorithm)
     return forced_algorithms >> algorithm & 1;
 }
 
-/* A forced algorithm from `first` to `last`, or else the fittest. */
-static inline enum algorithm forced_or(enum algorithm first, enum algorithm last, enum algorithm fittest)
+/* The first forced algorithm from `first` to `last`, or else `preferred`. */
+static inline enum algorithm forced_or(enum algorithm first, enum algorithm last, enum algorithm preferred)
 {
     uint64_t forced = forced_algorithms & ((UINT64_C(2) << last) - (UINT64_C(1) << first));
-    return unlikely(forced) ? (enum algorithm)__builtin_ctzll(forced) : fittest;
+    return unlikely(forced) ? (enum algorithm)__builtin_ctzll(forced) : preferred;
 }

@@ -76,8 +76,8 @@ struct history_entry *history_find(const struct comm *comm, int tag)
     return NULL;
 }
 
-/* The digest cannot be undone, but the usual cause can be tried: each rank took itself, or the other, for the
- * root. */
+/* The sender's signature cannot be recovered from its digest, so this tests the usual mistake: each rank gave
+ * itself, or the other, as the root. */
 int history_explain_stray(const struct comm *comm, const struct match_entry *message)
 {
     const struct history_entry *entry = history_find(comm, message->tag);

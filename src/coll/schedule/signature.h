@@ -1,8 +1,8 @@
-/* The signature of a collective: what all of its ranks must agree on, and how to say that they don't.
+/* The signature of a collective: the arguments that all ranks must agree on, and the errors for a mismatch.
  *
- * Each process keeps a history of its latest collectives. A rank that waits in vain has its entry compared
- * with that of the rank that it waits for (inspect/deadlock/collective_mismatch.h), so agreeing ranks
- * exchange nothing for the check.
+ * Each process keeps a history of its latest collectives. After a long wait, a rank's entry is compared with
+ * that of the rank that it waits for (inspect/deadlock/collective_mismatch.h), so the check sends no messages
+ * while collectives complete promptly.
  */
 #pragma once
 
@@ -28,7 +28,7 @@ enum collective {
 
 enum { BYTES_VARY = -1 };
 
-/* What a collective doesn't have is zero. */
+/* Fields that do not apply to a collective are zero. */
 struct coll_signature {
     uint8_t collective;
     uint8_t op; /* from signature_op */
@@ -58,22 +58,25 @@ COLD int signature_explain(const struct comm *comm, const char *function,
                            const struct coll_signature *signature, int other_rank, const char *other_function,
                            const struct coll_signature *other_signature);
 
-/* A tag is, from the top: a sequence number, a digest of the signature, a flag and the form. The digest keeps
- * ranks that disagree from taking each other's data.
+/* From its highest bit down, a tag holds a sequence number, a digest of the signature, a flag and the form.
+ * The digest keeps ranks that disagree from taking each other's data, unless its 8 bits collide.
  *
- * Each form is numbered apart: persistent collectives by their creation, since they may start in any order,
- * and nonblocking ones because programs count on starting them on either side of a blocking one. */
+ * Each form has its own sequence. Persistent collectives are numbered at creation, since they may start in
+ * any order. Programs rely on starting a nonblocking one before a blocking one on some ranks, and after it on
+ * others.
+ */
 enum {
     TAG_FORM_MASK = 3,
-    TAG_INTER = 4, /* keeps an intercommunicator's traffic on `local` from that of `local` itself */
+    TAG_INTER = 4, /* separates an intercommunicator's messages on `local` from those of `local` itself */
     TAG_DIGEST_SHIFT = 3,
     TAG_SEQUENCE_SHIFT = 11,
     TAG_SEQUENCE_MASK = INT32_MAX >> TAG_SEQUENCE_SHIFT,
     TAG_SEQUENCE_LIMIT = TAG_SEQUENCE_MASK + 1,
 };
 
-/* Short lengths are left out: such messages meet their receives, which then fail at once. The odd factors
- * make a difference in any one of the other signature show, unless two roots are a multiple of 256 apart. */
+/* Short lengths are left out, so that such messages match their receives, which then fail at once. The
+ * factors are odd, so a difference in just one other field changes the digest, except for roots a multiple of
+ * 256 apart. */
 static inline uint8_t signature_digest(const struct coll_signature *signature)
 {
     bool has_length = signature->bytes > KIB || signature->collective == COLLECTIVE_INTERNAL;
@@ -88,7 +91,7 @@ struct history_entry {
     struct coll_signature signature;
     const char *function;
     uint64_t asked;     /* a hash set of the ranks that were asked whether they agree */
-    bool is_called_off; /* for a disagreement: its schedule sends and receives nothing more */
+    bool is_called_off; /* after a mismatch: its schedule sends and receives nothing more */
 };
 
 enum { HISTORY_LENGTH = 64 };
@@ -103,7 +106,7 @@ extern INTERNAL struct history history;
 /* The collective with the tag's form and sequence number, whatever its digest. NULL if it is too old. */
 struct history_entry *history_find(const struct comm *comm, int tag);
 
-/* Fails for a message of an earlier collective that this rank went through without receiving it. */
+/* Fails for a stray message: one of an earlier collective that this rank finished without receiving it. */
 COLD int history_explain_stray(const struct comm *comm, const struct match_entry *message);
 
 /* For MPI_Finalize: fails if any communicator holds such a message. */

@@ -5,7 +5,7 @@
 #include "boot/boot.h"
 #include "coll/schedule/selection.h"
 
-enum { PRETENDED = 3 };
+enum { PRETEND_DIVISOR = 3 };
 
 static bool is_one_job(const struct group *group)
 {
@@ -20,8 +20,8 @@ static int64_t host_label(const struct group *group, int rank)
 {
     int64_t real = (int64_t)job_host_of(boot.job, group_process(group, rank).rank) * group->size;
     if (is_forced(PRETEND_HOSTS))
-        return real + rank / PRETENDED;
-    return is_forced(PRETEND_INTERLEAVED_HOSTS) ? real + rank % PRETENDED : real;
+        return real + rank / PRETEND_DIVISOR;
+    return is_forced(PRETEND_INTERLEAVED_HOSTS) ? real + rank % PRETEND_DIVISOR : real;
 }
 
 static bool is_on_one_host(const struct group *group)
@@ -88,13 +88,13 @@ static struct hosts *hosts_create(struct comm *comm)
     sort_by_host(hosts, comm->size, count);
 
     int host = hosts->host_of[comm->rank];
-    const int *residents = hosts->ranks + hosts->starts[host];
+    const int *local_ranks = hosts->ranks + hosts->starts[host];
     hosts->leaders =
         (struct team){.comm = comm, .rank = host, .size = count, .members = leaders, .replaced_member = -1};
     hosts->within = (struct team){.comm = comm,
-                                  .rank = position_in(residents, comm->rank),
+                                  .rank = position_in(local_ranks, comm->rank),
                                   .size = hosts->starts[host + 1] - hosts->starts[host],
-                                  .members = residents,
+                                  .members = local_ranks,
                                   .replaced_member = -1,
                                   .is_on_one_host = true,
                                   .is_oversubscribed = boot.is_oversubscribed};
@@ -111,8 +111,8 @@ struct levels hosts_levels(const struct hosts *hosts, int root)
     return levels;
 }
 
-/* Ranks of different jobs may not agree on who shares a host, so there each counts as alone on its own. */
-static int study_balancing(struct comm *comm, struct coll_state *state)
+/* Ranks of different jobs may disagree on who shares a host, so each then counts as alone on one. */
+static int find_hosts(struct comm *comm, struct coll_state *state)
 {
     if (!is_one_job(comm->group))
         return MPI_SUCCESS;
@@ -129,7 +129,7 @@ static int study_balancing(struct comm *comm, struct coll_state *state)
     return MPI_SUCCESS;
 }
 
-static int adopt_local_group(struct comm *local, struct coll_state *state)
+static int use_local_team(struct comm *local, struct coll_state *state)
 {
     int error = local->coll_state ? MPI_SUCCESS : coll_state_create(local);
     if (!error)
@@ -143,7 +143,7 @@ int coll_state_create(struct comm *comm)
     if (!state)
         return fail_no_memory("the collectives of a communicator");
     *state = (struct coll_state){.everyone = {.comm = comm, .rank = comm->rank, .size = comm->target_count}};
-    int error = comm_is_inter(comm) ? adopt_local_group(comm->local, state) : study_balancing(comm, state);
+    int error = comm_is_inter(comm) ? use_local_team(comm->local, state) : find_hosts(comm, state);
     if (error)
         free(state);
     else

@@ -1,5 +1,5 @@
 /* Teams: the ranks that an algorithm runs among. A team is a whole communicator, its ranks on one host, or
- * one leader from each host. All that an algorithm may choose by is equal on all of a team's members. */
+ * one leader from each host. Every field that selects an algorithm is equal on all members. */
 #pragma once
 
 #include "base/number_pool.h"
@@ -35,15 +35,15 @@ struct coll_state {
     const struct team *local; /* the local group of an intercommunicator */
     struct hosts *hosts;
     struct staging_buffer *staging_buffer;
-    int staging_buffer_wishes;
+    int staging_buffer_demand;
     struct barrier_region *barrier_region;
-    bool has_sought_barrier_region;
+    bool has_tried_barrier_region;
     uint32_t next_shm_barrier;
     uint32_t nonblocking_count;
     uint32_t persistent_count;
     struct list unfinished;             /* the nonblocking schedules that a task resumes, oldest first */
     struct number_pool persistent_tags; /* the sequence numbers in the tags of persistent schedules */
-    bool has_failed;                    /* some collective has, and may have left messages behind */
+    bool has_failed;                    /* a collective failed, and may have left messages behind */
 };
 
 /* Makes comm->coll_state, without communicating. */
@@ -56,7 +56,7 @@ static inline int team_member(const struct team *team, int rank)
     return rank == team->replaced_member ? team->substitute : team->members[rank];
 }
 
-/* The member `distance` places after `rank` in a circle; the distance lies between -size and size. */
+/* The member `distance` after `rank`, wrapping around. */
 static inline int team_shift(const struct team *team, int rank, int distance)
 {
     int shifted = rank + distance;
@@ -65,7 +65,7 @@ static inline int team_shift(const struct team *team, int rank, int distance)
     return shifted < team->size ? shifted : shifted - team->size;
 }
 
-/* The two levels of a collective with a root, which leads its own host. */
+/* The two levels of a rooted collective. The root replaces the leader of its own host. */
 struct levels {
     struct team leaders;
     int root_host;

@@ -1,11 +1,11 @@
-/* Trees over a team, and a broadcast down one. */
+/* K-nomial trees over a team, and a broadcast down one. */
 #pragma once
 
 #include "coll/schedule/schedule.h"
 
 /* A tree over members 0 to size - 1 with 0 at its top. Read in base 2^bits, a member's parent is the member
- * with its lowest nonzero digit cleared, so each subtree is a run of members. One bit gives a binomial tree.
- */
+ * with its lowest nonzero digit cleared, so each subtree is a run of members. One bit gives a binomial
+ * tree. */
 struct tree {
     int parent;
     int end; /* of this member's subtree */
@@ -13,10 +13,10 @@ struct tree {
     int bits;
 };
 
-enum { BINOMIAL_TREE = 1, BUSHY_TREE = 2, WIDE_TREE = 6 };
+enum { BINOMIAL_TREE = 1, RADIX_4_TREE = 2, RADIX_64_TREE = 6 };
 
 /* The place value of the highest digit of a positive number. */
-static inline int tree_place(int number, int bits)
+static inline int tree_place_value(int number, int bits)
 {
     return 1 << (31 - __builtin_clz(number)) / bits * bits;
 }
@@ -35,7 +35,7 @@ static inline struct tree tree_at(int member, int size, int bits)
 static inline int tree_child_before(const struct tree *tree, int end)
 {
     int last = end - 1 - tree->member;
-    return last == 0 ? tree->member : tree->member + (last & -tree_place(last, tree->bits));
+    return last == 0 ? tree->member : tree->member + (last & -tree_place_value(last, tree->bits));
 }
 
 /* Ends its last round. */

@@ -6,25 +6,19 @@
 #include "coll/shm/shared_region.h"
 #include "node/core_balancing.h"
 
-enum {
-    MEMBER_LIMIT = 32,
-    OPERAND_LIMIT = 240,
-    COLLECTIVES_BEFORE_BUILDING = 64,
-    BARRIER_REGIONS_OF_A_PROCESS = 256
-};
+enum { MEMBER_LIMIT = 32, OPERAND_LIMIT = 240, COLLECTIVES_BEFORE_BUILDING = 64, REGIONS_PER_PROCESS = 256 };
 
-/* The barrier region's state changes as one word, so a shared-memory barrier is either held or cancelled, for
- * all. */
+/* An episode is one use of the barrier. This state changes as one atomic word, so all members see an episode
+ * either complete or be cancelled. */
 struct barrier_state {
-    _Alignas(8) uint32_t number; /* of the shared-memory barrier that is open */
+    _Alignas(8) uint32_t number; /* of the current episode */
     uint16_t arrivals;
-    uint16_t outcomes; /* a set bit for each that was held, the latest lowest */
+    uint16_t outcomes; /* a set bit for each episode that completed, the latest lowest */
 };
 
-/* A member writes its slot before it arrives. The result stays until all have come to a later shared-memory
- * barrier. */
+/* A member writes its slot before it arrives. The result stays until all have arrived at a later episode. */
 struct barrier_region {
-    _Atomic struct barrier_state barrier_state;
+    _Atomic struct barrier_state state;
     _Alignas(16) char result[OPERAND_LIMIT];
     struct slot {
         _Alignas(CACHE_LINE) int tag;
@@ -33,132 +27,131 @@ struct barrier_region {
     } slots[];
 };
 
-struct shm_barrier {
-    struct barrier_region *barrier_region;
+struct episode {
+    struct barrier_region *region;
     uint32_t number;
 };
 
-static int allowance = BARRIER_REGIONS_OF_A_PROCESS;
+static int quota = REGIONS_PER_PROCESS;
 
-void barrier_region_release(struct barrier_region *barrier_region)
+void barrier_region_release(struct barrier_region *region)
 {
-    shared_region_release(barrier_region, &allowance);
+    shared_region_release(region, &quota);
 }
 
-/* Members that disagreed about a collective all try again at the next. */
-static struct barrier_region *find_barrier_region(struct schedule *schedule, bool is_urgent)
+/* If building fails because the members' calls were mismatched, all try again at the next collective. */
+static struct barrier_region *find_barrier_region(struct schedule *schedule, bool builds_now)
 {
     const struct team *team = schedule->team;
     struct coll_state *state = team->comm->coll_state;
-    if (!shared_region_may_serve(schedule, team) || team->size > MEMBER_LIMIT)
+    if (!shared_region_applies(schedule, team) || team->size > MEMBER_LIMIT)
         return NULL;
-    if (!state->has_sought_barrier_region &&
-        (is_urgent || team->comm->collectives > COLLECTIVES_BEFORE_BUILDING)) {
+    if (!state->has_tried_barrier_region &&
+        (builds_now || team->comm->collectives > COLLECTIVES_BEFORE_BUILDING)) {
         state->barrier_region = shared_region_build(
-            schedule, sizeof(struct barrier_region) + team->size * sizeof(struct slot), &allowance);
-        state->has_sought_barrier_region = !schedule->error;
+            schedule, sizeof(struct barrier_region) + team->size * sizeof(struct slot), &quota);
+        state->has_tried_barrier_region = !schedule->error;
     }
     return state->barrier_region;
 }
 
-/* Does nothing if the shared-memory barrier is over already. Orders the result before the outcome. */
-static void conclude(const struct shm_barrier *shm_barrier, bool is_held)
+/* Does nothing if the episode has ended already. The atomic update publishes the result. */
+static void end_episode(const struct episode *episode, bool is_completed)
 {
-    struct barrier_state old = atomic_load(&shm_barrier->barrier_region->barrier_state);
-    while (old.number == shm_barrier->number) {
-        struct barrier_state next = {old.number + 1, 0, (uint16_t)(old.outcomes << 1 | is_held)};
-        if (atomic_compare_exchange_weak(&shm_barrier->barrier_region->barrier_state, &old, next))
+    struct barrier_state old = atomic_load(&episode->region->state);
+    while (old.number == episode->number) {
+        struct barrier_state next = {old.number + 1, 0, (uint16_t)(old.outcomes << 1 | is_completed)};
+        if (atomic_compare_exchange_weak(&episode->region->state, &old, next))
             return;
     }
 }
 
-/* True for the last to come to a shared-memory barrier that is still open. Orders each slot before that
- * member's look. */
-static bool arrive(const struct shm_barrier *shm_barrier, int members)
+/* True for the last to arrive, unless the episode has ended. The atomic update publishes the slot. */
+static bool arrive(const struct episode *episode, int members)
 {
-    struct barrier_state old = atomic_load(&shm_barrier->barrier_region->barrier_state);
-    while (old.number == shm_barrier->number) {
+    struct barrier_state old = atomic_load(&episode->region->state);
+    while (old.number == episode->number) {
         struct barrier_state next = {old.number, old.arrivals + 1, old.outcomes};
-        if (atomic_compare_exchange_weak(&shm_barrier->barrier_region->barrier_state, &old, next))
+        if (atomic_compare_exchange_weak(&episode->region->state, &old, next))
             return next.arrivals == members;
     }
     return false;
 }
 
-static bool all_agree(const struct barrier_region *barrier_region, int members)
+static bool all_agree(const struct barrier_region *region, int members)
 {
-    for (const struct slot *slot = barrier_region->slots + 1; slot < barrier_region->slots + members; slot++)
-        if (slot->tag != barrier_region->slots->tag || slot->bytes != barrier_region->slots->bytes)
+    for (const struct slot *slot = region->slots + 1; slot < region->slots + members; slot++)
+        if (slot->tag != region->slots->tag || slot->bytes != region->slots->bytes)
             return false;
     return true;
 }
 
-static void reduce_slots(struct schedule *schedule, struct barrier_region *barrier_region)
+static void reduce_slots(struct schedule *schedule, struct barrier_region *region)
 {
     struct datatype *given = schedule->datatype;
     struct operands operands = {.team = schedule->team,
-                                .slots = barrier_region->slots->operand,
+                                .slots = region->slots->operand,
                                 .stride = sizeof(struct slot),
-                                .own = barrier_region->slots[schedule->team->rank].operand,
-                                .count = barrier_region->slots->bytes / given->basic->size};
+                                .own = region->slots[schedule->team->rank].operand,
+                                .count = region->slots->bytes / given->basic->size};
     schedule->datatype = given->basic;
-    combine_operands(schedule, &operands, barrier_region->result);
+    combine_operands(schedule, &operands, region->result);
     schedule->datatype = given;
 }
 
-static bool is_concluded(const struct wait *wait)
+static bool has_ended(const struct wait *wait)
 {
-    const struct shm_barrier *shm_barrier = wait->subject;
-    struct barrier_state barrier_state = atomic_load(&shm_barrier->barrier_region->barrier_state);
-    return barrier_state.number != shm_barrier->number;
+    const struct episode *episode = wait->subject;
+    struct barrier_state seen = atomic_load(&episode->region->state);
+    return seen.number != episode->number;
 }
 
 static void cancel(const struct wait *wait)
 {
-    conclude(wait->subject, false);
+    end_episode(wait->subject, false);
 }
 
-static void attend(struct schedule *schedule, struct shm_barrier *shm_barrier, const struct payload *operand)
+static void arrive_and_wait(struct schedule *schedule, struct episode *episode, const struct payload *operand)
 {
-    struct barrier_region *barrier_region = shm_barrier->barrier_region;
-    struct slot *slot = &barrier_region->slots[schedule->team->rank];
+    struct barrier_region *region = episode->region;
+    struct slot *slot = &region->slots[schedule->team->rank];
     slot->tag = schedule->tag;
     slot->bytes = (int)operand->bytes;
     payload_read(operand, 0, slot->operand, operand->bytes);
-    if (arrive(shm_barrier, schedule->team->size)) {
-        bool is_agreed = all_agree(barrier_region, schedule->team->size);
+    if (arrive(episode, schedule->team->size)) {
+        bool is_agreed = all_agree(region, schedule->team->size);
         if (is_agreed && operand->bytes > 0)
-            reduce_slots(schedule, barrier_region);
-        conclude(shm_barrier, is_agreed);
-        /* A member that always comes last would otherwise never serve its receives and windows. */
+            reduce_slots(schedule, region);
+        end_episode(episode, is_agreed);
+        /* A member that always arrives last would otherwise make no progress on its receives and windows. */
         engine_progress();
         return;
     }
-    balancing_await(shared_region_name(barrier_region) ^ (uint64_t)shm_barrier->number << 32);
-    engine_wait(&(struct wait){.is_over = is_concluded, .give_up = cancel, .subject = shm_barrier});
+    balancing_await(shared_region_id(region) ^ (uint64_t)episode->number << 32);
+    engine_wait(&(struct wait){.is_over = has_ended, .give_up = cancel, .subject = episode});
     balancing_await(0);
 }
 
-/* A profile needs the messages, to tell who waited for whom. */
+/* A profiled or checked job cancels every episode, since only messages show who waited for whom. */
 static bool run_barrier(struct schedule *schedule, const struct payload *operand,
-                        const struct payload *result, bool is_urgent)
+                        const struct payload *result, bool builds_now)
 {
     struct coll_state *state = schedule->team->comm->coll_state;
-    struct shm_barrier shm_barrier = {find_barrier_region(schedule, is_urgent), state->next_shm_barrier};
-    if (!shm_barrier.barrier_region)
+    struct episode episode = {find_barrier_region(schedule, builds_now), state->next_shm_barrier};
+    if (!episode.region)
         return false;
     if (schedule->error || engine_callbacks.all_waits)
-        conclude(&shm_barrier, false);
+        end_episode(&episode, false);
     else
-        attend(schedule, &shm_barrier, operand);
-    struct barrier_state barrier_state = atomic_load(&shm_barrier.barrier_region->barrier_state);
-    uint32_t age = barrier_state.number - shm_barrier.number - 1;
-    bool was_held = age < 8 * sizeof barrier_state.outcomes && barrier_state.outcomes >> age & 1;
-    /* A member that missed shared-memory barriers, by calling other collectives in error, catches up here. */
-    state->next_shm_barrier = was_held ? shm_barrier.number + 1 : barrier_state.number;
-    if (was_held)
-        payload_write(result, 0, shm_barrier.barrier_region->result, result->bytes);
-    return was_held;
+        arrive_and_wait(schedule, &episode, operand);
+    struct barrier_state seen = atomic_load(&episode.region->state);
+    uint32_t age = seen.number - episode.number - 1;
+    bool has_completed = age < 8 * sizeof seen.outcomes && seen.outcomes >> age & 1;
+    /* A member that missed episodes, by calling other collectives in error, catches up here. */
+    state->next_shm_barrier = has_completed ? episode.number + 1 : seen.number;
+    if (has_completed)
+        payload_write(result, 0, episode.region->result, result->bytes);
+    return has_completed;
 }
 
 bool shm_barrier_run(struct schedule *schedule)

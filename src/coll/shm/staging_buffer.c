@@ -9,31 +9,30 @@
 
 enum {
     MEMBER_LIMIT = 64,
-    WISHES_BEFORE_BUILDING = 3,
-    STAGING_BUFFERS_OF_A_PROCESS = 8,
+    DEMAND_BEFORE_BUILDING = 3,
+    BUFFERS_PER_PROCESS = 8,
     LARGEST_SLOT = 64 * KIB,
     PAIR_SEGMENT = 128 * KIB,
-    ALL_SLOTS = 8 * MIB,
+    TOTAL_SLOT_BYTES = 8 * MIB,
 };
 
 struct staging_buffer {
-    /* Members write operands where they last read some, since their caches hold those lines. So the operands'
-     * rows and columns change places at each segment. Member 0 notes here how they stand at a vector's end.
-     */
-    bool is_turned;
+    /* Members write operands where they last read some, since their caches hold those lines. So the square of
+     * operands is transposed at each segment. Member 0 stores its orientation here. */
+    bool is_transposed;
     int64_t lengths[MEMBER_LIMIT]; /* of the vector, as each member sees it */
     /* Rows of one slot for each member: first the results, then a square of operands. */
     _Alignas(2 * CACHE_LINE) char rows[];
 };
 
-static int allowance = STAGING_BUFFERS_OF_A_PROCESS;
+static int quota = BUFFERS_PER_PROCESS;
 
-/* Several ranks read what this one writes, so one choice of stores stands for all. */
+/* Several ranks read what this one writes, so one choice of cached or streaming stores serves all. */
 static struct store_choice store_choice;
 
-void staging_buffer_release(struct staging_buffer *staging_buffer)
+void staging_buffer_release(struct staging_buffer *staging)
 {
-    shared_region_release(staging_buffer, &allowance);
+    shared_region_release(staging, &quota);
 }
 
 static int64_t slot_count(const struct team *team)
@@ -44,22 +43,22 @@ static int64_t slot_count(const struct team *team)
 static int64_t slot_bytes(const struct team *team)
 {
     return team->size == 2 ? PAIR_SEGMENT
-                           : minimum(LARGEST_SLOT, ALL_SLOTS / slot_count(team) & -2 * CACHE_LINE);
+                           : minimum(LARGEST_SLOT, TOTAL_SLOT_BYTES / slot_count(team) & -2 * CACHE_LINE);
 }
 
-bool staging_buffer_is_ready(struct schedule *schedule, const struct team *team, bool is_urgent)
+bool staging_buffer_is_ready(struct schedule *schedule, const struct team *team, bool builds_now)
 {
     struct coll_state *state = team->comm->coll_state;
-    if (!shared_region_may_serve(schedule, team) || team->size > MEMBER_LIMIT)
+    if (!shared_region_applies(schedule, team) || team->size > MEMBER_LIMIT)
         return false;
     /* A member whose last barrier failed does not know that the others have finished reading. */
     if (team->comm->closed_lanes)
         return false;
-    if (state->staging_buffer_wishes < WISHES_BEFORE_BUILDING) {
-        state->staging_buffer_wishes = is_urgent ? WISHES_BEFORE_BUILDING : state->staging_buffer_wishes + 1;
-        if (state->staging_buffer_wishes == WISHES_BEFORE_BUILDING)
+    if (state->staging_buffer_demand < DEMAND_BEFORE_BUILDING) {
+        state->staging_buffer_demand = builds_now ? DEMAND_BEFORE_BUILDING : state->staging_buffer_demand + 1;
+        if (state->staging_buffer_demand == DEMAND_BEFORE_BUILDING)
             state->staging_buffer = shared_region_build(
-                schedule, sizeof(struct staging_buffer) + slot_count(team) * slot_bytes(team), &allowance);
+                schedule, sizeof(struct staging_buffer) + slot_count(team) * slot_bytes(team), &quota);
     }
     return state->staging_buffer;
 }
@@ -69,14 +68,14 @@ static struct staging_buffer *staging_buffer_of(const struct schedule *schedule)
     return schedule->team->comm->coll_state->staging_buffer;
 }
 
-static char *slot_between(const struct schedule *schedule, int writer, int reader, bool is_turned)
+static char *slot_between(const struct schedule *schedule, int writer, int reader, bool is_transposed)
 {
     int64_t members = schedule->team->size;
-    int64_t index = is_turned ? writer * members + reader : reader * members + writer;
+    int64_t index = is_transposed ? writer * members + reader : reader * members + writer;
     return staging_buffer_of(schedule)->rows + (members + index) * slot_bytes(schedule->team);
 }
 
-/* Short pieces keep the choice of stores's trials cheap. */
+/* Writes in short pieces, so that timing the slower kind of store costs little. */
 static void write_in_pieces(char *to, const struct payload *from, int64_t position, int64_t bytes)
 {
     enum { PIECE = 16 * KIB };
@@ -84,8 +83,8 @@ static void write_in_pieces(char *to, const struct payload *from, int64_t positi
         store_choice_write(&store_choice, to + done, from, position + done, minimum(bytes - done, PIECE));
 }
 
-/* The first barrier of a segment. All members find the same difference in lengths, and so stop together. */
-static bool open_results(struct schedule *schedule, int64_t position, int64_t bytes)
+/* At the first segment it also compares the members' lengths, so that all stop together on a mismatch. */
+static bool barrier_before_results(struct schedule *schedule, int64_t position, int64_t bytes)
 {
     int64_t *lengths = staging_buffer_of(schedule)->lengths;
     if (position == 0)
@@ -100,13 +99,13 @@ static bool open_results(struct schedule *schedule, int64_t position, int64_t by
     return !schedule->error;
 }
 
-static bool close_results(struct schedule *schedule)
+static bool barrier_after_results(struct schedule *schedule)
 {
     schedule_barrier(schedule, schedule->team);
     return !schedule->error;
 }
 
-/* A member that has already failed still goes through the first segment, whose barriers tell the others. */
+/* A member that has failed still runs the first segment, whose barriers pass the failure to the others. */
 static bool has_segment_at(const struct schedule *schedule, int64_t position, int64_t bytes)
 {
     return position == 0 || (position < bytes && !schedule->error);
@@ -114,22 +113,22 @@ static bool has_segment_at(const struct schedule *schedule, int64_t position, in
 
 void staging_buffer_broadcast(struct schedule *schedule, int root, const struct payload *data)
 {
-    struct staging_buffer *staging_buffer = staging_buffer_of(schedule);
+    struct staging_buffer *staging = staging_buffer_of(schedule);
     bool is_root = schedule->team->rank == root;
     for (int64_t position = 0, bytes; has_segment_at(schedule, position, data->bytes); position += bytes) {
         bytes = minimum(data->bytes - position, slot_bytes(schedule->team) * schedule->team->size);
-        if (open_results(schedule, position, data->bytes) && is_root)
-            write_in_pieces(staging_buffer->rows, data, position, bytes);
-        if (close_results(schedule) && !is_root)
-            payload_write(data, position, staging_buffer->rows, bytes);
+        if (barrier_before_results(schedule, position, data->bytes) && is_root)
+            write_in_pieces(staging->rows, data, position, bytes);
+        if (barrier_after_results(schedule) && !is_root)
+            payload_write(data, position, staging->rows, bytes);
     }
 }
 
-/* Call it between a barrier, after which no member reads the note, and the vector's last. */
-static void note_turn(struct schedule *schedule, bool is_turned)
+/* Call it between two barriers of a vector, since members read the orientation before the first. */
+static void store_orientation(struct schedule *schedule, bool is_transposed)
 {
     if (schedule->team->rank == 0 && !schedule->error)
-        staging_buffer_of(schedule)->is_turned = is_turned;
+        staging_buffer_of(schedule)->is_transposed = is_transposed;
 }
 
 /* Each member reduces one part of the segment. Parts are whole cache lines, but for the last. */
@@ -137,26 +136,26 @@ static void allreduce_segment(struct schedule *schedule, const struct payload *i
                               const struct payload *output, int64_t position, int64_t bytes)
 {
     const struct team *team = schedule->team;
-    struct staging_buffer *staging_buffer = staging_buffer_of(schedule);
-    bool is_turned = staging_buffer->is_turned;
+    struct staging_buffer *staging = staging_buffer_of(schedule);
+    bool is_transposed = staging->is_transposed;
     int64_t part = round_up(bytes, (int64_t)team->size * CACHE_LINE) / team->size;
     for (int member = 0; member < team->size && member * part < bytes; member++)
         if (member != team->rank || input->layout)
             payload_read(input, position + member * part,
-                         slot_between(schedule, team->rank, member, is_turned),
+                         slot_between(schedule, team->rank, member, is_transposed),
                          minimum(part, bytes - member * part));
     int64_t start = team->rank * part;
-    if (open_results(schedule, position, input->bytes) && start < bytes) {
+    if (barrier_before_results(schedule, position, input->bytes) && start < bytes) {
         struct operands operands = {.team = team,
-                                    .slots = slot_between(schedule, 0, team->rank, is_turned),
-                                    .stride = slot_bytes(team) * (is_turned ? team->size : 1),
+                                    .slots = slot_between(schedule, 0, team->rank, is_transposed),
+                                    .stride = slot_bytes(team) * (is_transposed ? team->size : 1),
                                     .count = minimum(part, bytes - start) / schedule->datatype->size};
         operands.own = input->layout ? slot_of(&operands, team->rank) : input->address + position + start;
-        combine_operands(schedule, &operands, staging_buffer->rows + start);
+        combine_operands(schedule, &operands, staging->rows + start);
     }
-    note_turn(schedule, !is_turned);
-    if (close_results(schedule))
-        payload_write(output, position, staging_buffer->rows, bytes);
+    store_orientation(schedule, !is_transposed);
+    if (barrier_after_results(schedule))
+        payload_write(output, position, staging->rows, bytes);
 }
 
 /* Two members each reduce the whole vector, which moves no more data between them than sharing the work
@@ -165,27 +164,27 @@ static void allreduce_in_pair(struct schedule *schedule, const struct payload *i
                               const struct payload *output)
 {
     int rank = schedule->team->rank;
-    bool is_turned = staging_buffer_of(schedule)->is_turned;
+    bool is_transposed = staging_buffer_of(schedule)->is_transposed;
     char *packed = input->layout ? schedule_scratch(schedule, PAIR_SEGMENT) : NULL;
     for (int64_t position = 0; has_segment_at(schedule, position, input->bytes); position += PAIR_SEGMENT) {
         int64_t bytes = minimum(PAIR_SEGMENT, input->bytes - position);
-        char *given = slot_between(schedule, rank, 1 - rank, is_turned);
+        char *given = slot_between(schedule, rank, 1 - rank, is_transposed);
         payload_read(input, position, given, bytes);
         if (packed)
             copy_user_data(packed, given, bytes);
-        if (!open_results(schedule, position, input->bytes))
+        if (!barrier_before_results(schedule, position, input->bytes))
             break;
         const char *own = packed ? packed : input->address + position;
-        const char *other = slot_between(schedule, 1 - rank, rank, is_turned);
+        const char *other = slot_between(schedule, 1 - rank, rank, is_transposed);
         char *result = packed ? packed : output->address + position;
         schedule_combine(schedule, rank == 0 ? own : other, rank == 0 ? other : own, result,
                          bytes / schedule->datatype->size);
         if (packed)
             payload_write(output, position, packed, bytes);
-        is_turned = !is_turned;
+        is_transposed = !is_transposed;
     }
-    note_turn(schedule, is_turned);
-    close_results(schedule);
+    store_orientation(schedule, is_transposed);
+    barrier_after_results(schedule);
 }
 
 void staging_buffer_allreduce(struct schedule *schedule, const char *input, char *output, int64_t count)

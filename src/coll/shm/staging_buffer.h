@@ -1,18 +1,17 @@
-/* A staging buffer: shared memory through which a communicator on one host passes long vectors. It takes
- * fewer copies than messages do, and no system calls. Only blocking collectives use it, so it serves one at a
+/* The staging buffer: shared memory through which a communicator on one host broadcasts and reduces long
+ * vectors, with fewer copies than messages take. Only blocking collectives use it, so it serves one at a
  * time.
  *
- * A vector goes in segments, each of which has two barriers. Members put their operands in slots before the
- * first, the results are written between the two, and all read those after the second.
+ * A vector goes in segments, each with two message barriers. Members write their operands to slots before the
+ * first, write the results between the two, and read them after the second.
  */
 #pragma once
 
 #include "coll/schedule/schedule.h"
 
-/* Whether this collective can use the team's staging buffer. All members must ask, and they get the same
- * answer. Since a staging buffer takes a while to build, that happens once the communicator has wanted one a
- * few times. */
-bool staging_buffer_is_ready(struct schedule *schedule, const struct team *team, bool is_urgent);
+/* Collective. Whether this schedule can use the staging buffer; all members get the same answer. Building one
+ * is costly, so unless `builds_now` is set, that happens only at a communicator's third call. */
+bool staging_buffer_is_ready(struct schedule *schedule, const struct team *team, bool builds_now);
 
 /* Accepts NULL. */
 void staging_buffer_release(struct staging_buffer *staging_buffer);
