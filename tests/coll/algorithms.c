@@ -1,4 +1,4 @@
-/* Holds every collective against a naive model: each algorithm, in each form, on communicators of every size
+/* Compares every collective with a naive model: each algorithm, in each form, on communicators of every size
  * up to the world's and on intercommunicators, with random counts, roots, datatypes and operations.
  *
  * run: 1 2 9
@@ -68,7 +68,7 @@ static struct area all_blocks(void)
     return area_create(any_shape(), trial.targets, pairs, trial.is_irregular);
 }
 
-static void judge(const char *name, struct area *one, struct area *other)
+static void check_areas(const char *name, struct area *one, struct area *other)
 {
     for (int run = 0; run < (trial.form == PERSISTENT ? 2 : 1); run++) {
         if (trial.form == PERSISTENT)
@@ -102,7 +102,7 @@ static void try_broadcast(void)
     if (trial.is_leaf)
         area_expect(&data, 0, trial.root_source);
     START(Bcast, bcast, data.address, BLOCK(data), trial.root);
-    judge("bcast", &data, &unused);
+    check_areas("bcast", &data, &unused);
 }
 
 static void try_gather(void)
@@ -116,7 +116,7 @@ static void try_gather(void)
         START(Gatherv, gatherv, input, BLOCK(own), all.address, BLOCKS(all), trial.root);
     else
         START(Gather, gather, input, BLOCK(own), all.address, BLOCK(all), trial.root);
-    judge("gather", &own, &all);
+    check_areas("gather", &own, &all);
 }
 
 static void try_scatter(void)
@@ -131,7 +131,7 @@ static void try_scatter(void)
         START(Scatterv, scatterv, all.address, BLOCKS(all), output, BLOCK(own), trial.root);
     else
         START(Scatter, scatter, all.address, BLOCK(all), output, BLOCK(own), trial.root);
-    judge("scatter", &own, &all);
+    check_areas("scatter", &own, &all);
 }
 
 static void try_allgather(void)
@@ -145,7 +145,7 @@ static void try_allgather(void)
         START(Allgatherv, allgatherv, input, BLOCK(own), all.address, BLOCKS(all));
     else
         START(Allgather, allgather, input, BLOCK(own), all.address, BLOCK(all));
-    judge("allgather", &own, &all);
+    check_areas("allgather", &own, &all);
 }
 
 static void try_alltoall(void)
@@ -168,7 +168,7 @@ static void try_alltoall(void)
         START(Alltoallv, alltoallv, input, BLOCKS(out), in.address, BLOCKS(in));
     else
         START(Alltoallw, alltoallw, input, TYPED_BLOCKS(out), in.address, TYPED_BLOCKS(in));
-    judge("alltoall", &out, &in);
+    check_areas("alltoall", &out, &in);
 }
 
 /* A pair is the map x -> ax + b, and maps do not commute. */
@@ -224,7 +224,7 @@ static struct reduction reduction_create(int pairs, bool may_be_in_place)
     return reduction;
 }
 
-/* The output starts with what the first `ranks` targets' inputs come to, from one of their pairs on. */
+/* The output starts with what the first `ranks` targets' inputs reduce to, from one of their pairs on. */
 static void expect_reduction(struct reduction *reduction, int ranks, int first_pair, int pairs)
 {
     for (int64_t word = 0; word < 2L * pairs && ranks > 0; word += 2) {
@@ -251,7 +251,7 @@ static void try_reduce(void)
     struct reduction reduction = reduction_create(trial.pairs, trial.is_root);
     expect_reduction(&reduction, trial.is_root ? trial.targets : 0, 0, trial.pairs);
     START(Reduce, reduce, OPERANDS(reduction, reduction.count), trial.root);
-    judge("reduce", &reduction.in, &reduction.out);
+    check_areas("reduce", &reduction.in, &reduction.out);
 }
 
 static void try_allreduce(void)
@@ -259,7 +259,7 @@ static void try_allreduce(void)
     struct reduction reduction = reduction_create(trial.pairs, true);
     expect_reduction(&reduction, trial.targets, 0, trial.pairs);
     START(Allreduce, allreduce, OPERANDS(reduction, reduction.count));
-    judge("allreduce", &reduction.in, &reduction.out);
+    check_areas("allreduce", &reduction.in, &reduction.out);
 }
 
 /* Both groups of an intercommunicator must have the same total. */
@@ -281,7 +281,7 @@ static void try_reduce_scatter(void)
         START(Reduce_scatter, reduce_scatter, OPERANDS(reduction, counts));
     else
         START(Reduce_scatter_block, reduce_scatter_block, OPERANDS(reduction, counts[0]));
-    judge("reduce_scatter", &reduction.in, &reduction.out);
+    check_areas("reduce_scatter", &reduction.in, &reduction.out);
 }
 
 static void try_scan(void)
@@ -294,7 +294,7 @@ static void try_scan(void)
         START(Scan, scan, OPERANDS(reduction, reduction.count));
     else
         START(Exscan, exscan, OPERANDS(reduction, reduction.count));
-    judge("scan", &reduction.in, &reduction.out);
+    check_areas("scan", &reduction.in, &reduction.out);
 }
 
 /* The root enters only once a message to each rank was matched, so whoever is past the barrier can no longer

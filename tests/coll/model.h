@@ -106,7 +106,7 @@ static inline void area_expect(struct area *area, int block, int source)
         area->expected[area_index(area, block, word)] = word_of(source, word);
 }
 
-/* The block is expected to keep these words, unless something else is said later. */
+/* The block is expected to keep these words, unless area_expect changes that. */
 static inline void area_give(struct area *area, int block, int source)
 {
     for (int64_t word = 0; word < area_words(area, block); word++) {

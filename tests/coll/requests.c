@@ -85,7 +85,7 @@ static void test_freed_while_pending(void)
     MPI_Comm_free(&comm);
     MPI_Type_free(&ends);
     MPI_Op_free(&op);
-    /* Takes the memory of the old datatype, if that was given up. */
+    /* Reuses the memory of the old datatype, if that was freed. */
     MPI_Type_contiguous(5, MPI_CHAR, &ends);
     MPI_Start(&requests[1]);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
@@ -96,7 +96,8 @@ static void test_freed_while_pending(void)
     MPI_Type_free(&ends);
 }
 
-/* Rank 0 joins only after it has heard from ranks whose collective is pending, and they wait in a receive. */
+/* Rank 0 joins only after it has received from ranks whose collective is pending, and they wait in a receive.
+ */
 static void test_progress_in_other_calls(void)
 {
     int sum;
@@ -159,7 +160,7 @@ static void try_long_vectors(MPI_Comm comm, int *values, int count)
     }
 }
 
-/* Long vectors go through shared memory in several segments, on as many communicators as may have some. The
+/* Long vectors go through staging buffers in several segments, on more communicators than get one. The
  * even ranks free theirs at once, so the ranks reach that limit at different times. */
 static void test_long_vectors_on_many_communicators(void)
 {

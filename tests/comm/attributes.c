@@ -10,7 +10,7 @@ static char letters[] = "abc";
 static char history[32];
 static int callback_result = MPI_SUCCESS;
 
-static int note(int letter)
+static int record(int letter)
 {
     history[strlen(history)] = (char)letter;
     return callback_result;
@@ -27,14 +27,14 @@ static int copy_comm(MPI_Comm comm, int keyval, void *state, void *value, void *
 {
     CHECK_EQUAL(MPI_Comm_get_attr(comm, keyval, copy, flag), MPI_SUCCESS);
     CHECK(state == letters && *flag && *(void **)copy == value);
-    return note(*(char *)value - 'a' + 'A');
+    return record(*(char *)value - 'a' + 'A');
 }
 
 static int delete_comm(MPI_Comm comm, int keyval, void *value, void *state)
 {
     CHECK(state == letters);
     CHECK_EQUAL(MPI_Comm_delete_attr(comm, keyval), MPI_SUCCESS);
-    return note(*(char *)value);
+    return record(*(char *)value);
 }
 
 static int delete_other(MPI_Comm comm, int keyval, void *value, void *state)
@@ -49,7 +49,7 @@ static int delete_type(MPI_Datatype datatype, int keyval, void *value, void *sta
     int size;
     MPI_Type_size(datatype, &size);
     CHECK(size == sizeof(int) && keyval == *(int *)state);
-    return note(*(char *)value);
+    return record(*(char *)value);
 }
 
 static void *value_of(MPI_Comm comm, int keyval)

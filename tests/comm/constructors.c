@@ -3,7 +3,7 @@
  */
 #include "verify.h"
 
-/* A communicator and whom it should hold. */
+/* A communicator and its expected members. */
 struct subject {
     MPI_Comm comm;
     struct members local;
@@ -13,7 +13,7 @@ struct subject {
 static uint64_t state;
 
 /* Leaves the ranks with different free slots, so that their ids for the next communicator differ. */
-static void stir_ids(void)
+static void skew_ids(void)
 {
     MPI_Comm spares[RANK_LIMIT];
     for (int spare = 0; spare < world_rank; spare++)
@@ -34,7 +34,7 @@ static struct members split_members(const struct members *parent, const int *col
     return members;
 }
 
-static void test_divisions(const struct subject *parent)
+static void test_splits(const struct subject *parent)
 {
     int colors[RANK_LIMIT], keys[RANK_LIMIT];
     for (int rank = 0; rank < world_size; rank++) {
@@ -81,8 +81,8 @@ static void test_duplicates(const struct subject *parent)
 static void test_children(struct subject *parent)
 {
     verify_comm(parent->comm, &parent->local, parent->remote);
-    stir_ids();
-    test_divisions(parent);
+    skew_ids();
+    test_splits(parent);
     test_duplicates(parent);
     MPI_Comm_free(&parent->comm);
 }

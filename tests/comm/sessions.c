@@ -55,7 +55,7 @@ static void test_queries(void)
 }
 
 /* Rank 0 ends its session while its messages, too long to be buffered, may not have been received. */
-static void test_parting_messages(void)
+static void test_finalize_with_pending_sends(void)
 {
     static int sent[LONG_MESSAGE / sizeof(int)], received[LENGTH_OF(sent)];
     MPI_Session session;
@@ -95,7 +95,7 @@ int main(void)
 {
     test_queries();
     for (int round = 0; round < 5; round++)
-        test_parting_messages();
+        test_finalize_with_pending_sends();
     int is_initialized;
     MPI_Initialized(&is_initialized);
     CHECK(!is_initialized);
@@ -108,6 +108,6 @@ int main(void)
     int status = test_end();
     MPI_Barrier(comm);
     MPI_Session_finalize(&session);
-    test_parting_messages();
+    test_finalize_with_pending_sends();
     return status;
 }

@@ -98,10 +98,10 @@ static void test_grid(void)
     MPI_Cart_shift(grid, 0, 1, &source, &rank);
     CHECK(rank == (row ? MPI_PROC_NULL : 3 + column) && source == (row ? column : MPI_PROC_NULL));
 
-    int heard[] = {-1, -1, -1, -1};
-    MPI_Neighbor_allgather(&world_rank, 1, MPI_INT, heard, 1, MPI_INT, grid);
-    CHECK(heard[row] == -1 && heard[!row] == (world_rank + 3) % 6);
-    CHECK(heard[2] == 3 * row + (column + 2) % 3 && heard[3] == 3 * row + (column + 1) % 3);
+    int received[] = {-1, -1, -1, -1};
+    MPI_Neighbor_allgather(&world_rank, 1, MPI_INT, received, 1, MPI_INT, grid);
+    CHECK(received[row] == -1 && received[!row] == (world_rank + 3) % 6);
+    CHECK(received[2] == 3 * row + (column + 2) % 3 && received[3] == 3 * row + (column + 1) % 3);
     test_slices(grid, row, column);
 
     MPI_Comm_set_errhandler(grid, MPI_ERRORS_RETURN);
@@ -120,7 +120,7 @@ static void test_graph(void)
     CHECK_EQUAL(graph == MPI_COMM_NULL, world_rank >= 4);
     if (world_rank >= 4)
         return;
-    int nodes, count, got_ends[4], got_edges[4], neighbors[2], heard[2];
+    int nodes, count, got_ends[4], got_edges[4], neighbors[2], received[2];
     MPI_Graphdims_get(graph, &nodes, &count);
     MPI_Graph_get(graph, 4, 4, got_ends, got_edges);
     CHECK(kind_of(graph) == MPI_GRAPH && nodes == 4 && count == 4);
@@ -128,8 +128,8 @@ static void test_graph(void)
     MPI_Graph_neighbors_count(graph, world_rank, &count);
     CHECK_EQUAL(count, "2110"[world_rank] - '0');
     MPI_Graph_neighbors(graph, world_rank, 2, neighbors);
-    MPI_Neighbor_allgather(&world_rank, 1, MPI_INT, heard, 1, MPI_INT, graph);
-    CHECK(memcmp(neighbors, heard, count * sizeof(int)) == 0);
+    MPI_Neighbor_allgather(&world_rank, 1, MPI_INT, received, 1, MPI_INT, graph);
+    CHECK(memcmp(neighbors, received, count * sizeof(int)) == 0);
     MPI_Comm_free(&graph);
 }
 
@@ -137,14 +137,14 @@ static void test_graph(void)
 static void verify_edges(MPI_Comm graph, const int *from, const int *to)
 {
     int in_count, out_count, is_weighted;
-    int sources[EDGES], in_weights[EDGES], destinations[EDGES], out_weights[EDGES], heard[EDGES];
+    int sources[EDGES], in_weights[EDGES], destinations[EDGES], out_weights[EDGES], received[EDGES];
     MPI_Dist_graph_neighbors_count(graph, &in_count, &out_count, &is_weighted);
     MPI_Dist_graph_neighbors(graph, EDGES, sources, in_weights, EDGES, destinations, out_weights);
-    MPI_Neighbor_alltoall(out_weights, 1, MPI_INT, heard, 1, MPI_INT, graph);
+    MPI_Neighbor_alltoall(out_weights, 1, MPI_INT, received, 1, MPI_INT, graph);
     CHECK(is_weighted && kind_of(graph) == MPI_DIST_GRAPH);
     for (int position = 0; position < in_count; position++) {
         int edge = in_weights[position];
-        CHECK(heard[position] == edge && from[edge] == sources[position] && to[edge] == world_rank);
+        CHECK(received[position] == edge && from[edge] == sources[position] && to[edge] == world_rank);
     }
     for (int edge = 0; edge < EDGES; edge++) {
         in_count -= to[edge] == world_rank;

@@ -276,7 +276,7 @@ static void subtract(void *in, void *inout, int *count, MPI_Datatype *type)
         ((int *)inout)[i] = ((int *)in)[i] - ((int *)inout)[i];
 }
 
-static void tally_large(void *in, void *inout, MPI_Count *count, MPI_Datatype *type)
+static void count_elements_large(void *in, void *inout, MPI_Count *count, MPI_Datatype *type)
 {
     int size;
     CHECK_EQUAL(MPI_Type_size(*type, &size), MPI_SUCCESS);
@@ -284,9 +284,9 @@ static void tally_large(void *in, void *inout, MPI_Count *count, MPI_Datatype *t
     values_seen += *count;
 }
 
-static void tally(void *in, void *inout, int *count, MPI_Datatype *type)
+static void count_elements(void *in, void *inout, int *count, MPI_Datatype *type)
 {
-    tally_large(in, inout, &(MPI_Count){*count}, type);
+    count_elements_large(in, inout, &(MPI_Count){*count}, type);
 }
 /* NOLINTEND(readability-non-const-parameter) */
 
@@ -315,8 +315,8 @@ static void test_counts_beyond_int(void)
     char bytes[2];
     MPI_Type_create_resized(MPI_BYTE, 0, 0, &stacked);
     MPI_Type_commit(&stacked);
-    MPI_Op_create(tally, true, &ops[0]);
-    MPI_Op_create_c(tally_large, true, &ops[1]);
+    MPI_Op_create(count_elements, true, &ops[0]);
+    MPI_Op_create_c(count_elements_large, true, &ops[1]);
     for (int i = 0; i < 2; i++) {
         values_seen = 0;
         MPI_Reduce_local_c(&bytes[0], &bytes[1], 5000000000, stacked, ops[i]);

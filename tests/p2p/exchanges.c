@@ -1,5 +1,5 @@
-/* Messages of a few pieces in changing patterns, so that the blocks which travel with them pile up at some
- * ranks, run out at others, and go home. Every byte is checked.
+/* Messages of a few pieces in changing patterns, so that their shared-memory blocks pile up at some ranks,
+ * run out at others, and return to their owners. Every byte is checked.
  *
  * run: 2 3 6
  * run: 2 DUNLIN_SINGLE_COPY=off
@@ -30,7 +30,7 @@ static uint64_t first_word(const struct round *round, int from, int to)
     return (uint64_t)((round->number * RANK_LIMIT + from) * RANK_LIMIT + to) << 32;
 }
 
-static void play(const struct round *round)
+static void run_round(const struct round *round)
 {
     MPI_Request requests[2 * RANK_LIMIT];
     int count = 0;
@@ -59,7 +59,7 @@ int main(void)
         struct round round = {.number = number, .pattern = random_below(&random, PATTERNS)};
         round.center = random_below(&random, world_size);
         round.words = random_below(&random, MOST_WORDS >> random_below(&random, 7));
-        play(&round);
+        run_round(&round);
     }
     return test_end();
 }

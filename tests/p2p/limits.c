@@ -1,4 +1,4 @@
-/* What other MPIs run out of. The argument names the trial; test_limits.py judges what it prints. */
+/* What other MPIs run out of. The argument names the case; test_limits.py checks what it prints. */
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>

@@ -1,6 +1,6 @@
-/* Random traffic with wildcards, held against MPI's rules: every message arrives once and whole, no message
- * overtakes another that its receive would have taken, and no receive stays idle beside a message that fits
- * it.
+/* Random traffic with wildcards, checked against MPI's rules: every message arrives once and whole, no
+ * message overtakes another that its receive would have taken, and no receive stays idle beside a message
+ * that fits it.
  *
  * run: 1 2 5
  * run: 3 DUNLIN_BUFFER_LIMIT=20K

@@ -4,7 +4,7 @@
  */
 #include "pattern.h"
 
-/* The receiver's elements are three spaced bytes, so that parcels end inside them. */
+/* The receiver's elements are three spaced bytes, so that batches end inside them. */
 static void transfer(int send_partitions, int receive_partitions, int stride, int scale)
 {
     int bytes = send_partitions * receive_partitions * 3 * scale;

@@ -1,5 +1,5 @@
-/* Barriers and short allreduces that meet in shared memory: they give the bits that messages give, whether a
- * meeting is held or cancelled, and go on being held after the ranks have disagreed.
+/* The shared-memory barrier and its short allreduces give the bits that messages give, whether they complete
+ * or are cancelled, and are used again after a mismatch.
  *
  * run: 2 5 DUNLIN_ALGORITHMS=barrier-meeting,allreduce-meeting
  * run: 3 DUNLIN_ALGORITHMS=barrier-meeting,allreduce-meeting DUNLIN_SPIN_TIME=3
@@ -9,7 +9,7 @@
 
 #include "check.h"
 
-enum { ROUNDS = 300, MOST_VALUES = 32, THREADS = 2, MORE_THAN_THE_BOARDS = 270 };
+enum { ROUNDS = 300, MOST_VALUES = 32, THREADS = 2, MORE_THAN_THE_QUOTA = 270 };
 
 static MPI_T_pvar_session session;
 static MPI_T_pvar_handle sent;
@@ -31,7 +31,7 @@ static unsigned long long messages_sent(void)
     return count;
 }
 
-/* The values differ so much in size that any other bracketing would show. A nonblocking call never meets. */
+/* Any other order of operands would round differently. The nonblocking call always uses messages. */
 static void reduce_and_compare(MPI_Comm comm, int count, uint64_t *random)
 {
     double values[MOST_VALUES], expected[MOST_VALUES];
@@ -47,7 +47,7 @@ static void reduce_and_compare(MPI_Comm comm, int count, uint64_t *random)
         CHECK(values[i] == expected[i]);
 }
 
-static void *meet_often(void *argument)
+static void *reduce_often(void *argument)
 {
     MPI_Comm comm = *(MPI_Comm *)argument;
     uint64_t shared = test_seed();
@@ -67,14 +67,14 @@ static void test_threads(void)
     for (int i = 0; i < THREADS; i++)
         MPI_Comm_dup(MPI_COMM_WORLD, &comms[i]);
     for (int i = 0; i < THREADS; i++)
-        CHECK_EQUAL(pthread_create(&threads[i], NULL, meet_often, &comms[i]), 0);
+        CHECK_EQUAL(pthread_create(&threads[i], NULL, reduce_often, &comms[i]), 0);
     for (int i = 0; i < THREADS; i++) {
         CHECK_EQUAL(pthread_join(threads[i], NULL), 0);
         MPI_Comm_free(&comms[i]);
     }
 }
 
-static bool can_meet(void)
+static bool uses_shm_barrier(void)
 {
     MPI_Comm host;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
@@ -84,10 +84,10 @@ static bool can_meet(void)
            !getenv("DUNLIN_TRANSPORTS") && !getenv("DUNLIN_CHECK");
 }
 
-/* Any one meeting may be cancelled, for a rank that is late. */
+/* Any one barrier may be cancelled, if a rank is late. */
 static void await_barrier_without_messages(MPI_Comm comm)
 {
-    for (bool took_messages = can_meet(); took_messages;) {
+    for (bool took_messages = uses_shm_barrier(); took_messages;) {
         unsigned long long before = messages_sent();
         CHECK_EQUAL(MPI_Barrier(comm), MPI_SUCCESS);
         took_messages = messages_sent() > before;
@@ -95,7 +95,7 @@ static void await_barrier_without_messages(MPI_Comm comm)
     }
 }
 
-/* Rank 0's count is first too long for the others, and then too long for a meeting. */
+/* Rank 0's count is first larger than the others', and then too large for the shared-memory barrier. */
 static void test_disagreement(void)
 {
     int values[4 * MOST_VALUES] = {0};
@@ -111,7 +111,7 @@ static void test_disagreement(void)
 
 static void test_many_communicators(void)
 {
-    MPI_Comm comms[MORE_THAN_THE_BOARDS];
+    MPI_Comm comms[MORE_THAN_THE_QUOTA];
     uint64_t random = test_seed() + world_rank;
     for (int i = 0; i < LENGTH_OF(comms); i++) {
         MPI_Comm_dup(MPI_COMM_WORLD, &comms[i]);
@@ -129,7 +129,7 @@ int main(void)
     test_start_threads(MPI_THREAD_MULTIPLE);
     test_return_errors();
     watch_messages();
-    meet_often(&(MPI_Comm){MPI_COMM_WORLD});
+    reduce_often(&(MPI_Comm){MPI_COMM_WORLD});
     await_barrier_without_messages(MPI_COMM_WORLD);
     test_threads();
     test_disagreement();

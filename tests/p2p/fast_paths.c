@@ -1,5 +1,5 @@
-/* The paths that skip the queues and the look-up of handles give what the ordinary ones do. They open only
- * once two ranks have been talking, so each case repeats.
+/* The fast paths, which skip the queues and the look-up of handles, give the same results as the others. They
+ * apply only once two ranks have exchanged messages, so each case repeats.
  *
  * run: 1 2
  * run: 2 DUNLIN_SINGLE_COPY=off
@@ -73,8 +73,8 @@ static void use_dead_handles(MPI_Comm freed)
     CHECK_ERROR(MPI_Send(&value, 1, (MPI_Datatype)0, next_rank(), 0, WORLD), MPI_ERR_TYPE);
 }
 
-/* So much goes around the caches, in whole lines. */
-static void receive_bulk_off_line(void)
+/* A message this long is copied with streaming stores, in whole cache lines. */
+static void receive_long_unaligned(void)
 {
     enum { BYTES = 9 * MIB + 7, OFFSET = 3 };
     unsigned char *sent = pattern_make(BYTES, 9);
@@ -106,6 +106,6 @@ int main(void)
     MPI_Comm freed = other;
     MPI_Comm_free(&other);
     use_dead_handles(freed);
-    receive_bulk_off_line();
+    receive_long_unaligned();
     return test_end();
 }

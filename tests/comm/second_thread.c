@@ -14,7 +14,7 @@
 
 enum { ROUNDS = 3000 };
 
-static pthread_t latecomer;
+static pthread_t second_thread;
 static _Atomic bool may_come;
 static _Atomic bool has_finished;
 static MPI_Session session = MPI_SESSION_NULL;
@@ -49,7 +49,7 @@ static void *use_session(void *unused)
     if (session == MPI_SESSION_NULL)
         MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
-    MPI_Comm_create_from_group(group, "latecomer", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Comm_create_from_group(group, "second_thread", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
     for (int round = 0; round < ROUNDS; round++)
         exchange_with_self(comm, round);
     MPI_Barrier(comm);
@@ -89,8 +89,8 @@ static int cancel_nothing(void *state, int is_complete)
     return free_nothing(state);
 }
 
-/* Only the latecomer can end this wait. */
-static void wait_for_latecomer(void)
+/* Only the second thread can end this wait. */
+static void wait_for_second_thread(void)
 {
     MPI_Request request;
     MPI_Grequest_start(report_nothing, free_nothing, cancel_nothing, NULL, &request);
@@ -99,7 +99,7 @@ static void wait_for_latecomer(void)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-static int outlast_latecomer(MPI_Comm comm, int key, void *value, void *state)
+static int outlast_second_thread(MPI_Comm comm, int key, void *value, void *state)
 {
     (void)key;
     (void)value;
@@ -113,7 +113,7 @@ static int outlast_latecomer(MPI_Comm comm, int key, void *value, void *state)
 static void run_callback(void)
 {
     int key;
-    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, outlast_latecomer, &key, NULL);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, outlast_second_thread, &key, NULL);
     MPI_Comm_set_attr(MPI_COMM_WORLD, key, NULL);
     MPI_Comm_delete_attr(MPI_COMM_WORLD, key);
     MPI_Comm_free_keyval(&key);
@@ -127,14 +127,14 @@ int main(void)
     bool is_handover = strcmp(call, "handover") == 0;
     if (is_handover)
         open_serialized_session();
-    CHECK_EQUAL(pthread_create(&latecomer, NULL, use_session, NULL), 0);
+    CHECK_EQUAL(pthread_create(&second_thread, NULL, use_session, NULL), 0);
     if (is_handover || strcmp(call, "messages") == 0)
         pass_messages();
     else if (strcmp(call, "wait") == 0)
-        wait_for_latecomer();
+        wait_for_second_thread();
     else
         run_callback();
-    CHECK_EQUAL(pthread_join(latecomer, NULL), 0);
+    CHECK_EQUAL(pthread_join(second_thread, NULL), 0);
     exchange_with_self(MPI_COMM_WORLD, 0);
     return test_end();
 }
