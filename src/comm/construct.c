@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "coll/algorithms/lifecycle.h"
 #include "comm/topology_reference.h"
 #include "object/errhandler.h"
@@ -54,6 +55,7 @@ void comm_inherit(struct comm *comm, const struct comm *parent)
 
 static int set_groups(struct comm *comm, struct group *group, struct group *remote, struct group *united)
 {
+    ASSERT(!united == !comm->united);
     int error = comm_set_groups(comm, group, remote);
     if (!error && united)
         error = comm_set_groups(comm->local, group, group);

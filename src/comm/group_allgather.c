@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "comm/construct.h"
 #include "engine/message.h"
 #include "engine/peer.h"
@@ -236,6 +237,7 @@ static int run_exchange(const struct group_call *call, struct comm *comm, char *
 
 int group_allgather(const struct group_call *call, const void *own, void *all, int64_t bytes)
 {
+    ASSERT(call->group->rank != MPI_UNDEFINED);
     struct group *group = call->group;
     char *blocks = malloc(group->size * bytes);
     if (!blocks)

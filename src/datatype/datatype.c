@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/object_name.h"
 #include "datatype/functions.h"
 
@@ -95,6 +96,7 @@ int datatype_free(struct datatype **datatype)
 /* Old types that lose their last reference go on a list, since recursion could overflow the stack. */
 void datatype_destroy(struct datatype *datatype)
 {
+    ASSERT(!datatype->is_predefined);
     while (datatype) {
         struct datatype *next = datatype->next_visited;
         for (int64_t i = 0; i < datatype->type_contents->type_count; i++) {

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "datatype/contents.h"
 
 struct ancestor {
@@ -28,6 +29,7 @@ static int compare_depths(const void *left, const void *right)
  * seen. Returns their number. */
 static size_t link_ancestors(struct datatype *datatype)
 {
+    ASSERT(!datatype->next_visited);
     datatype->next_visited = datatype;
     struct datatype *last = datatype;
     struct datatype *type = datatype;

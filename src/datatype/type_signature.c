@@ -1,5 +1,7 @@
 #include "datatype/type_signature.h"
 
+#include "base/assert.h"
+
 #include <stdlib.h>
 
 static int64_t elements_of(const struct datatype *pattern)
@@ -67,6 +69,7 @@ static const struct member *member_at(const struct datatype *pattern, enum measu
 
 const struct datatype *signature_at(const struct datatype *datatype, int64_t position, int64_t *bytes)
 {
+    ASSERT(datatype->size > 0);
     const struct datatype *pattern = datatype->pattern;
     while (pattern->members) {
         position %= pattern->size;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 
 /* Leaves room for the offsets that the users of a registry add to its numbers. */
@@ -35,6 +36,7 @@ int registry_add(struct registry *registry, const void *item, size_t size, const
 
 void registry_remove(struct registry *registry, int number)
 {
+    ASSERT(registry_find(registry, number));
     free(registry->items[number]);
     registry->items[number] = NULL;
     while (registry->count > 0 && !registry->items[registry->count - 1])

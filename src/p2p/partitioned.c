@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "engine/message.h"
 #include "engine/wait.h"
 #include "p2p/wait_test.h"
@@ -45,6 +46,7 @@ struct number_pool partitioned_streams;
 
 static struct envelope batch_envelope(const struct partitioned *transfer, int batch)
 {
+    ASSERT(batch >= 0 && batch < BATCH_LIMIT);
     struct envelope envelope = transfer->envelope;
     envelope.tag = FIRST_BATCH_TAG - transfer->setup.stream * BATCH_LIMIT - batch;
     return envelope;

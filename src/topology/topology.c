@@ -2,11 +2,13 @@
 
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "comm/communicator.h"
 #include "object/argument_checks.h"
 
 int topology_create(struct comm *comm, int kind, int64_t numbers)
 {
+    ASSERT(!comm->topology);
     struct topology *topology = calloc(1, sizeof *topology + numbers * sizeof(int));
     if (!topology)
         return fail_no_memory("a topology");

@@ -2,6 +2,7 @@
  * equal blocks one after the other, counts and displacements (v), or those with a datatype each (w). */
 #pragma once
 
+#include "base/assert.h"
 #include "base/count_array.h"
 #include "coll/schedule/schedule.h"
 
@@ -58,6 +59,7 @@ struct payload blocks_get_irregular(const struct blocks *blocks, int index);
 /* Blocks `first` to `end` of a regular buffer, as one. */
 static inline struct payload blocks_run(const struct blocks *blocks, int first, int end)
 {
+    ASSERT(blocks_are_regular(blocks));
     char *address = address_add(blocks->address, first * blocks->stride);
     return payload_of(&(struct buffer){address, (end - first) * blocks->count, blocks->datatype});
 }

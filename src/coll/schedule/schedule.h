@@ -14,6 +14,7 @@
  */
 #pragma once
 
+#include "base/assert.h"
 #include "coll/schedule/scratch.h"
 #include "coll/schedule/signature.h"
 #include "coll/schedule/team.h"
@@ -169,6 +170,7 @@ static inline void schedule_swap(struct schedule *schedule, const struct team *t
 /* Part of a payload that has no layout. */
 static inline struct payload payload_part(const struct payload *whole, int64_t start, int64_t end)
 {
+    ASSERT(!whole->layout && start <= end);
     return payload_of_bytes(address_add(whole->address, start), end - start);
 }
 

@@ -2,6 +2,7 @@
  * one leader from each host. Every field that selects an algorithm is equal on all members. */
 #pragma once
 
+#include "base/assert.h"
 #include "base/number_pool.h"
 #include "engine/comm_state.h"
 
@@ -59,6 +60,7 @@ static inline int team_member(const struct team *team, int rank)
 /* The member `distance` after `rank`, wrapping around. */
 static inline int team_shift(const struct team *team, int rank, int distance)
 {
+    ASSERT(rank + distance >= -team->size && rank + distance < 2 * team->size);
     int shifted = rank + distance;
     if (shifted < 0)
         return shifted + team->size;

@@ -1,6 +1,7 @@
 /* K-nomial trees over a team, and a broadcast down one. */
 #pragma once
 
+#include "base/assert.h"
 #include "coll/schedule/schedule.h"
 
 /* A tree over members 0 to size - 1 with 0 at its top. Read in base 2^bits, a member's parent is the member
@@ -18,6 +19,7 @@ enum { BINOMIAL_TREE = 1, RADIX_4_TREE = 2, RADIX_64_TREE = 6 };
 /* The place value of the highest digit of a positive number. */
 static inline int tree_place_value(int number, int bits)
 {
+    ASSERT(number > 0);
     return 1 << (31 - __builtin_clz(number)) / bits * bits;
 }
 

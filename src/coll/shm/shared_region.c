@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/assert.h"
 #include "coll/schedule/message_barrier.h"
 #include "coll/schedule/tree.h"
 #include "node/heap.h"
@@ -51,6 +52,7 @@ static struct shared_region *allocate(int64_t size)
 
 void *shared_region_build(struct schedule *schedule, int64_t bytes, int *quota)
 {
+    ASSERT(shared_region_applies(schedule, schedule->team));
     const struct team *team = schedule->team;
     int64_t size = (int64_t)sizeof(struct shared_region) + bytes;
     struct process neighbor = group_process(team->comm->group, team_shift(team, team->rank, -1));

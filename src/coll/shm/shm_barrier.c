@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/assert.h"
 #include "coll/schedule/reduction.h"
 #include "coll/shm/shared_region.h"
 #include "node/core_balancing.h"
@@ -113,6 +114,7 @@ static void cancel(const struct wait *wait)
 
 static void arrive_and_wait(struct schedule *schedule, struct episode *episode, const struct payload *operand)
 {
+    ASSERT(operand->bytes <= OPERAND_LIMIT);
     struct barrier_region *region = episode->region;
     struct slot *slot = &region->slots[schedule->team->rank];
     slot->tag = schedule->tag;

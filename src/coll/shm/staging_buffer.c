@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/assert.h"
 #include "coll/schedule/message_barrier.h"
 #include "coll/schedule/reduction.h"
 #include "coll/shm/shared_region.h"
@@ -189,6 +190,7 @@ static void allreduce_in_pair(struct schedule *schedule, const struct payload *i
 
 void staging_buffer_allreduce(struct schedule *schedule, const char *input, char *output, int64_t count)
 {
+    ASSERT(shared_region_can_reduce(schedule));
     struct payload given = vector_payload(schedule, input, count);
     struct payload result = vector_payload(schedule, output, count);
     int64_t segment = slot_bytes(schedule->team) * schedule->team->size;
