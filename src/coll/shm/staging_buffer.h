@@ -10,7 +10,7 @@
 #include "coll/schedule/schedule.h"
 
 /* Collective. Whether this schedule can use the staging buffer; all members get the same answer. Building one
- * is costly, so unless `builds_now` is set, that happens only at a communicator's third call. */
+ * is costly, so unless `builds_now` is set, that happens only the third time it is asked. */
 bool staging_buffer_is_ready(struct schedule *schedule, const struct team *team, bool builds_now);
 
 /* Accepts NULL. */
