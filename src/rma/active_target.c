@@ -1,4 +1,4 @@
-/* Epochs in which the target takes part: fences, and post, start, complete and wait. */
+/* Active-target synchronisation: fence, and post, start, complete and wait. */
 #include <stdlib.h>
 
 #include "coll/algorithms/internal.h"
@@ -7,8 +7,8 @@
 #include "rma/origin_queue.h"
 #include "rma/rma.h"
 
-/* An operation may go as soon as its epoch is open, since the barrier or the post has shown that the target's
- * is open too. Targets therefore never hold an operation back. */
+/* An operation may be sent as soon as its access epoch is open, since the barrier or the post has shown that
+ * the target is exposed. Targets therefore never delay an operation. */
 int window_fence(int assertions, struct win *win)
 {
     int allowed = MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
@@ -27,25 +27,25 @@ int window_fence(int assertions, struct win *win)
     return error;
 }
 
-static void forget_partners(struct partners *partners)
+static void clear_group(struct epoch_group *members)
 {
-    free(partners->ranks);
-    *partners = (struct partners){0};
+    free(members->ranks);
+    *members = (struct epoch_group){0};
 }
 
-static int find_partners(const struct win *win, const struct group *group, struct partners *partners)
+static int translate_group(const struct win *win, const struct group *group, struct epoch_group *members)
 {
-    *partners = (struct partners){malloc((group->size + 1) * sizeof(int)), group->size};
-    if (!partners->ranks)
+    *members = (struct epoch_group){malloc((group->size + 1) * sizeof(int)), group->size};
+    if (!members->ranks)
         return fail_no_memory("the ranks of an epoch");
     for (int index = 0; index < group->size; index++)
-        partners->ranks[index] = index;
-    int error = group_translate(group, group->size, partners->ranks, win->comm->group, partners->ranks);
+        members->ranks[index] = index;
+    int error = group_translate(group, group->size, members->ranks, win->comm->group, members->ranks);
     for (int index = 0; index < group->size && !error; index++)
-        if (partners->ranks[index] == MPI_UNDEFINED)
+        if (members->ranks[index] == MPI_UNDEFINED)
             error = fail(MPI_ERR_GROUP, "rank %d of the group is not a process of the window", index);
     if (error)
-        forget_partners(partners);
+        clear_group(members);
     return error;
 }
 
@@ -55,7 +55,7 @@ int window_post(const struct group *group, int assertions, struct win *win)
     if (!error)
         error = window_check_not_exposed(win);
     if (!error)
-        error = find_partners(win, group, &win->exposed);
+        error = translate_group(win, group, &win->exposed);
     if (error)
         return error;
     for (int index = 0; index < win->exposed.count && !(assertions & MPI_MODE_NOCHECK); index++)
@@ -76,7 +76,7 @@ int window_start(const struct group *group, int assertions, struct win *win)
     if (!error)
         error = window_check_no_epoch(win);
     if (!error)
-        error = find_partners(win, group, &win->accessed);
+        error = translate_group(win, group, &win->accessed);
     if (error)
         return error;
     win->epoch = EPOCH_START;
@@ -91,27 +91,22 @@ int window_start(const struct group *group, int assertions, struct win *win)
     return error;
 }
 
-static int close_access(struct win *win, int rank)
-{
-    win->targets[rank].is_open = false;
-    return window_send_packet(win, rank, RMA_PACKET_COMPLETE, NULL, 0);
-}
-
-static bool has_all_left(const struct win *win, int rank, uint64_t unused)
+static bool has_sent_all(const struct win *win, int rank, uint64_t unused)
 {
     (void)unused;
     const struct peer *peer = window_peer(win, rank);
     return !peer || !peer_is_sending(peer);
 }
 
-/* The packet follows the operations, so no reply is needed, except to learn of a refusal. It must leave,
- * though, or the target would wait while this process computes. */
+/* The packet follows the operations, so only a dynamic window, which may refuse one, needs a reply. The call
+ * waits until the packet is sent, or the target would wait while this process computes. */
 static int complete_at(struct win *win, int rank)
 {
     int error = win->flavor == MPI_WIN_FLAVOR_DYNAMIC ? origin_queues_flush(win, rank, rank + 1, NULL)
                                                       : origin_queue_drain(win, rank);
-    error = first_error(error, close_access(win, rank));
-    return first_error(error, window_await(win, rank, has_all_left, 0, "for one-sided operations to leave"));
+    win->targets[rank].is_open = false;
+    error = first_error(error, window_send_packet(win, rank, RMA_PACKET_COMPLETE, NULL, 0));
+    return first_error(error, window_await(win, rank, has_sent_all, 0, "for one-sided operations to leave"));
 }
 
 int window_complete(struct win *win)
@@ -122,7 +117,7 @@ int window_complete(struct win *win)
     window_order_memory(win);
     for (int index = 0; index < win->accessed.count; index++)
         error = first_error(error, complete_at(win, win->accessed.ranks[index]));
-    forget_partners(&win->accessed);
+    clear_group(&win->accessed);
     win->epoch = EPOCH_NONE;
     window_poll(win);
     return error;
@@ -149,7 +144,7 @@ int window_wait(struct win *win)
             first_error(error, window_await(win, rank, has_completed, 1, "for an origin's MPI_Win_complete"));
         win->targets[rank].completions--;
     }
-    forget_partners(&win->exposed);
+    clear_group(&win->exposed);
     window_poll(win);
     return error;
 }

@@ -1,4 +1,4 @@
-/* Memory that a program gets from MPI, attaches to a window, or reaches through one. */
+/* MPI_Alloc_mem, MPI_Win_attach, their inverses, and MPI_Win_shared_query. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -73,7 +73,7 @@ int window_detach(struct win *win, const void *base)
     return MPI_SUCCESS;
 }
 
-/* What MPI_PROC_NULL stands for. */
+/* The rank that MPI_PROC_NULL means in MPI_Win_shared_query. */
 static int first_rank_with_memory(const struct win *win)
 {
     for (int rank = 0; rank < win->size; rank++)

@@ -1,7 +1,7 @@
-/* MPI_Fetch_and_op and the flush after it, where they come to one atomic instruction on a direct window.
+/* The fast path of MPI_Fetch_and_op and MPI_Win_flush on a direct window: one atomic instruction.
  *
- * The bindings try these first. They call nothing, and leave whatever they doubt, errors included, to the
- * checked form of the function.
+ * The bindings try these functions first. They make no call, and return false for every other case, errors
+ * included, which the checked function then handles.
  */
 #pragma once
 
@@ -36,7 +36,7 @@ static ALWAYS_INLINE bool try_fetch_and_op(const void *origin, void *result, MPI
 static ALWAYS_INLINE struct win *window_for_shortcut(MPI_Win handle)
 {
     struct win *win = recent_window;
-    return likely(win && win->handle == handle && --win->patience > 0) ? win : NULL;
+    return likely(win && win->handle == handle && --win->calls_until_poll > 0) ? win : NULL;
 }
 
 static ALWAYS_INLINE bool shortcut_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype,
@@ -55,7 +55,4 @@ static ALWAYS_INLINE bool shortcut_win_flush(int rank, MPI_Win handle)
     return true;
 }
 
-static ALWAYS_INLINE bool shortcut_win_flush_local(int rank, MPI_Win handle)
-{
-    return shortcut_win_flush(rank, handle);
-}
+#define shortcut_win_flush_local shortcut_win_flush

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "base/assert.h"
 #include "engine/peer.h"
 #include "node/node.h"
 #include "os/clock.h"
@@ -10,9 +11,9 @@ enum { SPINS_PER_YIELD = 100 };
 
 /* After this long a request is overdue. It is several time slices, so that a holder that has only lost its
  * CPU seldom counts as slow. */
-#define PATIENCE (10 * MILLISECOND)
+#define OVERDUE_AFTER (10 * MILLISECOND)
 
-/* Followed by its queue, which starts in the line of the spin lock that accumulate locks it. */
+/* One rank's locks in shared memory. The queue starts in the cache line of the spin lock that protects it. */
 struct shared_lock {
     _Alignas(CACHE_LINE) struct accumulate_lock accumulate_lock;
     _Alignas(CACHE_LINE) _Atomic int32_t editor; /* the rank that is changing the queue, plus one */
@@ -35,6 +36,7 @@ int64_t lock_table_bytes(int ranks)
 
 static struct shared_lock *lock_of(const struct win *win, int rank)
 {
+    ASSERT(win->is_direct);
     return (struct shared_lock *)(win->shared_memory.address + rank * lock_bytes(win->size));
 }
 
@@ -43,7 +45,7 @@ static struct lock_queue *queue_of(const struct win *win, int rank)
     return (struct lock_queue *)lock_of(win, rank)->queue;
 }
 
-static NEVER_INLINE bool contend(const struct win *win, _Atomic int32_t *word)
+static NEVER_INLINE bool spin_until_free(const struct win *win, _Atomic int32_t *word)
 {
     for (int spins = 1;; spins = spins % SPINS_PER_YIELD + 1) {
         int32_t holder = atomic_load_explicit(word, memory_order_relaxed);
@@ -61,14 +63,14 @@ static NEVER_INLINE bool contend(const struct win *win, _Atomic int32_t *word)
 /* True if the spin lock was taken over from a rank that has died. */
 static inline bool spin_lock(const struct win *win, _Atomic int32_t *word)
 {
-    return !atomic_compare_exchange_strong(word, &(int32_t){0}, win->rank + 1) && contend(win, word);
+    return !atomic_compare_exchange_strong(word, &(int32_t){0}, win->rank + 1) && spin_until_free(win, word);
 }
 
 struct accumulate_lock *accumulate_lock_acquire(struct win *win, int rank)
 {
-    struct accumulate_lock *accumulate_lock = &lock_of(win, rank)->accumulate_lock;
-    spin_lock(win, &accumulate_lock->holder);
-    return accumulate_lock;
+    struct accumulate_lock *lock = &lock_of(win, rank)->accumulate_lock;
+    spin_lock(win, &lock->holder);
+    return lock;
 }
 
 static struct lock_queue *begin_edit(const struct win *win, int rank)
@@ -78,7 +80,8 @@ static struct lock_queue *begin_edit(const struct win *win, int rank)
     return queue_of(win, rank);
 }
 
-/* Grants what is due. Each new holder is woken outside the spin lock, since it may take this rank's CPU. */
+/* Grants every request that can be granted. Each new holder is woken outside the spin lock, since it may take
+ * this rank's CPU. */
 static void end_edit(const struct win *win, int rank)
 {
     for (struct lock_queue *queue = queue_of(win, rank);; begin_edit(win, rank)) {
@@ -86,7 +89,7 @@ static void end_edit(const struct win *win, int rank)
         bool is_last = granted < 0 || !queue->first_waiter;
         atomic_store_explicit(&lock_of(win, rank)->editor, 0, memory_order_release);
         if (granted >= 0 && granted != win->rank) {
-            /* Orders the grant before the look at whether its rank sleeps. */
+            /* Orders the grant before the load of whether its rank sleeps. */
             full_fence();
             node_wake(group_process(win->comm->group, granted));
         }
@@ -150,12 +153,12 @@ bool lock_is_slow(struct win *win, int rank)
 {
     if (request_lock(win, rank) || is_granted(win, rank))
         return false;
-    int64_t deadline = clock_now() + PATIENCE;
+    int64_t deadline = clock_now() + OVERDUE_AFTER;
     return window_await_until(win, rank, is_granted_or_overdue, deadline, purpose) == MPI_SUCCESS &&
            !is_granted(win, rank);
 }
 
-/* In a direct window, it is those who wait that clear the dead out of a queue. */
+/* In a direct window, the waiting ranks remove the dead ones from the queue. */
 static int await_grant(struct win *win, int rank)
 {
     int error = MPI_SUCCESS;
@@ -174,7 +177,7 @@ static int await_grant(struct win *win, int rank)
     return error;
 }
 
-void lock_take_grant(struct win *win, int rank, int32_t dead_writer)
+void lock_handle_grant(struct win *win, int rank, int32_t dead_writer)
 {
     struct target *target = &win->targets[rank];
     if (target->claim == CLAIM_PENDING)
@@ -191,7 +194,7 @@ int lock_acquire(struct win *win, int rank)
     target->is_open = !error;
     if (!error && win->is_direct) {
         queue_of(win, rank)->requests[win->rank].may_be_in_use = true;
-        lock_take_grant(win, rank, queue_of(win, rank)->dead_writer);
+        lock_handle_grant(win, rank, queue_of(win, rank)->dead_writer);
     }
     if (error || likely(!target->dead_writer))
         return error;
@@ -225,19 +228,19 @@ static void send_grants(struct win *win)
         queue->requests[rank].may_be_in_use = true;
         int error =
             window_send_packet(win, rank, RMA_PACKET_GRANT, &queue->dead_writer, sizeof queue->dead_writer);
-        window_check_answer(win, rank, error);
+        window_check_reply(win, rank, error);
     }
 }
 
-/* A request may arrive after the news of its sender's death. */
-void lock_serve_change(struct win *win, int origin, enum lock_state state)
+/* A request may arrive after its sender's death is known. */
+void lock_handle_change(struct win *win, int origin, enum lock_state state)
 {
     if (state == LOCK_UNUSED || !window_loss_of(win, origin))
         lock_queue_change(win->lock_queue, origin, state);
     send_grants(win);
 }
 
-void lock_serve_losses(struct win *win)
+void lock_handle_losses(struct win *win)
 {
     drop_dead(win, win->lock_queue);
     send_grants(win);

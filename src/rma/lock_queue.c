@@ -1,16 +1,13 @@
 #include "rma/lock_queue.h"
 
+#include "base/assert.h"
+
 static void set_state(struct lock_queue *queue, int rank, enum lock_state state)
 {
     atomic_store_explicit(&queue->requests[rank].state, state, memory_order_release);
 }
 
-static int next_waiter(const struct lock_queue *queue, int rank)
-{
-    return queue->requests[rank].next_waiter - 1;
-}
-
-/* Counts the rank in, as its state says. */
+/* Adds the rank to the holders or to the waiters, according to its state. */
 static void enter(struct lock_queue *queue, int rank, enum lock_state state)
 {
     if (state >= LOCK_HOLDS_SHARED) {
@@ -48,6 +45,7 @@ static void leave(struct lock_queue *queue, int rank, enum lock_state state)
 
 void lock_queue_change(struct lock_queue *queue, int rank, enum lock_state state)
 {
+    ASSERT(state < LOCK_HOLDS_SHARED);
     enum lock_state old = lock_queue_state(queue, rank);
     if (state == LOCK_UNUSED)
         leave(queue, rank, old);
@@ -79,7 +77,7 @@ static int find_holder(const struct lock_queue *queue, int ranks)
 /* For a lock that has shared holders, and an exclusive request first in line. */
 static int find_overtaker(struct lock_queue *queue, int ranks)
 {
-    for (int rank = queue->first_waiter - 1; rank >= 0; rank = next_waiter(queue, rank)) {
+    for (int rank = queue->first_waiter - 1; rank >= 0; rank = queue->requests[rank].next_waiter - 1) {
         enum lock_state state = lock_queue_state(queue, rank);
         if (state == LOCK_AWAITS_SHARED_OVERDUE && !queue->slow_holder)
             queue->slow_holder = find_holder(queue, ranks) + 1;
@@ -100,6 +98,7 @@ int lock_queue_grant(struct lock_queue *queue, int ranks)
         return -1;
     enum lock_state state =
         lock_queue_state(queue, rank) == LOCK_AWAITS_EXCLUSIVE ? LOCK_HOLDS_EXCLUSIVE : LOCK_HOLDS_SHARED;
+    ASSERT(state == LOCK_HOLDS_SHARED || queue->holder_count == 0);
     unlink_waiter(queue, rank);
     enter(queue, rank, state);
     set_state(queue, rank, state);

@@ -1,8 +1,8 @@
-/* Who holds the lock on one rank's memory, and who gets it next. These functions neither wait nor send.
+/* The holders and the waiters of the lock on one rank's memory. These functions neither wait nor send.
  *
  * Requests are granted in the order of their arrival, with one exception. A shared request that waits behind
  * an exclusive one deadlocks if a holder in turn waits for its process, so once it is overdue it joins the
- * holders. Later shared requests follow it until one of those slow holders lets go. After that the exclusive
+ * holders. Later shared requests follow it until one of those slow holders unlocks. After that the exclusive
  * request blocks them again, so a stream of short shared locks cannot starve it.
  */
 #pragma once
@@ -20,8 +20,8 @@ enum lock_state {
     LOCK_HOLDS_EXCLUSIVE,
 };
 
-/* Zeros are a free lock, so each field that names a rank holds the rank plus one. The links and the
- * count can be worked out from the states. */
+/* Zeros are a free lock, so each field that names a rank holds the rank plus one. The links and the count can
+ * be worked out from the states. */
 struct lock_queue {
     int32_t first_waiter;
     int32_t last_waiter;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    CREDIT = 512 * KIB,   /* the bytes of slices and replies that may be under way */
+    CREDIT = 512 * KIB,   /* the bytes of slices and replies that may be in flight */
     SLICE_OVERHEAD = 128, /* about what queueing a slice takes, beyond its bytes */
     UNSENT_LIMIT = 256,
     TRANSFER_LIMIT = 16,
@@ -33,20 +33,20 @@ struct origin_queue {
     uint64_t asked;
     uint64_t acknowledged;
 
-    int failure; /* ends the origin queue for good */
+    int failure; /* fails all later operations */
     bool was_refused;
     bool is_busy;
     struct link busy;
 };
 
 struct origin_queues {
-    struct task task; /* runs while an origin queue is busy */
+    struct task task; /* runs while any queue is busy */
     struct list busy;
     struct win *win;
     struct origin_queue to[];
 };
 
-static struct origin_queue *origin_queue_to(const struct win *win, int rank)
+static struct origin_queue *queue_to(const struct win *win, int rank)
 {
     return &win->origin_queues->to[rank];
 }
@@ -56,22 +56,21 @@ static struct pending *pending_at(struct link *link)
     return (struct pending *)link;
 }
 
-static void for_layouts(struct operation *operation, void (*visit)(struct datatype *))
+static void for_layouts(struct operation *operation, void (*apply)(struct datatype *))
 {
     struct datatype *layouts[] = {operation->target.layout, operation->operand.layout,
                                   operation->result.layout};
     for (size_t index = 0; index < LENGTH_OF(layouts); index++)
         if (layouts[index])
-            visit(layouts[index]);
+            apply(layouts[index]);
 }
 
 static int explain(const struct win *win, int rank)
 {
-    const struct origin_queue *origin_queue = origin_queue_to(win, rank);
-    if (origin_queue->failure)
-        return fail(origin_queue->failure, "operations on rank %d of the window failed: it cannot be reached",
-                    rank);
-    if (origin_queue->was_refused)
+    const struct origin_queue *queue = queue_to(win, rank);
+    if (queue->failure)
+        return fail(queue->failure, "operations on rank %d of the window failed: it cannot be reached", rank);
+    if (queue->was_refused)
         return fail(MPI_ERR_RMA_RANGE,
                     "an operation on rank %d reached outside the memory that it has attached", rank);
     return MPI_SUCCESS;
@@ -79,7 +78,7 @@ static int explain(const struct win *win, int rank)
 
 static void finish(struct win *win, int rank, struct pending *pending)
 {
-    list_remove(&origin_queue_to(win, rank)->pending, &pending->link);
+    list_remove(&queue_to(win, rank)->pending, &pending->link);
     if (pending->request)
         request_complete(pending->request, explain(win, rank));
     for_layouts(&pending->operation, datatype_release);
@@ -87,30 +86,31 @@ static void finish(struct win *win, int rank, struct pending *pending)
     free(pending);
 }
 
-/* A target that is alive would see the epoch end, and never learn that operations are missing. */
-static void break_off(struct win *win, int rank, int error)
+/* Lack of memory is fatal, since a live target would see the epoch end and never learn that operations are
+ * missing. */
+static void fail_queue(struct win *win, int rank, int error)
 {
     if (error == MPI_ERR_NO_MEM)
         error_fatal("out of memory for operations on rank %d of a window", rank);
-    struct origin_queue *origin_queue = origin_queue_to(win, rank);
-    origin_queue->failure = error;
-    origin_queue->unsent = NULL;
-    origin_queue->unsent_count = 0;
-    origin_queue->transfers = 0;
-    while (origin_queue->pending.first)
-        finish(win, rank, pending_at(origin_queue->pending.first));
+    struct origin_queue *queue = queue_to(win, rank);
+    queue->failure = error;
+    queue->unsent = NULL;
+    queue->unsent_count = 0;
+    queue->transfers = 0;
+    while (queue->pending.first)
+        finish(win, rank, pending_at(queue->pending.first));
 }
 
 static int send_slice(struct win *win, int rank, struct slice *slice)
 {
-    struct origin_queue *origin_queue = origin_queue_to(win, rank);
+    struct origin_queue *queue = queue_to(win, rank);
     int64_t length = slice_length(slice);
-    origin_queue->spent += SLICE_OVERHEAD + length + (slice->flags & SLICE_FETCHES ? slice->bytes : 0);
-    if ((slice->flags & SLICE_FETCHES) || origin_queue->spent - origin_queue->asked >= CREDIT / 4)
+    queue->spent += SLICE_OVERHEAD + length + (slice->flags & SLICE_FETCHES ? slice->bytes : 0);
+    if ((slice->flags & SLICE_FETCHES) || queue->spent - queue->asked >= CREDIT / 4)
         slice->flags |= SLICE_WANTS_REPLY;
     if (slice->flags & SLICE_WANTS_REPLY)
-        origin_queue->asked = origin_queue->spent;
-    slice->mark = origin_queue->spent;
+        queue->asked = queue->spent;
+    slice->mark = queue->spent;
     return window_send_packet(win, rank, RMA_PACKET_SLICE, slice, length);
 }
 
@@ -122,23 +122,23 @@ static bool is_long(const struct operation *operation)
 static int start_transfer(struct win *win, int rank, struct pending *pending)
 {
     const struct operation *operation = &pending->operation;
-    enum rma_packet rma_packet = operation->op == OP_REPLACE ? RMA_PACKET_LONG_PUT : RMA_PACKET_LONG_GET;
-    struct envelope envelope = transfer_envelope(win, rank, rma_packet);
+    enum rma_packet type = operation->op == OP_REPLACE ? RMA_PACKET_LONG_PUT : RMA_PACKET_LONG_GET;
+    struct envelope envelope = transfer_envelope(win, rank, type);
     struct run run = {(intptr_t)operation->target.address, operation->target.bytes};
-    int error = window_send_packet(win, rank, rma_packet, &run, sizeof run);
+    int error = window_send_packet(win, rank, type, &run, sizeof run);
     if (error)
         return error;
     pending->sent = run.length;
-    origin_queue_to(win, rank)->transfers++;
-    if (rma_packet == RMA_PACKET_LONG_GET)
+    queue_to(win, rank)->transfers++;
+    if (type == RMA_PACKET_LONG_GET)
         return receive_start(&envelope, &operation->result, &pending->transfer);
     return send_start(&envelope, &operation->operand, &pending->transfer);
 }
 
 static int send_next(struct win *win, int rank)
 {
-    struct origin_queue *origin_queue = origin_queue_to(win, rank);
-    struct pending *pending = pending_at(origin_queue->unsent);
+    struct origin_queue *queue = queue_to(win, rank);
+    struct pending *pending = pending_at(queue->unsent);
     const struct operation *operation = &pending->operation;
     int error;
     if (is_long(operation)) {
@@ -150,24 +150,23 @@ static int send_next(struct win *win, int rank)
     }
     if (error || pending->sent < operation->target.bytes)
         return error;
-    origin_queue->unsent = pending->link.next;
-    origin_queue->unsent_count--;
+    queue->unsent = pending->link.next;
+    queue->unsent_count--;
     if (!is_long(operation) && operation->result.bytes == 0)
         finish(win, rank, pending);
     return MPI_SUCCESS;
 }
 
-static bool can_send(const struct origin_queue *origin_queue)
+static bool can_send(const struct origin_queue *queue)
 {
-    return origin_queue->unsent && origin_queue->spent - origin_queue->acknowledged < CREDIT &&
-           origin_queue->transfers < TRANSFER_LIMIT;
+    return queue->unsent && queue->spent - queue->acknowledged < CREDIT && queue->transfers < TRANSFER_LIMIT;
 }
 
 static int reap_transfers(struct win *win, int rank, bool *has_moved)
 {
-    struct origin_queue *origin_queue = origin_queue_to(win, rank);
-    struct link *link = origin_queue->pending.first;
-    for (int remaining = origin_queue->transfers; remaining > 0;) {
+    struct origin_queue *queue = queue_to(win, rank);
+    struct link *link = queue->pending.first;
+    for (int remaining = queue->transfers; remaining > 0;) {
         struct pending *pending = pending_at(link);
         link = link->next;
         if (!is_long(&pending->operation))
@@ -178,10 +177,10 @@ static int reap_transfers(struct win *win, int rank, bool *has_moved)
         int error = pending->transfer ? request_report(pending->transfer, NULL) : MPI_SUCCESS;
         if (error)
             return error;
-        /* A put's data has only left: the next flush must ask for a reply from behind it. */
-        if (pending->operation.op == OP_REPLACE && origin_queue->spent == origin_queue->asked)
-            origin_queue->spent++;
-        origin_queue->transfers--;
+        /* A put's data is sent but may not have arrived, so the next flush must ask for a reply. */
+        if (pending->operation.op == OP_REPLACE && queue->spent == queue->asked)
+            queue->spent++;
+        queue->transfers--;
         finish(win, rank, pending);
         *has_moved = true;
     }
@@ -194,40 +193,40 @@ static bool advance(struct win *win, int rank)
     int error = window_check_alive(win, rank);
     if (!error)
         error = reap_transfers(win, rank, &has_moved);
-    while (!error && can_send(origin_queue_to(win, rank))) {
+    while (!error && can_send(queue_to(win, rank))) {
         error = send_next(win, rank);
         has_moved = true;
     }
     if (error)
-        break_off(win, rank, error);
+        fail_queue(win, rank, error);
     return has_moved || error;
 }
 
 static bool step(struct task *task)
 {
-    struct origin_queues *origin_queues = CONTAINER_OF(task, struct origin_queues, task);
+    struct origin_queues *queues = CONTAINER_OF(task, struct origin_queues, task);
     bool has_moved = false;
-    for (struct link *link = origin_queues->busy.first; link;) {
-        struct origin_queue *origin_queue = CONTAINER_OF(link, struct origin_queue, busy);
+    for (struct link *link = queues->busy.first; link;) {
+        struct origin_queue *queue = CONTAINER_OF(link, struct origin_queue, busy);
         link = link->next;
-        has_moved |= advance(origin_queues->win, (int)(origin_queue - origin_queues->to));
-        origin_queue->is_busy = origin_queue->pending.first != NULL;
-        if (!origin_queue->is_busy)
-            list_remove(&origin_queues->busy, &origin_queue->busy);
+        has_moved |= advance(queues->win, (int)(queue - queues->to));
+        queue->is_busy = queue->pending.first != NULL;
+        if (!queue->is_busy)
+            list_remove(&queues->busy, &queue->busy);
     }
-    if (!origin_queues->busy.first)
+    if (!queues->busy.first)
         task_stop(task);
     return has_moved;
 }
 
-static void keep_advancing(struct origin_queues *origin_queues, struct origin_queue *origin_queue)
+static void keep_advancing(struct origin_queues *queues, struct origin_queue *queue)
 {
-    if (origin_queue->is_busy || !origin_queue->pending.first)
+    if (queue->is_busy || !queue->pending.first)
         return;
-    if (!origin_queues->busy.first)
-        task_start(&origin_queues->task);
-    list_append(&origin_queues->busy, &origin_queue->busy);
-    origin_queue->is_busy = true;
+    if (!queues->busy.first)
+        task_start(&queues->task);
+    list_append(&queues->busy, &queue->busy);
+    queue->is_busy = true;
 }
 
 int origin_queues_create(struct win *win)
@@ -247,9 +246,9 @@ void origin_queues_destroy(struct win *win)
     free(win->origin_queues);
 }
 
-/* The kernel copies between the processes, without the target's help. Only the target knows what is attached
- * to a dynamic window. */
-static bool copy_at_once(struct win *win, int rank, const struct operation *operation)
+/* Single copy, without the target's help. It cannot serve a dynamic window, since only the target knows what
+ * is attached. */
+static bool try_single_copy(struct win *win, int rank, const struct operation *operation)
 {
     bool is_put = operation->op == OP_REPLACE;
     const struct payload *local = is_put ? &operation->operand : &operation->result;
@@ -270,7 +269,7 @@ static bool copy_at_once(struct win *win, int rank, const struct operation *oper
 
 static bool has_room(const struct win *win, int rank, uint64_t limit)
 {
-    return origin_queue_to(win, rank)->unsent_count < (int)limit;
+    return queue_to(win, rank)->unsent_count < (int)limit;
 }
 
 static int destroy_request(struct request *request)
@@ -284,16 +283,16 @@ static const struct request_class request_class = {.noun = "a one-sided operatio
 
 int origin_queue_issue(struct win *win, int rank, const struct operation *operation, struct request **request)
 {
-    struct origin_queue *origin_queue = origin_queue_to(win, rank);
-    if (copy_at_once(win, rank, operation))
+    struct origin_queue *queue = queue_to(win, rank);
+    if (try_single_copy(win, rank, operation))
         return MPI_SUCCESS;
     int error = window_await(win, rank, has_room, UNSENT_LIMIT, "for a target to take earlier operations");
-    if (error || origin_queue->failure)
+    if (error || queue->failure)
         return error ? error : explain(win, rank);
     struct pending *pending = malloc(sizeof *pending);
     if (!pending)
         return fail_no_memory("a one-sided operation");
-    *pending = (struct pending){.operation = *operation, .number = ++origin_queue->issued};
+    *pending = (struct pending){.operation = *operation, .number = ++queue->issued};
     if (request) {
         error = request_create(&request_class, win->comm, NULL, &pending->request);
         if (error) {
@@ -303,23 +302,23 @@ int origin_queue_issue(struct win *win, int rank, const struct operation *operat
         *request = pending->request;
     }
     for_layouts(&pending->operation, datatype_retain);
-    list_append(&origin_queue->pending, &pending->link);
-    if (origin_queue->unsent_count++ == 0)
-        origin_queue->unsent = &pending->link;
+    list_append(&queue->pending, &pending->link);
+    if (queue->unsent_count++ == 0)
+        queue->unsent = &pending->link;
     advance(win, rank);
-    keep_advancing(win->origin_queues, origin_queue);
+    keep_advancing(win->origin_queues, queue);
     return MPI_SUCCESS;
 }
 
-void origin_queue_take_reply(struct win *win, int rank, const struct slice_reply *reply, int64_t length)
+void origin_queue_handle_reply(struct win *win, int rank, const struct slice_reply *reply, int64_t length)
 {
-    struct origin_queue *origin_queue = origin_queue_to(win, rank);
-    if (reply->mark > origin_queue->acknowledged)
-        origin_queue->acknowledged = reply->mark;
-    origin_queue->was_refused |= reply->is_refused != 0;
+    struct origin_queue *queue = queue_to(win, rank);
+    if (reply->mark > queue->acknowledged)
+        queue->acknowledged = reply->mark;
+    queue->was_refused |= reply->is_refused != 0;
 
     /* Slices are answered in order, and only transfers can be ahead of the oldest operation that fetches. */
-    struct pending *pending = pending_at(origin_queue->pending.first);
+    struct pending *pending = pending_at(queue->pending.first);
     while (pending && is_long(&pending->operation))
         pending = pending_at(pending->link.next);
     if (reply->bytes == 0 || !pending || pending->operation.result.bytes == 0 ||
@@ -334,7 +333,7 @@ void origin_queue_take_reply(struct win *win, int rank, const struct slice_reply
 
 static bool is_drained(const struct win *win, int rank, uint64_t issued)
 {
-    struct link *first = origin_queue_to(win, rank)->pending.first;
+    struct link *first = queue_to(win, rank)->pending.first;
     return !first || pending_at(first)->number > issued;
 }
 
@@ -342,66 +341,59 @@ int origin_queue_drain(struct win *win, int rank)
 {
     if (!win->origin_queues)
         return MPI_SUCCESS;
-    struct origin_queue *origin_queue = origin_queue_to(win, rank);
-    int error =
-        window_await(win, rank, is_drained, origin_queue->issued, "for one-sided operations to complete");
+    struct origin_queue *queue = queue_to(win, rank);
+    int error = window_await(win, rank, is_drained, queue->issued, "for one-sided operations to complete");
     if (error)
-        break_off(win, rank, error);
-    return origin_queue->failure ? explain(win, rank) : MPI_SUCCESS;
+        fail_queue(win, rank, error);
+    return queue->failure ? explain(win, rank) : MPI_SUCCESS;
 }
 
 /* Makes sure that a reply will cover all that was sent. */
-static void ask(struct win *win, int rank)
+static void request_ack(struct win *win, int rank)
 {
-    struct origin_queue *origin_queue = origin_queue_to(win, rank);
-    if (origin_queue->asked == origin_queue->spent || origin_queue->failure)
+    struct origin_queue *queue = queue_to(win, rank);
+    if (queue->asked == queue->spent || queue->failure)
         return;
     int error = send_slice(win, rank, &(struct slice){.op = OP_NO_OP, .flags = SLICE_WANTS_REPLY});
     if (error)
-        break_off(win, rank, error);
+        fail_queue(win, rank, error);
 }
 
 static bool is_acknowledged(const struct win *win, int rank, uint64_t mark)
 {
-    const struct origin_queue *origin_queue = origin_queue_to(win, rank);
-    return origin_queue->acknowledged >= mark || origin_queue->failure;
+    const struct origin_queue *queue = queue_to(win, rank);
+    return queue->acknowledged >= mark || queue->failure;
 }
 
-static int confirm(struct win *win, int rank)
+static int await_ack(struct win *win, int rank)
 {
-    struct origin_queue *origin_queue = origin_queue_to(win, rank);
-    int error =
-        window_await(win, rank, is_acknowledged, origin_queue->asked, "for a target to confirm operations");
+    struct origin_queue *queue = queue_to(win, rank);
+    int error = window_await(win, rank, is_acknowledged, queue->asked, "for a target to confirm operations");
     if (!error)
         error = explain(win, rank);
-    origin_queue->was_refused = false;
+    queue->was_refused = false;
     return error;
 }
 
-static int follow_up_each(struct win *win, int first, int end, origin_queue_follow_up *then)
-{
-    int error = MPI_SUCCESS;
-    for (int rank = first; then && rank < end; rank++)
-        error = first_error(error, then(win, rank));
-    return error;
-}
-
-/* All ranks are asked before any is waited for, so that their round trips overlap. One is asked again only if
- * more has left for it meanwhile. A failure to drain shows when it is confirmed. */
+/* All replies are requested before any is awaited, so that the round trips overlap. A rank is asked again
+ * only if more was sent to it meanwhile. await_ack reports a failure to drain. */
 int origin_queues_flush(struct win *win, int first, int end, origin_queue_follow_up *then)
 {
-    if (!win->origin_queues)
-        return follow_up_each(win, first, end, then);
     int error = MPI_SUCCESS;
+    if (!win->origin_queues) {
+        for (int rank = first; then && rank < end; rank++)
+            error = first_error(error, then(win, rank));
+        return error;
+    }
     for (int rank = first; rank < end; rank++)
-        ask(win, rank);
+        request_ack(win, rank);
     for (int rank = first; rank < end; rank++) {
         if (origin_queue_drain(win, rank) == MPI_SUCCESS)
-            ask(win, rank);
+            request_ack(win, rank);
         if (then)
             error = first_error(error, then(win, rank));
     }
     for (int rank = first; rank < end; rank++)
-        error = first_error(error, confirm(win, rank));
+        error = first_error(error, await_ack(win, rank));
     return error;
 }

@@ -1,11 +1,11 @@
-/* The origin's side of operations that travel as messages: one origin queue to each rank of the window.
+/* The origin's side of operations that travel as messages: one queue for each target.
  *
- * An origin queue sends its operations in order, as slices. It counts what it has sent, and a reply repeats
- * the count of the slice that it answers. That one number tells what is complete at the target, and limits
- * what is under way in either direction. A long put or get of contiguous target memory is a transfer instead:
- * one matched message, straight between the origin's buffer and the window.
+ * A queue sends its operations in order, as slices. Each slice carries a mark, which counts all that was sent
+ * so far, and a reply repeats the mark of the slice that it answers. That one number shows what is complete
+ * at the target, and limits what is in flight in either direction. A long put or get of contiguous target
+ * memory is a transfer instead: one matched message, straight between the origin's buffer and the window.
  *
- * In a direct window, which has no origin queues, the functions that complete operations do nothing.
+ * A direct window has no queues, and the functions that complete operations do nothing on it.
  */
 #pragma once
 
@@ -13,10 +13,11 @@
 #include "rma/slice.h"
 #include "rma/window.h"
 
-/* The body of RMA_PACKET_LONG_PUT and RMA_PACKET_LONG_GET is a struct run. The data's tag is the packet. */
-static inline struct envelope transfer_envelope(const struct win *win, int rank, enum rma_packet rma_packet)
+/* The body of RMA_PACKET_LONG_PUT and RMA_PACKET_LONG_GET is a struct run. The data's tag is the packet's
+ * type. */
+static inline struct envelope transfer_envelope(const struct win *win, int rank, enum rma_packet type)
 {
-    return (struct envelope){win->comm, LANE_INTERNAL, rank, rma_packet};
+    return (struct envelope){win->comm, LANE_INTERNAL, rank, type};
 }
 
 /* The body of RMA_PACKET_REPLY. */
@@ -30,11 +31,11 @@ struct slice_reply {
 int origin_queues_create(struct win *win);
 void origin_queues_destroy(struct win *win);
 
-/* Waits only if the origin queue has many operations yet to send. `request` may be NULL. */
+/* Waits only if the queue has many operations yet to send. `request` may be NULL. */
 int origin_queue_issue(struct win *win, int rank, const struct operation *operation,
                        struct request **request);
 
-void origin_queue_take_reply(struct win *win, int rank, const struct slice_reply *reply, int64_t length);
+void origin_queue_handle_reply(struct win *win, int rank, const struct slice_reply *reply, int64_t length);
 
 /* Waits until the operations issued so far are complete at the origin. Whatever is sent to the rank
  * afterwards finds them complete there. */

@@ -1,4 +1,4 @@
-/* Epochs in which the target makes no call: locks and flushes. */
+/* Passive-target synchronisation: locks and flushes. */
 #include "rma/lock.h"
 #include "rma/origin_queue.h"
 #include "rma/rma.h"
@@ -55,8 +55,8 @@ static void withdraw_from_others(struct win *win, int awaited)
             lock_withdraw(win, rank);
 }
 
-/* It keeps no lock while it waits long for another, so it cannot deadlock with a process that takes several
- * exclusive ones, in whatever order. A failed release shows when the lock is asked for again. */
+/* No lock is held during a long wait for another, so this cannot deadlock with a process that takes several
+ * exclusive locks in any order. A failed release is reported when the lock is requested again. */
 static int lock_mapped_ranks(struct win *win)
 {
     int error = MPI_SUCCESS;
@@ -130,12 +130,12 @@ int window_flush_all(struct win *win, enum completion completion)
     return flush(win, 0, win->size, completion);
 }
 
-/* Programs call this now and then to serve others, so it polls every time, even if window_poll would not. */
+/* Programs call this to let other ranks' operations progress, so it polls on every call. */
 int window_sync(struct win *win)
 {
     win->has_unfenced_stores = true;
     window_order_memory(win);
-    if (win->patience > 1)
+    if (win->calls_until_poll > 1)
         engine_progress();
     window_poll(win);
     return MPI_SUCCESS;

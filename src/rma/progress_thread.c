@@ -4,31 +4,32 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/library_lock.h"
 #include "engine/wait.h"
 #include "os/start_failure.h"
 
 /* A new thread may start while the previous one is still ending, so each has its own record. */
-struct server {
+struct progress_thread {
     pthread_t thread;
     bool must_stop;
 };
 
-static struct server *current;
+static struct progress_thread *current;
 static int users;
 
 static bool must_stop(const struct wait *wait)
 {
-    const struct server *server = wait->subject;
-    return server->must_stop;
+    const struct progress_thread *record = wait->subject;
+    return record->must_stop;
 }
 
-static void *serve(void *server)
+static void *run(void *record)
 {
     caller.function = "the progress thread";
     library_lock();
     engine_wait(&(struct wait){.is_over = must_stop,
-                               .subject = server,
+                               .subject = record,
                                .purpose = "for one-sided operations",
                                .is_background = true});
     library_unlock();
@@ -38,22 +39,22 @@ static void *serve(void *server)
 /* The thread inherits a full signal mask, so the program's handlers never run on it. */
 static int start(void)
 {
-    struct server *server = calloc(1, sizeof *server);
-    if (!server)
+    struct progress_thread *record = calloc(1, sizeof *record);
+    if (!record)
         return fail_no_memory("the progress thread");
     sigset_t all;
     sigset_t previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int code = pthread_create(&server->thread, NULL, serve, server);
+    int code = pthread_create(&record->thread, NULL, run, record);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (code) {
-        free(server);
+        free(record);
         return fail(MPI_ERR_NO_MEM, "cannot start the thread that DUNLIN_PROGRESS_THREAD asks for: %s",
                     describe_failure_to_start(code));
     }
-    pthread_setname_np(server->thread, "dunlin-progress");
-    current = server;
+    pthread_setname_np(record->thread, "dunlin-progress");
+    current = record;
     return MPI_SUCCESS;
 }
 
@@ -67,19 +68,20 @@ int progress_thread_acquire(void)
 
 void progress_thread_release(void)
 {
+    ASSERT(users > 0);
     if (--users == 0)
         progress_thread_stop();
 }
 
 void progress_thread_stop(void)
 {
-    struct server *server = current;
-    if (!server)
+    struct progress_thread *record = current;
+    if (!record)
         return;
     current = NULL;
-    server->must_stop = true;
+    record->must_stop = true;
     library_unlock();
-    pthread_join(server->thread, NULL);
+    pthread_join(record->thread, NULL);
     library_lock();
-    free(server);
+    free(record);
 }

@@ -5,5 +5,5 @@
 int progress_thread_acquire(void);
 void progress_thread_release(void);
 
-/* Ends it whatever its users, since a program may finalize without freeing its windows. */
+/* Ends it even if it has users, since a program may finalize without freeing its windows. */
 void progress_thread_stop(void);

@@ -8,7 +8,7 @@
 #include "rma/rma.h"
 #include "rma/window.h"
 
-/* The promises that a program may make or withdraw at any time. No path needs them, so they are only kept. */
+/* Hints that a program may change at any time. Nothing uses them, so they are only stored. */
 static const char *const boolean_hints[] = {"no_locks", "same_size", "same_disp_unit"};
 static const char ordering_hint[] = "accumulate_ordering";
 static const char operations_hint[] = "accumulate_ops";

@@ -86,7 +86,7 @@ static int check_fits(int64_t bytes, const char *source, int64_t room, const cha
                 source, bytes, room, destination);
 }
 
-/* As in a message, the side that is read decides how many bytes move. */
+/* As in a message, the source buffer decides how many bytes move. */
 static ALWAYS_INLINE int measure(const struct target_buffer *target_buffer, bool fetches,
                                  struct operation *operation)
 {
@@ -110,7 +110,7 @@ static ALWAYS_INLINE void execute(struct win *win, int rank, const struct operat
     struct payload target = operation->target;
     target.address = address_add(win->targets[rank].memory, (intptr_t)target.address);
     if (operation->basic)
-        mapped_accumulate(win, rank, operation);
+        shared_accumulate(win, rank, operation);
     else if (operation->op == OP_REPLACE)
         payload_copy(&target, &operation->operand);
     else
@@ -256,7 +256,7 @@ int window_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype_
         error = check_element(origin, "origin_addr", datatype, rank);
     if (error)
         return error;
-    /* The shortcut serves the later calls with this type. */
+    /* The fast path takes the later calls with this type. */
     if (datatype->family == FAMILY_INTEGER && is_word_type(datatype)) {
         win->counter_type = datatype_handle;
         win->counter_width = datatype->size;

@@ -11,7 +11,7 @@ struct region {
     uintptr_t last;
 };
 
-/* Ranges that overlap are equal, which is an order since those of one set never do. */
+/* Overlapping ranges compare as equal. This is a total order, since the ranges of one set never overlap. */
 static int compare(const void *left_pointer, const void *right_pointer)
 {
     const struct region *left = left_pointer;

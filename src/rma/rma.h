@@ -46,7 +46,7 @@ struct target_buffer {
 #define TARGET_BUFFER(rank, displacement, count, datatype)                                                   \
     (&(const struct target_buffer){rank, displacement, count, datatype})
 
-/* `request` is NULL but in the request forms. */
+/* `request` is NULL except in MPI_Rput and the other request-based calls. */
 int window_put(struct win *win, const struct target_buffer *target_buffer, const struct buffer *origin,
                struct request **request);
 int window_get(struct win *win, const struct target_buffer *target_buffer, const struct buffer *origin,

@@ -1,8 +1,9 @@
 #include "rma/shared_accumulate.h"
 
+#include "memory/copy.h"
 #include "rma/lock.h"
 
-enum { EXEMPTION_BYTES = KIB };
+enum { LOCK_FREE_MARGIN = KIB };
 
 static void combine_word(char *word, const struct datatype *basic, uint32_t op, const char *operand,
                          char *old)
@@ -45,44 +46,43 @@ static void apply_to_words(const struct slice *slice, const struct datatype *bas
             }
             /* Nobody updates a misaligned word without the accumulate lock. */
             uint64_t copy;
-            memcpy(&copy, word, width);
+            copy_between_cores(&copy, word, width);
             apply_to_word(slice, basic, (char *)&copy, position, old + position);
-            memcpy(word, &copy, width);
+            copy_between_cores(word, &copy, width);
         }
     }
 }
 
 /* Whether another process may be updating some of the elements without the accumulate lock. */
-static bool needs_atomics(const struct accumulate_lock *accumulate_lock, const struct datatype *basic,
+static bool needs_atomics(const struct accumulate_lock *lock, const struct datatype *basic,
                           const struct run *runs, int count)
 {
-    if (!accumulate_lock || !is_word_type(basic))
+    if (!lock || !is_word_type(basic))
         return false;
     for (const struct run *run = runs; run < runs + count; run++)
-        if (run->offset < accumulate_lock->unguarded.end &&
-            run->offset + run->length > accumulate_lock->unguarded.first)
+        if (run->offset < lock->lock_free.end && run->offset + run->length > lock->lock_free.first)
             return true;
     return false;
 }
 
-/* Lets this process's later operations on and near the word do without the accumulate lock. */
-static void exempt(struct target *target, struct accumulate_lock *accumulate_lock, int64_t offset)
+/* Lets this process's later operations on and near the word skip the lock. */
+static void widen_lock_free_span(struct target *target, struct accumulate_lock *lock, int64_t offset)
 {
-    struct memory_span *span = &accumulate_lock->unguarded;
-    int64_t first = offset - offset % EXEMPTION_BYTES;
+    struct memory_span *span = &lock->lock_free;
+    int64_t first = offset - offset % LOCK_FREE_MARGIN;
     span->first = span->end > 0 ? minimum(span->first, first) : first;
-    span->end = maximum(span->end, minimum(offset + EXEMPTION_BYTES, target->size));
-    target->unguarded = *span;
+    span->end = maximum(span->end, minimum(offset + LOCK_FREE_MARGIN, target->size));
+    target->lock_free = *span;
 }
 
 static NEVER_INLINE void apply_in_slices(const struct operation *operation, char *memory,
-                                         const struct accumulate_lock *accumulate_lock)
+                                         const struct accumulate_lock *lock)
 {
     static union slice_space space;
     static char old[SLICE_BYTES];
     for (int64_t position = 0; position < operation->target.bytes; position += space.slice.bytes) {
         const struct slice *slice = slice_cut(operation, position, &space);
-        if (needs_atomics(accumulate_lock, operation->basic, slice->runs, (int)slice->run_count))
+        if (needs_atomics(lock, operation->basic, slice->runs, (int)slice->run_count))
             apply_to_words(slice, operation->basic, memory, old);
         else
             slice_apply(slice, memory, old);
@@ -91,26 +91,26 @@ static NEVER_INLINE void apply_in_slices(const struct operation *operation, char
     }
 }
 
-void mapped_accumulate(struct win *win, int rank, const struct operation *operation)
+void shared_accumulate(struct win *win, int rank, const struct operation *operation)
 {
     struct target *target = &win->targets[rank];
     const struct datatype *basic = operation->basic;
     struct run run = {(intptr_t)operation->target.address, operation->target.bytes};
-    struct accumulate_lock *accumulate_lock = win->is_direct ? accumulate_lock_acquire(win, rank) : NULL;
+    struct accumulate_lock *lock = win->is_direct ? accumulate_lock_acquire(win, rank) : NULL;
     bool is_one_run = !operation->target.layout && !operation->operand.layout;
-    if (!is_one_run || operation->compare || needs_atomics(accumulate_lock, basic, &run, 1)) {
-        apply_in_slices(operation, target->memory, accumulate_lock);
+    if (!is_one_run || operation->compare || needs_atomics(lock, basic, &run, 1)) {
+        apply_in_slices(operation, target->memory, lock);
     } else {
         char *elements = address_add(target->memory, run.offset);
         payload_write(&operation->result, 0, elements, operation->result.bytes);
         op_apply(op_predefined(operation->op), basic, elements, operation->operand.address,
                  operation->operand.bytes);
     }
-    if (!accumulate_lock)
+    if (!lock)
         return;
     bool fetches_one_word =
         is_word_type(basic) && operation->result.bytes == basic->size && !operation->target.layout;
     if (fetches_one_word)
-        exempt(target, accumulate_lock, run.offset);
-    accumulate_lock_release(accumulate_lock);
+        widen_lock_free_span(target, lock, run.offset);
+    accumulate_lock_release(lock);
 }

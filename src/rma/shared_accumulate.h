@@ -1,17 +1,17 @@
-/* Accumulates on memory that is mapped in this process. Each is complete when it returns, so they keep order.
+/* Accumulates on memory that is mapped in this process. Each is complete on return, so they keep their order.
  *
  * In a direct window several processes update the same memory. An accumulate holds its target's accumulate
- * lock, and so can use vector instructions on elements of any type. Counters and flags need to be faster, and
- * free of locks: fetching a single integer declares its neighbourhood unguarded, for the life of the window.
- * From then on everyone updates the aligned integers there by CPU atomics, and single ones without taking the
- * accumulate lock.
+ * lock, and so can use vector instructions on elements of any type. Counters and flags need to be faster:
+ * fetching a single integer adds the bytes around it to the target's lock-free span, which never shrinks.
+ * From then on all ranks update the aligned integers in that span by CPU atomics, and single ones without the
+ * lock.
  */
 #pragma once
 
 #include "rma/slice.h"
 #include "rma/window.h"
 
-void mapped_accumulate(struct win *win, int rank, const struct operation *operation);
+void shared_accumulate(struct win *win, int rank, const struct operation *operation);
 
 static inline bool is_integral(const struct datatype *basic)
 {
@@ -37,7 +37,7 @@ static ALWAYS_INLINE bool find_word(const struct win *win, int rank, int64_t dis
     const struct target *target = &win->targets[rank];
     int64_t offset;
     if (unlikely(__builtin_mul_overflow(displacement, target->unit, &offset) ||
-                 offset < target->unguarded.first || offset > target->unguarded.end - width))
+                 offset < target->lock_free.first || offset > target->lock_free.end - width))
         return false;
     *word = target->memory + offset;
     return is_aligned(*word, width);

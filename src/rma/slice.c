@@ -1,8 +1,9 @@
 #include "rma/slice.h"
 
+#include "base/assert.h"
 #include "memory/copy.h"
 
-/* Lists the runs of up to `*bytes` bytes, and says how many bytes they hold. */
+/* Lists the runs of up to `*bytes` bytes, and sets it to the bytes that they hold. */
 static int list_runs(const struct payload *target, int64_t position, int64_t *bytes, struct run *runs)
 {
     int count = 1;
@@ -20,6 +21,7 @@ static int list_runs(const struct payload *target, int64_t position, int64_t *by
 
 struct slice *slice_cut(const struct operation *operation, int64_t position, union slice_space *space)
 {
+    ASSERT(position < operation->target.bytes);
     struct slice *slice = &space->slice;
     bool has_operand = position < operation->operand.bytes;
     int64_t end = has_operand ? operation->operand.bytes : operation->target.bytes;
@@ -40,7 +42,7 @@ struct slice *slice_cut(const struct operation *operation, int64_t position, uni
     if (has_operand)
         payload_read(&operation->operand, position, operand, bytes);
     if (operation->compare)
-        memcpy(operand + bytes, operation->compare, bytes);
+        copy_bytes(operand + bytes, operation->compare, bytes);
     return slice;
 }
 
@@ -50,7 +52,7 @@ int64_t slice_length(const struct slice *slice)
     return (int64_t)(sizeof *slice + slice->run_count * sizeof(struct run)) + operands * slice->bytes;
 }
 
-bool slice_is_sound(const struct slice *slice, int64_t length)
+bool slice_is_valid(const struct slice *slice, int64_t length)
 {
     if (length < (int64_t)sizeof *slice || length != slice_length(slice) || slice->bytes > SLICE_BYTES)
         return false;

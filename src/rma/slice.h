@@ -1,6 +1,6 @@
-/* Operations, and the slices in which they reach a target's memory.
+/* One-sided operations, and the slices into which they are cut.
  *
- * A slice is a bounded part of an operation that stands on its own: it lists the runs of bytes that it
+ * A slice is a bounded part of an operation that is self-contained: it lists the runs of bytes that it
  * touches, and carries its operands. So a target needs no datatype and keeps no state, long operations are
  * pipelined, and accumulates keep their order because packets do.
  */
@@ -21,8 +21,8 @@ struct operation {
 enum { SLICE_BYTES = 16 * KIB, SLICE_RUNS = 512 };
 enum slice_flags { SLICE_FETCHES = 1, SLICE_COMPARES = 2, SLICE_WANTS_REPLY = 4 };
 
-/* As much of a predefined type as combining its values takes. Not every such type has an index to name it by.
- */
+/* What a reduction needs to know of a predefined type. It is sent in full, since some such types have no
+ * index. */
 struct element {
     uint8_t family;
     uint8_t format;
@@ -46,8 +46,8 @@ struct slice {
     struct run runs[];
 };
 
-/* Too large for a small thread's stack. Those who need room for a slice keep it in static memory, and neither
- * poll nor give up the library's lock while they use it. */
+/* Too large for a small thread's stack. Its users keep it in static memory, and neither poll nor release the
+ * library's lock while it is in use. */
 union slice_space {
     struct slice slice;
     char room[sizeof(struct slice) + SLICE_RUNS * sizeof(struct run) + SLICE_BYTES];
@@ -61,11 +61,11 @@ static inline const char *slice_operand(const struct slice *slice)
 /* Cuts as many whole elements as fit, from byte `position` of the operation on. */
 struct slice *slice_cut(const struct operation *operation, int64_t position, union slice_space *space);
 
-/* With its runs and operands. */
+/* The slice's bytes, with its runs and operands. */
 int64_t slice_length(const struct slice *slice);
 
 /* Whether bytes that arrived are a slice whose lengths add up. */
-bool slice_is_sound(const struct slice *slice, int64_t length);
+bool slice_is_valid(const struct slice *slice, int64_t length);
 
-/* With plain loads and stores. `old` gets the earlier values if the slice fetches. */
+/* Applies the slice with plain loads and stores. `old` gets the earlier values if the slice fetches. */
 void slice_apply(const struct slice *slice, char *memory, char *old);

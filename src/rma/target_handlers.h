@@ -1,11 +1,11 @@
-/* The receiving side of a window's packets. */
+/* The handlers of a window's packets, at the target and at the origin. */
 #pragma once
 
 #include "rma/window.h"
 
 /* Sets the handler of PACKET_WINDOW. */
-void serve_prepare(void);
+void target_handlers_install(void);
 
-/* Acts on a packet from a rank of the window. One that makes no sense is dropped. */
-void serve_rma_packet(struct win *win, int origin, enum rma_packet rma_packet, const void *body,
-                      int64_t length);
+/* Acts on a packet from a rank of the window. A malformed one is dropped. */
+void target_handle_packet(struct win *win, int origin, enum rma_packet type, const void *body,
+                          int64_t length);

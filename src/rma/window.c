@@ -1,5 +1,6 @@
 #include "rma/window.h"
 
+#include "base/assert.h"
 #include "coll/algorithms/internal.h"
 #include "engine/message.h"
 #include "engine/revocation.h"
@@ -17,11 +18,10 @@ struct window_wait {
     uint64_t value;
 };
 
-int window_send_packet(struct win *win, int rank, enum rma_packet rma_packet, const void *body,
-                       int64_t length)
+int window_send_packet(struct win *win, int rank, enum rma_packet type, const void *body, int64_t length)
 {
     if (rank == win->rank) {
-        serve_rma_packet(win, rank, rma_packet, body, length);
+        target_handle_packet(win, rank, type, body, length);
         return MPI_SUCCESS;
     }
     struct peer *peer;
@@ -29,12 +29,13 @@ int window_send_packet(struct win *win, int rank, enum rma_packet rma_packet, co
     if (error)
         return error;
     struct header header = packet_header(PACKET_WINDOW, win->comm, rank);
-    header.window.type = rma_packet;
+    header.window.type = type;
     return packet_send(peer, &header, body, length);
 }
 
 int window_exchange(struct win *win, void *all, int64_t bytes, int error)
 {
+    ASSERT(bytes <= EXCHANGE_LIMIT);
     int64_t own[EXCHANGE_LIMIT / sizeof(int64_t)];
     memcpy(own, (char *)all + win->rank * bytes, bytes);
     own[0] = error != MPI_SUCCESS;
@@ -45,7 +46,7 @@ int window_exchange(struct win *win, void *all, int64_t bytes, int error)
     return error;
 }
 
-void window_check_answer(const struct win *win, int rank, int error)
+void window_check_reply(const struct win *win, int rank, int error)
 {
     char explanation[MPI_MAX_ERROR_STRING];
     if (error && !window_check_alive(win, rank))
@@ -83,7 +84,8 @@ static int await(struct win *win, int rank, window_condition *holds, uint64_t va
                                rank,
                                value};
     engine_wait(&wait.wait);
-    win->patience++; /* this call has polled enough */
+    win->calls_until_poll +=
+        win->calls_until_poll < 2; /* this call has polled, so its window_poll need not */
     return holds(win, rank, value) ? MPI_SUCCESS : window_check_alive(win, rank);
 }
 
@@ -100,7 +102,7 @@ int window_await_until(struct win *win, int rank, window_condition *holds, int64
 
 void window_poll_now(struct win *win)
 {
-    win->patience = win->is_direct ? DIRECT_CALLS_PER_POLL : 1;
+    win->calls_until_poll = win->is_direct ? DIRECT_CALLS_PER_POLL : 1;
     if (win->is_direct)
         recent_window = win;
     engine_test();

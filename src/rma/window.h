@@ -1,9 +1,9 @@
-/* A window, as the files of this folder share it.
+/* The window object, and what the files of this folder share.
  *
- * A window is direct if the library allocated its memory and all its processes talk through shm. Every
- * operation is then complete when its call returns, and locks are words in shared memory. In any other window
- * the owner of the memory grants the locks and applies the accumulates, and an origin reaches it through an
- * origin queue; only puts and gets on memory that is mapped here still go straight to it.
+ * A window is direct if the library allocated its memory and all its processes use the shared-memory
+ * transport. Every operation is then complete when its call returns, and locks are words in shared memory. In
+ * any other window the owner of the memory grants the locks and applies the accumulates, and operations go
+ * through origin_queue.h, except puts and gets on memory that is mapped in the origin.
  */
 #pragma once
 
@@ -35,20 +35,20 @@ struct target {
     int64_t size;
     int64_t unit;
     uint64_t address;             /* of the memory in its own process */
-    struct memory_span unguarded; /* as this process last saw it; see shared_accumulate.h */
+    struct memory_span lock_free; /* as this process last saw it; see shared_accumulate.h */
     bool is_mapped;
     bool is_open;        /* a start or a lock lets operations go to it */
     uint8_t lock;        /* the type that this process's epoch on it has */
     uint8_t claim;       /* stays CLAIM_NONE under MPI_MODE_NOCHECK */
     int32_t dead_writer; /* of its lock, as of the last grant; see lock_queue.h */
 
-    /* The packets that it sent and that no call has used yet. */
+    /* The post and complete packets from it that no call has consumed yet. */
     int posts;
     int completions;
 };
 
 /* The ranks in the window of the group that a start or a post named. */
-struct partners {
+struct epoch_group {
     int *ranks; /* from malloc; NULL outside the epoch */
     int count;
 };
@@ -70,13 +70,13 @@ struct win {
     bool is_direct;
     bool has_unfenced_stores;
     enum epoch epoch;
-    int patience; /* how many more calls may pass before one polls */
+    int calls_until_poll;
     /* The predefined integer type that MPI_Fetch_and_op was last called with. */
     MPI_Datatype counter_type;
     int64_t counter_width;
     int lock_count;
-    struct partners accessed;
-    struct partners exposed;
+    struct epoch_group accessed;
+    struct epoch_group exposed;
     struct comm *comm;
     struct window_memory shared_memory;
 
@@ -116,8 +116,8 @@ static inline struct target *window_self(const struct win *win)
     return &win->targets[win->rank];
 }
 
-/* NULL until this process has reached the rank or heard of it. The communicator's table would not do: it has
- * only the ranks that it has reached, and a failed collective empties it. */
+/* NULL until this process has a peer for the rank. The communicator's table would not do: it has only the
+ * ranks that it has reached, and a failed collective empties it. */
 static inline const struct peer *window_peer(const struct win *win, int rank)
 {
     struct process process = group_process(win->comm->group, rank);
@@ -132,18 +132,17 @@ static inline int window_loss_of(const struct win *win, int rank)
 }
 
 /* A packet to this process itself takes effect at once. */
-int window_send_packet(struct win *win, int rank, enum rma_packet rma_packet, const void *body,
-                       int64_t length);
+int window_send_packet(struct win *win, int rank, enum rma_packet type, const void *body, int64_t length);
 
 enum { EXCHANGE_LIMIT = 64 };
 
-/* Collective. Fills `all` with each rank's record of up to EXCHANGE_LIMIT bytes, of which this rank's is in
- * target buffer. A record's first int64_t is used to tell whether its rank has an `error`, in which case all
+/* Collective. Fills `all` with each rank's record of up to EXCHANGE_LIMIT bytes, of which this rank's is
+ * there already. A record's first int64_t carries whether its rank has an `error`, in which case all ranks
  * fail. */
 int window_exchange(struct win *win, void *all, int64_t bytes, int error);
 
 /* For a handler, which has no caller to fail: ends the job unless the error is the loss of that rank. */
-void window_check_answer(const struct win *win, int rank, int error);
+void window_check_reply(const struct win *win, int rank, int error);
 
 /* Fails if the rank can no longer be reached, or if some rank has given up the window after a failure. */
 int window_check_alive(const struct win *win, int rank);
@@ -152,7 +151,8 @@ int window_check_alive(const struct win *win, int rank);
 typedef bool window_condition(const struct win *win, int rank, uint64_t value);
 int window_await(struct win *win, int rank, window_condition *holds, uint64_t value, const char *purpose);
 
-/* The same for a condition whose value is a time of clock_now, from which on it holds. */
+/* The same with a deadline, a time of clock_now. The condition gets it as its value, and must hold after
+ * it. */
 int window_await_until(struct win *win, int rank, window_condition *holds, int64_t deadline,
                        const char *purpose);
 
@@ -161,12 +161,12 @@ void window_poll_now(struct win *win);
 /* Ends each call that a program may spin on, so that the rank that it waits for is served and gets a CPU. */
 static inline void window_poll(struct win *win)
 {
-    if (unlikely(--win->patience <= 0))
+    if (unlikely(--win->calls_until_poll <= 0))
         window_poll_now(win);
 }
 
-/* Orders this process's operations on mapped memory before whatever it does next. On x86-64, only
- * plain stores need a fence for that. */
+/* Orders this process's operations on mapped memory before whatever it does next. On x86-64, only plain
+ * stores need a fence for that. */
 static inline void window_order_memory(struct win *win)
 {
     if (unlikely(win->has_unfenced_stores)) {
@@ -188,7 +188,7 @@ static inline bool window_has_rank(const struct win *win, int rank)
     return (unsigned)rank < (unsigned)win->size;
 }
 
-/* Whether an operation may go to the rank without more ado. */
+/* Whether an operation may go to the rank with no further synchronisation. */
 static inline bool window_is_open(const struct win *win, int rank)
 {
     return likely(win->targets[rank].is_open) || win->epoch == EPOCH_FENCE;

@@ -1,4 +1,4 @@
-/* The start and end of a window. */
+/* Creating and freeing windows. */
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -21,7 +21,7 @@
 #include "rma/target_handlers.h"
 #include "rma/window_memory.h"
 
-/* What each rank tells the others once it can serve them. */
+/* What each rank sends to the others once it is ready for their operations. */
 struct rank_record {
     int64_t has_failed;
     int64_t size;
@@ -37,7 +37,7 @@ static void destroy(struct win *win, int error)
     bool uses_progress_thread = win->uses_progress_thread;
     if (recent_window == win)
         recent_window = NULL;
-    shared_memory_destroy(win);
+    window_memory_destroy(win);
     if (win->comm) {
         win->comm->host = NULL;
         comm_release(win->comm);
@@ -95,8 +95,8 @@ static int start_progress(struct win *win)
     return error;
 }
 
-/* A rank that finishes early may send to this one before the call returns here. */
-static int introduce(struct win *win, int error)
+/* A rank that finishes first may send to this one before the call returns here. */
+static int exchange_records(struct win *win, int error)
 {
     struct rank_record *all = calloc(win->size, sizeof *all);
     if (!all)
@@ -119,18 +119,18 @@ static int build(struct win *win, const struct target *self, const struct info *
     if (!win->targets)
         return fail_no_memory("a window");
     *window_self(win) = *self;
-    serve_prepare();
+    target_handlers_install();
     bool is_contiguous =
         win->flavor == MPI_WIN_FLAVOR_SHARED && !info_boolean(info, "alloc_shared_noncontig", false);
     int error = choose_paths(win, comm);
     if (!error)
         error = comm_duplicate_private(comm, win, &win->comm);
     if (!error && is_allocated(win))
-        error = shared_memory_create(win, memory_alignment(info), &is_contiguous);
+        error = window_memory_create(win, memory_alignment(info), &is_contiguous);
     if (error)
         return error;
     error = window_start_hints(win, info, is_contiguous);
-    return introduce(win, error ? error : start_progress(win));
+    return exchange_records(win, error ? error : start_progress(win));
 }
 
 static int make(int flavor, const struct target *self, const struct info *info, struct comm *comm,

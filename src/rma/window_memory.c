@@ -11,13 +11,13 @@
 /* CPUs fetch cache lines in pairs, so two parts that shared a pair would slow each other. */
 enum { PART_ALIGNMENT = 2 * CACHE_LINE };
 
-/* What each rank tells the others of its part. The last two fields each take a further exchange. */
+/* What each rank sends to the others about its part. The last two fields each take a further exchange. */
 struct part {
     int64_t has_failed;
     int64_t size;
     int64_t alignment;
     int64_t is_contiguous;
-    int64_t offset;  /* of the shared memory, from the first rank of each host */
+    int64_t offset;  /* in the heap, from the first rank of each host */
     int64_t padding; /* that aligns its part in its own mapping */
 };
 
@@ -40,8 +40,8 @@ static int first_filled_rank(const struct win *win, const struct part *parts)
     return rank;
 }
 
-/* Target buffers the local ranks' parts in the shared memory, wherever it is mapped so far, and returns its
- * length. That leaves room for the most padding that a part could need, and so is known before any is. */
+/* Places the local ranks' parts in the shared memory, at its present address, and returns its length. The
+ * length allows for the most padding that a part could need, so it does not depend on the mapping. */
 static int64_t lay_out(struct win *win, const struct part *parts, bool is_contiguous)
 {
     int64_t length = win->is_direct ? lock_table_bytes(win->size) : 0;
@@ -67,29 +67,29 @@ static int64_t lay_out(struct win *win, const struct part *parts, bool is_contig
 /* The first rank of each host allocates for all there. */
 static int allocate(struct win *win, struct part *parts, bool is_contiguous)
 {
-    struct window_memory *shared_memory = &win->shared_memory;
+    struct window_memory *memory = &win->shared_memory;
     int leader = first_local_rank(win);
     int error = MPI_SUCCESS;
-    shared_memory->bytes = lay_out(win, parts, is_contiguous);
+    memory->bytes = lay_out(win, parts, is_contiguous);
     if (leader == win->rank) {
-        error = node_heap_allocate(shared_memory->bytes, &shared_memory->offset);
-        shared_memory->is_owned = !error;
-        parts[leader].offset = shared_memory->offset;
+        error = node_heap_allocate(memory->bytes, &memory->offset);
+        memory->is_owned = !error;
+        parts[leader].offset = memory->offset;
     }
     error = window_exchange(win, parts, sizeof *parts, error);
     if (!error)
-        shared_memory->offset = parts[leader].offset;
+        memory->offset = parts[leader].offset;
     return error;
 }
 
 /* A mapping is aligned only to a page, so a rank must see where its part falls before it can pad it. */
 static int map(struct win *win, struct part *parts, bool is_contiguous)
 {
-    struct window_memory *shared_memory = &win->shared_memory;
+    struct window_memory *memory = &win->shared_memory;
     struct part *own = &parts[win->rank];
     void *address = NULL;
-    int error = node_heap_map(shared_memory->offset, shared_memory->bytes, &address);
-    shared_memory->address = error ? NULL : address;
+    int error = node_heap_map(memory->offset, memory->bytes, &address);
+    memory->address = error ? NULL : address;
     lay_out(win, parts, is_contiguous);
     own->padding = (int64_t)(-(uintptr_t)window_self(win)->memory & (own->alignment - 1));
     error = window_exchange(win, parts, sizeof *parts, error);
@@ -97,7 +97,7 @@ static int map(struct win *win, struct part *parts, bool is_contiguous)
     return error;
 }
 
-int shared_memory_create(struct win *win, int64_t alignment, bool *is_contiguous)
+int window_memory_create(struct win *win, int64_t alignment, bool *is_contiguous)
 {
     struct part *parts = calloc(win->size, sizeof *parts);
     if (!parts)
@@ -115,12 +115,12 @@ int shared_memory_create(struct win *win, int64_t alignment, bool *is_contiguous
     return error;
 }
 
-/* A collective that a death has failed is no barrier: survivors may still use the memory, so it stays. */
-void shared_memory_destroy(const struct win *win)
+/* After a death has failed a collective, survivors may still use the memory, so it is not freed. */
+void window_memory_destroy(const struct win *win)
 {
-    const struct window_memory *shared_memory = &win->shared_memory;
-    if (shared_memory->address)
-        node_heap_unmap(shared_memory->address, shared_memory->bytes);
-    if (shared_memory->is_owned && !win->comm->closed_lanes)
-        node_heap_free(shared_memory->offset, shared_memory->bytes);
+    const struct window_memory *memory = &win->shared_memory;
+    if (memory->address)
+        node_heap_unmap(memory->address, memory->bytes);
+    if (memory->is_owned && !win->comm->closed_lanes)
+        node_heap_free(memory->offset, memory->bytes);
 }

@@ -5,8 +5,8 @@
 
 /* Collective, and a shortage fails on all ranks. Sets `memory` in the targets that are marked as mapped. The
  * parts are contiguous if any rank wants them so. */
-int shared_memory_create(struct win *win, int64_t alignment, bool *is_contiguous);
+int window_memory_create(struct win *win, int64_t alignment, bool *is_contiguous);
 
-/* After the window's last collective, and before its communicator goes. Accepts a shared memory that was
- * never made. */
-void shared_memory_destroy(const struct win *win);
+/* After the window's last collective, and before its communicator goes. Does nothing if the memory was never
+ * made. */
+void window_memory_destroy(const struct win *win);
