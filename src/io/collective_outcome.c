@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/assert.h"
 #include "coll/algorithms/internal.h"
 
 /* A class crosses the wire as its position here. The first stands for any that is missing. */
@@ -25,33 +26,34 @@ static const int classes[] = {
     MPIX_ERR_PROC_FAILED,
 };
 
-struct complaint {
+struct error_report {
     uint32_t position;
     char text[252];
 };
 
-static struct complaint complaint_of(int error)
+static struct error_report report_of(int error)
 {
-    struct complaint complaint = {0};
+    struct error_report report = {0};
     for (uint32_t position = 0; position < LENGTH_OF(classes); position++)
         if (classes[position] == error)
-            complaint.position = position;
+            report.position = position;
     char text[MPI_MAX_ERROR_STRING];
-    snprintf(complaint.text, sizeof complaint.text, "%s", error_reason(error, text));
-    return complaint;
+    snprintf(report.text, sizeof report.text, "%s", error_reason(error, text));
+    return report;
 }
 
 static int spread_error(struct comm *comm, int source, int error)
 {
-    struct complaint complaint = complaint_of(error);
-    int failure = internal_broadcast(comm, source, &complaint, sizeof complaint);
+    struct error_report report = report_of(error);
+    int failure = internal_broadcast(comm, source, &report, sizeof report);
     if (error || failure)
         return first_error(error, failure);
-    return fail(classes[complaint.position], "on rank %d: %s", source, complaint.text);
+    return fail(classes[report.position], "on rank %d: %s", source, report.text);
 }
 
 int agree_on_least(struct comm *comm, int error, int64_t *values, int count)
 {
+    ASSERT(count <= 2 * AGREE_VALUE_LIMIT);
     int64_t least[1 + 2 * AGREE_VALUE_LIMIT] = {error ? comm->rank : comm->size};
     for (int index = 0; index < count; index++)
         least[1 + index] = values[index];
@@ -65,7 +67,7 @@ int agree_on_least(struct comm *comm, int error, int64_t *values, int count)
     return error;
 }
 
-/* The least complement is that of the greatest value. */
+/* The minimum of the complements gives the maximum, so one allreduce finds both. */
 int agree_on_values(struct comm *comm, int error, const int64_t *values, int count, const char *name)
 {
     int64_t least[2 * AGREE_VALUE_LIMIT];

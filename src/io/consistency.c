@@ -2,26 +2,27 @@
 
 #include <pthread.h>
 
+#include "base/assert.h"
 #include "io/collective_outcome.h"
 #include "io/posix.h"
 #include "io/range_lock.h"
 
-/* What a cache may send back as a whole: the largest folio with pages of 4 KiB. */
+/* The most that a cache may write back as a unit: the largest folio with pages of 4 KiB. */
 enum { CACHE_BLOCK = 2 * MIB };
 
-/* All ranks learn the least of each. The complement of a value gives the greatest. */
+/* These are reduced by MPI_MIN. The minimum of a complement gives the maximum. */
 enum { FACT_COHERENCE_COMPLEMENT, FACT_SIZE_COMPLEMENT, FACT_INODE, FACT_INODE_COMPLEMENT, FACTS };
 
 static const struct run whole_file = {0, 0};
 
-/* FUSE with a write-back cache never asks its daemon for the size again, and so ends reads too early. Sizes
- * from before a barrier show that. */
+/* FUSE with a write-back cache never asks its daemon for the size again, and so ends reads too early. A size
+ * that is below what another rank saw before a barrier reveals that. */
 static void compare_size(struct file *file, int64_t greatest_size)
 {
     int64_t size;
-    file->is_behind = false;
+    file->has_stale_size = false;
     if (file->filesystem.coherence == COHERENCE_UNKNOWN && !disk_size(file, &size))
-        file->is_behind = size < greatest_size;
+        file->has_stale_size = size < greatest_size;
 }
 
 static void prepare_cache(struct file *file, const struct stat *status)
@@ -85,7 +86,7 @@ int consistency_sync(struct file *file, int error)
 {
     int64_t size = 0;
     error = first_error(disk_sync(file), error);
-    file->is_behind = false;
+    file->has_stale_size = false;
     if (!error && file->weakest_coherence == COHERENCE_UNKNOWN)
         error = disk_size(file, &size);
     int64_t complement = ~size;
@@ -110,6 +111,7 @@ int consistency_check_atomic(struct file *file)
 
 static struct run whole_blocks(struct run range)
 {
+    ASSERT(range.length > 0);
     int64_t first = range.offset - range.offset % CACHE_BLOCK;
     return (struct run){first, round_up(range.offset + range.length, CACHE_BLOCK) - first};
 }
@@ -126,11 +128,11 @@ int consistency_begin_access(struct file *file, bool is_write, struct run range)
     if (!consistency_needs_lock(file))
         return 0;
     struct caller outer = callback_begin();
-    pthread_mutex_lock(&file->lock_turn);
+    pthread_mutex_lock(&file->lock_mutex);
     callback_end(outer);
     int cause = file->lacks_locks ? 0 : range_lock_take(file, is_write, range_to_lock(file, range));
     if (cause)
-        pthread_mutex_unlock(&file->lock_turn);
+        pthread_mutex_unlock(&file->lock_mutex);
     else if (file->is_atomic || !file->is_direct)
         disk_drop_cache(file, whole_blocks(range));
     return cause;
@@ -142,6 +144,6 @@ int consistency_end_access(struct file *file, bool is_write, struct run range)
         return 0;
     int cause = is_write && consistency_has_private_cache(file) ? disk_flush(file) : 0;
     int failure = file->lacks_locks ? 0 : range_lock_release(file, range_to_lock(file, range));
-    pthread_mutex_unlock(&file->lock_turn);
+    pthread_mutex_unlock(&file->lock_mutex);
     return cause ? cause : failure;
 }

@@ -5,8 +5,8 @@
  * service, and also holds between separate opens and jobs.
  *
  * An unknown file system is not trusted with that alone: each access also locks the blocks that it touches.
- * If O_DIRECT is refused there, the access drops the cache once it has the lock, and flushes before it lets
- * go. If neither O_DIRECT nor locks work, the file cannot be written.
+ * If O_DIRECT is refused there, the access drops the cache once it has the lock, and flushes before it
+ * unlocks. If neither O_DIRECT nor locks work, the file cannot be written.
  *
  * A file that is only read uses the cache, which opening and synchronizing drop.
  */
@@ -17,7 +17,7 @@
 /* Collective, and a barrier with the outcome of agree_on_outcome. `error` is this rank's from opening. */
 int consistency_open(struct file *file, int error);
 
-/* The same. Flushes this rank's writes, and then sees those of all ranks. */
+/* Collective in the same way. Flushes this rank's writes, and makes those of all ranks visible to it. */
 int consistency_sync(struct file *file, int error);
 
 /* Collective. Fails unless atomic mode can be kept. */
@@ -35,8 +35,7 @@ static inline bool consistency_needs_lock(const struct file *file)
 }
 
 /* These bracket every movement of data, and return an errno or zero. The range holds all bytes that are
- * touched, except that a read without a lock needs none. An access that fails to begin is not ended. If it
- * fails to end, none of its data counts as moved.
- */
+ * touched, except that a read without a lock needs none. An access that fails to begin is not ended. If a
+ * write fails to end, none of its data counts as moved. */
 int consistency_begin_access(struct file *file, bool is_write, struct run range);
 int consistency_end_access(struct file *file, bool is_write, struct run range);

@@ -31,7 +31,7 @@ int file_check_seekable(const struct file *file)
                 file->name);
 }
 
-static bool is_quiet(const struct wait *wait)
+static bool is_idle(const struct wait *wait)
 {
     const struct file *file = wait->subject;
     return file->pending == 0;
@@ -39,7 +39,7 @@ static bool is_quiet(const struct wait *wait)
 
 void file_quiesce(struct file *file)
 {
-    struct wait wait = {.is_over = is_quiet, .subject = file, .purpose = "for earlier accesses to a file"};
+    struct wait wait = {.is_over = is_idle, .subject = file, .purpose = "for earlier accesses to a file"};
     if (file->pending)
         engine_wait(&wait);
     file->unlimited_end = 0;
@@ -91,8 +91,8 @@ static int write_zeros(struct file *file, struct run range)
     return cause;
 }
 
-/* MPI counts the bytes that this adds as written by it. Those before them may be written through another open
- * at this moment, so holes among them are not filled. */
+/* MPI treats the added bytes as written by this call. Another open may be writing the earlier ones, so holes
+ * among those are not filled. */
 static int allocate(struct file *file, int64_t size)
 {
     int cause = disk_allocate(file, size);
@@ -111,7 +111,7 @@ int file_preallocate(struct file *file, int64_t size)
     return change_size(file, size, allocate);
 }
 
-/* The outcome is common, since one rank's descriptor may have written the data of another. */
+/* All ranks get the same outcome, since one rank's descriptor may have written the data of another. */
 int file_sync(struct file *file)
 {
     file_quiesce(file);
@@ -203,7 +203,7 @@ int file_set_view(struct file *file, int64_t displacement, struct datatype *etyp
     return pointer_set_together(file, 0, MPI_SEEK_SET);
 }
 
-static struct datatype *hand_out(struct datatype *datatype)
+static struct datatype *open_handle(struct datatype *datatype)
 {
     if (!datatype->is_predefined)
         shared_object_open(&datatype->shared);
@@ -214,8 +214,8 @@ int file_get_view(struct file *file, int64_t *displacement, struct datatype **et
                   struct datatype **filetype, char *datarep)
 {
     *displacement = file->view.displacement;
-    *etype = hand_out(file->view.etype);
-    *filetype = hand_out(file->view.filetype);
+    *etype = open_handle(file->view.etype);
+    *filetype = open_handle(file->view.filetype);
     snprintf(datarep, MPI_MAX_DATAREP_STRING, "%s", file->view.datarep->name);
     return MPI_SUCCESS;
 }

@@ -9,7 +9,7 @@
 
 struct file_hints {
     bool may_aggregate;
-    int window;      /* the bytes of the file that an aggregator handles at a time */
+    int chunk;       /* the bytes of the file that an aggregator handles at a time */
     int aggregators; /* at most */
     int permissions;
 };
@@ -20,7 +20,7 @@ struct file {
     struct owner owner;
     struct comm *comm; /* private */
     char *name;        /* as the program gave it */
-    char *doomed_path; /* of a file that is deleted on close */
+    char *delete_path; /* of a file that is deleted on close */
     int descriptor;
     int mode;
     bool is_regular;
@@ -37,27 +37,27 @@ struct file {
 
     /* Both pointers count etypes. */
     int64_t pointer;
-    _Atomic int64_t *shared_pointer; /* NULL where rank 0 must be asked */
+    _Atomic int64_t *shared_pointer; /* NULL where it takes a request to rank 0 */
     _Atomic int64_t private_shared_pointer;
-    int64_t heap_offset;  /* of the shared pointer, or zero */
-    bool orders_by_turns; /* the file is a pipe on rank 0, so offsets cannot put accesses in order */
-    struct list tickets;  /* questions that rank 0 has yet to answer */
+    int64_t heap_offset;          /* of the shared pointer, or zero */
+    bool orders_by_turns;         /* the file is a pipe on rank 0, so offsets cannot put accesses in order */
+    struct list pointer_requests; /* that rank 0 has yet to answer */
 
     /* See consistency.h. */
     struct filesystem filesystem;
     enum coherence weakest_coherence; /* of all ranks */
     _Atomic bool is_direct;
-    _Atomic bool is_behind; /* this host is told a smaller size than another has seen */
+    _Atomic bool has_stale_size; /* this host sees a smaller size than another has seen */
     bool always_locks;
     bool lacks_locks;
     /* The threads of a process share the descriptor, so its locks don't keep them apart. */
-    pthread_mutex_t lock_turn;
+    pthread_mutex_t lock_mutex;
 
     int pending;           /* accesses that have started and are not complete */
     struct list exchanges; /* that may yet send messages, oldest first */
     int unreported_error;  /* of an access whose request was freed */
     struct request *split;
-    int split_manner;
+    int split_flags;
 };
 
 static inline bool file_is_writable(const struct file *file)

@@ -14,8 +14,8 @@
 #include "node/heap.h"
 #include "node/node.h"
 
-/* A question carries a number of etypes, and its answer the earlier offset. Answers come in order. */
-enum { QUESTION, ANSWER };
+/* A request carries a number of etypes, and its reply the pointer's earlier value. Replies come in order. */
+enum { REQUEST, REPLY };
 
 static struct header header_to(const struct comm *comm, int target, int type)
 {
@@ -24,37 +24,30 @@ static struct header header_to(const struct comm *comm, int target, int type)
     return header;
 }
 
-static int ask(struct comm *comm, int64_t etypes)
+static void send_reply(struct file *file, struct peer *peer, int rank, int64_t etypes)
 {
-    struct header header = header_to(comm, 0, QUESTION);
-    struct peer *peer;
-    int error = comm_peer(comm, 0, &peer);
-    return error ? error : packet_send(peer, &header, &etypes, sizeof etypes);
-}
-
-static void answer(struct file *file, struct peer *asker, int rank, int64_t etypes)
-{
-    struct header header = header_to(file->comm, rank, ANSWER);
+    struct header header = header_to(file->comm, rank, REPLY);
     int64_t offset = atomic_fetch_add(file->shared_pointer, etypes);
-    packet_reply(asker, &header, &offset, sizeof offset);
+    packet_reply(peer, &header, &offset, sizeof offset);
 }
 
 /* Once a death has failed a collective, rank 0 may close the file without waiting for the others. */
 static bool is_cut_off(const struct file *file)
 {
-    const struct peer *keeper = file->comm->group->peers[0];
-    return file->comm->closed_lanes || (keeper && keeper->error);
+    const struct peer *root = file->comm->group->peers[0];
+    return file->comm->closed_lanes || (root && root->error);
 }
 
-/* After the cut, tickets leave the list in any order, so an answer could go to the wrong one. */
-static void take_answer(struct file *file, int64_t offset)
+/* Once the file is cut off, requests leave the list in any order, so a reply could go to the wrong one. */
+static void take_reply(struct file *file, int64_t offset)
 {
-    if (!file->tickets.first || is_cut_off(file))
+    if (!file->pointer_requests.first || is_cut_off(file))
         return;
-    struct ticket *ticket = CONTAINER_OF(file->tickets.first, struct ticket, link);
-    list_remove(&file->tickets, &ticket->link);
-    ticket->offset = offset;
-    ticket->is_served = true;
+    struct pointer_request *request =
+        CONTAINER_OF(file->pointer_requests.first, struct pointer_request, link);
+    list_remove(&file->pointer_requests, &request->link);
+    request->offset = offset;
+    request->has_reply = true;
 }
 
 static void handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
@@ -64,10 +57,10 @@ static void handle_packet(struct peer *peer, const struct header *header, const 
     if (!file || length != sizeof(int64_t))
         return;
     int64_t number = *(const int64_t *)body;
-    if (header->file.type == QUESTION)
-        answer(file, peer, header->source, number);
+    if (header->file.type == REQUEST)
+        send_reply(file, peer, header->source, number);
     else
-        take_answer(file, number);
+        take_reply(file, number);
 }
 
 static bool is_on_one_host(const struct comm *comm)
@@ -105,7 +98,7 @@ int pointer_open(struct file *file)
     return MPI_SUCCESS;
 }
 
-/* A collective that a death has failed is no barrier: survivors may still use the word, so it stays. */
+/* After a death has failed a collective, survivors may still use the word, so it is not freed. */
 void pointer_close(struct file *file)
 {
     if (file->heap_offset && file->shared_pointer)
@@ -114,32 +107,36 @@ void pointer_close(struct file *file)
         node_heap_free(file->heap_offset, sizeof(int64_t));
 }
 
-int pointer_advance(struct file *file, int64_t etypes, struct ticket *ticket)
+int pointer_advance(struct file *file, int64_t etypes, struct pointer_request *request)
 {
-    *ticket = (struct ticket){.file = file, .is_served = file->shared_pointer != NULL};
-    if (ticket->is_served) {
-        ticket->offset = atomic_fetch_add(file->shared_pointer, etypes);
+    *request = (struct pointer_request){.file = file, .has_reply = file->shared_pointer != NULL};
+    if (request->has_reply) {
+        request->offset = atomic_fetch_add(file->shared_pointer, etypes);
         return MPI_SUCCESS;
     }
-    list_append(&file->tickets, &ticket->link);
-    int error = ask(file->comm, etypes);
+    struct header header = header_to(file->comm, 0, REQUEST);
+    struct peer *root;
+    int error = comm_peer(file->comm, 0, &root);
+    list_append(&file->pointer_requests, &request->link);
+    if (!error)
+        error = packet_send(root, &header, &etypes, sizeof etypes);
     if (error)
-        list_remove(&file->tickets, &ticket->link);
+        list_remove(&file->pointer_requests, &request->link);
     return error;
 }
 
-bool ticket_is_settled(const struct ticket *ticket)
+bool pointer_request_is_complete(const struct pointer_request *request)
 {
-    return ticket->is_served || is_cut_off(ticket->file);
+    return request->has_reply || is_cut_off(request->file);
 }
 
-int ticket_redeem(struct ticket *ticket, int64_t *offset)
+int pointer_request_finish(struct pointer_request *request, int64_t *offset)
 {
-    struct file *file = ticket->file;
-    *offset = ticket->offset;
-    if (ticket->is_served)
+    struct file *file = request->file;
+    *offset = request->offset;
+    if (request->has_reply)
         return MPI_SUCCESS;
-    list_remove(&file->tickets, &ticket->link);
+    list_remove(&file->pointer_requests, &request->link);
     return file->comm->closed_lanes ? comm_explain_closed_lane(file->comm) : comm_check_losses(file->comm, 0);
 }
 
@@ -223,22 +220,23 @@ int file_get_position(struct file *file, int64_t *offset)
     return file_check_seekable(file);
 }
 
-static bool is_settled(const struct wait *wait)
+static bool is_complete(const struct wait *wait)
 {
-    return ticket_is_settled(wait->subject);
+    return pointer_request_is_complete(wait->subject);
 }
 
 int file_get_position_shared(struct file *file, int64_t *offset)
 {
-    struct ticket ticket;
-    int error = pointer_advance(file, 0, &ticket);
+    struct pointer_request request;
+    int error = pointer_advance(file, 0, &request);
     if (error)
         return error;
-    struct wait wait = {.is_over = is_settled, .subject = &ticket, .purpose = "for a file's shared pointer"};
-    /* A program may poll the pointer, and rank 0 must then answer those who are to move it. */
-    if (ticket.is_served)
+    struct wait wait = {
+        .is_over = is_complete, .subject = &request, .purpose = "for a file's shared pointer"};
+    /* A program may poll the pointer, and rank 0 must then serve the ranks that advance it. */
+    if (request.has_reply)
         engine_test();
     else
         engine_wait(&wait);
-    return ticket_redeem(&ticket, offset);
+    return pointer_request_finish(&request, offset);
 }

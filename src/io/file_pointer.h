@@ -9,22 +9,22 @@
 int pointer_open(struct file *file);
 void pointer_close(struct file *file);
 
-/* Stays in place until it is redeemed. */
-struct ticket {
+/* A fetch-and-add on the shared pointer. It must not move until pointer_request_finish. */
+struct pointer_request {
     struct link link;
     struct file *file;
-    bool is_served;
+    bool has_reply;
     int64_t offset;
 };
 
-/* Starts to advance the shared pointer. After an error there is no ticket to redeem. */
-int pointer_advance(struct file *file, int64_t etypes, struct ticket *ticket);
+/* Starts to advance the shared pointer. After an error there is no request to finish. */
+int pointer_advance(struct file *file, int64_t etypes, struct pointer_request *request);
 
-/* Whether the ticket is served, or never will be. */
-bool ticket_is_settled(const struct ticket *ticket);
+/* Whether the request has its reply, or will never get one. */
+bool pointer_request_is_complete(const struct pointer_request *request);
 
-/* Ends a settled ticket, and gives the shared pointer as it was before it advanced. */
-int ticket_redeem(struct ticket *ticket, int64_t *offset);
+/* Ends a complete request, and gives the shared pointer as it was before it advanced. */
+int pointer_request_finish(struct pointer_request *request, int64_t *offset);
 
 /* Collective. Advances the shared pointer for each rank in turn, and gives this rank's offset. */
 int pointer_advance_together(struct file *file, int64_t etypes, int64_t *offset);

@@ -6,14 +6,14 @@
 #include "io/file.h"
 #include "object/info.h"
 
-/* The default window stays in a core's cache while it is assembled and written. */
-enum { LEAST_WINDOW = 16, DEFAULT_WINDOW = MIB, GREATEST_WINDOW = 64 * MIB };
+/* The default chunk stays in a core's cache while it is assembled and written. */
+enum { LEAST_CHUNK = 16, DEFAULT_CHUNK = MIB, GREATEST_CHUNK = 64 * MIB };
 enum { DEFAULT_PERMISSIONS = 0666, ALL_PERMISSIONS = 0777 };
 
 void hints_reset(struct file *file)
 {
     int aggregators = (int)minimum(file->comm->size, AGGREGATOR_LIMIT);
-    file->hints = (struct file_hints){true, DEFAULT_WINDOW, aggregators, DEFAULT_PERMISSIONS};
+    file->hints = (struct file_hints){true, DEFAULT_CHUNK, aggregators, DEFAULT_PERMISSIONS};
 }
 
 static void update_number(int *hint, const struct info *info, const char *key, int64_t least, int64_t most)
@@ -35,7 +35,7 @@ void hints_update(struct file *file, const struct info *info)
 {
     struct file_hints *hints = &file->hints;
     hints->may_aggregate = info_boolean(info, "collective_buffering", hints->may_aggregate);
-    update_number(&hints->window, info, "cb_buffer_size", LEAST_WINDOW, GREATEST_WINDOW);
+    update_number(&hints->chunk, info, "cb_buffer_size", LEAST_CHUNK, GREATEST_CHUNK);
     update_number(&hints->aggregators, info, "cb_nodes", 1, minimum(file->comm->size, AGGREGATOR_LIMIT));
     const char *permissions = info_find(info, "file_perm");
     if (permissions && file->descriptor < 0)
@@ -58,7 +58,7 @@ int file_get_info(struct file *file, struct info **info)
         return error;
     error = info_set_boolean(*info, "collective_buffering", hints->may_aggregate);
     if (!error)
-        error = info_set_number(*info, "cb_buffer_size", hints->window);
+        error = info_set_number(*info, "cb_buffer_size", hints->chunk);
     if (!error)
         error = info_set_number(*info, "cb_nodes", hints->aggregators);
     if (!error)

@@ -6,6 +6,7 @@
 #include "io/consistency.h"
 #include "io/posix.h"
 #include "io/strided_write.h"
+#include "memory/copy.h"
 
 /* A system call costs about as much as copying a page, so runs that start closer together than that are
  * sieved out of larger reads, and written in batches. */
@@ -17,7 +18,7 @@ struct sieve {
     int64_t end; /* of what the transfer needs */
 };
 
-void transfer_note_errno(struct file_transfer *transfer, int cause)
+void transfer_set_errno(struct file_transfer *transfer, int cause)
 {
     if (cause && !transfer->error)
         transfer->error =
@@ -28,16 +29,17 @@ static bool has_close_runs(const struct file_transfer *transfer)
 {
     const struct view *view = &transfer->file->view;
     int64_t runs = transfer->bytes / view->run_bytes;
-    return runs >= 2 && view_hull(view, transfer->position, transfer->bytes).length / runs <= SIEVE_DISTANCE;
+    return runs >= 2 &&
+           view_bounds(view, transfer->position, transfer->bytes).length / runs <= SIEVE_DISTANCE;
 }
 
 static struct sieve sieve_for(const struct file_transfer *transfer)
 {
     if (transfer->user_data.is_write || transfer->file->is_pipe || !has_close_runs(transfer))
         return (struct sieve){0};
-    struct run hull = view_hull(&transfer->file->view, transfer->position, transfer->bytes);
-    return (struct sieve){.memory = malloc(minimum(hull.length, SIEVE_BYTES)),
-                          .end = hull.offset + hull.length};
+    struct run bounds = view_bounds(&transfer->file->view, transfer->position, transfer->bytes);
+    return (struct sieve){.memory = malloc(minimum(bounds.length, SIEVE_BYTES)),
+                          .end = bounds.offset + bounds.length};
 }
 
 static bool sieve_holds(const struct sieve *sieve, struct run run)
@@ -57,7 +59,7 @@ static bool sieve_read(struct sieve *sieve, struct file *file, struct run run, c
         if (!sieve_holds(sieve, run))
             return false;
     }
-    memcpy(to, sieve->memory + (run.offset - sieve->held.offset), run.length);
+    copy_bytes(to, sieve->memory + (run.offset - sieve->held.offset), run.length);
     return true;
 }
 
@@ -65,7 +67,7 @@ static int64_t move_runs(struct file_transfer *transfer, struct view_cursor *cur
                          char *memory, int64_t bytes)
 {
     bool is_batched = transfer->user_data.is_write && transfer->file->is_mappable && has_close_runs(transfer);
-    int64_t done = is_batched ? scatter_write(transfer->file, cursor, memory, bytes) : 0;
+    int64_t done = is_batched ? strided_write(transfer->file, cursor, memory, bytes) : 0;
     while (done < bytes && cursor_peek(cursor)) {
         struct run run = cursor_take(cursor, bytes - done);
         int cause = 0;
@@ -75,7 +77,7 @@ static int64_t move_runs(struct file_transfer *transfer, struct view_cursor *cur
                 : disk_move(transfer->file, transfer->user_data.is_write, run, memory + done, &cause);
         done += moved;
         if (moved < run.length) {
-            transfer_note_errno(transfer, cause);
+            transfer_set_errno(transfer, cause);
             break;
         }
     }
@@ -88,14 +90,14 @@ static void move_through_scratch(struct file_transfer *transfer, struct view_cur
     struct user_data *user_data = &transfer->user_data;
     char *scratch = malloc(minimum(transfer->bytes, SCRATCH_BYTES));
     if (!scratch)
-        transfer_note(transfer, fail_no_memory("packing data for a file"));
+        transfer_set_error(transfer, fail_no_memory("packing data for a file"));
     while (transfer->moved < transfer->bytes && !transfer->error) {
         int64_t bytes = minimum(transfer->bytes - transfer->moved, SCRATCH_BYTES);
         if (user_data->is_write)
-            transfer_note(transfer, user_data_take(user_data, scratch, bytes));
+            transfer_set_error(transfer, user_data_pack(user_data, scratch, bytes));
         int64_t moved = transfer->error ? 0 : move_runs(transfer, cursor, sieve, scratch, bytes);
         if (!user_data->is_write)
-            transfer_note(transfer, user_data_give(user_data, scratch, moved));
+            transfer_set_error(transfer, user_data_unpack(user_data, scratch, moved));
         transfer->moved += moved;
         if (moved < bytes)
             break;
@@ -116,23 +118,23 @@ static void move_all(struct file_transfer *transfer)
     free(sieve.memory);
 }
 
-void transfer_alone(struct file_transfer *transfer)
+void transfer_independently(struct file_transfer *transfer)
 {
     if (transfer->bytes == 0 || transfer->error)
         return;
     struct file *file = transfer->file;
     bool is_write = transfer->user_data.is_write;
-    struct run hull = {0, 0};
+    struct run bounds = {0, 0};
     if (is_write || consistency_needs_lock(file))
-        hull = view_hull(&file->view, transfer->position, transfer->bytes);
-    int cause = consistency_begin_access(file, is_write, hull);
+        bounds = view_bounds(&file->view, transfer->position, transfer->bytes);
+    int cause = consistency_begin_access(file, is_write, bounds);
     if (!cause) {
         struct caller outer = callback_begin();
         move_all(transfer);
         callback_end(outer);
-        cause = consistency_end_access(file, is_write, hull);
+        cause = consistency_end_access(file, is_write, bounds);
     }
     if (cause && is_write)
         transfer->moved = 0;
-    transfer_note_errno(transfer, cause);
+    transfer_set_errno(transfer, cause);
 }

@@ -1,4 +1,5 @@
-/* The movement of one buffer to or from a range of a view, and how a process does it alone. */
+/* A transfer between one buffer and a range of a view, and independent access, which moves it without other
+ * ranks. */
 #pragma once
 
 #include "io/file.h"
@@ -13,13 +14,13 @@ struct file_transfer {
     int error;        /* the first */
 };
 
-static inline void transfer_note(struct file_transfer *transfer, int error)
+static inline void transfer_set_error(struct file_transfer *transfer, int error)
 {
     transfer->error = first_error(transfer->error, error);
 }
 
 /* The same for an errno, or zero. */
-void transfer_note_errno(struct file_transfer *transfer, int cause);
+void transfer_set_errno(struct file_transfer *transfer, int cause);
 
 /* Moves the data without the library's lock. A write touches only the bytes of the view. */
-void transfer_alone(struct file_transfer *transfer);
+void transfer_independently(struct file_transfer *transfer);

@@ -19,9 +19,9 @@ struct walk {
     size_t start; /* of the component that is next; all before it are fresh, and none is a link */
 };
 
-/* New attributes of the folder end what is cached about its entries, if its time has changed. A server's
- * clock may be too coarse to show that, so the entry is also looked up as one that is about to be created,
- * which is never answered from the cache if it exists. The link cannot succeed, since "/" is a folder. */
+/* Fetching a folder's attributes invalidates its cached entries if its time has changed. A server's clock may
+ * be too coarse to show that, so the entry is also looked up as the new name of a link, which bypasses the
+ * cache. The link cannot succeed, since "/" is a folder. */
 static void refresh_entry(const char *folder, const char *entry)
 {
     if (!filesystem_goes_stale(filesystem_of_path(folder)))
@@ -68,7 +68,7 @@ static void refresh_components(struct walk *walk)
     }
 }
 
-int lookup_refresh(const char *path)
+int name_cache_refresh(const char *path)
 {
     size_t bytes = strlen(path) + 1;
     if (bytes > PATH_MAX || !filesystem_goes_stale(filesystem_of_path(path)))
@@ -83,9 +83,9 @@ int lookup_refresh(const char *path)
     return 0;
 }
 
-/* Only an attempt to create the file gets past the memory that it is missing. If the attempt succeeds, the
- * folder is not the one that the other host sees. */
-bool lookup_insist(const char *path)
+/* Only an attempt to create the file bypasses a cached "no such file". If the attempt succeeds, the folder is
+ * not the one that the other host sees. */
+bool name_cache_force_lookup(const char *path)
 {
     int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
     if (descriptor < 0)

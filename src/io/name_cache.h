@@ -1,6 +1,6 @@
-/* Brings this host's cache of names up to date.
+/* Revalidates this host's cache of directory entries.
  *
- * A client of NFS remembers for up to a minute which file a name stood for, or that it stood for none. After
+ * An NFS client remembers for up to a minute which file a name stood for, or that it stood for none. After
  * another host has created, deleted or renamed a file, `open` would fail, or open the wrong one.
  *
  * A bad path is no failure here: the call that then uses it finds the cause.
@@ -11,8 +11,8 @@
 
 /* Covers every folder on the path, and the targets of symbolic links. Fails like a system call, for lack of
  * memory. */
-int lookup_refresh(const char *path);
+int name_cache_refresh(const char *path);
 
-/* For a file that another host has created, and that is still missing after lookup_refresh. True if the
+/* For a file that another host has created, and that is still missing after name_cache_refresh. True if the
  * server has it. */
-bool lookup_insist(const char *path);
+bool name_cache_force_lookup(const char *path);

@@ -47,13 +47,13 @@ static int check_name(const char *name)
 }
 
 /* The path is made absolute, since the program may change its folder before it closes the file. */
-static int doom(struct file *file)
+static int set_delete_path(struct file *file)
 {
     const char *path = disk_path(file->name);
     char *folder = *path == '/' ? strdup("") : getcwd(NULL, 0);
     int error = folder ? MPI_SUCCESS : disk_fail(errno, "find the folder of", file->name);
-    if (!error && asprintf(&file->doomed_path, "%s/%s", folder, path + (*path == '/')) < 0) {
-        file->doomed_path = NULL;
+    if (!error && asprintf(&file->delete_path, "%s/%s", folder, path + (*path == '/')) < 0) {
+        file->delete_path = NULL;
         error = fail_no_memory("a file's name");
     }
     free(folder);
@@ -70,8 +70,8 @@ static void destroy(struct file *file)
         comm_release(file->comm);
     }
     errhandler_attach(&file->owner, NULL);
-    pthread_mutex_destroy(&file->lock_turn);
-    free(file->doomed_path);
+    pthread_mutex_destroy(&file->lock_mutex);
+    free(file->delete_path);
     free(file->name);
     object_destroy(file);
 }
@@ -88,7 +88,7 @@ static int describe(struct file *file, const char *name, int mode, const struct 
     file->name = strdup(name);
     if (!file->name)
         return fail_no_memory("a file's name");
-    error = mode & MPI_MODE_DELETE_ON_CLOSE ? doom(file) : MPI_SUCCESS;
+    error = mode & MPI_MODE_DELETE_ON_CLOSE ? set_delete_path(file) : MPI_SUCCESS;
     if (error)
         return error;
     hints_reset(file);
@@ -105,7 +105,7 @@ static int open_first(struct file *file)
     return error;
 }
 
-/* Rank 0 goes first, so that the file is created once and MPI_MODE_EXCL means what it should. */
+/* Rank 0 goes first, so that the file is created once and MPI_MODE_EXCL fails only if it existed before. */
 static int open_everywhere(struct file *file)
 {
     struct comm *comm = file->comm;
@@ -127,7 +127,7 @@ static int create(struct comm *comm, const char *name, int mode, const struct in
     if (!file)
         return fail_no_memory("a file");
     file->descriptor = -1;
-    file->lock_turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    file->lock_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     errhandler_attach(&file->owner, errhandler_file_default()->errhandler);
     int error = comm_duplicate_private(comm, file, &file->comm);
     if (!error)
@@ -170,9 +170,9 @@ static int delete_together(struct file *file, int error)
 {
     bool is_first = file->comm->rank == 0;
     error = agree_on_outcome(file->comm,
-                             first_error(error, is_first ? disk_delete(file->doomed_path) : MPI_SUCCESS));
+                             first_error(error, is_first ? disk_delete(file->delete_path) : MPI_SUCCESS));
     if (!is_first && filesystem_goes_stale(file->filesystem))
-        error = first_error(error, disk_look_up(file->doomed_path));
+        error = first_error(error, disk_look_up(file->delete_path));
     return error;
 }
 
@@ -183,11 +183,11 @@ int file_close(struct file **handle)
         return fail(MPI_ERR_IO, "a split collective access to '%s' has not been ended", file->name);
     file_quiesce(file);
     /* Nobody can read a local file's data from the disk once it is deleted, so it need not get there. */
-    bool is_scratch = file->doomed_path && file->filesystem.coherence == COHERENCE_LOCAL;
+    bool is_scratch = file->delete_path && file->filesystem.coherence == COHERENCE_LOCAL;
     int error = is_scratch ? MPI_SUCCESS : disk_sync(file);
     error = first_error(error, disk_close(file));
     error = agree_on_outcome(file->comm, first_error(error, file->unreported_error));
-    if (file->doomed_path)
+    if (file->delete_path)
         error = delete_together(file, error);
     if (error)
         errhandler_blame(&file->owner);

@@ -87,8 +87,8 @@ const char *disk_path(const char *name)
     return name;
 }
 
-/* Comes after the change, so that a flush by another thread cannot miss it. */
-void disk_note_change(struct file *file)
+/* It follows the change, so that a flush by another thread cannot miss it. */
+void disk_mark_dirty(struct file *file)
 {
     atomic_store_explicit(&file->needs_sync, true, memory_order_release);
 }
@@ -122,17 +122,12 @@ static bool set_direct(struct file *file, bool is_direct)
     return true;
 }
 
-/* Reading ahead would fill the cache outside the range that an access has locked. */
-static void stop_reading_ahead(const struct file *file)
-{
-    posix_fadvise(file->descriptor, 0, 0, POSIX_FADV_RANDOM);
-}
-
 /* The flag is not given to `open`, since a FUSE daemon would pass it on to a disk. Direct access to a disk
  * must be aligned, so it is not tried if the file system says that it is on one. */
 bool disk_bypass_cache(struct file *file, const struct stat *status)
 {
-    stop_reading_ahead(file);
+    /* Reading ahead would fill the cache outside the range that an access has locked. */
+    posix_fadvise(file->descriptor, 0, 0, POSIX_FADV_RANDOM);
     return major(status->st_dev) == 0 && set_direct(file, true);
 }
 
@@ -142,7 +137,8 @@ static void fetch_attributes(const struct file *file)
     statx(file->descriptor, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME, &status);
 }
 
-/* New attributes empty the cache only if they differ, and a server's clock may be too coarse for that. */
+/* Fetching attributes invalidates the cache only if they have changed, and a server's clock may be too coarse
+ * for that. */
 void disk_drop_cache(const struct file *file, struct run range)
 {
     if (!filesystem_goes_stale(file->filesystem))
@@ -195,7 +191,7 @@ int64_t disk_move(struct file *file, bool is_write, struct run run, char *memory
                 continue;
         }
         if (moved == 0)
-            *cause = is_write ? ENOSPC : file->is_behind ? ESTALE : 0;
+            *cause = is_write ? ENOSPC : file->has_stale_size ? ESTALE : 0;
         if (moved <= 0)
             break;
         done += moved;
@@ -204,20 +200,20 @@ int64_t disk_move(struct file *file, bool is_write, struct run run, char *memory
     if (is_write && *cause && file->filesystem.is_fuse && file->is_direct)
         file->loss_errno = *cause;
     if (is_write)
-        disk_note_change(file);
+        disk_mark_dirty(file);
     return done;
 }
 
 static int open_afresh(const struct file *file, int flags)
 {
     const char *path = disk_path(file->name);
-    if (lookup_refresh(path) < 0)
+    if (name_cache_refresh(path) < 0)
         return -1;
     int descriptor = open(path, flags, file->hints.permissions);
     bool was_just_created = (file->mode & MPI_MODE_CREATE) && !(flags & O_CREAT);
     if (descriptor >= 0 || errno != ENOENT || !was_just_created)
         return descriptor;
-    if (lookup_insist(path))
+    if (name_cache_force_lookup(path))
         return open(path, flags);
     errno = ENOENT;
     return -1;
@@ -241,7 +237,7 @@ int disk_open(struct file *file, bool may_create)
     file->is_regular = !cause && S_ISREG(status.st_mode);
     if (file->is_regular) {
         file->filesystem = filesystem_of_descriptor(file->descriptor);
-        scatter_prepare(file);
+        strided_write_prepare(file);
     }
     file->is_pipe = (mode & MPI_MODE_SEQUENTIAL) && lseek(file->descriptor, 0, SEEK_CUR) < 0;
     return outcome(cause, "open", file->name);
@@ -261,14 +257,14 @@ int disk_close(struct file *file)
 int disk_delete(const char *name)
 {
     int cause;
-    SYSTEM_CALL(cause, lookup_refresh(disk_path(name)) < 0 ? -1 : unlink(disk_path(name)));
+    SYSTEM_CALL(cause, name_cache_refresh(disk_path(name)) < 0 ? -1 : unlink(disk_path(name)));
     return outcome(cause, "delete", name);
 }
 
 int disk_look_up(const char *name)
 {
     int cause;
-    SYSTEM_CALL(cause, lookup_refresh(disk_path(name)));
+    SYSTEM_CALL(cause, name_cache_refresh(disk_path(name)));
     return outcome(cause, "look up", name);
 }
 
@@ -282,7 +278,7 @@ static int fresh_status(const struct file *file, struct stat *status)
 int disk_status(const struct file *file, struct stat *status)
 {
     int cause = ESTALE;
-    if (!file->is_behind)
+    if (!file->has_stale_size)
         SYSTEM_CALL(cause, fresh_status(file, status));
     return outcome(cause, "get the size of", file->name);
 }
@@ -308,7 +304,7 @@ int disk_resize(struct file *file, int64_t size)
     int cause = EFBIG;
     if (!would_outgrow_limit(file, size))
         SYSTEM_CALL(cause, ftruncate(file->descriptor, size));
-    disk_note_change(file);
+    disk_mark_dirty(file);
     return outcome(cause, "resize", file->name);
 }
 
@@ -318,7 +314,7 @@ int disk_allocate(struct file *file, int64_t size)
     int cause = EFBIG;
     if (!would_outgrow_limit(file, size))
         SYSTEM_CALL(cause, size > 0 ? fallocate(file->descriptor, 0, 0, size) : 0);
-    disk_note_change(file);
+    disk_mark_dirty(file);
     return cause;
 }
 

@@ -24,15 +24,15 @@ COLD int disk_fail(int cause, const char *action, const char *name);
 /* The path in a file name, which may start with a prefix such as "ufs:". */
 const char *disk_path(const char *name);
 
-/* Comes before writing in this range. The kernel answers a write beyond `ulimit -f` with SIGXFSZ, so
+/* Call it before writing in this range. The kernel answers a write beyond `ulimit -f` with SIGXFSZ, so
  * disk_move stops short of the limit that this finds. */
 void disk_prepare_write(struct file *file, struct run range);
 
 /* Returns how many bytes moved. If they are too few, `*cause` says why, and is zero at the file's end. */
 int64_t disk_move(struct file *file, bool is_write, struct run run, char *memory, int *cause);
 
-/* For a change that bypasses the functions here, and comes before this call. */
-void disk_note_change(struct file *file);
+/* Call it after a change to the file that does not go through the functions here. */
+void disk_mark_dirty(struct file *file);
 
 int disk_open(struct file *file, bool may_create);
 int disk_close(struct file *file);

@@ -78,7 +78,7 @@ static int poll_for_lock(struct file *file, short type, struct run range)
     }
 }
 
-/* A client of NFS that waits in the kernel, and misses the server's word, asks again only after 30 s. */
+/* An NFS client that waits in the kernel, and misses the server's callback, retries only after 30 s. */
 int range_lock_take(struct file *file, bool is_write, struct run range)
 {
     short type = is_write ? F_WRLCK : F_RDLCK;

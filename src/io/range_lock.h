@@ -4,7 +4,7 @@
 
 #include "io/file.h"
 
-/* Collective. Tries whether the ranks' locks exclude each other, and sets `lacks_locks` alike on all. Many
+/* Collective. Tests whether the ranks' locks exclude each other, and sets `lacks_locks` alike on all. Many
  * mounts refuse locks, or grant them without telling other hosts. */
 int range_lock_probe(struct file *file);
 

@@ -3,29 +3,30 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "coll/algorithms/internal.h"
 #include "engine/wait.h"
 #include "io/file_domains.h"
 #include "io/file_pointer.h"
 #include "io/two_phase.h"
 
-/* An access that has a request. It may have to wait for the shared pointer, or for an exchange. */
+/* An access that has a request. It may have to wait for the shared pointer, or for two-phase I/O. */
 struct access {
     struct task task;
     struct file_transfer transfer;
-    struct ticket ticket;
+    struct pointer_request pointer_request;
     struct exchange *exchange;
     struct request *request;
     int64_t bytes_in_memory;
-    int manner;
+    int flags;
     bool is_done;
     bool is_reported;
 };
 
-static int check_manner(const struct file *file, int manner)
+static int check_flags(const struct file *file, int flags)
 {
-    int error = manner & (ACCESS_SHARED | ACCESS_ORDERED) ? MPI_SUCCESS : file_check_seekable(file);
-    if (!error && (manner & ACCESS_WRITE))
+    int error = flags & (ACCESS_SHARED | ACCESS_ORDERED) ? MPI_SUCCESS : file_check_seekable(file);
+    if (!error && (flags & ACCESS_WRITE))
         return file_check_writable(file);
     if (!error && (file->mode & MPI_MODE_WRONLY))
         return fail(MPI_ERR_ACCESS, "'%s' was opened with MPI_MODE_WRONLY", file->name);
@@ -48,16 +49,17 @@ static int locate(struct file_transfer *transfer, int64_t offset)
     return view_locate(&transfer->file->view, offset, transfer->bytes, &transfer->position);
 }
 
-/* A pointer advances by what was asked for, whatever is then moved. Only ACCESS_SHARED uses the ticket. */
-static int place(struct file_transfer *transfer, int manner, int64_t offset, struct ticket *ticket)
+/* A pointer advances by what was asked for, whatever is then moved. Only ACCESS_SHARED uses the request. */
+static int find_position(struct file_transfer *transfer, int flags, int64_t offset,
+                         struct pointer_request *pointer_request)
 {
     struct file *file = transfer->file;
     int64_t etypes = transfer->bytes / file->view.etype_bytes;
-    if (manner & ACCESS_AT)
+    if (flags & ACCESS_AT)
         return locate(transfer, offset);
-    if (manner & ACCESS_SHARED)
-        return pointer_advance(file, etypes, ticket);
-    if (manner & ACCESS_ORDERED) {
+    if (flags & ACCESS_SHARED)
+        return pointer_advance(file, etypes, pointer_request);
+    if (flags & ACCESS_ORDERED) {
         int error = pointer_advance_together(file, etypes, &offset);
         return error ? error : locate(transfer, offset);
     }
@@ -67,53 +69,53 @@ static int place(struct file_transfer *transfer, int manner, int64_t offset, str
     return error;
 }
 
-/* After an error there is nothing to conclude. */
-static int prepare(struct file_transfer *transfer, struct file *file, int manner, int64_t offset,
-                   const struct buffer *buffer, struct ticket *ticket)
+/* After an error the caller must not call conclude. */
+static int prepare(struct file_transfer *transfer, struct file *file, int flags, int64_t offset,
+                   const struct buffer *buffer, struct pointer_request *pointer_request)
 {
     *transfer = (struct file_transfer){.file = file};
-    int error = check_manner(file, manner);
+    int error = check_flags(file, flags);
     if (!error)
-        error = user_data_open(&transfer->user_data, buffer, file->view.datarep, manner & ACCESS_WRITE);
+        error = user_data_open(&transfer->user_data, buffer, file->view.datarep, flags & ACCESS_WRITE);
     if (error)
         return error;
     transfer->bytes = file->view.tile->size > 0 ? transfer->user_data.bytes : 0;
     error = check_fit(&file->view, &transfer->user_data);
     if (!error)
-        error = place(transfer, manner, offset, ticket);
+        error = find_position(transfer, flags, offset, pointer_request);
     if (error) {
         user_data_close(&transfer->user_data);
         return error;
     }
     file->pending++;
-    /* Bad values fail the access without refusing it, so that the rank still takes part in a collective one.
-     */
-    transfer_note(transfer, user_data_check_values(&transfer->user_data));
+    /* A bad value fails the access later, so that the rank still takes part in a collective one. */
+    transfer_set_error(transfer, user_data_check_values(&transfer->user_data));
     return MPI_SUCCESS;
 }
 
 /* Returns how many bytes of the buffer moved. */
 static int64_t conclude(struct file_transfer *transfer)
 {
+    ASSERT(transfer->file->pending > 0);
     int64_t bytes;
-    transfer_note(transfer, user_data_finish(&transfer->user_data, transfer->moved, &bytes));
+    transfer_set_error(transfer, user_data_finish(&transfer->user_data, transfer->moved, &bytes));
     user_data_close(&transfer->user_data);
     transfer->file->pending--;
     return bytes;
 }
 
 /* A pipe has no offsets, so the ranks of an ordered access take turns. */
-static void move_data(struct file_transfer *transfer, int manner)
+static void move_data(struct file_transfer *transfer, int flags)
 {
     struct comm *comm = transfer->file->comm;
-    if (!(manner & ACCESS_ORDERED) || !transfer->file->orders_by_turns) {
-        transfer_alone(transfer);
+    if (!(flags & ACCESS_ORDERED) || !transfer->file->orders_by_turns) {
+        transfer_independently(transfer);
         return;
     }
     for (int turn = 0; turn < comm->size; turn++) {
         if (turn == comm->rank)
-            transfer_alone(transfer);
-        transfer_note(transfer, internal_barrier(comm));
+            transfer_independently(transfer);
+        transfer_set_error(transfer, internal_barrier(comm));
     }
 }
 
@@ -122,25 +124,25 @@ static bool advance(struct access *access)
 {
     struct file_transfer *transfer = &access->transfer;
     if (access->exchange) {
-        bool has_moved = exchange_step(access->exchange);
-        access->is_done = exchange_is_done(access->exchange);
+        bool has_moved = two_phase_step(access->exchange);
+        access->is_done = two_phase_is_done(access->exchange);
         return has_moved;
     }
-    if (access->manner & ACCESS_SHARED) {
-        if (!ticket_is_settled(&access->ticket))
+    if (access->flags & ACCESS_SHARED) {
+        if (!pointer_request_is_complete(&access->pointer_request))
             return false;
         int64_t offset;
-        int error = ticket_redeem(&access->ticket, &offset);
-        transfer_note(transfer, error ? error : locate(transfer, offset));
+        int error = pointer_request_finish(&access->pointer_request, &offset);
+        transfer_set_error(transfer, error ? error : locate(transfer, offset));
     }
-    move_data(transfer, access->manner);
+    move_data(transfer, access->flags);
     access->is_done = true;
     return true;
 }
 
 static void complete(struct access *access)
 {
-    exchange_destroy(access->exchange);
+    two_phase_destroy(access->exchange);
     access->bytes_in_memory = conclude(&access->transfer);
     request_complete(access->request, access->transfer.error);
 }
@@ -178,12 +180,12 @@ static int destroy(struct request *request)
 static const struct request_class access_class = {
     .noun = "an access to a file", .report = report, .destroy = destroy};
 
-static void launch(struct access *access, int manner)
+static void launch(struct access *access, int flags)
 {
     access->task.step = step;
-    access->manner = manner;
-    if ((manner & ACCESS_ALL) && file_domains_is_needed(access->transfer.file))
-        transfer_note(&access->transfer, exchange_start(&access->transfer, &access->exchange));
+    access->flags = flags;
+    if ((flags & ACCESS_ALL) && file_domains_is_needed(access->transfer.file))
+        transfer_set_error(&access->transfer, two_phase_start(&access->transfer, &access->exchange));
     advance(access);
     if (access->is_done)
         complete(access);
@@ -191,7 +193,7 @@ static void launch(struct access *access, int manner)
         task_start(&access->task);
 }
 
-int file_start_access(struct file *file, int manner, int64_t offset, const struct buffer *buffer,
+int file_start_access(struct file *file, int flags, int64_t offset, const struct buffer *buffer,
                       struct request **request)
 {
     struct access *access = calloc(1, sizeof *access);
@@ -202,46 +204,45 @@ int file_start_access(struct file *file, int manner, int64_t offset, const struc
         free(access);
         return error;
     }
-    error = prepare(&access->transfer, file, manner, offset, buffer, &access->ticket);
+    error = prepare(&access->transfer, file, flags, offset, buffer, &access->pointer_request);
     if (error) {
         request_destroy(access->request);
         return error;
     }
     *request = access->request;
-    launch(access, manner);
+    launch(access, flags);
     return MPI_SUCCESS;
 }
 
-int file_access(struct file *file, int manner, int64_t offset, const struct buffer *buffer,
-                MPI_Status *status)
+int file_access(struct file *file, int flags, int64_t offset, const struct buffer *buffer, MPI_Status *status)
 {
     status_fill_empty(status);
-    if (manner & (ACCESS_ALL | ACCESS_SHARED)) {
+    if (flags & (ACCESS_ALL | ACCESS_SHARED)) {
         struct request *request;
-        int error = file_start_access(file, manner, offset, buffer, &request);
+        int error = file_start_access(file, flags, offset, buffer, &request);
         return error ? error : request_finish(request, status);
     }
     struct file_transfer transfer;
-    int error = prepare(&transfer, file, manner, offset, buffer, NULL);
+    int error = prepare(&transfer, file, flags, offset, buffer, NULL);
     if (error)
         return error;
-    move_data(&transfer, manner);
+    move_data(&transfer, flags);
     status_fill(status, MPI_ANY_SOURCE, MPI_ANY_TAG, conclude(&transfer));
     return transfer.error;
 }
 
-int file_begin_split(struct file *file, int manner, int64_t offset, const struct buffer *buffer)
+int file_begin_split(struct file *file, int flags, int64_t offset, const struct buffer *buffer)
 {
     if (file->split)
         return fail(MPI_ERR_IO, "an earlier split collective access to '%s' has not been ended", file->name);
-    file->split_manner = manner;
-    return file_start_access(file, manner, offset, buffer, &file->split);
+    file->split_flags = flags;
+    return file_start_access(file, flags, offset, buffer, &file->split);
 }
 
-int file_end_split(struct file *file, int manner, MPI_Status *status)
+int file_end_split(struct file *file, int flags, MPI_Status *status)
 {
     struct request *request = file->split;
-    if (!request || manner != file->split_manner)
+    if (!request || flags != file->split_flags)
         return fail(MPI_ERR_IO, "no split collective access of this kind to '%s' has begun", file->name);
     file->split = NULL;
     return request_finish(request, status);

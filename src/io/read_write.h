@@ -3,7 +3,7 @@
 
 #include "io/file.h"
 
-/* The manner of an access combines a direction, a way to find the offset, and perhaps ACCESS_ALL. */
+/* The flags of an access combine a direction, a way to find the offset, and perhaps ACCESS_ALL. */
 enum {
     ACCESS_READ = 0,
     ACCESS_WRITE = 1,
@@ -13,13 +13,13 @@ enum {
     ACCESS_ALL = 16,
 };
 
-int file_access(struct file *file, int manner, int64_t offset, const struct buffer *buffer,
+int file_access(struct file *file, int flags, int64_t offset, const struct buffer *buffer,
                 MPI_Status *status);
 
-/* Never waits for another rank. An access that needs none is done at once, but reports through the request.
- */
-int file_start_access(struct file *file, int manner, int64_t offset, const struct buffer *buffer,
+/* Never waits for another rank. An access that needs none is done at once, but reports through the
+ * request. */
+int file_start_access(struct file *file, int flags, int64_t offset, const struct buffer *buffer,
                       struct request **request);
 
-int file_begin_split(struct file *file, int manner, int64_t offset, const struct buffer *buffer);
-int file_end_split(struct file *file, int manner, MPI_Status *status);
+int file_begin_split(struct file *file, int flags, int64_t offset, const struct buffer *buffer);
+int file_end_split(struct file *file, int flags, MPI_Status *status);

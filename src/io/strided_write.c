@@ -20,7 +20,7 @@ struct batch {
     int64_t bytes;
     struct run span; /* starts at a page */
     struct run runs[IOV_MAX];
-    struct iovec places[IOV_MAX];
+    struct iovec targets[IOV_MAX];
 };
 
 /* A mapping needs a descriptor that can read, which the file's permissions may not allow. */
@@ -36,7 +36,7 @@ static bool reopen_for_reading_too(struct file *file)
     return true;
 }
 
-void scatter_prepare(struct file *file)
+void strided_write_prepare(struct file *file)
 {
     file->is_mappable = file_is_writable(file) && file->filesystem.is_mappable &&
                         (file->mode & MPI_MODE_RDWR || reopen_for_reading_too(file));
@@ -77,16 +77,16 @@ static int64_t write_batch(struct file *file, struct batch *batch, char *memory)
         return 0;
     for (int index = 0; index < batch->count; index++) {
         struct run run = batch->runs[index];
-        batch->places[index] = (struct iovec){mapping + (run.offset - span.offset), run.length};
+        batch->targets[index] = (struct iovec){mapping + (run.offset - span.offset), run.length};
     }
     int64_t copied =
-        process_copy(getpid(), false, batch->places, batch->count, (struct iovec){memory, batch->bytes});
+        process_copy(getpid(), false, batch->targets, batch->count, (struct iovec){memory, batch->bytes});
     munmap(mapping, span.length);
-    disk_note_change(file);
+    disk_mark_dirty(file);
     return maximum(copied, 0);
 }
 
-int64_t scatter_write(struct file *file, struct view_cursor *cursor, char *memory, int64_t bytes)
+int64_t strided_write(struct file *file, struct view_cursor *cursor, char *memory, int64_t bytes)
 {
     struct batch *batch = bytes / file->view.run_bytes >= FEWEST_RUNS ? malloc(sizeof *batch) : NULL;
     int64_t done = 0;

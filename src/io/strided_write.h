@@ -9,8 +9,8 @@
 #include "io/file.h"
 
 /* Sets `is_mappable` for a regular file that has just been opened, and may replace its descriptor. */
-void scatter_prepare(struct file *file);
+void strided_write_prepare(struct file *file);
 
 /* For an ascending view. Writes as many of the cursor's next `bytes` as it can, and says how many. It
  * explains no failure: the caller writes the remainder run by run, which finds the cause. */
-int64_t scatter_write(struct file *file, struct view_cursor *cursor, char *memory, int64_t bytes);
+int64_t strided_write(struct file *file, struct view_cursor *cursor, char *memory, int64_t bytes);

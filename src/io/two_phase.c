@@ -5,59 +5,59 @@
 #include "coll/algorithms/internal.h"
 #include "io/aggregator.h"
 
-/* There can be a shipment under way to every aggregator, as long as they hold no more than a few windows. */
-enum { SHIPMENT_LIMIT = AGGREGATOR_LIMIT, WINDOWS_UNDER_WAY = 2, FIRST_SPANS = 64 };
+/* A part may be in flight to every aggregator, as long as together they hold no more than a few chunks. */
+enum { PART_LIMIT = AGGREGATOR_LIMIT, CHUNKS_IN_FLIGHT = 2, FIRST_SPANS = 64 };
 
-enum { MESSAGE_SPANS, MESSAGE_DATA, MESSAGE_VERDICT, MESSAGES };
+enum { MESSAGE_SPANS, MESSAGE_DATA, MESSAGE_RESULT, MESSAGES };
 
-/* This rank's part of one window. */
-struct shipment {
+/* This rank's part of one chunk. */
+struct chunk_part {
     struct file_span *spans;
     int64_t count;
     int64_t bytes;
     char *copy; /* of the data, unless the user data is used in place */
-    struct aggregator_verdict verdict;
+    struct aggregator_result result;
     struct request *requests[MESSAGES];
 };
 
 struct exchange {
-    struct link link; /* in the file's list, until it is done or acts alone */
-    struct file_domains file_domains;
+    struct link link; /* in the file's list, until it is done or turns independent */
+    struct file_domains domains;
     struct share own;
-    bool is_divided;
+    bool has_domains;
     struct request *gathering;
-    struct aggregator *aggregator; /* NULL if this rank acts alone */
+    struct aggregator *aggregator; /* NULL if this rank does not aggregate */
 
     struct view_cursor cursor;
-    int64_t next_window; /* its offset */
-    int64_t sent;        /* bytes of data, in all shipments so far */
-    int64_t load;        /* bytes of data and spans, in the shipments under way */
+    int64_t next_chunk; /* its offset */
+    int64_t sent;       /* bytes of data, in all parts so far */
+    int64_t load;       /* bytes of data and spans, in the parts in flight */
     bool is_cut_short;
     int64_t dispatched;
     int64_t retired;
-    struct shipment shipments[SHIPMENT_LIMIT];
+    struct chunk_part parts[PART_LIMIT];
     struct share shares[];
 };
 
-int exchange_start(struct file_transfer *transfer, struct exchange **result)
+int two_phase_start(struct file_transfer *transfer, struct exchange **result)
 {
     struct file *file = transfer->file;
     struct exchange *exchange = malloc(sizeof *exchange + file->comm->size * sizeof(struct share));
     if (!exchange)
         return fail_no_memory("a collective access");
-    memset(exchange, 0, offsetof(struct exchange, shipments));
-    exchange->file_domains = (struct file_domains){.transfer = transfer, .shares = exchange->shares};
+    memset(exchange, 0, offsetof(struct exchange, parts));
+    exchange->domains = (struct file_domains){.transfer = transfer, .shares = exchange->shares};
     list_append(&file->exchanges, &exchange->link);
     exchange->own = file_domains_own_share(transfer);
     if (exchange->own.runs)
-        exchange->aggregator = aggregator_create(&exchange->file_domains, exchange->own.window);
-    /* Without the memory to aggregate, the rank acts alone. */
+        exchange->aggregator = aggregator_create(&exchange->domains, exchange->own.chunk);
+    /* Without the memory to aggregate, the rank accesses the file independently. */
     if (!exchange->aggregator)
         exchange->own.runs = 0;
     int error = internal_start_allgather(file->comm, &exchange->own, exchange->shares, sizeof(struct share),
                                          &exchange->gathering);
     if (error)
-        exchange_destroy(exchange);
+        two_phase_destroy(exchange);
     else
         *result = exchange;
     return error;
@@ -65,112 +65,111 @@ int exchange_start(struct file_transfer *transfer, struct exchange **result)
 
 static void leave_queue(struct exchange *exchange)
 {
-    list_remove(&exchange->file_domains.transfer->file->exchanges, &exchange->link);
+    list_remove(&exchange->domains.transfer->file->exchanges, &exchange->link);
     free(exchange->aggregator);
     exchange->aggregator = NULL;
 }
 
-void exchange_destroy(struct exchange *exchange)
+void two_phase_destroy(struct exchange *exchange)
 {
-    if (exchange && (!exchange->is_divided || exchange->aggregator))
+    if (exchange && (!exchange->has_domains || exchange->aggregator))
         leave_queue(exchange);
     free(exchange);
 }
 
-static void follow_file_domains(struct exchange *exchange)
+static void start_domains(struct exchange *exchange)
 {
-    struct file_domains *file_domains = &exchange->file_domains;
-    struct file_transfer *transfer = file_domains->transfer;
+    struct file_domains *domains = &exchange->domains;
+    struct file_transfer *transfer = domains->transfer;
     int error = request_finish(exchange->gathering, NULL);
-    transfer_note(transfer, error ? error : file_domains_decide(file_domains));
-    exchange->is_divided = true;
-    if (exchange->aggregator && file_domains->aggregator_count) {
+    transfer_set_error(transfer, error ? error : file_domains_decide(domains));
+    exchange->has_domains = true;
+    if (exchange->aggregator && domains->aggregator_count) {
         cursor_start(&exchange->cursor, &transfer->file->view, transfer->position, transfer->bytes);
-        exchange->next_window = exchange->own.first - exchange->own.first % file_domains->window;
+        exchange->next_chunk = exchange->own.first - exchange->own.first % domains->chunk;
         aggregator_start(exchange->aggregator);
         return;
     }
     leave_queue(exchange);
-    transfer_alone(transfer);
+    transfer_independently(transfer);
 }
 
-static int list_spans(struct exchange *exchange, struct shipment *shipment)
+static int list_spans(struct exchange *exchange, struct chunk_part *part)
 {
-    int64_t start = exchange->next_window;
-    int64_t end = start + exchange->file_domains.window;
+    int64_t start = exchange->next_chunk;
+    int64_t end = start + exchange->domains.chunk;
     int64_t capacity = 0;
     for (const struct run *next; (next = cursor_peek(&exchange->cursor)) && next->offset < end;) {
-        if (shipment->count == capacity) {
+        if (part->count == capacity) {
             capacity = maximum(4 * capacity, FIRST_SPANS);
-            struct file_span *spans = realloc(shipment->spans, capacity * sizeof *spans);
+            struct file_span *spans = realloc(part->spans, capacity * sizeof *spans);
             if (!spans)
                 return fail_no_memory("a collective access");
-            shipment->spans = spans;
+            part->spans = spans;
         }
         struct run run = cursor_take(&exchange->cursor, end - next->offset);
-        shipment->spans[shipment->count++] = (struct file_span){run.offset - start, run.length};
-        shipment->bytes += run.length;
+        part->spans[part->count++] = (struct file_span){run.offset - start, run.length};
+        part->bytes += run.length;
     }
     return MPI_SUCCESS;
 }
 
-static int fill(struct exchange *exchange, struct shipment *shipment)
+static int fill(struct exchange *exchange, struct chunk_part *part)
 {
-    struct user_data *user_data = &exchange->file_domains.transfer->user_data;
-    int error = list_spans(exchange, shipment);
-    if (error || shipment->bytes == 0 || user_data_in_place(user_data))
+    struct user_data *user_data = &exchange->domains.transfer->user_data;
+    int error = list_spans(exchange, part);
+    if (error || part->bytes == 0 || user_data_in_place(user_data))
         return error;
-    shipment->copy = malloc(shipment->bytes);
-    if (!shipment->copy)
+    part->copy = malloc(part->bytes);
+    if (!part->copy)
         return fail_no_memory("a collective access");
-    return user_data->is_write ? user_data_take(user_data, shipment->copy, shipment->bytes) : MPI_SUCCESS;
+    return user_data->is_write ? user_data_pack(user_data, part->copy, part->bytes) : MPI_SUCCESS;
 }
 
-static int64_t spans_bytes(const struct shipment *shipment)
+static int64_t spans_bytes(const struct chunk_part *part)
 {
-    return shipment->count * (int64_t)sizeof(struct file_span);
+    return part->count * (int64_t)sizeof(struct file_span);
 }
 
-/* After an error the shipments are empty, but they still go, since the aggregators count on them. */
+/* After an error the parts are empty. They are still sent, since the aggregators wait for them. */
 static bool dispatch(struct exchange *exchange)
 {
-    struct file_domains *file_domains = &exchange->file_domains;
-    struct file_transfer *transfer = file_domains->transfer;
-    if (exchange->next_window >= exchange->own.end ||
-        exchange->dispatched - exchange->retired == SHIPMENT_LIMIT ||
-        exchange->load >= WINDOWS_UNDER_WAY * file_domains->window)
+    struct file_domains *domains = &exchange->domains;
+    struct file_transfer *transfer = domains->transfer;
+    if (exchange->next_chunk >= exchange->own.end || exchange->dispatched - exchange->retired == PART_LIMIT ||
+        exchange->load >= CHUNKS_IN_FLIGHT * domains->chunk)
         return false;
-    struct shipment *shipment = &exchange->shipments[exchange->dispatched++ % SHIPMENT_LIMIT];
-    *shipment = (struct shipment){0};
+    struct chunk_part *part = &exchange->parts[exchange->dispatched++ % PART_LIMIT];
+    *part = (struct chunk_part){0};
     if (!transfer->error)
-        transfer->error = fill(exchange, shipment);
+        transfer->error = fill(exchange, part);
     if (transfer->error) {
-        shipment->count = 0;
-        shipment->bytes = 0;
+        part->count = 0;
+        part->bytes = 0;
     }
     char *in_place = user_data_in_place(&transfer->user_data);
-    char *data = in_place ? in_place + exchange->sent : shipment->copy;
-    int rank = file_domains_aggregator_at(file_domains, exchange->next_window);
-    shipment->requests[MESSAGE_SPANS] =
-        file_domains_send(file_domains, TO_AGGREGATOR, rank, shipment->spans, spans_bytes(shipment));
-    shipment->requests[MESSAGE_DATA] =
+    char *data = in_place ? in_place + exchange->sent : part->copy;
+    int rank = file_domains_aggregator_at(domains, exchange->next_chunk);
+    part->requests[MESSAGE_SPANS] =
+        file_domains_send(domains, TO_AGGREGATOR, rank, part->spans, spans_bytes(part));
+    part->requests[MESSAGE_DATA] =
         transfer->user_data.is_write
-            ? file_domains_send(file_domains, TO_AGGREGATOR, rank, data, shipment->bytes)
-            : file_domains_receive(file_domains, FROM_AGGREGATOR, rank, data, shipment->bytes);
-    shipment->requests[MESSAGE_VERDICT] = file_domains_receive(file_domains, FROM_AGGREGATOR, rank,
-                                                               &shipment->verdict, sizeof shipment->verdict);
-    exchange->sent += shipment->bytes;
-    exchange->load += shipment->bytes + spans_bytes(shipment);
-    exchange->next_window += file_domains->window;
+            ? file_domains_send(domains, TO_AGGREGATOR, rank, data, part->bytes)
+            : file_domains_receive(domains, FROM_AGGREGATOR, rank, data, part->bytes);
+    part->requests[MESSAGE_RESULT] =
+        file_domains_receive(domains, FROM_AGGREGATOR, rank, &part->result, sizeof part->result);
+    exchange->sent += part->bytes;
+    exchange->load += part->bytes + spans_bytes(part);
+    exchange->next_chunk += domains->chunk;
     return true;
 }
 
-static int64_t bytes_moved(const struct shipment *shipment)
+static int64_t bytes_moved(const struct chunk_part *part)
 {
-    int64_t moved = shipment->bytes;
-    for (int64_t index = shipment->count - 1; index >= 0; index--) {
-        struct file_span span = shipment->spans[index];
-        int64_t missing = span.length - span_bytes_within(span, shipment->verdict.reach);
+    int64_t moved = part->bytes;
+    for (int64_t index = part->count - 1; index >= 0; index--) {
+        struct file_span span = part->spans[index];
+        int64_t missing = span.length - span_bytes_within(span, part->result.reach);
         if (missing == 0)
             break;
         moved -= missing;
@@ -178,57 +177,57 @@ static int64_t bytes_moved(const struct shipment *shipment)
     return moved;
 }
 
-static void account(struct exchange *exchange, const struct shipment *shipment)
+static void count_moved(struct exchange *exchange, const struct chunk_part *part)
 {
-    struct file_transfer *transfer = exchange->file_domains.transfer;
-    int64_t moved = bytes_moved(shipment);
+    struct file_transfer *transfer = exchange->domains.transfer;
+    int64_t moved = bytes_moved(part);
     int error = MPI_SUCCESS;
-    if (shipment->copy && !transfer->user_data.is_write)
-        error = user_data_give(&transfer->user_data, shipment->copy, moved);
-    transfer_note(transfer, error);
-    if (moved < shipment->bytes)
-        transfer_note_errno(transfer, (int)shipment->verdict.cause);
+    if (part->copy && !transfer->user_data.is_write)
+        error = user_data_unpack(&transfer->user_data, part->copy, moved);
+    transfer_set_error(transfer, error);
+    if (moved < part->bytes)
+        transfer_set_errno(transfer, (int)part->result.cause);
     transfer->moved += moved;
-    exchange->is_cut_short = error || moved < shipment->bytes;
+    exchange->is_cut_short = error || moved < part->bytes;
 }
 
 static bool retire(struct exchange *exchange)
 {
     if (exchange->retired == exchange->dispatched)
         return false;
-    struct shipment *shipment = &exchange->shipments[exchange->retired % SHIPMENT_LIMIT];
-    for (size_t index = 0; index < LENGTH_OF(shipment->requests); index++)
-        if (!request_is_complete(shipment->requests[index]))
+    struct chunk_part *part = &exchange->parts[exchange->retired % PART_LIMIT];
+    for (size_t index = 0; index < LENGTH_OF(part->requests); index++)
+        if (!request_is_complete(part->requests[index]))
             return false;
-    for (size_t index = 0; index < LENGTH_OF(shipment->requests); index++)
-        file_domains_finish(&exchange->file_domains, shipment->requests[index]);
+    for (size_t index = 0; index < LENGTH_OF(part->requests); index++)
+        file_domains_finish(&exchange->domains, part->requests[index]);
     if (!exchange->is_cut_short)
-        account(exchange, shipment);
-    exchange->load -= shipment->bytes + spans_bytes(shipment);
+        count_moved(exchange, part);
+    exchange->load -= part->bytes + spans_bytes(part);
     exchange->retired++;
-    free(shipment->spans);
-    free(shipment->copy);
+    free(part->spans);
+    free(part->copy);
     return true;
 }
 
-bool exchange_step(struct exchange *exchange)
+bool two_phase_step(struct exchange *exchange)
 {
-    bool is_oldest = exchange->file_domains.transfer->file->exchanges.first == &exchange->link;
-    bool has_moved = is_oldest && !exchange->is_divided && request_is_complete(exchange->gathering);
+    bool is_oldest = exchange->domains.transfer->file->exchanges.first == &exchange->link;
+    bool has_moved = is_oldest && !exchange->has_domains && request_is_complete(exchange->gathering);
     if (has_moved)
-        follow_file_domains(exchange);
-    if (!exchange->is_divided || !exchange->aggregator)
+        start_domains(exchange);
+    if (!exchange->has_domains || !exchange->aggregator)
         return has_moved;
     while (retire(exchange) || dispatch(exchange) || aggregator_step(exchange->aggregator))
         has_moved = true;
     return has_moved;
 }
 
-bool exchange_is_done(const struct exchange *exchange)
+bool two_phase_is_done(const struct exchange *exchange)
 {
-    if (!exchange->is_divided || !exchange->aggregator)
-        return exchange->is_divided;
+    if (!exchange->has_domains || !exchange->aggregator)
+        return exchange->has_domains;
     bool has_sent_all =
-        exchange->next_window >= exchange->own.end && exchange->retired == exchange->dispatched;
+        exchange->next_chunk >= exchange->own.end && exchange->retired == exchange->dispatched;
     return has_sent_all && aggregator_is_done(exchange->aggregator);
 }

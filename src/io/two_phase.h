@@ -1,17 +1,17 @@
-/* A rank's part in a collective access (see file_domains.h). Nothing here waits for another rank. */
+/* Each rank's side of two-phase collective I/O (see file_domains.h). Nothing here waits for another rank. */
 #pragma once
 
 #include "io/independent.h"
 
 struct exchange;
 
-/* Takes its turn in the order of the file's collective calls. The result ends with exchange_destroy. */
-int exchange_start(struct file_transfer *transfer, struct exchange **result);
+/* Queues behind the file's earlier collective accesses. The caller destroys the result. */
+int two_phase_start(struct file_transfer *transfer, struct exchange **result);
 
-/* Does what it can, and says whether that was anything. The outcome goes into the transfer. */
-bool exchange_step(struct exchange *exchange);
+/* True if it made progress. The outcome goes into the transfer. */
+bool two_phase_step(struct exchange *exchange);
 
-bool exchange_is_done(const struct exchange *exchange);
+bool two_phase_is_done(const struct exchange *exchange);
 
 /* Accepts NULL. */
-void exchange_destroy(struct exchange *exchange);
+void two_phase_destroy(struct exchange *exchange);

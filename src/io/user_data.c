@@ -4,167 +4,164 @@
 
 #include "datatype/external32.h"
 
-enum { STAGE_BYTES = 256 * KIB };
+enum { STAGING_BYTES = 256 * KIB };
 
-static int measure(struct user_data *user_data)
+static int measure(struct user_data *data)
 {
-    struct datatype *datatype = user_data->buffer.datatype;
+    struct datatype *datatype = data->buffer.datatype;
     struct datatype *unit = datatype->basic ? datatype->basic : datatype;
-    user_data->unit_in_memory = unit->size;
-    int error = datarep_stored_size(user_data->datarep, unit, &user_data->unit_in_file);
+    data->unit_in_memory = unit->size;
+    int error = datarep_stored_size(data->datarep, unit, &data->unit_in_file);
     if (error)
         return error;
-    if (__builtin_mul_overflow(user_data->payload.bytes / unit->size, user_data->unit_in_file,
-                               &user_data->bytes))
-        return fail(MPI_ERR_COUNT, "the buffer's size in '%s' overflows", user_data->datarep->name);
+    if (__builtin_mul_overflow(data->payload.bytes / unit->size, data->unit_in_file, &data->bytes))
+        return fail(MPI_ERR_COUNT, "the buffer's size in '%s' overflows", data->datarep->name);
     return MPI_SUCCESS;
 }
 
-static int prepare_conversion(struct user_data *user_data)
+static int prepare_conversion(struct user_data *data)
 {
-    const struct datarep *datarep = user_data->datarep;
-    int error = measure(user_data);
+    const struct datarep *datarep = data->datarep;
+    int error = measure(data);
     if (error)
         return error;
     bool is_user = datarep->kind == DATAREP_USER;
-    if (is_user && !datarep->convert[user_data->is_write]) {
-        if (user_data->bytes == user_data->payload.bytes)
+    if (is_user && !datarep->convert[data->is_write]) {
+        if (data->bytes == data->payload.bytes)
             return MPI_SUCCESS;
         return fail(MPI_ERR_CONVERSION, "'%s' changes the size of %s, but has no conversion function",
-                    datarep->name, datatype_name(user_data->buffer.datatype));
+                    datarep->name, datatype_name(data->buffer.datatype));
     }
-    int64_t capacity = is_user ? round_up(STAGE_BYTES, user_data->unit_in_file) : STAGE_BYTES;
-    user_data->stage_capacity = minimum(capacity, user_data->bytes);
-    user_data->stage = malloc(user_data->stage_capacity);
-    return user_data->stage ? MPI_SUCCESS : fail_no_memory("converting data");
+    int64_t capacity = is_user ? round_up(STAGING_BYTES, data->unit_in_file) : STAGING_BYTES;
+    data->staging_capacity = minimum(capacity, data->bytes);
+    data->staging = malloc(data->staging_capacity);
+    return data->staging ? MPI_SUCCESS : fail_no_memory("converting data");
 }
 
 /* The program's conversion needs a valid handle, even if the program frees its own in the meantime. */
-static bool needs_handle(const struct user_data *user_data)
+static bool needs_handle(const struct user_data *data)
 {
-    return user_data->stage && user_data->datarep->kind == DATAREP_USER;
+    return data->staging && data->datarep->kind == DATAREP_USER;
 }
 
-int user_data_open(struct user_data *user_data, const struct buffer *buffer, const struct datarep *datarep,
+int user_data_open(struct user_data *data, const struct buffer *buffer, const struct datarep *datarep,
                    bool is_write)
 {
     struct payload payload = payload_of(buffer);
-    *user_data = (struct user_data){.buffer = *buffer,
-                                    .payload = payload,
-                                    .datarep = datarep,
-                                    .is_write = is_write,
-                                    .bytes = payload.bytes};
+    *data = (struct user_data){.buffer = *buffer,
+                               .payload = payload,
+                               .datarep = datarep,
+                               .is_write = is_write,
+                               .bytes = payload.bytes};
     datatype_retain(buffer->datatype);
-    int error =
-        datarep->kind != DATAREP_NATIVE && payload.bytes > 0 ? prepare_conversion(user_data) : MPI_SUCCESS;
+    int error = datarep->kind != DATAREP_NATIVE && payload.bytes > 0 ? prepare_conversion(data) : MPI_SUCCESS;
     if (error)
         datatype_release(buffer->datatype);
-    else if (needs_handle(user_data))
+    else if (needs_handle(data))
         datatype_lend(buffer->datatype);
     return error;
 }
 
-int user_data_check_values(const struct user_data *user_data)
+int user_data_check_values(const struct user_data *data)
 {
-    bool may_not_fit = user_data->is_write && user_data->datarep->kind == DATAREP_EXTERNAL32;
-    return may_not_fit ? external32_check(&user_data->buffer) : MPI_SUCCESS;
+    bool may_not_fit = data->is_write && data->datarep->kind == DATAREP_EXTERNAL32;
+    return may_not_fit ? external32_check(&data->buffer) : MPI_SUCCESS;
 }
 
-void user_data_close(struct user_data *user_data)
+void user_data_close(struct user_data *data)
 {
-    if (needs_handle(user_data))
-        datatype_take_back(user_data->buffer.datatype);
-    datatype_release(user_data->buffer.datatype);
-    free(user_data->stage);
+    if (needs_handle(data))
+        datatype_take_back(data->buffer.datatype);
+    datatype_release(data->buffer.datatype);
+    free(data->staging);
 }
 
-/* Converts as much as fits in the first `*bytes` bytes of the stage, and says how many it used. */
-static int convert(struct user_data *user_data, int64_t *bytes)
+/* Converts as much as fits in the first `*bytes` bytes of the staging buffer, and sets it to the bytes
+ * used. */
+static int convert(struct user_data *data, int64_t *bytes)
 {
-    const struct buffer *buffer = &user_data->buffer;
-    if (user_data->datarep->kind == DATAREP_EXTERNAL32) {
-        *bytes = user_data->is_write
-                     ? external32_write(buffer, &user_data->position, user_data->stage, *bytes)
-                     : external32_read(buffer, &user_data->position, user_data->stage, *bytes);
+    const struct buffer *buffer = &data->buffer;
+    if (data->datarep->kind == DATAREP_EXTERNAL32) {
+        *bytes = data->is_write ? external32_write(buffer, &data->position, data->staging, *bytes)
+                                : external32_read(buffer, &data->position, data->staging, *bytes);
         return MPI_SUCCESS;
     }
-    int64_t units_left = (user_data->payload.bytes - user_data->position) / user_data->unit_in_memory;
-    int64_t units = minimum(*bytes / user_data->unit_in_file, units_left);
-    int64_t end = user_data->position + units * user_data->unit_in_memory;
-    int64_t first = datatype_elements_in_bytes(buffer->datatype, user_data->position);
+    int64_t units_left = (data->payload.bytes - data->position) / data->unit_in_memory;
+    int64_t units = minimum(*bytes / data->unit_in_file, units_left);
+    int64_t end = data->position + units * data->unit_in_memory;
+    int64_t first = datatype_elements_in_bytes(buffer->datatype, data->position);
     int64_t count = datatype_elements_in_bytes(buffer->datatype, end) - first;
-    *bytes = units * user_data->unit_in_file;
+    *bytes = units * data->unit_in_file;
     int error = MPI_SUCCESS;
     if (count > 0)
-        error =
-            datarep_convert(user_data->datarep, user_data->is_write, buffer, first, count, user_data->stage);
+        error = datarep_convert(data->datarep, data->is_write, buffer, first, count, data->staging);
     if (!error)
-        user_data->position = end;
+        data->position = end;
     return error;
 }
 
-int user_data_take(struct user_data *user_data, char *to, int64_t bytes)
+int user_data_pack(struct user_data *data, char *to, int64_t bytes)
 {
-    if (!user_data->stage) {
-        payload_read(&user_data->payload, user_data->position, to, bytes);
-        user_data->position += bytes;
+    if (!data->staging) {
+        payload_read(&data->payload, data->position, to, bytes);
+        data->position += bytes;
         return MPI_SUCCESS;
     }
     for (int64_t done = 0; done < bytes;) {
-        if (user_data->stage_first == user_data->stage_end) {
-            user_data->stage_first = 0;
-            user_data->stage_end = user_data->stage_capacity;
-            int error = convert(user_data, &user_data->stage_end);
+        if (data->staging_first == data->staging_end) {
+            data->staging_first = 0;
+            data->staging_end = data->staging_capacity;
+            int error = convert(data, &data->staging_end);
             if (error)
                 return error;
         }
-        int64_t length = minimum(bytes - done, user_data->stage_end - user_data->stage_first);
-        memcpy(to + done, user_data->stage + user_data->stage_first, length);
-        user_data->stage_first += length;
+        int64_t length = minimum(bytes - done, data->staging_end - data->staging_first);
+        memcpy(to + done, data->staging + data->staging_first, length);
+        data->staging_first += length;
         done += length;
     }
     return MPI_SUCCESS;
 }
 
 /* Keeps the start of an element whose end has yet to come. */
-static int empty_stage(struct user_data *user_data)
+static int empty_staging(struct user_data *data)
 {
-    int64_t used = user_data->stage_end;
-    int error = convert(user_data, &used);
-    user_data->stage_end = error ? 0 : user_data->stage_end - used;
-    memmove(user_data->stage, user_data->stage + used, user_data->stage_end);
+    int64_t used = data->staging_end;
+    int error = convert(data, &used);
+    data->staging_end = error ? 0 : data->staging_end - used;
+    memmove(data->staging, data->staging + used, data->staging_end);
     return error;
 }
 
-int user_data_give(struct user_data *user_data, const char *from, int64_t bytes)
+int user_data_unpack(struct user_data *data, const char *from, int64_t bytes)
 {
-    if (!user_data->stage) {
-        payload_write(&user_data->payload, user_data->position, from, bytes);
-        user_data->position += bytes;
+    if (!data->staging) {
+        payload_write(&data->payload, data->position, from, bytes);
+        data->position += bytes;
         return MPI_SUCCESS;
     }
     int error = MPI_SUCCESS;
     for (int64_t done = 0; done < bytes && !error;) {
-        int64_t length = minimum(bytes - done, user_data->stage_capacity - user_data->stage_end);
-        memcpy(user_data->stage + user_data->stage_end, from + done, length);
-        user_data->stage_end += length;
+        int64_t length = minimum(bytes - done, data->staging_capacity - data->staging_end);
+        memcpy(data->staging + data->staging_end, from + done, length);
+        data->staging_end += length;
         done += length;
-        if (user_data->stage_end == user_data->stage_capacity)
-            error = empty_stage(user_data);
+        if (data->staging_end == data->staging_capacity)
+            error = empty_staging(data);
     }
     return error;
 }
 
-int user_data_finish(struct user_data *user_data, int64_t moved, int64_t *bytes_in_memory)
+int user_data_finish(struct user_data *data, int64_t moved, int64_t *bytes_in_memory)
 {
     int error = MPI_SUCCESS;
-    if (!user_data->stage) {
+    if (!data->staging) {
         *bytes_in_memory = moved;
-    } else if (user_data->is_write) {
-        *bytes_in_memory = moved / user_data->unit_in_file * user_data->unit_in_memory;
+    } else if (data->is_write) {
+        *bytes_in_memory = moved / data->unit_in_file * data->unit_in_memory;
     } else {
-        error = empty_stage(user_data);
-        *bytes_in_memory = user_data->position;
+        error = empty_staging(data);
+        *bytes_in_memory = data->position;
     }
     return error;
 }

@@ -1,5 +1,5 @@
-/* A program's buffer as the sequence of bytes that the file holds, which is taken or given in order, in
- * pieces of any length. Taking and giving need not hold the library's lock. */
+/* A program's buffer as the sequence of bytes that the file holds, packed or unpacked in order, in pieces of
+ * any length. Packing and unpacking need not hold the library's lock. */
 #pragma once
 
 #include "io/datarep.h"
@@ -15,28 +15,28 @@ struct user_data {
     /* A conversion works on whole units: basic elements if they are all alike, else items of the datatype. */
     int64_t unit_in_memory;
     int64_t unit_in_file;
-    char *stage; /* NULL if nothing is converted */
-    int64_t stage_capacity;
-    int64_t stage_first;
-    int64_t stage_end;
+    char *staging; /* NULL if nothing is converted */
+    int64_t staging_capacity;
+    int64_t staging_first;
+    int64_t staging_end;
 };
 
 /* After an error there is nothing to close. */
-int user_data_open(struct user_data *user_data, const struct buffer *buffer, const struct datarep *datarep,
+int user_data_open(struct user_data *data, const struct buffer *buffer, const struct datarep *datarep,
                    bool is_write);
-void user_data_close(struct user_data *user_data);
+void user_data_close(struct user_data *data);
 
 /* Fails if the representation cannot hold a value that is to be written. */
-int user_data_check_values(const struct user_data *user_data);
+int user_data_check_values(const struct user_data *data);
 
 /* The whole sequence, if it lies in memory as it is, or else NULL. It is then used in place. */
-static inline char *user_data_in_place(const struct user_data *user_data)
+static inline char *user_data_in_place(const struct user_data *data)
 {
-    return user_data->stage || user_data->payload.layout ? NULL : user_data->payload.address;
+    return data->staging || data->payload.layout ? NULL : data->payload.address;
 }
 
-int user_data_take(struct user_data *user_data, char *to, int64_t bytes);
-int user_data_give(struct user_data *user_data, const char *from, int64_t bytes);
+int user_data_pack(struct user_data *data, char *to, int64_t bytes);
+int user_data_unpack(struct user_data *data, const char *from, int64_t bytes);
 
 /* Ends a transfer that moved so many bytes of the file, and says how many of the buffer they were. */
-int user_data_finish(struct user_data *user_data, int64_t moved, int64_t *bytes_in_memory);
+int user_data_finish(struct user_data *data, int64_t moved, int64_t *bytes_in_memory);

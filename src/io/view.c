@@ -1,5 +1,7 @@
 #include "io/view.h"
 
+#include "base/assert.h"
+
 #include <inttypes.h>
 
 /* Far beyond any file, and low enough that sums of a few offsets cannot overflow. */
@@ -28,7 +30,7 @@ bool cursor_refill(struct view_cursor *cursor)
 }
 
 /* The standard names no class for a filetype that breaks its rules; programs expect ROMIO's. */
-static int survey(struct view *view, bool is_writable)
+static int check_runs(struct view *view, bool is_writable)
 {
     const struct datatype *tile = view->tile;
     struct view_cursor cursor;
@@ -80,7 +82,7 @@ int view_open(struct view *view, struct datatype *etype, struct datatype *filety
         error = datarep_stored_size(view->datarep, etype, &view->etype_bytes);
     if (!error)
         error = datarep_lay_out(view->datarep, filetype, &view->tile);
-    return error ? error : survey(view, is_writable);
+    return error ? error : check_runs(view, is_writable);
 }
 
 void view_close(struct view *view)
@@ -116,8 +118,9 @@ int64_t view_offset_at(const struct view *view, int64_t position)
     return view->displacement + run.offset;
 }
 
-struct run view_hull(const struct view *view, int64_t position, int64_t bytes)
+struct run view_bounds(const struct view *view, int64_t position, int64_t bytes)
 {
+    ASSERT(bytes > 0);
     if (!view->is_ascending)
         return (struct run){0, OFFSET_LIMIT};
     int64_t first = view_offset_at(view, position);

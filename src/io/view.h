@@ -1,4 +1,4 @@
-/* A view: which bytes of a file a process sees.
+/* A file view: which bytes of a file a process sees.
  *
  * A "position" counts the bytes that the view shows, and an "offset" those of the file, except where MPI
  * gives an offset in etypes. The filetype is never flattened.
@@ -33,7 +33,7 @@ int view_locate(const struct view *view, int64_t etypes, int64_t bytes, int64_t 
 int64_t view_offset_at(const struct view *view, int64_t position);
 
 /* A range of the file that holds these bytes, of which there is at least one. */
-struct run view_hull(const struct view *view, int64_t position, int64_t bytes);
+struct run view_bounds(const struct view *view, int64_t position, int64_t bytes);
 
 /* How many etypes start within a file of this size. */
 int64_t view_etypes_before(const struct view *view, int64_t size);
@@ -51,7 +51,7 @@ struct view_cursor {
 void cursor_start(struct view_cursor *cursor, const struct view *view, int64_t position, int64_t bytes);
 bool cursor_refill(struct view_cursor *cursor);
 
-/* What is left of the current run, or NULL at the end. */
+/* The rest of the current run, or NULL at the end. */
 static inline const struct run *cursor_peek(struct view_cursor *cursor)
 {
     return cursor->next < cursor->count || cursor_refill(cursor) ? &cursor->runs[cursor->next] : NULL;

@@ -296,7 +296,7 @@ static void test_nonblocking_calls_do_not_wait(void)
     static char data[CALLS][BYTES];
     MPI_Request requests[CALLS];
     MPI_File file = open_temporary();
-    view_dealt(file, 10, world_size);
+    view_round_robin(file, 10, world_size);
     set_hint(file, "cb_buffer_size", 30000);
     if (world_rank > 0)
         MPI_Recv(NULL, 0, MPI_INT, world_rank - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

@@ -97,7 +97,7 @@ static void die_flushing(MPI_File file)
 static void use_file(const char *place)
 {
     MPI_File file = open_file("data", MPI_MODE_CREATE | MPI_MODE_RDWR);
-    view_dealt(file, 8, world_size);
+    view_round_robin(file, 8, world_size);
     set_hint(file, "cb_buffer_size", 4096);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     int flag = 1;

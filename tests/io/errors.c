@@ -172,7 +172,7 @@ static void test_short_write(MPI_File file)
 {
     struct rlimit usual;
     getrlimit(RLIMIT_FSIZE, &usual);
-    view_dealt(file, 10, world_size);
+    view_round_robin(file, 10, world_size);
     set_hint(file, "cb_buffer_size", 4096);
     bool is_last = world_rank == world_size - 1;
     CHECK_EQUAL(setrlimit(RLIMIT_FSIZE, &(struct rlimit){BYTES * world_size - 3, usual.rlim_max}), 0);
@@ -200,7 +200,7 @@ static void test_size_limit(MPI_File file)
     getrlimit(RLIMIT_FSIZE, &usual);
     signal(SIGXFSZ, refuse_signal);
     OK(MPI_File_set_size(file, PRESENT));
-    view_dealt(file, 10, world_size);
+    view_round_robin(file, 10, world_size);
     CHECK_EQUAL(setrlimit(RLIMIT_FSIZE, &(struct rlimit){LIMIT, usual.rlim_max}), 0);
     MPI_Request request;
     OK(MPI_File_iwrite_at_all(file, LIMIT, data, BYTES, MPI_BYTE, &request));
@@ -270,7 +270,7 @@ static void test_value_that_does_not_fit(MPI_File file)
 /* The pointer must not wrap around to the start of the file. */
 static void test_greatest_shared_pointer(MPI_File file)
 {
-    view_dealt(file, 1, 1);
+    view_round_robin(file, 1, 1);
     OK(MPI_File_seek_shared(file, INT64_MAX - 1, MPI_SEEK_SET));
     for (int turn = 0; turn < 3; turn++) {
         CHECK_ERROR(MPI_File_write_shared(file, data, 1, MPI_BYTE, MPI_STATUS_IGNORE), MPI_ERR_ARG);
@@ -294,7 +294,7 @@ static void test_full_device(void)
     MPI_File file = open_file("/dev/full", MPI_MODE_WRONLY);
     MPI_File_set_errhandler(file, handler);
     MPI_Errhandler_free(&handler);
-    view_dealt(file, 10, world_size);
+    view_round_robin(file, 10, world_size);
     MPI_Request request;
     MPI_Status status;
     OK(MPI_File_iwrite_all(file, data, BYTES, MPI_BYTE, &request));

@@ -72,7 +72,7 @@ static ssize_t describe(int node)
     return sizeof reply.attributes;
 }
 
-static ssize_t greet(void)
+static ssize_t negotiate(void)
 {
     bool has_locks = has_option("shared-locks") || has_option("no-locks");
     int flags = (has_option("writeback") ? FUSE_WRITEBACK_CACHE : 0) | (has_locks ? FUSE_POSIX_LOCKS : 0);
@@ -123,7 +123,7 @@ static ssize_t serve(const struct fuse_in_header *header)
     memset(&reply, 0, sizeof reply.created);
     switch (header->opcode) {
     case FUSE_INIT:
-        return greet();
+        return negotiate();
     case FUSE_STATFS:
         return sizeof(struct fuse_statfs_out);
     case FUSE_LOOKUP:

@@ -139,7 +139,7 @@ static void write_one_page_together(enum way way, int runs, bool is_cached)
         close(descriptor);
     }
     if (way != SHARED && way != ORDERED)
-        view_dealt(file, run, world_size);
+        view_round_robin(file, run, world_size);
     set_hint(file, "cb_buffer_size", 1000);
     MPI_Barrier(MPI_COMM_WORLD);
     memset(mine, 'A' + world_rank, sizeof mine);
@@ -340,7 +340,7 @@ static void test_writes_are_refused(void)
     OK(MPI_File_close(&file));
 }
 
-/* The kernel answers rank 1's failure by cutting off what rank 0 wrote, so rank 0 must hear of it too. */
+/* The kernel answers rank 1's failure by cutting off what rank 0 wrote, so rank 0 must get the error too. */
 static void test_failure_reaches_all(void)
 {
     MPI_File file = open_file("cut", CREATE);
@@ -353,7 +353,7 @@ static void test_failure_reaches_all(void)
     CHECK(last_error_mentions(MPI_ERR_IO, "O_DIRECT"));
 }
 
-/* Rank 0's kernel never hears that the file has grown, which must not look like its end. */
+/* Rank 0's kernel never learns that the file has grown, which must not look like its end. */
 static void test_hidden_growth(void)
 {
     MPI_File file = open_file("grown", CREATE);

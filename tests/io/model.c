@@ -85,16 +85,16 @@ static int read_three(void *buffer, MPI_Datatype datatype, int count, void *stor
     return MPI_SUCCESS;
 }
 
-/* Stretches of the tile go to one rank each, or to none. In a read they may go to several. */
+/* Runs of the tile go to one rank each, or to none. In a read they may go to several. */
 static struct part part_of(const struct round *round, int rank, bool is_write)
 {
     struct part part = {0};
     uint64_t state = round->seed + (is_write || round->seed % 2 ? 0 : rank);
-    int hands = world_size + random_below(&state, 2);
+    int ranks = world_size + random_below(&state, 2);
     int owner = 0;
     for (int cell = 0; cell < round->tile; cell++) {
         if (random_below(&state, 3) == 0)
-            owner = random_below(&state, hands);
+            owner = random_below(&state, ranks);
         if (owner == rank)
             part.cells[part.cell_count++] = cell;
     }

@@ -74,12 +74,12 @@ static inline MPI_Datatype with_extent(MPI_Datatype datatype, MPI_Aint extent)
     return resized;
 }
 
-/* The file is dealt to `hands` ranks in turn, `run` bytes at a time. */
-static inline void view_dealt(MPI_File file, int run, int hands)
+/* The file goes round-robin to `ranks` ranks, `run` bytes at a time. */
+static inline void view_round_robin(MPI_File file, int run, int ranks)
 {
     MPI_Datatype filetype;
     MPI_Type_contiguous(run, MPI_BYTE, &filetype);
-    filetype = with_extent(filetype, (MPI_Aint)run * hands);
+    filetype = with_extent(filetype, (MPI_Aint)run * ranks);
     OK(MPI_File_set_view(file, (MPI_Offset)run * world_rank, MPI_BYTE, filetype, "native", MPI_INFO_NULL));
     MPI_Type_free(&filetype);
 }

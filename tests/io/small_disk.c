@@ -14,7 +14,7 @@ int main(void)
 
     file = open_file("small/data", mode);
     CHECK_ERROR(MPI_File_preallocate(file, BYTES), MPI_ERR_NO_SPACE);
-    view_dealt(file, 100, world_size);
+    view_round_robin(file, 100, world_size);
     set_hint(file, "cb_buffer_size", 16384);
     memset(data, 1 + world_rank, BYTES);
     MPI_Status status;

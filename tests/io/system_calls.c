@@ -87,7 +87,7 @@ static void write_and_read_back(MPI_File file)
 
 static void test_aggregation(MPI_File file)
 {
-    view_dealt(file, RUN, world_size);
+    view_round_robin(file, RUN, world_size);
     count_calls();
     write_and_read_back(file);
     CHECK_EQUAL(count_calls(), 2);
@@ -95,19 +95,19 @@ static void test_aggregation(MPI_File file)
     CHECK_EQUAL(count_calls(), world_size);
 
     MPI_File reader = open_file("data", MPI_MODE_RDONLY);
-    view_dealt(reader, world_rank == 0 ? BYTES : RUN, world_size);
+    view_round_robin(reader, world_rank == 0 ? BYTES : RUN, world_size);
     OK(MPI_File_read_all(reader, data, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
     CHECK_EQUAL(count_calls(), 2);
     OK(MPI_File_close(&reader));
 
-    view_dealt(file, BYTES / 2, world_size);
+    view_round_robin(file, BYTES / 2, world_size);
     write_and_read_back(file);
     CHECK_EQUAL(calls, 4);
 }
 
 static void test_holes_are_not_written(MPI_File file)
 {
-    view_dealt(file, RUN, world_size + 1);
+    view_round_robin(file, RUN, world_size + 1);
     bytes_written = 0;
     count_calls();
     OK(MPI_File_write_at_all(file, 0, data, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
@@ -121,11 +121,11 @@ static void test_independent_writes(MPI_File file, int mode, int expected_calls)
 {
     static char whole[4 * BYTES];
     memset(whole, '-', sizeof whole);
-    view_dealt(file, sizeof whole, 1);
+    view_round_robin(file, sizeof whole, 1);
     if (world_rank == 0)
         OK(MPI_File_write_at(file, 0, whole, sizeof whole, MPI_BYTE, MPI_STATUS_IGNORE));
     MPI_File writer = open_file("data", mode);
-    view_dealt(writer, RUN, 4);
+    view_round_robin(writer, RUN, 4);
     for (int index = 0; index < BYTES; index++)
         data[index] = (char)(index % 101 + world_rank);
     count_calls();
@@ -157,9 +157,9 @@ static void test_batches(MPI_File file)
 static void test_short_and_interrupted_calls(MPI_File file)
 {
     is_stingy = true;
-    view_dealt(file, RUN, world_size);
+    view_round_robin(file, RUN, world_size);
     write_and_read_back(file);
-    view_dealt(file, BYTES, world_size);
+    view_round_robin(file, BYTES, world_size);
     write_and_read_back(file);
     is_stingy = false;
 }
@@ -167,7 +167,7 @@ static void test_short_and_interrupted_calls(MPI_File file)
 static void test_failed_reads(MPI_File file)
 {
     MPI_Status status;
-    view_dealt(file, RUN, world_size);
+    view_round_robin(file, RUN, world_size);
     read_errno = EIO;
     CHECK_ERROR(MPI_File_read_at_all(file, 0, data, BYTES, MPI_BYTE, &status), MPI_ERR_IO);
     CHECK_EQUAL(count_of(&status, MPI_BYTE), 0);
@@ -190,7 +190,7 @@ static void await_another_thread(void)
 
 static void test_other_threads_go_on(MPI_File file)
 {
-    view_dealt(file, RUN, world_size);
+    view_round_robin(file, RUN, world_size);
     while_writing = await_another_thread;
     write_and_read_back(file);
     OK(MPI_File_write_at(file, 0, data, 1, MPI_BYTE, MPI_STATUS_IGNORE));
