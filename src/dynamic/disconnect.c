@@ -1,4 +1,4 @@
-/* How connections begin and end with the library, and MPI_Comm_disconnect. */
+/* Connecting to the parents at the start, MPI_Comm_disconnect, and disconnecting at the end. */
 #include "boot/boot.h"
 #include "coll/algorithms/internal.h"
 #include "comm/construct.h"
@@ -15,18 +15,18 @@
 /* Retained, so that its slot cannot become another communicator's unnoticed. */
 static struct comm *parent;
 
-static int call_parents(void *subject, const struct writer *own, struct writer *other)
+static int connect_to_parents(void *subject, const struct writer *own, struct writer *other)
 {
     (void)subject;
     return port_connect(boot.parent_text, FOREVER, own, other);
 }
 
-static void hear(struct peer *peer, const struct header *header, const void *body, int64_t length)
+static void handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
-    if (header->dynamic.step == STEP_FAREWELL)
+    if (header->dynamic.step == DYNAMIC_FINALIZING)
         peer_set_finalized(peer, true);
-    else if (header->dynamic.step != STEP_PROBE)
-        port_hear(peer, header, body, length);
+    else if (header->dynamic.step != DYNAMIC_PROBE)
+        port_handle_packet(peer, header, body, length);
 }
 
 int dynamic_start(void)
@@ -35,10 +35,10 @@ int dynamic_start(void)
     if (has_run_before)
         return jobs.first == jobs.last ? MPI_SUCCESS : jobs_watch();
     comm_callbacks.before_meeting_jobs = jobs_watch;
-    engine_callbacks.packet_handlers[PACKET_DYNAMIC] = hear;
+    engine_callbacks.packet_handlers[PACKET_DYNAMIC] = handle_packet;
     if (!boot.parent_text)
         return MPI_SUCCESS;
-    int error = connect_groups(comm_predefined(COMM_WORLD), 0, call_parents, NULL, &parent);
+    int error = join_groups(comm_predefined(COMM_WORLD), 0, connect_to_parents, NULL, &parent);
     if (error)
         return error;
     errhandler_attach(&comm_retain(parent)->owner, errhandler_initial());
@@ -101,7 +101,7 @@ int comm_disconnect(struct comm **comm)
     await_pending(*comm);
     error = internal_barrier(comm_is_inter(*comm) ? (*comm)->local : *comm);
     if (comm_is_inter(*comm))
-        error = first_error(error, salute_partners(*comm));
+        error = first_error(error, ping_partners(*comm));
     if (error)
         errhandler_blame(&(*comm)->owner);
     comm_discard(comm);
@@ -116,11 +116,11 @@ void dynamic_finish(void)
     ports_close_all();
     name_service_clear(0);
     if (jobs.first != jobs.last) {
-        jobs_say_farewell();
+        jobs_announce_finalize();
         await_pending(NULL);
     }
-    /* Only the news of its death ends a wait for a dead peer. */
+    /* A wait for a dead peer ends only while mpiexec's announcements are read, so it comes first. */
     if (boot.tolerates_faults)
         engine_flush();
-    jobs_outlast_children();
+    jobs_await_children();
 }

@@ -1,8 +1,8 @@
-/* Dynamic processes: spawning, ports, published names, and parting again.
+/* Dynamic processes: spawning, ports, published names, and disconnecting.
  *
- * Every way to connect is the same underneath. Two groups each describe themselves to their root
- * (join_groups.c), and the roots swap the descriptions at a port (port.c). A spawn opens a port that the
- * children call as they start; a join sends a port's name over the program's socket.
+ * Every way to connect is the same underneath. Each group gathers a description of itself at its root
+ * (join_groups.c), and the roots swap the descriptions at a port (port.c). A spawn opens a port to which the
+ * children connect as they start; a join sends a port's name over the program's socket.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 /* The library has started to run. The first time, a spawned job connects to its parents. */
 int dynamic_start(void);
 
-/* The library is about to stop: ports close, names are withdrawn, and other jobs get what is theirs. */
+/* The library is about to stop: ports close, names are withdrawn, and the sends to other jobs complete. */
 void dynamic_finish(void);
 
 /* The MPI functions. */

@@ -1,11 +1,10 @@
-/* A group's description is the ids of its members' drafts, and the encoded group with their network
- * addresses. */
+/* A group's description is its members' ids for the new communicator, and the encoded group with their
+ * network addresses. */
 #include "dynamic/join_groups.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/library_lock.h"
 #include "coll/algorithms/internal.h"
 #include "comm/construct.h"
 #include "comm/share_addresses.h"
@@ -31,8 +30,8 @@ int check_root_info(MPI_Info handle, const char *name, struct info **info)
     return handle == MPI_INFO_NULL ? MPI_SUCCESS : check_info(handle, name, info);
 }
 
-static int run_errand(const struct group *group, const struct draft_ids *ids, root_errand *errand,
-                      void *subject, struct writer *other)
+static int exchange_at_root(const struct group *group, const struct draft_ids *ids, root_exchange *exchange,
+                            void *subject, struct writer *other)
 {
     void *bytes;
     int64_t length;
@@ -43,7 +42,7 @@ static int run_errand(const struct group *group, const struct draft_ids *ids, ro
     put_bytes(&own, ids, group->size * sizeof *ids);
     put_raw(&own, bytes, length);
     free(bytes);
-    error = own.failed ? fail_no_memory("a group's description") : errand(subject, &own, other);
+    error = own.failed ? fail_no_memory("a group's description") : exchange(subject, &own, other);
     free(own.bytes);
     return error;
 }
@@ -59,7 +58,7 @@ static struct report report_of(int error, const struct writer *other)
 }
 
 /* Gives every rank the root's error, or else the description that it got. */
-static int spread_report(struct comm *comm, int root, int root_error, struct writer *other)
+static int broadcast_report(struct comm *comm, int root, int root_error, struct writer *other)
 {
     struct report report = report_of(root_error, other);
     int error = internal_broadcast(comm, root, &report, sizeof report);
@@ -74,7 +73,7 @@ static int spread_report(struct comm *comm, int root, int root_error, struct wri
 }
 
 /* A process that has finalized may have opened a session since. */
-static void revive(const struct group *group)
+static void clear_finalized(const struct group *group)
 {
     for (int rank = 0; rank < group->size; rank++) {
         struct process member = group_process(group, rank);
@@ -93,7 +92,7 @@ static int complete(struct comm *draft, struct group *group, const struct draft_
     if (error)
         return error;
     remote->session = group->session;
-    revive(remote);
+    clear_finalized(remote);
     if (remote->size > 0 && remote_ids.left == remote->size * sizeof *ids)
         error = comm_complete(draft, group, ids, remote, (const struct draft_ids *)remote_ids.next);
     else
@@ -102,7 +101,7 @@ static int complete(struct comm *draft, struct group *group, const struct draft_
     return error;
 }
 
-static int salute_each(struct comm *comm, typeof(send_start) *start)
+static int ping_each(struct comm *comm, typeof(send_start) *start)
 {
     struct payload nothing = payload_of_bytes(NULL, 0);
     for (int64_t partner = comm->rank % comm->target_count; partner < comm->target_count;
@@ -122,10 +121,10 @@ static int salute_each(struct comm *comm, typeof(send_start) *start)
     return MPI_SUCCESS;
 }
 
-int salute_partners(struct comm *comm)
+int ping_partners(struct comm *comm)
 {
-    int error = salute_each(comm, send_start);
-    return error ? error : salute_each(comm, receive_start);
+    int error = ping_each(comm, send_start);
+    return error ? error : ping_each(comm, receive_start);
 }
 
 static int gather_ids(struct comm *comm, struct comm **draft, struct draft_ids *ids)
@@ -137,7 +136,7 @@ static int gather_ids(struct comm *comm, struct comm **draft, struct draft_ids *
     return error ? error : internal_allgather(comm, &own, ids, sizeof own);
 }
 
-int connect_groups(struct comm *comm, int root, root_errand *errand, void *subject, struct comm **result)
+int join_groups(struct comm *comm, int root, root_exchange *exchange, void *subject, struct comm **result)
 {
     *result = NULL;
     int error = comm_require_intra(comm);
@@ -152,13 +151,14 @@ int connect_groups(struct comm *comm, int root, root_errand *errand, void *subje
     struct writer other = {0};
     error = gather_ids(comm, result, ids);
     if (!error) {
-        error = comm->rank == root ? run_errand(comm->group, ids, errand, subject, &other) : MPI_SUCCESS;
-        error = spread_report(comm, root, error, &other);
+        error =
+            comm->rank == root ? exchange_at_root(comm->group, ids, exchange, subject, &other) : MPI_SUCCESS;
+        error = broadcast_report(comm, root, error, &other);
     }
     if (!error)
         error = complete(*result, comm->group, ids, &other);
     if (!error)
-        error = salute_partners(*result);
+        error = ping_partners(*result);
     if (!error)
         comm_inherit(*result, comm);
     free(other.bytes);

@@ -1,7 +1,6 @@
-/* A death shows in two ways. mpiexec reports the jobs that it started. Any job, whoever started it, ends as a
- * whole unless it tolerates faults, and every process has a connection to some rank of a group that it was
- * connected to; when that breaks, it calls the job's other ranks, and those that are gone fail in their turn.
- */
+/* A job's death is detected in two ways. mpiexec reports the jobs that it started. Any other job ends as a
+ * whole unless it tolerates faults, and every process has a connection to some rank of each group that it was
+ * connected to. When that breaks, it probes the job's other ranks, and those that are gone fail too. */
 #include "dynamic/other_jobs.h"
 
 #include "boot/boot.h"
@@ -10,11 +9,11 @@
 #include "engine/wait.h"
 #include "node/watch.h"
 
-struct list births;
+struct list pending_spawns;
 
 static struct watch news_watch = {.descriptor = -1};
 
-static void say(struct peer *peer, enum dynamic_step step)
+static void send_step(struct peer *peer, enum dynamic_step step)
 {
     struct header header = step_header(step);
     packet_reply(peer, &header, NULL, 0);
@@ -32,7 +31,7 @@ static void probe_job_of(const struct peer *lost)
         struct process process = {job, rank};
         struct peer *peer = job_address(process) ? peer_of(process) : NULL;
         if (peer && !peer->transport && !peer->error && !peer->has_finalized)
-            say(peer, STEP_PROBE);
+            send_step(peer, DYNAMIC_PROBE);
     }
 }
 
@@ -43,34 +42,34 @@ static void fail_job(struct job *job, const char *reason)
     for (int rank = 0; rank < job->size; rank++) {
         struct peer *peer = peer_of((struct process){job, rank});
         if (!peer)
-            error_fatal("out of memory while noting that another job has ended: %s", reason);
+            error_fatal("out of memory while recording that another job has ended: %s", reason);
         peer_fail(peer, fail(MPI_ERR_PROC_ABORTED, "%s", reason));
     }
     engine_callbacks.other_job_peer_lost = probe_job_of;
 }
 
-static void tell_birth(struct birth *birth, const struct spawn_news *news)
+static void update_spawn(struct pending_spawn *pending, const struct spawn_news *news)
 {
-    birth->has_news = true;
-    birth->news = *news;
-    if (news->event != SPAWN_STARTED && birth->port) {
-        port_close(birth->port);
-        birth->port = NULL;
+    pending->has_news = true;
+    pending->news = *news;
+    if (news->event != SPAWN_STARTED && pending->port) {
+        port_close(pending->port);
+        pending->port = NULL;
     }
 }
 
-static bool concerns(const struct spawn_news *news, const struct birth *birth)
+static bool concerns(const struct spawn_news *news, const struct pending_spawn *pending)
 {
     if (news->event != SPAWN_JOB_LOST)
-        return news->ticket == birth->ticket;
-    return birth->has_news && memcmp(&news->job, &birth->news.job, sizeof news->job) == 0;
+        return news->ticket == pending->ticket;
+    return pending->has_news && memcmp(&news->job, &pending->news.job, sizeof news->job) == 0;
 }
 
-static void spread(const struct spawn_news *news, bool concerns_all)
+static void deliver_news(const struct spawn_news *news, bool concerns_all)
 {
-    for (struct link *link = births.first; link; link = link->next)
-        if (concerns_all || concerns(news, CONTAINER_OF(link, struct birth, link)))
-            tell_birth(CONTAINER_OF(link, struct birth, link), news);
+    for (struct link *link = pending_spawns.first; link; link = link->next)
+        if (concerns_all || concerns(news, CONTAINER_OF(link, struct pending_spawn, link)))
+            update_spawn(CONTAINER_OF(link, struct pending_spawn, link), news);
     struct job *job = news->event == SPAWN_JOB_LOST ? job_find(news->job) : NULL;
     /* Where deaths are tolerated, each is announced by itself. */
     if (job && job != boot.job && !boot.tolerates_faults)
@@ -92,10 +91,10 @@ static void read_news(struct watch *watch, uint32_t events)
     bool found = true;
     int error;
     while ((error = spawn_next_news(&news, &found)) == MPI_SUCCESS && found)
-        spread(&news, false);
+        deliver_news(&news, false);
     if (error) {
         stop_watching();
-        spread(&(struct spawn_news){.event = SPAWN_FAILED, .reason = "mpiexec has ended"}, true);
+        deliver_news(&(struct spawn_news){.event = SPAWN_FAILED, .reason = "mpiexec has ended"}, true);
     }
 }
 
@@ -113,28 +112,28 @@ int jobs_watch(void)
     return error;
 }
 
-static bool has_no_news(const struct wait *wait)
+static bool is_watch_stopped(const struct wait *wait)
 {
     (void)wait;
     return news_watch.descriptor < 0;
 }
 
-/* The children may still call this process, and must be answered. */
-void jobs_outlast_children(void)
+/* The children may still connect to this process, so it keeps making progress. */
+void jobs_await_children(void)
 {
     if (spawn_hang_up())
-        engine_wait(&(struct wait){.is_over = has_no_news, .purpose = "for its children to end"});
+        engine_wait(&(struct wait){.is_over = is_watch_stopped, .purpose = "for its children to end"});
     stop_watching();
 }
 
-void jobs_say_farewell(void)
+void jobs_announce_finalize(void)
 {
     for (struct link *link = jobs.first; link; link = link->next) {
         const struct job *job = CONTAINER_OF(link, struct job, link);
         for (int rank = 0; job != boot.job && rank < job->size; rank++) {
             struct peer *peer = job->peers[rank];
             if (peer && was_reached(peer) && !peer->error && !peer->has_finalized)
-                say(peer, STEP_FAREWELL);
+                send_step(peer, DYNAMIC_FINALIZING);
         }
     }
 }
@@ -152,7 +151,8 @@ static void hold_jobs_of_communicators(int change)
     }
 }
 
-/* With no communicator, all that can wait for a peer that was never reached is a knock that was given up. */
+/* With no communicator, all that can be queued for a peer that was never reached is an abandoned connection
+ * request. */
 static bool is_idle(const struct peer *peer)
 {
     bool is_sending = peer_is_sending(peer) && was_reached(peer);

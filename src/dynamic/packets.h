@@ -1,16 +1,16 @@
-/* What a PACKET_DYNAMIC says. */
+/* The types of PACKET_DYNAMIC. */
 #pragma once
 
 #include "engine/packet.h"
 
 enum dynamic_step {
-    STEP_PROBE,    /* nothing: the sender only wants to know whether it can be delivered */
-    STEP_FAREWELL, /* the sender is finalizing, and will start no more operations */
+    DYNAMIC_PROBE,      /* empty: the sender tests whether the receiver can be reached */
+    DYNAMIC_FINALIZING, /* the sender is finalizing, and will start no more operations */
     /* See port.h. */
-    STEP_KNOCK,
-    STEP_ANSWER,
-    STEP_CONFIRM,
-    STEP_DECLINE,
+    DYNAMIC_CONNECT,
+    DYNAMIC_ACCEPT,
+    DYNAMIC_CONFIRM,
+    DYNAMIC_DECLINE,
 };
 
 static inline struct header step_header(enum dynamic_step step)

@@ -1,10 +1,10 @@
-/* Ports, at which two processes that know nothing of each other swap some bytes.
+/* Ports, at which two unrelated processes exchange some bytes in a handshake.
  *
- *     KNOCK ->   <- ANSWER   CONFIRM ->
+ *     CONNECT ->   <- ACCEPT   CONFIRM ->
  *
- * The knock and the answer carry the bytes. Until the confirmation either side may DECLINE: the server
- * because the port is closed, the client because it is out of time. The server then goes on to its next
- * client, as it does if this one dies.
+ * CONNECT and ACCEPT carry the bytes. Until the confirmation either side may DECLINE: the server because the
+ * port is closed, the client because it is out of time. The server then goes on to its next client, as it
+ * does if this one dies.
  */
 #pragma once
 
@@ -20,8 +20,8 @@ struct port {
     bool is_closed;
 };
 
-/* Takes the packets of the steps above. */
-packet_handler port_hear;
+/* Handles the packets above. */
+packet_handler port_handle_packet;
 
 int port_open(struct port **port, char name[PORT_NAME_LIMIT]);
 
@@ -32,6 +32,6 @@ int port_find(const char *name, struct port **port);
 void port_close(struct port *port);
 void ports_close_all(void);
 
-/* Both give `own` and append the other side's bytes to `other`. Patience is in nanoseconds, or FOREVER. */
-int port_accept(struct port *port, int64_t patience, const struct writer *own, struct writer *other);
-int port_connect(const char *name, int64_t patience, const struct writer *own, struct writer *other);
+/* Both give `own` and append the other side's bytes to `other`. The timeout is in nanoseconds, or FOREVER. */
+int port_accept(struct port *port, int64_t timeout, const struct writer *own, struct writer *other);
+int port_connect(const char *name, int64_t timeout, const struct writer *own, struct writer *other);

@@ -10,9 +10,9 @@
 
 enum { NUMBER_DIGITS = 16 };
 
-void port_name_write(char text[PORT_NAME_LIMIT], uint64_t number, const char *packed_address)
+void port_name_write(char text[PORT_NAME_LIMIT], uint64_t number, const char *address)
 {
-    snprintf(text, PORT_NAME_LIMIT, PREFIX "%0*" PRIx64 ":%s", NUMBER_DIGITS, number, packed_address);
+    snprintf(text, PORT_NAME_LIMIT, PREFIX "%0*" PRIx64 ":%s", NUMBER_DIGITS, number, address);
 }
 
 bool port_name_read(const char *text, struct port_name *name)
@@ -24,8 +24,8 @@ bool port_name_read(const char *text, struct port_name *name)
     if (strspn(text, "0123456789abcdef") != NUMBER_DIGITS || text[NUMBER_DIGITS] != ':')
         return false;
     name->number = strtoull(text, NULL, 16);
-    name->packed_address = text + NUMBER_DIGITS + 1;
-    name->packed_address_length = strcspn(name->packed_address, WHITE_SPACE);
-    const char *rest = name->packed_address + name->packed_address_length;
+    name->address = text + NUMBER_DIGITS + 1;
+    name->address_length = strcspn(name->address, WHITE_SPACE);
+    const char *rest = name->address + name->address_length;
     return rest[strspn(rest, WHITE_SPACE)] == '\0';
 }

@@ -1,5 +1,6 @@
-/* Published names go on two name services: that of mpiexec's host, which all ranks of its jobs reach wherever
- * they run, and that of this process's host, for those who were started there in another way. */
+/* MPI_Publish_name and its kin. A name goes to two name services: that of mpiexec's host, which all ranks of
+ * its jobs reach wherever they run, and that of this process's host, for processes that were started there in
+ * another way. */
 #include <errno.h>
 #include <stdio.h>
 
@@ -25,8 +26,8 @@ static int ask_mpiexec(enum name_service_action action, const char *service,
     return MPI_SUCCESS;
 }
 
-/* Gives the outcome as name_service_act does. The name services are often one, so only mpiexec's can refuse a
- * posting. */
+/* Gives the outcome as name_service_act does. The name services are often one, so only mpiexec's can refuse
+ * to publish. */
 static int act(enum name_service_action action, const char *service, char port[NAME_SERVICE_TEXT_LIMIT],
                int *cause)
 {

@@ -148,7 +148,7 @@ static void test_bad_sockets(void)
     close(ends[1]);
 }
 
-/* Both requests are freed, so only the disconnect can say that the data has come. */
+/* Both requests are freed, so only the disconnect can ensure that the data has come. */
 static void test_disconnect_completes_messages(void)
 {
     MPI_Comm comm;

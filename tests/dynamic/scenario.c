@@ -7,7 +7,7 @@
 
 static char **words; /* the role's arguments */
 
-static void say(const char *text)
+static void print_line(const char *text)
 {
     if (world_rank == 0)
         puts(text);
@@ -31,7 +31,7 @@ static void parent(void)
     exchange_and_disconnect(spawn_role("plain", 2, MPI_COMM_WORLD));
 }
 
-static void mingle(MPI_Comm between, bool is_high)
+static void use_intercomm(MPI_Comm between, bool is_high)
 {
     MPI_Comm merged;
     MPI_Intercomm_merge(between, is_high, &merged);
@@ -52,23 +52,23 @@ static void mingle(MPI_Comm between, bool is_high)
     exchange_and_disconnect(between);
 }
 
-static void mingling_child(void)
+static void other_abi_child(void)
 {
-    mingle(parent_of_job(), true);
+    use_intercomm(parent_of_job(), true);
 }
 
 /* Spawns the program words[0], which may be built for another ABI. */
-static void stranger(void)
+static void other_abi_parent(void)
 {
     program = words[0];
-    mingle(spawn_role("mingling_child", 2, MPI_COMM_WORLD), false);
+    use_intercomm(spawn_role("other_abi_child", 2, MPI_COMM_WORLD), false);
 }
 
 static void name_host(void)
 {
     char host[MPI_MAX_PROCESSOR_NAME] = "";
     MPI_Get_processor_name(host, &(int){0});
-    say(host);
+    print_line(host);
     plain();
 }
 
@@ -93,7 +93,7 @@ static void server(void)
     }
     if (words[1] && strcmp(words[1], "close") == 0)
         MPI_Close_port(port);
-    say(port);
+    print_line(port);
     for (char **word = words + 1; *word; word++) {
         if (strcmp(*word, "compute") == 0)
             compute();
@@ -106,11 +106,11 @@ static void server(void)
     }
 }
 
-static void say_error(int code)
+static void print_error(int code)
 {
     char text[MPI_MAX_ERROR_STRING];
     MPI_Error_string(code, text, &(int){0});
-    say(text);
+    print_line(text);
 }
 
 static void look_up(void)
@@ -119,7 +119,7 @@ static void look_up(void)
     test_return_errors();
     int code = MPI_Lookup_name(words[0], MPI_INFO_NULL, port);
     CHECK(code == MPI_SUCCESS || class_of(code) == MPI_ERR_NAME);
-    say(code ? "unknown" : port);
+    print_line(code ? "unknown" : port);
 }
 
 static void client(void)
@@ -131,11 +131,11 @@ static void client(void)
         exchange_and_disconnect(servers);
     } else {
         CHECK_ERROR(code, MPI_ERR_PORT);
-        say_error(code);
+        print_error(code);
     }
 }
 
-/* Every rank waits for the other group's last rank, with which most have had no dealings. */
+/* Every rank waits for the other group's last rank, with which most have exchanged no message. */
 static void await_death(MPI_Comm comm)
 {
     int value;
@@ -148,7 +148,7 @@ static void await_death(MPI_Comm comm)
     CHECK(MPI_Comm_disconnect(&comm) != MPI_SUCCESS && comm == MPI_COMM_NULL);
 }
 
-static void bereaved_client(void)
+static void client_of_dying_server(void)
 {
     MPI_Comm servers;
     MPI_Comm_connect(words[0], MPI_INFO_NULL, 0, MPI_COMM_WORLD, &servers);
@@ -163,7 +163,7 @@ static void die(void)
     pause();
 }
 
-static void bereaved_parent(void)
+static void parent_of_dying_child(void)
 {
     await_death(spawn_role("die", 3, MPI_COMM_WORLD));
     parent();
@@ -177,7 +177,7 @@ static void idle(void)
 static void idle_parent(void)
 {
     spawn_role("idle", 2, MPI_COMM_WORLD);
-    say("spawned");
+    print_line("spawned");
     compute();
 }
 
@@ -218,8 +218,8 @@ static void session_child(void)
     MPI_Session_finalize(&session);
 }
 
-/* No pair of jobs parts in the proper way. */
-static void untidy(void)
+/* No pair of jobs disconnects before finalizing. */
+static void finalize_connected(void)
 {
     MPI_Comm senders = spawn_role("send_and_leave", 2, MPI_COMM_WORLD);
     for (int message = 0; message < 4; message++) {
@@ -277,7 +277,7 @@ static void rounds(void)
         char text[100];
         snprintf(text, sizeof text, "%d %d %" PRId64, count_entries("/proc/self/fd"), count_mappings(),
                  heap_bytes_in_use());
-        say(text);
+        print_line(text);
         compute();
     }
 }
@@ -292,22 +292,22 @@ static const struct {
     void (*play)(void);
 } roles[] = {ROLE(plain),
              ROLE(parent),
-             ROLE(stranger),
-             ROLE(mingling_child),
+             ROLE(other_abi_parent),
+             ROLE(other_abi_child),
              ROLE(name_host),
              ROLE(spawn_on_host),
              ROLE(server),
              ROLE(look_up),
              ROLE(client),
-             ROLE(bereaved_client),
+             ROLE(client_of_dying_server),
              ROLE(die),
-             ROLE(bereaved_parent),
+             ROLE(parent_of_dying_child),
              ROLE(idle),
              ROLE(idle_parent),
              ROLE(join),
              ROLE(send_and_leave),
              ROLE(disconnect_alone),
-             ROLE(untidy),
+             ROLE(finalize_connected),
              ROLE(brief),
              ROLE(rounds)};
 

@@ -1,4 +1,4 @@
-/* Spawning: what the children get, what the parents are told, and how both part.
+/* Spawning: what the children get, what the parents are told, and how both disconnect.
  *
  * run: 1 3
  */
@@ -29,17 +29,17 @@ static void check_own_parent(MPI_Comm parent)
     CHECK(attribute(MPI_UNIVERSE_SIZE) >= world_size + remote_size_of(parent));
 }
 
-/* What a child says of itself. */
-struct portrait {
+/* What a child reports about itself. */
+struct child_report {
     int app_number;
     int argument_count;
     int returns_errors;
     char folder[PATH_MAX];
 };
 
-static void send_portrait(MPI_Comm parent, int argument_count)
+static void send_report(MPI_Comm parent, int argument_count)
 {
-    struct portrait own = {.app_number = attribute(MPI_APPNUM), .argument_count = argument_count};
+    struct child_report own = {.app_number = attribute(MPI_APPNUM), .argument_count = argument_count};
     MPI_Errhandler handler;
     MPI_Comm_get_errhandler(parent, &handler);
     own.returns_errors = handler == MPI_ERRORS_RETURN;
@@ -48,10 +48,10 @@ static void send_portrait(MPI_Comm parent, int argument_count)
     MPI_Allgather(&own, sizeof own, MPI_BYTE, NULL, 0, MPI_BYTE, parent);
 }
 
-static void take_portraits(MPI_Comm children, struct portrait *portraits, int count)
+static void gather_reports(MPI_Comm children, struct child_report *reports, int count)
 {
     CHECK_EQUAL(remote_size_of(children), count);
-    MPI_Allgather(NULL, 0, MPI_BYTE, portraits, sizeof *portraits, MPI_BYTE, children);
+    MPI_Allgather(NULL, 0, MPI_BYTE, reports, sizeof *reports, MPI_BYTE, children);
     disconnect(children);
 }
 
@@ -69,7 +69,7 @@ static int be_child(int count, char **arguments, MPI_Comm parent)
         exchange(parent, 1);
         exchange(parent, LONG_COUNT);
     } else {
-        send_portrait(parent, count);
+        send_report(parent, count);
     }
     disconnect(parent);
     CHECK(parent_of_job() == MPI_COMM_NULL);
@@ -109,18 +109,18 @@ static void test_several_commands(void)
                             MPI_COMM_WORLD, &children, codes);
     for (int index = 0; index < LENGTH_OF(codes); index++)
         CHECK_EQUAL(codes[index], index == 1 ? MPI_ERR_SPAWN : MPI_SUCCESS);
-    struct portrait portraits[3];
-    take_portraits(children, portraits, 3);
+    struct child_report reports[3];
+    gather_reports(children, reports, 3);
     for (int rank = 0; rank < 3; rank++) {
-        CHECK_EQUAL(portraits[rank].app_number, rank);
-        CHECK_EQUAL(portraits[rank].argument_count, ((int[]){1, 3, 2})[rank]);
-        CHECK_EQUAL(portraits[rank].returns_errors, rank == 1);
-        CHECK(strcmp(portraits[rank].folder, rank == 1 ? "/" : here) == 0);
+        CHECK_EQUAL(reports[rank].app_number, rank);
+        CHECK_EQUAL(reports[rank].argument_count, ((int[]){1, 3, 2})[rank]);
+        CHECK_EQUAL(reports[rank].returns_errors, rank == 1);
+        CHECK(strcmp(reports[rank].folder, rank == 1 ? "/" : here) == 0);
     }
     MPI_Comm_spawn_multiple(1, &program, MPI_ARGVS_NULL, (int[]){1}, &infos[2], 0, MPI_COMM_WORLD, &children,
                             MPI_ERRCODES_IGNORE);
-    take_portraits(children, portraits, 1);
-    CHECK_EQUAL(portraits[0].argument_count, 1);
+    gather_reports(children, reports, 1);
+    CHECK_EQUAL(reports[0].argument_count, 1);
     MPI_Info_free(&infos[0]);
     MPI_Info_free(&infos[1]);
 }

@@ -71,13 +71,13 @@ def test_a_singleton_spawns():
 @pytest.mark.parametrize("ranks", [ALONE, 2])
 @pytest.mark.sanitize
 def test_finalizing_while_connected_loses_nothing(ranks):
-    play(ranks, "untidy")
+    play(ranks, "finalize_connected")
 
 
 @pytest.mark.parametrize("ranks", [ALONE, 3])
 @pytest.mark.sanitize
 def test_a_dying_child_is_an_error_and_the_parents_go_on(ranks):
-    result = harness.run(command(ranks, "bereaved_parent"))
+    result = harness.run(command(ranks, "parent_of_dying_child"))
     assert (result.returncode, result.stdout.count("passed")) == (0, ranks or 1), result.stderr
     assert "rank 0 of the spawned" in launching.complaint(result, 0)
 
@@ -124,7 +124,7 @@ def test_a_crash_leaves_no_name(ranks, service):
     assert play(ALONE, "server", service) != port
 
 
-def test_a_port_whose_process_says_nothing_is_given_up(service):
+def test_a_port_whose_process_never_answers_is_given_up(service):
     with background(command(ALONE, "server", service, "close", "compute")) as server:
         port = next_line(server)
         assert "DUNLIN_PORT_TIMEOUT" in play(ALONE, "client", port, env={"DUNLIN_PORT_TIMEOUT": "1"})
@@ -134,7 +134,7 @@ def test_a_port_whose_process_says_nothing_is_given_up(service):
 @pytest.mark.sanitize
 def test_the_death_of_a_connected_job_is_an_error(service):
     with background(command(4, "server", service, "accept", "die")) as server:
-        play(2, "bereaved_client", next_line(server))
+        play(2, "client_of_dying_server", next_line(server))
 
 
 @pytest.mark.sanitize
@@ -187,8 +187,8 @@ def test_jobs_of_different_abis_meet(tmp_path):
             ["cc", *includes, source, f"-L{folder}", f"-Wl,-rpath,{folder}", "-lmpi", "-o", programs[-1]]
         )
     for parent, child in zip(programs, programs[1:] + programs[:1], strict=True):
-        check(harness.mpiexec(2, parent, "stranger", child), 2)
-        check(harness.run([parent, "stranger", child]), ALONE)
+        check(harness.mpiexec(2, parent, "other_abi_parent", child), 2)
+        check(harness.run([parent, "other_abi_parent", child]), ALONE)
 
 
 @pytest.mark.parametrize("ranks", [ALONE, 2])
@@ -212,7 +212,7 @@ def test_jobs_on_different_hosts_meet(cluster, service):
 @pytest.mark.parametrize(
     ("package", "options"), [("mpich", []), ("openmpi", ["--allow-run-as-root", "--oversubscribe"])]
 )
-def test_spawning_under_a_foreign_launcher(package, options):
+def test_spawning_under_another_launcher(package, options):
     launcher = harness.need_conda(package) / "bin/mpiexec"
-    words = rigs.isolated([launcher, *options, "-n", 2, SCENARIO, "untidy"])
+    words = rigs.isolated([launcher, *options, "-n", 2, SCENARIO, "finalize_connected"])
     check(harness.run(words, env={"ASAN_OPTIONS": "detect_leaks=0"}), 2)  # libpmix leaks

@@ -11,10 +11,10 @@
 
 static void check_round_trip(const char *text, const struct port_name *name)
 {
-    char packed_address[ADDRESS_TEXT_LIMIT] = "";
+    char address[ADDRESS_TEXT_LIMIT] = "";
     char written[PORT_NAME_LIMIT];
-    memcpy(packed_address, name->packed_address, name->packed_address_length);
-    port_name_write(written, name->number, packed_address);
+    memcpy(address, name->address, name->address_length);
+    port_name_write(written, name->number, address);
     if (!strstr(text, written))
         abort();
 }
@@ -24,9 +24,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *text = strndup((const char *)data, size);
     struct port_name name;
     if (text && port_name_read(text, &name)) {
-        address_text_decode(name.packed_address, name.packed_address_length, &(struct name){0},
+        address_text_decode(name.address, name.address_length, &(struct name){0},
                             &(struct packed_address){0});
-        if (name.packed_address_length < ADDRESS_TEXT_LIMIT)
+        if (name.address_length < ADDRESS_TEXT_LIMIT)
             check_round_trip(text, &name);
     }
     free(text);
