@@ -7,7 +7,7 @@
 #include "fault/deaths.h"
 #include "fault/fault.h"
 
-/* Every rank has heard of the deaths before the verdict, and so finds the same. */
+/* Every rank learns of the deaths before it gets the vote's result, so all ranks return the same. */
 static int check_acknowledged(const struct comm *everyone, const struct ballot *const *ballots)
 {
     int acknowledged = INT_MAX;

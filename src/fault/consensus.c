@@ -22,9 +22,9 @@ struct vote {
     conclusion *conclude; /* NULL in the last vote, whose ballots are empty */
     void *subject;
 
-    enum { COUNTED_BY_MEMBER, COUNTED_BY_FAILURE_COORDINATOR, COUNTED } state;
+    enum { COUNTED_BY_MEMBER, COUNTED_BY_COORDINATOR, COUNTED } state;
     int error;
-    int heard;
+    int ballot_count;
     struct writer ballots;
 };
 
@@ -64,19 +64,19 @@ static int send_to_first_member(struct vote *vote)
     return send_to_member(vote->everyone, 0, FAULT_MESSAGE_BALLOT, vote->sequence, own_ballot(vote));
 }
 
-static int post(struct vote *vote)
+static int send_ballot(struct vote *vote)
 {
     if (!boot.tolerates_faults)
         return send_to_first_member(vote);
-    vote->state = COUNTED_BY_FAILURE_COORDINATOR;
-    struct writer fault_message = fault_message_of(FAULT_MESSAGE_VOTE);
-    put_number(&fault_message, vote->sequence);
-    put_number(&fault_message, vote->everyone->rank);
-    put_bytes(&fault_message, own_ballot(vote).next, own_ballot(vote).left);
-    return send_to_failure_coordinator(&fault_message, vote->everyone);
+    vote->state = COUNTED_BY_COORDINATOR;
+    struct writer message = fault_message_of(FAULT_MESSAGE_VOTE);
+    put_number(&message, vote->sequence);
+    put_number(&message, vote->everyone->rank);
+    put_bytes(&message, own_ballot(vote).next, own_ballot(vote).left);
+    return send_to_coordinator(&message, vote->everyone);
 }
 
-/* At the first member. The others would take a verdict that lacks a ballot for news of a death. */
+/* At the first member. Lack of memory is fatal, since the others would take a missing ballot for a death. */
 static void count(struct comm *everyone, int sequence, struct reader ballot)
 {
     struct vote *vote = find_or_open(everyone, sequence);
@@ -84,17 +84,18 @@ static void count(struct comm *everyone, int sequence, struct reader ballot)
         put_raw(&vote->ballots, ballot.next, ballot.left);
     if (!vote || vote->ballots.failed)
         error_fatal("out of memory for an agreement");
-    if (++vote->heard != vote->everyone->size)
+    if (++vote->ballot_count != vote->everyone->size)
         return;
-    struct reader verdict = reader_of(vote->ballots.bytes, vote->ballots.length);
+    struct reader result = reader_of(vote->ballots.bytes, vote->ballots.length);
     for (int rank = 1; rank < vote->everyone->size; rank++) {
-        int error = send_to_member(vote->everyone, rank, FAULT_MESSAGE_VERDICT, vote->sequence, verdict);
+        int error = send_to_member(vote->everyone, rank, FAULT_MESSAGE_VERDICT, vote->sequence, result);
         vote->error = first_error(vote->error, error);
     }
     vote->state = COUNTED;
 }
 
-void vote_hear(enum fault_message_kind kind, struct comm *everyone, int sequence, struct reader bytes)
+void vote_handle_message(enum fault_message_kind kind, struct comm *everyone, int sequence,
+                         struct reader bytes)
 {
     if (kind == FAULT_MESSAGE_BALLOT) {
         count(everyone, sequence, bytes);
@@ -124,7 +125,7 @@ static int sort_ballots(const struct vote *vote, const struct ballot **by_rank)
     return MPI_SUCCESS;
 }
 
-static int draw_conclusion(const struct vote *vote)
+static int conclude_vote(const struct vote *vote)
 {
     const struct ballot **by_rank = calloc(vote->everyone->size, sizeof(struct ballot *));
     int error = vote->error;
@@ -136,8 +137,8 @@ static int draw_conclusion(const struct vote *vote)
     return error;
 }
 
-/* Without the failure coordinator, a vote needs every member. Any may have got the verdict sooner, and have
- * finalized. */
+/* Without the failure coordinator, a vote needs every member. One that has finalized is no error, since it
+ * may have got the result sooner. */
 static int check_members(const struct vote *vote)
 {
     for (int rank = 0; lost_peer_count > 0 && rank < vote->everyone->size; rank++) {
@@ -158,7 +159,7 @@ static bool step(struct task *task)
         return false;
     task_stop(task);
     list_remove(&votes, &vote->link);
-    request_complete(vote->request, vote->conclude ? draw_conclusion(vote) : vote->error);
+    request_complete(vote->request, vote->conclude ? conclude_vote(vote) : vote->error);
     comm_release(vote->everyone);
     free(vote->ballots.bytes);
     free(vote);
@@ -196,7 +197,7 @@ int vote_cast(struct comm *comm, struct ballot ballot, conclusion *conclude, voi
     vote->ballot.rank = vote->everyone->rank;
     vote->conclude = conclude;
     vote->subject = subject;
-    vote->error = post(vote);
+    vote->error = send_ballot(vote);
     if (!request)
         return request_finish(vote->request, NULL);
     *request = vote->request;

@@ -1,5 +1,5 @@
-/* Votes: each member casts a ballot, and all who live get the same set of ballots, whoever dies meanwhile.
- * They use no lane, and so work on a revoked communicator. */
+/* Fault-tolerant consensus, as a vote: each member casts a ballot, and all survivors get the same set of
+ * ballots, whoever dies meanwhile. They use no lane, and so work on a revoked communicator. */
 #pragma once
 
 #include "comm/construct.h"

@@ -1,4 +1,4 @@
-/* Who has died, and which deaths the program has acknowledged. mpiexec numbers the deaths, so every rank
+/* The dead ranks, and which deaths the program has acknowledged. mpiexec numbers the deaths, so every rank
  * lists them in the same order, and one number says how far a communicator has acknowledged them. */
 #include "fault/deaths.h"
 
@@ -12,8 +12,8 @@
 #include "fault/fault_messages.h"
 #include "object/group_operations.h"
 
-/* The job may be one that this process will meet only later, so it is never forgotten. */
-void deaths_hear(struct reader *fields)
+/* This process may connect to the dead rank's job only later, so the job is held for good. */
+void deaths_handle_message(struct reader *fields)
 {
     struct job_id id;
     int number = get_number(fields, 1, INT32_MAX);
@@ -28,7 +28,7 @@ void deaths_hear(struct reader *fields)
         return;
     struct peer *peer = job ? peer_of((struct process){job, rank}) : NULL;
     if (!peer)
-        error_fatal("out of memory while noting that %s", description);
+        error_fatal("out of memory while recording that %s", description);
     job->holds++;
     transports_drop_dead(peer);
     peer->death = number;

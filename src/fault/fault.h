@@ -1,4 +1,4 @@
-/* Surviving dead ranks: the calls of User-Level Failure Mitigation.
+/* Fault tolerance: the calls of User-Level Failure Mitigation.
  *
  * Under mpiexec --with-ft, mpiexec is the one party that does not fail. It announces deaths to all ranks in
  * one order, passes on revocations, and counts the votes of agreements (wire/fault_protocol.h). Elsewhere a

@@ -16,7 +16,7 @@ static uint64_t id_at(const struct comm *comm, int rank)
     return (uint64_t)id.generation << 32 | id.slot;
 }
 
-static bool continues_stretch(const struct comm *comm, int rank)
+static bool continues_range(const struct comm *comm, int rank)
 {
     struct process previous = group_process(comm->group, rank - 1);
     struct process process = group_process(comm->group, rank);
@@ -24,103 +24,102 @@ static bool continues_stretch(const struct comm *comm, int rank)
            id_at(comm, rank) == id_at(comm, rank - 1);
 }
 
-static void put_roster(struct writer *fault_message, const struct comm *comm)
+static void put_members(struct writer *message, const struct comm *comm)
 {
     for (int rank = 0; rank < comm->size;) {
         struct process first = group_process(comm->group, rank);
-        struct stretch stretch = {first.job->id, first.rank, 1, id_at(comm, rank)};
-        while (++rank < comm->size && continues_stretch(comm, rank))
-            stretch.count++;
-        put_raw(fault_message, &stretch, sizeof stretch);
+        struct stretch range = {first.job->id, first.rank, 1, id_at(comm, rank)};
+        while (++rank < comm->size && continues_range(comm, rank))
+            range.count++;
+        put_raw(message, &range, sizeof range);
     }
 }
 
-int send_to_failure_coordinator(struct writer *fault_message, const struct comm *comm)
+int send_to_coordinator(struct writer *message, const struct comm *comm)
 {
     if (comm)
-        put_roster(fault_message, comm);
-    int error = fault_message->failed ? fail_no_memory("a message to mpiexec") : MPI_SUCCESS;
-    for (struct reader rest = reader_of(fault_message->bytes, fault_message->length);
-         rest.left > 0 && !error;) {
-        struct writer message = fault_message_take_part(&rest);
-        error = control_socket_send(&message);
+        put_members(message, comm);
+    int error = message->failed ? fail_no_memory("a message to mpiexec") : MPI_SUCCESS;
+    for (struct reader rest = reader_of(message->bytes, message->length); rest.left > 0 && !error;) {
+        struct writer part = fault_message_take_part(&rest);
+        error = control_socket_send(&part);
     }
-    free(fault_message->bytes);
+    free(message->bytes);
     return error;
 }
 
 int send_to_member(struct comm *comm, int rank, enum fault_message_kind kind, int number, struct reader bytes)
 {
-    struct writer fault_message = fault_message_of(kind);
-    put_raw(&fault_message, &(uint64_t){id_at(comm, rank)}, sizeof(uint64_t));
-    put_number(&fault_message, number);
-    put_raw(&fault_message, bytes.next, bytes.left);
+    struct writer message = fault_message_of(kind);
+    put_raw(&message, &(uint64_t){id_at(comm, rank)}, sizeof(uint64_t));
+    put_number(&message, number);
+    put_raw(&message, bytes.next, bytes.left);
     struct peer *peer;
-    int error = fault_message.failed ? fail_no_memory("a packet") : comm_peer(comm, rank, &peer);
+    int error = message.failed ? fail_no_memory("a packet") : comm_peer(comm, rank, &peer);
     if (!error)
-        error = packet_send(peer, &(struct header){.kind = PACKET_FAULT}, fault_message.bytes,
-                            (int64_t)fault_message.length);
-    free(fault_message.bytes);
+        error =
+            packet_send(peer, &(struct header){.kind = PACKET_FAULT}, message.bytes, (int64_t)message.length);
+    free(message.bytes);
     return error;
 }
 
-static void hear(struct reader fault_message)
+static void handle_message(struct reader message)
 {
-    enum fault_message_kind kind = get_number(&fault_message, FAULT_MESSAGE_DEATH, FAULT_MESSAGE_BALLOT);
+    enum fault_message_kind kind = get_number(&message, FAULT_MESSAGE_DEATH, FAULT_MESSAGE_BALLOT);
     if (kind == FAULT_MESSAGE_DEATH) {
-        deaths_hear(&fault_message);
+        deaths_handle_message(&message);
         return;
     }
     uint64_t id = 0;
-    get_raw(&fault_message, &id, sizeof id);
-    int number = get_number(&fault_message, INT32_MIN, INT32_MAX);
-    struct comm *comm = fault_message.failed ? NULL : comm_find((uint32_t)id, (uint16_t)(id >> 32));
+    get_raw(&message, &id, sizeof id);
+    int number = get_number(&message, INT32_MIN, INT32_MAX);
+    struct comm *comm = message.failed ? NULL : comm_find((uint32_t)id, (uint16_t)(id >> 32));
     if (comm && kind == FAULT_MESSAGE_CLOSE)
-        revocation_hear(comm, number & ALL_LANES);
+        revocation_apply(comm, number & ALL_LANES);
     else if (comm)
-        vote_hear(kind, comm, number, fault_message);
+        vote_handle_message(kind, comm, number, message);
 }
 
-static void hear_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
+static void handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
     (void)peer;
     (void)header;
-    hear(reader_of(body, length));
+    handle_message(reader_of(body, length));
 }
 
-static void hear_part(struct reader *fields)
+static void handle_part(struct reader *fields)
 {
     static struct writer parts;
     if (!fault_message_add_part(&parts, fields))
         return;
     if (parts.failed)
         error_fatal("out of memory for a message from mpiexec");
-    hear(reader_of(parts.bytes, parts.length));
+    handle_message(reader_of(parts.bytes, parts.length));
     parts.length = 0;
 }
 
-static int enlist(bool is_connected)
+static int register_with_coordinator(bool is_connected)
 {
     if (!boot.tolerates_faults)
         return MPI_SUCCESS;
-    struct writer fault_message = fault_message_of(FAULT_MESSAGE_ENLIST);
-    put_number(&fault_message, is_connected);
-    int error = send_to_failure_coordinator(&fault_message, NULL);
+    struct writer message = fault_message_of(FAULT_MESSAGE_ENLIST);
+    put_number(&message, is_connected);
+    int error = send_to_coordinator(&message, NULL);
     return error ? error : jobs_watch();
 }
 
 int fault_start(void)
 {
-    engine_callbacks.packet_handlers[PACKET_FAULT] = hear_packet;
-    boot_callbacks.fault_message = hear_part;
+    engine_callbacks.packet_handlers[PACKET_FAULT] = handle_packet;
+    boot_callbacks.fault_message = handle_part;
     engine_callbacks.close_lanes_everywhere = revocation_after_failure;
     /* A rank that is killed cannot flush. A buffer of one byte means that the program has asked for none. */
     if (boot.tolerates_faults && __fbufsize(stdout) != 1)
         setlinebuf(stdout);
-    return enlist(!boot.parent_text);
+    return register_with_coordinator(!boot.parent_text);
 }
 
 int fault_note_connected(void)
 {
-    return boot.parent_text ? enlist(true) : MPI_SUCCESS;
+    return boot.parent_text ? register_with_coordinator(true) : MPI_SUCCESS;
 }

@@ -1,5 +1,5 @@
-/* Closing lanes at all members. mpiexec passes the word on, so it reaches all even if its author dies next.
- */
+/* Revocation, which closes a communicator's lanes at all members. mpiexec relays it, so it reaches all even
+ * if the revoking rank dies. */
 #include "boot/boot.h"
 #include "comm/communicator.h"
 #include "engine/revocation.h"
@@ -17,7 +17,7 @@ static struct comm *owner_of(const struct comm *united)
     return NULL;
 }
 
-void revocation_hear(struct comm *everyone, int lanes)
+void revocation_apply(struct comm *everyone, int lanes)
 {
     struct comm *owner = owner_of(everyone);
     comm_close_lanes(everyone, lanes);
@@ -27,25 +27,25 @@ void revocation_hear(struct comm *everyone, int lanes)
     }
 }
 
-/* Members of other jobs may have another launcher, so they are told directly too. Those that are lost need
- * not be. */
+/* Members of other jobs may have another launcher, so they also get a packet. A failure to reach a lost one
+ * is ignored. */
 static int close_everywhere(struct comm *comm, int lanes)
 {
     if ((comm->closed_lanes & lanes) == lanes)
         return MPI_SUCCESS;
     struct comm *everyone = comm_everyone(comm);
-    revocation_hear(everyone, lanes);
+    revocation_apply(everyone, lanes);
     for (int rank = 0; rank < everyone->size; rank++) {
-        bool is_served = boot.tolerates_faults && group_process(everyone->group, rank).job == boot.job;
-        if (!is_served && rank != everyone->rank &&
+        bool is_relayed = boot.tolerates_faults && group_process(everyone->group, rank).job == boot.job;
+        if (!is_relayed && rank != everyone->rank &&
             send_to_member(everyone, rank, FAULT_MESSAGE_CLOSE, lanes, reader_of(NULL, 0)) == MPI_ERR_NO_MEM)
             return MPI_ERR_NO_MEM;
     }
     if (!boot.tolerates_faults)
         return MPI_SUCCESS;
-    struct writer fault_message = fault_message_of(FAULT_MESSAGE_CLOSE_ALL);
-    put_number(&fault_message, lanes);
-    return send_to_failure_coordinator(&fault_message, everyone);
+    struct writer message = fault_message_of(FAULT_MESSAGE_CLOSE_ALL);
+    put_number(&message, lanes);
+    return send_to_coordinator(&message, everyone);
 }
 
 void revocation_after_failure(struct comm *comm, int lanes)

@@ -57,7 +57,7 @@ static void revocation_interrupts_what_is_pending(void)
 }
 
 /* The others may not have finished making it. */
-static void revocation_of_a_newborn(void)
+static void revocation_of_a_new_communicator(void)
 {
     for (int turn = 0; turn < 20; turn++) {
         MPI_Comm comm = duplicate(MPI_COMM_WORLD);
@@ -162,7 +162,7 @@ int main(int argc, char **argv)
     CHECK_EQUAL(*is_tolerant, argc > 1);
     nobody_has_failed();
     revocation_interrupts_what_is_pending();
-    revocation_of_a_newborn();
+    revocation_of_a_new_communicator();
     revocation_frees_create_group();
     for (int absentee = 0; absentee < world_size && world_size > 1; absentee += 2)
         revocation_frees_intercomm_create(absentee, absentee % 4 == 0);

@@ -2,8 +2,8 @@
  *
  * Whatever succeeds must have the right data. After each round the ranks agree on whether it went well, and
  * else shrink and repeat it. Each survivor prints the answer and a hash of all that was agreed. A rank with
- * the argument "early" lights its fuse at once, and one with any other is spared. TEST_FAMILY
- * keeps the steps to one family of calls.
+ * the argument "early" starts its kill timer at once, and one with any other is spared. TEST_FAMILY keeps the
+ * steps to one family of calls.
  */
 #include <time.h>
 
@@ -22,7 +22,7 @@ static const struct family {
     {"files", {file}},
 };
 
-static void light_fuse(uint64_t *random)
+static void start_kill_timer(uint64_t *random)
 {
     timer_t timer;
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
@@ -61,8 +61,8 @@ static int run_round(MPI_Comm comm, uint64_t *random, int *sum)
     return error ? error : MPI_Allreduce(MPI_IN_PLACE, sum, 1, MPI_INT, MPI_SUM, comm);
 }
 
-/* The rounds in which ranks light their fuses. One rank at least dies, and one at least is spared. */
-static int draw_doom(uint64_t *random)
+/* The rounds in which ranks start their kill timers. One rank at least dies, and one at least is spared. */
+static int draw_fatal_round(uint64_t *random)
 {
     int spared = random_below(random, world_size);
     int doomed = (spared + 1 + random_below(random, world_size - 1)) % world_size;
@@ -81,18 +81,18 @@ int main(int argc, char **argv)
     uint64_t random = test_seed();
     bool dies_early = argc > 1 && strcmp(argv[1], "early") == 0;
     if (dies_early)
-        light_fuse(&(uint64_t){random});
+        start_kill_timer(&(uint64_t){random});
     test_start();
     test_return_errors();
     uint64_t own_random = test_seed() * RANK_LIMIT + world_rank;
-    int doom = argc > 1 ? ROUNDS + 1 : draw_doom(&random);
+    int fatal_round = argc > 1 ? ROUNDS + 1 : draw_fatal_round(&random);
     MPI_Comm comm;
     CHECK_ERROR(MPIX_Comm_shrink(MPI_COMM_WORLD, &comm), MPI_SUCCESS);
     uint64_t history = 0;
     int answer = 0;
     for (int round = 0; round < ROUNDS;) {
-        if (round == doom)
-            light_fuse(&own_random);
+        if (round == fatal_round)
+            start_kill_timer(&own_random);
         int sum;
         int error = run_round(comm, &random, &sum);
         CHECK(!error || error == MPIX_ERR_PROC_FAILED || error == MPIX_ERR_REVOKED);
@@ -112,10 +112,10 @@ int main(int argc, char **argv)
         MPI_Comm_free(&broken);
     }
     MPI_Comm_free(&comm);
-    if (doom == ROUNDS)
-        light_fuse(&own_random);
+    if (fatal_round == ROUNDS)
+        start_kill_timer(&own_random);
     CHECK_EQUAL(MPI_Finalize(), MPI_SUCCESS);
-    if (doom <= ROUNDS || dies_early)
+    if (fatal_round <= ROUNDS || dies_early)
         for (;;)
             pause();
     printf("answer %d, history %" PRIx64 "\n", answer, history);

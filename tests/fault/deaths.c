@@ -50,7 +50,7 @@ static void await_deaths(int count)
 }
 
 /* A barrier that no death can fail, since it is an agreement. */
-static void meet(void)
+static void survivors_barrier(void)
 {
     MPIX_Comm_agree(MPI_COMM_WORLD, &(int){0});
 }
@@ -200,7 +200,7 @@ static void intercommunicators(void)
     MPI_Comm_free(&inter);
 }
 
-static void last_will(void)
+static void sent_before_death(void)
 {
     MPI_Comm comm = duplicate(MPI_COMM_WORLD);
     if (world_rank == VICTIM)
@@ -255,7 +255,7 @@ static void epochs(void)
 {
     MPI_Group victim = group_of_victim();
     MPI_Win win = open_window(false);
-    meet();
+    survivors_barrier();
     die_if(VICTIM);
     CHECK_ERROR(MPI_Win_fence(0, win), MPIX_ERR_PROC_FAILED);
     MPI_Win_post(victim, 0, win);
@@ -301,7 +301,7 @@ static void locks(bool is_allocated)
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
         MPI_Win_lock(MPI_LOCK_SHARED, 2, 0, win);
     }
-    meet();
+    survivors_barrier();
     die_soon_if(VICTIM);
     if (world_rank == VICTIM)
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
@@ -311,9 +311,9 @@ static void locks(bool is_allocated)
         await_deaths(1);
         MPI_Win_unlock(0, win);
     }
-    meet();
+    survivors_barrier();
     lock_and_put(win, MPI_LOCK_EXCLUSIVE, 0, MPI_SUCCESS);
-    meet();
+    survivors_barrier();
     CHECK_ERROR(MPI_Win_free(&win), MPIX_ERR_PROC_FAILED);
 }
 
@@ -327,19 +327,19 @@ static void allocated_locks(void)
     locks(true);
 }
 
-/* In shared memory the victim spends nearly all its time inside the guard of rank 0. */
+/* In shared memory the victim spends nearly all its time in the accumulate lock of rank 0. */
 static void accumulates(void)
 {
     MPI_Win win = open_window(true);
     MPI_Win_lock_all(MPI_MODE_NOCHECK, win);
-    meet();
+    survivors_barrier();
     die_soon_if(VICTIM);
     while (world_rank == VICTIM)
         MPI_Accumulate(data, LONG, MPI_BYTE, 0, 0, LONG, MPI_BYTE, MPI_BOR, win);
     await_deaths(1);
     CHECK_ERROR(MPI_Accumulate(data, 2, MPI_BYTE, 0, 0, 2, MPI_BYTE, MPI_BOR, win), MPI_SUCCESS);
     CHECK_ERROR(MPI_Win_flush(0, win), MPI_SUCCESS);
-    meet();
+    survivors_barrier();
     MPI_Win_unlock_all(win);
     CHECK_ERROR(MPI_Win_free(&win), MPIX_ERR_PROC_FAILED);
 }
@@ -352,24 +352,24 @@ static void window_memory(void)
     MPI_Win_allocate(LONG, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &win);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     memset(memory, 'x', LONG);
-    meet();
+    survivors_barrier();
     die_if(VICTIM);
     CHECK_ERROR(MPI_Win_fence(0, win), MPIX_ERR_PROC_FAILED);
     if (world_rank == 0)
         CHECK_ERROR(MPI_Win_free(&win), MPIX_ERR_PROC_FAILED);
-    meet();
+    survivors_barrier();
     if (world_rank == 0)
         return;
     CHECK_EQUAL(memory[LONG / 2], 'x');
     CHECK_ERROR(MPI_Win_free(&win), MPIX_ERR_PROC_FAILED);
 }
 
-/* `keeper` becomes the file's rank 0, which holds the shared pointer. */
-static MPI_File open_sink(int keeper)
+/* `owner` becomes the file's rank 0, which holds the shared pointer. */
+static MPI_File open_sink(int owner)
 {
     MPI_Comm comm;
     MPI_File file;
-    MPI_Comm_split(MPI_COMM_WORLD, 0, world_rank != keeper, &comm);
+    MPI_Comm_split(MPI_COMM_WORLD, 0, world_rank != owner, &comm);
     CHECK_ERROR(MPI_File_open(comm, "/dev/null", MPI_MODE_WRONLY, MPI_INFO_NULL, &file), MPI_SUCCESS);
     MPI_Comm_free(&comm);
     return file;
@@ -382,19 +382,20 @@ static int use_shared_pointer(MPI_File file)
     return MPI_File_write_shared(file, data, 1, MPI_CHAR, MPI_STATUS_IGNORE);
 }
 
-/* A pointer in shared memory needs no keeper, and goes on working. */
+/* A pointer in shared memory needs no owner, and goes on working. */
 static void check_works_or_fails(int error)
 {
     if (error)
         CHECK_ERROR(error, MPIX_ERR_PROC_FAILED);
 }
 
-/* The keeper of one file dies with questions unanswered. That of the other closes it early. */
+/* Rank 0 of one file dies with requests for the shared pointer unanswered. That of the other closes it
+ * early. */
 static void shared_pointers(void)
 {
     MPI_File orphaned = open_sink(VICTIM);
     MPI_File deserted = open_sink(0);
-    meet();
+    survivors_barrier();
     die_if(VICTIM);
     while (known_deaths() == 0)
         check_works_or_fails(use_shared_pointer(orphaned));
@@ -402,7 +403,7 @@ static void shared_pointers(void)
     CHECK_ERROR(MPI_File_sync(deserted), MPIX_ERR_PROC_FAILED);
     if (world_rank == 0)
         CHECK_ERROR(MPI_File_close(&deserted), MPIX_ERR_PROC_FAILED);
-    meet();
+    survivors_barrier();
     if (world_rank == 0)
         return;
     check_works_or_fails(use_shared_pointer(deserted));
@@ -419,7 +420,7 @@ static void aggregation(void)
     MPI_Type_commit(&dealt);
     MPI_File_set_view(file, world_rank, MPI_CHAR, dealt, "native", MPI_INFO_NULL);
     MPI_Type_free(&dealt);
-    meet();
+    survivors_barrier();
     die_soon_if(VICTIM);
     int error = MPI_SUCCESS;
     while (!error)
@@ -465,7 +466,7 @@ static void children(void)
 }
 
 /* With a job of another launcher, whose port is TEST_PORT; without it, prints its own. */
-static void strangers(void)
+static void two_launchers(void)
 {
     char port[MPI_MAX_PORT_NAME] = "";
     MPI_Comm inter;
@@ -487,8 +488,8 @@ static void strangers(void)
     MPI_Comm_free(&inter);
 }
 
-/* The verdict is longer than one message of the launcher's. */
-static void crowd(void)
+/* The result of the vote is longer than one message of the launcher's. */
+static void many_ranks(void)
 {
     MPI_Comm shrunk;
     die_if(VICTIM);
@@ -496,8 +497,8 @@ static void crowd(void)
     check_works(shrunk, world_size - 1);
 }
 
-/* For barrier-meeting on one host. Rank 1 hears where the board is only after the others have given it back.
- * The ranks keep step through a window, since a call would tell them of the death. */
+/* For barrier-meeting on one host. Rank 1 learns where the barrier's region is only after the others have
+ * freed it. The ranks keep step through a window, since a call would tell them of the death. */
 static void late_member(void)
 {
     enum { LATE = 1, BYTES = 4096 };
@@ -542,7 +543,7 @@ int main(int argc, char **argv)
         {"collectives", collectives},
         {"agreements", agreements},
         {"intercommunicators", intercommunicators},
-        {"last-will", last_will},
+        {"sent-before-death", sent_before_death},
         {"threads", threads},
         {"epochs", epochs},
         {"created-locks", created_locks},
@@ -555,8 +556,8 @@ int main(int argc, char **argv)
         {"fatal", fatal},
         {"lost-host", lost_host},
         {"children", children},
-        {"strangers", strangers},
-        {"crowd", crowd},
+        {"two-launchers", two_launchers},
+        {"many-ranks", many_ranks},
     };
     CHECK_EQUAL(argc, 2);
     program = argv[0];

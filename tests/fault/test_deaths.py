@@ -21,7 +21,7 @@ SCENARIOS = [
     "collectives",
     "agreements",
     "intercommunicators",
-    "last-will",
+    "sent-before-death",
     "threads",
     "epochs",
     "created-locks",
@@ -95,8 +95,8 @@ def test_survivors_get_errors(run, scenario):
     check_survivors(run([*TOLERANT, "-n", 5, DEATHS, scenario]), 5)
 
 
-def test_a_crowd_shrinks():
-    check_survivors(harness.run([*TOLERANT, "-n", 70, DEATHS, "crowd"]), 70)
+def test_many_ranks_shrink():
+    check_survivors(harness.run([*TOLERANT, "-n", 70, DEATHS, "many-ranks"]), 70)
 
 
 def test_a_late_member_of_a_failed_build_spoils_no_memory():
@@ -123,7 +123,7 @@ def test_a_host_may_fall_silent():
 
 
 def test_jobs_of_two_launchers_agree():
-    words = ["--with-ft", "ulfm", "-n", 2, DEATHS, "strangers"]
+    words = ["--with-ft", "ulfm", "-n", 2, DEATHS, "two-launchers"]
     with running(*words) as server:
         port = server.stdout.readline().decode().strip()
         harness.assert_passed(harness.run([harness.MPIEXEC, *words], env={"TEST_PORT": port}), 2)
