@@ -15,7 +15,7 @@ struct wait;
  * run a user's callback. The body is contiguous, aligned to 8 bytes, and gone after the call. */
 typedef void packet_handler(struct peer *peer, const struct header *header, const void *body, int64_t length);
 
-/* Set in a checked job. A receive that it gives a layout is never matched without it. */
+/* Set with --check. It may give a receive a layout, which keeps that off the fast paths. */
 struct match_observer {
     void (*prepare)(struct request *receive);
     /* A message has come before its receive. */
@@ -26,7 +26,7 @@ struct match_observer {
     void (*discard)(const struct message *message);
 };
 
-/* Set while someone watches the waits that last. */
+/* Set by the deadlock detector. */
 struct wait_observer {
     /* Before each sleep. `all` has the waits of all threads, or is empty if threads take no lock. It may poll
      * and send. Returns for how many nanoseconds the sleep may last. */
@@ -53,7 +53,7 @@ struct engine_callbacks {
     /* A program's message has come before its receive. */
     void (*unexpected_message)(const struct header *header, int64_t bytes);
 
-    /* A peer has failed. The first hears only of those of other jobs. Both may send packets. */
+    /* A peer has failed. The first is called only for those of other jobs. Both may send packets. */
     void (*other_job_peer_lost)(const struct peer *peer);
     void (*peer_lost)(void);
 

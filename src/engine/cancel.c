@@ -32,7 +32,7 @@ static void cancel_unanswered(struct peer *peer, struct request *send)
     complete_cancelled(send);
 }
 
-static bool look_out(struct task *task)
+static bool check_receiver(struct task *task)
 {
     struct cancel_watch *cancel_watch = CONTAINER_OF(task, struct cancel_watch, task);
     struct request *send = object_find_any(OBJECT_REQUEST, cancel_watch->token);
@@ -52,7 +52,7 @@ static int post_cancel_watch(struct request *send)
     struct cancel_watch *cancel_watch = malloc(sizeof *cancel_watch);
     if (!cancel_watch)
         return fail_no_memory("cancelling a send");
-    *cancel_watch = (struct cancel_watch){.task.step = look_out, .token = object_index(send)};
+    *cancel_watch = (struct cancel_watch){.task.step = check_receiver, .token = object_index(send)};
     send->flags |= REQUEST_CANCELLING;
     task_start(&cancel_watch->task);
     return MPI_SUCCESS;

@@ -183,8 +183,8 @@ void receive_withdraw(struct request *request, int error)
     request_complete(request, error);
 }
 
-/* A program may try again and again, and must then still hear what goes on. */
-static COLD void meet_trouble(struct request *request, enum lane lane)
+/* A program may retry a failed receive in a loop, and must still make progress then. */
+static COLD void check_new_receive(struct request *request, enum lane lane)
 {
     int error = comm_check_lane(request->comm, lane);
     if (error)
@@ -212,7 +212,7 @@ int receive_start(const struct envelope *envelope, const struct payload *payload
     }
     receive_post(request, envelope);
     if (unlikely(trouble_count > 0))
-        meet_trouble(request, envelope->lane);
+        check_new_receive(request, envelope->lane);
     return MPI_SUCCESS;
 }
 

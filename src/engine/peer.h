@@ -1,4 +1,4 @@
-/* The life of a peer: its first use, its loss and its end. */
+/* Creating a peer, failing it when it is lost, and freeing it. */
 #pragma once
 
 #include "engine/send_queue.h"

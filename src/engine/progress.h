@@ -14,7 +14,7 @@ struct progress {
 extern INTERNAL struct progress progress;
 
 /* Makes the next poll look at the watched descriptors. */
-static inline void progress_hasten_watches(void)
+static inline void progress_poll_watches_soon(void)
 {
     progress.polls_until_clock_read = 0;
     progress.watches_due = 0;

@@ -26,7 +26,7 @@ struct request *rendezvous_find(const struct peer *peer, uint32_t token, enum re
 }
 
 /* If that loses the peer, the receive has failed and may be gone. */
-static void tell_sender(enum packet_kind kind, const struct request *receive)
+static void reply_to_sender(enum packet_kind kind, const struct request *receive)
 {
     struct header header = {
         .rendezvous = {.kind = kind, .send_token = receive->token, .receive_token = object_index(receive)}};
@@ -39,7 +39,7 @@ static void send_clear_to_send(const struct request *receive)
     struct peer *peer = request_peer(receive);
     peer->bytes_in_run = (peer->bytes_due > 0 ? peer->bytes_in_run : 0) + receive->payload.bytes;
     peer->bytes_due += receive->payload.bytes;
-    tell_sender(PACKET_CTS, receive);
+    reply_to_sender(PACKET_CTS, receive);
 }
 
 static void end_get(struct request *receive, bool has_failed)
@@ -54,11 +54,11 @@ static void end_get(struct request *receive, bool has_failed)
     packet_reply(peer, &header, NULL, 0);
 }
 
-/* Receives that take a flood one by one would otherwise wait for the sender each time. */
-static bool is_working_off_flood(void)
+/* Receives that take many unexpected messages one by one would otherwise wait for the sender each time. */
+static bool has_unexpected_backlog(void)
 {
-    enum { FLOOD = 1024 };
-    return counters.unexpected_messages > FLOOD;
+    enum { BACKLOG = 1024 };
+    return counters.unexpected_messages > BACKLOG;
 }
 
 /* Whether this process has a long message for the peer too, and so depends on it in any case. */
@@ -67,17 +67,17 @@ static bool is_exchanging(const struct peer *peer)
     return peer->send_queue.first || rendezvous_find(peer, peer->latest_rts, REQUEST_RTS_SENT);
 }
 
-/* The two ends may have different transports for a moment, so the key must fit this one. In a flood, once the
- * sender falls behind in reading the answers, waiting for it keeps them from piling up. */
+/* The two ends may have different transports for a moment, so the key must fit this one. With a backlog, once
+ * the sender falls behind in reading the answers, waiting for it keeps them from piling up. */
 static bool wants_get(struct peer *peer, const struct request *receive, const struct request_to_send *offer)
 {
     const struct remote_access *access = peer->transport->remote_access;
     if (!access || !offer->address || receive->payload.layout ||
         !offer->key_length != !access->register_memory)
         return false;
-    bool pays = is_working_off_flood() ? !peer->send_queue.first
-                                       : !access->get_pays || access->get_pays(peer, receive->payload.bytes,
-                                                                               is_exchanging(peer));
+    bool pays = has_unexpected_backlog() ? !peer->send_queue.first
+                                         : !access->get_pays || access->get_pays(peer, receive->payload.bytes,
+                                                                                 is_exchanging(peer));
     return pays && access->reaches(peer);
 }
 
@@ -115,13 +115,13 @@ static void copy_from_sender(struct peer *peer, struct request *receive, struct 
 {
     const struct remote_access *access = peer->transport->remote_access;
     struct shared_get_result result = {0};
-    if (!access->open_shared_get || boot.is_oversubscribed || is_working_off_flood()) {
+    if (!access->open_shared_get || boot.is_oversubscribed || has_unexpected_backlog()) {
         enum access_result outcome = access->get(peer, operation);
         ASSERT(outcome != ACCESS_IN_FLIGHT);
         result.has_failed = outcome == ACCESS_FAILED;
     } else {
         access->open_shared_get(peer, receive->token);
-        tell_sender(PACKET_ASSIST, receive);
+        reply_to_sender(PACKET_ASSIST, receive);
         if (peer->error)
             return;
         result = access->work_on_shared_get(peer, receive->token, operation, false);

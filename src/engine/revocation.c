@@ -7,7 +7,7 @@
 #include "engine/protocol.h"
 #include "engine/wait.h"
 
-/* A file's collective accesses go on in the lane of services (io/file_domains.h). */
+/* A file's collective accesses use LANE_INTERNAL. */
 void comm_close_collectives(struct comm *comm)
 {
     bool is_files = comm->host && object_kind(comm->host) == OBJECT_FILE;

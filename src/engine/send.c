@@ -5,8 +5,8 @@
 #include "engine/revocation.h"
 #include "engine/wait.h"
 
-/* A process that only sends must still hear that it should pause. Each call here counts for some bytes, since
- * it may follow a whole ring of fast-path messages. */
+/* A process that only sends must still poll, to learn that it should pause. Each call here counts for some
+ * bytes, since it may follow a whole ring of fast-path messages. */
 enum { BYTES_BETWEEN_POLLS = 512 * KIB, BYTES_OF_A_CALL = 4 * KIB, SENDS_AT_ONCE_IN_A_ROW = 256 };
 
 static void poll_now_and_then(int64_t bytes)

@@ -88,7 +88,7 @@ static bool offer(struct peer *peer, struct request *request)
 }
 
 /* A transport that takes every packet at once would keep the caller here for the whole of a long message,
- * deaf to what arrives. So a push ends when a request that has sent a segment that way comes up again. */
+ * without polling. So a push ends when a request that has sent a segment that way comes up again. */
 static bool push(struct peer *peer)
 {
     const struct request *has_had_turn = NULL;

@@ -24,7 +24,7 @@ void send_queue_remove(struct peer *peer, struct request *request);
 /* Takes out the send that the transport is in the middle of, and leaves a copy of its packet in its place. */
 int send_queue_detach_first(struct peer *peer);
 
-/* The transport's word that the oldest packet in flight has been sent. */
+/* The transport calls this when the oldest packet in flight has been sent. */
 void send_queue_complete_oldest(struct peer *peer);
 
 /* Ends all that is queued or in flight. */

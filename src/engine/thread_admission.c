@@ -7,14 +7,14 @@
 #include "node/doorbell.h"
 #include "os/futex.h"
 
-#define LOOK_INTERVAL (100 * MICROSECOND)
+#define CHECK_INTERVAL (100 * MICROSECOND)
 #define TIME_FOR_STORES (20 * MILLISECOND)
 
 /* glibc has this since 2.32. The reference is weak, so that one build suits older releases too. */
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 extern char __libc_single_threaded __attribute__((weak, visibility("default")));
 
-static const struct caller *founder;
+static const struct caller *main_thread;
 static bool are_calls_serialized;
 static bool do_all_calls_lock;
 
@@ -40,7 +40,7 @@ static void await_marked_call(void)
     fence_all_threads();
     while (atomic_load_explicit(&library.mark, memory_order_acquire)) {
         doorbell_wake_self();
-        pause_for(LOOK_INTERVAL);
+        pause_for(CHECK_INTERVAL);
     }
     callback_end(outer);
 }
@@ -55,7 +55,7 @@ void locking_require(void)
 
 void locking_note_founder(bool is_serialized)
 {
-    founder = &caller;
+    main_thread = &caller;
     are_calls_serialized = is_serialized;
 }
 
@@ -67,7 +67,7 @@ static bool is_only_thread(void)
 /* Nothing tells which thread will make the next serialized call. */
 static bool may_other_thread_call(void)
 {
-    return are_calls_serialized ? !is_only_thread() : founder != &caller;
+    return are_calls_serialized ? !is_only_thread() : main_thread != &caller;
 }
 
 void locking_admit(void)

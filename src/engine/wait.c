@@ -80,7 +80,7 @@ static void park(struct wait *wait)
     callback_end(outer);
 }
 
-/* A thread without the lock keeps its mark; whoever waits for that to go wakes it. */
+/* A thread without the lock stays marked as inside the library; a thread that waits for the mark wakes it. */
 static void sleep_unlocked(int64_t timeout)
 {
     if (!caller.holds_lock) {
@@ -121,7 +121,7 @@ static bool sleep_once(struct wait *wait)
         waits.sleeper = wait;
         sleep_unlocked(timeout);
         waits.sleeper = NULL;
-        progress_hasten_watches();
+        progress_poll_watches_soon();
     }
     transports_wake_up();
     return is_idle;
@@ -129,7 +129,7 @@ static bool sleep_once(struct wait *wait)
 
 /* A yield may hand the core to a program that keeps it for a whole time slice, whatever arrives meanwhile. A
  * sleeper gets it back when it is woken, so after such a yield, waits sleep instead for a while. */
-static void yield_and_learn(int64_t before)
+static void yield_and_measure(int64_t before)
 {
     balancing_spread(before);
     engine_yield();
@@ -144,7 +144,7 @@ static bool may_hold_up_others(void)
     return watch_is_any() || balancing_is_core_wanted();
 }
 
-static NEVER_INLINE void rest(struct wait *wait, struct idleness *idleness)
+static NEVER_INLINE void back_off(struct wait *wait, struct idleness *idleness)
 {
     int64_t now = clock_now();
     if (!idleness->since)
@@ -153,7 +153,7 @@ static NEVER_INLINE void rest(struct wait *wait, struct idleness *idleness)
     bool wants_to_yield = elapsed >= TIME_BEFORE_YIELDING || (boot.is_oversubscribed && may_hold_up_others());
     if (elapsed < settings.spin_time * MICROSECOND && !(wants_to_yield && now < waits.yields_resume)) {
         if (wants_to_yield)
-            yield_and_learn(now);
+            yield_and_measure(now);
     } else if (wait->give_up) {
         wait->give_up(wait);
     } else if (sleep_once(wait)) {
@@ -165,7 +165,7 @@ static NEVER_INLINE void rest(struct wait *wait, struct idleness *idleness)
 }
 
 /* A poll that looks at the network makes a system call, and so counts for several. */
-static bool is_time_to_rest(struct idleness *idleness)
+static bool is_time_to_back_off(struct idleness *idleness)
 {
     idleness->spins += watch_is_any() ? SPINS_OF_A_SYSTEM_CALL : 1;
     if (idleness->spins < SPINS_BETWEEN_CLOCK_READS)
@@ -190,8 +190,8 @@ static ALWAYS_INLINE void poll_until_over(struct wait *wait, bool is_among_threa
         }
         if (has_progressed)
             idleness = (struct idleness){0};
-        else if (boot.is_oversubscribed || is_time_to_rest(&idleness))
-            rest(wait, &idleness);
+        else if (boot.is_oversubscribed || is_time_to_back_off(&idleness))
+            back_off(wait, &idleness);
         else
             cpu_relax();
     }

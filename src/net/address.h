@@ -1,4 +1,4 @@
-/* What a network address says, and its two forms: bytes, and the text of a port's name. No input or output.
+/* A process's network address, and its two encodings: bytes, and the text of a port's name.
  */
 #pragma once
 
@@ -27,7 +27,7 @@ struct name {
 struct net_address {
     struct token secret;
     uint16_t port;
-    uint16_t ping_port;    /* bound, but not listened on: the kernel refuses every call to it */
+    uint16_t ping_port;    /* bound, but not listened on: the kernel refuses every connection to it */
     uint8_t transports;    /* as in struct common_settings; for messages only */
     bool shares_memory;    /* it also listens on a local socket, whose name follows from the secret */
     char host[HOST_LIMIT]; /* for messages only */

@@ -46,7 +46,7 @@ struct fabric {
     enum fabric_offer (*offer)(void);
 
     struct fabric_endpoint *(*create)(struct connection *connection);
-    void (*hear)(struct fabric_endpoint *endpoint, int type, const void *body, int64_t length);
+    void (*control_arrived)(struct fabric_endpoint *endpoint, int type, const void *body, int64_t length);
     bool (*is_sending)(const struct fabric_endpoint *endpoint);
 
     /* Whether all that a rank of this job sent before it finalized has been delivered. */

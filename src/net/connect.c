@@ -1,10 +1,10 @@
-/* Routes are tried in order of promise, each a little after the one before, and race until one finishes the
- * handshake.
+/* Routes are tried with the likeliest first, each a little after the one before, and race until one finishes
+ * the handshake.
  *
  * A route lasts as an open connection does: until the host at its end has been silent for the link timeout.
  * An attempt that gets no answer is started again, since the kernel's own pauses grow longer than an outage.
- * The callee itself has no time limit, as it may be computing or stopped. If its accept queue is full by
- * then, its kernel ignores calls just as a dead host would, so each new attempt also calls the network
+ * The server itself has no time limit, as it may be computing or stopped. If its accept queue is full by
+ * then, its kernel ignores connections just as a dead host would, so each new attempt also connects to the
  * address's ping port, where the refusal is a sign of life.
  *
  * Silence is counted in checks and not read from the clock, so it leaves out the time for which this process
@@ -26,29 +26,30 @@
 #include "os/clock.h"
 
 #define HEAD_START (100 * MILLISECOND)
-/* A route that has connected is nearly always the right one, to a callee that is busy. */
+/* A route that has connected is nearly always the right one, to a server that is busy. */
 #define CONNECTED_HEAD_START (5 * SECOND)
-#define REDIAL_PAUSE (10 * MILLISECOND)
+#define RETRY_PAUSE (10 * MILLISECOND)
 #define CHECK_INTERVAL SECOND
 
-/* A host resets a call that its accept queue had no room to complete. Another service may reset them all. */
+/* A host resets a connection that its accept queue had no room to complete. Another service may reset them
+ * all. */
 enum { RESET_LIMIT = 3 };
 
 enum { ATTEMPTS_PER_TIMEOUT = 4 };
 
 struct route {
-    struct dial *dial;
+    struct connector *connector;
     enum { ROUTE_UNTRIED, ROUTE_CONNECTING, ROUTE_GREETING, ROUTE_INTERRUPTED, ROUTE_FAILED } state;
     const struct in6_addr *address; /* NULL for the local socket */
-    struct call call;
-    int ping;                 /* the socket that calls the ping port, or -1 */
+    struct handshake_socket attempt;
+    int ping;                 /* the socket to the ping port, or -1 */
     const char *interruption; /* why the latest attempt failed, or NULL */
-    uint32_t segments_heard;
+    uint32_t segments_received;
     int silent_checks;
     int resets;
 };
 
-struct dial {
+struct connector {
     struct connection *connection;
     struct net_address net_address;
     struct timer next_attempt;
@@ -58,20 +59,20 @@ struct dial {
     struct route routes[];
 };
 
-static void report(struct dial *dial, const struct in6_addr *address, const char *outcome)
+static void report(struct connector *connector, const struct in6_addr *address, const char *outcome)
 {
     char text[INET6_ADDRSTRLEN] = "shared memory";
     if (address)
         address_print(address, text);
-    size_t length = strlen(dial->report);
-    snprintf(dial->report + length, sizeof dial->report - length, "%s%s (%s)", length ? ", " : "", text,
-             outcome);
+    size_t length = strlen(connector->report);
+    snprintf(connector->report + length, sizeof connector->report - length, "%s%s (%s)", length ? ", " : "",
+             text, outcome);
 }
 
 static void end_route(struct route *route)
 {
     if (route->state == ROUTE_CONNECTING || route->state == ROUTE_GREETING)
-        call_end(&route->call);
+        handshake_socket_close(&route->attempt);
     if (route->ping >= 0)
         close(route->ping);
     route->ping = -1;
@@ -80,7 +81,7 @@ static void end_route(struct route *route)
 
 static void fail_route(struct route *route, const char *outcome)
 {
-    report(route->dial, route->address, outcome);
+    report(route->connector, route->address, outcome);
     end_route(route);
 }
 
@@ -88,11 +89,11 @@ static void retry_route(struct route *route)
 {
     end_route(route);
     route->state = ROUTE_UNTRIED;
-    timer_set(&route->dial->next_attempt, REDIAL_PAUSE);
+    timer_set(&route->connector->next_attempt, RETRY_PAUSE);
 }
 
 /* The kernel gives these while a link or a route is down, too. */
-static bool may_pass(int cause)
+static bool is_transient(int cause)
 {
     return cause == ETIMEDOUT || cause == EHOSTUNREACH || cause == ENETUNREACH || cause == EHOSTDOWN ||
            cause == ENETDOWN || cause == EADDRNOTAVAIL;
@@ -111,76 +112,76 @@ static void interrupt_or_fail_route(struct route *route, int cause)
     bool is_reset = cause == ECONNRESET || cause == EPIPE;
     if (is_reset && route->resets++ < RESET_LIMIT)
         retry_route(route);
-    else if (route->address && may_pass(cause))
+    else if (route->address && is_transient(cause))
         interrupt_route(route, strerror(cause));
     else
         fail_route(route, strerror(cause));
 }
 
-static void fail_route_on_hearing(struct route *route, enum hearing hearing)
+static void fail_route_for_greeting(struct route *route, enum greeting_result result)
 {
     char text[128];
-    if (hearing == HEARD_OTHER_VERSION) {
+    if (result == GREETING_OTHER_VERSION) {
         snprintf(text, sizeof text,
                  "it speaks wire version %d, and this Dunlin %d; use one release for all processes",
-                 route->call.handshake.arriving.version, WIRE_VERSION);
+                 route->attempt.handshake.arriving.version, WIRE_VERSION);
         fail_route(route, text);
-    } else if (hearing == HEARD_REFUSAL) {
-        fail_route(route, "a Dunlin process there refused the call");
-    } else if (hearing == HEARD_END && route->call.cause) {
-        interrupt_or_fail_route(route, route->call.cause);
-    } else if (hearing == HEARD_END) {
+    } else if (result == GREETING_REFUSAL) {
+        fail_route(route, "a Dunlin process there refused the connection");
+    } else if (result == GREETING_CLOSED && route->attempt.cause) {
+        interrupt_or_fail_route(route, route->attempt.cause);
+    } else if (result == GREETING_CLOSED) {
         fail_route(route, "closed without an answer");
     } else {
         fail_route(route, "something else answered");
     }
 }
 
-static void advance(struct dial *dial);
+static void advance(struct connector *connector);
 
-/* A greeting that cannot be sent shows in the next read, after whatever the callee said before it closed. */
-static void say_hello(struct route *route)
+/* A greeting that cannot be sent shows in the next read, after whatever the server sent before it closed. */
+static void send_hello(struct route *route)
 {
     route->state = ROUTE_GREETING;
-    if (call_say(&route->call, STEP_HELLO)) {
+    if (handshake_socket_send(&route->attempt, STEP_HELLO)) {
         route->silent_checks = 0;
-        timer_set(&route->dial->next_attempt, CONNECTED_HEAD_START);
+        timer_set(&route->connector->next_attempt, CONNECTED_HEAD_START);
     }
-    if (watch_change(&route->call.watch, EPOLLIN) != MPI_SUCCESS)
+    if (watch_change(&route->attempt.watch, EPOLLIN) != MPI_SUCCESS)
         error_fatal("cannot watch a connection: %s", strerror(errno));
 }
 
-/* HEARD_VALID if that completes the handshake, and HEARD_PART if the callee has more to say. */
-static enum hearing answer_challenge(struct call *call)
+/* GREETING_VALID if that completes the handshake, and GREETING_INCOMPLETE if the server has more to send. */
+static enum greeting_result answer_challenge(struct handshake_socket *attempt)
 {
-    if (call_say(call, STEP_PROOF))
-        return handshake_has_last_word(&call->handshake) ? HEARD_VALID : HEARD_PART;
-    bool has_callee_closed = call->cause == EPIPE || call->cause == ECONNRESET;
-    return has_callee_closed ? HEARD_PART : HEARD_END;
+    if (handshake_socket_send(attempt, STEP_PROOF))
+        return handshake_is_decided_here(&attempt->handshake) ? GREETING_VALID : GREETING_INCOMPLETE;
+    bool has_server_closed = attempt->cause == EPIPE || attempt->cause == ECONNRESET;
+    return has_server_closed ? GREETING_INCOMPLETE : GREETING_CLOSED;
 }
 
-static void hear_callee(struct watch *watch, uint32_t events)
+static void serve_route(struct watch *watch, uint32_t events)
 {
     (void)events;
-    struct route *route = CONTAINER_OF(watch, struct route, call.watch);
-    struct call *call = &route->call;
+    struct route *route = CONTAINER_OF(watch, struct route, attempt.watch);
+    struct handshake_socket *attempt = &route->attempt;
     if (route->state == ROUTE_CONNECTING) {
-        say_hello(route);
+        send_hello(route);
         return;
     }
-    enum hearing hearing = call_hear(call);
-    if (hearing == HEARD_VALID && call->handshake.other.step == STEP_CHALLENGE)
-        hearing = answer_challenge(call);
-    if (hearing == HEARD_VALID) {
+    enum greeting_result result = handshake_socket_receive(attempt);
+    if (result == GREETING_VALID && attempt->handshake.other.step == STEP_CHALLENGE)
+        result = answer_challenge(attempt);
+    if (result == GREETING_VALID) {
         if (route->address)
             address_worked(route->address);
-        connection_open(route->dial->connection, call);
-    } else if (hearing == HEARD_AGAIN) {
+        connection_open(route->connector->connection, attempt);
+    } else if (result == GREETING_AGAIN) {
         route->resets = 0;
         retry_route(route);
-    } else if (hearing != HEARD_PART) {
-        fail_route_on_hearing(route, hearing);
-        advance(route->dial);
+    } else if (result != GREETING_INCOMPLETE) {
+        fail_route_for_greeting(route, result);
+        advance(route->connector);
     }
 }
 
@@ -191,8 +192,9 @@ static int connect_route(const struct route *route, uint16_t port)
         union endpoint network;
         struct sockaddr_un local;
     } endpoint;
-    socklen_t length = route->address ? endpoint_make(&endpoint.network, route->address, port)
-                                      : local_endpoint_make(&endpoint.local, route->dial->net_address.secret);
+    socklen_t length = route->address
+                           ? endpoint_make(&endpoint.network, route->address, port)
+                           : local_endpoint_make(&endpoint.local, route->connector->net_address.secret);
     int descriptor;
     do
         descriptor = socket(endpoint.network.any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
@@ -209,10 +211,10 @@ static int connect_route(const struct route *route, uint16_t port)
 
 static void start_route(struct route *route)
 {
-    struct dial *dial = route->dial;
-    struct watch watch = {connect_route(route, dial->net_address.port), hear_callee};
+    struct connector *connector = route->connector;
+    struct watch watch = {connect_route(route, connector->net_address.port), serve_route};
     bool is_local = !route->address;
-    route->segments_heard = 0;
+    route->segments_received = 0;
     route->interruption = NULL;
     if (watch.descriptor < 0) {
         if (is_local && errno == EAGAIN)
@@ -224,31 +226,31 @@ static void start_route(struct route *route)
         return;
     }
     route->state = ROUTE_CONNECTING;
-    if (!call_start(&route->call, watch, EPOLLOUT, dial->net_address.secret, is_local))
-        fail_route(route, strerror(route->call.cause));
+    if (!handshake_socket_start(&route->attempt, watch, EPOLLOUT, connector->net_address.secret, is_local))
+        fail_route(route, strerror(route->attempt.cause));
     else if (!is_local && !interfaces_allow(watch.descriptor))
         interrupt_route(route, "the way there is outside DUNLIN_INTERFACES");
     else if (!is_local)
-        timer_set(&dial->next_attempt, HEAD_START);
-    route->call.handshake.own.receiver = name_of(dial->connection->process);
+        timer_set(&connector->next_attempt, HEAD_START);
+    route->attempt.handshake.own.receiver = name_of(connector->connection->process);
 }
 
-static void give_up(const struct dial *dial)
+static void give_up(const struct connector *connector)
 {
-    const struct net_address *net_address = &dial->net_address;
+    const struct net_address *net_address = &connector->net_address;
     char own[TRANSPORTS_TEXT_LIMIT];
     char other[TRANSPORTS_TEXT_LIMIT];
     if (net_address->port && settings_allow_network())
-        connection_fail(dial->connection, "cannot be reached at port %d; tried %s", net_address->port,
-                        dial->report);
+        connection_fail(connector->connection, "cannot be reached at port %d; tried %s", net_address->port,
+                        connector->report);
     else if (settings_allow_network() &&
              transports_allow(net_address->transports, TRANSPORT_TCP | TRANSPORT_UCX))
-        connection_fail(dial->connection, "cannot be reached, and has no network address; tried %s",
-                        dial->route_count ? dial->report
-                                          : "nothing, as DUNLIN_TRANSPORTS rules out shared memory");
+        connection_fail(connector->connection, "cannot be reached, and has no network address; tried %s",
+                        connector->route_count ? connector->report
+                                               : "nothing, as DUNLIN_TRANSPORTS rules out shared memory");
     else
         connection_fail(
-            dial->connection,
+            connector->connection,
             "cannot be reached: DUNLIN_TRANSPORTS is %s there and %s for rank %d, and no transport "
             "that both allow leads there",
             transports_describe(net_address->transports, other),
@@ -256,26 +258,26 @@ static void give_up(const struct dial *dial)
 }
 
 /* Starts one more route, or gives up when none is left. The network waits while the local socket may work. */
-static void advance(struct dial *dial)
+static void advance(struct connector *connector)
 {
-    bool has_hope = false;
-    for (int index = 0; index < dial->route_count; index++) {
-        struct route *route = &dial->routes[index];
+    bool is_any_left = false;
+    for (int index = 0; index < connector->route_count; index++) {
+        struct route *route = &connector->routes[index];
         bool was_untried = route->state == ROUTE_UNTRIED;
         if (was_untried)
             start_route(route);
         bool is_running = route->state != ROUTE_FAILED && route->state != ROUTE_INTERRUPTED;
         if (is_running && (was_untried || !route->address))
             return;
-        has_hope |= route->state != ROUTE_FAILED;
+        is_any_left |= route->state != ROUTE_FAILED;
     }
-    if (!has_hope)
-        give_up(dial);
+    if (!is_any_left)
+        give_up(connector);
 }
 
 static void attempt_next(struct timer *timer)
 {
-    advance(CONTAINER_OF(timer, struct dial, next_attempt));
+    advance(CONTAINER_OF(timer, struct connector, next_attempt));
 }
 
 static bool was_ping_refused(const struct route *route)
@@ -286,11 +288,11 @@ static bool was_ping_refused(const struct route *route)
            cause == ECONNREFUSED;
 }
 
-/* The watch of such a call runs in this poll or the next. */
-static bool has_news(const struct route *route)
+/* The watch of such a route runs in this poll or the next. */
+static bool is_ready(const struct route *route)
 {
     short events = route->state == ROUTE_CONNECTING ? POLLOUT : POLLIN;
-    return poll(&(struct pollfd){route->call.watch.descriptor, events, 0}, 1, 0) > 0;
+    return poll(&(struct pollfd){route->attempt.watch.descriptor, events, 0}, 1, 0) > 0;
 }
 
 static void restart_route(struct route *route)
@@ -298,20 +300,21 @@ static void restart_route(struct route *route)
     end_route(route);
     start_route(route);
     if (route->state == ROUTE_CONNECTING)
-        route->ping = connect_route(route, route->dial->net_address.ping_port);
+        route->ping = connect_route(route, route->connector->net_address.ping_port);
 }
 
 /* The last attempt starts when the link timeout is over, so that any shorter outage is outlasted. */
 static void check_route(struct route *route)
 {
     bool is_greeting = route->state == ROUTE_GREETING;
-    bool was_heard = is_greeting ? socket_was_heard(route->call.watch.descriptor, &route->segments_heard)
-                                 : was_ping_refused(route);
-    route->silent_checks = was_heard ? 0 : route->silent_checks + 1;
+    bool was_received = is_greeting
+                            ? socket_has_received(route->attempt.watch.descriptor, &route->segments_received)
+                            : was_ping_refused(route);
+    route->silent_checks = was_received ? 0 : route->silent_checks + 1;
     int64_t time_left = settings.link_timeout * SECOND - route->silent_checks * CHECK_INTERVAL;
     bool is_attempt_over =
         route->silent_checks % maximum(settings.link_timeout / ATTEMPTS_PER_TIMEOUT, 1) == 0;
-    if (route->state != ROUTE_INTERRUPTED && has_news(route))
+    if (route->state != ROUTE_INTERRUPTED && is_ready(route))
         return;
     if (time_left < 0)
         fail_route(route, route->interruption ? route->interruption : strerror(ETIMEDOUT));
@@ -321,9 +324,10 @@ static void check_route(struct route *route)
 
 static void check_routes(struct timer *timer)
 {
-    struct dial *dial = CONTAINER_OF(timer, struct dial, next_check);
+    struct connector *connector = CONTAINER_OF(timer, struct connector, next_check);
     bool has_any_failed = false;
-    for (struct route *route = dial->routes; route < dial->routes + dial->route_count; route++) {
+    for (struct route *route = connector->routes; route < connector->routes + connector->route_count;
+         route++) {
         if (route->address && route->state != ROUTE_UNTRIED && route->state != ROUTE_FAILED) {
             check_route(route);
             has_any_failed |= route->state == ROUTE_FAILED;
@@ -331,18 +335,20 @@ static void check_routes(struct timer *timer)
     }
     timer_set(timer, CHECK_INTERVAL);
     if (has_any_failed)
-        advance(dial);
+        advance(connector);
 }
 
-static void add_route(struct dial *dial, const struct in6_addr *address)
+static void add_route(struct connector *connector, const struct in6_addr *address)
 {
-    dial->routes[dial->route_count++] = (struct route){.dial = dial, .address = address, .ping = -1};
+    connector->routes[connector->route_count++] =
+        (struct route){.connector = connector, .address = address, .ping = -1};
 }
 
-/* A process with an address that this host lacks is elsewhere, and the addresses in common lead astray. */
-static void plan_network_routes(struct dial *dial)
+/* A process with an address that this host lacks is elsewhere, and an address that both hosts have would lead
+ * back to this one. */
+static void plan_network_routes(struct connector *connector)
 {
-    const struct net_address *net_address = &dial->net_address;
+    const struct net_address *net_address = &connector->net_address;
     bool is_elsewhere = false;
     for (int index = 0; index < net_address->ips.count; index++)
         is_elsewhere |= !address_is_own(&net_address->ips.items[index]);
@@ -350,7 +356,7 @@ static void plan_network_routes(struct dial *dial)
         for (int index = 0; index < net_address->ips.count; index++) {
             const struct in6_addr *address = &net_address->ips.items[index];
             if (address_promise(address) == promise && !(is_elsewhere && address_is_own(address)))
-                add_route(dial, address);
+                add_route(connector, address);
         }
     }
 }
@@ -373,40 +379,40 @@ static const char *read_packed_address(struct process process, struct net_addres
     return flaw ? text : NULL;
 }
 
-void dial_start(struct connection *connection)
+void connector_start(struct connection *connection)
 {
     struct net_address net_address;
     char text[MPI_MAX_ERROR_STRING];
     const char *obstacle = read_packed_address(connection->process, &net_address, text);
-    struct dial *dial =
-        obstacle ? NULL : calloc(1, sizeof *dial + (net_address.ips.count + 1) * sizeof(struct route));
-    if (!dial) {
+    struct connector *connector =
+        obstacle ? NULL : calloc(1, sizeof *connector + (net_address.ips.count + 1) * sizeof(struct route));
+    if (!connector) {
         connection_fail(connection, "cannot be reached: %s", obstacle ? obstacle : "out of memory");
         return;
     }
-    connection->dial = dial;
+    connection->connector = connector;
     memcpy(connection->host, net_address.host, sizeof connection->host);
-    dial->connection = connection;
-    dial->net_address = net_address;
-    dial->next_attempt.ring = attempt_next;
-    dial->next_check.ring = check_routes;
-    timer_set(&dial->next_check, CHECK_INTERVAL);
+    connector->connection = connection;
+    connector->net_address = net_address;
+    connector->next_attempt.expire = attempt_next;
+    connector->next_check.expire = check_routes;
+    timer_set(&connector->next_check, CHECK_INTERVAL);
     if (net_address.shares_memory && settings_allow_transport("shm"))
-        add_route(dial, NULL);
+        add_route(connector, NULL);
     if (settings_allow_network())
-        plan_network_routes(dial);
-    advance(dial);
+        plan_network_routes(connector);
+    advance(connector);
 }
 
-void dial_stop(struct connection *connection)
+void connector_stop(struct connection *connection)
 {
-    struct dial *dial = connection->dial;
-    if (!dial)
+    struct connector *connector = connection->connector;
+    if (!connector)
         return;
-    for (int index = 0; index < dial->route_count; index++)
-        end_route(&dial->routes[index]);
-    timer_cancel(&dial->next_attempt);
-    timer_cancel(&dial->next_check);
-    free(dial);
-    connection->dial = NULL;
+    for (int index = 0; index < connector->route_count; index++)
+        end_route(&connector->routes[index]);
+    timer_cancel(&connector->next_attempt);
+    timer_cancel(&connector->next_check);
+    free(connector);
+    connection->connector = NULL;
 }

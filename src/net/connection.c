@@ -20,7 +20,7 @@ enum { BUCKETS = 256, LIVENESS_CHECKS_PER_TIMEOUT = 8 };
  * from reporting the consequence first. */
 #define LAUNCHER_GRACE SECOND
 
-/* Where jobs survive deaths, its word is what all ranks go by, for other jobs too. */
+/* With --with-ft, all ranks go by the launcher's announcement of a death, for other jobs too. */
 #define TOLERANT_GRACE (10 * SECOND)
 
 struct list open_connections;
@@ -40,7 +40,7 @@ static bool is_in_use(const struct connection *connection)
 struct connection *connection_find(struct process process)
 {
     for (struct link *link = bucket_of(process)->first; link; link = link->next) {
-        struct connection *connection = CONTAINER_OF(link, struct connection, namesakes);
+        struct connection *connection = CONTAINER_OF(link, struct connection, bucket_link);
         if (connection->process.job == process.job && connection->process.rank == process.rank)
             return connection;
     }
@@ -59,9 +59,9 @@ static void clear(struct connection *connection)
 static void destroy(struct connection *connection)
 {
     clear(connection);
-    dial_stop(connection);
-    timer_cancel(&connection->verdict);
-    list_remove(bucket_of(connection->process), &connection->namesakes);
+    connector_stop(connection);
+    timer_cancel(&connection->loss_timer);
+    list_remove(bucket_of(connection->process), &connection->bucket_link);
     job_release(connection->process.job);
     free(connection->failure);
     free(connection);
@@ -77,7 +77,7 @@ int connection_explain_loss(const struct connection *connection, int error)
 
 static void report_loss(struct timer *timer)
 {
-    struct connection *connection = CONTAINER_OF(timer, struct connection, verdict);
+    struct connection *connection = CONTAINER_OF(timer, struct connection, loss_timer);
     if (!is_in_use(connection)) {
         destroy(connection);
         return;
@@ -96,9 +96,9 @@ struct connection *connection_of(struct process process)
     connection = malloc(sizeof *connection);
     if (!connection)
         return NULL;
-    *connection = (struct connection){.process = process, .verdict.ring = report_loss};
+    *connection = (struct connection){.process = process, .loss_timer.expire = report_loss};
     job_retain(process.job);
-    list_append(bucket_of(process), &connection->namesakes);
+    list_append(bucket_of(process), &connection->bucket_link);
     return connection;
 }
 
@@ -114,7 +114,8 @@ static void disconnect(struct connection *connection, enum connection_state stat
         net_callbacks.fabric->stop_sending(connection->endpoint);
 }
 
-/* After a failed dial the state stays as it is until the verdict, since the other process may yet call. */
+/* After a failure to connect, the state stays until the loss is reported: the other process may yet connect.
+ */
 void connection_fail(struct connection *connection, const char *format, ...)
 {
     va_list arguments;
@@ -123,11 +124,11 @@ void connection_fail(struct connection *connection, const char *format, ...)
     if (vasprintf(&connection->failure, format, arguments) < 0)
         connection->failure = NULL;
     va_end(arguments);
-    dial_stop(connection);
+    connector_stop(connection);
     if (connection->state == CONNECTION_OPEN)
         disconnect(connection, CONNECTION_BROKEN);
     int64_t grace = connection->process.job == boot.job ? LAUNCHER_GRACE : 0;
-    timer_set(&connection->verdict, boot.tolerates_faults ? TOLERANT_GRACE : grace);
+    timer_set(&connection->loss_timer, boot.tolerates_faults ? TOLERANT_GRACE : grace);
 }
 
 static void close_in_order(struct connection *connection)
@@ -149,7 +150,7 @@ static void fail_for_silence(struct connection *connection)
 static void take_end(struct connection *connection)
 {
     int cause = connection->frames.stream.cause;
-    if (connection->frames.heard_done)
+    if (connection->frames.has_received_done)
         close_in_order(connection);
     else if (cause == 0 || cause == ECONNRESET || cause == EPIPE)
         connection_fail(connection, "is lost: it ended without finalizing");
@@ -164,10 +165,10 @@ enum arrival connection_serve(struct connection *connection)
     enum arrival arrival = frames_receive(&connection->frames);
     if (unlikely(arrival == ARRIVED_END)) {
         take_end(connection);
-    } else if (unlikely(arrival == ARRIVED_NONSENSE)) {
+    } else if (unlikely(arrival == ARRIVED_GARBAGE)) {
         connection_fail(connection, "is lost: it sent bytes that are not Dunlin's protocol");
-    } else if (unlikely(frames_owe(&connection->frames) || connection->is_closing)) {
-        if (frames_say(&connection->frames, 0) && connection->is_closing) {
+    } else if (unlikely(frames_are_queued(&connection->frames) || connection->is_closing)) {
+        if (frames_flush(&connection->frames) && connection->is_closing) {
             close_in_order(connection);
             return ARRIVED_END;
         }
@@ -184,39 +185,39 @@ bool connection_catch_up(struct connection *connection)
     return arrival == ARRIVED_NOTHING;
 }
 
-static void say_leave(struct connection *connection)
+static void send_leave(struct connection *connection)
 {
-    if (!connection->said_leave)
-        frames_say(&connection->frames, NOTE_LEAVE);
-    connection->said_leave = true;
+    if (!connection->has_sent_leave)
+        frames_send_close(&connection->frames, CLOSE_LEAVE);
+    connection->has_sent_leave = true;
 }
 
-static void hear_note(struct frames *frames, enum stream_note note)
+static void close_message_arrived(struct frames *frames, enum close_message message)
 {
     struct connection *connection = CONTAINER_OF(frames, struct connection, frames);
-    if (note == NOTE_STAY) {
-        connection->said_leave = false;
-    } else if (note == NOTE_DONE) {
-        stream_hasten(&frames->stream);
-    } else if (connection->said_leave || !is_in_use(connection)) {
-        say_leave(connection);
+    if (message == CLOSE_STAY) {
+        connection->has_sent_leave = false;
+    } else if (message == CLOSE_DONE) {
+        stream_quick_ack(&frames->stream);
+    } else if (connection->has_sent_leave || !is_in_use(connection)) {
+        send_leave(connection);
         connection->is_closing = true;
     } else {
-        frames_say(frames, NOTE_STAY);
+        frames_send_close(frames, CLOSE_STAY);
     }
 }
 
-static void hear_control(struct frames *frames, int type, const void *body, int64_t length)
+static void control_arrived(struct frames *frames, int type, const void *body, int64_t length)
 {
     struct connection *connection = CONTAINER_OF(frames, struct connection, frames);
     if (connection->endpoint)
-        net_callbacks.fabric->hear(connection->endpoint, type, body, length);
+        net_callbacks.fabric->control_arrived(connection->endpoint, type, body, length);
 }
 
 static void take_events(struct watch *watch, uint32_t events)
 {
     struct connection *connection = CONTAINER_OF(watch, struct connection, frames.stream.watch);
-    stream_notice(&connection->frames.stream, events);
+    stream_handle_events(&connection->frames.stream, events);
     net_callbacks.stream->is_ready(connection);
     connection_serve(connection);
 }
@@ -232,7 +233,7 @@ static void liveness_check(struct timer *timer)
         next = link->next;
         if (stream_is_local(stream))
             continue;
-        if (socket_was_heard(stream->watch.descriptor, &stream->segments_heard))
+        if (socket_has_received(stream->watch.descriptor, &stream->segments_received))
             stream->silent_liveness_checks = 0;
         if (stream->silent_liveness_checks++ == LIVENESS_CHECKS_PER_TIMEOUT)
             fail_for_silence(connection);
@@ -269,17 +270,18 @@ static enum connection_carrier choose_carrier(const struct connection *connectio
 }
 
 /* Nothing is left of an earlier connection. */
-static void start_afresh(struct connection *connection, const struct call *call)
+static void start_afresh(struct connection *connection, const struct handshake_socket *attempt)
 {
     clear(connection);
-    timer_cancel(&connection->verdict);
-    host_copy(connection->host, call->handshake.other.host, sizeof call->handshake.other.host);
-    connection->frames =
-        (struct frames){.process = connection->process, .hear_note = hear_note, .hear_control = hear_control};
-    connection->said_leave = false;
+    timer_cancel(&connection->loss_timer);
+    host_copy(connection->host, attempt->handshake.other.host, sizeof attempt->handshake.other.host);
+    connection->frames = (struct frames){.process = connection->process,
+                                         .close_message_arrived = close_message_arrived,
+                                         .control_arrived = control_arrived};
+    connection->has_sent_leave = false;
     connection->is_closing = false;
-    connection->is_on_this_host = call->is_local || connection_stays_on_host(call->watch.descriptor);
-    connection->carrier = choose_carrier(connection, &call->handshake);
+    connection->is_on_this_host = attempt->is_local || connection_stays_on_host(attempt->watch.descriptor);
+    connection->carrier = choose_carrier(connection, &attempt->handshake);
 }
 
 /* As common_settings_conflict. */
@@ -300,39 +302,39 @@ static bool find_conflict(const struct connection *connection, const struct hand
     return true;
 }
 
-/* It ends as a dial that has failed. A rank of this job that was only called must hear of it too, since it
- * may be waiting for a message. */
-static void refuse(struct connection *connection, struct call *call, const char *conflict)
+/* It ends as a failure to connect. A rank of this job that only accepted the connection must report it too,
+ * since it may be waiting for a message. */
+static void refuse(struct connection *connection, struct handshake_socket *attempt, const char *conflict)
 {
-    call_end(call);
+    handshake_socket_close(attempt);
     connection->is_needed |= connection->process.job == boot.job;
-    connection->state = CONNECTION_DIALLING;
+    connection->state = CONNECTION_CONNECTING;
     connection_fail(connection, "%s", conflict);
 }
 
-void connection_open(struct connection *connection, struct call *call)
+void connection_open(struct connection *connection, struct handshake_socket *attempt)
 {
-    static struct timer liveness_check_timer = {.ring = liveness_check};
+    static struct timer liveness_check_timer = {.expire = liveness_check};
     char conflict[CONFLICT_TEXT_LIMIT];
-    start_afresh(connection, call);
-    if (find_conflict(connection, &call->handshake, conflict)) {
-        refuse(connection, call, conflict);
+    start_afresh(connection, attempt);
+    if (find_conflict(connection, &attempt->handshake, conflict)) {
+        refuse(connection, attempt, conflict);
         return;
     }
 
-    /* Each side's liveness check counts on the other's probes, so both probe at the pace of the less patient.
+    /* Each side's liveness check counts on the other's probes, so both use the shorter timeout.
      */
-    int timeout = (int)minimum(settings.link_timeout, maximum(call->handshake.other.link_timeout, 1));
-    struct watch watch = {call->watch.descriptor, take_events};
-    watch_stop(&call->watch);
-    call->watch.descriptor = -1;
-    if (stream_open(&connection->frames.stream, watch, call->pipes, timeout) != MPI_SUCCESS) {
+    int timeout = (int)minimum(settings.link_timeout, maximum(attempt->handshake.other.link_timeout, 1));
+    struct watch watch = {attempt->watch.descriptor, take_events};
+    watch_stop(&attempt->watch);
+    attempt->watch.descriptor = -1;
+    if (stream_open(&connection->frames.stream, watch, attempt->pipes, timeout) != MPI_SUCCESS) {
         connection->state = CONNECTION_BROKEN;
         connection_fail(connection, "is lost: cannot watch its connection: %s", strerror(errno));
         return;
     }
-    dial_stop(connection);
-    listener_end_calls(connection->process);
+    connector_stop(connection);
+    listener_close_handshakes(connection->process);
     connection->state = CONNECTION_OPEN;
     list_append(&open_connections, &connection->open);
     if (connection->carrier != CARRIER_FABRIC)
@@ -347,8 +349,8 @@ void connection_connect(struct connection *connection)
 {
     if (connection->state != CONNECTION_IDLE)
         return;
-    connection->state = CONNECTION_DIALLING;
-    dial_start(connection);
+    connection->state = CONNECTION_CONNECTING;
+    connector_start(connection);
 }
 
 void connection_switch_to_fabric(struct connection *connection)
@@ -370,7 +372,7 @@ void connection_forget(struct connection *connection)
         return;
     }
     connection->frames.is_dropping = true;
-    say_leave(connection);
+    send_leave(connection);
 }
 
 void connection_drop_dead(struct connection *connection)
@@ -384,7 +386,7 @@ void connection_drop_dead(struct connection *connection)
     if (connection->state == CONNECTION_OPEN)
         disconnect(connection, CONNECTION_BROKEN);
     connection->state = CONNECTION_BROKEN;
-    dial_stop(connection);
-    listener_end_calls(connection->process);
-    timer_cancel(&connection->verdict);
+    connector_stop(connection);
+    listener_close_handshakes(connection->process);
+    timer_cancel(&connection->loss_timer);
 }

@@ -1,6 +1,6 @@
 /* The one connection to another process: how it begins, what carries its packets, and how it ends.
  *
- * The end of a stream is a failure unless the last thing on it was a note that excuses it:
+ * The end of a stream is a failure unless the last thing on it was one of these close messages:
  *
  *     DONE   the sender has finalized.
  *     LEAVE  the sender has forgotten this process, and sends no packet until it has an answer. The answer
@@ -16,7 +16,7 @@
 
 enum connection_state {
     CONNECTION_IDLE,
-    CONNECTION_DIALLING,
+    CONNECTION_CONNECTING,
     CONNECTION_OPEN,
     CONNECTION_FINISHED, /* a rank of this job that finalized and exited: as in shared memory, sends vanish */
     CONNECTION_BROKEN,
@@ -26,22 +26,22 @@ enum connection_state {
 enum connection_carrier {
     CARRIER_STREAM,
     CARRIER_STREAM_UNTIL_FABRIC_WORKS, /* the fabric tests the path */
-    CARRIER_FABRIC,                    /* the connection only watches over the other side */
+    CARRIER_FABRIC,                    /* the connection only tells how the other side ends */
     CARRIER_NONE,                      /* the two allow no transport in common */
 };
 
 struct connection {
-    struct process process; /* holds a reference to the job */
-    struct link namesakes;  /* in the table of connections */
+    struct process process;  /* holds a reference to the job */
+    struct link bucket_link; /* in the table of connections */
     enum connection_state state;
     char host[HOST_LIMIT];
-    struct dial *dial;
+    struct connector *connector;
 
     /* While it is open. */
     struct frames frames;
     struct link open;
-    bool said_leave;
-    bool is_closing; /* both sides have said LEAVE */
+    bool has_sent_leave;
+    bool is_closing; /* both sides have sent LEAVE */
     bool is_on_this_host;
 
     enum connection_carrier carrier;
@@ -53,9 +53,9 @@ struct connection {
     bool is_counted;
     int idle_polls;
 
-    bool is_needed;       /* its loss is reported even if the engine has no peer for it */
-    bool is_lost;         /* that has happened */
-    struct timer verdict; /* reports the loss, with `failure` */
+    bool is_needed;          /* its loss is reported even if the engine has no peer for it */
+    bool is_lost;            /* that has happened */
+    struct timer loss_timer; /* reports the loss, with `failure` */
     char *failure;
 };
 
@@ -67,9 +67,9 @@ struct connection *connection_find(struct process process);
 struct connection *connection_of(struct process process);
 
 /* Takes over the connection of a finished handshake, or ends it if the two sides' settings conflict. */
-void connection_open(struct connection *connection, struct call *call);
+void connection_open(struct connection *connection, struct handshake_socket *attempt);
 
-/* Dials, if the connection is idle. */
+/* Starts to connect, if the connection is idle. */
 void connection_connect(struct connection *connection);
 
 /* For an open connection: no further packet may be begun on its stream. */
@@ -78,7 +78,7 @@ void connection_switch_to_fabric(struct connection *connection);
 /* The engine is about to free its peer. */
 void connection_forget(struct connection *connection);
 
-/* Reads an open connection, and sends the notes that it owes. It may close and free the connection. */
+/* Reads an open connection, and sends its queued close messages. It may close and free the connection. */
 enum arrival connection_serve(struct connection *connection);
 
 /* Serves an open connection until nothing more has arrived. False if that closed it, and may have freed it.
@@ -91,5 +91,5 @@ void connection_fail(struct connection *connection, const char *format, ...) PRI
 /* Explains why a connection that `is_lost` is, and returns the error. */
 int connection_explain_loss(const struct connection *connection, int error);
 
-/* The other process has died. Takes in what has arrived, and refuses its calls from now on. */
+/* The other process has died. Takes in what has arrived, and refuses its connections from now on. */
 void connection_drop_dead(struct connection *connection);

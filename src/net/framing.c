@@ -21,7 +21,7 @@ static _Alignas(CACHE_LINE) char incoming[STAGE_SIZE];
 
 void frames_free(struct frames *frames)
 {
-    free(frames->controls_owed.bytes);
+    free(frames->queued_controls.bytes);
     free(frames->control.bytes);
 }
 
@@ -33,44 +33,49 @@ static bool may_write(const struct frames *frames)
 /* True if none is left. */
 static bool write_controls(struct frames *frames)
 {
-    struct writer *owed = &frames->controls_owed;
-    if (owed->length > 0 && may_write(frames)) {
-        int64_t written = stream_write(&frames->stream, &(struct iovec){owed->bytes, owed->length}, 1);
-        owed->length -= written;
-        memmove(owed->bytes, owed->bytes + written, owed->length);
+    struct writer *queued = &frames->queued_controls;
+    if (queued->length > 0 && may_write(frames)) {
+        int64_t written = stream_write(&frames->stream, &(struct iovec){queued->bytes, queued->length}, 1);
+        queued->length -= written;
+        memmove(queued->bytes, queued->bytes + written, queued->length);
     }
-    return owed->length == 0;
+    return queued->length == 0;
 }
 
 void frames_send_control(struct frames *frames, int type, const void *body, size_t length)
 {
     struct control_frame frame = {CONTROL_MARKER, (uint8_t)type, (uint16_t)length};
-    put_raw(&frames->controls_owed, &frame, sizeof frame);
-    put_raw(&frames->controls_owed, body, length);
-    if (frames->controls_owed.failed || frame.length != length)
+    put_raw(&frames->queued_controls, &frame, sizeof frame);
+    put_raw(&frames->queued_controls, body, length);
+    if (frames->queued_controls.failed || frame.length != length)
         error_fatal("no room for a control message of %zu bytes", length);
     write_controls(frames);
 }
 
-bool frames_say(struct frames *frames, unsigned notes)
+bool frames_flush(struct frames *frames)
 {
-    frames->notes_owed |= notes;
-    frames->said_done |= (notes & (NOTE_DONE | NOTE_LEAVE)) != 0;
-    while (write_controls(frames) && frames->notes_owed && may_write(frames)) {
-        uint8_t note = 1 << __builtin_ctz(frames->notes_owed);
-        if (stream_write(&frames->stream, &(struct iovec){&note, 1}, 1) == 0)
+    while (write_controls(frames) && frames->queued_close_messages && may_write(frames)) {
+        uint8_t message = 1 << __builtin_ctz(frames->queued_close_messages);
+        if (stream_write(&frames->stream, &(struct iovec){&message, 1}, 1) == 0)
             break;
-        frames->notes_owed ^= note;
+        frames->queued_close_messages ^= message;
     }
-    return !frames_owe(frames);
+    return !frames_are_queued(frames);
 }
 
-bool frames_withdraw_excuse(struct frames *frames)
+void frames_send_close(struct frames *frames, enum close_message message)
+{
+    frames->queued_close_messages |= message;
+    frames->has_sent_done |= message != CLOSE_STAY;
+    frames_flush(frames);
+}
+
+bool frames_retract_done(struct frames *frames)
 {
     uint8_t filler = FILLER;
-    if (frames_say(frames, 0) && may_write(frames))
-        frames->said_done = stream_write(&frames->stream, &(struct iovec){&filler, 1}, 1) == 0;
-    return !frames->said_done;
+    if (frames_flush(frames) && may_write(frames))
+        frames->has_sent_done = stream_write(&frames->stream, &(struct iovec){&filler, 1}, 1) == 0;
+    return !frames->has_sent_done;
 }
 
 /* Returns the bytes of the body that it used. */
@@ -78,7 +83,7 @@ static int64_t take_packet(struct frames *frames, const struct packet_frame *fra
                            int64_t available)
 {
     int64_t length = (int64_t)(frame->shifted_length >> FRAME_LENGTH_SHIFT);
-    frames->heard_done = false;
+    frames->has_received_done = false;
     if (length > available) {
         frames->body_left = length;
         frames->is_dropping = false;
@@ -120,25 +125,25 @@ static int64_t take_control(struct frames *frames, const char *bytes, int64_t av
     if (control->length == control_length(control)) {
         const struct control_frame *frame = (const struct control_frame *)control->bytes;
         control->length = 0;
-        frames->hear_control(frames, frame->type, frame + 1, frame->length);
+        frames->control_arrived(frames, frame->type, frame + 1, frame->length);
     }
     return used;
 }
 
-/* False if the byte is no note. */
-static bool take_note(struct frames *frames, enum stream_note note)
+/* False if the byte is no close message. */
+static bool take_close_message(struct frames *frames, enum close_message message)
 {
-    if (note != NOTE_STAY && note != NOTE_DONE && note != NOTE_LEAVE)
+    if (message != CLOSE_STAY && message != CLOSE_DONE && message != CLOSE_LEAVE)
         return false;
-    frames->heard_done |= note != NOTE_STAY;
-    frames->hear_note(frames, note);
+    frames->has_received_done |= message != CLOSE_STAY;
+    frames->close_message_arrived(frames, message);
     return true;
 }
 
 static void keep_partial_frame(struct frames *frames, const char *start, int length)
 {
     frames->partial_length = length;
-    frames->heard_done = false;
+    frames->has_received_done = false;
     memcpy(frames->partial, start, length);
 }
 
@@ -146,7 +151,7 @@ static void keep_partial_frame(struct frames *frames, const char *start, int len
 static bool read_frame(struct frames *frames, const char *bytes, struct packet_frame *frame)
 {
     memcpy(frame, bytes, sizeof *frame);
-    frames->heard_burst = frame->shifted_length & FRAME_IN_BURST;
+    frames->wants_quick_ack = frame->shifted_length & FRAME_IN_BURST;
     frame->shifted_length &= ~FRAME_IN_BURST;
     return frame->shifted_length >> FRAME_LENGTH_SHIFT < LENGTH_LIMIT;
 }
@@ -161,10 +166,10 @@ static bool take_frames(struct frames *frames, char *next, const char *end)
         } else if (unlikely(frames->control.length > 0 || *next == CONTROL_MARKER)) {
             next += take_control(frames, next, end - next);
         } else if ((uint8_t)*next == FILLER) {
-            frames->heard_done = false;
+            frames->has_received_done = false;
             next++;
         } else if (unlikely(*next != 0)) {
-            if (!take_note(frames, (uint8_t)*next++))
+            if (!take_close_message(frames, (uint8_t)*next++))
                 return false;
         } else if (end - next < (int64_t)sizeof frame) {
             keep_partial_frame(frames, next, (int)(end - next));
@@ -207,7 +212,7 @@ static enum arrival read_once(struct frames *frames, bool *may_have_more)
     }
     memcpy(incoming, frames->partial, kept);
     frames->partial_length = 0;
-    return take_frames(frames, incoming, incoming + kept + bytes - direct) ? ARRIVED_SOME : ARRIVED_NONSENSE;
+    return take_frames(frames, incoming, incoming + kept + bytes - direct) ? ARRIVED_SOME : ARRIVED_GARBAGE;
 }
 
 enum arrival frames_receive(struct frames *frames)
@@ -219,8 +224,8 @@ enum arrival frames_receive(struct frames *frames)
         if (next != ARRIVED_NOTHING)
             arrival = next;
     }
-    if (arrival == ARRIVED_SOME && frames->heard_burst)
-        stream_hasten(&frames->stream);
+    if (arrival == ARRIVED_SOME && frames->wants_quick_ack)
+        stream_quick_ack(&frames->stream);
     /* A read locks the socket against the delivery of the very bytes that it looks for. */
     for (int spin = 0; arrival == ARRIVED_NOTHING && frames->body_left > 0 && spin < SPINS_FOR_REST_OF_BODY;
          spin++)

@@ -1,5 +1,5 @@
-/* What a connection carries: packets, a fabric's control messages, and notes of one byte about the connection
- * itself. The first byte of each says which it is. */
+/* What a connection carries: packets, a fabric's control messages, and close messages of one byte. The first
+ * byte of each says which it is. */
 #pragma once
 
 #include "net/callbacks.h"
@@ -7,7 +7,7 @@
 #include "wire/codec.h"
 
 /* Bits, so that a set of them can wait for room; they are sent in this order. See connection.h. */
-enum stream_note { NOTE_STAY = 1, NOTE_DONE = 2, NOTE_LEAVE = 4 };
+enum close_message { CLOSE_STAY = 1, CLOSE_DONE = 2, CLOSE_LEAVE = 4 };
 
 /* Precedes a packet's body. Its first byte is zero. */
 struct packet_frame {
@@ -34,13 +34,13 @@ struct frames {
     struct process process;
     struct stream stream;
 
-    unsigned notes_owed;
-    struct writer controls_owed; /* the frames that have yet to be written */
-    bool is_writing;             /* a packet is partly written */
-    bool said_done;              /* no packet has followed a note that excuses this process's exit */
-    bool heard_done;             /* the same of the other process */
+    unsigned queued_close_messages;
+    struct writer queued_controls; /* the frames that have yet to be written */
+    bool is_writing;               /* a packet is partly written */
+    bool has_sent_done;            /* DONE or LEAVE, and no packet since */
+    bool has_received_done;        /* likewise */
     bool is_in_burst;
-    bool heard_burst; /* from the latest frame */
+    bool wants_quick_ack; /* from the latest frame */
 
     int64_t body_left;
     bool is_dropping;   /* that body's peer is gone */
@@ -49,27 +49,28 @@ struct frames {
     struct writer control; /* as much of a control message as has come, with its frame */
 
     /* Both run in order with the packets. */
-    void (*hear_note)(struct frames *frames, enum stream_note note);
-    void (*hear_control)(struct frames *frames, int type, const void *body, int64_t length);
+    void (*close_message_arrived)(struct frames *frames, enum close_message message);
+    void (*control_arrived)(struct frames *frames, int type, const void *body, int64_t length);
 };
 
 void frames_free(struct frames *frames);
 
-static inline bool frames_owe(const struct frames *frames)
+static inline bool frames_are_queued(const struct frames *frames)
 {
-    return frames->notes_owed || frames->controls_owed.length > 0;
+    return frames->queued_close_messages || frames->queued_controls.length > 0;
 }
 
-/* Sends the notes now, if it can, after whatever is owed. True if nothing is left. */
-bool frames_say(struct frames *frames, unsigned notes);
+/* Writes the control and close messages that are queued. True if none is left. */
+bool frames_flush(struct frames *frames);
 
-/* Sends it now, or else ahead of the next packet. */
+/* Both send the message now, or else ahead of the next packet. */
+void frames_send_close(struct frames *frames, enum close_message message);
 void frames_send_control(struct frames *frames, int type, const void *body, size_t length);
 
 /* For a packet that goes another way: this process's exit is a failure again. False if there is no room. */
-bool frames_withdraw_excuse(struct frames *frames);
+bool frames_retract_done(struct frames *frames);
 
-enum arrival { ARRIVED_NOTHING, ARRIVED_SOME, ARRIVED_END, ARRIVED_NONSENSE };
+enum arrival { ARRIVED_NOTHING, ARRIVED_SOME, ARRIVED_END, ARRIVED_GARBAGE };
 
 /* Passes on what has arrived. */
 enum arrival frames_receive(struct frames *frames);

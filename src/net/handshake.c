@@ -4,7 +4,7 @@
 
 static const struct greeting blank = {.magic = {'d', 'u', 'n', 'l', 'i', 'n'}, .version = WIRE_VERSION};
 
-/* The receiver's nonce is signed in the signature's own place. A hello's sender has not heard one yet. */
+/* The receiver's nonce is signed in the signature's own place. A hello's sender has received none yet. */
 static struct token signature_of(struct greeting greeting, struct token secret, struct token receiver_nonce)
 {
     greeting.signature = greeting.step == STEP_HELLO ? blank.nonce : receiver_nonce;
@@ -28,29 +28,29 @@ static bool is_authentic(const struct handshake *handshake, const struct greetin
     return compare_names(&greeting->sender, &own->receiver) == 0;
 }
 
-enum hearing handshake_hear(struct handshake *handshake, size_t bytes)
+enum greeting_result handshake_receive(struct handshake *handshake, size_t bytes)
 {
     const struct greeting *greeting = &handshake->arriving;
     size_t arrived = handshake->arrived += bytes;
     if (memcmp(greeting->magic, blank.magic, minimum((int64_t)arrived, sizeof blank.magic)) != 0)
-        return HEARD_GARBAGE;
+        return GREETING_GARBAGE;
     if (arrived >= offsetof(struct greeting, step) && greeting->version != WIRE_VERSION)
-        return HEARD_OTHER_VERSION;
+        return GREETING_OTHER_VERSION;
     if (arrived < sizeof *greeting)
-        return HEARD_PART;
+        return GREETING_INCOMPLETE;
     handshake->arrived = 0;
     if (greeting->step == STEP_AGAIN)
-        return HEARD_AGAIN;
+        return GREETING_AGAIN;
     if (greeting->step == STEP_REFUSAL)
-        return HEARD_REFUSAL;
+        return GREETING_REFUSAL;
     if (greeting->step != handshake->expected || !is_authentic(handshake, greeting))
-        return HEARD_IMPOSTOR;
+        return GREETING_FORGED;
     handshake->other = *greeting;
     handshake->own.receiver = greeting->sender;
-    return HEARD_VALID;
+    return GREETING_VALID;
 }
 
-struct greeting handshake_say(struct handshake *handshake, enum greeting_step step)
+struct greeting handshake_greeting(struct handshake *handshake, enum greeting_step step)
 {
     bool is_signed = step <= STEP_ACCEPT;
     struct greeting greeting = is_signed ? handshake->own : blank;
@@ -62,7 +62,7 @@ struct greeting handshake_say(struct handshake *handshake, enum greeting_step st
     return greeting;
 }
 
-bool handshake_has_last_word(const struct handshake *handshake)
+bool handshake_is_decided_here(const struct handshake *handshake)
 {
     return compare_names(&handshake->own.sender, &handshake->own.receiver) < 0;
 }

@@ -1,15 +1,15 @@
 /* How two processes learn who is at the other end of a new connection. No input or output.
  *
- * The key is the secret on the callee's network address, and is never sent. Each greeting is signed with it,
+ * The key is the secret on the server's network address, and is never sent. Each greeting is signed with it,
  * together with the nonce of the side that receives it, so none after the first can be replayed:
  *
- *     caller  HELLO      names both. A callee tells nothing to one that cannot sign it.
- *     callee  CHALLENGE  proves that this is the callee.
- *     caller  PROOF      proves the caller.
- *     callee  WELCOME    only if the callee's name is the lower.
+ *     client  HELLO      names both. A server tells nothing to one that cannot sign it.
+ *     server  CHALLENGE  proves that this is the server.
+ *     client  PROOF      proves the client.
+ *     server  ACCEPT     only if the server's name is the lower.
  *
- * So the process with the lower name has the last word, and it says that word on one connection alone: that
- * settles which survives when both dial at once, or when one tries several routes.
+ * So the process with the lower name sends the last greeting, and it does that on one connection alone. This
+ * decides which connection survives when both connect at once, or when one tries several routes.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ enum greeting_step {
     STEP_CHALLENGE,
     STEP_PROOF,
     STEP_ACCEPT,
-    /* A callee may end the call with one of these. They are not signed, and tell nothing. */
+    /* A server may end the handshake with one of these. They are not signed, and tell nothing. */
     STEP_AGAIN,
     STEP_REFUSAL,
 };
@@ -44,28 +44,28 @@ struct greeting {
 
 struct handshake {
     struct token secret;
-    struct greeting own;   /* a callee learns `receiver` from the hello */
+    struct greeting own;   /* a server learns `receiver` from the hello */
     struct greeting other; /* the latest valid one */
     enum greeting_step expected;
     struct greeting arriving;
     size_t arrived;
 };
 
-enum hearing {
-    HEARD_PART,
-    HEARD_VALID, /* the expected greeting, now in `other` */
-    HEARD_AGAIN,
-    HEARD_REFUSAL,
-    HEARD_OTHER_VERSION,
-    HEARD_IMPOSTOR,
-    HEARD_GARBAGE,
-    HEARD_END, /* for whoever reads the socket */
+enum greeting_result {
+    GREETING_INCOMPLETE,
+    GREETING_VALID, /* the expected greeting, now in `other` */
+    GREETING_AGAIN,
+    GREETING_REFUSAL,
+    GREETING_OTHER_VERSION,
+    GREETING_FORGED,
+    GREETING_GARBAGE,
+    GREETING_CLOSED, /* for whoever reads the socket */
 };
 
 /* Judges `arriving` after `bytes` more were added to it. */
-enum hearing handshake_hear(struct handshake *handshake, size_t bytes);
+enum greeting_result handshake_receive(struct handshake *handshake, size_t bytes);
 
 /* The greeting to send for a step. The next step is then the expected one. */
-struct greeting handshake_say(struct handshake *handshake, enum greeting_step step);
+struct greeting handshake_greeting(struct handshake *handshake, enum greeting_step step);
 
-bool handshake_has_last_word(const struct handshake *handshake);
+bool handshake_is_decided_here(const struct handshake *handshake);

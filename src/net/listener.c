@@ -1,6 +1,6 @@
-/* Anybody can connect, so a caller costs little and learns nothing until it has signed a hello. Until then it
- * is a stranger, and is sent away when it has been silent for long or too many others have come. It may
- * only be a rank that went off to compute, so it is told to call again. */
+/* Anybody can connect, so a client costs little and learns nothing until it has signed a hello. Until then it
+ * is dropped when it has been silent for long or too many others have come. It may be a rank that went off to
+ * compute, so it is told to connect again. */
 #include "net/listener.h"
 
 #include <errno.h>
@@ -16,7 +16,7 @@
 #include "net/connection.h"
 #include "os/clock.h"
 
-enum { STRANGER_LIMIT = 64 };
+enum { UNAUTHENTICATED_LIMIT = 64 };
 
 #define ACCEPT_PAUSE (100 * MILLISECOND)
 
@@ -26,54 +26,54 @@ struct listener {
     int pauses; /* in a row; they measure the shortage without the time for which the process was stopped */
 };
 
-struct visitor {
-    struct call call;
-    struct link link; /* in `strangers` or `acquaintances` */
-    struct timer patience;
-    bool is_stranger;
+struct client {
+    struct handshake_socket attempt;
+    struct link link; /* in `unauthenticated` or `authenticated` */
+    struct timer timeout;
+    bool is_unauthenticated;
 };
 
 struct net_address own_net_address;
 
 static struct listener network_listener, local_listener;
-static struct list strangers, acquaintances;
-static int stranger_count;
+static struct list unauthenticated, authenticated;
+static int unauthenticated_count;
 
-static void unlist(struct visitor *visitor)
+static void unlist(struct client *client)
 {
-    list_remove(visitor->is_stranger ? &strangers : &acquaintances, &visitor->link);
-    stranger_count -= visitor->is_stranger;
-    timer_cancel(&visitor->patience);
+    list_remove(client->is_unauthenticated ? &unauthenticated : &authenticated, &client->link);
+    unauthenticated_count -= client->is_unauthenticated;
+    timer_cancel(&client->timeout);
 }
 
-static void dismiss(struct visitor *visitor)
+static void drop(struct client *client)
 {
-    unlist(visitor);
-    call_end(&visitor->call);
-    free(visitor);
+    unlist(client);
+    handshake_socket_close(&client->attempt);
+    free(client);
 }
 
-static void send_away(struct visitor *visitor, enum greeting_step step)
+static void reject(struct client *client, enum greeting_step step)
 {
-    call_say(&visitor->call, step);
-    dismiss(visitor);
+    handshake_socket_send(&client->attempt, step);
+    drop(client);
 }
 
-static void lose_patience(struct timer *timer)
+static void time_out(struct timer *timer)
 {
-    send_away(CONTAINER_OF(timer, struct visitor, patience), STEP_AGAIN);
+    reject(CONTAINER_OF(timer, struct client, timeout), STEP_AGAIN);
 }
 
-static void challenge(struct visitor *visitor)
+static void challenge(struct client *client)
 {
-    unlist(visitor);
-    visitor->is_stranger = false;
-    list_append(&acquaintances, &visitor->link);
-    if (!call_say(&visitor->call, STEP_CHALLENGE))
-        dismiss(visitor);
+    unlist(client);
+    client->is_unauthenticated = false;
+    list_append(&authenticated, &client->link);
+    if (!handshake_socket_send(&client->attempt, STEP_CHALLENGE))
+        drop(client);
 }
 
-/* The caller learns only that it was turned away. */
+/* The client learns only that it was turned away. */
 static void report_shortage(int cause)
 {
     error_print("cannot take a connection: %s", strerror(cause));
@@ -90,96 +90,96 @@ static struct connection *connection_of_name(const struct name *name)
     return connection;
 }
 
-static void admit(struct visitor *visitor)
+static void admit(struct client *client)
 {
-    struct call *call = &visitor->call;
-    bool lacks_pipes = call->is_local && !call->pipes.both;
-    struct connection *connection = lacks_pipes ? NULL : connection_of_name(&call->handshake.other.sender);
+    struct handshake_socket *attempt = &client->attempt;
+    bool lacks_pipes = attempt->is_local && !attempt->pipes.both;
+    struct connection *connection = lacks_pipes ? NULL : connection_of_name(&attempt->handshake.other.sender);
     if (!connection) {
-        report_shortage(call->cause ? call->cause : ENOMEM);
-        send_away(visitor, STEP_REFUSAL);
+        report_shortage(attempt->cause ? attempt->cause : ENOMEM);
+        reject(client, STEP_REFUSAL);
         return;
     }
     /* If this fails, reading the stream says so. */
-    if (handshake_has_last_word(&call->handshake))
-        call_say(call, STEP_ACCEPT);
-    unlist(visitor);
-    connection_open(connection, call);
-    free(visitor);
+    if (handshake_is_decided_here(&attempt->handshake))
+        handshake_socket_send(attempt, STEP_ACCEPT);
+    unlist(client);
+    connection_open(connection, attempt);
+    free(client);
 }
 
-void listener_end_calls(struct process process)
+void listener_close_handshakes(struct process process)
 {
     struct name name = name_of(process);
-    for (struct link *link = acquaintances.first, *next; link; link = next) {
-        struct visitor *visitor = CONTAINER_OF(link, struct visitor, link);
+    for (struct link *link = authenticated.first, *next; link; link = next) {
+        struct client *client = CONTAINER_OF(link, struct client, link);
         next = link->next;
-        if (memcmp(&visitor->call.handshake.other.sender, &name, sizeof name) == 0)
-            send_away(visitor, STEP_AGAIN);
+        if (memcmp(&client->attempt.handshake.other.sender, &name, sizeof name) == 0)
+            reject(client, STEP_AGAIN);
     }
 }
 
-/* A caller that has a connection already either dialled while that was being made, and will find it, or has
+/* A client that has a connection already either connected while that was being made, and will find it, or has
  * closed it, which this process will notice after reading it to its end. */
-static void answer(struct visitor *visitor)
+static void answer(struct client *client)
 {
-    const struct greeting *greeting = &visitor->call.handshake.other;
+    const struct greeting *greeting = &client->attempt.handshake.other;
     struct job *job = job_find(greeting->sender.job);
     const struct connection *connection =
         job ? connection_find((struct process){job, greeting->sender.rank}) : NULL;
     if (connection && connection->state == CONNECTION_OPEN)
-        send_away(visitor, STEP_AGAIN);
+        reject(client, STEP_AGAIN);
     else if (connection && connection->state == CONNECTION_BROKEN)
-        send_away(visitor, STEP_REFUSAL);
+        reject(client, STEP_REFUSAL);
     else if (greeting->step == STEP_HELLO)
-        challenge(visitor);
+        challenge(client);
     else
-        admit(visitor);
+        admit(client);
 }
 
-static void hear_visitor(struct watch *watch, uint32_t events)
+static void serve_client(struct watch *watch, uint32_t events)
 {
     (void)events;
-    struct visitor *visitor = CONTAINER_OF(watch, struct visitor, call.watch);
-    enum hearing hearing = call_hear(&visitor->call);
-    if (hearing == HEARD_VALID)
-        answer(visitor);
-    else if (hearing == HEARD_OTHER_VERSION || hearing == HEARD_IMPOSTOR)
-        send_away(visitor, STEP_REFUSAL);
-    else if (hearing != HEARD_PART)
-        dismiss(visitor);
+    struct client *client = CONTAINER_OF(watch, struct client, attempt.watch);
+    enum greeting_result result = handshake_socket_receive(&client->attempt);
+    if (result == GREETING_VALID)
+        answer(client);
+    else if (result == GREETING_OTHER_VERSION || result == GREETING_FORGED)
+        reject(client, STEP_REFUSAL);
+    else if (result != GREETING_INCOMPLETE)
+        drop(client);
 }
 
-static bool evict_stranger(void)
+static bool evict_unauthenticated(void)
 {
-    if (!strangers.first)
+    if (!unauthenticated.first)
         return false;
-    send_away(CONTAINER_OF(strangers.first, struct visitor, link), STEP_AGAIN);
+    reject(CONTAINER_OF(unauthenticated.first, struct client, link), STEP_AGAIN);
     return true;
 }
 
-static void receive_visitor(int socket, bool is_local)
+static void add_client(int socket, bool is_local)
 {
     bool is_allowed = is_local || interfaces_allow(socket);
-    struct visitor *visitor = is_allowed ? malloc(sizeof *visitor) : NULL;
-    if (is_allowed && !visitor)
+    struct client *client = is_allowed ? malloc(sizeof *client) : NULL;
+    if (is_allowed && !client)
         report_shortage(ENOMEM);
-    if (!visitor) {
+    if (!client) {
         close(socket);
         return;
     }
-    *visitor = (struct visitor){.patience.ring = lose_patience, .is_stranger = true};
-    if (!call_start(&visitor->call, (struct watch){socket, hear_visitor}, EPOLLIN, own_net_address.secret,
-                    is_local)) {
-        free(visitor);
+    *client = (struct client){.timeout.expire = time_out, .is_unauthenticated = true};
+    if (!handshake_socket_start(&client->attempt, (struct watch){socket, serve_client}, EPOLLIN,
+                                own_net_address.secret, is_local)) {
+        free(client);
         return;
     }
-    list_append(&strangers, &visitor->link);
-    stranger_count++;
-    timer_set(&visitor->patience, settings.link_timeout * SECOND);
-    hear_visitor(&visitor->call.watch, EPOLLIN);
-    if (stranger_count > STRANGER_LIMIT)
-        evict_stranger();
+    list_append(&unauthenticated, &client->link);
+    unauthenticated_count++;
+    timer_set(&client->timeout, settings.link_timeout * SECOND);
+    serve_client(&client->attempt.watch, EPOLLIN);
+    if (unauthenticated_count > UNAUTHENTICATED_LIMIT)
+        evict_unauthenticated();
 }
 
 static void watch_listener(struct listener *listener, uint32_t events)
@@ -193,7 +193,7 @@ static void resume_listening(struct timer *timer)
     watch_listener(CONTAINER_OF(timer, struct listener, pause), EPOLLIN);
 }
 
-/* The shortage may pass. If it does not, a rank that is calling would wait for ever. */
+/* The shortage may pass. If it does not, a rank that is connecting would wait for ever. */
 static void pause_listening(struct listener *listener)
 {
     if (listener->pauses++ * ACCEPT_PAUSE >= settings.link_timeout * SECOND)
@@ -204,7 +204,7 @@ static void pause_listening(struct listener *listener)
     timer_set(&listener->pause, ACCEPT_PAUSE);
 }
 
-static void accept_visitors(struct watch *watch, uint32_t events)
+static void accept_clients(struct watch *watch, uint32_t events)
 {
     (void)events;
     struct listener *listener = CONTAINER_OF(watch, struct listener, watch);
@@ -214,8 +214,8 @@ static void accept_visitors(struct watch *watch, uint32_t events)
     if (!is_shortage)
         listener->pauses = 0;
     if (socket >= 0)
-        receive_visitor(socket, listener == &local_listener);
-    else if (is_shortage && !raise_descriptor_limit() && !evict_stranger())
+        add_client(socket, listener == &local_listener);
+    else if (is_shortage && !raise_descriptor_limit() && !evict_unauthenticated())
         pause_listening(listener);
 }
 
@@ -257,7 +257,7 @@ static bool listen_on(struct listener *listener, int descriptor)
 {
     if (descriptor < 0)
         return false;
-    *listener = (struct listener){.watch = {descriptor, accept_visitors}, .pause.ring = resume_listening};
+    *listener = (struct listener){.watch = {descriptor, accept_clients}, .pause.expire = resume_listening};
     if (listen(descriptor, INT_MAX) == 0 && watch_start(&listener->watch, EPOLLIN) == MPI_SUCCESS)
         return true;
     close(descriptor);

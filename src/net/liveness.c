@@ -56,8 +56,8 @@ static bool has_finalized(int local_rank)
     return atomic_load(&node_memory_control_block(local_rank)->has_left);
 }
 
-/* A rank that has finalized watches nobody, so its duty passes to this one. The flag is read again since the
- * rank may have finalized and exited in between. */
+/* A rank that has finalized checks nobody, so this one checks the rank after it. The flag is read again since
+ * the rank may have finalized and exited in between. */
 static void check_this_host(void)
 {
     int local_rank = boot.local_rank;
@@ -73,7 +73,8 @@ static void check_this_host(void)
     boot_abort(1, reason);
 }
 
-/* Dials at the first call. True once there has been a connection, whose end then tells how the leader ended.
+/* Connects at the first call. True once there has been a connection, whose end then tells how the leader
+ * ended.
  */
 static bool check_leader(struct connection *connection)
 {

@@ -79,16 +79,16 @@ static bool is_flushed(struct frames *frames, bool is_last)
 {
     if (frames->is_writing)
         return true;
-    if (is_last && !frames->said_done) {
-        frames_say(frames, NOTE_DONE);
-        stream_hasten(&frames->stream);
+    if (is_last && !frames->has_sent_done) {
+        frames_send_close(frames, CLOSE_DONE);
+        stream_quick_ack(&frames->stream);
     }
-    return !frames_owe(frames) && stream_is_delivered(&frames->stream);
+    return !frames_are_queued(frames) && stream_is_delivered(&frames->stream);
 }
 
 bool net_is_flushed(bool is_last)
 {
-    static struct timer next_look = {.ring = wake_only};
+    static struct timer next_check = {.expire = wake_only};
     if (is_last && !liveness_may_leave())
         return false;
     if (is_last && net_callbacks.fabric && !net_callbacks.fabric->flush_for_exit())
@@ -97,7 +97,7 @@ bool net_is_flushed(bool is_last)
     for (struct link *link = open_connections.first; link; link = link->next)
         are_flushed &= is_flushed(&CONTAINER_OF(link, struct connection, open)->frames, is_last);
     if (!are_flushed)
-        timer_set_unless_pending(&next_look, FLUSH_INTERVAL);
+        timer_set_unless_pending(&next_check, FLUSH_INTERVAL);
     return are_flushed;
 }
 

@@ -22,7 +22,7 @@ static void set_option(int socket, int level, int option, int value)
 }
 
 /* TCP_USER_TIMEOUT would also end a connection whose window stays closed, as that of a process that computes
- * or is stopped does. So socket_was_heard covers the time when bytes are waiting. */
+ * or is stopped does. So socket_has_received covers the time when bytes are waiting. */
 void socket_keep_alive(int socket, int seconds)
 {
     int interval = (int)minimum(maximum(seconds / PROBES_PER_TIMEOUT, 1), LONGEST_PROBE_INTERVAL);
@@ -34,13 +34,13 @@ void socket_keep_alive(int socket, int seconds)
 
 /* Counts every segment, so the other side's probes are a sign of life even while its window is closed. A
  * sandbox that does not count them gives zero. */
-bool socket_was_heard(int socket, uint32_t *segments)
+bool socket_has_received(int socket, uint32_t *segments)
 {
     struct tcp_info info = {0};
     getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
-    bool was_heard = info.tcpi_segs_in == 0 || info.tcpi_segs_in != *segments;
+    bool was_received = info.tcpi_segs_in == 0 || info.tcpi_segs_in != *segments;
     *segments = info.tcpi_segs_in;
-    return was_heard;
+    return was_received;
 }
 
 bool raise_descriptor_limit(void)
@@ -103,7 +103,7 @@ static void set_full(struct stream *stream, bool is_full)
 }
 
 /* The kernel reports a connection's error once, to whichever call comes first. */
-static int64_t bytes_or_note_error(struct stream *stream, ssize_t result)
+static int64_t bytes_or_keep_error(struct stream *stream, ssize_t result)
 {
     if (result < 0 && errno != EAGAIN && errno != EINTR && !stream->cause)
         stream->cause = errno;
@@ -117,10 +117,10 @@ static int64_t read_socket(struct stream *stream, struct iovec *parts, int count
                                 : recvmsg(socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count}, 0);
     if (result == 0 || (result < 0 && errno != EAGAIN && errno != EINTR))
         stream->has_ended = true;
-    return bytes_or_note_error(stream, result);
+    return bytes_or_keep_error(stream, result);
 }
 
-void stream_notice(struct stream *stream, uint32_t events)
+void stream_handle_events(struct stream *stream, uint32_t events)
 {
     char wake_ups[64];
     if (stream_is_local(stream))
@@ -137,7 +137,7 @@ int64_t stream_write(struct stream *stream, struct iovec *parts, int count)
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
     ssize_t result = count == 1 ? send(socket, parts->iov_base, parts->iov_len, MSG_NOSIGNAL)
                                 : sendmsg(socket, &message, MSG_NOSIGNAL);
-    int64_t written = bytes_or_note_error(stream, result);
+    int64_t written = bytes_or_keep_error(stream, result);
     size_t wanted = 0;
     for (int index = 0; index < count; index++)
         wanted += parts[index].iov_len;
@@ -161,13 +161,13 @@ bool stream_is_delivered(const struct stream *stream)
            waiting == 0;
 }
 
-void stream_set_joining(struct stream *stream, bool is_joining)
+void stream_set_nagle(struct stream *stream, bool is_on)
 {
     if (!stream_is_local(stream))
-        set_option(stream->watch.descriptor, IPPROTO_TCP, TCP_NODELAY, !is_joining);
+        set_option(stream->watch.descriptor, IPPROTO_TCP, TCP_NODELAY, !is_on);
 }
 
-void stream_hasten(struct stream *stream)
+void stream_quick_ack(struct stream *stream)
 {
     if (!stream_is_local(stream))
         set_option(stream->watch.descriptor, IPPROTO_TCP, TCP_QUICKACK, true);

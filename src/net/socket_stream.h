@@ -18,7 +18,7 @@ struct stream {
     int cause;      /* the errno that ended it, if any */
 
     /* For the liveness check of connection.c. */
-    uint32_t segments_heard;
+    uint32_t segments_received;
     int silent_liveness_checks;
 };
 
@@ -31,7 +31,7 @@ static inline bool stream_is_local(const struct stream *stream)
 void socket_keep_alive(int socket, int seconds);
 
 /* Whether the other host's kernel has sent anything since the last call with this count. */
-bool socket_was_heard(int socket, uint32_t *segments);
+bool socket_has_received(int socket, uint32_t *segments);
 
 /* Call it when errno says why a descriptor could not be made. True if trying again may now succeed. */
 bool raise_descriptor_limit(void);
@@ -44,7 +44,7 @@ void stream_close(struct stream *stream);
 void stream_set_watched(struct stream *stream, bool is_watched);
 
 /* The watch's function passes its events here before it reads. */
-void stream_notice(struct stream *stream, uint32_t events);
+void stream_handle_events(struct stream *stream, uint32_t events);
 
 /* The bytes written. After a short write, the watch runs when there is room or the stream ends. */
 int64_t stream_write(struct stream *stream, struct iovec *parts, int count);
@@ -56,7 +56,7 @@ int64_t stream_read(struct stream *stream, struct iovec *parts, int count);
 bool stream_is_delivered(const struct stream *stream);
 
 /* Whether short writes wait while an earlier one is unacknowledged. Turning it off sends them. */
-void stream_set_joining(struct stream *stream, bool is_joining);
+void stream_set_nagle(struct stream *stream, bool is_on);
 
 /* Acknowledges without the usual delay, for another process that may be waiting to exit or to send more. */
-void stream_hasten(struct stream *stream);
+void stream_quick_ack(struct stream *stream);

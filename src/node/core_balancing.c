@@ -9,13 +9,14 @@
 #include "os/clock.h"
 #include <string.h>
 
-#define TIME_BETWEEN_LOOKS (200 * MICROSECOND)
+#define TIME_BETWEEN_CHECKS (200 * MICROSECOND)
 #define TIME_BETWEEN_MOVES (2 * MILLISECOND)
 
-/* In a larger crowd, one rank more or less on a core matters little, and asking all of them costs much. */
+/* With more ranks, one more or less on a core matters little, and reading all their control blocks costs
+ * much. */
 enum { MOST_RANKS_TO_BALANCE = 64 };
 
-/* -1 if the rank has never said. */
+/* -1 if the rank has never published it. */
 static int last_core(const struct control_block *control_block)
 {
     return atomic_load_explicit(&control_block->core, memory_order_relaxed) - 1;
@@ -51,7 +52,7 @@ static bool has_work(const struct control_block *control_block)
 {
     if (awaited_at(control_block) && awaited_at(control_block) != awaited_at(node_memory.own))
         return true;
-    return !atomic_load_explicit(&control_block->is_attentive, memory_order_relaxed) ||
+    return !atomic_load_explicit(&control_block->is_waiting, memory_order_relaxed) ||
            atomic_load_explicit(&control_block->senders, memory_order_relaxed) != 0;
 }
 
@@ -117,12 +118,12 @@ static bool move_to_emptier_core(int own_core)
 
 void balancing_spread(int64_t now)
 {
-    static int64_t next_look;
+    static int64_t next_check;
     if (boot.is_oversubscribed && boot.local_size > MOST_RANKS_TO_BALANCE)
         return;
     int core = publish_core();
-    if (now < next_look || core < 0 || core >= CPU_SETSIZE)
+    if (now < next_check || core < 0 || core >= CPU_SETSIZE)
         return;
     bool has_moved = is_last_of_several(core) && move_to_emptier_core(core);
-    next_look = now + (has_moved ? TIME_BETWEEN_MOVES : TIME_BETWEEN_LOOKS);
+    next_check = now + (has_moved ? TIME_BETWEEN_MOVES : TIME_BETWEEN_CHECKS);
 }

@@ -16,6 +16,7 @@ void balancing_spread(int64_t now);
  * hint, which knows only of this job's ranks and of shared memory. */
 bool balancing_is_core_wanted(void);
 
-/* Names what this rank waits for, if that rings no doorbell, and is zero otherwise. Ranks that wait for the
- * same thing have no use for each other's core; all others must assume that it has happened. */
+/* Publishes the event that this rank waits for if that rings no doorbell, and zero otherwise. Two ranks that
+ * wait for the same event gain nothing by yielding to each other. Any other rank must assume that it has
+ * happened. */
 void balancing_await(uint64_t event);

@@ -20,10 +20,10 @@ static void wake_if_asleep(struct control_block *control_block, int local_rank)
 {
     if (likely(atomic_load(&control_block->sleep) == SLEEP_NOT))
         return;
-    uint32_t manner = atomic_exchange(&control_block->sleep, SLEEP_NOT);
-    if (manner == SLEEP_ON_FUTEX)
+    uint32_t state = atomic_exchange(&control_block->sleep, SLEEP_NOT);
+    if (state == SLEEP_ON_FUTEX)
         futex_wake(&control_block->sleep);
-    else if (manner == SLEEP_IN_EPOLL && !wakeup_fd_signal(wakeup_fd_of(local_rank)))
+    else if (state == SLEEP_IN_EPOLL && !wakeup_fd_signal(wakeup_fd_of(local_rank)))
         error_fatal("cannot wake a rank: %s; did the program close a descriptor of MPI's?", strerror(errno));
 }
 
@@ -50,27 +50,27 @@ void doorbell_wake_self(void)
     doorbell_wake(boot.local_rank);
 }
 
-static void visit_marked(uint64_t marks, int first, void (*visit)(int sender))
+static void handle_marked(uint64_t marks, int first, void (*handle)(int sender))
 {
     for (; marks; marks &= marks - 1)
-        visit(first + __builtin_ctzll(marks));
+        handle(first + __builtin_ctzll(marks));
 }
 
-void doorbell_answer(void (*visit)(int sender))
+void doorbell_take(void (*handle)(int sender))
 {
     uint64_t marks = atomic_exchange(&node_memory.own->senders, 0);
-    visit_marked(marks & ~BIT(DIRECT_SENDERS), 0, visit);
+    handle_marked(marks & ~BIT(DIRECT_SENDERS), 0, handle);
     if (!(marks & BIT(DIRECT_SENDERS)))
         return;
     _Atomic uint64_t *word = node_memory.own->more_senders;
     for (int first = DIRECT_SENDERS; first < boot.local_size; first += 64, word++)
         if (atomic_load(word))
-            visit_marked(atomic_exchange(word, 0), first, visit);
+            handle_marked(atomic_exchange(word, 0), first, handle);
 }
 
-void doorbell_announce_sleep(enum sleep_manner manner)
+void doorbell_announce_sleep(enum sleep_state state)
 {
-    atomic_store_explicit(&node_memory.own->sleep, manner, memory_order_relaxed);
+    atomic_store_explicit(&node_memory.own->sleep, state, memory_order_relaxed);
     /* Orders the announcement before the last look at what is awaited. */
     full_fence();
 }

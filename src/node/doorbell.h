@@ -7,9 +7,9 @@
 
 #include "node/node_memory.h"
 
-enum sleep_manner { SLEEP_NOT, SLEEP_ON_FUTEX, SLEEP_IN_EPOLL };
+enum sleep_state { SLEEP_NOT, SLEEP_ON_FUTEX, SLEEP_IN_EPOLL };
 
-/* Marks the sender's ring at the receiver, and wakes the receiver. Both are local ranks in the node's memory.
+/* Marks the sender's ring at the receiver, and wakes the receiver. Both are local ranks.
  */
 void doorbell_ring(int sender, int receiver);
 
@@ -23,15 +23,15 @@ static inline bool doorbell_has_rung(void)
     return atomic_load_explicit(&node_memory.own->senders, memory_order_relaxed) != 0;
 }
 
-/* Clears the marks, and visits each sender that had one. */
-void doorbell_answer(void (*visit)(int sender));
+/* Clears the marks, and calls `handle` for each sender that had one. */
+void doorbell_take(void (*handle)(int sender));
 
-static inline void doorbell_set_attentive(bool is_attentive)
+static inline void doorbell_set_attentive(bool is_waiting)
 {
-    atomic_store_explicit(&node_memory.own->is_attentive, is_attentive, memory_order_relaxed);
+    atomic_store_explicit(&node_memory.own->is_waiting, is_waiting, memory_order_relaxed);
 }
 
-void doorbell_announce_sleep(enum sleep_manner manner);
+void doorbell_announce_sleep(enum sleep_state state);
 void doorbell_sleep(int64_t timeout);
 
 /* The eventfd that is written to wake this process from epoll. */

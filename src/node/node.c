@@ -53,7 +53,7 @@ int node_local_rank_of(struct process process)
 void node_set_left(bool has_left)
 {
     atomic_store(&node_memory.own->has_left, has_left);
-    if (has_left && atomic_load(&node_memory.own->is_missed))
+    if (has_left && atomic_load(&node_memory.own->is_watched))
         for (int local_rank = 0; local_rank < boot.local_size; local_rank++)
             doorbell_wake(local_rank);
 }
@@ -67,7 +67,7 @@ void node_wake(struct process process)
 bool node_has_left(int local_rank)
 {
     struct control_block *other = node_memory_control_block(local_rank);
-    if (!atomic_load(&other->is_missed))
-        atomic_store(&other->is_missed, true);
+    if (!atomic_load(&other->is_watched))
+        atomic_store(&other->is_watched, true);
     return atomic_load(&other->has_left);
 }

@@ -4,7 +4,7 @@
 #include "os/clock.h"
 
 enum { LEAST_TO_BYPASS = 4 * KIB, PACKED_AT_ONCE = 4 * KIB };
-/* A prime, so that trials fall on all local ranks in a message and in a pool. */
+/* A prime, so that trials fall on all positions in a message and in a pool. */
 enum { PIECES_BETWEEN_TRIALS = 61, VOTE_LIMIT = 3 };
 
 /* The reader of bypassed data waits for memory, which the writer's time does not show. */
@@ -31,17 +31,17 @@ static void write_bypassing(char *to, const struct payload *from, int64_t positi
     copy_end_bypassing();
 }
 
-static NEVER_INLINE void try_way(struct store_choice *store_choice, bool bypasses, char *to,
-                                 const struct payload *from, int64_t position, int64_t bytes)
+static NEVER_INLINE void run_trial(struct store_choice *store_choice, bool bypasses, char *to,
+                                   const struct payload *from, int64_t position, int64_t bytes)
 {
     int64_t start = clock_now();
     (bypasses ? write_bypassing : write_cached)(to, from, position, bytes);
     /* Stores that are still buffered belong to the time. */
     full_fence();
-    int64_t pace = (clock_now() - start) * MIB / bytes;
+    int64_t time = (clock_now() - start) * MIB / bytes;
     if (!bypasses)
-        store_choice->cached_pace = pace;
-    else if (100 * store_choice->cached_pace > LEAD_IN_PERCENT * pace)
+        store_choice->cached_time = time;
+    else if (100 * store_choice->cached_time > LEAD_IN_PERCENT * time)
         store_choice->votes += store_choice->votes < VOTE_LIMIT;
     else
         store_choice->votes -= store_choice->votes > 1 - VOTE_LIMIT;
@@ -66,7 +66,7 @@ void store_choice_write(struct store_choice *store_choice, char *to, const struc
     }
     uint32_t pieces_left = PIECES_BETWEEN_TRIALS - 1 - store_choice->pieces++ % PIECES_BETWEEN_TRIALS;
     if (unlikely(pieces_left < 2))
-        try_way(store_choice, pieces_left == 0, to, from, position, bytes);
+        run_trial(store_choice, pieces_left == 0, to, from, position, bytes);
     else if (store_choice->votes > 0)
         write_bypassing(to, from, position, bytes);
     else

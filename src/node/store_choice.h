@@ -1,4 +1,4 @@
-/* Writes data that another core will read.
+/* Chooses between ordinary and non-temporal stores, for data that another core will read.
  *
  * Ordinary stores are fastest while the two cores share a cache. Between chiplets or sockets, each line must
  * first be taken from the reader, and stores that go straight to memory are about twice as fast. Neither a
@@ -8,11 +8,11 @@
 
 #include "datatype/datatype.h"
 
-/* What is known of the way to one reader. Starts as zero. */
+/* The timings for one reader. Starts as zero. */
 struct store_choice {
     uint32_t pieces;
     int votes;           /* positive while going straight to memory is ahead */
-    int64_t cached_pace; /* of the trial under way, in nanoseconds for each MiB */
+    int64_t cached_time; /* of the trial under way, in nanoseconds for each MiB */
 };
 
 /* As payload_read. A later release store publishes the data. */

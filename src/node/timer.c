@@ -34,7 +34,7 @@ static struct timer *earliest(void)
     return found;
 }
 
-static void ring_due_timers(struct watch *watch, uint32_t events)
+static void run_due_timers(struct watch *watch, uint32_t events)
 {
     (void)watch;
     (void)events;
@@ -45,7 +45,7 @@ static void ring_due_timers(struct watch *watch, uint32_t events)
             timer_set(timer, timer->later);
         } else {
             timer_cancel(timer);
-            timer->ring(timer);
+            timer->expire(timer);
         }
     }
     arm_timerfd(timer ? timer->due : 0);
@@ -55,7 +55,7 @@ int timers_open(void)
 {
     if (timer_watch.descriptor >= 0)
         return MPI_SUCCESS;
-    timer_watch = (struct watch){timer_fd_create(), ring_due_timers};
+    timer_watch = (struct watch){timer_fd_create(), run_due_timers};
     if (timer_watch.descriptor < 0)
         return fail(MPI_ERR_OTHER, "cannot make a timer for the network: %s", strerror(errno));
     int error = watch_start(&timer_watch, EPOLLIN);

@@ -1,4 +1,4 @@
-/* Things to do later, from inside a poll. A timer that is due wakes a sleeping process. A stop of the
+/* Timers, which expire inside a poll. A timer that is due wakes a sleeping process. A stop of the
  * process, however long, uses up only a few seconds of a delay, so it makes no long time limit run out. */
 #pragma once
 
@@ -9,7 +9,7 @@ struct timer {
     int64_t due;   /* zero while it is not set */
     int64_t later; /* what is left of the delay by then */
     /* May set, cancel and free any timer. */
-    void (*ring)(struct timer *timer);
+    void (*expire)(struct timer *timer);
 };
 
 int timers_open(void);

@@ -43,13 +43,13 @@ struct ring {
 
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t read_position;
     _Atomic bool writer_waits;
-    /* Who copies which part of a long message: see node/single_copy.c. */
+    /* Who copies which part of a long message: see shm/remote_access.c. */
     _Atomic uint64_t claims;
 
     _Alignas(2 * CACHE_LINE) char records[];
 };
 
-/* One end's local rank in a ring. */
+/* One end's position in a ring. */
 struct ring_cursor {
     struct ring *ring;
     uint64_t position;

@@ -43,7 +43,7 @@ int64_t stream_read(struct stream *stream, struct iovec *parts, int count)
     return done > 0 ? done : -1;
 }
 
-void stream_hasten(struct stream *stream)
+void stream_quick_ack(struct stream *stream)
 {
     (void)stream;
 }
@@ -102,14 +102,14 @@ struct net_callbacks net_callbacks = {.stream =
                                                                            .packet_advance = packet_advance,
                                                                            .direct_target = direct_target}};
 
-static void hear_control(struct frames *frames, int type, const void *body, int64_t length)
+static void control_arrived(struct frames *frames, int type, const void *body, int64_t length)
 {
     (void)frames;
     digest(&type, sizeof type);
     digest(body, length);
 }
 
-static void hear_note(struct frames *frames, enum stream_note note)
+static void close_message_arrived(struct frames *frames, enum close_message note)
 {
     (void)frames;
     digest(&note, sizeof note);
@@ -117,7 +117,8 @@ static void hear_note(struct frames *frames, enum stream_note note)
 
 static uint64_t receive(const uint8_t *data, size_t size, size_t piece)
 {
-    struct frames frames = {.hear_note = hear_note, .hear_control = hear_control};
+    struct frames frames = {.close_message_arrived = close_message_arrived,
+                            .control_arrived = control_arrived};
     memset(&run, 0, sizeof run);
     run.next = data;
     run.left = size;

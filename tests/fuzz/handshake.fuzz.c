@@ -11,14 +11,14 @@
 
 static bool hear(struct handshake *handshake, const struct greeting *greeting, size_t piece)
 {
-    enum hearing hearing = HEARD_PART;
-    while (hearing == HEARD_PART) {
+    enum greeting_result result = GREETING_INCOMPLETE;
+    while (result == GREETING_INCOMPLETE) {
         size_t position = handshake->arrived;
         size_t bytes = minimum((int64_t)piece, (int64_t)(sizeof *greeting - position));
         memcpy((char *)&handshake->arriving + position, (const char *)greeting + position, bytes);
-        hearing = handshake_hear(handshake, bytes);
+        result = handshake_receive(handshake, bytes);
     }
-    return hearing == HEARD_VALID;
+    return result == GREETING_VALID;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         {.secret = {{5, 6}}, .own = {.sender = callee_name, .nonce = {{8}}}},
     };
     for (enum greeting_step step = STEP_HELLO; step <= STEP_ACCEPT; step++) {
-        struct greeting greeting = handshake_say(&sides[step % 2], step);
+        struct greeting greeting = handshake_greeting(&sides[step % 2], step);
         bool is_changed = false;
         for (size_t index = 0; step == data[0] % 4 && index < size - 2 && index < sizeof greeting; index++) {
             ((uint8_t *)&greeting)[index] ^= data[index + 2];
@@ -42,7 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (is_changed)
             return 0;
     }
-    if (handshake_has_last_word(&sides[0]) == handshake_has_last_word(&sides[1]))
+    if (handshake_is_decided_here(&sides[0]) == handshake_is_decided_here(&sides[1]))
         abort();
     return 0;
 }

@@ -375,7 +375,7 @@ static void forge(void)
         net_address.secret.words[1] ^= 1;
         net_address_encode(&net_address, PACKED_ADDRESS_LIMIT, other.job->packed_addresses[0]);
         start_send();
-        expect_failure(MPI_ERR_OTHER, "refused the call");
+        expect_failure(MPI_ERR_OTHER, "refused the connection");
     }
     meet(true);
     CHECK(side == 0 || jobs.first == jobs.last);

@@ -243,7 +243,7 @@ static int send_state_addresses(void)
 {
     struct writer message = control_socket_message(CONTROL_VITALS);
     const void *addresses[VITALS] = {[VITAL_FUNCTION] = &caller.function,
-                                     [VITAL_IS_WAITING] = &node_memory.own->is_attentive,
+                                     [VITAL_IS_WAITING] = &node_memory.own->is_waiting,
                                      [VITAL_SENT] = &counters.messages_sent,
                                      [VITAL_RECEIVED] = &counters.messages_received};
     for (int vital = 0; vital < VITALS; vital++)

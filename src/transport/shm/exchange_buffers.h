@@ -1,11 +1,11 @@
-/* Blocks that go where their data goes.
+/* Exchange buffers: blocks of shared memory whose ownership passes to the receiver with the data.
  *
  * Reading a block brings it into the reader's cache, so the reader keeps it for its own next piece, to
  * whichever rank. Ranks that exchange data thus write only to lines that they hold already, which saves half
  * of the traffic between the cores that a block from the pool costs.
  *
- * An exchange buffer has one holder at a time: its home rank at first, and then the reader of each record
- * that names it. A holder of too many sends the stalest home. Nobody waits for an exchange buffer, so one
+ * An exchange buffer has one holder at a time: its owner at first, and then the reader of each record that
+ * names it. A holder of too many returns the oldest to its owner. Nobody waits for an exchange buffer, so one
  * that a dead or idle rank holds costs speed alone.
  */
 #pragma once

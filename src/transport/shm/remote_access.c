@@ -26,7 +26,7 @@ static bool get_pays(struct peer *peer, int64_t bytes, bool is_exchange)
     const struct control_block *sender =
         node_memory_control_block(((struct channel *)peer->link)->local_rank);
     return boot.is_oversubscribed || !cpu_has(CPU_FAST_STRINGS) ||
-           !(is_exchange || atomic_load_explicit(&sender->is_attentive, memory_order_relaxed));
+           !(is_exchange || atomic_load_explicit(&sender->is_waiting, memory_order_relaxed));
 }
 
 /* After one refusal the peer counts as out of reach. */

@@ -120,7 +120,7 @@ static void heat_up(struct channel *channel)
     set_heat(channel, HEAT_HOT);
 }
 
-static void visit_sender(int local_rank)
+static void serve_sender(int local_rank)
 {
     struct channel *channel = channel_at(local_rank);
     if (!channel)
@@ -145,7 +145,7 @@ bool shm_poll(void)
     }
     if (likely(!doorbell_has_rung()))
         return has_progressed;
-    doorbell_answer(visit_sender);
+    doorbell_take(serve_sender);
     return true;
 }
 

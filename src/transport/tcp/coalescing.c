@@ -13,7 +13,7 @@ void burst_end(void)
     if (!burst.frames)
         return;
     if (burst.packets > FIRST_TO_ASK)
-        stream_set_joining(&burst.frames->stream, false);
+        stream_set_nagle(&burst.frames->stream, false);
     burst.frames->is_in_burst = false;
     burst.frames = NULL;
     burst.packets = 0;
@@ -29,5 +29,5 @@ void burst_extend(struct frames *frames)
     if (burst.packets == FIRST_TO_ASK)
         frames->is_in_burst = true;
     else if (burst.packets == FIRST_TO_ASK + 1)
-        stream_set_joining(&frames->stream, true);
+        stream_set_nagle(&frames->stream, true);
 }

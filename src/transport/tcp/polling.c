@@ -107,7 +107,7 @@ void polling_remove(struct connection *connection)
 }
 
 /* Beside a fabric a connection carries next to nothing, so it is left to its watch. */
-void polling_notice(struct connection *connection)
+void polling_mark_ready(struct connection *connection)
 {
     if (is_local(connection)) {
         start_polling_pipes(connection);

@@ -7,7 +7,7 @@ void polling_add(struct connection *connection);
 void polling_remove(struct connection *connection);
 
 /* The connection's watch has reported it. */
-void polling_notice(struct connection *connection);
+void polling_mark_ready(struct connection *connection);
 
 /* Something was written to the connection, or waits to be: an answer or room is likely soon. */
 void polling_expect(struct connection *connection);

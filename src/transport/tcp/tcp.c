@@ -51,7 +51,7 @@ static int tcp_open(void)
 {
     static const struct stream_transport calls = {.opened = polling_add,
                                                   .closed = closed,
-                                                  .is_ready = polling_notice,
+                                                  .is_ready = polling_mark_ready,
                                                   .packet_arrived = packet_arrived,
                                                   .packet_begin = packet_begin,
                                                   .packet_continue = packet_continue,
@@ -85,7 +85,7 @@ static bool send_on(struct connection *connection, struct transmission *transmis
     if (unlikely(connection->carrier == CARRIER_FABRIC))
         return frames->is_writing && write_packet(frames, transmission);
     burst_extend(frames);
-    return !connection->said_leave && write_packet(frames, transmission);
+    return !connection->has_sent_leave && write_packet(frames, transmission);
 }
 
 static enum send_result tcp_send(struct peer *peer)

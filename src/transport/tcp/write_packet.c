@@ -50,16 +50,16 @@ static bool write_some(struct frames *frames, struct transmission *transmission)
 
 bool write_packet(struct frames *frames, struct transmission *transmission)
 {
-    if (unlikely(frames_owe(frames)) && !frames->is_writing && !frames_say(frames, 0))
+    if (unlikely(frames_are_queued(frames)) && !frames->is_writing && !frames_flush(frames))
         return false;
     if (frames->stream.is_full)
         return false;
     int64_t total = lead_length(&transmission->body) + transmission->body.bytes;
     while (write_some(frames, transmission) && transmission->progress < total)
         continue;
-    frames->said_done = false;
+    frames->has_sent_done = false;
     frames->is_writing = transmission->progress > 0 && transmission->progress < total;
-    if (unlikely(frames_owe(frames)))
-        frames_say(frames, 0);
+    if (unlikely(frames_are_queued(frames)))
+        frames_flush(frames);
     return transmission->progress == total;
 }

@@ -10,8 +10,8 @@
 #include "os/large_stack.h"
 #include "transport/ucx/ucx.h"
 
-/* An introduction is the endpoint's id and the worker's address, and the counts are a struct ucx_counts. */
-enum control_type { CONTROL_INTRODUCTION, CONTROL_SWITCH, CONTROL_COUNTS };
+/* The first has the endpoint's id and the worker's address, and the last a struct ucx_counts. */
+enum control_type { CONTROL_ADDRESS, CONTROL_SWITCH, CONTROL_COUNTS };
 
 enum { FIRST_SLOTS = 2 };
 
@@ -97,7 +97,7 @@ static void set_attached(struct fabric_endpoint *endpoint, bool is_attached)
 }
 
 /* The switch follows the last packet on the connection, and the other side delivers nothing from UCX before
- * it has heard it. */
+ * it has received it. */
 static bool advance_switch(struct fabric_endpoint *endpoint)
 {
     struct frames *frames = &endpoint->connection->frames;
@@ -132,14 +132,14 @@ bool ucx_endpoints_serve_busy(void)
 }
 
 /* UCX fails in the same way whether its peer has died or has finalized and is exiting. In the second case the
- * connection has the excuse by now, and gets as long to end as a silent host would. That time is counted in
- * steps, so a job that is stopped does not use it up. */
+ * connection has received DONE by now, and gets as long to end as a silent host would. That time is counted
+ * in steps, so a job that is stopped does not use it up. */
 static void check_failure(struct timer *timer)
 {
     struct fabric_endpoint *endpoint = CONTAINER_OF(timer, struct fabric_endpoint, failure_check);
     if (!connection_catch_up(endpoint->connection))
         return;
-    if (endpoint->connection->frames.heard_done && endpoint->seconds_excused++ < settings.link_timeout)
+    if (endpoint->connection->frames.has_received_done && endpoint->seconds_waited++ < settings.link_timeout)
         timer_set(timer, SECOND);
     else
         connection_fail(endpoint->connection, "is lost: %s", endpoint->failure);
@@ -154,14 +154,14 @@ void ucx_endpoint_fail(struct fabric_endpoint *endpoint, const char *reason)
     timer_set(&endpoint->failure_check, 0);
 }
 
-static void introduce(const struct fabric_endpoint *endpoint)
+static void send_address(const struct fabric_endpoint *endpoint)
 {
     struct writer body = {0};
     put_raw(&body, &endpoint->id, sizeof endpoint->id);
     put_raw(&body, ucx_worker.address, ucx_worker.address_length);
     if (body.failed)
         error_fatal("out of memory for a connection over UCX");
-    frames_send_control(&endpoint->connection->frames, CONTROL_INTRODUCTION, body.bytes, body.length);
+    frames_send_control(&endpoint->connection->frames, CONTROL_ADDRESS, body.bytes, body.length);
     free(body.bytes);
 }
 
@@ -176,11 +176,11 @@ struct fabric_endpoint *ucx_endpoint_create(struct connection *connection)
                                              .last_sent.kind = PACKET_KINDS,
                                              .own_counts = none,
                                              .other_counts = none,
-                                             .failure_check.ring = check_failure};
+                                             .failure_check.expire = check_failure};
     if (!endpoint || !enter_in_table(endpoint))
         error_fatal("out of memory for a connection over UCX");
     ucx_has_had_endpoints = true;
-    introduce(endpoint);
+    send_address(endpoint);
     return endpoint;
 }
 
@@ -200,7 +200,7 @@ static int make_endpoint(void *argument)
 }
 
 /* What the other side has sent counts even if it cannot be reached any more. A path test just ends. */
-static void hear_introduction(struct fabric_endpoint *endpoint, const char *body)
+static void take_address(struct fabric_endpoint *endpoint, const char *body)
 {
     struct connecting connecting = {endpoint, body + sizeof endpoint->other_id, NULL};
     memcpy(&endpoint->other_id, body, sizeof endpoint->other_id);
@@ -216,21 +216,22 @@ static void hear_introduction(struct fabric_endpoint *endpoint, const char *body
 }
 
 /* The other side has had this one's answer, so both directions work. */
-static void hear_switch(struct fabric_endpoint *endpoint)
+static void take_switch(struct fabric_endpoint *endpoint)
 {
     endpoint->may_deliver = true;
-    endpoint->path_test.was_heard[PATH_TEST_ANSWER] = true;
+    endpoint->path_test.was_received[PATH_TEST_ANSWER] = true;
     ucx_endpoint_make_busy(endpoint);
 }
 
-void ucx_endpoint_hear(struct fabric_endpoint *endpoint, int type, const void *body, int64_t length)
+void ucx_endpoint_control_arrived(struct fabric_endpoint *endpoint, int type, const void *body,
+                                  int64_t length)
 {
     if (type == CONTROL_COUNTS && length == sizeof endpoint->other_counts)
         memcpy(&endpoint->other_counts, body, length);
     else if (type == CONTROL_SWITCH)
-        hear_switch(endpoint);
-    else if (type == CONTROL_INTRODUCTION && length > (int64_t)sizeof endpoint->other_id && !endpoint->handle)
-        hear_introduction(endpoint, body);
+        take_switch(endpoint);
+    else if (type == CONTROL_ADDRESS && length > (int64_t)sizeof endpoint->other_id && !endpoint->handle)
+        take_address(endpoint, body);
 }
 
 bool ucx_endpoint_is_drained(const struct fabric_endpoint *endpoint)
@@ -243,7 +244,7 @@ static bool has_counts(const struct fabric_endpoint *endpoint, uint64_t sent, ui
     return endpoint->count.sent == sent && endpoint->count.received == received;
 }
 
-static void tell_counts(struct fabric_endpoint *endpoint)
+static void send_counts(struct fabric_endpoint *endpoint)
 {
     if (has_counts(endpoint, endpoint->own_counts.sent, endpoint->own_counts.received))
         return;
@@ -253,12 +254,12 @@ static void tell_counts(struct fabric_endpoint *endpoint)
 }
 
 /* Over UCX's tcp a flush ends only when the other side polls, which it may never do again once it has
- * finalized. But then it has told its counts, or, if it is of another job, wants nothing more. */
+ * finalized. But then it has sent its counts, or, if it is of another job, wants nothing more. */
 static bool is_flush_needless(const struct fabric_endpoint *endpoint)
 {
     const struct connection *connection = endpoint->connection;
     if (connection->process.job != boot.job)
-        return connection->frames.heard_done;
+        return connection->frames.has_received_done;
     return has_counts(endpoint, endpoint->other_counts.received, endpoint->other_counts.sent);
 }
 
@@ -284,7 +285,7 @@ bool ucx_endpoints_flush(void)
     struct fabric_endpoint *endpoint;
     for (uint32_t slot = 0; (endpoint = next_endpoint(&slot));) {
         if (endpoint->connection->state == CONNECTION_OPEN && endpoint->connection->process.job == boot.job)
-            tell_counts(endpoint);
+            send_counts(endpoint);
         are_flushed &= flush(endpoint);
     }
     return are_flushed;
@@ -305,7 +306,7 @@ void ucx_endpoint_stop_sending(struct fabric_endpoint *endpoint)
     stop(endpoint, true);
 }
 
-/* The endpoint closes before the engine hears that a get has failed, since only that frees the buffer. */
+/* The endpoint closes before the engine learns that a get has failed, since only that frees the buffer. */
 void ucx_endpoint_cut(struct fabric_endpoint *endpoint)
 {
     if (endpoint->handle)

@@ -3,7 +3,7 @@
  * An endpoint belongs to a connection, which alone says how the other process ended. Nothing orders UCX's
  * messages with the connection's end, so three control messages travel on the connection:
  *
- *     introduction  comes first, with the worker's address and the endpoint's id.
+ *     address       comes first, with the worker's address and the endpoint's id.
  *     switch        ends a path test: the sender's later packets go over UCX.
  *     counts        says how many messages a finalizing rank has sent and received. A rank of its job then
  *                   knows when it has had them all, and whether its own have arrived.
@@ -39,7 +39,7 @@ struct path_test_label {
 
 struct ucx_path_test {
     bool was_sent[PATH_TEST_STEPS];
-    bool was_heard[PATH_TEST_STEPS];
+    bool was_received[PATH_TEST_STEPS];
 };
 
 /* A message that has come before its turn. */
@@ -73,7 +73,7 @@ struct fabric_endpoint {
     struct connection *connection;
     uint32_t id;
 
-    /* From the other side's introduction. */
+    /* From the other side's first control message. */
     uint32_t other_id;
     struct ucx_handle *handle;
 
@@ -100,11 +100,11 @@ struct fabric_endpoint {
     struct link busy; /* among the endpoints that need polling */
     bool is_busy;
 
-    struct ucx_counts own_counts; /* as last told */
+    struct ucx_counts own_counts; /* as last sent */
     struct ucx_counts other_counts;
 
     struct timer failure_check;
-    int seconds_excused;
+    int seconds_waited;
     char failure[96];
 };
 
@@ -125,7 +125,8 @@ extern INTERNAL struct list ucx_busy_endpoints;
 
 /* As in struct fabric. */
 struct fabric_endpoint *ucx_endpoint_create(struct connection *connection);
-void ucx_endpoint_hear(struct fabric_endpoint *endpoint, int type, const void *body, int64_t length);
+void ucx_endpoint_control_arrived(struct fabric_endpoint *endpoint, int type, const void *body,
+                                  int64_t length);
 bool ucx_endpoint_is_drained(const struct fabric_endpoint *endpoint);
 void ucx_endpoint_stop_sending(struct fabric_endpoint *endpoint);
 void ucx_endpoint_cut(struct fabric_endpoint *endpoint);
@@ -178,7 +179,7 @@ void ucx_fail_accesses(struct fabric_endpoint *endpoint);
 
 /* path_test.c */
 
-void ucx_path_test_hear(const struct path_test_label *label);
+void ucx_path_test_receive(const struct path_test_label *label);
 
 /* Sends what is due. True if the path test has succeeded, and the switch is still to be made. */
 bool ucx_path_test_advance(struct fabric_endpoint *endpoint);

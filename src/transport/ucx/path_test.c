@@ -21,12 +21,12 @@ static void send_step(struct fabric_endpoint *endpoint, enum path_test_step step
     endpoint->path_test.was_sent[step] = true;
 }
 
-void ucx_path_test_hear(const struct path_test_label *label)
+void ucx_path_test_receive(const struct path_test_label *label)
 {
     struct fabric_endpoint *endpoint = ucx_endpoint_find(label->endpoint);
     if (!endpoint || label->step >= PATH_TEST_STEPS)
         return;
-    endpoint->path_test.was_heard[label->step] = true;
+    endpoint->path_test.was_received[label->step] = true;
     ucx_endpoint_make_busy(endpoint);
 }
 
@@ -39,9 +39,9 @@ bool ucx_path_test_advance(struct fabric_endpoint *endpoint)
         return false;
     if (!path_test->was_sent[PATH_TEST_PROBE])
         send_step(endpoint, PATH_TEST_PROBE);
-    if (path_test->was_heard[PATH_TEST_PROBE] && !path_test->was_sent[PATH_TEST_ANSWER])
+    if (path_test->was_received[PATH_TEST_PROBE] && !path_test->was_sent[PATH_TEST_ANSWER])
         send_step(endpoint, PATH_TEST_ANSWER);
-    if (path_test->was_heard[PATH_TEST_ANSWER])
+    if (path_test->was_received[PATH_TEST_ANSWER])
         ucx->confirm(endpoint->handle);
-    return path_test->was_heard[PATH_TEST_ANSWER];
+    return path_test->was_received[PATH_TEST_ANSWER];
 }

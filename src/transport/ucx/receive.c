@@ -59,7 +59,7 @@ static NEVER_INLINE void take_labelled(const void *raw_label, size_t label_lengt
     struct ucx_label label;
     struct path_test_label path_test;
     if (label_length == sizeof path_test)
-        ucx_path_test_hear(memcpy(&path_test, raw_label, sizeof path_test));
+        ucx_path_test_receive(memcpy(&path_test, raw_label, sizeof path_test));
     if (label_length != sizeof label)
         return;
     memcpy(&label, raw_label, sizeof label);

@@ -63,8 +63,8 @@ enum send_result ucx_send(struct peer *peer)
 {
     const struct fabric_endpoint *endpoint = peer->link;
     struct connection *connection = endpoint->connection;
-    if (!endpoint->may_send || connection->said_leave ||
-        (unlikely(connection->frames.said_done) && !frames_withdraw_excuse(&connection->frames)))
+    if (!endpoint->may_send || connection->has_sent_leave ||
+        (unlikely(connection->frames.has_sent_done) && !frames_retract_done(&connection->frames)))
         return SEND_BLOCKED;
     return large_stack_call(start_send, peer);
 }
@@ -77,7 +77,7 @@ static bool differ_in_tag_at_most(const struct header *one, const struct header 
 bool ucx_send_at_once(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
     struct fabric_endpoint *endpoint = peer->link;
-    if (unlikely(!endpoint->may_send || endpoint->connection->frames.said_done ||
+    if (unlikely(!endpoint->may_send || endpoint->connection->frames.has_sent_done ||
                  !differ_in_tag_at_most(header, &endpoint->last_sent)))
         return false;
     struct brief_label label = {endpoint->other_id, (uint32_t)endpoint->count.sent, header->tag};

@@ -100,7 +100,7 @@ static int ucx_open(void)
 {
     static const struct fabric fabric = {.offer = own_offer,
                                          .create = ucx_endpoint_create,
-                                         .hear = ucx_endpoint_hear,
+                                         .control_arrived = ucx_endpoint_control_arrived,
                                          .is_sending = is_sending,
                                          .is_drained = ucx_endpoint_is_drained,
                                          .catch_up = catch_up,

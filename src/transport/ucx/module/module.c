@@ -69,8 +69,8 @@ static const char *check_version(void)
     return major > 1 || minor >= OLDEST_MINOR ? NULL : text;
 }
 
-static ucs_status_t hear(void *unused, const void *label, size_t label_length, void *data, size_t length,
-                         const ucp_am_recv_param_t *parameters)
+static ucs_status_t take_active_message(void *unused, const void *label, size_t label_length, void *data,
+                                        size_t length, const ucp_am_recv_param_t *parameters)
 {
     (void)unused;
     (void)parameters;
@@ -156,7 +156,7 @@ static const char *open_module(ucx_device_filter *filter, ucx_arrival *arrival, 
                                                     UCP_AM_HANDLER_PARAM_FIELD_FLAGS,
                                       .id = MESSAGE_ID,
                                       .flags = UCP_AM_FLAG_WHOLE_MSG,
-                                      .cb = hear};
+                                      .cb = take_active_message};
     ucx.arrival = arrival;
     ucx.owner = getpid();
     const char *failure = check_version();
