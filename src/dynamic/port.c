@@ -39,7 +39,7 @@ static void time_out(struct timer *timer)
 
 static void start_timer(struct port_wait *state, int64_t timeout)
 {
-    state->timer.ring = time_out;
+    state->timer.expire = time_out;
     if (timeout != FOREVER)
         timer_set(&state->timer, timeout);
 }

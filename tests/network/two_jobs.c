@@ -405,7 +405,7 @@ static void ring(struct timer *timer)
 /* To an timer, a process that sleeps outside the library is like one that is stopped. */
 static void outlast_stop(void)
 {
-    struct timer timer = {.ring = ring};
+    struct timer timer = {.expire = ring};
     timer_set(&timer, 4100 * MILLISECOND);
     usleep(4200 * 1000);
     watch_poll();
