@@ -1,16 +1,16 @@
-/* What the kernel allows a rank. */
+/* The doctor's checks of the host: single copy, CPUs, descriptors and network interfaces. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/settings.h"
 #include "doctor/doctor.h"
 #include "os/cpu_limits.h"
 
@@ -40,12 +40,11 @@ static const char *explain_refusal(int cause)
 void examine_single_copy(const struct sample *sample)
 {
     static const char cost[] = "long messages are copied twice, and need their sender to be inside MPI";
-    const char *setting = getenv("DUNLIN_SINGLE_COPY");
     double value = 0;
     bool is_read = process_vm_readv(sample->pid, &(struct iovec){&value, sizeof value}, 1,
                                     &(struct iovec){sample->address, sizeof value}, 1, 0) == sizeof value;
     int cause = is_read ? ESRCH : errno;
-    if (setting && strcmp(setting, "off") == 0)
+    if (settings.single_copy == SINGLE_COPY_OFF)
         say(VERDICT_SLOW, "single copy", "is turned off by DUNLIN_SINGLE_COPY, so %s", cost);
     else if (is_read && value == sample->value)
         say(VERDICT_OK, "single copy", "works: one rank read another's memory");
@@ -81,8 +80,7 @@ void examine_descriptors(void)
     else
         say(VERDICT_SLOW, "descriptors",
             "a process may have only %llu, which limits the ranks on this host and their peers on others; "
-            "raise "
-            "ulimit -Hn",
+            "raise ulimit -Hn",
             most);
 }
 
