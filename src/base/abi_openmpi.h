@@ -1,5 +1,5 @@
-/* Open MPI's ABI. A predefined handle is the address of an exported object, which may lie in the program. Any
- * other is an address that no object can have. Fortran has small numbers of its own for the former. */
+/* Open MPI's ABI. A predefined handle is the address of an exported object, which may lie in the program, and
+ * has a small number of its own in Fortran. Any other handle is an address that no object can have. */
 #pragma once
 
 #include "base/abi_lookup.h"

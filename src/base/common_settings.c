@@ -15,7 +15,7 @@ static bool is_repeated(const char *word, size_t length, const char *rest)
     return false;
 }
 
-/* Neither the order of the words nor a repetition changes it. */
+/* The hash depends neither on the order of the words nor on repetitions. */
 static uint64_t hash_set_of_words(const char *list)
 {
     uint64_t sum = 0;

@@ -1,6 +1,6 @@
-/* The settings on which processes must agree, in the form in which they compare them: the ranks of a host
- * through their shared memory as they start, and any others in the handshake of their connection. So a
- * difference shows before the first message that it could spoil, and nobody waits for the comparison. */
+/* The settings on which processes must agree. The ranks of a host compare them in shared memory at start-up,
+ * and other processes in the handshake of their connection. A mismatch is thus found before the first message
+ * that it could affect, without a barrier. */
 #pragma once
 
 #include "base/settings.h"
@@ -19,8 +19,7 @@ enum { CONFLICT_TEXT_LIMIT = 256, TRANSPORTS_TEXT_LIMIT = 16 };
 
 struct common_settings common_settings_own(void);
 
-/* True if the two cannot work together. `text` then completes a sentence that starts with the other's name.
- */
+/* True if the settings conflict. `text` then completes a sentence that starts with the other's name. */
 bool common_settings_conflict(const struct common_settings *other, enum closeness closeness, int own_rank,
                               char text[CONFLICT_TEXT_LIMIT]);
 

@@ -10,7 +10,7 @@
 
 enum { ERROR_CLASSES = 128, LINE_LIMIT = 4096 };
 
-/* Has a lock of its own, since queries fail without holding the library's. */
+/* The explanations have their own lock, since queries can fail without holding the library's. */
 static pthread_mutex_t explanations_lock = PTHREAD_MUTEX_INITIALIZER;
 static char explanations[ERROR_CLASSES][MPI_MAX_ERROR_STRING];
 static char identity[MPI_MAX_PROCESSOR_NAME + 32];

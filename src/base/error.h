@@ -1,8 +1,8 @@
-/* Errors. Every function that can fail returns MPI_SUCCESS or an MPI error class.
+/* Error classes and their explanations. Every function that can fail returns MPI_SUCCESS or an error class.
  *
- * Whoever first classifies an error explains it with fail(); callers only pass the class on. The code that a
- * program sees is the class itself, since programs written for Open MPI compare the two, and the explanation
- * is kept beside it: the latest one for each class.
+ * The function that detects an error explains it with fail(), and its callers only pass the class on. The
+ * error code that a program sees is the class itself, since programs written for Open MPI compare the two.
+ * The latest explanation of each class is stored for MPI_Error_string and the error handlers.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "base/assert.h"
 #include "os/futex.h"
 
 enum { UNLOCKED, LOCKED, LOCKED_WITH_SLEEPERS };
@@ -33,6 +34,7 @@ static NEVER_INLINE void contend(void)
 
 void library_lock(void)
 {
+    ASSERT(!caller.holds_lock);
     if (unlikely(!try_lock()))
         contend();
     caller.holds_lock = true;
@@ -67,17 +69,17 @@ void library_leave(const void *made, const void *also_made)
     library_unlock();
 }
 
-static bool is_wanted(void)
+static bool is_contended(void)
 {
     return atomic_load_explicit(&library.contenders, memory_order_relaxed) > 0;
 }
 
 void library_share_lock(void)
 {
-    if (!is_wanted())
+    if (!is_contended())
         return;
     library_unlock();
-    while (is_wanted() && atomic_load_explicit(&library.lock, memory_order_relaxed) == UNLOCKED)
+    while (is_contended() && atomic_load_explicit(&library.lock, memory_order_relaxed) == UNLOCKED)
         sched_yield();
     library_lock();
 }
@@ -99,7 +101,7 @@ void callback_end(struct caller outer)
         library_lock();
     caller = outer;
     if (outer.held_mark) {
-        /* Another thread may have come meanwhile, and found no mark to wait for. */
+        /* Another thread may have set `is_threaded` while there was no mark to wait for. */
         library_mark((uintptr_t)&caller);
         library_lock_if_threaded();
     }

@@ -1,13 +1,13 @@
-/* The MPI call that a thread is in, and the library's one lock.
+/* The library's global lock, and each thread's record of the MPI call that it is in.
  *
- * The lock guards all of the library's state. Only the functions that may be called at any time take it,
- * unless `is_threaded` is set: by MPI_THREAD_MULTIPLE, the progress thread, or a job that is observed. A
- * thread gives it up while it sleeps, runs a user's callback or makes a system call on a file, so state may
- * change across those, and nowhere else.
+ * The lock guards all of the library's state. Calls take it if `is_threaded` is set, which it is under
+ * MPI_THREAD_MULTIPLE, with the progress thread, and with --check or --profile. Otherwise only the functions
+ * that may be called at any time take it. A thread releases it while it sleeps, runs a user's callback or
+ * makes a system call on a file, so state may change there and nowhere else.
  *
- * A call that skips the lock leaves a mark instead, with plain stores. A second thread that wants in sets
- * `is_threaded`, has the kernel fence all threads, and waits for the mark to go (engine/thread_admission.h).
- * The marked call takes the lock at its next wait or callback, and all later calls take it.
+ * A call that skips the lock sets `mark` instead, with a plain store. A second thread that wants to enter
+ * sets `is_threaded`, fences all threads with membarrier, and waits for the mark to clear
+ * (engine/thread_admission.h). The marked call takes the lock at its next wait or callback.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ struct caller {
     bool holds_lock;
     bool held_mark; /* only in what callback_begin returns */
 
-    /* Kept only while calls are observed. */
+    /* Set only with --check or --profile. */
     const void *origin;  /* where the binding returns to */
     uintptr_t sent_type; /* the handles that a point-to-point call was given, else zero */
     uintptr_t received_type;
@@ -28,7 +28,7 @@ struct caller {
     int64_t spent_before;
 };
 
-/* Sees every call but the queries, under the lock, provided that `is_threaded` is set. */
+/* The callbacks of --check and --profile. They run under the lock, for every call except the queries. */
 struct call_observer {
     void (*begin)(void);
     /* With the objects that the call gave the program, or NULL. */
@@ -49,24 +49,24 @@ extern INTERNAL struct library library;
 
 /* Each may be NULL. */
 struct library_callbacks {
-    /* Set while threads wait, since whoever held the lock may have done what they wait for. */
+    /* Set while threads are waiting, since the holder of the lock may have completed their requests. */
     void (*before_unlock)(void);
     const struct call_observer *calls;
 };
 
 extern INTERNAL struct library_callbacks library_callbacks;
 
-/* Whether a call may skip the lock and whatever else watches calls. */
+/* Whether a call may take the fast path, without the lock and the observer. */
 static inline bool library_is_plain(void)
 {
     return atomic_load_explicit(&library.is_running, memory_order_relaxed) &&
            !atomic_load_explicit(&library.is_threaded, memory_order_relaxed);
 }
 
-/* For a call that neither waits nor runs a callback, and so never asks whose the mark is. */
+/* The mark of a call that neither waits nor runs a callback, and so never needs to recognise its own. */
 enum { SHORTCUT_MARK = 1 };
 
-/* Comes before the call reads `is_threaded`. */
+/* Must precede the call's read of `is_threaded`. The other thread's membarrier supplies the CPU fence. */
 static inline void library_mark(uintptr_t mark)
 {
     atomic_store_explicit(&library.mark, mark, memory_order_relaxed);
@@ -82,11 +82,11 @@ static inline void library_unmark(void)
 void library_lock(void);
 void library_unlock(void);
 
-/* The same two, at the start and the end of a call. */
+/* Lock and unlock at the start and the end of an MPI call, and run the observer. */
 void library_enter(const char *function, const void *origin, uintptr_t sent_type, uintptr_t received_type);
 void library_leave(const void *made, const void *also_made);
 
-/* Trades this thread's mark for the lock, if another thread has asked for that. True if it holds the lock. */
+/* Replaces this thread's mark by the lock if `is_threaded` has been set. True if it holds the lock. */
 static inline bool library_lock_if_threaded(void)
 {
     if (!caller.holds_lock && atomic_load_explicit(&library.is_threaded, memory_order_relaxed)) {
@@ -96,7 +96,7 @@ static inline bool library_lock_if_threaded(void)
     return caller.holds_lock;
 }
 
-/* Lets the threads that want the lock have it before this one goes on. */
+/* Yields the lock to any threads that are waiting for it, and takes it again. */
 void library_share_lock(void);
 
 /* Bracket whatever runs without the lock: a user's callback, which may call MPI itself, a sleep, or a system

@@ -13,8 +13,15 @@
 
 enum { ADDRESS_BITS = 128, MAPPED_PREFIX_BYTES = 12, WORD_LIMIT = 64 };
 
-/* The order of the addresses on a network address. */
-enum merit { MERIT_LOGIN, MERIT_IPV4, MERIT_IPV6, MERIT_NO_CARRIER, MERIT_LOOPBACK, MERITS };
+/* The order in which this host advertises its addresses. */
+enum preference {
+    PREFERENCE_LOGIN,
+    PREFERENCE_IPV4,
+    PREFERENCE_IPV6,
+    PREFERENCE_NO_CARRIER,
+    PREFERENCE_LOOPBACK,
+    PREFERENCES
+};
 
 struct subnet {
     struct in6_addr address;
@@ -23,14 +30,14 @@ struct subnet {
 
 struct interface {
     struct subnet subnet;
-    enum merit merit;
+    enum preference preference;
     bool is_allowed;
     char name[IF_NAMESIZE];
 };
 
 static struct interface *interfaces;
 static int interface_count;
-static const struct interface *proven; /* through which the latest call to another host went */
+static const struct interface *last_working; /* used by the latest connection to another host */
 
 static struct in6_addr map_into_ipv6(struct in_addr address)
 {
@@ -104,15 +111,15 @@ static bool is_login_address(const struct in6_addr *address)
            subnet_holds(&subnet, address);
 }
 
-static enum merit merit_of(unsigned flags, const struct in6_addr *address)
+static enum preference preference_of(unsigned flags, const struct in6_addr *address)
 {
     if (flags & IFF_LOOPBACK)
-        return MERIT_LOOPBACK;
+        return PREFERENCE_LOOPBACK;
     if (!(flags & IFF_RUNNING))
-        return MERIT_NO_CARRIER;
+        return PREFERENCE_NO_CARRIER;
     if (is_login_address(address))
-        return MERIT_LOGIN;
-    return IN6_IS_ADDR_V4MAPPED(address) ? MERIT_IPV4 : MERIT_IPV6;
+        return PREFERENCE_LOGIN;
+    return IN6_IS_ADDR_V4MAPPED(address) ? PREFERENCE_IPV4 : PREFERENCE_IPV6;
 }
 
 static void add_interface(const struct ifaddrs *entry)
@@ -121,7 +128,7 @@ static void add_interface(const struct ifaddrs *entry)
     if (!(entry->ifa_flags & IFF_UP) || (family != AF_INET && family != AF_INET6))
         return;
     struct subnet subnet = {address_of(entry->ifa_addr), family == AF_INET ? 8 * MAPPED_PREFIX_BYTES : 0};
-    /* These mean nothing without the name of an interface at the caller. */
+    /* Link-local addresses are useless to a peer, which would need to know its own interface for them. */
     if (IN6_IS_ADDR_LINKLOCAL(&subnet.address))
         return;
     struct in6_addr mask = address_of(entry->ifa_netmask);
@@ -129,14 +136,14 @@ static void add_interface(const struct ifaddrs *entry)
         subnet.bits += __builtin_popcount(mask.s6_addr[byte]);
     struct interface *interface = &interfaces[interface_count++];
     *interface = (struct interface){.subnet = subnet,
-                                    .merit = merit_of(entry->ifa_flags, &subnet.address),
+                                    .preference = preference_of(entry->ifa_flags, &subnet.address),
                                     .is_allowed = setting_allows(entry->ifa_name, &subnet.address)};
     /* What follows a colon only labels an address. */
     snprintf(interface->name, sizeof interface->name, "%.*s", (int)strcspn(entry->ifa_name, ":"),
              entry->ifa_name);
 }
 
-static int take_stock(void)
+static int read_interfaces(void)
 {
     /* A sandbox that hides the interfaces is a host without any. */
     struct ifaddrs *entries = NULL;
@@ -146,6 +153,7 @@ static int take_stock(void)
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
         capacity++;
     free(interfaces);
+    last_working = NULL;
     interfaces = calloc(capacity, sizeof *interfaces);
     interface_count = 0;
     for (const struct ifaddrs *entry = entries; entry && interfaces; entry = entry->ifa_next)
@@ -157,12 +165,12 @@ static int take_stock(void)
 
 int interfaces_load(struct ip_addresses *own)
 {
-    int error = take_stock();
+    int error = read_interfaces();
     if (error)
         return error;
-    for (enum merit merit = 0; merit < MERITS; merit++)
+    for (enum preference preference = 0; preference < PREFERENCES; preference++)
         for (int index = 0; index < interface_count && own->count < ADDRESS_LIMIT; index++)
-            if (interfaces[index].merit == merit && interfaces[index].is_allowed)
+            if (interfaces[index].preference == preference && interfaces[index].is_allowed)
                 own->items[own->count++] = interfaces[index].subnet.address;
     if (settings.interfaces && own->count == 0)
         return fail(MPI_ERR_ARG,
@@ -190,12 +198,12 @@ static const struct interface *interface_toward(const struct in6_addr *address)
 
 bool interfaces_allow(int socket)
 {
-    union endpoint near;
+    union endpoint local;
     if (!settings.interfaces)
         return true;
-    if (getsockname(socket, &near.any, &(socklen_t){sizeof near}) != 0)
+    if (getsockname(socket, &local.any, &(socklen_t){sizeof local}) != 0)
         return false;
-    struct in6_addr address = address_of(&near.any);
+    struct in6_addr address = address_of(&local.any);
     const struct interface *interface = interface_with(&address);
     return interface && interface->is_allowed;
 }
@@ -204,7 +212,7 @@ bool interfaces_allow_device(const char *name)
 {
     if (setting_allows(name, NULL))
         return true;
-    if (!interfaces && take_stock() != MPI_SUCCESS)
+    if (!interfaces && read_interfaces() != MPI_SUCCESS)
         return false;
     for (int index = 0; index < interface_count; index++)
         if (interfaces[index].is_allowed && strcmp(interfaces[index].name, name) == 0)
@@ -221,10 +229,10 @@ bool address_is_own(const struct in6_addr *address)
 
 bool connection_stays_on_host(int socket)
 {
-    union endpoint far;
-    if (getpeername(socket, &far.any, &(socklen_t){sizeof far}) != 0)
+    union endpoint remote;
+    if (getpeername(socket, &remote.any, &(socklen_t){sizeof remote}) != 0)
         return false;
-    struct in6_addr address = address_of(&far.any);
+    struct in6_addr address = address_of(&remote.any);
     return address_is_own(&address);
 }
 
@@ -233,13 +241,13 @@ int address_promise(const struct in6_addr *address)
     const struct interface *interface = interface_toward(address);
     if (!interface)
         return PROMISE_NONE;
-    return interface == proven ? PROMISE_PROVEN : PROMISE_NEIGHBOUR;
+    return interface == last_working ? PROMISE_PROVEN : PROMISE_NEIGHBOUR;
 }
 
 void address_worked(const struct in6_addr *address)
 {
     if (!address_is_own(address))
-        proven = interface_toward(address);
+        last_working = interface_toward(address);
 }
 
 socklen_t endpoint_make(union endpoint *endpoint, const struct in6_addr *address, uint16_t port)

@@ -1,4 +1,4 @@
-/* This host's addresses, and what they say about the way to another host. No name is ever looked up. */
+/* This host's network interfaces, and the choice among addresses. No name is ever resolved. */
 #pragma once
 
 #include <arpa/inet.h>
@@ -18,10 +18,10 @@ union endpoint {
     struct sockaddr_in6 version6;
 };
 
-/* Takes stock of the interfaces, and lists in `own` the addresses that DUNLIN_INTERFACES allows. */
+/* Reads the interfaces, and lists in `own` the addresses that DUNLIN_INTERFACES allows. */
 int interfaces_load(struct ip_addresses *own);
 
-/* Whether DUNLIN_INTERFACES allows the near end of a connection. */
+/* Whether DUNLIN_INTERFACES allows the local end of a connection. */
 bool interfaces_allow(int socket);
 
 /* Whether it allows an interface or an RDMA device, by its name or by one of its addresses. */
@@ -36,7 +36,7 @@ bool connection_stays_on_host(int socket);
 enum { PROMISE_NONE, PROMISE_NEIGHBOUR, PROMISE_PROVEN };
 int address_promise(const struct in6_addr *address);
 
-/* Makes the address's subnet the most promising, so that a dead network delays one connection only. */
+/* Prefers this address's subnet from now on, so that a dead network delays only one connection. */
 void address_worked(const struct in6_addr *address);
 
 /* Returns the length to pass with it. */

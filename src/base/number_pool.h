@@ -1,4 +1,4 @@
-/* Hands out the numbers below a limit in turn, for tags that must differ among the objects that are alive.
+/* Allocates the numbers below a limit in sequence, for tags that must be unique among live objects.
  *
  * Nothing is tracked until the numbers run out. The owner then restarts the pool and reserves the numbers
  * that are still in use, which the next lap skips.

@@ -200,7 +200,7 @@ void setting_format(const struct setting *setting, char text[SETTING_TEXT_LIMIT]
     snprintf(text, SETTING_TEXT_LIMIT, "%.*s", (int)length, word ? word : "");
 }
 
-/* The setting that a name without its prefix is a slip for, or a good part of. NULL if there is none. */
+/* The setting that a name without its prefix misspells or abbreviates. NULL if there is none. */
 static const char *intended_name(const char *typed)
 {
     struct nearest nearest = {.typed = typed};

@@ -43,7 +43,7 @@ bool settings_allow_transport(const char *name);
 /* Steps through a list of words with ",", "|" or spaces between. NULL at its end. */
 const char *list_next_word(const char **list, size_t *length);
 
-/* UCX's peers meet over TCP. */
+/* UCX needs TCP too, to exchange its addresses. */
 static inline bool settings_allow_network(void)
 {
     return settings_allow_transport("tcp") || settings_allow_transport("ucx");

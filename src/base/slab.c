@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/assert.h"
+
 struct slab slabs[OBJECT_KINDS];
 
 /* Never grows, since queries read it without the lock. Only the pages in use cost memory. */
@@ -19,6 +21,7 @@ static struct vacancy *extend(enum object_kind kind, size_t size)
         return NULL;
     if (index == 0)
         slab->object_size = size;
+    ASSERT(slab->object_size == size);
     char **chunk = &slab_chunks[index >> SLAB_CHUNK_BITS][kind];
     if (!*chunk)
         *chunk = aligned_alloc(CACHE_LINE, size << SLAB_CHUNK_BITS);
@@ -58,6 +61,7 @@ void *object_create(enum object_kind kind, size_t size)
 
 void *object_predefine(enum object_kind kind, size_t size, uint32_t index)
 {
+    ASSERT(index < predefined_counts[kind]);
     if (!reserve_predefined(kind, size))
         return NULL;
     struct object *object = memset(object_at(kind, index), 0, size);

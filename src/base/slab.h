@@ -1,8 +1,9 @@
-/* Every object that has a handle comes from the slab of its kind, never moves, and has a 26-bit index.
+/* The slab allocator for objects with handles. Each kind has a slab; an object never moves, has a 26-bit
+ * index, and starts with a struct object.
  *
- * A handle is an index, so any value can be checked without touching memory that isn't ours. An object is
- * "live" while the program may name it; it can outlast that, for as long as the library still uses it.
- * Each object's struct starts with a struct object.
+ * A handle encodes the index, so any value can be validated without dereferencing it. An object is live while
+ * the program may use its handle. After that it is retired, until the library drops its last reference and
+ * the slot becomes vacant.
  */
 #pragma once
 
@@ -59,7 +60,7 @@ void *object_create(enum object_kind kind, size_t size);
 /* The same, at the index of a predefined object. */
 void *object_predefine(enum object_kind kind, size_t size, uint32_t index);
 
-/* Adds one vacancy. */
+/* Adds one vacant slot to the free list. */
 bool slab_grow(enum object_kind kind, size_t size);
 
 /* The next object after `*index` that is not vacant, or NULL. Start with an index of 0. */
@@ -129,7 +130,7 @@ static inline void object_revive(void *object)
     ((struct object *)object)->id |= OBJECT_LIVE;
 }
 
-/* Ends the object, but keeps its index from being used again. */
+/* Marks the slot vacant without putting it on the free list, so that its index is not reused. */
 static inline void object_vacate(void *object)
 {
     struct object *header = object;

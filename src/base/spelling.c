@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { LETTERS_COMPARED = 63, LETTERS_FOR_EACH_SLIP = 3 };
+enum { LETTERS_COMPARED = 63, LETTERS_PER_TYPO = 3 };
 
 static bool is_same(char left, char right)
 {
@@ -42,5 +42,5 @@ void nearest_offer(struct nearest *nearest, const char *word)
 
 bool nearest_is_close(const struct nearest *nearest)
 {
-    return nearest->word && nearest->distance <= (int)strlen(nearest->word) / LETTERS_FOR_EACH_SLIP;
+    return nearest->word && nearest->distance <= (int)strlen(nearest->word) / LETTERS_PER_TYPO;
 }

@@ -1,4 +1,4 @@
-/* Finds the word that a user most likely meant. Offer each real word in turn, then read the result. */
+/* "Did you mean" suggestions. Offer each valid word in turn, then read the nearest. */
 #pragma once
 
 #include "os/compiler.h"
@@ -11,5 +11,5 @@ struct nearest {
 
 void nearest_offer(struct nearest *nearest, const char *word);
 
-/* Whether the nearest word is so near that the typed one must be a slip. */
+/* Whether the nearest word is so close that the typed one must be a misspelling of it. */
 bool nearest_is_close(const struct nearest *nearest);

@@ -53,14 +53,14 @@ static int start_alone(void)
 
 static int join_mpiexec(void)
 {
-    int error = bootstrap_record_accept(&control_socket_descriptor);
+    int error = mpiexec_bootstrap_start(&control_socket_descriptor);
     if (control_socket_descriptor >= 0)
         origin = ORIGIN_MPIEXEC;
     boot.tolerates_faults = boot_info(CONTROL_TOLERANCE_KEY);
     return error;
 }
 
-static int join_pmi_bootstrap(void)
+static int join_pmi(void)
 {
     bool is_joined = false;
     int error = pmi_bootstrap_start(&is_joined);
@@ -75,9 +75,9 @@ static int find_origin(void)
         strcpy(boot.host, "localhost");
     int error = join_mpiexec();
     if (!error && origin == ORIGIN_UNKNOWN)
-        error = join_pmi_bootstrap();
+        error = join_pmi();
     if (!error && origin == ORIGIN_UNKNOWN)
-        error = inheritance_check_singleton();
+        error = inherited_socket_check_singleton();
     if (!error && origin == ORIGIN_UNKNOWN)
         error = start_alone();
     return error;
@@ -104,7 +104,7 @@ int boot_finish(void)
     return error;
 }
 
-static bool tell_mpiexec_of_abort(int status, const char *reason)
+static bool send_abort(int status, const char *reason)
 {
     struct writer message = control_socket_message(CONTROL_ABORT);
     put_number(&message, status);
@@ -120,7 +120,7 @@ void boot_abort(int code, const char *reason)
         library_callbacks.calls->before_abort();
     if (origin == ORIGIN_UNKNOWN)
         join_mpiexec();
-    bool is_reported = origin == ORIGIN_MPIEXEC && tell_mpiexec_of_abort(status, reason);
+    bool is_reported = origin == ORIGIN_MPIEXEC && send_abort(status, reason);
     if (!is_reported && reason)
         error_print("%s", reason);
     if (origin == ORIGIN_PMI)
@@ -137,19 +137,19 @@ const char *boot_info(const char *key)
     return NULL;
 }
 
-int boot_publish_address(const struct packed_address *packed_address)
+int boot_publish_address(const struct packed_address *address)
 {
-    int error = job_set_address((struct process){boot.job, boot.rank}, packed_address);
+    int error = job_set_address((struct process){boot.job, boot.rank}, address);
     if (error || origin == ORIGIN_ALONE)
         return error;
     if (origin == ORIGIN_PMI)
-        return pmi_bootstrap_publish_packed_address(packed_address);
+        return pmi_bootstrap_publish_address(address);
     struct writer message = control_socket_message(CONTROL_PUBLISH);
-    put_bytes(&message, packed_address->bytes, packed_address->length);
+    put_bytes(&message, address->bytes, address->length);
     return control_socket_send(&message);
 }
 
-static int ask_mpiexec_for_packed_address(struct process process)
+static int look_up_from_mpiexec(struct process process)
 {
     struct writer message = control_socket_message(CONTROL_LOOK_UP);
     struct control_reply reply;
@@ -163,9 +163,9 @@ static int ask_mpiexec_for_packed_address(struct process process)
         return fail(MPI_ERR_OTHER,
                     "rank %d ended without a network address; do all ranks have the same DUNLIN_TRANSPORTS?",
                     process.rank);
-    struct packed_address packed_address = {.length = get_number(&reply.fields, 0, PACKED_ADDRESS_LIMIT)};
-    get_raw(&reply.fields, packed_address.bytes, packed_address.length);
-    return job_set_address(process, &packed_address);
+    struct packed_address address = {.length = get_number(&reply.fields, 0, PACKED_ADDRESS_LIMIT)};
+    get_raw(&reply.fields, address.bytes, address.length);
+    return job_set_address(process, &address);
 }
 
 int boot_look_up_address(int rank)
@@ -175,6 +175,5 @@ int boot_look_up_address(int rank)
         return MPI_SUCCESS;
     if (origin == ORIGIN_ALONE)
         return fail(MPI_ERR_INTERN, "this process has not published its network address");
-    return origin == ORIGIN_PMI ? pmi_bootstrap_look_up_packed_address(rank)
-                                : ask_mpiexec_for_packed_address(process);
+    return origin == ORIGIN_PMI ? pmi_bootstrap_look_up_address(rank) : look_up_from_mpiexec(process);
 }

@@ -1,4 +1,5 @@
-/* How this process was started, and its control socket to whoever started it. */
+/* Bootstrap: finds out how this process was started (by mpiexec, under PMI or PMIx, or alone), and joins its
+ * job. */
 #pragma once
 
 #include "api/mpi_types.h"
@@ -15,7 +16,7 @@ struct boot {
     int local_rank;
     int local_size;
     int *local_ranks;       /* the job's ranks on this host, ascending */
-    bool is_oversubscribed; /* they outnumber the CPUs that they may use together; the same on all of them */
+    bool is_oversubscribed; /* the local ranks outnumber their CPUs; the same on all of them */
     bool tolerates_faults;  /* mpiexec announces deaths, and lets the other ranks go on */
     struct host_share share;
     char host[HOST_NAME_LIMIT];
@@ -30,18 +31,16 @@ extern INTERNAL struct boot boot;
  * from the first call on. */
 int boot_start(void);
 
-/* From now on the launcher takes this process's exit for an orderly one. */
+/* Tells the launcher that this process has finalized, so that its exit is not a failure. */
 int boot_finish(void);
 
-/* Ends the job with the code as its exit status. `reason` is one control socket for the launcher's report,
- * such as "called MPI_Abort with code 3", or NULL if this process has printed why. Works before boot_start.
- */
+/* Ends the job with the code as its exit status. `reason` is one line for the launcher's report, such as
+ * "called MPI_Abort with code 3", or NULL if this process has printed why. Works before boot_start. */
 _Noreturn void boot_abort(int code, const char *reason);
 
-/* A job that needs the network from its start has every rank publish its network address, once, as the
- * library starts. Looking one up blocks until its owner has published it, and passes it to job_set_address.
- */
-int boot_publish_address(const struct packed_address *packed_address);
+/* In a job that needs the network from the start, every rank publishes its address once, during
+ * initialization. A lookup blocks until the address is published, and stores it with job_set_address. */
+int boot_publish_address(const struct packed_address *address);
 int boot_look_up_address(int rank);
 
 /* What mpiexec or the parent was told about this process's command, by its key in MPI_INFO_ENV: "soft",

@@ -11,15 +11,15 @@
 int control_socket_descriptor = -1;
 struct boot_callbacks boot_callbacks;
 
-/* The replies that control_socket_await passed over, each after its length. */
-static struct writer passed_over;
+/* The replies that control_socket_await skipped, each preceded by its length. */
+static struct writer skipped;
 
 static struct probe latest_probe;
 static bool has_probe;
 
 static int fail_lost(void)
 {
-    return fail(MPI_ERR_OTHER, "the line to mpiexec is broken");
+    return fail(MPI_ERR_OTHER, "the connection to mpiexec is broken");
 }
 
 struct writer control_socket_message(enum control_kind kind)
@@ -49,7 +49,7 @@ int control_socket_send(struct writer *message)
     return error;
 }
 
-/* It takes no memory, so that a process which has none can still take its leave. */
+/* Allocates nothing, so that a process that is out of memory can still finalize. */
 int control_socket_send_kind(enum control_kind kind)
 {
     uint8_t bytes[sizeof(int32_t)];
@@ -75,7 +75,7 @@ static bool is_for_caller(const struct control_reply *reply)
     return reply->kind != CONTROL_NUDGE && reply->kind != CONTROL_PROBE;
 }
 
-/* Whoever watches the socket would not learn of the replies that were passed over, but for the nudge. */
+/* If replies were skipped, a CONTROL_NUDGE makes the socket readable again, so that its poller finds them. */
 int control_socket_await(enum control_kind kind, struct control_reply *reply)
 {
     for (;;) {
@@ -85,21 +85,21 @@ int control_socket_await(enum control_kind kind, struct control_reply *reply)
             return fail_lost();
         open_reply(reply, length);
         if (reply->kind == kind)
-            return passed_over.length > 0 ? control_socket_send_kind(CONTROL_NUDGE) : MPI_SUCCESS;
+            return skipped.length > 0 ? control_socket_send_kind(CONTROL_NUDGE) : MPI_SUCCESS;
         if (is_for_caller(reply))
-            put_bytes(&passed_over, reply->bytes, length);
-        if (passed_over.failed)
+            put_bytes(&skipped, reply->bytes, length);
+        if (skipped.failed)
             return fail_no_memory("a message from mpiexec");
     }
 }
 
-static size_t take_passed_over(struct control_reply *reply)
+static size_t take_skipped(struct control_reply *reply)
 {
-    struct reader rest = reader_of(passed_over.bytes, passed_over.length);
+    struct reader rest = reader_of(skipped.bytes, skipped.length);
     struct reader first = get_bytes(&rest);
     memcpy(reply->bytes, first.next, first.left);
-    memmove(passed_over.bytes, rest.next, rest.left);
-    passed_over.length = rest.left;
+    memmove(skipped.bytes, rest.next, rest.left);
+    skipped.length = rest.left;
     return first.left;
 }
 
@@ -112,7 +112,7 @@ static ssize_t receive_now(struct control_reply *reply, int flags)
 int control_socket_poll(struct control_reply *reply, bool *found)
 {
     for (;;) {
-        ssize_t length = passed_over.length > 0 ? (ssize_t)take_passed_over(reply) : receive_now(reply, 0);
+        ssize_t length = skipped.length > 0 ? (ssize_t)take_skipped(reply) : receive_now(reply, 0);
         *found = length > 0;
         if (!*found)
             return length < 0 && errno == EAGAIN ? MPI_SUCCESS : fail_lost();
@@ -137,7 +137,7 @@ static bool take_probe_or_nudge(void)
 
 bool control_socket_take_probe(struct probe *probe)
 {
-    if (passed_over.length > 0)
+    if (skipped.length > 0)
         return false;
     while (take_probe_or_nudge())
         continue;
@@ -151,6 +151,6 @@ void control_socket_close(void)
 {
     close(control_socket_descriptor);
     control_socket_descriptor = -1;
-    free(passed_over.bytes);
-    passed_over = (struct writer){0};
+    free(skipped.bytes);
+    skipped = (struct writer){0};
 }

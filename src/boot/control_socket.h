@@ -20,15 +20,14 @@ struct boot_callbacks {
 
 extern INTERNAL struct boot_callbacks boot_callbacks;
 
-/* A message that holds its kind so far. */
+/* Starts a message, to which the caller adds the fields. */
 struct writer control_socket_message(enum control_kind kind);
 
 /* Sends the message and frees it. */
 int control_socket_send(struct writer *message);
 int control_socket_send_kind(enum control_kind kind);
 
-/* Blocks for the next reply of this kind. Others stay for control_socket_poll, and the socket becomes
- * readable. */
+/* Blocks until a reply of this kind arrives. Other replies are kept for control_socket_poll. */
 int control_socket_await(enum control_kind kind, struct control_reply *reply);
 
 /* Takes the next reply if there is one. */

@@ -1,8 +1,7 @@
-/* The process that takes a rank's bootstrap record locks the socket, and closes it on exec. That tells apart
- * the other processes which descend from the same rank: one that starts while the lock is held is a job of
- * its own, but one that comes after the rank's end, whose wrapper closed the socket, or that a daemon started
- * with the rank's variables, must not silently run alone.
- */
+/* The process that takes a rank's bootstrap record locks the socket and sets close-on-exec. That classifies
+ * the rank's other descendants. One that starts while the lock is held is a job of its own. These must fail
+ * instead of silently running as singletons: one that starts after the rank has ended, one whose wrapper
+ * closed the socket, and one that a daemon started with the rank's variables. */
 #include "boot/inherited_socket.h"
 
 #include <errno.h>
@@ -25,7 +24,7 @@
     "a daemon, such as tmux's or a container's, passes on no descriptors. Have the rank's command start "    \
     "the program itself, or run mpiexec inside the daemon. " CONTROL_SINGLETONS_ADVICE
 
-enum { AGENT_PATIENCE = 30 }; /* seconds */
+enum { AGENT_TIMEOUT = 30 }; /* seconds */
 
 /* Neither this process nor an ancestor has the socket of the rank whose variables it has. */
 static bool is_detached;
@@ -76,7 +75,7 @@ static bool report_to_agent(const char *reason)
         return false;
     memcpy(address.sun_path + 1, name, strlen(name));
     socklen_t length = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name);
-    struct timeval patience = {.tv_sec = AGENT_PATIENCE};
+    struct timeval timeout = {.tv_sec = AGENT_TIMEOUT};
     struct writer report = {0};
     put_wide(&report, expected_inode());
     put_text(&report, reason);
@@ -85,7 +84,7 @@ static bool report_to_agent(const char *reason)
     /* SO_PASSCRED also gives the socket a name, to which the answer can go. */
     if (agent >= 0 && !report.failed &&
         setsockopt(agent, SOL_SOCKET, SO_PASSCRED, &(int){true}, sizeof(int)) == 0 &&
-        setsockopt(agent, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
+        setsockopt(agent, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0 &&
         connect(agent, (const struct sockaddr *)&address, length) == 0 &&
         TEMP_FAILURE_RETRY(send(agent, report.bytes, report.length, MSG_NOSIGNAL)) > 0)
         TEMP_FAILURE_RETRY(recv(agent, &is_in_mpi, sizeof is_in_mpi, 0));
@@ -95,9 +94,9 @@ static bool report_to_agent(const char *reason)
     return is_in_mpi;
 }
 
-/* Looks for a wrapper that has the socket but did not pass it on, as Python's subprocess does not. An
- * ancestor that closes it on exec is the rank itself. */
-static int borrow_from_wrapper(int *control_socket)
+/* Copies the socket from a wrapper that did not pass it on, such as Python's subprocess. An ancestor that has
+ * set close-on-exec on it is the rank itself. */
+static int copy_from_wrapper(int *control_socket)
 {
     pid_t owner;
     int flags;
@@ -107,15 +106,15 @@ static int borrow_from_wrapper(int *control_socket)
         return MPI_SUCCESS;
     *control_socket = process_copy_descriptor(owner, CONTROL_DESCRIPTOR);
     if (*control_socket >= 0 || control_allows_singletons(getenv(CONTROL_SINGLETONS_SETTING)) ||
-        report_to_agent("has a wrapper that closed the line to mpiexec; " CLOSED_ADVICE))
+        report_to_agent("has a wrapper that closed the socket to mpiexec; " CLOSED_ADVICE))
         return MPI_SUCCESS;
-    return fail(
-        MPI_ERR_OTHER,
-        "process %d closed descriptor %d, the line to mpiexec, when it started this program; " CLOSED_ADVICE,
-        owner, CONTROL_DESCRIPTOR);
+    return fail(MPI_ERR_OTHER,
+                "process %d closed descriptor %d, the socket to mpiexec, when it started this "
+                "program; " CLOSED_ADVICE,
+                owner, CONTROL_DESCRIPTOR);
 }
 
-static bool has_variables_of_one_of_several(void)
+static bool has_multi_rank_variables(void)
 {
     const char *size = getenv(CONTROL_VARIABLE);
     return size && strcmp(size, "1") != 0;
@@ -132,7 +131,7 @@ static bool may_have_lost_control_socket(void)
 {
     if (!getenv(CONTROL_VARIABLE))
         return ancestors_session_is_led_by("dunlin-agent");
-    return has_variables_of_one_of_several() && !descends_from_joined_rank();
+    return has_multi_rank_variables() && !descends_from_joined_rank();
 }
 
 /* For a process that has no bootstrap record at the usual descriptor, though mpiexec started it or gave it
@@ -141,7 +140,7 @@ static int find_lost_control_socket(int *control_socket)
 {
     int candidate = CONTROL_DESCRIPTOR;
     bool is_inherited = fcntl(candidate, F_GETFD) == 0 && is_expected_socket(candidate); /* kept by exec */
-    int error = is_inherited ? MPI_SUCCESS : borrow_from_wrapper(&candidate);
+    int error = is_inherited ? MPI_SUCCESS : copy_from_wrapper(&candidate);
     if (candidate < 0)
         return error;
     bool is_free = try_to_lock(candidate);
@@ -150,14 +149,14 @@ static int find_lost_control_socket(int *control_socket)
         return MPI_SUCCESS;
     }
     close(candidate);
-    if (!is_free || !has_variables_of_one_of_several() ||
+    if (!is_free || !has_multi_rank_variables() ||
         control_allows_singletons(getenv(CONTROL_SINGLETONS_SETTING)))
         return MPI_SUCCESS;
     return fail(MPI_ERR_OTHER, "an earlier program has already run as this rank; give each MPI program an "
                                "mpiexec of its own");
 }
 
-int find_inherited_socket(int *control_socket)
+int inherited_socket_find(int *control_socket)
 {
     *control_socket = -1;
     if (!has_bootstrap_record(CONTROL_DESCRIPTOR))
@@ -169,9 +168,9 @@ int find_inherited_socket(int *control_socket)
     return MPI_SUCCESS;
 }
 
-int inheritance_check_singleton(void)
+int inherited_socket_check_singleton(void)
 {
-    if (!is_detached || !has_variables_of_one_of_several() ||
+    if (!is_detached || !has_multi_rank_variables() ||
         control_allows_singletons(getenv(CONTROL_SINGLETONS_SETTING)) ||
         report_to_agent("gave its variables to an MPI program that cannot join the job: " DETACHED_ADVICE))
         return MPI_SUCCESS;
@@ -181,9 +180,9 @@ int inheritance_check_singleton(void)
                 getenv(CONTROL_VARIABLE));
 }
 
-/* Where this fails, or a child gets an older copy of the environment, its ancestors or the agent tell it the
- * same. */
-void inheritance_release_children(void)
+/* If this fails, or a child gets an older copy of the environment, the child learns the same from its
+ * ancestors or from the agent. */
+void inherited_socket_release_children(void)
 {
     const char *guard = getenv(CONTROL_GUARD_VARIABLE);
     if (getenv(CONTROL_VARIABLE))

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 #include "base/hash.h"
 
@@ -24,7 +25,7 @@ struct job *job_find(struct job_id id)
 {
     for (struct link *link = jobs.first; link; link = link->next) {
         struct job *job = CONTAINER_OF(link, struct job, link);
-        if (memcmp(&job->id, &id, sizeof id) == 0)
+        if (job_id_is_same(job->id, id))
             return job;
     }
     return NULL;
@@ -56,6 +57,7 @@ struct job *job_intern(struct job_id id, int size)
 
 void job_release(struct job *job)
 {
+    ASSERT(job->references > 0);
     if (--job->references > 0)
         return;
     list_remove(&jobs, &job->link);
@@ -67,15 +69,15 @@ void job_release(struct job *job)
     free(job);
 }
 
-int job_set_address(struct process process, const struct packed_address *packed_address)
+int job_set_address(struct process process, const struct packed_address *address)
 {
     struct job *job = process.job;
     if (!job->packed_addresses)
         job->packed_addresses = calloc(job->size, sizeof(struct packed_address *));
     if (job->packed_addresses && !job->packed_addresses[process.rank])
-        job->packed_addresses[process.rank] = malloc(sizeof *packed_address);
+        job->packed_addresses[process.rank] = malloc(sizeof *address);
     if (!job_address(process))
         return fail_no_memory("a process's network address");
-    *job->packed_addresses[process.rank] = *packed_address;
+    *job->packed_addresses[process.rank] = *address;
     return MPI_SUCCESS;
 }

@@ -10,7 +10,7 @@ struct job {
     struct job_id id;
     int size;
     int64_t references;
-    int64_t holds;       /* while it is positive, the peers are not destroyed */
+    int64_t holds;       /* while positive, the peers are not destroyed */
     int *hosts;          /* for each rank a number that the ranks of one host share; NULL if all share one */
     struct peer **peers; /* by rank; each is made on first use */
     struct packed_address **packed_addresses; /* by rank, each from malloc; NULL until job_set_address */
@@ -53,7 +53,7 @@ static inline int job_host_of(const struct job *job, int rank)
 }
 
 /* Keeps a copy of the process's network address for as long as its job is known. */
-int job_set_address(struct process process, const struct packed_address *packed_address);
+int job_set_address(struct process process, const struct packed_address *address);
 
 static inline const struct packed_address *job_address(struct process process)
 {

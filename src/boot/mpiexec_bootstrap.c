@@ -17,7 +17,7 @@
 
 enum { DESCRIPTOR_LIMIT = BOOTSTRAP_RECORD_FIRST_WAKEUP_FD + WAKEUP_FD_LIMIT };
 
-/* `boot` and the environment point into it for as long as the process lives. */
+/* Never freed, since `boot` and the environment point into it. */
 static uint8_t *description;
 
 static int fail_malformed(void)
@@ -37,7 +37,7 @@ static int read_hosts(struct reader *reader)
     return reader->failed ? fail_malformed() : boot_find_local_ranks();
 }
 
-/* A container that wipes the environment takes the settings with it, and this variable too. */
+/* Restores the settings if a container has cleared the environment, as the missing variable shows. */
 static int restore_settings(const char **assignments)
 {
     if (getenv(CONTROL_SOCKET_VARIABLE))
@@ -133,12 +133,12 @@ static int read_bootstrap_record(int control_socket)
     return error ? error : take_descriptors(&message);
 }
 
-int bootstrap_record_accept(int *control_socket)
+int mpiexec_bootstrap_start(int *control_socket)
 {
-    int error = find_inherited_socket(control_socket);
+    int error = inherited_socket_find(control_socket);
     if (*control_socket < 0)
         return error;
     error = read_bootstrap_record(*control_socket);
-    inheritance_release_children();
+    inherited_socket_release_children();
     return error;
 }

@@ -1,8 +1,8 @@
-/* Finding out whether mpiexec started this process as a rank, and which. */
+/* Bootstrap under Dunlin's mpiexec: reads the record that is queued on the inherited control socket. */
 #pragma once
 
 #include "os/compiler.h"
 
-/* If this process is a rank, fills `boot` but for the host's name and gives the socket to mpiexec. Otherwise
- * gives -1. One process alone can be each rank: the first to ask. */
-int bootstrap_record_accept(int *control_socket);
+/* If this process is a rank, fills in `boot` except for the host's name, and gives the control socket.
+ * Otherwise gives -1. Of the processes under a rank's command, only the first to ask is the rank. */
+int mpiexec_bootstrap_start(int *control_socket);

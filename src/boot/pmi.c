@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/error.h"
 
 static const char digits[] = "0123456789abcdef";
@@ -21,6 +22,7 @@ int pmi_variable(const char *name)
 int pmi_put_bytes(const struct pmi *pmi, const char *key, const void *bytes, size_t length)
 {
     char text[PMI_TEXT_LIMIT];
+    ASSERT(2 * length < sizeof text);
     for (size_t index = 0; index < length; index++) {
         uint8_t byte = ((const uint8_t *)bytes)[index];
         text[2 * index] = digits[byte / 16];

@@ -1,4 +1,4 @@
-/* What Dunlin needs of another launcher: this task's place in the job, and an exchange of short texts. */
+/* The interface to another launcher, over PMI-1 or PMIx: this task's rank, and a key-value store. */
 #pragma once
 
 #include "os/compiler.h"
@@ -19,7 +19,7 @@ struct pmi {
     /* Keys and texts hold no space. Each rank puts a key once at most. */
     int (*put)(const char *key, const char *text);
 
-    /* Waits for all ranks. What any of them put before can be got afterwards. */
+    /* A barrier, after which all earlier puts are visible. */
     int (*fence)(void);
     int (*get)(int rank, const char *key, char text[PMI_TEXT_LIMIT]);
 
@@ -28,15 +28,15 @@ struct pmi {
 };
 
 /* Speaks PMI-1 on the descriptor PMI_FD. */
-extern INTERNAL const struct pmi pmi_1;
+extern INTERNAL const struct pmi pmi1_client;
 
 /* Loads libpmix, which runs a thread of its own. */
-extern INTERNAL const struct pmi pmi_x;
+extern INTERNAL const struct pmi pmix_client;
 
 /* The number in a variable of the environment, or -1 if it holds none that is 0 or more. */
 int pmi_variable(const char *name);
 
-/* Exchange any bytes, up to half of the limit for texts. Getting gives the length in *length, which holds the
- * capacity before. */
+/* Put and get binary values of less than PMI_TEXT_LIMIT / 2 bytes. `*length` is the capacity on entry, and
+ * the value's length on return. */
 int pmi_put_bytes(const struct pmi *pmi, const char *key, const void *bytes, size_t length);
 int pmi_get_bytes(const struct pmi *pmi, int rank, const char *key, void *bytes, size_t *length);

@@ -1,4 +1,4 @@
-/* PMI-1: each request is a line of "key=value" words, and gets one such line in reply. */
+/* The PMI-1 client. Each request is a line of "key=value" words, and gets one such line in reply. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -17,7 +17,7 @@
 #include "boot/slurm_step.h"
 #include "os/clock.h"
 
-enum { LINE_LIMIT = 2 * PMI_TEXT_LIMIT, ABORT_PATIENCE_MILLISECONDS = 1000 };
+enum { LINE_LIMIT = 2 * PMI_TEXT_LIMIT, ABORT_WAIT_MILLISECONDS = 1000 };
 
 static struct {
     int socket;
@@ -51,7 +51,7 @@ static int reply_number(const char *key, int otherwise)
     return end != text && !*end && value >= INT_MIN && value <= INT_MAX ? (int)value : otherwise;
 }
 
-static int fail_to_talk(void)
+static int fail_lost(void)
 {
     return fail(MPI_ERR_OTHER, "lost the launcher's PMI connection: %s",
                 errno ? strerror(errno) : "it was closed");
@@ -70,7 +70,7 @@ static int send_line(const char *line)
     while (*line) {
         ssize_t sent = send(client.socket, line, strlen(line), MSG_NOSIGNAL);
         if (sent < 0 && !await_retry(POLLOUT))
-            return fail_to_talk();
+            return fail_lost();
         line += maximum(sent, 0);
     }
     return MPI_SUCCESS;
@@ -87,7 +87,7 @@ static int receive_line(void)
         errno = 0;
         ssize_t received = recv(client.socket, client.reply + length, sizeof client.reply - length, 0);
         if (received <= 0 && !await_retry(POLLIN))
-            return fail_to_talk();
+            return fail_lost();
         length += maximum(received, 0);
     }
     *end = '\0';
@@ -108,7 +108,7 @@ static int receive_reply(const char *request, const char *expected)
     return MPI_SUCCESS;
 }
 
-PRINTF_LIKE(2) static int ask(const char *expected, const char *format, ...)
+PRINTF_LIKE(2) static int send_request(const char *expected, const char *format, ...)
 {
     char line[LINE_LIMIT];
     va_list arguments;
@@ -133,19 +133,19 @@ static int open_client(struct pmi_task *task)
     task->rank = client.rank;
     task->size = pmi_variable("PMI_SIZE");
     if (fcntl(client.socket, F_SETFD, FD_CLOEXEC) != 0)
-        return fail_to_talk();
+        return fail_lost();
     /* Slurm takes this line in these exact words only. */
-    int error = ask("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n");
+    int error = send_request("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n");
     if (!error)
-        error = ask("appnum", "cmd=get_appnum\n");
+        error = send_request("appnum", "cmd=get_appnum\n");
     if (error)
         return error;
     task->app_number = reply_number("appnum", -1);
-    error = ask("universe_size", "cmd=get_universe_size\n");
+    error = send_request("universe_size", "cmd=get_universe_size\n");
     if (error)
         return error;
     task->universe_size = reply_number("size", -1);
-    error = ask("my_kvsname", "cmd=get_my_kvsname\n");
+    error = send_request("my_kvsname", "cmd=get_my_kvsname\n");
     if (!error)
         error = require_text("kvsname", client.store, sizeof client.store);
     task->outlives_others = !error && slurm_is_step(client.store);
@@ -154,10 +154,11 @@ static int open_client(struct pmi_task *task)
 
 static int put(const char *key, const char *text)
 {
-    return ask("put_result", "cmd=put kvsname=%s key=%s.%d value=%s\n", client.store, key, client.rank, text);
+    return send_request("put_result", "cmd=put kvsname=%s key=%s.%d value=%s\n", client.store, key,
+                        client.rank, text);
 }
 
-/* False if a second passes without it. Signals do not shorten the second, and a stop uses up no more. */
+/* False if no reply arrives within a second. Signals do not shorten the wait. */
 static bool await_reply(void)
 {
     struct pollfd socket = {client.socket, POLLIN, 0};
@@ -192,17 +193,18 @@ static int fence(void)
 
 static int get(int rank, const char *key, char text[PMI_TEXT_LIMIT])
 {
-    int error = ask("get_result", "cmd=get kvsname=%s key=%s.%d\n", client.store, key, rank);
+    int error = send_request("get_result", "cmd=get kvsname=%s key=%s.%d\n", client.store, key, rank);
     return error ? error : require_text("value", text, PMI_TEXT_LIMIT);
 }
 
-/* Hydra ends the job without reading what is left in a rank's pipe. No event says that a pipe is empty. */
-static void await_reading_of(int descriptor)
+/* Hydra ends the job without draining the ranks' output pipes. No event signals an empty pipe, so this
+ * polls. */
+static void await_drained(int descriptor)
 {
     struct stat status;
     if (fstat(descriptor, &status) != 0 || !S_ISFIFO(status.st_mode))
         return;
-    for (int waited = 0; waited < ABORT_PATIENCE_MILLISECONDS; waited++) {
+    for (int waited = 0; waited < ABORT_WAIT_MILLISECONDS; waited++) {
         int unread = 0;
         if (ioctl(descriptor, FIONREAD, &unread) != 0 || unread == 0)
             return;
@@ -210,20 +212,20 @@ static void await_reading_of(int descriptor)
     }
 }
 
-/* No reply comes. Staying a moment lets the launcher act on the request before it sees this process end. */
+/* The request has no reply. The short wait lets the launcher act on it before it sees this process exit. */
 static void abort_job(int code)
 {
     char line[64];
-    await_reading_of(STDOUT_FILENO);
-    await_reading_of(STDERR_FILENO);
+    await_drained(STDOUT_FILENO);
+    await_drained(STDERR_FILENO);
     snprintf(line, sizeof line, "cmd=abort exitcode=%d\n", code);
     if (send_line(line) == MPI_SUCCESS)
-        poll(&(struct pollfd){client.socket, POLLIN, 0}, 1, ABORT_PATIENCE_MILLISECONDS);
+        poll(&(struct pollfd){client.socket, POLLIN, 0}, 1, ABORT_WAIT_MILLISECONDS);
 }
 
 static void close_client(void)
 {
-    ask("finalize_ack", "cmd=finalize\n");
+    send_request("finalize_ack", "cmd=finalize\n");
 }
 
-const struct pmi pmi_1 = {open_client, put, fence, get, abort_job, close_client};
+const struct pmi pmi1_client = {open_client, put, fence, get, abort_job, close_client};

@@ -16,19 +16,20 @@
 #include "wire/control_protocol.h"
 
 #define JOB_KEY "dunlin.job"
-#define PACKED_ADDRESS_KEY "dunlin.card"
+#define ADDRESS_KEY "dunlin.address"
 #define CLAIM_VARIABLE "DUNLIN_BOOT_CLAIM"
 
 enum { CLAIM_LIMIT = 200 };
 
-_Static_assert(2 * PACKED_ADDRESS_LIMIT < PMI_TEXT_LIMIT, "a card fits one value");
+_Static_assert(2 * PACKED_ADDRESS_LIMIT < PMI_TEXT_LIMIT, "an address fits one value");
 
 static const struct pmi *pmi;
 static bool ignores_deaths;
 static bool is_exiting;
 static pid_t finished_process; /* a child of fork inherits the exit handler, but is not the task */
 
-/* Tells this task from any that it launches in turn, though not from a program that it merely runs. */
+/* The claim identifies this task. A program that it runs has the same claim, but a task that it launches has
+ * another. */
 static void name_claim(char claim[CLAIM_LIMIT])
 {
     static const char *const variables[] = {"PMI_FD",       "PMI_RANK",      "PMIX_RANK",
@@ -61,14 +62,14 @@ static bool task_is_claimed(const char *claim)
     return (inherited && strcmp(inherited, claim) == 0) || ancestors_find_mapping(claim, path);
 }
 
-/* mpiexec's own PMI socket is not for this library, which has its line, or is a job of its own. */
+/* mpiexec's own PMI socket is only for other MPIs: Dunlin uses the control socket, or is a job of its own. */
 static int pmi_descriptor(void)
 {
     int descriptor = pmi_variable("PMI_FD");
     return descriptor == CONTROL_PMI_DESCRIPTOR && getenv(CONTROL_VARIABLE) ? -1 : descriptor;
 }
 
-/* The ways of being one of several tasks that cannot join, with the cure for each. NULL for none. */
+/* If this is one of several tasks that cannot find each other, the reason and the cure. Otherwise NULL. */
 static const char *find_obstacle(void)
 {
     if (pmi_descriptor() >= 0 && pmi_variable("PMI_SIZE") > 1)
@@ -86,37 +87,37 @@ static const char *find_obstacle(void)
     return NULL;
 }
 
-/* What rank 0 draws for the whole job. */
-struct job_lot {
+/* The random values that rank 0 generates for the whole job. */
+struct job_secrets {
     struct job_id id;
     struct host_secret secret;
 };
 
-static int draw_lot(struct job_lot *lot)
+static int publish_secrets(struct job_secrets *secrets)
 {
-    if (TEMP_FAILURE_RETRY(getrandom(lot, sizeof *lot, 0)) != sizeof *lot)
+    if (TEMP_FAILURE_RETRY(getrandom(secrets, sizeof *secrets, 0)) != sizeof *secrets)
         return fail(MPI_ERR_OTHER, "cannot draw a name for the job: %s", strerror(errno));
-    return pmi_put_bytes(pmi, JOB_KEY, lot, sizeof *lot);
+    return pmi_put_bytes(pmi, JOB_KEY, secrets, sizeof *secrets);
 }
 
-static int meet_ranks(int size)
+static int find_other_ranks(int size)
 {
-    struct job_lot lot = {0};
-    int error = boot.rank == 0 ? draw_lot(&lot) : MPI_SUCCESS;
+    struct job_secrets secrets = {0};
+    int error = boot.rank == 0 ? publish_secrets(&secrets) : MPI_SUCCESS;
     if (!error)
         error = pmi->fence();
     if (!error)
-        error = pmi_get_bytes(pmi, 0, JOB_KEY, &lot, &(size_t){sizeof lot});
+        error = pmi_get_bytes(pmi, 0, JOB_KEY, &secrets, &(size_t){sizeof secrets});
     if (error)
         return error;
-    boot.job = job_intern(lot.id, size);
+    boot.job = job_intern(secrets.id, size);
     if (!boot.job)
         return fail_no_memory("the job");
-    error = pmi_bootstrap_gather_host(pmi, &lot.secret, ignores_deaths);
+    error = pmi_find_local_ranks(pmi, &secrets.secret, ignores_deaths);
     return error ? error : boot_find_local_ranks();
 }
 
-/* Neither protocol can start again once closed, and a session may be opened at any time. */
+/* The client is closed only at exit, since neither protocol can be reopened for a later session. */
 static void close_at_exit(void)
 {
     is_exiting = true;
@@ -139,29 +140,29 @@ static int join(const struct pmi *launcher)
     boot.rank = task.rank;
     boot.app_number = (int)maximum(task.app_number, 0);
     boot.universe_size = (int)maximum(task.universe_size, task.size);
-    return meet_ranks(task.size);
+    return find_other_ranks(task.size);
 }
 
 int pmi_bootstrap_start(bool *is_joined)
 {
     struct stat status;
     int descriptor = pmi_descriptor();
-    bool has_pmi_1 = descriptor >= 0 && fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode);
-    bool has_pmi_x = getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK");
-    const char *obstacle = has_pmi_1 || has_pmi_x ? NULL : find_obstacle();
-    if (!has_pmi_1 && !has_pmi_x && !obstacle)
+    bool has_pmi1 = descriptor >= 0 && fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode);
+    bool has_pmix = getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK");
+    const char *obstacle = has_pmi1 || has_pmix ? NULL : find_obstacle();
+    if (!has_pmi1 && !has_pmix && !obstacle)
         return MPI_SUCCESS;
 
     /* A task closes PMI_FD on exec, so one that is open is this process's own. */
     char claim[CLAIM_LIMIT];
     name_claim(claim);
-    if (!has_pmi_1 && task_is_claimed(claim))
+    if (!has_pmi1 && task_is_claimed(claim))
         return MPI_SUCCESS;
     if (obstacle)
         return fail(MPI_ERR_OTHER, "this program was started as one of several tasks, but %s", obstacle);
     *is_joined = true;
     claim_task(claim);
-    return join(has_pmi_1 ? &pmi_1 : &pmi_x);
+    return join(has_pmi1 ? &pmi1_client : &pmix_client);
 }
 
 bool pmi_bootstrap_ignores_deaths(void)
@@ -183,17 +184,17 @@ void pmi_bootstrap_abort(int code)
         pmi->abort(code);
 }
 
-int pmi_bootstrap_publish_packed_address(const struct packed_address *packed_address)
+int pmi_bootstrap_publish_address(const struct packed_address *address)
 {
-    int error = pmi_put_bytes(pmi, PACKED_ADDRESS_KEY, packed_address->bytes, packed_address->length);
+    int error = pmi_put_bytes(pmi, ADDRESS_KEY, address->bytes, address->length);
     return error ? error : pmi->fence();
 }
 
-int pmi_bootstrap_look_up_packed_address(int rank)
+int pmi_bootstrap_look_up_address(int rank)
 {
-    struct packed_address packed_address = {0};
-    size_t length = sizeof packed_address.bytes;
-    int error = pmi_get_bytes(pmi, rank, PACKED_ADDRESS_KEY, packed_address.bytes, &length);
-    packed_address.length = (uint32_t)length;
-    return error ? error : job_set_address((struct process){boot.job, rank}, &packed_address);
+    struct packed_address address = {0};
+    size_t length = sizeof address.bytes;
+    int error = pmi_get_bytes(pmi, rank, ADDRESS_KEY, address.bytes, &length);
+    address.length = (uint32_t)length;
+    return error ? error : job_set_address((struct process){boot.job, rank}, &address);
 }

@@ -4,9 +4,9 @@
 
 #include "boot/boot.h"
 
-/* For a process that our launcher did not start; call it once. Sets *is_joined and fills all of `boot` but
- * `host`, or leaves both alone if this process is a job of its own, as one that a rank started is. It fails
- * for one of several tasks that has no way to join the others. */
+/* Call it once, if mpiexec did not start this process. Under another launcher it sets *is_joined and fills in
+ * `boot` except for `host`. It changes neither for a job of its own, such as a program that a rank runs. It
+ * fails if this is one of several tasks that cannot find each other. */
 int pmi_bootstrap_start(bool *is_joined);
 
 /* The rest is for a process that pmi_bootstrap_start joined, and does what boot.h says. */
@@ -15,11 +15,11 @@ int pmi_bootstrap_start(bool *is_joined);
  * is false for any other process, too. */
 bool pmi_bootstrap_ignores_deaths(void);
 
-/* True from boot_finish, false from a later boot_start. The launcher hears of it when the process exits. */
+/* True from boot_finish, false from a later boot_start. The launcher is told when the process exits. */
 void pmi_bootstrap_set_finished(bool is_finished);
 
 /* Asks the launcher to end the job, and returns. The caller prints the reason before, and exits after. */
 void pmi_bootstrap_abort(int code);
 
-int pmi_bootstrap_publish_packed_address(const struct packed_address *packed_address);
-int pmi_bootstrap_look_up_packed_address(int rank);
+int pmi_bootstrap_publish_address(const struct packed_address *address);
+int pmi_bootstrap_look_up_address(int rank);

@@ -1,16 +1,17 @@
-/* Finding the ranks of one host, and their shared memory, under a launcher that knows nothing of either. */
+/* Under PMI or PMIx: finds the ranks that share this host, and gives them their shared memory. */
 #pragma once
 
+#include "base/siphash.h"
 #include "boot/pmi.h"
 
 /* Random, and known to the job's ranks alone. */
 struct host_secret {
     uint64_t name[2];
-    uint64_t password[2];
+    struct token password;
 };
 
 /* Fills boot.share, boot.is_oversubscribed and boot.job->hosts. All ranks call it together. */
-int pmi_bootstrap_gather_host(const struct pmi *pmi, const struct host_secret *secret, bool marks_life);
+int pmi_find_local_ranks(const struct pmi *pmi, const struct host_secret *secret, bool tracks_liveness);
 
-/* After a gathering with `marks_life`: whether another rank of this host has ended, in order or not. */
+/* Whether another rank of this host has ended, normally or not. Needs `tracks_liveness` above. */
 bool pmi_bootstrap_has_ended(int rank);

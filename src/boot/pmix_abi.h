@@ -1,5 +1,5 @@
-/* The little that Dunlin uses of the binary interface of libpmix.so.2, which releases 4 to 6 share. With it,
- * every build can join a PMIx job. A test holds it against pmix.h. */
+/* The part of the ABI of libpmix.so.2 that Dunlin uses, which releases 4 to 6 share. It lets a build without
+ * pmix.h join a PMIx job. A test compares it with that header. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-/* PMIx, through a libpmix that is loaded at need. */
+/* The PMIx client, over a libpmix that is loaded at run time. */
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
@@ -15,7 +15,7 @@
 static struct x_functions pmix;
 static struct x_process self;
 
-/* The launcher's own copy suits it best, and may lie where the loader does not look. */
+/* The launcher's own copy is preferred: it matches the server, and may be outside the loader's path. */
 static int load_library(void)
 {
     static char path[PATH_MAX];
@@ -116,4 +116,4 @@ static void close_client(void)
     large_stack_call(stop_library, NULL);
 }
 
-const struct pmi pmi_x = {open_client, put, fence, get, abort_job, close_client};
+const struct pmi pmix_client = {open_client, put, fence, get, abort_job, close_client};

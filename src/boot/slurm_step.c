@@ -21,10 +21,10 @@ bool slurm_is_step(const char *name)
     return step > 0 && !name[job + 1 + step] && strlen(name) < STEP_NAME_LIMIT;
 }
 
-/* 1 for a line that counts, 0 for one that does not, and -1 for one that casts doubt on all. */
+/* 1 for a line that counts, 0 for one that does not, and -1 for one that makes the whole count unreliable. */
 typedef int line_weight(const char *line);
 
-/* -1 if the command fails. A last line tells its success, since the program may take the exit status. */
+/* -1 if the command fails. Success is detected by a last line, since the program may reap the child first. */
 static int count_lines(const char *command, const char *step, line_weight *weight_of)
 {
     char script[128];
@@ -56,7 +56,7 @@ static int weigh_process(const char *line)
     return local_id != '-';
 }
 
-/* A host that cannot be asked gives a line of complaint instead of its own, which starts with the step. */
+/* A host's line starts with the step. For an unreachable host there is an error message instead. */
 static int weigh_host(const char *line)
 {
     return strspn(line, DIGITS) > 0 ? 1 : -1;
@@ -95,8 +95,8 @@ static int check_other_hosts(const char *step, int64_t seconds)
         step, (int)seconds);
 }
 
-/* The times double, and tasks with higher numbers start later, so Slurm is asked seldom however large the
- * job. */
+/* The intervals double, and tasks with higher numbers begin later, so even a large job seldom queries
+ * Slurm. */
 static bool is_due(int64_t seconds, int64_t first, const char *variable)
 {
     int64_t period = first * (1 + maximum(pmi_variable(variable), 0));
@@ -104,15 +104,15 @@ static bool is_due(int64_t seconds, int64_t first, const char *variable)
     return seconds % period == 0 && (periods & (periods - 1)) == 0;
 }
 
-/* A host without the step may also be one that has not started it yet, so that question waits longer. Only a
- * host's first task asks it: without that task, the others there fail on the first question. */
+/* A host without the step may just be late, so other hosts are checked only after a longer time. Only a
+ * host's first task does that; if that task is gone, the check of its own host fails the others. */
 int slurm_check_tasks(const char *step, int64_t seconds_waited)
 {
-    int64_t patience = LINK_TIMEOUTS_TO_START * settings.link_timeout;
+    int64_t timeout = LINK_TIMEOUTS_TO_START * settings.link_timeout;
     int error =
         is_due(seconds_waited, FIRST_CHECK_SECONDS, "SLURM_LOCALID") ? check_this_host(step) : MPI_SUCCESS;
-    if (!error && seconds_waited > patience && pmi_variable("SLURM_LOCALID") == 0 &&
-        is_due(seconds_waited - patience, 1, "SLURM_NODEID"))
+    if (!error && seconds_waited > timeout && pmi_variable("SLURM_LOCALID") == 0 &&
+        is_due(seconds_waited - timeout, 1, "SLURM_NODEID"))
         error = check_other_hosts(step, seconds_waited);
     return error;
 }

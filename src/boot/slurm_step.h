@@ -1,6 +1,5 @@
-/* What Slurm's own commands say of the step that this process is a task of. Its PMI server never tells that a
- * task has ended, and a task that ends before MPI_Init has run nothing of Dunlin's that others could notice.
- */
+/* Detects tasks of a Slurm step that exit before MPI_Init, by running Slurm's commands. Its PMI server does
+ * not report such an exit, and the task has run no code of Dunlin's that others could detect. */
 #pragma once
 
 #include "os/compiler.h"

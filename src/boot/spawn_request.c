@@ -134,7 +134,7 @@ int spawn_next_news(struct spawn_news *news, bool *found)
     return reply.fields.failed ? fail(MPI_ERR_INTERN, "mpiexec sent a malformed message") : MPI_SUCCESS;
 }
 
-/* Closing would not reach mpiexec while a forked child has the socket too. */
+/* This uses shutdown, since close has no effect while a forked child holds the socket too. */
 bool spawn_hang_up(void)
 {
     if (own_launcher && control_socket_send_kind(CONTROL_LEFT) == MPI_SUCCESS)

@@ -1,9 +1,9 @@
-/* Asking mpiexec for more processes. Nothing here waits for them: the answers come as news.
+/* Asks mpiexec to spawn processes. Nothing here waits for them: the results arrive as events.
  *
- * A process that mpiexec did not start runs one of its own at its first request. boot_finish waits for that
+ * A process that mpiexec did not start runs its own mpiexec at its first request. boot_finish waits for that
  * mpiexec, and so for the children; if the process ends in any other way, they are killed.
  *
- * A spawned job that fails does not end the others, unless it calls MPI_Abort: they get news of it.
+ * A spawned job that fails does not end the others, unless it calls MPI_Abort: they get SPAWN_JOB_LOST.
  */
 #pragma once
 
@@ -38,9 +38,9 @@ struct spawn_news {
  * SPAWN_FAILED follows, with the ticket. */
 int spawn_request(const struct spawn_command *commands, int count, const char *text, int *ticket);
 
-/* Asks for SPAWN_JOB_LOST, about any job of this process's mpiexec, as spawn_request does too. Gives the
- * descriptor that is readable while there is news, or -1 if there is no mpiexec yet. Stop watching it before
- * boot_finish, and after an error below. A job that is lost while no process listens ends all jobs. */
+/* Subscribes to SPAWN_JOB_LOST for all jobs of this mpiexec, as spawn_request does too. Gives a descriptor
+ * that is readable while events are pending, or -1 if there is no mpiexec yet. Stop polling it before
+ * boot_finish, and after an error below. A job that is lost while no process is subscribed ends all jobs. */
 int spawn_listen(int *descriptor);
 
 /* Call it until it finds nothing. An error means that mpiexec is gone. */

@@ -1,8 +1,8 @@
-/* The protocol between a rank and mpiexec.
+/* The protocol between a rank and mpiexec, over the control socket.
  *
- * A rank inherits a SEQPACKET socket with a fixed number, so it needs no environment to find it, and no name
- * has to be visible in its namespaces. The bootstrap record is queued before the rank starts. Each message is
- * one packet (codec.h) that starts with its kind; its fields are listed below.
+ * A rank inherits that SEQPACKET socket at a fixed descriptor, so it needs neither an environment nor a name
+ * that is visible in its namespaces. The bootstrap record is queued on it before the rank starts. Each
+ * message is one packet (codec.h) that starts with its kind; its fields are listed below.
  */
 #pragma once
 
@@ -24,19 +24,19 @@ enum {
 /* Tells a rank's descendants that mpiexec started them, and the size of the job. */
 #define CONTROL_VARIABLE "MPIEXEC_JOB_SIZE"
 
-/* "INODE:NAME", of the rank's socket and of the abstract one on which its agent listens. A program that has
- * the rank's variables but not its socket sends a datagram there, with the inode and the reason, and the job
- * fails. The answer is a byte, which is true if the rank is in MPI, and the program thus a job of its own. A
- * rank empties the variable as it joins. */
+/* "INODE:NAME": the inode of the rank's control socket, and the abstract socket on which its agent listens. A
+ * program that has the rank's variables but not its socket sends the inode and a reason there, which fails
+ * the job. The reply is one byte: true if the rank has already joined, in which case the program is a job of
+ * its own. A rank empties the variable when it joins. */
 #define CONTROL_SOCKET_VARIABLE "MPIEXEC_RANK_SOCKET"
 
-/* Open MPI's own library cannot join, and would take each rank for a job. It fails in MPI_Init instead, when
- * it looks for a component of this name. */
+/* Open MPI's own library cannot join the job, and would run each rank as a singleton. This guard prevents
+ * that: the variable names a component that does not exist, so Open MPI's MPI_Init fails. */
 #define CONTROL_GUARD_VARIABLE "OMPI_MCA_hook"
 #define CONTROL_GUARD "Open-MPI-cannot-join-Dunlin-job-"
 enum { CONTROL_GUARD_SIZE = sizeof CONTROL_GUARD + 2 * sizeof(uint32_t) };
 
-/* The name ends with the start of the job's id, so that an older job's log is not taken for a complaint. */
+/* The name includes part of the job's id, so that printing an older job's log does not trigger the guard. */
 static inline void control_name_guard(char name[CONTROL_GUARD_SIZE], const void *job_id)
 {
     uint32_t tag;
@@ -44,10 +44,11 @@ static inline void control_name_guard(char name[CONTROL_GUARD_SIZE], const void 
     snprintf(name, CONTROL_GUARD_SIZE, CONTROL_GUARD "%08x", tag);
 }
 
-/* What keeps another MPI from running alone. They are passed through wrappers that clear the environment. */
+/* The variables that keep another MPI from running as a singleton. They are passed through wrappers that
+ * clear the environment. */
 #define CONTROL_JOB_VARIABLES CONTROL_GUARD_VARIABLE, CONTROL_VARIABLE, "PMI_FD", "PMI_RANK", "PMI_SIZE"
 
-/* The setting is needed before the others are loaded, and from a rank's environment. */
+/* This setting is read directly from the environment, since it is needed before the others are loaded. */
 #define CONTROL_SINGLETONS_SETTING "DUNLIN_SINGLETONS"
 #define CONTROL_SINGLETONS_ADVICE                                                                            \
     "If each rank is meant to run alone, set " CONTROL_SINGLETONS_SETTING "=allow"
@@ -61,7 +62,7 @@ static inline bool control_allows_singletons(const char *setting)
  * the size of that process's job. */
 #define CONTROL_ADOPT_OPTION "--adopt"
 
-/* Is in a rank's info if the jobs survive deaths. */
+/* This key is in a rank's info under --with-ft. */
 #define CONTROL_TOLERANCE_KEY "with_ft"
 
 /* The bootstrap record holds CONTROL_MAGIC, CONTROL_VERSION, the rank and whether the host is oversubscribed.
@@ -86,11 +87,10 @@ enum control_kind {
     CONTROL_SPAWN,    /* ticket, text, ABI, home, count; for each: ranks, words, info, folder, path, host */
     CONTROL_LISTEN,   /* asks for CONTROL_JOB_LOST from now on */
     CONTROL_NAME,     /* action (name_service.h), service, port */
-    CONTROL_FAULT_MESSAGE, /* in both directions: whether it is the last part, bytes of a fault message
-                       (wire/fault_protocol.h) */
+    CONTROL_FAULT_MESSAGE, /* both ways: whether it is the last part, bytes (fault_protocol.h) */
     CONTROL_VITALS,        /* the addresses of enum vital, for the agent */
-    CONTROL_NOTE,  /* wave, action, activity, time waited, is alone, balances, call, place, wait report */
-    CONTROL_NUDGE, /* comes straight back, which makes the socket readable */
+    CONTROL_NOTE,  /* wave, action, activity, time waited, is alone, balances, call, location, wait report */
+    CONTROL_NUDGE, /* echoed by mpiexec, to make the socket readable */
 
     /* To a rank. */
     CONTROL_PROBE,          /* struct probe */
@@ -101,15 +101,15 @@ enum control_kind {
     CONTROL_JOB_LOST,       /* ticket, job id, size, reason */
 };
 
-/* A rank sends a note when a wait has lasted half a second, when its activity count or its action has changed
- * since, and in answer to a probe. The wave is that of the latest probe that it has read. It is alone if its
- * job has no other rank. The balances are pairs of a job's id and a number (inspect/deadlock/probe.h), its
- * own job first. A note without a call says that the rank has stopped waiting. */
+/* A rank reports its wait after half a second, again when its activity count or its action changes, and in
+ * reply to a probe. The wave is that of the latest probe that it has read. "Is alone" means that its job has
+ * one rank. The balances are pairs of a job's id and a count of packets (inspect/deadlock/probe.h), its own
+ * job first. An empty call means that the rank has stopped waiting. */
 struct probe {
     int wave;
     enum {
         PROBE_COUNT,
-        PROBE_DESCRIBE, /* the note is to have a place and a wait report (inspect/deadlock/wait_report.h) */
+        PROBE_DESCRIBE, /* also asks for the location and the wait report (inspect/deadlock/wait_report.h) */
         PROBE_QUIT,     /* ends a deadlocked process that mpiexec did not start */
     } request;
 };
@@ -117,7 +117,7 @@ struct probe {
 /* In a wait report it precedes each number that is a rank of the job. */
 enum { WAIT_REPORT_RANK_MARK = 1 };
 
-/* What a waiting rank would have done if all others stood still too. The mildest prevails. */
+/* What a waiting rank wants done if all others are blocked too. The mildest of all ranks' actions applies. */
 enum deadlock_action {
     DEADLOCK_ACTION_UNKNOWN,
     DEADLOCK_ACTION_DOUBT,
@@ -125,18 +125,18 @@ enum deadlock_action {
     DEADLOCK_ACTION_ABORT
 };
 
-/* How many looks in a row, half a second apart, must find that nothing has changed. */
-static inline int deadlock_action_waves(enum deadlock_action deadlock_action)
+/* How many consecutive waves, half a second apart, must find that nothing has changed. */
+static inline int deadlock_action_waves(enum deadlock_action action)
 {
-    return deadlock_action == DEADLOCK_ACTION_DOUBT ? 20 : 2;
+    return action == DEADLOCK_ACTION_DOUBT ? 20 : 2;
 }
 
-static inline const char *deadlock_action_verdict(enum deadlock_action deadlock_action)
+static inline const char *deadlock_action_verdict(enum deadlock_action action)
 {
-    if (deadlock_action == DEADLOCK_ACTION_DOUBT)
+    if (action == DEADLOCK_ACTION_DOUBT)
         return "possible deadlock: every rank waits, no message is on its way, and no other thread has run "
                "for 10 s";
-    return deadlock_action == DEADLOCK_ACTION_WARN
+    return action == DEADLOCK_ACTION_WARN
                ? "deadlock: every rank waits, and no message is on its way; the job is left running"
                : "deadlock: every rank waits, and no message is on its way";
 }

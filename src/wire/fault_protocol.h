@@ -1,10 +1,10 @@
-/* The messages about faults: between a rank and mpiexec's failure coordinator, or between ranks that have no
- * failure coordinator.
+/* The messages of fault tolerance (ULFM): between a rank and mpiexec's failure coordinator or, under other
+ * launchers, between ranks.
  *
- * A fault message is its kind and the fields below (wire/codec.h). It has any length, and travels in a
- * PACKET_FAULT or in CONTROL_FAULT_MESSAGE messages. It counts only once it is whole, so a rank that dies has
- * said all of it or none. "comm" is the receiver's id of a communicator, as 8 bytes, and "roster" is struct
- * stretch to the fault message's end.
+ * A message is its kind and the fields below (wire/codec.h). It has any length, and travels in a PACKET_FAULT
+ * or in several CONTROL_FAULT_MESSAGE parts. It takes effect only once it is complete, so a rank that dies
+ * has sent all of it or nothing. "comm" is the receiver's 8-byte id of a communicator, and "members" is an
+ * array of struct stretch that runs to the end of the message.
  */
 #pragma once
 
@@ -15,16 +15,15 @@
 enum fault_message_kind {
     /* To mpiexec. */
     FAULT_MESSAGE_ENLIST,    /* whether the rank is connected to its parents, if any */
-    FAULT_MESSAGE_CLOSE_ALL, /* lanes, roster */
-    FAULT_MESSAGE_VOTE,      /* sequence, position in the roster, ballot, roster */
+    FAULT_MESSAGE_CLOSE_ALL, /* lanes, members */
+    FAULT_MESSAGE_VOTE,      /* sequence, position among the members, ballot, members */
 
     /* To a rank. */
     FAULT_MESSAGE_DEATH,    /* number, job id, job size, rank, description */
     FAULT_MESSAGE_CLOSE,    /* comm, lanes */
-    FAULT_MESSAGE_VERDICT,  /* comm, sequence, the ballots of all who live */
+    FAULT_MESSAGE_VERDICT,  /* comm, sequence, the ballots of the survivors */
     FAULT_MESSAGE_DECLINED, /* comm, sequence: another launcher started some of the members */
-    FAULT_MESSAGE_BALLOT,   /* comm, sequence, ballot: to the first member, who then counts in mpiexec's place
-                             */
+    FAULT_MESSAGE_BALLOT,   /* comm, sequence, ballot: to the first member, which counts without mpiexec */
 };
 
 /* Members that are consecutive ranks of one job, and have the same id for the communicator. */
@@ -37,12 +36,12 @@ struct stretch {
 
 static inline struct writer fault_message_of(enum fault_message_kind kind)
 {
-    struct writer fault_message = {0};
-    put_number(&fault_message, kind);
-    return fault_message;
+    struct writer message = {0};
+    put_number(&message, kind);
+    return message;
 }
 
-/* Takes the next message off a fault message that is not empty. */
+/* Takes the next part from a message that is not empty, as a CONTROL_FAULT_MESSAGE. */
 static inline struct writer fault_message_take_part(struct reader *rest)
 {
     size_t length = minimum((int64_t)rest->left, CONTROL_REPLY_LIMIT - 2 * sizeof(int32_t));
@@ -54,7 +53,7 @@ static inline struct writer fault_message_take_part(struct reader *rest)
     return message;
 }
 
-/* Adds the fields of such a message to the parts so far. True if the fault message is whole. */
+/* Appends the fields of a CONTROL_FAULT_MESSAGE to the parts so far. True if it was the last part. */
 static inline bool fault_message_add_part(struct writer *parts, struct reader *fields)
 {
     bool is_last = get_number(fields, false, true);

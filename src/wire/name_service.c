@@ -17,8 +17,9 @@
 enum { NO_SEGMENT = -1 };
 enum { CLAIM_ATTEMPTS = 200, CLAIM_PAUSE_MICROSECONDS = 1000 };
 
-/* A poster claims the service and then looks for others, so of two that race, at least one sees the other. */
-enum entry_state { ENTRY_BLANK, ENTRY_CLAIMED, ENTRY_POSTED };
+/* A publisher marks its entry as claimed before it looks for others, so of two that race, at least one sees
+ * the other. */
+enum entry_state { ENTRY_BLANK, ENTRY_CLAIMED, ENTRY_PUBLISHED };
 
 struct entry {
     _Atomic uint32_t state; /* the texts are complete, and never change, once it has left ENTRY_BLANK */
@@ -27,14 +28,14 @@ struct entry {
     char port[NAME_SERVICE_TEXT_LIMIT];
 };
 
-struct posting {
+struct publication {
     struct link link;
     struct entry *entry;
     int segment;
-    uint64_t poster;
+    uint64_t publisher;
 };
 
-static struct list postings;
+static struct list publications;
 
 static struct entry *attach(int segment)
 {
@@ -51,10 +52,10 @@ static bool is_about(const struct entry *entry, const char *service)
 /* The caller detaches the entry. NULL if the kernel's table has none for the service at this position. */
 static struct entry *entry_at(int position, const char *service, int ignored_segment)
 {
-    struct shmid_ds facts;
-    int segment = shmctl(position, SHM_STAT, &facts);
-    if (segment < 0 || segment == ignored_segment || facts.shm_segsz != sizeof(struct entry) ||
-        facts.shm_perm.cuid != geteuid() || !(facts.shm_perm.mode & SHM_DEST))
+    struct shmid_ds status;
+    int segment = shmctl(position, SHM_STAT, &status);
+    if (segment < 0 || segment == ignored_segment || status.shm_segsz != sizeof(struct entry) ||
+        status.shm_perm.cuid != geteuid() || !(status.shm_perm.mode & SHM_DEST))
         return NULL;
     struct entry *entry = attach(segment);
     if (entry && !is_about(entry, service)) {
@@ -78,18 +79,18 @@ static struct entry *find(const char *service, enum entry_state least_state, int
     return NULL;
 }
 
-/* Two claimants that see each other both step back, each for a time of its own. */
-static bool claim(const struct posting *posting)
+/* Two publishers that see each other's claims both back off, for a random time. */
+static bool claim(const struct publication *publication)
 {
-    struct entry *own = posting->entry;
+    struct entry *own = publication->entry;
     for (int attempt = 0; attempt < CLAIM_ATTEMPTS; attempt++) {
         own->state = ENTRY_CLAIMED;
-        struct entry *rival = find(own->service, ENTRY_CLAIMED, posting->segment);
-        own->state = rival ? ENTRY_BLANK : ENTRY_POSTED;
-        if (!rival)
+        struct entry *other = find(own->service, ENTRY_CLAIMED, publication->segment);
+        own->state = other ? ENTRY_BLANK : ENTRY_PUBLISHED;
+        if (!other)
             return true;
-        bool is_taken = rival->state == ENTRY_POSTED;
-        shmdt(rival);
+        bool is_taken = other->state == ENTRY_PUBLISHED;
+        shmdt(other);
         if (is_taken)
             break;
         usleep(clock_now() % CLAIM_PAUSE_MICROSECONDS);
@@ -97,84 +98,85 @@ static bool claim(const struct posting *posting)
     return false;
 }
 
-static void take_down(struct posting *posting)
+static void remove_publication(struct publication *publication)
 {
-    posting->entry->state = ENTRY_BLANK;
-    shmdt(posting->entry);
-    list_remove(&postings, &posting->link);
-    free(posting);
+    publication->entry->state = ENTRY_BLANK;
+    shmdt(publication->entry);
+    list_remove(&publications, &publication->link);
+    free(publication);
 }
 
-/* Gives the posting a blank entry. Returns an errno value. */
-static int create_entry(struct posting *posting)
+/* Creates a blank entry. Returns an errno value. */
+static int create_entry(struct publication *publication)
 {
-    posting->segment = shmget(IPC_PRIVATE, sizeof(struct entry), SHM_R | SHM_W);
-    if (posting->segment < 0)
+    publication->segment = shmget(IPC_PRIVATE, sizeof(struct entry), SHM_R | SHM_W);
+    if (publication->segment < 0)
         return errno;
-    posting->entry = attach(posting->segment);
+    publication->entry = attach(publication->segment);
     int cause = errno;
-    shmctl(posting->segment, IPC_RMID, NULL);
-    if (!posting->entry)
+    shmctl(publication->segment, IPC_RMID, NULL);
+    if (!publication->entry)
         return cause;
-    /* A forked child would keep the entry up after its poster has ended. */
-    madvise(posting->entry, sizeof(struct entry), MADV_DONTFORK);
+    /* A forked child would keep the entry alive after its publisher has ended. */
+    madvise(publication->entry, sizeof(struct entry), MADV_DONTFORK);
     return 0;
 }
 
-static int post(const char *service, const char *port, uint64_t poster)
+static int publish(const char *service, const char *port, uint64_t publisher)
 {
-    struct posting *posting = calloc(1, sizeof *posting);
-    int cause = posting ? create_entry(posting) : ENOMEM;
+    struct publication *publication = calloc(1, sizeof *publication);
+    int cause = publication ? create_entry(publication) : ENOMEM;
     if (cause) {
-        free(posting);
+        free(publication);
         return cause;
     }
-    struct entry *entry = posting->entry;
+    struct entry *entry = publication->entry;
     strcpy(entry->magic, ENTRY_MAGIC);
     snprintf(entry->service, sizeof entry->service, "%s", service);
     snprintf(entry->port, sizeof entry->port, "%s", port);
-    posting->poster = poster;
-    list_append(&postings, &posting->link);
-    return claim(posting) ? 0 : EEXIST;
+    publication->publisher = publisher;
+    list_append(&publications, &publication->link);
+    return claim(publication) ? 0 : EEXIST;
 }
 
-/* Takes down what was withdrawn or lost its claim, and all of the poster's if there is one. */
-static void tidy(const uint64_t *poster)
+/* Removes the entries that were unpublished or lost their claim and, given a publisher, all of its
+ * entries. */
+static void remove_stale(const uint64_t *publisher)
 {
-    for (struct link *link = postings.first, *next; link; link = next) {
-        struct posting *posting = CONTAINER_OF(link, struct posting, link);
+    for (struct link *link = publications.first, *next; link; link = next) {
+        struct publication *publication = CONTAINER_OF(link, struct publication, link);
         next = link->next;
-        if (posting->entry->state == ENTRY_BLANK || (poster && posting->poster == *poster))
-            take_down(posting);
+        if (publication->entry->state == ENTRY_BLANK || (publisher && publication->publisher == *publisher))
+            remove_publication(publication);
     }
 }
 
-static int read_or_withdraw(enum name_service_action action, const char *service,
-                            char port[NAME_SERVICE_TEXT_LIMIT])
+static int look_up_or_unpublish(enum name_service_action action, const char *service,
+                                char port[NAME_SERVICE_TEXT_LIMIT])
 {
-    struct entry *entry = find(service, ENTRY_POSTED, NO_SEGMENT);
+    struct entry *entry = find(service, ENTRY_PUBLISHED, NO_SEGMENT);
     if (!entry)
         return ENOENT;
     int cause = 0;
     if (action == NAME_SERVICE_READ)
         snprintf(port, NAME_SERVICE_TEXT_LIMIT, "%.*s", NAME_SERVICE_TEXT_LIMIT - 1, entry->port);
     else if (strncmp(port, entry->port, sizeof entry->port) != 0 ||
-             atomic_exchange(&entry->state, ENTRY_BLANK) != ENTRY_POSTED)
+             atomic_exchange(&entry->state, ENTRY_BLANK) != ENTRY_PUBLISHED)
         cause = ENOENT;
     shmdt(entry);
     return cause;
 }
 
 int name_service_act(enum name_service_action action, const char *service, char port[NAME_SERVICE_TEXT_LIMIT],
-                     uint64_t poster)
+                     uint64_t publisher)
 {
-    int cause =
-        action == NAME_SERVICE_POST ? post(service, port, poster) : read_or_withdraw(action, service, port);
-    tidy(NULL);
+    int cause = action == NAME_SERVICE_POST ? publish(service, port, publisher)
+                                            : look_up_or_unpublish(action, service, port);
+    remove_stale(NULL);
     return cause;
 }
 
-void name_service_clear(uint64_t poster)
+void name_service_clear(uint64_t publisher)
 {
-    tidy(&poster);
+    remove_stale(&publisher);
 }

@@ -1,10 +1,10 @@
-/* How jobs and processes are named between processes. */
+/* The ids of jobs and the network addresses of processes, as they pass between processes. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Random, so that jobs that meet later never collide. */
+/* Random, so that the ids of jobs that connect later never collide. */
 struct job_id {
     uint64_t words[2];
 };
@@ -14,8 +14,8 @@ static inline bool job_id_is_same(struct job_id left, struct job_id right)
     return left.words[0] == right.words[0] && left.words[1] == right.words[1];
 }
 
-/* How to reach a process over a network, and the secret that it asks of callers. Only the transports read the
- * bytes. Network addresses travel only over lines that are already trusted. */
+/* A process's network address, and the secret that a peer must prove to connect. Only src/net reads the
+ * bytes. Because of the secret, an address travels only over connections that are already trusted. */
 enum { PACKED_ADDRESS_LIMIT = 448 };
 
 struct packed_address {

@@ -1,7 +1,8 @@
-/* What a CONTROL_OBSERVED message holds: any number of entries, each a kind and its fields (wire/codec.h).
+/* What ranks send to mpiexec for --check, --profile and --trace. A CONTROL_OBSERVED message holds any number
+ * of entries, each a kind and its fields (wire/codec.h).
  *
- * Times are wide numbers of nanoseconds, and moments are times of day. Each entry tells what is new since the
- * last of its kind, so that mpiexec has most of the story if the rank dies.
+ * Times are 64-bit counts of nanoseconds, and a start is a time of day. Each entry holds what is new since
+ * the last of its kind, so that mpiexec has most of the data even if the rank dies.
  */
 #pragma once
 
@@ -9,10 +10,10 @@
 enum { NOBODY = -1 };
 
 enum entry_kind {
-    ENTRY_LIFE,   /* the time that has passed; the call of an earlier ENTRY_PENDING is over, or comes again */
-    ENTRY_TOTAL,  /* function, calls, time, the part of it spent waiting */
-    ENTRY_WAITED, /* awaited rank, time */
-    ENTRY_SPAN,   /* function, thread, moment, time, calls, the rank awaited longest, communicator's name */
+    ENTRY_LIFE,    /* elapsed time; supersedes any earlier ENTRY_PENDING */
+    ENTRY_TOTAL,   /* function, calls, time, the part of it spent waiting */
+    ENTRY_WAITED,  /* awaited rank, time */
+    ENTRY_SPAN,    /* function, thread, start, time, calls, the rank awaited longest, communicator's name */
     ENTRY_PENDING, /* the same, for a call that has not returned */
     ENTRY_FINDING, /* severity, headline, example, how often */
     ENTRY_KINDS,

@@ -1,8 +1,8 @@
 /* How `dunlin ps` and `dunlin status` reach an mpiexec.
  *
- * The head listens on an abstract Unix socket, which is no file and goes with the process. A random part
- * keeps others from taking its name first, so clients find it in /proc/net/unix. Each end hangs up unless the
- * kernel says that the other is the same user. The client sends one byte, and reads a text to its end.
+ * The head listens on an abstract Unix socket, which leaves no file behind. The name has a random part so
+ * that others cannot take it first, and clients find it in /proc/net/unix. Each end closes the connection
+ * unless the peer is the same user. The client sends one byte, and reads the answer until the end of file.
  */
 #pragma once
 

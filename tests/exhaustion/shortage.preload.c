@@ -1,6 +1,6 @@
 /* Preloaded into a job, it counts the calls by which each process asks for a resource, and refuses some.
  *
- * SHORTAGE_LEDGER names a file that holds a struct ledger, which shortages.py writes and reads.
+ * SHORTAGE_COUNTS names a file that holds a struct call_counts, which shortages.py writes and reads.
  */
 #include <dirent.h>
 #include <dlfcn.h>
@@ -32,7 +32,7 @@
 enum role { MPIEXEC, AGENT, RANK_0, RANK_1, CHILD, ROLES };
 enum resource { MEMORY, DESCRIPTORS, PROCESSES, RESOURCES };
 
-struct ledger {
+struct call_counts {
     /* The calls from `first` to `last` are refused, counting from 1. */
     int64_t role;
     int64_t resource;
@@ -41,7 +41,7 @@ struct ledger {
     _Atomic int64_t calls[ROLES][RESOURCES];
 };
 
-static struct ledger *ledger; /* NULL in a program that is no part of the job, such as a shell */
+static struct call_counts *call_counts; /* NULL in a program that is no part of the job, such as a shell */
 static enum role role;
 
 static enum role role_of(const char *name, const char *argument)
@@ -54,28 +54,28 @@ static enum role role_of(const char *name, const char *argument)
     return strcmp(argument, "child") == 0 ? CHILD : rank && strcmp(rank, "1") == 0 ? RANK_1 : RANK_0;
 }
 
-__attribute__((constructor)) static void open_ledger(int count, char **words)
+__attribute__((constructor)) static void open_call_counts(int count, char **words)
 {
     role = role_of(program_invocation_short_name, count > 1 ? words[1] : "");
-    const char *path = getenv("SHORTAGE_LEDGER");
+    const char *path = getenv("SHORTAGE_COUNTS");
     if (role == ROLES || !path)
         return;
     int file = open(path, O_RDWR);
-    void *memory = mmap(NULL, sizeof *ledger, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    void *memory = mmap(NULL, sizeof *call_counts, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (memory == MAP_FAILED)
         abort();
     close(file);
-    ledger = memory;
+    call_counts = memory;
 }
 
 static bool refuses(enum resource resource)
 {
     static const int causes[RESOURCES] = {ENOMEM, EMFILE, EAGAIN};
-    if (!ledger)
+    if (!call_counts)
         return false;
-    int64_t number = ++ledger->calls[role][resource];
-    if (role != ledger->role || resource != ledger->resource || number < ledger->first ||
-        number > ledger->last)
+    int64_t number = ++call_counts->calls[role][resource];
+    if (role != call_counts->role || resource != call_counts->resource || number < call_counts->first ||
+        number > call_counts->last)
         return false;
     errno = causes[resource];
     return true;

@@ -35,7 +35,7 @@ def prlimit(option, limit):
 def test_descriptors_of_the_ranks(tmp_path):
     def start(job, limit):
         command = job.command(program=[*prlimit("nofile", limit), shortages.WORKLOAD])
-        return shortages.run(command, job.settings | shortages.IMPATIENCE, tmp_path)
+        return shortages.run(command, job.settings | shortages.SHORT_TIMEOUTS, tmp_path)
 
     loosen("shm", "descriptors", range(5, 64), start, tmp_path)
 

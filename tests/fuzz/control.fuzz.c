@@ -34,17 +34,17 @@ enum { RANKS = 3, RANK_BUDGET = 1000 };
 
 /* The real name service is shared by the whole host, so it is replaced here. */
 int name_service_act(enum name_service_action action, const char *service, char port[NAME_SERVICE_TEXT_LIMIT],
-                     uint64_t poster)
+                     uint64_t publisher)
 {
-    (void)poster;
+    (void)publisher;
     if (action == NAME_SERVICE_READ)
         port[0] = '\0';
     return service[0] & 1;
 }
 
-void name_service_clear(uint64_t poster)
+void name_service_clear(uint64_t publisher)
 {
-    (void)poster;
+    (void)publisher;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);

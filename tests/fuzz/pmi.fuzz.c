@@ -45,8 +45,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct pmi_task task;
     uint8_t value[8];
     size_t length = sizeof value;
-    bool has_failed = pmi_1.open(&task) || pmi_put_bytes(&pmi_1, "key", "value", 5) || pmi_1.fence() ||
-                      pmi_get_bytes(&pmi_1, 0, "key", value, &length);
+    bool has_failed = pmi1_client.open(&task) || pmi_put_bytes(&pmi1_client, "key", "value", 5) ||
+                      pmi1_client.fence() || pmi_get_bytes(&pmi1_client, 0, "key", value, &length);
     if (length > sizeof value || (has_failed && !error_explanation(MPI_ERR_OTHER, text)))
         abort();
     close(ends[0]);

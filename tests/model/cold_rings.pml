@@ -1,4 +1,4 @@
-/* A rank that sleeps hears of every sender that rings: doorbell_ring and doorbell_answer in
+/* A sleeping rank finds every sender that rings its doorbell: doorbell_ring and doorbell_answer in
  * src/node/doorbell.c. Sender 0 has a bit in `senders`, and sender 1 one in `more_senders`.
  */
 #define RECEIVER 2 /* the senders are CPUs 0 and 1 */

@@ -5,7 +5,7 @@
 #define SLEEP_ON_FUTEX 1
 #define SLEEP_IN_EPOLL 2
 
-byte sleep_manner; /* the sleeper's own note */
+byte sleep_manner; /* private to the sleeper */
 bit is_in_futex;
 bit has_bell_edge;
 

@@ -1,5 +1,6 @@
 /* A writer that sleeps because its ring is full is woken when there is room: shm_send in
- * src/transport/shm/ring_send.c, channel_publish_position in receive.c, and sleep_once in src/engine/wait.c.
+ * src/transport/shm/ring_send.c, channel_publish_position in ring_receive.c, and sleep_once in
+ * src/engine/wait.c.
  */
 #define WRITER 0
 #define READER 1

@@ -40,7 +40,7 @@ active proctype sender()
 }
 
 /* At some instant of a grace period, the stores that the sender has made so far have arrived, and it has
- * heard of those that are in memory. */
+ * seen those that are in memory. */
 active proctype clock()
 {
 end:
@@ -93,7 +93,7 @@ inline poll()
        drain();
        if
        :: atomic { !is_drowsy; store(RECEIVER, IS_POLLED, true); heat = HOT; is_grace_over = false }
-       :: true /* it is drowsy, or has no room for another hot ring */
+       :: true /* it is about to sleep, or has no room for another hot ring */
        fi
     :: else
     fi

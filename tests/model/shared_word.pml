@@ -1,4 +1,4 @@
-/* A rank that sleeps until a word changes is woken by whoever changes it and calls shm_wake, as a rank that
+/* A rank that sleeps until a word changes is woken by whoever changes it and calls node_wake, as a rank that
  * gives up a window's lock does.
  */
 #define WAKER 0

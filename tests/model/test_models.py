@@ -8,7 +8,7 @@ import harness
 import pytest
 
 FOLDER = Path(__file__).parent
-MODELS = ["ring", "full_ring", "hot_ring", "cold_rings", "shared_word", "threads", "meeting"]
+MODELS = ["ring", "full_ring", "hot_ring", "cold_rings", "shared_word", "threads", "shm_barrier"]
 
 BAD_READ = "assertion violated"
 HANG = "invalid end state"
@@ -27,8 +27,8 @@ MUTATIONS = {
     "look at a cold ring": ("hot_ring", HANG, "doorbell_ring(RECEIVER, 1)", "skip"),
     "mark release": ("cold_rings", HANG, "release(cpu); memory[word] =", "memory[word] ="),
     "waker fence": ("shared_word", HANG, "full_fence(cpu);", ""),
-    "single conclusion": ("meeting", BAD_READ, "open == number -> conclude", "true -> conclude"),
-    "older outcomes": ("meeting", BAD_READ, "outcomes >> (open - number - 1)", "outcomes"),
+    "single conclusion": ("shm_barrier", BAD_READ, "open == number -> conclude", "true -> conclude"),
+    "older outcomes": ("shm_barrier", BAD_READ, "outcomes >> (open - number - 1)", "outcomes"),
     "successor": ("threads", HANG, "unpark(successor)", "skip"),
     "waking the sleeper": ("threads", HANG, "is_over[sleeper] -> is_announced = false", "is_over[sleeper]"),
 }

@@ -7,7 +7,7 @@
 enum { MARGIN = 32, UNTOUCHED = 0xa5 };
 
 /* What a message holds: so many items, whose packed bytes follow from the key. */
-struct cargo {
+struct payload {
     const struct model *model;
     int count;
     uint64_t key;
@@ -64,20 +64,20 @@ static struct model random_receivable_model(void)
     }
 }
 
-static int bytes_of(struct cargo cargo)
+static int bytes_of(struct payload payload)
 {
-    return (int)(cargo.count * cargo.model->size);
+    return (int)(payload.count * payload.model->size);
 }
 
-static struct cargo as_packed(struct cargo cargo)
+static struct payload as_packed(struct payload payload)
 {
-    return (struct cargo){&packed_bytes, bytes_of(cargo), cargo.key};
+    return (struct payload){&packed_bytes, bytes_of(payload), payload.key};
 }
 
-static struct cargo random_cargo_of(const struct model *model, int scale)
+static struct payload random_payload_of(const struct model *model, int scale)
 {
     int count = (int)((random_bytes(scale) + model->size - 1) / model->size);
-    return (struct cargo){model, count, random_next(&state)};
+    return (struct payload){model, count, random_next(&state)};
 }
 
 static void write_content(unsigned char *data, int64_t bytes, uint64_t key)
@@ -121,7 +121,7 @@ static struct buffer buffer_open(const struct model *model, int count)
 {
     struct buffer buffer = {model, count, span_of(model, count), origin_of(model, count), NULL, NULL, NULL};
     if (model->size == 1)
-        buffer.origin += whim(MARGIN / 2);
+        buffer.origin += private_random(MARGIN / 2);
     buffer.memory = malloc(2 * buffer.span);
     CHECK(buffer.memory);
     memset(buffer.memory, UNTOUCHED, 2 * buffer.span);
@@ -130,17 +130,17 @@ static struct buffer buffer_open(const struct model *model, int count)
     return buffer;
 }
 
-/* The cargo belongs at this item of the buffer. */
-static void buffer_expect(struct buffer *buffer, int first, struct cargo cargo)
+/* The payload belongs at this item of the buffer. */
+static void buffer_expect(struct buffer *buffer, int first, struct payload payload)
 {
     const struct model *model = buffer->model;
-    int64_t at = buffer->origin + first * extent_of(model), bytes = bytes_of(cargo);
+    int64_t at = buffer->origin + first * extent_of(model), bytes = bytes_of(payload);
     if (model->count == 1 && extent_of(model) == model->size) {
-        write_content(buffer->expected + (at + model->true_lower), bytes, cargo.key);
+        write_content(buffer->expected + (at + model->true_lower), bytes, payload.key);
         return;
     }
     unsigned char *packed = test_allocate(bytes);
-    write_content(packed, bytes, cargo.key);
+    write_content(packed, bytes, payload.key);
     for (int64_t done = 0; done < bytes; at += extent_of(model)) {
         for (const struct element *each = model->elements; each < model->elements + model->count; each++) {
             memcpy(buffer->expected + (at + each->displacement), packed + done, each->size);
@@ -156,16 +156,16 @@ static void buffer_load(struct buffer *buffer)
     memcpy(buffer->memory, buffer->expected, buffer->span);
 }
 
-static struct buffer buffer_awaiting(struct cargo cargo)
+static struct buffer buffer_awaiting(struct payload payload)
 {
-    struct buffer buffer = buffer_open(cargo.model, cargo.count);
-    buffer_expect(&buffer, 0, cargo);
+    struct buffer buffer = buffer_open(payload.model, payload.count);
+    buffer_expect(&buffer, 0, payload);
     return buffer;
 }
 
-static struct buffer buffer_holding(struct cargo cargo)
+static struct buffer buffer_holding(struct payload payload)
 {
-    struct buffer buffer = buffer_awaiting(cargo);
+    struct buffer buffer = buffer_awaiting(payload);
     buffer_load(&buffer);
     return buffer;
 }

@@ -1,5 +1,5 @@
 /* Two kinds of random choice. Those from `state`, which `between` draws on, are the same on all ranks of a
- * team: that is how a receiver knows what to expect. Whims are a thread's own. */
+ * team: that is how a receiver knows what to expect. Those of `private_random` are a thread's own. */
 #pragma once
 
 #include "../datatype/model.h"
@@ -8,11 +8,11 @@
 
 enum { KIB = 1024, MIB = 1024 * 1024 };
 
-static _Thread_local uint64_t whims;
+static _Thread_local uint64_t private_state;
 
-static int whim(int limit)
+static int private_random(int limit)
 {
-    return random_below(&whims, limit);
+    return random_below(&private_state, limit);
 }
 
 static bool one_in(int cases)

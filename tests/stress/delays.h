@@ -19,15 +19,15 @@ static void sleep_microseconds(int microseconds)
 /* The lengths straddle the times at which a waiting peer begins to yield, to sleep, and to sleep for good. */
 static void dawdle(void)
 {
-    if (delay_odds == 0 || whim(delay_odds) != 0)
+    if (delay_odds == 0 || private_random(delay_odds) != 0)
         return;
-    int manner = whim(8);
+    int manner = private_random(8);
     if (manner == 0) {
-        sleep_microseconds(whim(2) ? whim(500) : whim(2000));
+        sleep_microseconds(private_random(2) ? private_random(500) : private_random(2000));
     } else if (manner == 1) {
         sched_yield();
     } else {
-        double end = MPI_Wtime() + 1e-8 * whim(manner == 2 ? 50000 : 2000);
+        double end = MPI_Wtime() + 1e-8 * private_random(manner == 2 ? 50000 : 2000);
         while (MPI_Wtime() < end)
             continue;
     }
@@ -36,7 +36,7 @@ static void dawdle(void)
 static void choose_delays(void)
 {
     const int odds[] = {0, 0, 0, 8, 50, 400};
-    delay_odds = odds[whim(LENGTH_OF(odds))];
+    delay_odds = odds[private_random(LENGTH_OF(odds))];
 }
 
 static void stall(int signal_number)

@@ -24,34 +24,35 @@ struct blocks {
 #define EVEN(blocks) (blocks).buffer.start, (blocks).counts[0], (blocks).buffer.model->type
 #define VARIED(blocks) (blocks).buffer.start, (blocks).counts, (blocks).places, (blocks).buffer.model->type
 
-/* Cargoes of one type, and of one length unless they vary. */
-static void random_cargoes(struct cargo *cargoes, int count, const struct model *model, int scale, bool vary)
+/* Payloads of one type, and of one length unless they vary. */
+static void random_payloads(struct payload *payloads, int count, const struct model *model, int scale,
+                            bool vary)
 {
     for (int i = 0; i < count; i++) {
-        cargoes[i] = random_cargo_of(model, scale);
-        cargoes[i].count = cargoes[vary ? i : 0].count;
+        payloads[i] = random_payload_of(model, scale);
+        payloads[i].count = payloads[vary ? i : 0].count;
     }
 }
 
 /* Blocks that vary lie in any rotation, with gaps. They expect nothing yet. */
-static struct blocks blocks_open(const struct team *team, const struct cargo *cargoes, bool vary)
+static struct blocks blocks_open(const struct team *team, const struct payload *payloads, bool vary)
 {
     struct blocks blocks;
     int end = 0;
-    for (int first = vary ? whim(team->size) : 0, i = first; i < first + team->size; i++) {
+    for (int first = vary ? private_random(team->size) : 0, i = first; i < first + team->size; i++) {
         int rank = i % team->size;
-        blocks.counts[rank] = cargoes[rank].count;
-        blocks.places[rank] = end + (vary ? whim(2) : 0);
+        blocks.counts[rank] = payloads[rank].count;
+        blocks.places[rank] = end + (vary ? private_random(2) : 0);
         end = blocks.places[rank] + blocks.counts[rank];
     }
-    blocks.buffer = buffer_open(cargoes[0].model, end);
+    blocks.buffer = buffer_open(payloads[0].model, end);
     return blocks;
 }
 
-static void blocks_expect(const struct team *team, struct blocks *blocks, const struct cargo *cargoes)
+static void blocks_expect(const struct team *team, struct blocks *blocks, const struct payload *payloads)
 {
     for (int rank = 0; rank < team->size; rank++)
-        buffer_expect(&blocks->buffer, blocks->places[rank], cargoes[rank]);
+        buffer_expect(&blocks->buffer, blocks->places[rank], payloads[rank]);
 }
 
 static void barrier(struct team *team, int scale)
@@ -63,8 +64,8 @@ static void barrier(struct team *team, int scale)
 static void broadcast(struct team *team, int scale)
 {
     int root = any_rank(team);
-    struct cargo cargo = in_any_view(random_cargo(team, scale));
-    struct buffer buffer = (team->rank == root ? buffer_holding : buffer_awaiting)(cargo);
+    struct payload payload = in_any_view(random_payload(team, scale));
+    struct buffer buffer = (team->rank == root ? buffer_holding : buffer_awaiting)(payload);
     COLLECTIVE(team, Bcast, bcast, WHOLE(buffer), root, team->comm);
     buffer_close(&buffer, "a broadcast");
 }
@@ -73,18 +74,18 @@ static void gather(struct team *team, int scale)
 {
     bool vary = one_in(2), to_all = one_in(2), in_place = one_in(3);
     int root = any_rank(team);
-    struct cargo cargoes[MOST_RANKS];
-    random_cargoes(cargoes, team->size, any_model(team), scale / team->size, vary);
-    struct buffer own = buffer_holding(in_any_view(cargoes[team->rank]));
-    struct blocks all = blocks_open(team, cargoes, vary);
+    struct payload payloads[MOST_RANKS];
+    random_payloads(payloads, team->size, any_model(team), scale / team->size, vary);
+    struct buffer own = buffer_holding(in_any_view(payloads[team->rank]));
+    struct blocks all = blocks_open(team, payloads, vary);
     struct buffer sent = own;
     if ((to_all || team->rank == root) && in_place) {
-        buffer_expect(&all.buffer, all.places[team->rank], cargoes[team->rank]);
+        buffer_expect(&all.buffer, all.places[team->rank], payloads[team->rank]);
         buffer_load(&all.buffer);
         sent.start = MPI_IN_PLACE;
     }
     if (to_all || team->rank == root)
-        blocks_expect(team, &all, cargoes);
+        blocks_expect(team, &all, payloads);
     if (to_all && vary)
         COLLECTIVE(team, Allgatherv, allgatherv, WHOLE(sent), VARIED(all), team->comm);
     else if (to_all)
@@ -101,12 +102,12 @@ static void scatter(struct team *team, int scale)
 {
     bool vary = one_in(2);
     int root = any_rank(team);
-    struct cargo cargoes[MOST_RANKS];
-    random_cargoes(cargoes, team->size, any_model(team), scale / team->size, vary);
-    struct buffer own = buffer_awaiting(in_any_view(cargoes[team->rank]));
-    struct blocks all = blocks_open(team, cargoes, vary);
+    struct payload payloads[MOST_RANKS];
+    random_payloads(payloads, team->size, any_model(team), scale / team->size, vary);
+    struct buffer own = buffer_awaiting(in_any_view(payloads[team->rank]));
+    struct blocks all = blocks_open(team, payloads, vary);
     if (team->rank == root) {
-        blocks_expect(team, &all, cargoes);
+        blocks_expect(team, &all, payloads);
         buffer_load(&all.buffer);
     }
     if (vary)
@@ -120,9 +121,9 @@ static void scatter(struct team *team, int scale)
 static void all_to_all(struct team *team, int scale)
 {
     bool vary = one_in(2), in_place = !vary && one_in(3);
-    struct cargo matrix[MOST_RANKS * MOST_RANKS], column[MOST_RANKS];
-    random_cargoes(matrix, team->size * team->size, any_model(team), scale / team->size, vary);
-    const struct cargo *row = &matrix[team->rank * team->size];
+    struct payload matrix[MOST_RANKS * MOST_RANKS], column[MOST_RANKS];
+    random_payloads(matrix, team->size * team->size, any_model(team), scale / team->size, vary);
+    const struct payload *row = &matrix[team->rank * team->size];
     for (int rank = 0; rank < team->size; rank++)
         column[rank] = matrix[rank * team->size + team->rank];
     struct blocks sent = blocks_open(team, row, vary), received = blocks_open(team, column, vary);

@@ -131,16 +131,16 @@ struct strand {
     const struct team *team;
     MPI_Comm comm;
     uint64_t state;
-    uint64_t whims;
+    uint64_t private_state;
     int tag; /* on the team's communicator, where the threads of a rank compete for messages */
-    struct cargo cargo;
+    struct payload payload;
 };
 
 /* Each thread sends one message to the next rank, and takes whichever comes from the one before. */
 static void compete(const struct strand *strand)
 {
     const struct team *team = strand->team;
-    struct buffer sent = buffer_holding(strand->cargo), received = buffer_awaiting(strand->cargo);
+    struct buffer sent = buffer_holding(strand->payload), received = buffer_awaiting(strand->payload);
     MPI_Request request;
     MPI_Message matched;
     MPI_Status status;
@@ -149,7 +149,7 @@ static void compete(const struct strand *strand)
     dawdle();
     MPI_Mrecv(WHOLE(received), &matched, &status);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    check_status(&status, (team->rank + team->size - 1) % team->size, strand->tag, strand->cargo);
+    check_status(&status, (team->rank + team->size - 1) % team->size, strand->tag, strand->payload);
     buffer_close(&sent, "a thread's send");
     buffer_close(&received, "a thread's receive");
 }
@@ -158,7 +158,7 @@ static void *run_strand(void *argument)
 {
     const struct strand *strand = argument;
     state = strand->state;
-    whims = strand->whims;
+    private_state = strand->private_state;
     compete(strand);
     play(strand->comm, strand->team->depth + 1);
     return NULL;
@@ -169,13 +169,14 @@ static void play_threads(struct team *team)
     if (!has_threads())
         return;
     struct strand strands[MOST_THREADS];
-    struct strand common = {.team = team, .tag = ++team->last_tag, .cargo = random_cargo(team, 256 * KIB)};
+    struct strand common = {
+        .team = team, .tag = ++team->last_tag, .payload = random_payload(team, 256 * KIB)};
     int count = between(2, MOST_THREADS);
     for (struct strand *strand = strands; strand < strands + count; strand++) {
         *strand = common;
         strand->comm = make_duplicate(team);
         strand->state = random_next(&state);
-        strand->whims = random_next(&whims);
+        strand->private_state = random_next(&private_state);
         CHECK_EQUAL(pthread_create(&strand->thread, NULL, run_strand, strand), 0);
     }
     for (struct strand *strand = strands; strand < strands + count; strand++) {
@@ -192,7 +193,7 @@ static void play_across(MPI_Comm inter, bool is_child, int depth)
     MPI_Bcast(position, 2, MPI_UINT64_T, root, inter);
     state = position[0];
     if (is_child)
-        whims = key_for(state, rank_in(inter));
+        private_state = key_for(state, rank_in(inter));
     MPI_Comm merged = exchange_and_merge(inter, is_child);
     play(merged, (int)position[1] + 1);
     if (one_in(2))

@@ -18,7 +18,7 @@ struct counters {
 struct bout {
     struct window window;
     enum synchronization synchronization;
-    struct cargo cargo; /* of every slot, but for the key */
+    struct payload payload; /* of every slot, but for the key */
     struct reduction sum;
     int words; /* in the vector */
 };
@@ -34,8 +34,8 @@ struct visit {
 /* The gap keeps the displacement from being negative where a type's data begins far above zero. */
 static MPI_Aint slot_offset(const struct bout *bout, int origin)
 {
-    int64_t span = span_of(bout->cargo.model, bout->cargo.count);
-    int64_t gap = llabs(bout->cargo.model->true_lower);
+    int64_t span = span_of(bout->payload.model, bout->payload.count);
+    int64_t gap = llabs(bout->payload.model->true_lower);
     return (MPI_Aint)sizeof(struct counters) + bout->words * 8L + gap + origin * span;
 }
 
@@ -44,16 +44,16 @@ static MPI_Aint slot_start(const struct bout *bout, int origin, int target)
     return bout->window.starts[target] + slot_offset(bout, origin);
 }
 
-static struct cargo slot_cargo(const struct bout *bout, int origin, int target)
+static struct payload slot_payload(const struct bout *bout, int origin, int target)
 {
-    struct cargo cargo = bout->cargo;
-    cargo.key = key_for(cargo.key, origin * MOST_RANKS + target);
-    return cargo;
+    struct payload payload = bout->payload;
+    payload.key = key_for(payload.key, origin * MOST_RANKS + target);
+    return payload;
 }
 
 static void await_locally(const struct bout *bout, int target, MPI_Request *request)
 {
-    if (whim(2))
+    if (private_random(2))
         MPI_Win_flush_local(target, bout->window.win);
     MPI_Wait(request, MPI_STATUS_IGNORE);
 }
@@ -74,20 +74,20 @@ static void write_to(const struct bout *bout, int target, struct visit *visit)
 {
     static const int64_t zero = 0, one = 1;
     const struct window *window = &bout->window;
-    struct cargo cargo = slot_cargo(bout, window->rank, target);
+    struct payload payload = slot_payload(bout, window->rank, target);
     MPI_Aint start = window->starts[target];
-    MPI_Aint slot = slot_start(bout, window->rank, target) + origin_of(cargo.model, cargo.count);
-    visit->slot = buffer_holding(cargo);
+    MPI_Aint slot = slot_start(bout, window->rank, target) + origin_of(payload.model, payload.count);
+    visit->slot = buffer_holding(payload);
     visit->vector = words_of_rank(&bout->sum, window->rank, bout->words);
     visit->claim = 1 + window->rank;
-    if (bout->synchronization >= LOCK_ALL && whim(2)) {
+    if (bout->synchronization >= LOCK_ALL && private_random(2)) {
         MPI_Request request;
-        MPI_Rput(WHOLE(visit->slot), target, slot, cargo.count, cargo.model->type, window->win, &request);
+        MPI_Rput(WHOLE(visit->slot), target, slot, payload.count, payload.model->type, window->win, &request);
         await_locally(bout, target, &request);
         buffer_close(&visit->slot, "the input of a put");
         visit->slot = buffer_open(&plain_bytes, 0);
     } else {
-        MPI_Put(WHOLE(visit->slot), target, slot, cargo.count, cargo.model->type, window->win);
+        MPI_Put(WHOLE(visit->slot), target, slot, payload.count, payload.model->type, window->win);
     }
     MPI_Fetch_and_op(&one, &visit->seen.tickets, MPI_INT64_T, target, start, MPI_SUM, window->win);
     MPI_Accumulate(WHOLE(visit->vector), target, start + (MPI_Aint)sizeof(struct counters), bout->words,
@@ -108,21 +108,21 @@ static struct buffer awaited_sum(const struct bout *bout)
 static void read_from(const struct bout *bout, int target, struct visit *visit)
 {
     const struct window *window = &bout->window;
-    int origin = whim(window->size);
-    struct cargo cargo = slot_cargo(bout, origin, target);
-    MPI_Aint slot = slot_start(bout, origin, target) + origin_of(cargo.model, cargo.count);
-    visit->slot = buffer_awaiting(cargo);
+    int origin = private_random(window->size);
+    struct payload payload = slot_payload(bout, origin, target);
+    MPI_Aint slot = slot_start(bout, origin, target) + origin_of(payload.model, payload.count);
+    visit->slot = buffer_awaiting(payload);
     visit->vector = awaited_sum(bout);
     MPI_Get_accumulate(NULL, 0, MPI_UINT64_T, WHOLE(visit->vector), target,
                        window->starts[target] + (MPI_Aint)sizeof(struct counters), bout->words, MPI_UINT64_T,
                        MPI_NO_OP, window->win);
-    if (bout->synchronization >= LOCK_ALL && whim(2)) {
+    if (bout->synchronization >= LOCK_ALL && private_random(2)) {
         MPI_Request request;
-        MPI_Rget(WHOLE(visit->slot), target, slot, cargo.count, cargo.model->type, window->win, &request);
+        MPI_Rget(WHOLE(visit->slot), target, slot, payload.count, payload.model->type, window->win, &request);
         await_locally(bout, target, &request);
         check_bytes(visit->slot.memory, visit->slot.expected, visit->slot.span, "a get with a request");
     } else {
-        MPI_Get(WHOLE(visit->slot), target, slot, cargo.count, cargo.model->type, window->win);
+        MPI_Get(WHOLE(visit->slot), target, slot, payload.count, payload.model->type, window->win);
     }
 }
 
@@ -167,7 +167,7 @@ static void visit_all(struct bout *bout, void (*access)(const struct bout *, int
     bool locks_each = bout->synchronization >= SHARED_LOCKS;
     int lock = bout->synchronization == SHARED_LOCKS ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE;
     open_epoch(bout);
-    for (int first = whim(window->size), i = first; i < first + window->size; i++) {
+    for (int first = private_random(window->size), i = first; i < first + window->size; i++) {
         int target = i % window->size;
         dawdle();
         if (locks_each)
@@ -188,9 +188,9 @@ static void check_own_part(const struct bout *bout)
     const struct window *window = &bout->window;
     const unsigned char *memory = window->memory;
     for (int origin = 0; origin < window->size; origin++) {
-        struct buffer slot = buffer_open(bout->cargo.model, bout->cargo.count);
+        struct buffer slot = buffer_open(bout->payload.model, bout->payload.count);
         slot.origin = origin_of(slot.model, slot.count);
-        buffer_expect(&slot, 0, slot_cargo(bout, origin, window->rank));
+        buffer_expect(&slot, 0, slot_payload(bout, origin, window->rank));
         memcpy(slot.memory, memory + slot_offset(bout, origin), slot.span);
         buffer_close(&slot, "the target of a put");
     }
@@ -224,13 +224,13 @@ static void play_window(struct team *team)
 {
     int scale = random_scale();
     struct bout bout = {.sum = {SUM, MPI_SUM, MPI_UINT64_T, 1, 0}};
-    bout.cargo = random_cargo(team, scale / team->size);
+    bout.payload = random_payload(team, scale / team->size);
     bout.words = random_bytes(scale / team->size) / 8;
     MPI_Aint slots = slot_offset(&bout, 0), end = slot_offset(&bout, team->size);
     bout.window = window_open_on(team->comm, ANY_OF(flavors), (end + 7) / 8 * 8);
     for (int left = random_repeats(scale * 8, 6); left > 0; left--) {
         struct visit visits[MOST_RANKS] = {0};
-        bout.cargo.key = random_next(&state);
+        bout.payload.key = random_next(&state);
         bout.sum.key = random_next(&state);
         memset(bout.window.memory, 0, slots);
         memset((char *)bout.window.memory + slots, UNTOUCHED, end - slots);

@@ -17,7 +17,7 @@ static void volley(const struct team *team, int partner, bool sends, int bytes, 
     MPI_Status status;
     content[bytes] = received[bytes] = UNTOUCHED;
     MPI_Recv(received, RALLY_BYTES, MPI_BYTE, partner, 0, team->comm, &status);
-    check_status(&status, partner, 0, (struct cargo){&plain_bytes, bytes, key});
+    check_status(&status, partner, 0, (struct payload){&plain_bytes, bytes, key});
     check_bytes(received, content, bytes + 1, "a rally");
 }
 
@@ -39,8 +39,8 @@ struct circle {
     int target;
     int source;
     int tag;
-    struct cargo outgoing;
-    struct cargo incoming;
+    struct payload outgoing;
+    struct payload incoming;
 };
 
 static struct circle random_circle(struct team *team, int scale)
@@ -49,7 +49,7 @@ static struct circle random_circle(struct team *team, int scale)
     struct circle circle = {.target = (team->rank + distance) % team->size,
                             .source = (team->rank + team->size - distance) % team->size,
                             .tag = ++team->last_tag};
-    circle.outgoing = circle.incoming = random_cargo(team, scale);
+    circle.outgoing = circle.incoming = random_payload(team, scale);
     circle.outgoing.key = key_for(circle.outgoing.key, team->rank);
     circle.incoming.key = key_for(circle.incoming.key, circle.source);
     return circle;
@@ -58,8 +58,8 @@ static struct circle random_circle(struct team *team, int scale)
 static void shift(const struct team *team, struct circle circle)
 {
     struct buffer sent = buffer_holding(circle.outgoing), received = buffer_awaiting(circle.incoming);
-    int target = circle.target, tag = circle.tag, source = whim(2) ? circle.source : MPI_ANY_SOURCE;
-    bool replaces = whim(2), blocks = whim(2);
+    int target = circle.target, tag = circle.tag, source = private_random(2) ? circle.source : MPI_ANY_SOURCE;
+    bool replaces = private_random(2), blocks = private_random(2);
     MPI_Request request;
     MPI_Status status;
     dawdle();
@@ -88,7 +88,7 @@ static void play_shifts(struct team *team)
 {
     MPI_Request idle = MPI_REQUEST_NULL;
     int idle_tag = ++team->last_tag, scale = random_scale();
-    if (whim(2))
+    if (private_random(2))
         MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, idle_tag, team->comm, &idle);
     for (int left = random_repeats(scale * 2, 40); left > 0; left--)
         shift(team, random_circle(team, scale));
@@ -102,9 +102,9 @@ static void play_shifts(struct team *team)
     CHECK(is_cancelled);
 }
 
-static struct cargo part_of(struct cargo cargo, int number)
+static struct payload part_of(struct payload payload, int number)
 {
-    return (struct cargo){cargo.model, cargo.count, key_for(cargo.key, number)};
+    return (struct payload){payload.model, payload.count, key_for(payload.key, number)};
 }
 
 static void play_partitions(struct team *team)
@@ -126,11 +126,11 @@ static void play_partitions(struct team *team)
         }
         buffer_load(&sent);
         MPI_Startall(2, requests);
-        for (int first = whim(parts), part = first; part < first + parts; part++) {
+        for (int first = private_random(parts), part = first; part < first + parts; part++) {
             dawdle();
             MPI_Pready(part % parts, requests[0]);
         }
-        for (int part = whim(parts), has_arrived = whim(2); !has_arrived;)
+        for (int part = private_random(parts), has_arrived = private_random(2); !has_arrived;)
             MPI_Parrived(requests[1], part, &has_arrived);
         MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
         check_bytes(received.memory, received.expected, received.span, "a partitioned receive");

@@ -55,8 +55,8 @@ static void play(MPI_Comm comm, int depth)
 static void play_round(int round)
 {
     state = key_for(test_seed(), round);
-    whims = key_for(state, world_rank);
-    interrupt_every(one_in(5) ? 500 + whim(3000) : 0);
+    private_state = key_for(state, world_rank);
+    interrupt_every(one_in(5) ? 500 + private_random(3000) : 0);
     play(MPI_COMM_WORLD, 0);
     interrupt_every(0);
 }

@@ -14,7 +14,7 @@ import processes
 PROGRAM = harness.program("stress/stress")
 TICK = 0.02
 # Ticks are counted, not timed, so a machine that is paused or overloaded uses up few of them.
-PATIENCE = 4000
+HANG_TICKS = 4000
 
 
 class Failure(Exception):
@@ -82,7 +82,7 @@ class Supervisor:
     def describe_hang(self):
         command = [harness.DUNLIN, "status", processes.status_of(self.launchers()[0], "NSpid")[-1]]
         status = harness.run(self.enter(command))
-        return f"no round ended in {PATIENCE} ticks of the driver\n{status.stdout}{status.stderr}"
+        return f"no round ended in {HANG_TICKS} ticks of the driver\n{status.stdout}{status.stderr}"
 
     def watch(self, seconds):
         """Stops come only just after progress, since a signal could rescue a rank that missed a wake-up."""
@@ -93,7 +93,7 @@ class Supervisor:
             before = self.round
             self.read()
             idle_ticks = idle_ticks + 1 if self.round == before else 0
-            if idle_ticks == PATIENCE:
+            if idle_ticks == HANG_TICKS:
                 raise Failure(self.describe_hang())
             if idle_ticks == 0:
                 self.measure_launchers()

@@ -28,22 +28,22 @@ static const struct model *any_model(const struct team *team)
     return one_in(2) ? &plain_bytes : &ANY_OF(team->models);
 }
 
-static struct cargo random_cargo(const struct team *team, int scale)
+static struct payload random_payload(const struct team *team, int scale)
 {
-    return random_cargo_of(any_model(team), scale);
+    return random_payload_of(any_model(team), scale);
 }
 
 /* Either end of a message may see it as packed bytes. */
-static struct cargo in_any_view(struct cargo cargo)
+static struct payload in_any_view(struct payload payload)
 {
-    return whim(4) == 0 ? as_packed(cargo) : cargo;
+    return private_random(4) == 0 ? as_packed(payload) : payload;
 }
 
-static void check_status(const MPI_Status *status, int source, int tag, struct cargo cargo)
+static void check_status(const MPI_Status *status, int source, int tag, struct payload payload)
 {
     int count;
-    MPI_Get_count(status, cargo.model->type, &count);
+    MPI_Get_count(status, payload.model->type, &count);
     CHECK_EQUAL(status->MPI_SOURCE, source);
     CHECK_EQUAL(status->MPI_TAG, tag);
-    CHECK_EQUAL(count, cargo.count);
+    CHECK_EQUAL(count, payload.count);
 }

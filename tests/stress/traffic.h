@@ -12,7 +12,7 @@ static struct message *random_messages(const struct team *team, int count, int s
         message->target = favorite >= 0 ? favorite : any_rank(team);
         message->tag = between(0, COMMON_TAGS - 1);
         message->mode = one_in(2) ? STANDARD : (enum mode)between(STANDARD, last_mode);
-        message->cargo = random_cargo(team, scale);
+        message->payload = random_payload(team, scale);
     }
     return messages;
 }
@@ -20,10 +20,10 @@ static struct message *random_messages(const struct team *team, int count, int s
 /* Only a tag that is used once makes it safe to take a message from any source. */
 static void receive_in_turn(struct transfers *all, struct message message)
 {
-    int source = message.tag > COMMON_TAGS && whim(2) ? MPI_ANY_SOURCE : message.source;
-    int tag = source != MPI_ANY_SOURCE && whim(3) == 0 ? MPI_ANY_TAG : message.tag;
+    int source = message.tag > COMMON_TAGS && private_random(2) ? MPI_ANY_SOURCE : message.source;
+    int tag = source != MPI_ANY_SOURCE && private_random(3) == 0 ? MPI_ANY_TAG : message.tag;
     bool may_block = message.mode != READY && message.source != message.target;
-    if (may_block && whim(4) == 0) {
+    if (may_block && private_random(4) == 0) {
         MPI_Status status;
         MPI_Message matched = probe(all->team, source, tag, &status);
         receive_probed(all, message, matched, &status);
@@ -57,7 +57,7 @@ static void play_procession(struct team *team)
         clear_to_send(team, *message);
         if (message->source == team->rank)
             begin_send(&all, *message, any_form(true));
-        if (all.pending > 0 && whim(6) == 0)
+        if (all.pending > 0 && private_random(6) == 0)
             complete_some(&all);
     }
     transfers_close(&all);
@@ -97,10 +97,10 @@ static void receive_blindly(const struct team *team, struct due *due, int source
     for (const struct message *message = due->messages; message < due->messages + due->count; message++) {
         if (matches(message, source, tag)) {
             count++;
-            room = bytes_of(message->cargo) > room ? bytes_of(message->cargo) : room;
+            room = bytes_of(message->payload) > room ? bytes_of(message->payload) : room;
         }
     }
-    count = 1 + whim(count < MOST ? count : MOST);
+    count = 1 + private_random(count < MOST ? count : MOST);
     struct buffer buffers[MOST];
     MPI_Request requests[MOST];
     MPI_Status statuses[MOST];
@@ -113,20 +113,20 @@ static void receive_blindly(const struct team *team, struct due *due, int source
     for (int i = 0; i < count; i++) {
         struct message message = take_first(due, statuses[i].MPI_SOURCE, tag);
         CHECK(matches(&message, source, tag));
-        check_status(&statuses[i], message.source, message.tag, as_packed(message.cargo));
-        buffer_expect(&buffers[i], 0, message.cargo);
+        check_status(&statuses[i], message.source, message.tag, as_packed(message.payload));
+        buffer_expect(&buffers[i], 0, message.payload);
         buffer_close(&buffers[i], "a receive with room to spare");
     }
 }
 
 static void receive_any_due(struct transfers *all, struct due *due)
 {
-    struct message wanted = due->messages[whim(due->count)];
-    int source = whim(2) ? MPI_ANY_SOURCE : wanted.source;
-    int tag = whim(3) == 0 ? MPI_ANY_TAG : wanted.tag;
-    if (source != MPI_ANY_SOURCE && whim(2)) {
+    struct message wanted = due->messages[private_random(due->count)];
+    int source = private_random(2) ? MPI_ANY_SOURCE : wanted.source;
+    int tag = private_random(3) == 0 ? MPI_ANY_TAG : wanted.tag;
+    if (source != MPI_ANY_SOURCE && private_random(2)) {
         begin_receive(all, take_first(due, source, tag), source, tag, any_form(true));
-    } else if (whim(2)) {
+    } else if (private_random(2)) {
         receive_blindly(all->team, due, source, tag);
     } else {
         MPI_Status status;

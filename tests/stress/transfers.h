@@ -11,7 +11,7 @@ struct message {
     int target;
     int tag;
     enum mode mode;
-    struct cargo cargo;
+    struct payload payload;
 };
 
 struct transfer {
@@ -43,8 +43,8 @@ static struct transfers transfers_open(const struct team *team, const struct mes
     int room = 0;
     for (int i = 0; i < count; i++)
         if (messages[i].source == team->rank && messages[i].mode == BUFFERED)
-            room += bytes_of(messages[i].cargo) + MPI_BSEND_OVERHEAD;
-    all.attached = whim(2) ? test_allocate(room) : NULL;
+            room += bytes_of(messages[i].payload) + MPI_BSEND_OVERHEAD;
+    all.attached = private_random(2) ? test_allocate(room) : NULL;
     MPI_Comm_attach_buffer(team->comm, all.attached ? all.attached : MPI_BUFFER_AUTOMATIC, room);
     return all;
 }
@@ -53,7 +53,7 @@ static void conclude(struct transfers *all, int index, const MPI_Status *status)
 {
     struct transfer *transfer = &all->list[index];
     if (transfer->is_receive)
-        check_status(status, transfer->message.source, transfer->message.tag, transfer->message.cargo);
+        check_status(status, transfer->message.source, transfer->message.tag, transfer->message.payload);
     buffer_close(&transfer->buffer, transfer->is_receive ? "a receive" : "a send");
     if (all->requests[index] != MPI_REQUEST_NULL)
         MPI_Request_free(&all->requests[index]);
@@ -64,7 +64,7 @@ static void complete_some(struct transfers *all)
 {
     int done = 1;
     dawdle();
-    switch (whim(4)) {
+    switch (private_random(4)) {
     case 0:
         MPI_Waitany(all->count, all->requests, all->indices, all->statuses);
         break;
@@ -83,7 +83,7 @@ static void complete_some(struct transfers *all)
 
 static void complete_all(struct transfers *all)
 {
-    int count = 0, done = whim(2);
+    int count = 0, done = private_random(2);
     for (int i = 0; i < all->count; i++)
         if (all->requests[i] != MPI_REQUEST_NULL)
             all->indices[count++] = i;
@@ -97,7 +97,7 @@ static void complete_all(struct transfers *all)
 
 static void transfers_close(struct transfers *all)
 {
-    while (all->pending > 0 && whim(8) != 0)
+    while (all->pending > 0 && private_random(8) != 0)
         complete_some(all);
     complete_all(all);
     CHECK_EQUAL(all->pending, 0);
@@ -113,8 +113,8 @@ static void transfers_close(struct transfers *all)
 
 static int add_transfer(struct transfers *all, struct message message, bool is_receive)
 {
-    message.cargo = in_any_view(message.cargo);
-    struct buffer buffer = (is_receive ? buffer_awaiting : buffer_holding)(message.cargo);
+    message.payload = in_any_view(message.payload);
+    struct buffer buffer = (is_receive ? buffer_awaiting : buffer_holding)(message.payload);
     all->list[all->count] = (struct transfer){message, buffer, is_receive};
     all->requests[all->count] = MPI_REQUEST_NULL;
     all->pending++;
@@ -124,7 +124,7 @@ static int add_transfer(struct transfers *all, struct message message, bool is_r
 
 static enum form any_form(bool may_block)
 {
-    return may_block && whim(2) ? BLOCKING : whim(4) ? NONBLOCKING : PERSISTENT;
+    return may_block && private_random(2) ? BLOCKING : private_random(4) ? NONBLOCKING : PERSISTENT;
 }
 
 static void begin_send(struct transfers *all, struct message message, enum form form)
@@ -168,7 +168,7 @@ static void begin_receive(struct transfers *all, struct message message, int sou
 static MPI_Message probe(const struct team *team, int source, int tag, MPI_Status *status)
 {
     MPI_Message matched = MPI_MESSAGE_NULL;
-    int manner = whim(4);
+    int manner = private_random(4);
     if (manner == 0)
         MPI_Probe(source, tag, team->comm, status);
     if (manner == 1)
@@ -183,13 +183,13 @@ static MPI_Message probe(const struct team *team, int source, int tag, MPI_Statu
 static void receive_probed(struct transfers *all, struct message message, MPI_Message matched,
                            const MPI_Status *probed)
 {
-    check_status(probed, message.source, message.tag, message.cargo);
+    check_status(probed, message.source, message.tag, message.payload);
     if (matched == MPI_MESSAGE_NULL) {
         begin_receive(all, message, message.source, message.tag, any_form(true));
         return;
     }
     int index = add_transfer(all, message, true);
-    if (whim(2)) {
+    if (private_random(2)) {
         MPI_Status status;
         MPI_Mrecv(WHOLE(all->list[index].buffer), &matched, &status);
         conclude(all, index, &status);

@@ -17,7 +17,7 @@ EXACT_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.arena_
 UCX_RECORD = 256
 
 # For each measure: the least that counts as a rise, and how far the job's last quarter may lie above its
-# first. The library may keep 32 MiB of work space for collectives, and a stage of 8 MiB for a communicator.
+# first. The library may keep 32 MiB of work space for collectives, and 8 MiB of staging for a communicator.
 LIMITS = {
     "heap": (64, 48 * MIB),
     "resident": (128 * KIB, 48 * MIB),

@@ -14,18 +14,18 @@ import harness
 
 WORKLOAD = harness.program("exhaustion/workload")
 PRELOAD = harness.program("exhaustion/shortage.so")
-PATIENCE = 60
+TIMEOUT = 60
 
 # Each variable costs mpiexec allocations, and jobs that do not spin take less of a busy machine.
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "DUNLIN_INTERFACES": "lo", "DUNLIN_SPIN_TIME": "0"}
 
 # A rank that cannot accept a connection tries for this long.
-IMPATIENCE = {"DUNLIN_LINK_TIMEOUT": "3"}
+SHORT_TIMEOUTS = {"DUNLIN_LINK_TIMEOUT": "3"}
 
 # As in exhaustion/shortage.preload.c.
 ROLES = ("mpiexec", "agent", "rank 0", "rank 1", "child")
 RESOURCES = ("memory", "descriptors", "processes")
-LEDGER = struct.Struct(f"{4 + len(ROLES) * len(RESOURCES)}q")
+COUNTS = struct.Struct(f"{4 + len(ROLES) * len(RESOURCES)}q")
 
 NAMES = {
     "memory": "out of memory|memory ran out|Cannot allocate memory",
@@ -83,7 +83,7 @@ def run(command, settings, folder, **options):
         ) as process,
     ):
         os.close(writer)
-        has_ended = select.select([lifeline], [], [], PATIENCE)[0]
+        has_ended = select.select([lifeline], [], [], TIMEOUT)[0]
         if not has_ended:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -115,12 +115,12 @@ def judge(outcome, job, resource, folder):
 
 def run_rationed(job, folder, role="mpiexec", resource="memory", first=0, last=0, program=WORKLOAD):
     """Refuses a role's calls from `first` to `last`. Gives the outcome, and the counts of calls."""
-    ledger = folder.with_name("ledger")
+    call_counts = folder.with_name("call_counts")
     header = (ROLES.index(role), RESOURCES.index(resource), first, last)
-    ledger.write_bytes(struct.pack("4q", *header).ljust(LEDGER.size, b"\0"))
-    settings = job.settings | {"LD_PRELOAD": PRELOAD, "SHORTAGE_LEDGER": ledger}
+    call_counts.write_bytes(struct.pack("4q", *header).ljust(COUNTS.size, b"\0"))
+    settings = job.settings | {"LD_PRELOAD": PRELOAD, "SHORTAGE_COUNTS": call_counts}
     if resource == "descriptors" and role not in ("mpiexec", "agent"):
-        settings |= IMPATIENCE
+        settings |= SHORT_TIMEOUTS
     outcome = run(job.command(program=[program]), settings, folder)
-    calls = LEDGER.unpack(ledger.read_bytes())[len(header) :]
+    calls = COUNTS.unpack(call_counts.read_bytes())[len(header) :]
     return outcome, dict(zip(((each, kind) for each in ROLES for kind in RESOURCES), calls))

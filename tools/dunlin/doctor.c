@@ -1,5 +1,5 @@
-/* `dunlin doctor` runs the doctor (tools/examiner) as an ordinary job, with two ranks on each host, and
- * puts its lines in order. So whatever works for the doctor works for a program. */
+/* `dunlin doctor` runs tools/doctor as an ordinary job, with two ranks on each host, and sorts its output by
+ * host. So whatever works for the doctor works for a program. */
 #include <errno.h>
 #include <limits.h>
 #include <spawn.h>
@@ -17,7 +17,7 @@
 
 enum { OWN_WORDS = 10 };
 
-/* A route that drops packets is given up after the first, and the whole job after the second. */
+/* The timeouts for a route that drops packets, and for the whole job. */
 #define LINK_SECONDS "10"
 #define JOB_SECONDS "300"
 
@@ -117,8 +117,7 @@ static void print_summary(const struct report *report, bool has_job_failed, int6
 {
     if (has_job_failed)
         printf("The trial job failed, for the reason that mpiexec gave above. Each host must be reachable by "
-               "ssh "
-               "without a password, or by srun, and have Dunlin at the same path.\n");
+               "ssh without a password, or by srun, and have Dunlin at the same path.\n");
     else
         printf("The trial job ran on %d host%s in %.2f s: %d broken, %d slow.\n", report->hosts,
                report->hosts == 1 ? "" : "s", (double)time / (double)SECOND, report->verdicts[VERDICT_BROKEN],

@@ -10,7 +10,7 @@
 #include "dunlin/commands.h"
 #include "wire/status_protocol.h"
 
-enum { SUMMARY_PATIENCE = 2, SURVEY_PATIENCE = 10 }; /* in seconds */
+enum { SUMMARY_TIMEOUT = 2, SNAPSHOT_TIMEOUT = 10 }; /* in seconds */
 
 struct status_server {
     long job;
@@ -29,22 +29,20 @@ static int compare_jobs(const void *left, const void *right)
     return (one > other) - (one < other);
 }
 
-/* A status server's connections have its name too. */
-static void add_status_server(struct status_servers *status_servers, const char *name, long job)
+/* Accepted connections are listed under the server's name too, so duplicates are skipped. */
+static void add_status_server(struct status_servers *servers, const char *name, long job)
 {
-    struct status_server status_server = {.job = job, .address.sun_family = AF_UNIX};
-    snprintf(status_server.address.sun_path + 1, sizeof status_server.address.sun_path - 1, "%.*s",
+    struct status_server server = {.job = job, .address.sun_family = AF_UNIX};
+    snprintf(server.address.sun_path + 1, sizeof server.address.sun_path - 1, "%.*s",
              (int)strcspn(name, "\n"), name);
-    for (size_t index = 0; index < status_servers->count; index++)
-        if (strcmp(status_servers->items[index].address.sun_path + 1, status_server.address.sun_path + 1) ==
-            0)
+    for (size_t index = 0; index < servers->count; index++)
+        if (strcmp(servers->items[index].address.sun_path + 1, server.address.sun_path + 1) == 0)
             return;
-    struct status_server *items =
-        realloc(status_servers->items, (status_servers->count + 1) * sizeof status_server);
+    struct status_server *items = realloc(servers->items, (servers->count + 1) * sizeof server);
     if (!items)
         error_fatal("out of memory for the list of jobs");
-    status_servers->items = items;
-    status_servers->items[status_servers->count++] = status_server;
+    servers->items = items;
+    servers->items[servers->count++] = server;
 }
 
 static struct status_servers find_status_servers(void)
@@ -54,16 +52,16 @@ static struct status_servers find_status_servers(void)
     FILE *table = fopen("/proc/net/unix", "r");
     if (!table)
         error_fatal("cannot look for jobs in /proc/net/unix: %s", strerror(errno));
-    struct status_servers status_servers = {0};
+    struct status_servers servers = {0};
     for (char line[256]; fgets(line, sizeof line, table);) {
         const char *name = strstr(line, prefix);
         if (name)
-            add_status_server(&status_servers, name + strlen(" @"), strtol(name + length, NULL, 10));
+            add_status_server(&servers, name + strlen(" @"), strtol(name + length, NULL, 10));
     }
     fclose(table);
-    if (status_servers.items)
-        qsort(status_servers.items, status_servers.count, sizeof *status_servers.items, compare_jobs);
-    return status_servers;
+    if (servers.items)
+        qsort(servers.items, servers.count, sizeof *servers.items, compare_jobs);
+    return servers;
 }
 
 enum outcome { ANSWERED, GONE, SILENT };
@@ -81,18 +79,17 @@ static enum outcome copy_answer(int socket)
 }
 
 /* Prints the answer. A status server that is another user's counts as gone. */
-static enum outcome ask(const struct status_server *status_server, char request)
+static enum outcome query(const struct status_server *server, char request)
 {
     int descriptor = socket(AF_UNIX, SOCK_STREAM, 0);
-    struct timeval patience = {.tv_sec =
-                                   request == STATUS_SERVER_SUMMARY ? SUMMARY_PATIENCE : SURVEY_PATIENCE};
-    if (descriptor < 0 || setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
-        setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0)
+    struct timeval timeout = {.tv_sec =
+                                  request == STATUS_SERVER_SUMMARY ? SUMMARY_TIMEOUT : SNAPSHOT_TIMEOUT};
+    if (descriptor < 0 || setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) != 0 ||
+        setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0)
         error_fatal("cannot make a socket: %s", strerror(errno));
-    socklen_t length =
-        offsetof(struct sockaddr_un, sun_path) + 1 + strlen(status_server->address.sun_path + 1);
+    socklen_t length = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(server->address.sun_path + 1);
     enum outcome outcome = GONE;
-    if (connect(descriptor, (const struct sockaddr *)&status_server->address, length) != 0)
+    if (connect(descriptor, (const struct sockaddr *)&server->address, length) != 0)
         outcome = errno == EAGAIN ? SILENT : GONE;
     else if (status_server_is_own_user(descriptor) && send(descriptor, &request, 1, MSG_NOSIGNAL) == 1)
         outcome = copy_answer(descriptor);
@@ -102,24 +99,24 @@ static enum outcome ask(const struct status_server *status_server, char request)
 
 int show_jobs(void)
 {
-    struct status_servers status_servers = find_status_servers();
+    struct status_servers servers = find_status_servers();
     printf("%7s %6s %7s %9s  %s\n", "JOB", "RANKS", "WAITING", "TIME", "COMMAND");
-    for (size_t index = 0; index < status_servers.count; index++)
-        if (ask(&status_servers.items[index], STATUS_SERVER_SUMMARY) == SILENT)
+    for (size_t index = 0; index < servers.count; index++)
+        if (query(&servers.items[index], STATUS_SERVER_SUMMARY) == SILENT)
             printf("%7ld %6s %7s %9s  (mpiexec does not answer; is it suspended?)\n",
-                   status_servers.items[index].job, "-", "-", "-");
-    free(status_servers.items);
+                   servers.items[index].job, "-", "-", "-");
+    free(servers.items);
     return 0;
 }
 
 static int show_job(long job, char request)
 {
-    struct status_servers status_servers = find_status_servers();
+    struct status_servers servers = find_status_servers();
     enum outcome outcome = GONE;
-    for (size_t index = 0; index < status_servers.count && outcome == GONE; index++)
-        if (status_servers.items[index].job == job)
-            outcome = ask(&status_servers.items[index], request);
-    free(status_servers.items);
+    for (size_t index = 0; index < servers.count && outcome == GONE; index++)
+        if (servers.items[index].job == job)
+            outcome = query(&servers.items[index], request);
+    free(servers.items);
     if (outcome == GONE)
         error_print("you have no job %ld on this host; `dunlin ps` lists yours", job);
     else if (outcome == SILENT)

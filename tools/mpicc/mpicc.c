@@ -69,7 +69,7 @@ struct request {
     bool stops_before_linking;
 };
 
-static _Noreturn void give_up(const char *action, const char *subject)
+static _Noreturn void fail(const char *action, const char *subject)
 {
     fprintf(stderr, PROGRAM ": cannot %s %s: %s\n", action, subject, strerror(errno));
     exit(errno == ENOENT ? 127 : 1);
@@ -79,7 +79,7 @@ static void add_joined(struct words *words, const char *start, const char *end)
 {
     words->each = reallocarray(words->each, words->count + 2, sizeof *words->each);
     if (!words->each || asprintf(&words->each[words->count], "%s%s", start, end) < 0)
-        give_up("build", "the command");
+        fail("build", "the command");
     words->each[++words->count] = NULL;
 }
 
@@ -171,7 +171,8 @@ static bool is_input(const char *argument)
 static struct request read_request(char **argument)
 {
     struct request request = {.compiler = default_compiler()};
-    for (bool is_linkers = false; *argument; is_linkers = strcmp(*argument++, "-Xlinker") == 0) {
+    for (bool is_linker_argument = false; *argument;
+         is_linker_argument = strcmp(*argument++, "-Xlinker") == 0) {
         const struct query *query = find_query(*argument);
         if (query) {
             request.query = query;
@@ -180,7 +181,7 @@ static struct request read_request(char **argument)
         } else {
             add(&request.arguments, *argument);
             request.has_input |= is_input(*argument);
-            request.stops_before_linking |= !is_linkers && stops_before_linking(*argument);
+            request.stops_before_linking |= !is_linker_argument && stops_before_linking(*argument);
         }
     }
     return request;
@@ -199,12 +200,12 @@ static void find_folder(const char *name, char folder[PATH_MAX])
 {
     char path[PATH_MAX];
     if (!realpath("/proc/self/exe", path) && !realpath((const char *)getauxval(AT_EXECFN), path))
-        give_up("find", "its own folder");
+        fail("find", "its own folder");
     for (int level = 0; level < 2 && path[0]; level++)
         *strrchr(path, '/') = '\0';
     errno = ENAMETOOLONG;
     if (snprintf(folder, PATH_MAX, "%s/%s", path, name) >= PATH_MAX)
-        give_up("use", path);
+        fail("use", path);
 }
 
 static void add_libraries(struct words *words, const char *option)
@@ -270,7 +271,7 @@ int main(int argc, char **argv)
     free_words(&request.arguments);
     if (!request.query) {
         execvp(words.each[0], words.each);
-        give_up("run the " LANGUAGE " compiler (DUNLIN_" VARIABLE " names another)", words.each[0]);
+        fail("run the " LANGUAGE " compiler (DUNLIN_" VARIABLE " names another)", words.each[0]);
     }
     if (parts & PART_VERSION)
         fputs(PROGRAM ": Dunlin " DUNLIN_VERSION " (Language: " LANGUAGE ")", stdout);
@@ -280,6 +281,6 @@ int main(int argc, char **argv)
     }
     free_words(&words);
     if (puts("") == EOF || fflush(stdout))
-        give_up("write", "the answer");
+        fail("write", "the answer");
     return 0;
 }

@@ -2,7 +2,7 @@
 
 The process that the user starts is an ordinary pytest session, which collects, selects and reports. In place
 of running a test (`session`), it has the ranks of a job (`job`) run it (`rank`), and folds their reports
-into one (`folding`). They talk over a socket (`protocol`), not MPI, so that a broken job can still be heard.
+into one (`folding`). They talk over a socket (`protocol`), not MPI, so that a broken job can still report.
 """
 
 import signal

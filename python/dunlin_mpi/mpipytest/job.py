@@ -1,4 +1,4 @@
-"""A running job, as the session sees it. Whatever the ranks do, it can say what went wrong."""
+"""A running job, as the session sees it. It explains any way in which the ranks fail."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ from . import protocol
 from .folding import Reports, by_ranks, has_raised, name_ranks
 from .protocol import Done, Exit, Key, Plan, Ready, Report, Run, Warned
 
-GLANCE = 0.05  # seconds between looks at mpiexec
-PATIENCE = 5  # seconds that a job gets to end once it should
+POLL_INTERVAL = 0.05  # seconds between checks that mpiexec still runs
+EXIT_TIMEOUT = 5  # seconds that a job gets to end once it should
 
 # Unlike `python -m`, and like the pytest command, this keeps the working directory off the module path.
 RANK_PROGRAM = "import sys; sys.path[:1] = filter(None, sys.path[:1]); from {} import main; main(sys.argv[1])"
@@ -87,7 +87,7 @@ class Job:
         self.listener.listen(size)
         self.log = self.folder / "log"
         self.log_tail = Tail(self.log)
-        self.said = ""
+        self.unread_log = ""
         program = RANK_PROGRAM.format(f"{__package__}.rank")
         self.command = [*launcher, "-n", str(size), sys.executable, "-c", program, str(self.folder)]
         with self.log.open("ab") as log:
@@ -124,7 +124,7 @@ class Job:
 
     def run(self, test: Key, following: Key | None) -> Result:
         result = Result({rank: [] for rank in range(self.size)})
-        self._tell_all(Run(test, following))
+        self._send_all(Run(test, following))
         done: set[int] = set()
         try:
             for connection, message in self._messages():
@@ -150,9 +150,9 @@ class Job:
 
     def finish(self, is_sound: bool) -> str:
         """Lets the ranks end. Returns what went wrong, unless the job was known to be unsound."""
-        self._tell_all(None)
+        self._send_all(None)
         if not is_sound:
-            self.deadline = time.monotonic() + PATIENCE, ""
+            self.deadline = time.monotonic() + EXIT_TIMEOUT, ""
         with contextlib.suppress(Broken):
             for _ in self._messages():
                 pass
@@ -182,17 +182,17 @@ class Job:
         for stream in protocol.STREAMS:
             texts = {rank: tail.read() for (name, rank), tail in self.tails.items() if name == stream}
             sections += [(f"Captured {stream} on {ranks}", text) for ranks, text in by_ranks(texts) if text]
-        said = self._take_log()
-        return [*sections, ("Captured stderr of mpiexec", said)] if said else sections
+        logged = self._take_log()
+        return [*sections, ("Captured stderr of mpiexec", logged)] if logged else sections
 
     def _take_log(self) -> str:
-        said, self.said = self.said + self.log_tail.read(), ""
-        return said
+        logged, self.unread_log = self.unread_log + self.log_tail.read(), ""
+        return logged
 
-    def _tell_all(self, order: Run | None) -> None:
+    def _send_all(self, message: Run | None) -> None:
         for connection in self.connections:
             with contextlib.suppress(OSError):  # its end will be noticed
-                connection.send(order)
+                connection.send(message)
 
     def _watch_stragglers(self, reports: Reports) -> None:
         failed = [rank for rank in reports if any(map(has_raised, reports[rank]))]
@@ -209,7 +209,7 @@ class Job:
         """Ends only by raising `Broken`, after all that was sent has been read."""
         while True:
             was_running = self.is_running
-            sources = wait([self.listener, *self.connections], GLANCE if was_running else 0)
+            sources = wait([self.listener, *self.connections], POLL_INTERVAL if was_running else 0)
             for source in sources:
                 if not isinstance(source, Connection):
                     self._accept()
@@ -232,11 +232,11 @@ class Job:
         connection.close()
         if not self.connections:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self.process.wait(GLANCE)
+                self.process.wait(POLL_INTERVAL)
 
     def _check(self, was_running: bool) -> None:
-        self.said += self.log_tail.read()
-        if not was_running or SUSPECTED_DEADLOCK in self.said:
+        self.unread_log += self.log_tail.read()
+        if not was_running or SUSPECTED_DEADLOCK in self.unread_log:
             raise Broken
         if self.deadline and time.monotonic() > self.deadline[0]:
             raise Broken(self.deadline[1])
@@ -244,23 +244,23 @@ class Job:
     def _stop(self) -> None:
         self.process.terminate()
         try:
-            self.process.wait(PATIENCE)
+            self.process.wait(EXIT_TIMEOUT)
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()
 
     def _break_down(self, cause: Broken) -> str:
         """Ends the job, and tells why and where the ranks were."""
-        said = self._take_log().strip()
+        logged = self._take_log().strip()
         status = self.process.poll()
         self._stop()
-        self._take_log()  # that it was stopped is no news
-        lines = [str(cause), said] if str(cause) or said else [f"mpiexec ended with the status {status}."]
-        places = {ready.rank: self._place_of(ready.pid) for ready in self.ranks.values()}
-        lines += [f"{ranks.capitalize()} stopped at:\n{place}" for ranks, place in by_ranks(places) if place]
+        self._take_log()  # discards mpiexec's report of this stop
+        lines = [str(cause), logged] if str(cause) or logged else [f"mpiexec ended with the status {status}."]
+        stacks = {ready.rank: self._stack_of(ready.pid) for ready in self.ranks.values()}
+        lines += [f"{ranks.capitalize()} stopped at:\n{stack}" for ranks, stack in by_ranks(stacks) if stack]
         return "\n".join(filter(None, lines))
 
-    def _place_of(self, pid: int) -> str:
+    def _stack_of(self, pid: int) -> str:
         """The frames of the test's own code in the stack that a rank wrote as it died, outermost first."""
         frames = FRAME.findall(Tail(self.folder / f"{protocol.STACK}-{pid}").read())
         own = list(itertools.takewhile(lambda frame: not RUNNER_FILE.search(frame[0]), frames))

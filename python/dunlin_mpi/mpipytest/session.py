@@ -100,11 +100,11 @@ class Distributor:
         """Takes at least one test off the queue, and goes on for as long as the job is sound."""
         trouble = job.start()
         for item in list(queue):
-            excuse = make_excuse(job, item, trouble)
-            if excuse:
+            not_run = report_not_run(job, item, trouble)
+            if not_run:
                 queue.remove(item)
                 item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-                self.report(job, item, [excuse, make_report(item, "teardown")])
+                self.report(job, item, [not_run, make_report(item, "teardown")])
         while queue and self.run_test(job, queue.popleft(), queue[0] if queue else None):
             pass
 
@@ -153,7 +153,7 @@ def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' if count != 1 else ''}"
 
 
-def make_excuse(job: Job, item: pytest.Item, trouble: str) -> pytest.TestReport | None:
+def report_not_run(job: Job, item: pytest.Item, trouble: str) -> pytest.TestReport | None:
     """The report of a test that the job cannot run."""
     if trouble:
         return make_report(item, "setup", trouble)

@@ -22,7 +22,7 @@ struct attempt {
 
 /* It starts as all zeros but for `connected`. */
 struct callback {
-    void (*connected)(struct callback *callback, int socket); /* takes over the socket */
+    void (*connected)(struct callback *callback, int socket); /* takes ownership of the socket */
     struct watch listener;
     bool is_listening;
     uint64_t key[PROOF_WORDS];
