@@ -28,7 +28,7 @@ RESOURCES = ("memory", "descriptors", "processes")
 COUNTS = struct.Struct(f"{4 + len(ROLES) * len(RESOURCES)}q")
 
 NAMES = {
-    "memory": "out of memory|memory ran out|Cannot allocate memory",
+    "memory": "out of memory|memory ran out|[Cc]annot allocate memory",
     "descriptors": "Too many open files|ulimit -H?n",
     "processes": "ulimit -u",
 }

@@ -27,7 +27,7 @@ enum {
 
 enum frame_kind {
     /* Between the two ends of one link. */
-    FRAME_HEARTBEAT, /* heartbeat */
+    FRAME_HEARTBEAT, /* shows that the sender is not stopped */
     FRAME_KEEPALIVE, /* the parent's invitation to a connection (keepalive.h) */
 
     /* From the head. */
