@@ -191,8 +191,8 @@ class Binding:
             manner = "anytime" if flags & {"anytime", "tool"} else "running"
         yield from self.locals
         yield f"int error = {self.beginning(manner)};"
-        if "shortcut" in flags:
-            yield f"if (call_may_retry_shortcut(error) && {call_of(self.function, 'shortcut')}) {{"
+        if "fast_path" in flags:
+            yield f"if (call_may_retry_fast_path(error) && {call_of(self.function, 'fast_path')}) {{"
             yield indent("call_end(NULL, NULL);\nreturn MPI_SUCCESS;")
             yield "}"
         yield from (f"if (!error)\n    error = {check};" for check in self.handle_checks + self.checks)
@@ -230,13 +230,13 @@ def source(area: Area) -> Iterator[str]:
     yield from (f"#include {name}" for name in ['"abi/binding.h"', *area.includes])
     for function in area.functions:
         body = Binding(function).body()
-        if "shortcut" in function.flags:
+        if "fast_path" in function.flags:
             checked = signature(function, name_of(function, "checked"))
             yield from definition(f"static NEVER_INLINE {checked}", body)
             body = iter(
                 [
-                    "library_mark(SHORTCUT_MARK);",
-                    f"if (unlikely(!library_is_plain() || !{call_of(function, 'shortcut')}))",
+                    "library_mark(FAST_PATH_MARK);",
+                    f"if (unlikely(!library_is_plain() || !{call_of(function, 'fast_path')}))",
                     indent(f"return {call_of(function, 'checked')};"),
                     "library_unmark();",
                     "return MPI_SUCCESS;",

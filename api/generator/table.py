@@ -10,7 +10,7 @@ from pathlib import Path
 from .abis import Abi
 from .kinds import HANDLES, KINDS
 
-FLAGS = {"anytime", "query", "tool", "forms", "twin", "shortcut"}
+FLAGS = {"anytime", "query", "tool", "forms", "twin", "fast_path"}
 ENTRY = re.compile(
     r"(?P<name>\w+)\((?P<parameters>.*?)\)(?P<flags>[\w ]*?)(?: returns (?P<returns>\w+))?"
     r"(?: -> (?P<target>\w+)(?:\((?P<arguments>.*)\))?)?"

@@ -53,7 +53,7 @@ static inline int call_begin_anytime(const char *function)
 
 /* A threaded program tries the fast path again once it holds the lock. With --check or --profile it does not,
  * because those need every argument checked. */
-static inline bool call_may_retry_shortcut(int error)
+static inline bool call_may_retry_fast_path(int error)
 {
     return caller.holds_lock && !error && !library_callbacks.calls;
 }

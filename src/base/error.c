@@ -13,6 +13,7 @@ enum { ERROR_CLASSES = 128, LINE_LIMIT = 4096 };
 /* The explanations have their own lock, since queries can fail without holding the library's. */
 static pthread_mutex_t explanations_lock = PTHREAD_MUTEX_INITIALIZER;
 static char explanations[ERROR_CLASSES][MPI_MAX_ERROR_STRING];
+static _Atomic bool is_secondary[ERROR_CLASSES];
 static char identity[MPI_MAX_PROCESSOR_NAME + 32];
 
 static bool is_class(int error_class)
@@ -25,6 +26,7 @@ void error_record(int error_class, const char *format, ...)
     if (!is_class(error_class))
         return;
     pthread_mutex_lock(&explanations_lock);
+    is_secondary[error_class] = false;
     char *text = explanations[error_class];
     int length = caller.function ? snprintf(text, MPI_MAX_ERROR_STRING, "%s: ", caller.function) : 0;
     va_list arguments;
@@ -32,6 +34,17 @@ void error_record(int error_class, const char *format, ...)
     vsnprintf(text + length, MPI_MAX_ERROR_STRING - length, format, arguments);
     va_end(arguments);
     pthread_mutex_unlock(&explanations_lock);
+}
+
+int error_mark_secondary(int error_class)
+{
+    is_secondary[error_class] = true;
+    return error_class;
+}
+
+bool error_is_secondary(int error_class)
+{
+    return is_class(error_class) && is_secondary[error_class];
 }
 
 bool error_explanation(int error_class, char text[MPI_MAX_ERROR_STRING])

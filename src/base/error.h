@@ -15,6 +15,10 @@
 
 COLD void error_record(int error_class, const char *format, ...) PRINTF_LIKE(2);
 
+/* Marks the latest explanation as the consequence of another rank's error, which that rank reports. */
+int error_mark_secondary(int error_class);
+bool error_is_secondary(int error_class);
+
 /* Copies the latest explanation of a class, which starts with the call's name. False if there is none. */
 bool error_explanation(int error_class, char text[MPI_MAX_ERROR_STRING]);
 

@@ -41,7 +41,7 @@ struct library {
     _Atomic bool is_threaded;
     _Atomic uint32_t lock;
     _Atomic uint32_t contenders;
-    _Atomic uintptr_t mark; /* the address of the marked thread's `caller`, SHORTCUT_MARK, or zero */
+    _Atomic uintptr_t mark; /* the address of the marked thread's `caller`, FAST_PATH_MARK, or zero */
 };
 
 extern INTERNAL _Thread_local struct caller caller __attribute__((tls_model("initial-exec")));
@@ -64,7 +64,7 @@ static inline bool library_is_plain(void)
 }
 
 /* The mark of a call that neither waits nor runs a callback, and so never needs to recognise its own. */
-enum { SHORTCUT_MARK = 1 };
+enum { FAST_PATH_MARK = 1 };
 
 /* Must precede the call's read of `is_threaded`. The other thread's membarrier supplies the CPU fence. */
 static inline void library_mark(uintptr_t mark)

@@ -236,12 +236,12 @@ bool connection_stays_on_host(int socket)
     return address_is_own(&address);
 }
 
-int address_promise(const struct in6_addr *address)
+int address_priority(const struct in6_addr *address)
 {
     const struct interface *interface = interface_toward(address);
     if (!interface)
-        return PROMISE_NONE;
-    return interface == last_working ? PROMISE_PROVEN : PROMISE_NEIGHBOUR;
+        return PRIORITY_NONE;
+    return interface == last_working ? PRIORITY_PROVEN : PRIORITY_NEIGHBOUR;
 }
 
 void address_worked(const struct in6_addr *address)

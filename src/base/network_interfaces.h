@@ -33,8 +33,8 @@ bool address_is_own(const struct in6_addr *address);
 bool connection_stays_on_host(int socket);
 
 /* Higher for an address that is more likely to work. */
-enum { PROMISE_NONE, PROMISE_NEIGHBOUR, PROMISE_PROVEN };
-int address_promise(const struct in6_addr *address);
+enum { PRIORITY_NONE, PRIORITY_NEIGHBOUR, PRIORITY_PROVEN };
+int address_priority(const struct in6_addr *address);
 
 /* Prefers this address's subnet from now on, so that a dead network delays only one connection. */
 void address_worked(const struct in6_addr *address);

@@ -156,7 +156,7 @@ static int look_up_from_mpiexec(struct process process)
     put_number(&message, process.rank);
     int error = control_socket_send(&message);
     if (!error)
-        error = control_socket_await(CONTROL_PACKED_ADDRESS, &reply);
+        error = control_socket_await(CONTROL_ADDRESS, &reply);
     if (error)
         return error;
     if (!get_number(&reply.fields, false, true))

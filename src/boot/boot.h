@@ -4,9 +4,14 @@
 
 #include "api/mpi_types.h"
 #include "boot/job.h"
+#include "os/clock.h"
 #include "os/shared_descriptors.h"
 
 enum { HOST_NAME_LIMIT = 128 };
+
+/* When a rank fails, the launcher ends the job and names the cause. A rank that only suffers the consequence
+ * waits this long, so that it does not end the job first. */
+#define LAUNCHER_GRACE SECOND
 
 struct boot {
     struct job *job;

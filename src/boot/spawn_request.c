@@ -120,7 +120,7 @@ static enum spawn_event event_of(enum control_kind kind)
     return kind == CONTROL_SPAWN_FAILED ? SPAWN_FAILED : SPAWN_JOB_LOST;
 }
 
-int spawn_next_news(struct spawn_news *news, bool *found)
+int spawn_next_event(struct spawn_status *news, bool *found)
 {
     struct control_reply reply;
     int error = control_socket_poll(&reply, found);

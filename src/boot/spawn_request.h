@@ -26,7 +26,7 @@ enum spawn_event {
     SPAWN_JOB_LOST, /* a job that had started has failed, and all of its processes are killed */
 };
 
-struct spawn_news {
+struct spawn_status {
     enum spawn_event event;
     int ticket; /* of the request, for the first two events */
     struct job_id job;
@@ -44,10 +44,10 @@ int spawn_request(const struct spawn_command *commands, int count, const char *t
 int spawn_listen(int *descriptor);
 
 /* Call it until it finds nothing. An error means that mpiexec is gone. */
-int spawn_next_news(struct spawn_news *news, bool *found);
+int spawn_next_event(struct spawn_status *news, bool *found);
 
 /* Lets the mpiexec that this process started end with its last child, which is then an error of
- * spawn_next_news. False if there is none. Only boot_finish may follow. */
+ * spawn_next_event. False if there is none. Only boot_finish may follow. */
 bool spawn_hang_up(void);
 
 /* For boot_finish: waits for the mpiexec that this process started, if any. */

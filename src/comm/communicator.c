@@ -194,7 +194,7 @@ int comm_get_attribute(const struct comm *comm, int keyval, void *value, int *fl
     return MPI_SUCCESS;
 }
 
-int comm_vacate(struct comm *comm)
+int comm_prepare_free(struct comm *comm)
 {
     int error = attributes_clear(comm, &comm->attributes);
     return error ? error : bsend_pool_close(&comm->bsend_pool);
@@ -205,7 +205,7 @@ int comm_free(struct comm **comm)
     if (object_index(*comm) < COMM_PREDEFINED)
         return fail(MPI_ERR_COMM, "%s cannot be freed",
                     abi_predefined[OBJECT_COMM][object_index(*comm)].name);
-    int error = comm_vacate(*comm);
+    int error = comm_prepare_free(*comm);
     if (!error)
         comm_discard(comm);
     return error;

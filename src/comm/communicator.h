@@ -47,7 +47,7 @@ int comm_require_intra(const struct comm *comm);
 int comm_require_inter(const struct comm *comm);
 
 /* Deletes the attributes and closes the attached buffer, as must happen before a handle goes. */
-int comm_vacate(struct comm *comm);
+int comm_prepare_free(struct comm *comm);
 
 /* The MPI functions. */
 int comm_get_rank(const struct comm *comm, int *rank);

@@ -101,7 +101,7 @@ static int arguments_open(struct arguments *arguments, MPI_Group group, const ch
                           MPI_Errhandler errhandler, const MPI_Comm *handle)
 {
     *arguments = (struct arguments){0};
-    int error = errhandler_for_unborn(OBJECT_COMM, errhandler, &arguments->errhandler);
+    int error = errhandler_for_new_object(OBJECT_COMM, errhandler, &arguments->errhandler);
     if (!error)
         error = check_group(group, "the group", &arguments->group);
     if (!error && info != MPI_INFO_NULL)
@@ -126,7 +126,7 @@ static int arguments_close(const struct arguments *arguments, int error, struct 
         error = comm_deliver(&comm, comm_set_hints(comm, arguments->hints));
     }
     if (error && arguments->errhandler)
-        errhandler_blame_unborn(OBJECT_COMM, arguments->errhandler);
+        errhandler_blame_new_object(OBJECT_COMM, arguments->errhandler);
     if (handle)
         *handle = comm_to_handle(comm);
     return error;

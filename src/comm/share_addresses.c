@@ -25,7 +25,7 @@ int comm_share_addresses(struct comm *comm)
     if (!addresses)
         return fail_no_memory("the addresses of a group");
     struct packed_address own = {0};
-    int error = comm_callbacks.before_meeting_jobs ? comm_callbacks.before_meeting_jobs() : MPI_SUCCESS;
+    int error = comm_callbacks.before_connecting_jobs ? comm_callbacks.before_connecting_jobs() : MPI_SUCCESS;
     if (!error)
         error = net_own_address(&own);
     error = first_error(error, internal_allgather(comm, &own, addresses, sizeof own));

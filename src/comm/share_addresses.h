@@ -8,7 +8,7 @@ int comm_share_addresses(struct comm *comm);
 
 struct comm_callbacks {
     /* Optional. Prepares this process for other jobs, before it shares its address. */
-    int (*before_meeting_jobs)(void);
+    int (*before_connecting_jobs)(void);
 };
 
 extern INTERNAL struct comm_callbacks comm_callbacks;

@@ -109,7 +109,7 @@ static int64_t convert_chunk(const struct datatype *datatype, int64_t position, 
     int64_t done = 0;
     while (done < length) {
         int64_t bytes = length - done;
-        const struct datatype *scalar = signature_at(datatype, position + done, &bytes);
+        const struct datatype *scalar = type_signature_at(datatype, position + done, &bytes);
         int64_t count = minimum(bytes / scalar->size, *room / scalar->external_size);
         if (count == 0)
             break;
@@ -170,7 +170,7 @@ int external32_check(const struct buffer *buffer)
     int error = MPI_SUCCESS;
     for (int64_t position = 0, bytes; position < payload.bytes && !error; position += bytes) {
         bytes = payload.bytes - position;
-        const struct datatype *scalar = signature_at(buffer->datatype, position, &bytes);
+        const struct datatype *scalar = type_signature_at(buffer->datatype, position, &bytes);
         if (scalar->external_size == scalar->size)
             continue;
         bytes = minimum(bytes, CHUNK_BYTES);

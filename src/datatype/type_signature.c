@@ -67,7 +67,7 @@ static const struct member *member_at(const struct datatype *pattern, enum measu
     return member;
 }
 
-const struct datatype *signature_at(const struct datatype *datatype, int64_t position, int64_t *bytes)
+const struct datatype *type_signature_at(const struct datatype *datatype, int64_t position, int64_t *bytes)
 {
     ASSERT(datatype->size > 0);
     const struct datatype *pattern = datatype->pattern;

@@ -22,4 +22,4 @@ int signature_join(struct datatype *datatype, int64_t count, const int64_t *leng
                    struct datatype *const *types);
 
 /* The type of the basic element at a byte of the packed form. `*bytes` is cut to where another may begin. */
-const struct datatype *signature_at(const struct datatype *datatype, int64_t position, int64_t *bytes);
+const struct datatype *type_signature_at(const struct datatype *datatype, int64_t position, int64_t *bytes);

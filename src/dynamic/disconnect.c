@@ -31,10 +31,10 @@ static void handle_packet(struct peer *peer, const struct header *header, const 
 
 int dynamic_start(void)
 {
-    bool has_run_before = comm_callbacks.before_meeting_jobs != NULL;
+    bool has_run_before = comm_callbacks.before_connecting_jobs != NULL;
     if (has_run_before)
         return jobs.first == jobs.last ? MPI_SUCCESS : jobs_watch();
-    comm_callbacks.before_meeting_jobs = jobs_watch;
+    comm_callbacks.before_connecting_jobs = jobs_watch;
     engine_callbacks.packet_handlers[PACKET_DYNAMIC] = handle_packet;
     if (!boot.parent_text)
         return MPI_SUCCESS;
@@ -95,7 +95,7 @@ int comm_disconnect(struct comm **comm)
 {
     if (object_index(*comm) < COMM_PREDEFINED)
         return fail(MPI_ERR_COMM, "%s cannot be disconnected", comm_name(*comm));
-    int error = comm_vacate(*comm);
+    int error = comm_prepare_free(*comm);
     if (error)
         return error;
     await_pending(*comm);

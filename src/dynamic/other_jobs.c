@@ -48,7 +48,7 @@ static void fail_job(struct job *job, const char *reason)
     engine_callbacks.other_job_peer_lost = probe_job_of;
 }
 
-static void update_spawn(struct pending_spawn *pending, const struct spawn_news *news)
+static void update_spawn(struct pending_spawn *pending, const struct spawn_status *news)
 {
     pending->has_news = true;
     pending->news = *news;
@@ -58,14 +58,14 @@ static void update_spawn(struct pending_spawn *pending, const struct spawn_news 
     }
 }
 
-static bool concerns(const struct spawn_news *news, const struct pending_spawn *pending)
+static bool concerns(const struct spawn_status *news, const struct pending_spawn *pending)
 {
     if (news->event != SPAWN_JOB_LOST)
         return news->ticket == pending->ticket;
     return pending->has_news && memcmp(&news->job, &pending->news.job, sizeof news->job) == 0;
 }
 
-static void deliver_news(const struct spawn_news *news, bool concerns_all)
+static void deliver_news(const struct spawn_status *news, bool concerns_all)
 {
     for (struct link *link = pending_spawns.first; link; link = link->next)
         if (concerns_all || concerns(news, CONTAINER_OF(link, struct pending_spawn, link)))
@@ -87,14 +87,14 @@ static void read_news(struct watch *watch, uint32_t events)
 {
     (void)watch;
     (void)events;
-    struct spawn_news news;
+    struct spawn_status news;
     bool found = true;
     int error;
-    while ((error = spawn_next_news(&news, &found)) == MPI_SUCCESS && found)
+    while ((error = spawn_next_event(&news, &found)) == MPI_SUCCESS && found)
         deliver_news(&news, false);
     if (error) {
         stop_watching();
-        deliver_news(&(struct spawn_news){.event = SPAWN_FAILED, .reason = "mpiexec has ended"}, true);
+        deliver_news(&(struct spawn_status){.event = SPAWN_FAILED, .reason = "mpiexec has ended"}, true);
     }
 }
 

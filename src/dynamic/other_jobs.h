@@ -10,7 +10,7 @@ struct pending_spawn {
     int ticket;
     struct port *port; /* closed and cleared if the children fail */
     bool has_news;
-    struct spawn_news news; /* the latest */
+    struct spawn_status news; /* the latest */
 };
 
 /* A spawn gets mpiexec's reports while it is on this list. */

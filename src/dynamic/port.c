@@ -49,7 +49,7 @@ static int send_step(const struct handshake *handshake, enum dynamic_step step, 
                      size_t length)
 {
     struct header header = step_header(step);
-    header.dynamic.visit = handshake->number;
+    header.dynamic.handshake = handshake->number;
     header.dynamic.is_from_client = handshake->is_client;
     return packet_send(handshake->peer, &header, body, (int64_t)length);
 }
@@ -126,11 +126,11 @@ static void handle_connect(struct peer *peer, uint32_t number, struct reader bod
 void port_handle_packet(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
     if (header->dynamic.step == DYNAMIC_CONNECT) {
-        handle_connect(peer, header->dynamic.visit, reader_of(body, length));
+        handle_connect(peer, header->dynamic.handshake, reader_of(body, length));
         return;
     }
     bool is_from_client = header->dynamic.is_from_client;
-    struct handshake *handshake = find_handshake(peer, header->dynamic.visit, !is_from_client);
+    struct handshake *handshake = find_handshake(peer, header->dynamic.handshake, !is_from_client);
     if (!handshake)
         return;
     /* A client that is still queued can only give up. */

@@ -33,7 +33,7 @@ static int act(enum name_service_action action, const char *service, char port[N
 {
     *cause = ENOENT;
     int error = control_socket_descriptor >= 0 ? ask_mpiexec(action, service, port, cause) : MPI_SUCCESS;
-    bool is_settled = action == NAME_SERVICE_READ ? *cause == 0 : *cause == EEXIST;
+    bool is_settled = action == NAME_SERVICE_LOOKUP ? *cause == 0 : *cause == EEXIST;
     if (error || is_settled)
         return error;
     int local_cause = name_service_act(action, service, port, 0);
@@ -56,7 +56,8 @@ static int change(enum name_service_action action, const char *service, const ch
     int cause;
     int error = check_length(service, "service_name", MPI_ERR_SERVICE);
     if (!error)
-        error = check_length(port, "port_name", action == NAME_SERVICE_POST ? MPI_ERR_PORT : MPI_ERR_SERVICE);
+        error =
+            check_length(port, "port_name", action == NAME_SERVICE_PUBLISH ? MPI_ERR_PORT : MPI_ERR_SERVICE);
     if (!error)
         error = act(action, service, copy, &cause);
     if (error || !cause)
@@ -71,12 +72,12 @@ static int change(enum name_service_action action, const char *service, const ch
 
 int name_publish(const char *service, const char *port)
 {
-    return change(NAME_SERVICE_POST, service, port);
+    return change(NAME_SERVICE_PUBLISH, service, port);
 }
 
 int name_unpublish(const char *service, const char *port)
 {
-    return change(NAME_SERVICE_WITHDRAW, service, port);
+    return change(NAME_SERVICE_UNPUBLISH, service, port);
 }
 
 int name_look_up(const char *service, char *port)
@@ -85,7 +86,7 @@ int name_look_up(const char *service, char *port)
     int cause;
     int error = check_length(service, "service_name", MPI_ERR_NAME);
     if (!error)
-        error = act(NAME_SERVICE_READ, service, found, &cause);
+        error = act(NAME_SERVICE_LOOKUP, service, found, &cause);
     if (error)
         return error;
     if (cause)

@@ -79,7 +79,7 @@ static int cancel_queued(struct request *send)
 
 int message_cancel(struct request *request)
 {
-    engine_note_change();
+    engine_mark_changed();
     /* A checked send. */
     if (request->kind == REQUEST_COMPOUND)
         return request->class->cancel(request);

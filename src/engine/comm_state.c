@@ -101,7 +101,7 @@ void comm_destroy(struct comm *comm)
     if (comm->group) {
         if (comm->closed_lanes) {
             free(comm->peers);
-            trouble_count--;
+            lost_or_revoked_count--;
         }
         group_release(comm->group);
         group_release(comm->targets);

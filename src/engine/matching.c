@@ -211,7 +211,7 @@ int receive_start(const struct envelope *envelope, const struct payload *payload
         return MPI_SUCCESS;
     }
     receive_post(request, envelope);
-    if (unlikely(trouble_count > 0))
+    if (unlikely(lost_or_revoked_count > 0))
         check_new_receive(request, envelope->lane);
     return MPI_SUCCESS;
 }

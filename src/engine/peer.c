@@ -10,7 +10,7 @@
 #include "net/net.h"
 
 int lost_peer_count;
-int trouble_count;
+int lost_or_revoked_count;
 
 struct peer *peer_of(struct process process)
 {
@@ -116,7 +116,7 @@ void peer_fail(struct peer *peer, int error)
     peer->failure = copy_explanation(error);
     peer_update_fast_path(peer);
     lost_peer_count++;
-    trouble_count++;
+    lost_or_revoked_count++;
     reception_abort(peer);
     send_queue_fail(peer, error);
     struct request *request;
@@ -126,7 +126,7 @@ void peer_fail(struct peer *peer, int error)
         engine_callbacks.other_job_peer_lost(peer);
     if (engine_callbacks.peer_lost)
         engine_callbacks.peer_lost();
-    engine_note_change();
+    engine_mark_changed();
 }
 
 /* A send that the peer has not accepted by now will never be. */
@@ -145,7 +145,7 @@ static void end_if_stranded(struct request *request, const struct peer *peer)
 void peer_set_finalized(struct peer *peer, bool has_finalized)
 {
     lost_peer_count += has_finalized - peer->has_finalized;
-    trouble_count += has_finalized - peer->has_finalized;
+    lost_or_revoked_count += has_finalized - peer->has_finalized;
     peer->has_finalized = has_finalized;
     struct request *request;
     for (uint32_t index = 0; has_finalized && (request = object_next(OBJECT_REQUEST, &index));)
@@ -164,7 +164,7 @@ void peer_destroy(struct peer *peer)
     groups_forget_peer(peer);
     peer_set_finalized(peer, false);
     lost_peer_count -= peer->error != MPI_SUCCESS;
-    trouble_count -= peer->error != MPI_SUCCESS;
+    lost_or_revoked_count -= peer->error != MPI_SUCCESS;
     job->peers[peer->process.rank] = NULL;
     free(peer->failure);
     free(peer);

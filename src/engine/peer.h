@@ -8,7 +8,7 @@
 extern INTERNAL int lost_peer_count;
 
 /* The same plus the communicators that have a closed lane. While it is zero, any receive may be posted. */
-extern INTERNAL int trouble_count;
+extern INTERNAL int lost_or_revoked_count;
 
 /* The peer of a process, made on first use. NULL if memory ran out. */
 struct peer *peer_of(struct process process);

@@ -24,7 +24,7 @@ struct pass {
 
 static struct list passes;
 
-void engine_note_change(void)
+void engine_mark_changed(void)
 {
     progress.has_changed = true;
 }
@@ -33,7 +33,7 @@ void task_start(struct task *task)
 {
     task->is_stepping = false;
     list_append(&progress.tasks, &task->link);
-    engine_note_change();
+    engine_mark_changed();
 }
 
 void task_stop(struct task *task)

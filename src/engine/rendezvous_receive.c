@@ -104,7 +104,7 @@ static void start_keyed_get(struct peer *peer, struct request *receive,
     get->operation.key = memcpy(get->key, offer->key, offer->key_length);
     get->operation.complete = complete_keyed_get;
     outside_events++;
-    engine_note_change();
+    engine_mark_changed();
     enum access_result result = peer->transport->remote_access->get(peer, &get->operation);
     if (result != ACCESS_IN_FLIGHT)
         complete_keyed_get(&get->operation, result == ACCESS_FAILED);
@@ -140,7 +140,7 @@ static void copy_from_self(struct peer *self, struct request *receive)
     payload_copy(&receive->payload, &send->payload);
     rendezvous_end_send(send, MPI_SUCCESS);
     request_complete(receive, MPI_SUCCESS);
-    engine_note_change();
+    engine_mark_changed();
 }
 
 void rendezvous_start(struct request *receive, const struct request_to_send *offer)

@@ -27,7 +27,7 @@ void comm_hide_peers(struct comm *comm)
     comm->peers = calloc(maximum(comm->target_count, 1), sizeof(struct peer *));
     if (!comm->peers)
         error_fatal("out of memory while revoking %s", comm_name(comm));
-    trouble_count++;
+    lost_or_revoked_count++;
 }
 
 int comm_explain_closed_lane(const struct comm *comm)
@@ -68,5 +68,5 @@ void comm_close_lanes(struct comm *comm, int lanes)
             comm_lane_is_closed(comm, request_lane(request)))
             interrupt(request, error);
     comm_release(comm);
-    engine_note_change();
+    engine_mark_changed();
 }

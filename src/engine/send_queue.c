@@ -120,7 +120,7 @@ void send_queue_add(struct peer *peer, struct request *request)
     push(peer);
     /* A thread that sleeps must give the transport the chance to ask for a wake-up. */
     if (peer_is_sending(peer))
-        engine_note_change();
+        engine_mark_changed();
 }
 
 void send_queue_fail(struct peer *peer, int error)

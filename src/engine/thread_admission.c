@@ -1,10 +1,8 @@
 #include "engine/thread_admission.h"
 
-#include <errno.h>
-#include <time.h>
-
 #include "base/library_lock.h"
 #include "node/doorbell.h"
+#include "os/clock.h"
 #include "os/futex.h"
 
 #define CHECK_INTERVAL (100 * MICROSECOND)
@@ -18,19 +16,12 @@ static const struct caller *main_thread;
 static bool are_calls_serialized;
 static bool do_all_calls_lock;
 
-static void pause_for(int64_t duration)
-{
-    struct timespec rest = {0, duration};
-    while (nanosleep(&rest, &rest) != 0 && errno == EINTR)
-        continue;
-}
-
 /* Afterwards a thread has either shown its mark, or will see `is_threaded`. Where a sandbox refuses the call,
  * the pause outlasts a timer interrupt on every busy core, which has the same effect. */
 static void fence_all_threads(void)
 {
     if (!membarrier_all_threads())
-        pause_for(TIME_FOR_STORES);
+        clock_sleep(TIME_FOR_STORES);
 }
 
 /* A marked thread keeps its mark while it sleeps, so that two threads never sleep on one doorbell. */
@@ -40,7 +31,7 @@ static void await_marked_call(void)
     fence_all_threads();
     while (atomic_load_explicit(&library.mark, memory_order_acquire)) {
         doorbell_wake_self();
-        pause_for(CHECK_INTERVAL);
+        clock_sleep(CHECK_INTERVAL);
     }
     callback_end(outer);
 }
@@ -53,7 +44,7 @@ void locking_require(void)
     do_all_calls_lock = true;
 }
 
-void locking_note_founder(bool is_serialized)
+void locking_set_main_thread(bool is_serialized)
 {
     main_thread = &caller;
     are_calls_serialized = is_serialized;

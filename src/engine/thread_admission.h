@@ -13,7 +13,7 @@
 void locking_require(void);
 
 /* The calling thread starts the library. Ordinary calls come from it alone, unless they are serialized. */
-void locking_note_founder(bool is_serialized);
+void locking_set_main_thread(bool is_serialized);
 
 /* For each call that is allowed at any time, under the lock. Requires the lock of all calls, unless no other
  * thread can be in one. */

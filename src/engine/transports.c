@@ -39,7 +39,7 @@ static void choose_again(struct peer *peer)
 {
     if (peer->transport)
         (void)transports_choose(peer);
-    engine_note_change();
+    engine_mark_changed();
 }
 
 const struct transport_callbacks transport_callbacks = {

@@ -205,7 +205,7 @@ static NEVER_INLINE void wait_among_threads(struct wait *wait)
     list_append(&waits.all, &wait->link);
     library_callbacks.before_unlock = wake_waiters;
     if (wait->deadline)
-        engine_note_change();
+        engine_mark_changed();
     while (waits.poller && waits.poller != &caller && !wait->is_over(wait))
         park(wait);
     if (!wait->is_over(wait)) {
@@ -226,12 +226,12 @@ void engine_wait(struct wait *wait)
     if (wait->is_over(wait))
         return;
     wait->function = caller.function;
-    doorbell_set_attentive(true);
+    doorbell_set_waiting(true);
     if (!caller.holds_lock)
         poll_until_over(wait, false);
     if (library_lock_if_threaded())
         wait_among_threads(wait);
-    doorbell_set_attentive(waits.poller);
+    doorbell_set_waiting(waits.poller);
     if (unlikely(wait->seen_since))
         engine_callbacks.long_waits->after_wait();
 }

@@ -37,7 +37,7 @@ void engine_drain(void);
 
 /* Something that a task may wait for has happened outside engine_progress, so a thread that sleeps must look.
  */
-void engine_note_change(void);
+void engine_mark_changed(void);
 
 /* What a thread is blocked on. */
 struct wait {

@@ -88,7 +88,7 @@ static void count(struct comm *everyone, int sequence, struct reader ballot)
         return;
     struct reader result = reader_of(vote->ballots.bytes, vote->ballots.length);
     for (int rank = 1; rank < vote->everyone->size; rank++) {
-        int error = send_to_member(vote->everyone, rank, FAULT_MESSAGE_VERDICT, vote->sequence, result);
+        int error = send_to_member(vote->everyone, rank, FAULT_MESSAGE_RESULT, vote->sequence, result);
         vote->error = first_error(vote->error, error);
     }
     vote->state = COUNTED;

@@ -10,7 +10,7 @@
 
 /* For the runtime, before and after a spawned job connects to its parents. */
 int fault_start(void);
-int fault_note_connected(void);
+int fault_after_connect(void);
 
 /* A barrier that neither deaths nor a revocation can fail. It is the communicator's last collective. */
 int fault_await_survivors(struct comm *comm);

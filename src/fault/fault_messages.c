@@ -28,7 +28,7 @@ static void put_members(struct writer *message, const struct comm *comm)
 {
     for (int rank = 0; rank < comm->size;) {
         struct process first = group_process(comm->group, rank);
-        struct stretch range = {first.job->id, first.rank, 1, id_at(comm, rank)};
+        struct member_range range = {first.job->id, first.rank, 1, id_at(comm, rank)};
         while (++rank < comm->size && continues_range(comm, rank))
             range.count++;
         put_raw(message, &range, sizeof range);
@@ -102,7 +102,7 @@ static int register_with_coordinator(bool is_connected)
 {
     if (!boot.tolerates_faults)
         return MPI_SUCCESS;
-    struct writer message = fault_message_of(FAULT_MESSAGE_ENLIST);
+    struct writer message = fault_message_of(FAULT_MESSAGE_REGISTER);
     put_number(&message, is_connected);
     int error = send_to_coordinator(&message, NULL);
     return error ? error : jobs_watch();
@@ -119,7 +119,7 @@ int fault_start(void)
     return register_with_coordinator(!boot.parent_text);
 }
 
-int fault_note_connected(void)
+int fault_after_connect(void)
 {
     return boot.parent_text ? register_with_coordinator(true) : MPI_SUCCESS;
 }

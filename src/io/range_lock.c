@@ -73,7 +73,7 @@ static int poll_for_lock(struct file *file, short type, struct run range)
         if (waited_since_death > settings.link_timeout * SECOND)
             return EOWNERDEAD;
         struct caller outer = callback_begin();
-        nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
+        clock_sleep(pause);
         callback_end(outer);
     }
 }

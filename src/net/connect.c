@@ -352,10 +352,10 @@ static void plan_network_routes(struct connector *connector)
     bool is_elsewhere = false;
     for (int index = 0; index < net_address->ips.count; index++)
         is_elsewhere |= !address_is_own(&net_address->ips.items[index]);
-    for (int promise = PROMISE_PROVEN; promise >= PROMISE_NONE; promise--) {
+    for (int priority = PRIORITY_PROVEN; priority >= PRIORITY_NONE; priority--) {
         for (int index = 0; index < net_address->ips.count; index++) {
             const struct in6_addr *address = &net_address->ips.items[index];
-            if (address_promise(address) == promise && !(is_elsewhere && address_is_own(address)))
+            if (address_priority(address) == priority && !(is_elsewhere && address_is_own(address)))
                 add_route(connector, address);
         }
     }

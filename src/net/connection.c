@@ -16,10 +16,6 @@
 
 enum { BUCKETS = 256, LIVENESS_CHECKS_PER_TIMEOUT = 8 };
 
-/* When a rank dies, the launcher ends the job and names the cause. Waiting for that keeps the other ranks
- * from reporting the consequence first. */
-#define LAUNCHER_GRACE SECOND
-
 /* With --with-ft, all ranks go by the launcher's announcement of a death, for other jobs too. */
 #define TOLERANT_GRACE (10 * SECOND)
 

@@ -26,7 +26,7 @@ static inline bool doorbell_has_rung(void)
 /* Clears the marks, and calls `handle` for each sender that had one. */
 void doorbell_take(void (*handle)(int sender));
 
-static inline void doorbell_set_attentive(bool is_waiting)
+static inline void doorbell_set_waiting(bool is_waiting)
 {
     atomic_store_explicit(&node_memory.own->is_waiting, is_waiting, memory_order_relaxed);
 }

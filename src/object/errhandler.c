@@ -6,6 +6,7 @@
 #include "boot/boot.h"
 #include "engine/comm_state.h"
 #include "object/error_codes.h"
+#include "os/clock.h"
 
 /* Shells give other meanings to greater exit statuses. */
 enum { EXIT_STATUS_LIMIT = 125 };
@@ -98,7 +99,7 @@ void errhandler_blame(struct owner *owner)
         pending_action = action_of_owner(owner);
 }
 
-void errhandler_blame_unborn(enum object_kind kind, const struct errhandler *errhandler)
+void errhandler_blame_new_object(enum object_kind kind, const struct errhandler *errhandler)
 {
     pending_action = action_of(errhandler, kind, 0);
 }
@@ -114,6 +115,8 @@ static _Noreturn void end_job(int code, const char *explanation)
         error_print("%s: %s [%s]", caller.function, text, name);
     else
         error_print("%s: %s [error code %d]", caller.function, text && *text ? text : "failed", code);
+    if (error_is_secondary(code))
+        clock_sleep(LAUNCHER_GRACE);
     boot_abort(code > 0 && code <= EXIT_STATUS_LIMIT ? code : 1, NULL);
 }
 
@@ -180,7 +183,7 @@ static int check_kind(const struct errhandler *errhandler, enum object_kind kind
                 nouns[kind]);
 }
 
-int errhandler_for_unborn(enum object_kind kind, MPI_Errhandler handle, struct errhandler **errhandler)
+int errhandler_for_new_object(enum object_kind kind, MPI_Errhandler handle, struct errhandler **errhandler)
 {
     *errhandler = NULL;
     if (handle == MPI_ERRHANDLER_NULL)

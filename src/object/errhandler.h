@@ -17,7 +17,7 @@ COLD int errhandler_raise(struct owner *owner, int error);
 COLD void errhandler_blame(struct owner *owner);
 
 /* The same for an owner that could not be made. The handler gets the null handle of the kind. */
-COLD void errhandler_blame_unborn(enum object_kind kind, const struct errhandler *errhandler);
+COLD void errhandler_blame_new_object(enum object_kind kind, const struct errhandler *errhandler);
 
 /* The handler that the job was started with, or NULL. The predefined communicators begin with it, and it
  * takes the errors that have no owner outside the world model. */
@@ -30,7 +30,7 @@ struct owner *errhandler_file_default(void);
 void errhandler_attach(struct owner *owner, struct errhandler *errhandler);
 
 /* Checks the handler that a program gives for an owner yet to be made. The null handle gives NULL. */
-int errhandler_for_unborn(enum object_kind kind, MPI_Errhandler handle, struct errhandler **errhandler);
+int errhandler_for_new_object(enum object_kind kind, MPI_Errhandler handle, struct errhandler **errhandler);
 
 /* The MPI functions, for all four kinds. Each `owner` starts with a struct owner; NULL is MPI_FILE_NULL. */
 int errhandler_create(enum object_kind kind, any_function *function, struct errhandler **errhandler);

@@ -14,6 +14,9 @@ int64_t clock_now(void);
 /* What to add to that clock to get the time of day, on which hosts roughly agree. */
 int64_t clock_offset_of_day(void);
 
+/* Signals do not cut it short. */
+void clock_sleep(int64_t duration);
+
 /* The earlier of two times, either of which may be FOREVER. */
 static inline int64_t earlier(int64_t left, int64_t right)
 {

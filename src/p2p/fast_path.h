@@ -28,8 +28,8 @@ static ALWAYS_INLINE MPI_Request handle_of_new(const struct request *request)
     return (MPI_Request)(abi_first_handle(OBJECT_REQUEST) + object_index(request));
 }
 
-static ALWAYS_INLINE bool shortcut_send(const void *address, int64_t count, MPI_Datatype datatype, int dest,
-                                        int tag, MPI_Comm handle)
+static ALWAYS_INLINE bool fast_path_send(const void *address, int64_t count, MPI_Datatype datatype, int dest,
+                                         int tag, MPI_Comm handle)
 {
     struct payload payload;
     if (unlikely((uint64_t)count > COPY_INLINE_LIMIT))
@@ -40,20 +40,20 @@ static ALWAYS_INLINE bool shortcut_send(const void *address, int64_t count, MPI_
             send_at_once(comm, LANE_USER, dest, tag, address, payload.bytes));
 }
 
-static ALWAYS_INLINE bool shortcut_isend(const void *address, int64_t count, MPI_Datatype datatype, int dest,
-                                         int tag, MPI_Comm handle, MPI_Request *result)
+static ALWAYS_INLINE bool fast_path_isend(const void *address, int64_t count, MPI_Datatype datatype, int dest,
+                                          int tag, MPI_Comm handle, MPI_Request *result)
 {
-    if (unlikely(!result || !shortcut_send(address, count, datatype, dest, tag, handle)))
+    if (unlikely(!result || !fast_path_send(address, count, datatype, dest, tag, handle)))
         return false;
     *result = handle_of_new(request_already_complete);
     return true;
 }
 
-static ALWAYS_INLINE bool shortcut_irecv(void *address, int64_t count, MPI_Datatype datatype, int source,
-                                         int tag, MPI_Comm handle, MPI_Request *result)
+static ALWAYS_INLINE bool fast_path_irecv(void *address, int64_t count, MPI_Datatype datatype, int source,
+                                          int tag, MPI_Comm handle, MPI_Request *result)
 {
     struct payload payload;
-    if (unlikely(!result || (uint64_t)count > INT32_MAX || trouble_count > 0))
+    if (unlikely(!result || (uint64_t)count > INT32_MAX || lost_or_revoked_count > 0))
         return false;
     struct comm *comm = check_from_cache(address, count, datatype, source, tag, handle, &payload);
     if (unlikely(!comm || match_first(&comm->lanes[LANE_USER].unexpected) ||
@@ -65,6 +65,6 @@ static ALWAYS_INLINE bool shortcut_irecv(void *address, int64_t count, MPI_Datat
     return true;
 }
 
-#define shortcut_send_c shortcut_send
-#define shortcut_isend_c shortcut_isend
-#define shortcut_irecv_c shortcut_irecv
+#define fast_path_send_c fast_path_send
+#define fast_path_isend_c fast_path_isend
+#define fast_path_irecv_c fast_path_irecv

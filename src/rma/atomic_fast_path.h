@@ -33,26 +33,26 @@ static ALWAYS_INLINE bool try_fetch_and_op(const void *origin, void *result, MPI
 }
 
 /* NULL unless the handle is that of the recent window, and the call needs no poll. */
-static ALWAYS_INLINE struct win *window_for_shortcut(MPI_Win handle)
+static ALWAYS_INLINE struct win *window_for_fast_path(MPI_Win handle)
 {
     struct win *win = recent_window;
     return likely(win && win->handle == handle && --win->calls_until_poll > 0) ? win : NULL;
 }
 
-static ALWAYS_INLINE bool shortcut_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype,
-                                                int rank, int64_t displacement, MPI_Op op, MPI_Win handle)
+static ALWAYS_INLINE bool fast_path_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype,
+                                                 int rank, int64_t displacement, MPI_Op op, MPI_Win handle)
 {
-    struct win *win = window_for_shortcut(handle);
+    struct win *win = window_for_fast_path(handle);
     return likely(win) && try_fetch_and_op(origin, result, datatype, rank, displacement, op, win);
 }
 
-static ALWAYS_INLINE bool shortcut_win_flush(int rank, MPI_Win handle)
+static ALWAYS_INLINE bool fast_path_win_flush(int rank, MPI_Win handle)
 {
-    struct win *win = window_for_shortcut(handle);
+    struct win *win = window_for_fast_path(handle);
     if (unlikely(!win || !window_has_locked(win, rank)))
         return false;
     window_order_memory(win);
     return true;
 }
 
-#define shortcut_win_flush_local shortcut_win_flush
+#define fast_path_win_flush_local fast_path_win_flush

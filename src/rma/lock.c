@@ -119,16 +119,16 @@ static int change_request(struct win *win, int rank, enum lock_state state)
 static int request_lock(struct win *win, int rank)
 {
     struct target *target = &win->targets[rank];
-    if (target->claim != CLAIM_NONE)
+    if (target->grant != GRANT_NOT_ASKED)
         return MPI_SUCCESS;
     int error = win->is_direct ? MPI_SUCCESS : window_check_alive(win, rank);
     if (error)
         return error;
-    target->claim = CLAIM_PENDING;
+    target->grant = GRANT_PENDING;
     error = change_request(win, rank,
                            target->lock == LOCK_EXCLUSIVE ? LOCK_AWAITS_EXCLUSIVE : LOCK_AWAITS_SHARED);
     if (error)
-        target->claim = CLAIM_NONE;
+        target->grant = GRANT_NOT_ASKED;
     return error;
 }
 
@@ -136,7 +136,7 @@ static bool is_granted(const struct win *win, int rank)
 {
     if (win->is_direct)
         return lock_queue_state(queue_of(win, rank), win->rank) >= LOCK_HOLDS_SHARED;
-    return win->targets[rank].claim == CLAIM_GRANTED;
+    return win->targets[rank].grant == GRANT_RECEIVED;
 }
 
 static bool is_granted_or_overdue(const struct win *win, int rank, uint64_t deadline)
@@ -180,8 +180,8 @@ static int await_grant(struct win *win, int rank)
 void lock_handle_grant(struct win *win, int rank, int32_t dead_writer)
 {
     struct target *target = &win->targets[rank];
-    if (target->claim == CLAIM_PENDING)
-        target->claim = CLAIM_GRANTED;
+    if (target->grant == GRANT_PENDING)
+        target->grant = GRANT_RECEIVED;
     target->dead_writer = dead_writer;
 }
 
@@ -207,8 +207,8 @@ int lock_acquire(struct win *win, int rank)
 int lock_withdraw(struct win *win, int rank)
 {
     struct target *target = &win->targets[rank];
-    bool was_requested = target->claim != CLAIM_NONE;
-    target->claim = CLAIM_NONE;
+    bool was_requested = target->grant != GRANT_NOT_ASKED;
+    target->grant = GRANT_NOT_ASKED;
     target->is_open = false;
     return was_requested ? change_request(win, rank, LOCK_UNUSED) : MPI_SUCCESS;
 }

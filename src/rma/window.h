@@ -21,7 +21,7 @@ enum epoch {
 };
 
 enum lock_type { LOCK_NONE, LOCK_SHARED, LOCK_EXCLUSIVE };
-enum lock_claim { CLAIM_NONE, CLAIM_PENDING, CLAIM_GRANTED };
+enum grant_state { GRANT_NOT_ASKED, GRANT_PENDING, GRANT_RECEIVED };
 
 /* Offsets in one rank's memory. */
 struct memory_span {
@@ -39,7 +39,7 @@ struct target {
     bool is_mapped;
     bool is_open;        /* a start or a lock lets operations go to it */
     uint8_t lock;        /* the type that this process's epoch on it has */
-    uint8_t claim;       /* stays CLAIM_NONE under MPI_MODE_NOCHECK */
+    uint8_t grant;       /* stays GRANT_NOT_ASKED under MPI_MODE_NOCHECK */
     int32_t dead_writer; /* of its lock, as of the last grant; see lock_queue.h */
 
     /* The post and complete packets from it that no call has consumed yet. */

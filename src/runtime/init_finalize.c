@@ -112,14 +112,14 @@ static void record_first_user(int thread_level)
         runtime.main_thread = pthread_self();
     runtime.is_first_serialized =
         thread_level == MPI_THREAD_SERIALIZED || runtime.thread_level == MPI_THREAD_SERIALIZED;
-    locking_note_founder(runtime.is_first_serialized);
+    locking_set_main_thread(runtime.is_first_serialized);
 }
 
 /* These may pass messages, and so give up the lock to a thread that opens a session too. */
 static int start_services(void)
 {
     static int (*const steps[])(void) = {deadlock_detector_start, fault_start, dynamic_start,
-                                         fault_note_connected};
+                                         fault_after_connect};
     library.is_running = true;
     node_set_left(false);
     return run_in_order(steps, LENGTH_OF(steps));

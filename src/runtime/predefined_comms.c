@@ -43,7 +43,7 @@ int predefined_comms_open(void)
 
 static int clear_predefined(struct comm *comm)
 {
-    int error = comm_vacate(comm);
+    int error = comm_prepare_free(comm);
     if (error)
         errhandler_blame(&comm->owner);
     return error;

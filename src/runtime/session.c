@@ -47,7 +47,7 @@ int session_init(MPI_Info info, MPI_Errhandler errhandler, MPI_Session *handle)
 {
     struct errhandler *handler;
     struct info *hints = NULL;
-    int error = errhandler_for_unborn(OBJECT_SESSION, errhandler, &handler);
+    int error = errhandler_for_new_object(OBJECT_SESSION, errhandler, &handler);
     if (error)
         return error;
     error = check_pointer(handle, "session");
@@ -56,7 +56,7 @@ int session_init(MPI_Info info, MPI_Errhandler errhandler, MPI_Session *handle)
     if (!error)
         error = open_session(hints, handler, handle);
     if (error && handler)
-        errhandler_blame_unborn(OBJECT_SESSION, handler);
+        errhandler_blame_new_object(OBJECT_SESSION, handler);
     return error;
 }
 

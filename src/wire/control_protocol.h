@@ -87,18 +87,19 @@ enum control_kind {
     CONTROL_SPAWN,    /* ticket, text, ABI, home, count; for each: ranks, words, info, folder, path, host */
     CONTROL_LISTEN,   /* asks for CONTROL_JOB_LOST from now on */
     CONTROL_NAME,     /* action (name_service.h), service, port */
-    CONTROL_FAULT_MESSAGE, /* both ways: whether it is the last part, bytes (fault_protocol.h) */
-    CONTROL_VITALS,        /* the addresses of enum vital, for the agent */
-    CONTROL_NOTE,  /* wave, action, activity, time waited, is alone, balances, call, location, wait report */
-    CONTROL_NUDGE, /* echoed by mpiexec, to make the socket readable */
+    CONTROL_FAULT_MESSAGE,    /* both ways: whether it is the last part, bytes (fault_protocol.h) */
+    CONTROL_SAMPLE_ADDRESSES, /* the addresses of enum vital, for the agent */
+    CONTROL_WAIT_STATE,       /* wave, action, activity, time waited, is alone, balances, call, location, wait
+                                 report */
+    CONTROL_NUDGE,            /* echoed by mpiexec, to make the socket readable */
 
     /* To a rank. */
-    CONTROL_PROBE,          /* struct probe */
-    CONTROL_PACKED_ADDRESS, /* whether there is one, network address */
-    CONTROL_NAMED,          /* errno value, port */
-    CONTROL_SPAWNED,        /* ticket, job id, size, empty reason */
-    CONTROL_SPAWN_FAILED,   /* ticket, job id, size, reason */
-    CONTROL_JOB_LOST,       /* ticket, job id, size, reason */
+    CONTROL_PROBE,        /* struct probe */
+    CONTROL_ADDRESS,      /* whether there is one, network address */
+    CONTROL_NAMED,        /* errno value, port */
+    CONTROL_SPAWNED,      /* ticket, job id, size, empty reason */
+    CONTROL_SPAWN_FAILED, /* ticket, job id, size, reason */
+    CONTROL_JOB_LOST,     /* ticket, job id, size, reason */
 };
 
 /* A rank reports its wait after half a second, again when its activity count or its action changes, and in
@@ -131,7 +132,7 @@ static inline int deadlock_action_waves(enum deadlock_action action)
     return action == DEADLOCK_ACTION_DOUBT ? 20 : 2;
 }
 
-static inline const char *deadlock_action_verdict(enum deadlock_action action)
+static inline const char *deadlock_action_message(enum deadlock_action action)
 {
     if (action == DEADLOCK_ACTION_DOUBT)
         return "possible deadlock: every rank waits, no message is on its way, and no other thread has run "
@@ -143,7 +144,7 @@ static inline const char *deadlock_action_verdict(enum deadlock_action action)
 
 /* What the agent reads from a rank's memory: a pointer to the name of its latest call, a byte, and two counts
  * of messages. */
-enum vital { VITAL_FUNCTION, VITAL_IS_WAITING, VITAL_SENT, VITAL_RECEIVED, VITALS };
+enum vital { SAMPLE_FUNCTION, SAMPLE_IS_WAITING, SAMPLE_SENT, SAMPLE_RECEIVED, VITALS };
 
 /* The exit status for the code of MPI_Abort: no failure may look like success. */
 static inline int control_exit_status(int code)

@@ -4,7 +4,7 @@
  * A message is its kind and the fields below (wire/codec.h). It has any length, and travels in a PACKET_FAULT
  * or in several CONTROL_FAULT_MESSAGE parts. It takes effect only once it is complete, so a rank that dies
  * has sent all of it or nothing. "comm" is the receiver's 8-byte id of a communicator, and "members" is an
- * array of struct stretch that runs to the end of the message.
+ * array of struct member_range that runs to the end of the message.
  */
 #pragma once
 
@@ -14,20 +14,20 @@
 
 enum fault_message_kind {
     /* To mpiexec. */
-    FAULT_MESSAGE_ENLIST,    /* whether the rank is connected to its parents, if any */
+    FAULT_MESSAGE_REGISTER,  /* whether the rank is connected to its parents, if any */
     FAULT_MESSAGE_CLOSE_ALL, /* lanes, members */
     FAULT_MESSAGE_VOTE,      /* sequence, position among the members, ballot, members */
 
     /* To a rank. */
     FAULT_MESSAGE_DEATH,    /* number, job id, job size, rank, description */
     FAULT_MESSAGE_CLOSE,    /* comm, lanes */
-    FAULT_MESSAGE_VERDICT,  /* comm, sequence, the ballots of the survivors */
+    FAULT_MESSAGE_RESULT,   /* comm, sequence, the ballots of the survivors */
     FAULT_MESSAGE_DECLINED, /* comm, sequence: another launcher started some of the members */
     FAULT_MESSAGE_BALLOT,   /* comm, sequence, ballot: to the first member, which counts without mpiexec */
 };
 
 /* Members that are consecutive ranks of one job, and have the same id for the communicator. */
-struct stretch {
+struct member_range {
     struct job_id job;
     int32_t first;
     int32_t count;

@@ -158,7 +158,7 @@ static int look_up_or_unpublish(enum name_service_action action, const char *ser
     if (!entry)
         return ENOENT;
     int cause = 0;
-    if (action == NAME_SERVICE_READ)
+    if (action == NAME_SERVICE_LOOKUP)
         snprintf(port, NAME_SERVICE_TEXT_LIMIT, "%.*s", NAME_SERVICE_TEXT_LIMIT - 1, entry->port);
     else if (strncmp(port, entry->port, sizeof entry->port) != 0 ||
              atomic_exchange(&entry->state, ENTRY_BLANK) != ENTRY_PUBLISHED)
@@ -170,8 +170,8 @@ static int look_up_or_unpublish(enum name_service_action action, const char *ser
 int name_service_act(enum name_service_action action, const char *service, char port[NAME_SERVICE_TEXT_LIMIT],
                      uint64_t publisher)
 {
-    int cause = action == NAME_SERVICE_POST ? publish(service, port, publisher)
-                                            : look_up_or_unpublish(action, service, port);
+    int cause = action == NAME_SERVICE_PUBLISH ? publish(service, port, publisher)
+                                               : look_up_or_unpublish(action, service, port);
     remove_stale(NULL);
     return cause;
 }

@@ -11,7 +11,7 @@
 
 enum { NAME_SERVICE_TEXT_LIMIT = 1024 }; /* for either name, with its terminator */
 
-enum name_service_action { NAME_SERVICE_POST, NAME_SERVICE_READ, NAME_SERVICE_WITHDRAW };
+enum name_service_action { NAME_SERVICE_PUBLISH, NAME_SERVICE_LOOKUP, NAME_SERVICE_UNPUBLISH };
 
 /* Returns 0 or an errno value: EEXIST if the service is already published, and ENOENT if the one to look up
  * or unpublish is not. `port` is the result of a lookup, and otherwise an argument. Any process may unpublish

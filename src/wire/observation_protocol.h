@@ -10,7 +10,7 @@
 enum { NOBODY = -1 };
 
 enum entry_kind {
-    ENTRY_LIFE,    /* elapsed time; supersedes any earlier ENTRY_PENDING */
+    ENTRY_ELAPSED, /* elapsed time; supersedes any earlier ENTRY_PENDING */
     ENTRY_TOTAL,   /* function, calls, time, the part of it spent waiting */
     ENTRY_WAITED,  /* awaited rank, time */
     ENTRY_SPAN,    /* function, thread, start, time, calls, the rank awaited longest, communicator's name */

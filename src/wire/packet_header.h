@@ -72,7 +72,7 @@ struct header {
             uint8_t kind;
             uint8_t step;
             uint8_t is_from_client;
-            uint32_t visit;
+            uint32_t handshake;
         } dynamic;
         struct {
             uint8_t kind;

@@ -143,7 +143,7 @@ def test_random_kills_over_ucx(cluster, release):
     for seed, ranks in seeds():
         command = [*TOLERANT, "-hosts", "node1,node2,node3", "-ppn", 2, "-n", ranks, CHAOS]
         result = cluster.run(command, env=ucx.settings(release) | {"TEST_SEED": seed})
-        # UCX says so if it dials a rank that has just died.
+        # UCX says so if it connects to a rank that has just died.
         result.stderr = re.sub(r".* UCX +ERROR +(connect\(|try to increase).*\n", "", result.stderr)
         check_answer(result, ranks)
 

@@ -37,7 +37,7 @@ int name_service_act(enum name_service_action action, const char *service, char 
                      uint64_t publisher)
 {
     (void)publisher;
-    if (action == NAME_SERVICE_READ)
+    if (action == NAME_SERVICE_LOOKUP)
         port[0] = '\0';
     return service[0] & 1;
 }

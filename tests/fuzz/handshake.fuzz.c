@@ -9,7 +9,7 @@
 
 #include "net/handshake.h"
 
-static bool hear(struct handshake *handshake, const struct greeting *greeting, size_t piece)
+static bool receive(struct handshake *handshake, const struct greeting *greeting, size_t piece)
 {
     enum greeting_result result = GREETING_INCOMPLETE;
     while (result == GREETING_INCOMPLETE) {
@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             ((uint8_t *)&greeting)[index] ^= data[index + 2];
             is_changed |= data[index + 2] != 0;
         }
-        if (hear(&sides[1 - step % 2], &greeting, data[1] + 1) == is_changed)
+        if (receive(&sides[1 - step % 2], &greeting, data[1] + 1) == is_changed)
             abort();
         if (is_changed)
             return 0;

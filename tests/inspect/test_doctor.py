@@ -51,7 +51,7 @@ def test_a_host_without_libdw(cluster, tmp_path):
 
 def test_it_says_what_is_slow_and_why(cluster):
     cramped = ["prlimit", "--nofile=512:512", "taskset", "-c", min(os.sched_getaffinity(0))]
-    found = findings(cluster.run([*cramped, *DOCTOR], env={"DUNLIN_SINGLE_COPY": "off"}).stdout)["login"]
+    found = findings(cluster.run([*cramped, *DOCTOR], env={"DUNLIN_SINGLE_COPY": "OFF"}).stdout)["login"]
     assert found["single copy"][1].startswith("is turned off by DUNLIN_SINGLE_COPY, so long messages")
     assert found["descriptors"][1].startswith("a process may have only 512")
     assert found["single copy"][0] == found["descriptors"][0] == "slow"

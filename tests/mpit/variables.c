@@ -100,10 +100,10 @@ static void test_every_gauge_is_found_by_name(void)
 
 static void test_categories_hold_everything(void)
 {
-    int count, controls, gauges, events, update;
+    int count, cvars, pvars, events, update;
     OK(MPI_T_category_get_num(&count));
-    OK(MPI_T_cvar_get_num(&controls));
-    OK(MPI_T_pvar_get_num(&gauges));
+    OK(MPI_T_cvar_get_num(&cvars));
+    OK(MPI_T_pvar_get_num(&pvars));
     OK(MPI_T_event_get_num(&events));
     OK(MPI_T_category_changed(&update));
     for (int index = 0; index < count; index++) {
@@ -119,11 +119,11 @@ static void test_categories_hold_everything(void)
             CHECK_EQUAL(members[1], held[kind] > 1 ? 1 : -1);
             CHECK_EQUAL(members[2], -1);
         }
-        controls -= held[0];
-        gauges -= held[1];
+        cvars -= held[0];
+        pvars -= held[1];
         events -= held[3];
     }
-    CHECK(controls == 0 && gauges == 0 && events == 0);
+    CHECK(cvars == 0 && pvars == 0 && events == 0);
     CHECK_EQUAL(MPI_T_category_get_cvars(-1, 0, NULL), MPI_T_ERR_INVALID_INDEX);
 }
 

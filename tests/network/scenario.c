@@ -30,7 +30,7 @@ static void receive_word(int rank)
     CHECK_EQUAL(word, rank);
 }
 
-/* Rank 0 dials, and the others answer. */
+/* Rank 0 connects, and the others answer. */
 static void greet(void)
 {
     for (int rank = 1; rank < world_size && world_rank == 0; rank++) {
@@ -56,7 +56,7 @@ static void flood(int sender, int receiver)
     }
 }
 
-static void dial_late(void)
+static void connect_late(void)
 {
     await_cue();
     greet();
@@ -95,8 +95,8 @@ static void wait_with_full_buffers(void)
     MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
 }
 
-/* While rank 1 computes, rank 0 fills its buffers and rank 2 dials it. Rank 3 dials rank 0 and goes off to
- * compute in the middle of the handshake. */
+/* While rank 1 computes, rank 0 fills its buffers and rank 2 connects to it. Rank 3 connects to rank 0 and
+ * goes off to compute in the middle of the handshake. */
 static void compute(void)
 {
     MPI_Request request = MPI_REQUEST_NULL;
@@ -228,7 +228,7 @@ static const struct {
     const char *name;
     void (*play)(void);
 } scenarios[] = {
-    {"dial-late", dial_late},
+    {"connect-late", connect_late},
     {"idle", wait_idle},
     {"sending", wait_sending},
     {"full", wait_with_full_buffers},

@@ -120,7 +120,7 @@ def test_loopback_alone_is_enough_and_no_interface_only_stops_tcp():
 
 @pytest.mark.sanitize
 def test_strangers_are_dropped_and_the_job_goes_on(cluster):
-    job = start(cluster, "dial-late")
+    job = start(cluster, "connect-late")
     address = ("10.77.0.2", port_of(cluster, "node2"))
     noise = random.Random(harness.SEED).randbytes
 
@@ -157,7 +157,7 @@ def test_strangers_are_dropped_and_the_job_goes_on(cluster):
     ids=["another version", "another service", "an echo"],
 )
 def test_only_the_handshake_says_who_answered(cluster, answer, explanation):
-    job = start(cluster, "dial-late")
+    job = start(cluster, "connect-late")
     port = port_of(cluster, "node2")
     cluster.cut("node2")
     cluster.shell("ip address add 10.77.0.2/24 dev eth0", "node3")
@@ -176,13 +176,13 @@ def test_only_the_handshake_says_who_answered(cluster, answer, explanation):
 
 def test_a_cut_link_is_an_error_that_names_the_rank_and_host(cluster):
     cluster.add_network("apart", "10.2.{}.1/24")
-    jobs = {name: start(cluster, name, IMPATIENT) for name in ("idle", "sending", "full", "dial-late")}
+    jobs = {name: start(cluster, name, IMPATIENT) for name in ("idle", "sending", "full", "connect-late")}
     cluster.cut("node2")
     for job in jobs.values():
         cue(job)
     results = {name: outcome(job) for name, job in jobs.items()}
     assert all(result.returncode != 0 for result in results.values())
-    unreached = results.pop("dial-late").stderr
+    unreached = results.pop("connect-late").stderr
     assert "rank 1 on node2 cannot be reached" in unreached
     assert "10.77.0.2 (" in unreached and "10.2.2.1 (Network is unreachable)" in unreached
     for result in results.values():
@@ -200,7 +200,7 @@ def test_computing_is_not_death(cluster):
 def test_a_first_message_outlasts_an_outage(cluster):
     """The kernel reports the first kind after failing to find the neighbour, and the second at once."""
     cluster.shell("echo 100 > /proc/sys/net/ipv4/neigh/eth0/retrans_time_ms", "node1")
-    jobs = [start(cluster, "dial-late", hosts=hosts) for hosts in ("node1,node2", "node3,node1")]
+    jobs = [start(cluster, "connect-late", hosts=hosts) for hosts in ("node1,node2", "node3,node1")]
     cluster.cut("node2")
     cluster.shell("ip route add unreachable 10.77.0.1", "node3")
     for job in jobs:

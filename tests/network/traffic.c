@@ -1,5 +1,5 @@
-/* Every rank dials every other at once, and they exchange messages of all sizes and layouts in order. At the
- * end each has exactly one TCP connection to every rank that it cannot reach through shared memory.
+/* Every rank connects to every other at once, and they exchange messages of all sizes and layouts in order.
+ * At the end each has exactly one TCP connection to every rank that it cannot reach through shared memory.
  *
  * run: 2 5 DUNLIN_TRANSPORTS=tcp
  * run: 3

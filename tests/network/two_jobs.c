@@ -33,7 +33,7 @@ enum { LONGEST = 700000 };
 static struct {
     char packed_addresses[2][ADDRESS_TEXT_LIMIT];
     _Atomic int arrivals;
-} * board;
+} * shared;
 
 struct boot boot;
 
@@ -171,10 +171,10 @@ static void await(bool (*is_over)(void))
 /* Gives up after a while, so that one side's failure does not leave the other spinning. */
 static void meet(bool is_polling)
 {
-    static int meetings;
-    meetings += 2;
+    static int expected;
+    expected += 2;
     int64_t deadline = clock_now() + 60 * SECOND;
-    for (board->arrivals++; board->arrivals < meetings; sched_yield()) {
+    for (shared->arrivals++; shared->arrivals < expected; sched_yield()) {
         CHECK(clock_now() < deadline);
         if (is_polling && !tcp_transport.poll())
             watch_poll();
@@ -219,7 +219,7 @@ static bool is_behind(void)
 
 static void read_other_packed_address(void)
 {
-    const char *packed_address = board->packed_addresses[!side];
+    const char *packed_address = shared->packed_addresses[!side];
     CHECK(net_read_address_text(packed_address, strlen(packed_address), &other) == MPI_SUCCESS);
 }
 
@@ -245,7 +245,7 @@ static bool has_nothing_left(void)
     return count_descriptors() == idle_descriptors && jobs.first == jobs.last;
 }
 
-/* Both have dialled before either has polled. */
+/* Both have connected before either has polled. */
 static void cross(void)
 {
     read_other_packed_address();
@@ -280,7 +280,7 @@ static void visit(void)
     meet(true);
 }
 
-/* Goodbyes cross packets, new dials and each other. */
+/* Close messages cross packets, new connections and each other. */
 static void come_and_go(void)
 {
     if (!other.job)
@@ -359,7 +359,7 @@ static void exit_in_order(void)
  * in. */
 static void forge(void)
 {
-    char *text = board->packed_addresses[1];
+    char *text = shared->packed_addresses[1];
     size_t length = strlen(text);
     for (size_t index = 0; index < length && side == 0; index++) {
         char original = text[index];
@@ -394,23 +394,23 @@ static void hash(void)
         tokens_are_equal(siphash(key, bytes, 63), (struct token){{0x4a83502f77d15051, 0x7cbd3f979a063e50}}));
 }
 
-static bool has_rung;
+static bool has_expired;
 
-static void ring(struct timer *timer)
+static void expire(struct timer *timer)
 {
     (void)timer;
-    has_rung = true;
+    has_expired = true;
 }
 
-/* To an timer, a process that sleeps outside the library is like one that is stopped. */
+/* To a timer, a process that sleeps outside the library is like one that is stopped. */
 static void outlast_stop(void)
 {
-    struct timer timer = {.expire = ring};
+    struct timer timer = {.expire = expire};
     timer_set(&timer, 4100 * MILLISECOND);
     usleep(4200 * 1000);
     watch_poll();
-    CHECK(!has_rung);
-    while (!has_rung) {
+    CHECK(!has_expired);
+    while (!has_expired) {
         watch_sleep(FOREVER);
         watch_poll();
     }
@@ -434,7 +434,7 @@ static void start_job(void)
     net_callbacks.process_lost = fail_process;
     CHECK(settings_load() == MPI_SUCCESS && tcp_transport.open() == MPI_SUCCESS && net_open() == MPI_SUCCESS);
     CHECK(count_descriptors() == descriptors);
-    CHECK(net_own_address_text(board->packed_addresses[side]) == MPI_SUCCESS);
+    CHECK(net_own_address_text(shared->packed_addresses[side]) == MPI_SUCCESS);
     idle_descriptors = count_descriptors();
     meet(false);
 }
@@ -443,8 +443,8 @@ int main(int argc, char **argv)
 {
     for (size_t index = 0; index < sizeof pattern; index++)
         pattern[index] = (char)below(256);
-    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    CHECK(argc == 3 && board != MAP_FAILED);
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(argc == 3 && shared != MAP_FAILED);
     side = fork() == 0;
     start_job();
     size_t index = 0;

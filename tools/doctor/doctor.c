@@ -29,7 +29,7 @@ static MPI_T_pvar_handle ucx_connections;
 static int own_rank;
 static char own_host[MPI_MAX_PROCESSOR_NAME];
 
-void say(enum verdict verdict, const char *subject, const char *format, ...)
+void report(enum verdict verdict, const char *subject, const char *format, ...)
 {
     printf("%d   %-7s %-14s ", own_rank / 2, verdict_name(verdict), subject);
     va_list arguments;
@@ -87,7 +87,7 @@ static void say_failure(const char *subject, int error)
     /* The cause follows the class and the call. */
     const char *call = strstr(text, "MPI_");
     const char *cause = call ? strstr(call, ": ") : NULL;
-    say(VERDICT_BROKEN, subject, "%s", cause ? cause + 2 : text);
+    report(VERDICT_BROKEN, subject, "%s", cause ? cause + 2 : text);
 }
 
 static bool is_below(struct speed speed, struct speed least)
@@ -109,10 +109,11 @@ static void examine_neighbor(void)
     if (trial.error)
         say_failure("messages", trial.error);
     else
-        say(is_slow ? VERDICT_SLOW : VERDICT_OK, "messages",
-            "between two ranks here take %.2f us, and long ones go at %.2f GB/s%s", trial.speed.microseconds,
-            trial.speed.gigabytes_per_second,
-            is_slow ? "; the ranks share a CPU, other work is running, or shared memory is turned off" : "");
+        report(is_slow ? VERDICT_SLOW : VERDICT_OK, "messages",
+               "between two ranks here take %.2f us, and long ones go at %.2f GB/s%s",
+               trial.speed.microseconds, trial.speed.gigabytes_per_second,
+               is_slow ? "; the ranks share a CPU, other work is running, or shared memory is turned off"
+                       : "");
 }
 
 /* From before MPI_Init, since another host may call at any time. */
@@ -133,9 +134,10 @@ static void say_fabric(int reached)
     MPI_T_pvar_read(counting, ucx_connections, &count);
     int over_ucx = (int)maximum((int64_t)count - !settings_allow_transport("shm"), 0);
     if (over_ucx >= reached)
-        say(VERDICT_OK, "fabric", "UCX carries the traffic to all %d of them", reached);
+        report(VERDICT_OK, "fabric", "UCX carries the traffic to all %d of them", reached);
     else
-        say(VERDICT_SLOW, "fabric",
+        report(
+            VERDICT_SLOW, "fabric",
             "UCX carries the traffic to %d of them, and TCP to %d, which have no UCX or did not answer over "
             "it",
             over_ucx, reached - over_ucx);
@@ -158,10 +160,10 @@ static void examine_routes(int hosts, bool offers_ucx)
     }
     bool is_slow = is_below(slowest.speed, least_between_hosts);
     if (reached > 0)
-        say(is_slow ? VERDICT_SLOW : VERDICT_OK, "routes",
-            "reach %d of %d other hosts; the slowest is %s, at %.0f us and %.2f GB/s%s", reached, hosts - 1,
-            slowest.host, slowest.speed.microseconds, slowest.speed.gigabytes_per_second,
-            is_slow ? "; if there is a faster network, name it in DUNLIN_INTERFACES" : "");
+        report(is_slow ? VERDICT_SLOW : VERDICT_OK, "routes",
+               "reach %d of %d other hosts; the slowest is %s, at %.0f us and %.2f GB/s%s", reached,
+               hosts - 1, slowest.host, slowest.speed.microseconds, slowest.speed.gigabytes_per_second,
+               is_slow ? "; if there is a faster network, name it in DUNLIN_INTERFACES" : "");
     if (reached > 0 && offers_ucx)
         say_fabric(reached);
 }

@@ -6,7 +6,7 @@
 #include "doctor/verdict.h"
 #include "os/compiler.h"
 
-void say(enum verdict verdict, const char *subject, const char *format, ...) PRINTF_LIKE(3);
+void report(enum verdict verdict, const char *subject, const char *format, ...) PRINTF_LIKE(3);
 
 /* A value in the memory of the host's other rank. */
 struct sample {

@@ -45,11 +45,11 @@ void examine_single_copy(const struct sample *sample)
                                     &(struct iovec){sample->address, sizeof value}, 1, 0) == sizeof value;
     int cause = is_read ? ESRCH : errno;
     if (settings.single_copy == SINGLE_COPY_OFF)
-        say(VERDICT_SLOW, "single copy", "is turned off by DUNLIN_SINGLE_COPY, so %s", cost);
+        report(VERDICT_SLOW, "single copy", "is turned off by DUNLIN_SINGLE_COPY, so %s", cost);
     else if (is_read && value == sample->value)
-        say(VERDICT_OK, "single copy", "works: one rank read another's memory");
+        report(VERDICT_OK, "single copy", "works: one rank read another's memory");
     else
-        say(VERDICT_SLOW, "single copy", "is refused, so %s: %s", cost, explain_refusal(cause));
+        report(VERDICT_SLOW, "single copy", "is refused, so %s: %s", cost, explain_refusal(cause));
 }
 
 void examine_cpus(void)
@@ -58,15 +58,17 @@ void examine_cpus(void)
     int available = cpus_available();
     double quota = (double)cpus_quota_percent() / PERCENT;
     if (quota <= available && quota < (double)online)
-        say(VERDICT_SLOW, "CPUs",
+        report(
+            VERDICT_SLOW, "CPUs",
             "the cgroup's CPU quota allows the time of %g of the %ld, so ranks that need more are stopped in "
             "between",
             quota, online);
     else if (available < online)
-        say(VERDICT_SLOW, "CPUs",
-            "the affinity mask allows %d of the %ld, so more ranks than that take turns", available, online);
+        report(VERDICT_SLOW, "CPUs",
+               "the affinity mask allows %d of the %ld, so more ranks than that take turns", available,
+               online);
     else
-        say(VERDICT_OK, "CPUs", "all %ld may be used, and no quota limits them", online);
+        report(VERDICT_OK, "CPUs", "all %ld may be used, and no quota limits them", online);
 }
 
 void examine_descriptors(void)
@@ -75,13 +77,13 @@ void examine_descriptors(void)
     getrlimit(RLIMIT_NOFILE, &limit);
     unsigned long long most = limit.rlim_max;
     if (most >= FEW_DESCRIPTORS)
-        say(VERDICT_OK, "descriptors", "a process may have %llu, and Dunlin raises its own limit to that",
-            most);
+        report(VERDICT_OK, "descriptors", "a process may have %llu, and Dunlin raises its own limit to that",
+               most);
     else
-        say(VERDICT_SLOW, "descriptors",
-            "a process may have only %llu, which limits the ranks on this host and their peers on others; "
-            "raise ulimit -Hn",
-            most);
+        report(VERDICT_SLOW, "descriptors",
+               "a process may have only %llu, which limits the ranks on this host and their peers on others; "
+               "raise ulimit -Hn",
+               most);
 }
 
 /* NULL for an address that cannot lead to another host. */
@@ -100,7 +102,7 @@ void examine_interfaces(void)
     struct ifaddrs *entries = NULL;
     char list[KIB] = "";
     if (getifaddrs(&entries) != 0) {
-        say(VERDICT_ABSENT, "network", "its interfaces cannot be listed: %s", strerror(errno));
+        report(VERDICT_ABSENT, "network", "its interfaces cannot be listed: %s", strerror(errno));
         return;
     }
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
@@ -113,7 +115,7 @@ void examine_interfaces(void)
     }
     freeifaddrs(entries);
     if (list[0])
-        say(VERDICT_OK, "network", "%s", list);
+        report(VERDICT_OK, "network", "%s", list);
     else
-        say(VERDICT_ABSENT, "network", "no interface leads to another host; jobs on this one need none");
+        report(VERDICT_ABSENT, "network", "no interface leads to another host; jobs on this one need none");
 }

@@ -36,12 +36,12 @@ void examine_ssh(void)
     char output[KIB];
     int status = run(BRIEFLY("ssh -V"), output);
     if (status == STATUS_NOT_FOUND)
-        say(VERDICT_ABSENT, "ssh",
-            "is not installed, so other hosts can be started only by Slurm or with --ssh");
+        report(VERDICT_ABSENT, "ssh",
+               "is not installed, so other hosts can be started only by Slurm or with --ssh");
     else if (status == 0)
-        say(VERDICT_OK, "ssh", "runs (%.*s)", (int)strcspn(output, ",\n"), output);
+        report(VERDICT_OK, "ssh", "runs (%.*s)", (int)strcspn(output, ",\n"), output);
     else
-        say(VERDICT_OK, "ssh", "is there, but does not tell its version");
+        report(VERDICT_OK, "ssh", "is there, but does not tell its version");
 }
 
 /* Without a configuration, srun would search the network for one. */
@@ -66,16 +66,16 @@ void examine_slurm(void)
     char output[KIB];
     int status = is_slurm_configured() ? run(BRIEFLY("srun --mpi=list"), output) : STATUS_NOT_FOUND;
     if (status == STATUS_NOT_FOUND)
-        say(VERDICT_ABSENT, "Slurm", "is not set up here");
+        report(VERDICT_ABSENT, "Slurm", "is not set up here");
     else if (status != 0)
-        say(VERDICT_BROKEN, "Slurm", "srun --mpi=list fails: %.*s", line_length(output), output);
+        report(VERDICT_BROKEN, "Slurm", "srun --mpi=list fails: %.*s", line_length(output), output);
     else if (is_controller_down())
-        say(VERDICT_BROKEN, "Slurm", "no controller answers scontrol ping, so srun can start nothing");
+        report(VERDICT_BROKEN, "Slurm", "no controller answers scontrol ping, so srun can start nothing");
     else if (strstr(output, "pmi2") || strstr(output, "pmix"))
-        say(VERDICT_OK, "Slurm", "use mpiexec in an allocation, or srun --mpi=%s",
-            strstr(output, "pmi2") ? "pmi2" : "pmix");
+        report(VERDICT_OK, "Slurm", "use mpiexec in an allocation, or srun --mpi=%s",
+               strstr(output, "pmi2") ? "pmi2" : "pmix");
     else
-        say(VERDICT_OK, "Slurm", "use mpiexec in an allocation; srun alone offers neither pmi2 nor pmix");
+        report(VERDICT_OK, "Slurm", "use mpiexec in an allocation; srun alone offers neither pmi2 nor pmix");
 }
 
 void examine_pmix(void)
@@ -87,20 +87,20 @@ void examine_pmix(void)
     const char *version = get_version ? get_version() : NULL;
     const char *details = version ? strstr(version, " (") : NULL;
     if (version)
-        say(VERDICT_OK, "PMIx", "its library loads (%.*s)",
-            details ? (int)(details - version) : line_length(version), version);
+        report(VERDICT_OK, "PMIx", "its library loads (%.*s)",
+               details ? (int)(details - version) : line_length(version), version);
     else
-        say(VERDICT_ABSENT, "PMIx",
-            "libpmix.so.2 does not load; only launchers such as srun --mpi=pmix need it");
+        report(VERDICT_ABSENT, "PMIx",
+               "libpmix.so.2 does not load; only launchers such as srun --mpi=pmix need it");
 }
 
 void examine_libdw(void)
 {
     if (dlopen("libdw.so.1", RTLD_NOW))
-        say(VERDICT_OK, "libdw", "loads, so reports name the source lines of programs built with -g");
+        report(VERDICT_OK, "libdw", "loads, so reports name the source lines of programs built with -g");
     else
-        say(VERDICT_ABSENT, "libdw",
-            "libdw.so.1 does not load, so reports name no source lines; install libdw1 or elfutils-libs");
+        report(VERDICT_ABSENT, "libdw",
+               "libdw.so.1 does not load, so reports name no source lines; install libdw1 or elfutils-libs");
 }
 
 static void ignore_arrival(const void *label, size_t label_length, const void *data, size_t length)
@@ -122,12 +122,12 @@ static bool try_ucx(void)
                                    : "its module cannot be found without /proc";
     const char *ports = failure ? "" : rdma_ports_in_use(module);
     if (failure)
-        say(host_lists_rdma_device() ? VERDICT_SLOW : VERDICT_ABSENT, "UCX",
-            "%s, so traffic between hosts takes TCP", failure);
+        report(host_lists_rdma_device() ? VERDICT_SLOW : VERDICT_ABSENT, "UCX",
+               "%s, so traffic between hosts takes TCP", failure);
     else if (*ports)
-        say(VERDICT_OK, "UCX", "starts on the RDMA ports %s", ports);
+        report(VERDICT_OK, "UCX", "starts on the RDMA ports %s", ports);
     else
-        say(VERDICT_OK, "UCX", "starts because DUNLIN_TRANSPORTS names it, but has no RDMA port");
+        report(VERDICT_OK, "UCX", "starts because DUNLIN_TRANSPORTS names it, but has no RDMA port");
     return !failure;
 }
 
@@ -139,8 +139,8 @@ bool examine_ucx(void)
         _exit(try_ucx() ? 0 : STATUS_UNUSED);
     int status = -1;
     if (child < 0 || waitpid(child, &status, 0) != child)
-        say(VERDICT_BROKEN, "UCX", "cannot be tried: %s", strerror(errno));
+        report(VERDICT_BROKEN, "UCX", "cannot be tried: %s", strerror(errno));
     else if (status != 0 && !(WIFEXITED(status) && WEXITSTATUS(status) == STATUS_UNUSED))
-        say(VERDICT_BROKEN, "UCX", "crashes as it starts; leave it out with DUNLIN_TRANSPORTS=shm,tcp");
+        report(VERDICT_BROKEN, "UCX", "crashes as it starts; leave it out with DUNLIN_TRANSPORTS=shm,tcp");
     return status == 0;
 }

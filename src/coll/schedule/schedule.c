@@ -27,8 +27,8 @@ static COLD void keep_error(struct schedule *schedule, int error)
     if (error == MPIX_ERR_PROC_FAILED)
         comm_close_collectives(schedule->team->comm);
     const struct history_entry *entry = history_find(schedule->team->comm, schedule->tag);
-    schedule->is_called_off = entry && entry->is_called_off;
-    schedule->is_draining |= !schedule->is_direct || schedule->is_called_off;
+    schedule->is_cancelled = entry && entry->is_cancelled;
+    schedule->is_draining |= !schedule->is_direct || schedule->is_cancelled;
     schedule->team->comm->coll_state->has_failed = true;
 }
 
@@ -66,7 +66,7 @@ static bool make_room_for_transfer(struct schedule *schedule)
 static ALWAYS_INLINE void start_transfer(struct schedule *schedule, bool is_send, struct comm *comm, int rank,
                                          const struct payload *payload)
 {
-    if (unlikely(schedule->is_called_off) || !make_room_for_transfer(schedule))
+    if (unlikely(schedule->is_cancelled) || !make_room_for_transfer(schedule))
         return;
     if (unlikely(is_send ? schedule->is_draining : schedule->error == MPI_ERR_NO_MEM))
         payload = &nothing;
@@ -84,8 +84,9 @@ static ALWAYS_INLINE void start_transfer(struct schedule *schedule, bool is_send
 static COLD int explain_short_message(const struct request *receive, int64_t expected)
 {
     if (receive->payload.bytes == 0)
-        return fail(MPI_ERR_OTHER, "rank %d of %s passed on no data, since the collective had failed there",
-                    receive->entry.source, comm_name(receive->comm));
+        return error_mark_secondary(
+            fail(MPI_ERR_OTHER, "rank %d of %s passed on no data, since the collective had failed there",
+                 receive->entry.source, comm_name(receive->comm)));
     return fail(MPI_ERR_NOT_SAME,
                 "rank %d of %s sent %" PRId64 " bytes where %" PRId64 " were due; the ranks' counts or "
                 "datatypes differ",
@@ -319,7 +320,7 @@ static int replay(struct request *request)
     request->error = MPI_SUCCESS;
     schedule->error = MPI_SUCCESS;
     schedule->is_draining = false;
-    schedule->is_called_off = false;
+    schedule->is_cancelled = false;
     schedule->next_step = 0;
     launch(schedule);
     return MPI_SUCCESS;
@@ -419,7 +420,7 @@ static ALWAYS_INLINE void open_schedule(struct schedule *schedule, struct comm *
     schedule->error = MPI_SUCCESS;
     schedule->is_recording = form == FORM_PERSISTENT;
     schedule->is_draining = false;
-    schedule->is_called_off = false;
+    schedule->is_cancelled = false;
     schedule->is_direct = false;
     schedule->has_exact_lengths = signature.bytes != BYTES_VARY;
     schedule->op = NULL;

@@ -66,7 +66,7 @@ struct schedule {
     int error;
     bool is_recording;
     bool is_draining;
-    bool is_called_off;
+    bool is_cancelled;
     bool has_exact_lengths; /* the signature gives the length of each block */
     /* Set if no rank forwards what it received. An error then spoils only one block, so the schedule does not
      * drain. Without `has_exact_lengths`, a block may also be shorter than its buffer. */

@@ -49,9 +49,9 @@ static const char *difference(const struct coll_signature *one, const struct col
     return one->op != other->op ? "operations" : "sizes";
 }
 
-int signature_explain(const struct comm *comm, const char *function, const struct coll_signature *signature,
-                      int other_rank, const char *other_function,
-                      const struct coll_signature *other_signature)
+int coll_signature_explain(const struct comm *comm, const char *function,
+                           const struct coll_signature *signature, int other_rank, const char *other_function,
+                           const struct coll_signature *other_signature)
 {
     char own[SIGNATURE_TEXT_LIMIT];
     char other[SIGNATURE_TEXT_LIMIT];
@@ -86,8 +86,8 @@ int history_explain_stray(const struct comm *comm, const struct match_entry *mes
         struct coll_signature guess = entry->signature;
         guess.root = guess.root == comm->rank ? message->source : comm->rank;
         if (has_root(&guess) && signature_digest(&guess) == (uint8_t)(message->tag >> TAG_DIGEST_SHIFT))
-            return signature_explain(comm, entry->function, &entry->signature, message->source,
-                                     entry->function, &guess);
+            return coll_signature_explain(comm, entry->function, &entry->signature, message->source,
+                                          entry->function, &guess);
         coll_signature_describe(entry->function, &entry->signature, own);
     }
     return fail(

@@ -54,9 +54,9 @@ void coll_signature_describe(const char *function, const struct coll_signature *
                              char text[SIGNATURE_TEXT_LIMIT]);
 
 /* Fails with a sentence that names both sides. */
-COLD int signature_explain(const struct comm *comm, const char *function,
-                           const struct coll_signature *signature, int other_rank, const char *other_function,
-                           const struct coll_signature *other_signature);
+COLD int coll_signature_explain(const struct comm *comm, const char *function,
+                                const struct coll_signature *signature, int other_rank,
+                                const char *other_function, const struct coll_signature *other_signature);
 
 /* From its highest bit down, a tag holds a sequence number, a digest of the signature, a flag and the form.
  * The digest keeps ranks that disagree from taking each other's data, unless its 8 bits collide.
@@ -90,8 +90,8 @@ struct history_entry {
     int32_t tag;
     struct coll_signature signature;
     const char *function;
-    uint64_t asked;     /* a hash set of the ranks that were asked whether they agree */
-    bool is_called_off; /* after a mismatch: its schedule sends and receives nothing more */
+    uint64_t asked;    /* a hash set of the ranks that were asked whether they agree */
+    bool is_cancelled; /* after a mismatch: its schedule sends and receives nothing more */
 };
 
 enum { HISTORY_LENGTH = 64 };

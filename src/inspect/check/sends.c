@@ -64,7 +64,7 @@ static void release(struct checked_send *checked)
     checked->serial = 0;
     list_remove(&holds, &checked->link);
     outside_events--;
-    engine_note_change();
+    engine_mark_changed();
 }
 
 static void expire(struct checked_send *checked)

@@ -13,7 +13,7 @@ void type_matching_encode(struct writer *writer, const struct datatype *datatype
     int64_t position = 0;
     for (int runs = 0; runs < RUN_LIMIT && position < minimum(period, bytes); runs++) {
         int64_t length = period - position;
-        uint32_t index = object_index(signature_at(datatype, position, &length));
+        uint32_t index = object_index(type_signature_at(datatype, position, &length));
         put_number(writer, index < DATATYPE_PREDEFINED ? (int32_t)index : DATATYPE_BYTE);
         put_wide(writer, length);
         position += length;
@@ -41,7 +41,7 @@ static struct type_mismatch compare_period(struct reader runs, const struct data
         int64_t run_end = *position + minimum((int64_t)get_wide(&runs), end - *position);
         while (*position < run_end) {
             int64_t length = run_end - *position;
-            const struct datatype *basic = signature_at(received, *position, &length);
+            const struct datatype *basic = type_signature_at(received, *position, &length);
             if (!agree(sent, basic))
                 return (struct type_mismatch){*position, sent, basic};
             *position += length;

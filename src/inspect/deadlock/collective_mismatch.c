@@ -102,7 +102,7 @@ static bool answer(const struct query *query)
     const struct history_entry *own = entry_for(comm, header->tag, &reply);
     if (own && !coll_signatures_agree(&own->signature, &reply.signature))
         reply.kind = SIGNATURE_DIFFERS;
-    else if (own && own->is_called_off)
+    else if (own && own->is_cancelled)
         reply.kind = SIGNATURE_CANCELLED;
     else if (!own && is_over)
         reply.kind = SIGNATURE_LONG_PAST;
@@ -150,8 +150,8 @@ static int explain(const struct comm *comm, const struct history_entry *own, int
                    const struct signature_message *reply)
 {
     if (reply->kind == SIGNATURE_DIFFERS)
-        return signature_explain(comm, own->function, &own->signature, rank, reply->function,
-                                 &reply->signature);
+        return coll_signature_explain(comm, own->function, &own->signature, rank, reply->function,
+                                      &reply->signature);
     char call[SIGNATURE_TEXT_LIMIT];
     coll_signature_describe(own->function, &own->signature, call);
     return fail(MPI_ERR_NOT_SAME, "mismatched collectives on %s: rank %d called %s, but rank %d %s",
@@ -180,9 +180,9 @@ static void handle_reply(const struct header *header, const struct signature_mes
 {
     const struct comm *comm = comm_find(header->slot, header->generation);
     struct history_entry *own = comm ? entry_for(comm, header->tag, reply) : NULL;
-    if (!own || own->is_called_off || !still_waits_for(comm, own->tag, header->source))
+    if (!own || own->is_cancelled || !still_waits_for(comm, own->tag, header->source))
         return;
-    own->is_called_off = true;
+    own->is_cancelled = true;
     int error = explain(comm, own, header->source, reply);
     struct request *request;
     for (uint32_t index = 0; (request = object_next(OBJECT_REQUEST, &index));) {

@@ -111,7 +111,7 @@ static void send_wait_state(const struct wait *wait, const char *location, const
         put_raw(&balances, &job->id, sizeof job->id);
         put_wide(&balances, deadlock_probe_balance(job));
     }
-    struct writer message = control_socket_message(CONTROL_NOTE);
+    struct writer message = control_socket_message(CONTROL_WAIT_STATE);
     put_number(&message, detector.probe.wave);
     put_number(&message, detector.action);
     put_wide(&message, detector.activity);
@@ -143,7 +143,7 @@ static void print_deadlock(const struct wait *wait, const struct list *all)
     char *wait_report = wait_report_of(wait, all);
     const char *location = location_of(wait);
     flush_output();
-    error_print("%s", deadlock_action_verdict(detector.action));
+    error_print("%s", deadlock_action_message(detector.action));
     /* Not fprintf, which takes 10 KiB of stack for an unbuffered stream. */
     const char *words[] = {"  in ", wait->function, *location ? " at " : "", location, "\n"};
     for (size_t index = 0; index < LENGTH_OF(words); index++)
@@ -241,11 +241,11 @@ static void after_wait(void)
  * answer. */
 static int send_state_addresses(void)
 {
-    struct writer message = control_socket_message(CONTROL_VITALS);
-    const void *addresses[VITALS] = {[VITAL_FUNCTION] = &caller.function,
-                                     [VITAL_IS_WAITING] = &node_memory.own->is_waiting,
-                                     [VITAL_SENT] = &counters.messages_sent,
-                                     [VITAL_RECEIVED] = &counters.messages_received};
+    struct writer message = control_socket_message(CONTROL_SAMPLE_ADDRESSES);
+    const void *addresses[VITALS] = {[SAMPLE_FUNCTION] = &caller.function,
+                                     [SAMPLE_IS_WAITING] = &node_memory.own->is_waiting,
+                                     [SAMPLE_SENT] = &counters.messages_sent,
+                                     [SAMPLE_RECEIVED] = &counters.messages_received};
     for (int vital = 0; vital < VITALS; vital++)
         put_wide(&message, (uintptr_t)addresses[vital]);
     return control_socket_send(&message);

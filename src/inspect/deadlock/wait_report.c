@@ -262,7 +262,7 @@ static void write_locks(FILE *text, const struct win *win)
         return;
     int count = 0;
     for (int rank = 0; rank < win->size && count < LINE_LIMIT; rank++) {
-        if (win->targets[rank].claim == CLAIM_GRANTED) {
+        if (win->targets[rank].grant == GRANT_RECEIVED) {
             fprintf(text, "holding %s lock on ",
                     win->targets[rank].lock == LOCK_SHARED ? "a shared" : "the exclusive");
             write_comm(text, win->comm);

@@ -125,7 +125,7 @@ static void put_waits(void)
 static void report(int64_t now, const struct call_span *pending)
 {
     release_held_span();
-    put_wide(begin_entry(ENTRY_LIFE), now - profile.reported);
+    put_wide(begin_entry(ENTRY_ELAPSED), now - profile.reported);
     put_totals();
     put_waits();
     if (pending)

@@ -38,8 +38,8 @@ size_t agent_begin_frame(enum frame_kind kind, int job, int rank)
 
 static void send_heartbeats(void)
 {
-    tree_pulse(heartbeat_interval);
-    agent_link_pulse(&uplink, heartbeat_interval);
+    tree_send_heartbeats(heartbeat_interval);
+    agent_link_send_heartbeat(&uplink, heartbeat_interval);
 }
 
 static void set_environment(struct reader *fields, bool overrides)
@@ -89,7 +89,7 @@ static void handle_frame(struct frame *frame)
     else if (frame->host != agent.host)
         tree_pass_down(frame);
     else if (frame->kind == FRAME_OPEN)
-        tree_grow(fields);
+        tree_start_agent(fields);
     else if (frame->kind == FRAME_START)
         start_job(fields);
     else if (frame->kind == FRAME_ADOPT)
@@ -104,7 +104,7 @@ static void handle_frame(struct frame *frame)
         streams_take_input(get_bytes(fields));
     else if (frame->kind == FRAME_CREDIT)
         streams_take_credit(get_number(fields, 0, INT32_MAX));
-    else if (frame->kind == FRAME_LOOK)
+    else if (frame->kind == FRAME_SAMPLE)
         ranks_send_process_states();
     else if (frame->kind == FRAME_STOP)
         stop();
@@ -141,14 +141,14 @@ static void serve(void)
 {
     while (has_parent()) {
         int64_t now = loop_now();
-        int64_t deadline = tree_tend(now);
+        int64_t deadline = tree_progress(now);
         streams_progress();
         if (agent_link_flush(&uplink) && is_done(now))
             break;
         loop_turn(has_passed(stop_deadline, now) ? deadline : earlier(deadline, stop_deadline));
     }
     ranks_signal(ALL_JOBS, SIGKILL);
-    process_sweep(0);
+    process_kill_descendants(0);
 }
 
 static void prepare(bool is_remote)
@@ -189,9 +189,9 @@ void agent_call_back(const char *invitation, const char *variable)
         quit(STATUS_FAILURE, "the agent got no secret in %s; try --ssh ssh",
              variable ? variable : "its input");
     prepare(true);
-    callback_dial(&callback, secret, invitation);
+    callback_connect(&callback, secret, invitation);
     unsetenv(SECRET_VARIABLE);
-    while (callback_is_dialling(&callback))
+    while (callback_is_connecting(&callback))
         loop_turn(FOREVER);
     if (!uplink.is_connected)
         quit(STATUS_FAILURE,

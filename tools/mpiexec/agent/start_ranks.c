@@ -258,22 +258,22 @@ static pid_t run_program(struct start *start, struct command *command, int contr
 {
     set_rank_variables(start, command);
     singletons_set_variables(&command->environment, &command->words, control, command->is_guarded);
-    struct recipe recipe = {.program = command->program,
-                            .words = command->words.items,
-                            .environment = command->environment.items,
-                            .folder = relative_if_current(command->folder),
-                            .control = control,
-                            .pmi = pmi,
-                            .cpus = start->cpus ? &start->cpus[start->quantities[LOCAL_RANK]] : NULL,
-                            .has_own_group = true,
-                            .dies_with_parent = true};
+    struct process_spec spec = {.program = command->program,
+                                .words = command->words.items,
+                                .environment = command->environment.items,
+                                .folder = relative_if_current(command->folder),
+                                .control = control,
+                                .pmi = pmi,
+                                .cpus = start->cpus ? &start->cpus[start->quantities[LOCAL_RANK]] : NULL,
+                                .has_own_group = true,
+                                .dies_with_parent = true};
     pid_t pid = -1;
-    if (!streams_connect(start->job, start->quantities[RANK], recipe.streams))
+    if (!streams_connect(start->job, start->quantities[RANK], spec.streams))
         refuse_for_errno(start, "connect its output");
-    else if ((pid = process_start(&recipe)) < 0)
+    else if ((pid = process_start(&spec)) < 0)
         refuse(start, errno == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE,
                format_text("cannot run %s: %s", command->words.items[0], describe_failure_to_start(errno)));
-    streams_close_ends(recipe.streams);
+    streams_close_ends(spec.streams);
     return pid;
 }
 

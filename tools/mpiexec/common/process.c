@@ -54,35 +54,35 @@ static bool move_descriptor(int descriptor, int number)
     return descriptor == number ? fcntl(number, F_SETFD, 0) == 0 : dup2(descriptor, number) == number;
 }
 
-static bool move_descriptors(const struct recipe *recipe)
+static bool move_descriptors(const struct process_spec *spec)
 {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
-        if (!move_descriptor(recipe->streams[stream], stream))
+        if (!move_descriptor(spec->streams[stream], stream))
             return false;
-    int pmi = recipe->pmi == CONTROL_DESCRIPTOR ? fcntl(recipe->pmi, F_DUPFD_CLOEXEC, 0) : recipe->pmi;
-    return (recipe->control < 0 || move_descriptor(recipe->control, CONTROL_DESCRIPTOR)) &&
-           (recipe->pmi < 0 || move_descriptor(pmi, CONTROL_PMI_DESCRIPTOR));
+    int pmi = spec->pmi == CONTROL_DESCRIPTOR ? fcntl(spec->pmi, F_DUPFD_CLOEXEC, 0) : spec->pmi;
+    return (spec->control < 0 || move_descriptor(spec->control, CONTROL_DESCRIPTOR)) &&
+           (spec->pmi < 0 || move_descriptor(pmi, CONTROL_PMI_DESCRIPTOR));
 }
 
 /* Runs after vfork, in the parent's memory, so it may only make system calls. Returns only on failure. */
-static void exec_child(const struct recipe *recipe, pid_t parent)
+static void exec_child(const struct process_spec *spec, pid_t parent)
 {
-    if (recipe->has_own_group)
+    if (spec->has_own_group)
         setpgid(0, 0);
     else
         set_group_signal_handlers(SIG_IGN);
-    if (recipe->dies_with_parent && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
+    if (spec->dies_with_parent && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
         return;
-    if (!move_descriptors(recipe) || (recipe->folder && chdir(recipe->folder) != 0))
+    if (!move_descriptors(spec) || (spec->folder && chdir(spec->folder) != 0))
         return;
-    if (recipe->cpus && sched_setaffinity(0, sizeof *recipe->cpus, recipe->cpus->sets) != 0)
+    if (spec->cpus && sched_setaffinity(0, sizeof *spec->cpus, spec->cpus->sets) != 0)
         return;
     setrlimit(RLIMIT_NOFILE, &original_limit);
     sigprocmask(SIG_SETMASK, &original_mask, NULL);
-    execvpe(recipe->program, recipe->words, recipe->environment);
+    execvpe(spec->program, spec->words, spec->environment);
 }
 
-pid_t process_start(const struct recipe *recipe)
+pid_t process_start(const struct process_spec *spec)
 {
     static volatile int cause;
     cause = 0;
@@ -90,7 +90,7 @@ pid_t process_start(const struct recipe *recipe)
     /* NOLINTBEGIN(clang-analyzer-*fork): posix_spawn can set neither a death signal, a limit nor CPUs. */
     pid_t pid = vfork();
     if (pid == 0) {
-        exec_child(recipe, parent);
+        exec_child(spec, parent);
         cause = errno;
         _exit(STATUS_SIGNAL - 1);
     }
@@ -135,7 +135,7 @@ static int kill_children(pid_t spared_session)
     return killed;
 }
 
-void process_sweep(pid_t spared_session)
+void process_kill_descendants(pid_t spared_session)
 {
     for (;;) {
         pid_t reaped = waitpid(-1, NULL, WNOHANG);

@@ -10,7 +10,7 @@ struct cpu_mask {
     cpu_set_t sets[16];
 };
 
-struct recipe {
+struct process_spec {
     const char *program; /* looked up in mpiexec's PATH unless it has a slash */
     char **words;
     char **environment;
@@ -32,11 +32,11 @@ void process_prepare(bool is_remote);
 int process_descriptor_limit(void);
 
 /* Returns once the program runs; -1 with errno set if it cannot. */
-pid_t process_start(const struct recipe *recipe);
+pid_t process_start(const struct process_spec *spec);
 
 /* As in "exited with status 3", from malloc. Gives the status that a shell would. */
 char *process_describe_end(int wait_status, int *status);
 
 /* Kills and reaps all descendants, except the children in the spared session and their descendants. The
  * caller must be a subreaper, so that none escapes by leaving its group, session or parent. */
-void process_sweep(pid_t spared_session);
+void process_kill_descendants(pid_t spared_session);

@@ -183,7 +183,7 @@ static void begin_wave(struct supervisor *supervisor, bool is_snapshot)
     FOR_EACH (struct launch, launch, &supervisor->launches)
         for (int rank = 0; rank < launch->size; rank++)
             launch->members[rank].process.count = 0;
-    cluster_broadcast(&supervisor->cluster, FRAME_LOOK);
+    cluster_broadcast(&supervisor->cluster, FRAME_SAMPLE);
 }
 
 struct wave_status {
@@ -226,7 +226,7 @@ static void print_snapshot(struct supervisor *supervisor, const char *heading)
 static void report_deadlock(struct supervisor *supervisor, enum deadlock_action action)
 {
     const struct launch *first = supervisor_find(supervisor, FIRST_JOB);
-    print_snapshot(supervisor, deadlock_action_verdict(action));
+    print_snapshot(supervisor, deadlock_action_message(action));
     supervisor->detector.reported = action;
     if (action != DEADLOCK_ACTION_ABORT)
         return;
@@ -259,7 +259,7 @@ static void progress_wave(struct supervisor *supervisor)
     struct deadlock_detector *detector = &supervisor->detector;
     if (has_passed(detector->second_sample, supervisor->now)) {
         detector->second_sample = FOREVER;
-        cluster_broadcast(&supervisor->cluster, FRAME_LOOK);
+        cluster_broadcast(&supervisor->cluster, FRAME_SAMPLE);
     }
     struct wave_status wave_status = spread_wave(supervisor);
     bool gives_way =

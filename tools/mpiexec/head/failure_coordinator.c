@@ -91,7 +91,7 @@ static void send_to_voter(struct supervisor *supervisor, const struct voter *vot
 static bool read_members(const struct supervisor *supervisor, struct reader ranges, struct vote *vote)
 {
     bool is_whole = true;
-    for (struct stretch range; ranges.left >= sizeof range;) {
+    for (struct member_range range; ranges.left >= sizeof range;) {
         get_raw(&ranges, &range, sizeof range);
         bool is_known = range.first >= 0 && range.count <= size_of(supervisor, range.job) - range.first;
         is_whole &= is_known;
@@ -134,7 +134,7 @@ static void finish_if_complete(struct supervisor *supervisor, struct vote *vote)
             put_raw(&ballots, voter->ballot.bytes, voter->ballot.length);
     require(!ballots.failed, "get memory");
     for (int index = 0; index < vote->size; index++)
-        send_to_voter(supervisor, &vote->voters[index], FAULT_MESSAGE_VERDICT, vote->sequence, &ballots);
+        send_to_voter(supervisor, &vote->voters[index], FAULT_MESSAGE_RESULT, vote->sequence, &ballots);
     free(ballots.bytes);
     vote_free(&supervisor->coordinator, vote);
 }
@@ -142,7 +142,7 @@ static void finish_if_complete(struct supervisor *supervisor, struct vote *vote)
 static struct vote *find_vote(const struct failure_coordinator *coordinator, int sequence,
                               struct reader ranges)
 {
-    struct stretch range = {0};
+    struct member_range range = {0};
     get_raw(&ranges, &range, sizeof range);
     FOR_EACH (struct vote, vote, &coordinator->votes) {
         const struct voter *first = vote->voters;
@@ -196,8 +196,8 @@ void failure_coordinator_receive(struct supervisor *supervisor, struct launch *l
         return;
     require(!member->fault_message.failed, "get memory");
     struct reader message = reader_of(member->fault_message.bytes, member->fault_message.length);
-    enum fault_message_kind kind = get_number(&message, FAULT_MESSAGE_ENLIST, FAULT_MESSAGE_VOTE);
-    if (kind == FAULT_MESSAGE_ENLIST) {
+    enum fault_message_kind kind = get_number(&message, FAULT_MESSAGE_REGISTER, FAULT_MESSAGE_VOTE);
+    if (kind == FAULT_MESSAGE_REGISTER) {
         member->is_connected |= get_number(&message, false, true);
         send_deaths(supervisor, launch, rank);
     } else if (kind == FAULT_MESSAGE_CLOSE_ALL) {

@@ -54,7 +54,7 @@ static void renew_seed(void)
 
 static void send_heartbeats(void)
 {
-    tree_pulse(heartbeat_interval);
+    tree_send_heartbeats(heartbeat_interval);
 }
 
 /* Time during which any host is stopped does not count toward --timeout. The timeout is extended up to the
@@ -108,7 +108,7 @@ static bool send_frames(void)
     struct reader stream = reader_of(frames.bytes, frames.length);
     for (struct frame frame; frame_next(&stream, &frame);) {
         if (frame.host == HEAD)
-            tree_grow(&frame.fields);
+            tree_start_agent(&frame.fields);
         else
             tree_pass_down(&frame);
     }
@@ -130,7 +130,7 @@ static void reap(void)
 static void suspend(void)
 {
     send_frames();
-    tree_tend(supervisor.now);
+    tree_progress(supervisor.now);
     raise(SIGSTOP);
 }
 
@@ -238,7 +238,7 @@ static void supervise(void)
         if (supervisor.has_stopped && !expects_end)
             tree_expect_end();
         expects_end = supervisor.has_stopped;
-        deadline = earlier(deadline, tree_tend(supervisor.now));
+        deadline = earlier(deadline, tree_progress(supervisor.now));
         for (int stream = 0; stream < STREAMS; stream++)
             if (queue_contents(&supervisor.sinks[stream].queue).left > 0 &&
                 !destinations[stream].watch.events)
@@ -250,7 +250,7 @@ static void supervise(void)
 static void finish(void)
 {
     if (was_local_agent_killed)
-        process_sweep(getsid(0));
+        process_kill_descendants(getsid(0));
     watch_for(&input, 0);
     supervisor_finish(&supervisor);
     supervisor.cluster = (struct cluster){0};

@@ -88,7 +88,7 @@ static void read_span(struct observed_job *job, int rank, struct reader *entry, 
 static void read_entry(struct observed_job *job, int rank, struct reader *entry)
 {
     enum entry_kind kind = get_number(entry, 0, ENTRY_KINDS - 1);
-    if (kind == ENTRY_LIFE) {
+    if (kind == ENTRY_ELAPSED) {
         job->ranks[rank].pending.length = 0;
         profile_add_elapsed(job->profile, rank, (double)get_amount(entry));
     } else if (kind == ENTRY_TOTAL) {

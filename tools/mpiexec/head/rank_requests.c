@@ -66,7 +66,7 @@ static void send_address(struct supervisor *supervisor, const struct launch *lau
                          const struct writer *address)
 {
     struct writer message = {0};
-    put_number(&message, CONTROL_PACKED_ADDRESS);
+    put_number(&message, CONTROL_ADDRESS);
     put_number(&message, address->length > 0);
     put_raw(&message, address->bytes, address->length);
     requests_send(supervisor, launch, rank, message);
@@ -199,7 +199,7 @@ static uint64_t publisher_id(const struct launch *launch, int rank)
 static void serve_name_request(struct supervisor *supervisor, const struct launch *launch, int rank,
                                struct reader *message)
 {
-    enum name_service_action action = get_number(message, NAME_SERVICE_POST, NAME_SERVICE_WITHDRAW);
+    enum name_service_action action = get_number(message, NAME_SERVICE_PUBLISH, NAME_SERVICE_UNPUBLISH);
     const char *service = get_text(message);
     char port[NAME_SERVICE_TEXT_LIMIT];
     snprintf(port, sizeof port, "%s", get_text(message));
@@ -222,7 +222,7 @@ void requests_handle(struct supervisor *supervisor, struct launch *launch, int r
     enum control_kind kind = get_number(&message, CONTROL_JOINED, CONTROL_NUDGE);
     if (message.failed)
         return;
-    if (kind != CONTROL_NOTE)
+    if (kind != CONTROL_WAIT_STATE)
         deadlock_detector_reset(&supervisor->detector);
     if (kind == CONTROL_JOINED) {
         requests_join(supervisor, launch, rank);
@@ -247,7 +247,7 @@ void requests_handle(struct supervisor *supervisor, struct launch *launch, int r
         failure_coordinator_receive(supervisor, launch, rank, &message);
     } else if (kind == CONTROL_LISTEN) {
         launch->members[rank].listens = true;
-    } else if (kind == CONTROL_NOTE) {
+    } else if (kind == CONTROL_WAIT_STATE) {
         deadlock_detector_receive_wait(supervisor, launch, rank, &message);
     } else if (kind == CONTROL_NUDGE) {
         struct writer nudge = {0};

@@ -98,7 +98,7 @@ void agent_link_offer_keepalive(struct agent_link *link)
     free(invitation);
 }
 
-void agent_link_pulse(struct agent_link *link, int64_t interval)
+void agent_link_send_heartbeat(struct agent_link *link, int64_t interval)
 {
     struct writer *writer = &link->outgoing.writer;
     if (!link->awaits_greeting)

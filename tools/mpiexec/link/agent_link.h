@@ -37,7 +37,7 @@ void agent_link_offer_keepalive(struct agent_link *link);
 
 /* Sends a heartbeat; call it at this interval. The traffic also makes ssh or srun detect a dead
  * connection. */
-void agent_link_pulse(struct agent_link *link, int64_t interval);
+void agent_link_send_heartbeat(struct agent_link *link, int64_t interval);
 
 /* Whether the other host is lost: its agent is silent, and its kernel no longer answers. */
 bool agent_link_is_lost(const struct agent_link *link);

@@ -157,14 +157,14 @@ static char *run_launcher(struct branch *branch, char **words, char **environmen
     require(pipe2(errors, O_CLOEXEC) == 0, "open a link to an agent");
     watch_open(&branch->errors, errors[0], read_errors);
     int output = branch->launcher == LAUNCHER_CALL_BACK ? errors[1] : stream;
-    branch->pid = process_start(&(struct recipe){.program = words[0],
-                                                 .words = words,
-                                                 .environment = environment,
-                                                 .streams = {stream, output, errors[1]},
-                                                 .control = -1,
-                                                 .pmi = -1,
-                                                 .has_own_group = branch->launcher != LAUNCHER_SSH,
-                                                 .dies_with_parent = branch->launcher == LAUNCHER_SSH});
+    branch->pid = process_start(&(struct process_spec){.program = words[0],
+                                                       .words = words,
+                                                       .environment = environment,
+                                                       .streams = {stream, output, errors[1]},
+                                                       .control = -1,
+                                                       .pmi = -1,
+                                                       .has_own_group = branch->launcher != LAUNCHER_SSH,
+                                                       .dies_with_parent = branch->launcher == LAUNCHER_SSH});
     char *problem =
         branch->pid < 0 ? format_text("cannot run %s: %s", words[0], describe_failure_to_start(errno)) : NULL;
     close(errors[1]);
@@ -213,7 +213,7 @@ static char *start_with_call_back(struct branch *branch, struct words *command, 
     return problem;
 }
 
-void tree_grow(struct reader *fields)
+void tree_start_agent(struct reader *fields)
 {
     int host = get_number(fields, LOCAL_HOST + 1, HOST_LIMIT);
     const char *name = get_text(fields);
@@ -262,13 +262,13 @@ static void probe_if_due(struct branch *branch)
     branch->probed_silence = agent_link->silence;
     char *seconds = format_text("%d", (int)(settings.link_timeout / 2));
     pid_t pid = process_start(
-        &(struct recipe){.program = "/proc/self/exe",
-                         .words = (char *[]){"mpiexec", PROBE_OPTION, branch->name, seconds, NULL},
-                         .environment = environ,
-                         .streams = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
-                         .control = -1,
-                         .pmi = -1,
-                         .dies_with_parent = true});
+        &(struct process_spec){.program = "/proc/self/exe",
+                               .words = (char *[]){"mpiexec", PROBE_OPTION, branch->name, seconds, NULL},
+                               .environment = environ,
+                               .streams = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
+                               .control = -1,
+                               .pmi = -1,
+                               .dies_with_parent = true});
     branch->probe = (pid_t)maximum(pid, 0);
     free(seconds);
 }
@@ -281,7 +281,7 @@ static void end_probe(struct branch *branch, int wait_status)
     branch->probe = 0;
 }
 
-void tree_pulse(int64_t interval)
+void tree_send_heartbeats(int64_t interval)
 {
     FOR_EACH (struct branch, branch, &branches) {
         struct agent_link *agent_link = &branch->agent_link;
@@ -289,7 +289,7 @@ void tree_pulse(int64_t interval)
             continue;
         if (agent_link->keepalive.state == KEEPALIVE_BROKEN && agent_link->silence == 0)
             agent_link_offer_keepalive(agent_link);
-        agent_link_pulse(agent_link, interval);
+        agent_link_send_heartbeat(agent_link, interval);
         probe_if_due(branch);
         if (agent_link->silence >= SILENT_HEARTBEATS * interval)
             report_silent(branch);
@@ -339,7 +339,7 @@ void tree_child_ended(pid_t pid, int wait_status)
             end_probe(branch, wait_status);
 }
 
-int64_t tree_tend(int64_t now)
+int64_t tree_progress(int64_t now)
 {
     int64_t deadline = FOREVER;
     FOR_EACH (struct branch, branch, &branches) {

@@ -16,13 +16,13 @@ void tree_open(void (*pass_up)(struct frame *frame));
 void tree_add_local(pid_t pid, int descriptor);
 
 /* Acts on a FRAME_OPEN that is for this process. */
-void tree_grow(struct reader *fields);
+void tree_start_agent(struct reader *fields);
 
 /* Sends a frame on toward its host. It is dropped if that host is lost. */
 void tree_pass_down(const struct frame *frame);
 
 /* Call it at this interval. Sends a heartbeat to each remote agent, and reports the silent ones. */
-void tree_pulse(int64_t interval);
+void tree_send_heartbeats(int64_t interval);
 
 /* Call it after sending FRAME_STOP. Kills the agents that do not exit in time. */
 void tree_expect_end(void);
@@ -31,6 +31,6 @@ void tree_expect_end(void);
 void tree_child_ended(pid_t pid, int wait_status);
 
 /* Call it before each turn of the loop. Returns when to call it again at the latest. */
-int64_t tree_tend(int64_t now);
+int64_t tree_progress(int64_t now);
 
 bool tree_is_empty(void);

@@ -197,7 +197,7 @@ static void start_connecting(struct callback *callback, const struct in6_addr *a
 }
 
 /* Addresses that this host has too, such as loopback, are tried only if the parent has no others. */
-void callback_dial(struct callback *callback, const char *secret, const char *invitation)
+void callback_connect(struct callback *callback, const char *secret, const char *invitation)
 {
     char *copy = format_text("%s", invitation);
     char *rest = copy;
@@ -218,7 +218,7 @@ void callback_dial(struct callback *callback, const char *secret, const char *in
             start_connecting(callback, &parent.items[i], port);
 }
 
-bool callback_is_dialling(const struct callback *callback)
+bool callback_is_connecting(const struct callback *callback)
 {
     for (int i = 0; i < ATTEMPT_LIMIT; i++)
         if (callback->attempts[i].callback)

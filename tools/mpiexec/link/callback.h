@@ -38,9 +38,9 @@ char *callback_random_secret(void);
  * change. */
 char *callback_listen(struct callback *callback, const char *secret, char **invitation);
 
-void callback_dial(struct callback *callback, const char *secret, const char *invitation);
+void callback_connect(struct callback *callback, const char *secret, const char *invitation);
 
 /* Whether a connection attempt is still in progress. */
-bool callback_is_dialling(const struct callback *callback);
+bool callback_is_connecting(const struct callback *callback);
 
 void callback_close(struct callback *callback);

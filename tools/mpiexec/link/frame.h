@@ -41,7 +41,7 @@ enum frame_kind {
     FRAME_PMI_REPLY, /* job, rank, bytes */
     FRAME_INPUT,     /* bytes for the first rank; none at their end */
     FRAME_CREDIT,    /* the number of bytes of output that the head has dealt with */
-    FRAME_LOOK,      /* asks for a FRAME_PROCESS_STATE of each rank */
+    FRAME_SAMPLE,    /* asks for a FRAME_PROCESS_STATE of each rank */
     FRAME_STOP,
 
     /* To the head. */

@@ -66,7 +66,7 @@ char *keepalive_listen(struct keepalive *keepalive)
 void keepalive_connect(struct keepalive *keepalive, const char *invitation)
 {
     keepalive_close(keepalive);
-    callback_dial(&keepalive->callback, NO_SECRET, invitation);
+    callback_connect(&keepalive->callback, NO_SECRET, invitation);
 }
 
 /* The timeout is the kernel's, so stopping this process does not affect it. */

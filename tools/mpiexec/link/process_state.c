@@ -30,7 +30,7 @@ ssize_t process_state_receive(int socket, void *message, size_t capacity, struct
     const struct cmsghdr *extra = CMSG_FIRSTHDR(&header);
     if (kind == CONTROL_LEFT)
         *vitals = (struct vitals){0};
-    if (kind != CONTROL_VITALS || !extra || extra->cmsg_type != SCM_CREDENTIALS)
+    if (kind != CONTROL_SAMPLE_ADDRESSES || !extra || extra->cmsg_type != SCM_CREDENTIALS)
         return length;
     struct ucred sender;
     memcpy(&sender, CMSG_DATA(extra), sizeof sender);
@@ -74,7 +74,7 @@ static uint64_t read_vital(const struct vitals *vitals, enum vital vital)
 {
     uint64_t value = 0;
     read_memory(vitals, vitals->addresses[vital], &value,
-                vital == VITAL_IS_WAITING ? sizeof(bool) : sizeof value);
+                vital == SAMPLE_IS_WAITING ? sizeof(bool) : sizeof value);
     return value;
 }
 
@@ -82,7 +82,7 @@ static uint64_t read_vital(const struct vitals *vitals, enum vital vital)
 static void put_function(struct writer *writer, const struct vitals *vitals)
 {
     char name[NAME_LIMIT + 1] = "";
-    read_memory(vitals, read_vital(vitals, VITAL_FUNCTION), name, NAME_LIMIT);
+    read_memory(vitals, read_vital(vitals, SAMPLE_FUNCTION), name, NAME_LIMIT);
     size_t length = 0;
     while (isalnum((unsigned char)name[length]) || name[length] == '_')
         length++;
@@ -97,7 +97,7 @@ void process_state_put(struct writer *writer, pid_t pid, const struct vitals *vi
     put_number(writer, state_of(pid));
     put_wide(writer, clock_now());
     put_wide(writer, cpu_time_of(pid));
-    put_wide(writer, read_vital(vitals, VITAL_SENT) + read_vital(vitals, VITAL_RECEIVED));
-    put_number(writer, read_vital(vitals, VITAL_IS_WAITING) != 0);
+    put_wide(writer, read_vital(vitals, SAMPLE_SENT) + read_vital(vitals, SAMPLE_RECEIVED));
+    put_number(writer, read_vital(vitals, SAMPLE_IS_WAITING) != 0);
     put_function(writer, vitals);
 }

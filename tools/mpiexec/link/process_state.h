@@ -15,8 +15,8 @@ struct vitals {
 /* For the agent's end of a rank's socket, before the rank starts. */
 void process_state_prepare(int socket);
 
-/* Takes a message from a rank's socket. For a CONTROL_VITALS or CONTROL_LEFT it updates the vitals. Returns
- * as recv does. */
+/* Takes a message from a rank's socket. For a CONTROL_SAMPLE_ADDRESSES or CONTROL_LEFT it updates the vitals.
+ * Returns as recv does. */
 ssize_t process_state_receive(int socket, void *message, size_t capacity, struct vitals *vitals);
 
 /* Puts the fields of a FRAME_PROCESS_STATE that follow the rank. Values that cannot be read are zero. */
