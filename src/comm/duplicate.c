@@ -72,14 +72,8 @@ static bool step(struct task *task)
 }
 
 /* The task has freed everything by the time the request completes. */
-static int destroy(struct request *request)
-{
-    (void)request;
-    return MPI_SUCCESS;
-}
-
-static const struct request_class duplication_class = {
-    .noun = "a nonblocking duplication", .destroy = destroy, .must_complete = true};
+static const struct request_class duplication_class = {.noun = "a nonblocking duplication",
+                                                       .must_complete = true};
 
 static int duplicate_nonblocking(struct comm *parent, struct comm **comm, struct request **request)
 {

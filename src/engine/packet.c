@@ -8,8 +8,6 @@
 struct engine_callbacks engine_callbacks = {.packet_handlers = {
                                                 [PACKET_RTS] = receive_request_to_send,
                                                 [PACKET_CTS] = rendezvous_clear_to_send,
-                                                [PACKET_ASSIST] = rendezvous_assist,
-                                                [PACKET_ASSISTED] = rendezvous_assisted,
                                                 [PACKET_FIN] = rendezvous_finish,
                                                 [PACKET_CANCEL] = cancel_requested,
                                                 [PACKET_CANCELLED] = cancel_confirmed,

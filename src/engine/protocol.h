@@ -34,14 +34,13 @@ struct payload rendezvous_request_to_send(struct peer *peer, struct request *sen
 /* Ends a send that is queued, or whose receiver has yet to answer. */
 void rendezvous_end_send(struct request *send, int error);
 
-packet_handler rendezvous_clear_to_send, rendezvous_assist, rendezvous_finish;
+packet_handler rendezvous_clear_to_send, rendezvous_finish;
 
 /* rendezvous_receive.c */
 
 /* Gets the data of a matched receive. */
 void rendezvous_start(struct request *receive, const struct request_to_send *request_to_send);
 void rendezvous_begin_data(struct peer *peer, const struct header *header, int64_t length);
-packet_handler rendezvous_assisted;
 
 /* The request that a packet from the peer names, or NULL if it has failed or was cancelled meanwhile. */
 struct request *rendezvous_find(const struct peer *peer, uint32_t token, enum request_state state);

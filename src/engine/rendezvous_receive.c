@@ -26,20 +26,16 @@ struct request *rendezvous_find(const struct peer *peer, uint32_t token, enum re
 }
 
 /* If that loses the peer, the receive has failed and may be gone. */
-static void reply_to_sender(enum packet_kind kind, const struct request *receive)
-{
-    struct header header = {
-        .rendezvous = {.kind = kind, .send_token = receive->token, .receive_token = object_index(receive)}};
-    struct destination destination = {receive->payload.bytes, (uintptr_t)receive->payload.address};
-    packet_reply(request_peer(receive), &header, &destination, sizeof destination);
-}
-
 static void send_clear_to_send(const struct request *receive)
 {
     struct peer *peer = request_peer(receive);
     peer->bytes_in_run = (peer->bytes_due > 0 ? peer->bytes_in_run : 0) + receive->payload.bytes;
     peer->bytes_due += receive->payload.bytes;
-    reply_to_sender(PACKET_CTS, receive);
+    struct header header = {.rendezvous = {.kind = PACKET_CTS,
+                                           .send_token = receive->token,
+                                           .receive_token = object_index(receive)}};
+    packet_reply(peer, &header, &(struct clear_to_send){receive->payload.bytes},
+                 sizeof(struct clear_to_send));
 }
 
 static void end_get(struct request *receive, bool has_failed)
@@ -113,25 +109,11 @@ static void start_keyed_get(struct peer *peer, struct request *receive,
 /* Without a key, a get is a copy by the kernel, and has ended when the call returns. */
 static void copy_from_sender(struct peer *peer, struct request *receive, struct remote_operation *operation)
 {
-    const struct remote_access *access = peer->transport->remote_access;
-    struct shared_get_result result = {0};
-    if (!access->open_shared_get || boot.is_oversubscribed || has_unexpected_backlog()) {
-        enum access_result outcome = access->get(peer, operation);
-        ASSERT(outcome != ACCESS_IN_FLIGHT);
-        result.has_failed = outcome == ACCESS_FAILED;
-    } else {
-        access->open_shared_get(peer, receive->token);
-        reply_to_sender(PACKET_ASSIST, receive);
-        if (peer->error)
-            return;
-        result = access->work_on_shared_get(peer, receive->token, operation, false);
-    }
-    if (!result.has_failed)
+    enum access_result result = peer->transport->remote_access->get(peer, operation);
+    ASSERT(result != ACCESS_IN_FLIGHT);
+    if (result == ACCESS_DONE)
         counters.single_copy_bytes += operation->bytes;
-    if (!result.sender_took_part)
-        end_get(receive, result.has_failed);
-    else if (result.has_failed)
-        receive->flags |= REQUEST_COPY_FAILED;
+    end_get(receive, result == ACCESS_FAILED);
 }
 
 static void copy_from_self(struct peer *self, struct request *receive)
@@ -164,15 +146,6 @@ void rendezvous_start(struct request *receive, const struct request_to_send *off
         start_keyed_get(peer, receive, &get, offer);
     else
         copy_from_sender(peer, receive, &get);
-}
-
-void rendezvous_assisted(struct peer *peer, const struct header *header, const void *body, int64_t length)
-{
-    (void)body;
-    (void)length;
-    struct request *receive = rendezvous_find(peer, header->rendezvous.receive_token, REQUEST_MATCHED);
-    if (receive)
-        end_get(receive, header->rendezvous.has_failed || receive->flags & REQUEST_COPY_FAILED);
 }
 
 void rendezvous_begin_data(struct peer *peer, const struct header *header, int64_t length)

@@ -62,46 +62,19 @@ void rendezvous_end_send(struct request *send, int error)
     request_complete(send, error);
 }
 
-/* The send that a receiver's packet is about, if the packet makes sense. */
-static struct request *find_send(const struct peer *peer, const struct header *header,
-                                 const struct destination *destination, int64_t length)
-{
-    struct request *send = rendezvous_find(peer, header->rendezvous.send_token, REQUEST_RTS_SENT);
-    if (!send || length != sizeof *destination)
-        return NULL;
-    return destination->bytes > 0 && destination->bytes <= send->payload.bytes ? send : NULL;
-}
-
 void rendezvous_clear_to_send(struct peer *peer, const struct header *header, const void *body,
                               int64_t length)
 {
-    const struct destination *destination = body;
-    struct request *send = find_send(peer, header, destination, length);
-    if (!send)
+    const struct clear_to_send *wanted = body;
+    struct request *send = rendezvous_find(peer, header->rendezvous.send_token, REQUEST_RTS_SENT);
+    if (!send || length != sizeof *wanted || wanted->bytes <= 0 || wanted->bytes > send->payload.bytes)
         return;
     deregister_data(send);
     send->state = REQUEST_STREAMING;
-    send->payload.bytes = destination->bytes;
+    send->payload.bytes = wanted->bytes;
     send->token = header->rendezvous.receive_token;
     send->units_sent = 0;
     send_queue_add(peer, send);
-}
-
-void rendezvous_assist(struct peer *peer, const struct header *header, const void *body, int64_t length)
-{
-    const struct destination *destination = body;
-    const struct remote_access *access = peer->transport ? peer->transport->remote_access : NULL;
-    struct request *send = find_send(peer, header, destination, length);
-    if (!send || !access || !access->work_on_shared_get || !access->reaches(peer))
-        return;
-    struct remote_operation put = {
-        .local = send->payload.address, .remote = destination->address, .bytes = destination->bytes};
-    struct shared_get_result result = access->work_on_shared_get(peer, object_index(send), &put, true);
-    struct header reply = {.rendezvous = {.kind = PACKET_ASSISTED,
-                                          .has_failed = result.has_failed,
-                                          .receive_token = header->rendezvous.receive_token}};
-    if (result.sender_took_part)
-        packet_reply(peer, &reply, NULL, 0);
 }
 
 void rendezvous_finish(struct peer *peer, const struct header *header, const void *body, int64_t length)

@@ -49,7 +49,7 @@ int request_destroy(struct request *request)
     int error = MPI_SUCCESS;
     if (request->kind == REQUEST_PACKET)
         free(request->body.address);
-    else
+    else if (request->class->destroy)
         error = request->class->destroy(request);
     struct comm *comm = request->comm;
     object_destroy(request);

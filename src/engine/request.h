@@ -25,12 +25,11 @@ enum request_flags {
     REQUEST_SYNCHRONOUS = 4,
     REQUEST_CANCELLED = 8,
     REQUEST_ABANDONED = 16, /* nobody will wait for it: it is destroyed on completion */
-    REQUEST_COPY_FAILED = 32,
-    REQUEST_CANCELLING = 64,
-    REQUEST_OWNS_PAYLOAD = 128,
+    REQUEST_CANCELLING = 32,
+    REQUEST_OWNS_PAYLOAD = 64,
 };
 
-/* What a kind of compound request does. Every function but `destroy` may be NULL. */
+/* What a kind of compound request does. Every function may be NULL. */
 struct request_class {
     const char *noun; /* for messages, as in "a persistent send" */
     /* Makes the request persistent. It is already REQUEST_ACTIVE when this runs. */

@@ -167,16 +167,9 @@ static bool step(struct task *task)
 }
 
 /* The task has freed everything by the time the request completes. */
-static int destroy(struct request *request)
-{
-    (void)request;
-    return MPI_SUCCESS;
-}
-
 static int start(struct comm *comm, int sequence, struct vote **vote)
 {
-    static const struct request_class class = {
-        .noun = "an agreement", .destroy = destroy, .must_complete = true};
+    static const struct request_class class = {.noun = "an agreement", .must_complete = true};
     *vote = find_or_open(comm_everyone(comm), sequence);
     int error = *vote ? request_create(&class, comm, NULL, &(*vote)->request) : fail_no_memory(class.noun);
     if (error)

@@ -47,19 +47,9 @@ static NEVER_INLINE void run_trial(struct store_choice *store_choice, bool bypas
         store_choice->votes -= store_choice->votes > 1 - VOTE_LIMIT;
 }
 
-/* The processor's own prefetching stops at each page. */
-static void fetch_pages_ahead(const struct payload *from, int64_t start, int64_t bytes)
-{
-    enum { SMALLEST_PAGE = 4 * KIB };
-    int64_t end = from->layout ? 0 : minimum(start + bytes, from->bytes);
-    for (int64_t offset = start; offset < end; offset += SMALLEST_PAGE)
-        __builtin_prefetch(address_add(from->address, offset));
-}
-
 void store_choice_write(struct store_choice *store_choice, char *to, const struct payload *from,
                         int64_t position, int64_t bytes)
 {
-    fetch_pages_ahead(from, position + bytes, bytes);
     if (!COPY_CAN_BYPASS || bytes < LEAST_TO_BYPASS) {
         write_cached(to, from, position, bytes);
         return;

@@ -272,14 +272,7 @@ static bool has_room(const struct win *win, int rank, uint64_t limit)
     return queue_to(win, rank)->unsent_count < (int)limit;
 }
 
-static int destroy_request(struct request *request)
-{
-    (void)request;
-    return MPI_SUCCESS;
-}
-
-static const struct request_class request_class = {.noun = "a one-sided operation",
-                                                   .destroy = destroy_request};
+static const struct request_class request_class = {.noun = "a one-sided operation"};
 
 int origin_queue_issue(struct win *win, int rank, const struct operation *operation, struct request **request)
 {

@@ -32,12 +32,6 @@ struct remote_atomic {
     uint64_t expected;
 };
 
-/* What one end has seen of a get that both may work on. */
-struct shared_get_result {
-    bool has_failed;
-    bool sender_took_part;
-};
-
 typedef enum access_result remote_call(struct peer *peer, struct remote_operation *operation);
 
 struct remote_access {
@@ -65,10 +59,4 @@ struct remote_access {
     /* Optional. */
     enum access_result (*atomic)(struct peer *peer, struct remote_operation *operation,
                                  struct remote_atomic atomic);
-
-    /* Optional, both. A get that the sender may speed up with puts. The receiver opens it, named by the
-     * send's token; then each end works on it until no part is left to take. */
-    void (*open_shared_get)(struct peer *peer, uint32_t token);
-    struct shared_get_result (*work_on_shared_get)(struct peer *peer, uint32_t token,
-                                                   const struct remote_operation *operation, bool is_sender);
 };

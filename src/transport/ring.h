@@ -43,8 +43,6 @@ struct ring {
 
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t read_position;
     _Atomic bool writer_waits;
-    /* Who copies which part of a long message: see shm/remote_access.c. */
-    _Atomic uint64_t claims;
 
     _Alignas(2 * CACHE_LINE) char records[];
 };

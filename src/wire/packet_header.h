@@ -2,7 +2,6 @@
  *
  *   short message:  EAGER ->
  *   long, by get:   RTS ->  (the receiver gets the data)  <- FIN
- *   the same, with the sender's help:  RTS ->  <- ASSIST  ASSISTED ->  <- FIN
  *   long, streamed: RTS ->  <- CTS  DATA ->  DATA -> ...
  */
 #pragma once
@@ -17,11 +16,9 @@ enum packet_kind {
     PACKET_SIGNATURE, /* asks or answers whether the ranks agree on the collective that has this tag */
 
     /* These use `rendezvous`. */
-    PACKET_CTS,      /* clear to send: the receiver wants the data streamed */
-    PACKET_DATA,     /* one segment of it */
-    PACKET_ASSIST,   /* the receiver has begun a get that the sender may share */
-    PACKET_ASSISTED, /* the sender has done its share */
-    PACKET_FIN,      /* finish: the receiver has the data */
+    PACKET_CTS,  /* clear to send: the receiver wants the data streamed */
+    PACKET_DATA, /* one segment of it */
+    PACKET_FIN,  /* finish: the receiver has the data */
 
     PACKET_CANCELLED,
     PACKET_WINDOW,
@@ -52,8 +49,7 @@ struct header {
         };
         struct {
             uint8_t kind;
-            uint8_t has_failed; /* of an ASSISTED */
-            uint32_t offset;    /* of a DATA, in SEGMENT_UNITs */
+            uint32_t offset; /* of a DATA, in SEGMENT_UNITs */
             uint32_t send_token;
             uint32_t receive_token;
         } rendezvous;
@@ -97,8 +93,7 @@ struct request_to_send {
     char key[]; /* for a transport that registers memory */
 };
 
-/* The body of a PACKET_CTS or PACKET_ASSIST. */
-struct destination {
-    int64_t bytes;
-    uint64_t address;
+/* The body of a PACKET_CTS. */
+struct clear_to_send {
+    int64_t bytes; /* fewer than were offered if the receive is too short */
 };

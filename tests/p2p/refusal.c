@@ -1,4 +1,4 @@
-/* The kernel starts to refuse single copies in mid-run, as a sandbox may: first writes, then reads. Buffers
+/* The kernel starts to refuse single copies in mid-run, as a sandbox may. Buffers
  * are unmapped and mapped again between messages.
  *
  * not under qemu: it has neither seccomp nor process_vm_readv
@@ -52,9 +52,7 @@ int main(void)
     test_start();
     send_from_each();
     send_from_each();
-    if (world_rank == 0)
-        forbid(SYS_process_vm_writev);
-    send_from_each();
+    forbid(SYS_process_vm_writev);
     forbid(SYS_process_vm_readv);
     send_from_each();
     return test_end();
