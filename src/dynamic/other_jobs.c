@@ -43,6 +43,8 @@ static void fail_job(struct job *job, const char *reason)
         struct peer *peer = peer_of((struct process){job, rank});
         if (!peer)
             error_fatal("out of memory while recording that another job has ended: %s", reason);
+        if (peer->transport)
+            transports_drop_dead(peer);
         peer_fail(peer, fail(MPI_ERR_PROC_ABORTED, "%s", reason));
     }
     engine_callbacks.other_job_peer_lost = probe_job_of;

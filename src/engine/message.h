@@ -86,6 +86,9 @@ void message_abandon_with_memory(struct request *request, void *memory);
 /* Blocks until the sends that the program gave up are complete. */
 void sends_await_abandoned(void);
 
+/* Blocks until no get is in flight, so that each sender has been sent its finish. */
+void receives_await_gets(void);
+
 /* Always gives a request, which may be complete already. */
 int receive_start(const struct envelope *envelope, const struct payload *payload, struct request **request);
 

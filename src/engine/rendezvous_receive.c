@@ -4,6 +4,7 @@
 
 #include "boot/boot.h"
 #include "engine/counters.h"
+#include "engine/message.h"
 #include "engine/peer.h"
 #include "engine/protocol.h"
 #include "engine/wait.h"
@@ -18,6 +19,8 @@ struct keyed_get {
     struct request *receive;
     char key[];
 };
+
+static int gets_in_flight;
 
 struct request *rendezvous_find(const struct peer *peer, uint32_t token, enum request_state state)
 {
@@ -82,6 +85,7 @@ static void complete_keyed_get(struct remote_operation *operation, bool has_fail
 {
     struct keyed_get *get = CONTAINER_OF(operation, struct keyed_get, operation);
     outside_events--;
+    gets_in_flight--;
     if (!get->peer->error)
         end_get(get->receive, has_failed);
     free(get);
@@ -100,10 +104,22 @@ static void start_keyed_get(struct peer *peer, struct request *receive,
     get->operation.key = memcpy(get->key, offer->key, offer->key_length);
     get->operation.complete = complete_keyed_get;
     outside_events++;
+    gets_in_flight++;
     engine_mark_changed();
     enum access_result result = peer->transport->remote_access->get(peer, &get->operation);
     if (result != ACCESS_IN_FLIGHT)
         complete_keyed_get(&get->operation, result == ACCESS_FAILED);
+}
+
+static bool have_gets_ended(const struct wait *wait)
+{
+    (void)wait;
+    return gets_in_flight == 0;
+}
+
+void receives_await_gets(void)
+{
+    engine_wait(&(struct wait){.is_over = have_gets_ended, .purpose = "for the data of a freed receive"});
 }
 
 /* Without a key, a get is a copy by the kernel, and has ended when the call returns. */

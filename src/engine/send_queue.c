@@ -4,6 +4,8 @@
 #include "engine/protocol.h"
 #include "engine/wait.h"
 
+enum { BYTES_OF_A_PUSH = MIB };
+
 struct list sending_peers;
 
 /* Follows each change to the queue or to what is in flight. */
@@ -88,21 +90,21 @@ static bool offer(struct peer *peer, struct request *request)
 }
 
 /* A transport that takes every packet at once would keep the caller here for the whole of a long message,
- * without polling. So a push ends when a request that has sent a segment that way comes up again. */
+ * without polling. So a push starts no further segment once it has streamed BYTES_OF_A_PUSH. */
 static bool push(struct peer *peer)
 {
-    const struct request *has_had_turn = NULL;
+    int64_t streamed = 0;
     uint64_t packets = peer->packets_sent;
     int64_t progress = peer->is_transmitting ? peer->transmission.progress : 0;
     while (peer->send_queue.first && peer->packets_in_flight < peer->transport->send_depth) {
         struct request *request = request_of_entry(peer->send_queue.first);
-        if (request == has_had_turn || !offer(peer, request))
+        if ((streamed >= BYTES_OF_A_PUSH && request->state == REQUEST_STREAMING) || !offer(peer, request))
             break;
         enum send_stage stage = send_advance(peer, request);
-        if (stage == SEND_HAS_MORE)
+        if (stage == SEND_HAS_MORE) {
             list_append(&peer->send_queue, &request->entry.link);
-        if (stage == SEND_HAS_MORE && !has_had_turn && peer->packets_in_flight == 0)
-            has_had_turn = request;
+            streamed += peer->transmission.body.bytes;
+        }
         if (stage == SEND_HAS_ENDED)
             complete_after_flight(peer, request);
     }

@@ -47,6 +47,7 @@ struct fabric {
 
     struct fabric_endpoint *(*create)(struct connection *connection);
     void (*control_arrived)(struct fabric_endpoint *endpoint, int type, const void *body, int64_t length);
+    /* Whether a packet or a remote access is in flight. */
     bool (*is_sending)(const struct fabric_endpoint *endpoint);
 
     /* Whether all that a rank of this job sent before it finalized has been delivered. */

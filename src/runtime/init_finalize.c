@@ -175,6 +175,7 @@ int runtime_release(void)
     if (runtime.users == 1) {
         bsend_pool_close(&bsend_process_pool);
         sends_await_abandoned();
+        receives_await_gets();
     }
     return remove_user();
 }

@@ -136,6 +136,24 @@ static void return_and_die(void)
     pass(1, 0);
 }
 
+/* Rank 1 frees a receive that has matched a long message, and finalizes at once. */
+static void free_receive(void)
+{
+    static char bytes[LONG];
+    MPI_Request request;
+    pass(0, 0);
+    pass(1, 0);
+    if (world_rank == 0) {
+        MPI_Send(memset(bytes, 1, LONG), LONG, MPI_BYTE, 1, 0, comm);
+    } else {
+        MPI_Probe(0, 0, comm, MPI_STATUS_IGNORE);
+        MPI_Irecv(bytes, LONG, MPI_BYTE, 0, 0, comm, &request);
+        MPI_Request_free(&request);
+    }
+    MPI_Session_finalize(&session);
+    CHECK(!memchr(bytes, 0, LONG));
+}
+
 int main(int count, char **arguments)
 {
     CHECK_EQUAL(count, 3);
@@ -149,6 +167,8 @@ int main(int count, char **arguments)
         send_and_exit();
     else if (strcmp(arguments[1], "send-too-late") == 0)
         send_too_late();
+    else if (strcmp(arguments[1], "free-receive") == 0)
+        free_receive();
     else
         return_and_die();
     printf("passed on rank %d of 2\n", world_rank);

@@ -302,6 +302,12 @@ def test_finalizing_does_not_wait_for_a_rank_that_has_finalized_to_exit(cluster,
 
 
 @pytest.mark.parametrize("release", ucx.RELEASES)
+def test_finalizing_completes_the_get_of_a_freed_receive(release, tmp_path):
+    result = on_this_host(2, ENDINGS, "free-receive", tmp_path, env=ucx.settings(release, "tcp"))
+    harness.assert_passed(result, 2)
+
+
+@pytest.mark.parametrize("release", ucx.RELEASES)
 def test_finalizing_loses_nothing_on_a_slow_link(release, tmp_path):
     harness.need_program("tc")
     with rigs.Cluster(["node1", "node2"]) as cluster:

@@ -298,7 +298,6 @@ static void stop(struct fabric_endpoint *endpoint, bool has_ended_in_order)
     timer_cancel(&endpoint->failure_check);
     ucx->abandon(&endpoint->flushing);
     ucx_abandon_sends(endpoint, has_ended_in_order);
-    ucx_fail_accesses(endpoint);
 }
 
 void ucx_endpoint_stop_sending(struct fabric_endpoint *endpoint)
@@ -315,6 +314,7 @@ void ucx_endpoint_cut(struct fabric_endpoint *endpoint)
     endpoint->may_deliver = false;
     endpoint->is_cut = true;
     stop(endpoint, false);
+    ucx_fail_accesses(endpoint);
     ucx_drop_early_messages(endpoint);
 }
 

@@ -21,6 +21,7 @@ static struct {
     const char *failure;
     struct watch watch;
     bool is_flushing;
+    int64_t sleep_limit; /* see ucx_prepare_sleep */
 } state;
 
 /* The poll that follows does the work. */
@@ -67,6 +68,8 @@ static int make_progress(void *unused)
     bool has_progressed = ucx->progress();
     if (ucx_busy_endpoints.first)
         has_progressed |= ucx_endpoints_serve_busy();
+    if (has_progressed)
+        state.sleep_limit = 0;
     return has_progressed;
 }
 
@@ -85,7 +88,7 @@ static void catch_up(void)
 
 static bool is_sending(const struct fabric_endpoint *endpoint)
 {
-    return endpoint->send_count > 0;
+    return endpoint->send_count > 0 || endpoint->accesses.first;
 }
 
 /* A send that UCX has completed needs this process to live, but not to poll, so only the library's last flush
@@ -123,16 +126,18 @@ static bool ucx_attach(struct peer *peer)
     return true;
 }
 
-/* Not every UCX transport wakes a sender when it has room again, and UCX itself sends when it answers a get.
- */
+/* Not every UCX transport wakes a sender when it has room again. UCX itself sends when it answers a get,
+ * which only follows traffic, so for registered memory alone the sleeps get longer while nothing happens. */
 static int64_t ucx_prepare_sleep(void)
 {
     if (!ucx_has_had_endpoints)
         return FOREVER;
     if (!ucx->arm())
         return 0;
-    return state.is_flushing || ucx_busy_endpoints.first || ucx_registration_count > 0 ? MILLISECOND
-                                                                                       : FOREVER;
+    if (state.is_flushing || ucx_busy_endpoints.first)
+        return MILLISECOND;
+    state.sleep_limit = minimum(maximum(2 * state.sleep_limit, MILLISECOND), SECOND);
+    return ucx_registration_count > 0 ? state.sleep_limit : FOREVER;
 }
 
 const struct transport ucx_transport = {
