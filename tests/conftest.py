@@ -66,6 +66,7 @@ def pytest_collect_file(parent, file_path):
 class ProgramFile(pytest.File):
     def collect(self):
         source = self.path.read_text()
+        self.ucx_variants = [each for each in ucx.VARIANTS if f" * not over UCX's {each[1]}: " not in source]
         limit = self.config.getoption("ucx") and re.search(r" \* over UCX at most (\d+) ranks: ", source)
         self.add_marker("program")
         if harness.EMULATED and (reason := re.search(r" \* not under qemu: (.*)", source)):
@@ -91,7 +92,8 @@ class ProgramRun(pytest.Item):
         settings, spans_hosts = self.settings, self.config.getoption("mixed_hosts")
         if self.config.getoption("ucx"):
             choice = zlib.crc32(self.nodeid.encode()) + int(harness.SEED)
-            release, transport = ucx.VARIANTS[choice % len(ucx.VARIANTS)]
+            variants = self.parent.ucx_variants
+            release, transport = variants[choice % len(variants)]
             print(f"over the {release} UCX and its {transport} transport")
             settings, spans_hosts = ucx.settings(release, transport) | settings, transport == "tcp"
         launch = on_mixed_hosts(self.config) if spans_hosts else harness.mpiexec

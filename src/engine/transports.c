@@ -63,7 +63,9 @@ int transports_open(void)
     int error = node_open(shm_lay_out());
     FOR_EACH_TRANSPORT (transport)
         error = error ? error : (*transport)->open();
-    return error ? error : net_open();
+    if (!error)
+        error = net_open();
+    return error ? error : node_check_settings();
 }
 
 /* The network transports have nothing to do until a descriptor is watched. */

@@ -10,29 +10,38 @@
 
 static bool is_shared;
 
-/* Each rank compares itself with the first, so all agree or one fails, and none waits. */
-static int compare_settings(void)
+/* Each rank compares its settings with those of the first to publish them, so all agree or one fails, and
+ * none waits. */
+static int first_local_rank;
+
+static void publish_settings(void)
 {
     struct node_memory_header *header = (struct node_memory_header *)node_memory.base;
     int32_t first = 0;
-    char conflict[CONFLICT_TEXT_LIMIT];
     node_memory.own->settings = common_settings_own();
-    if (atomic_compare_exchange_strong(&header->first_local_rank, &first, boot.local_rank + 1) ||
-        !common_settings_conflict(&node_memory_control_block(first - 1)->settings, OF_THIS_JOB_AND_HOST,
-                                  boot.rank, conflict))
-        return MPI_SUCCESS;
-    return fail(MPI_ERR_OTHER, "rank %d %s", boot.local_ranks[first - 1], conflict);
+    bool is_first = atomic_compare_exchange_strong(&header->first_local_rank, &first, boot.local_rank + 1);
+    first_local_rank = is_first ? boot.local_rank : first - 1;
 }
 
 int node_open(int64_t transport_bytes)
 {
-    is_shared = settings_allow_transport("shm");
     int error = node_memory_open(transport_bytes);
-    if (!error)
-        error = compare_settings();
-    if (!error)
-        single_copy_offer();
-    return error;
+    if (error)
+        return error;
+    publish_settings();
+    is_shared =
+        transports_allow(node_memory_control_block(first_local_rank)->settings.transports, TRANSPORT_SHM);
+    single_copy_offer();
+    return MPI_SUCCESS;
+}
+
+int node_check_settings(void)
+{
+    char conflict[CONFLICT_TEXT_LIMIT];
+    if (!common_settings_conflict(&node_memory_control_block(first_local_rank)->settings,
+                                  OF_THIS_JOB_AND_HOST, boot.rank, conflict))
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_OTHER, "rank %d %s", boot.local_ranks[first_local_rank], conflict);
 }
 
 static int compare_ranks(const void *left, const void *right)

@@ -3,9 +3,12 @@
 
 #include "boot/job.h"
 
-/* Maps the node's memory, with that many bytes for the shared-memory transport, and checks that this rank's
- * settings agree with those of the others. */
+/* Maps the node's memory, with that many bytes for the shared-memory transport. */
 int node_open(int64_t transport_bytes);
+
+/* Fails if this rank's settings conflict with the others'. Until then it goes by theirs, and so joins their
+ * PMI fences: Open MPI's launcher can hang if a rank aborts while others are in one. */
+int node_check_settings(void);
 
 /* A process's position among the ranks that map the node's memory, or -1. It is -1 for all but this process
  * if DUNLIN_TRANSPORTS leaves out shm. */

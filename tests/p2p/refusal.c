@@ -1,6 +1,7 @@
 /* The kernel starts to refuse single copies in mid-run, as a sandbox may. Buffers
  * are unmapped and mapped again between messages.
  *
+ * not over UCX's cma: that transport is the system call which this forbids
  * not under qemu: it has neither seccomp nor process_vm_readv
  * run: 2 3
  */

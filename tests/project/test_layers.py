@@ -5,15 +5,16 @@ import re
 import harness
 import pytest
 
-LIBRARY = """
-os base wire boot memory datatype node net transport transport/shm transport/tcp transport/ucx
-transport/ucx/module engine object p2p coll/schedule coll/shm coll/algorithms comm topology rma io dynamic fault
-inspect inspect/deadlock inspect/check inspect/profile mpit runtime abi abi/legacy fortran
-""".split()
-TOOLS = """
-abi_loader mpiexec/common mpiexec/link mpiexec/allocation mpiexec/placement mpiexec/agent mpiexec/report
-mpiexec/head mpiexec/cli doctor dunlin mpicc
-""".split()
+LIBRARY = [
+    *("os", "base", "wire", "boot", "memory", "datatype", "node", "net"),
+    *("transport", "transport/shm", "transport/tcp", "transport/ucx", "transport/ucx/module", "engine"),
+    *("object", "p2p", "coll/schedule", "coll/shm", "coll/algorithms"),
+    *("comm", "topology", "rma", "io", "dynamic", "fault"),
+    *("inspect", "inspect/deadlock", "inspect/check", "inspect/profile", "mpit"),
+    *("runtime", "abi", "abi/legacy", "fortran"),
+]
+MPIEXEC = ["common", "link", "allocation", "placement", "agent", "report", "head", "cli"]
+TOOLS = ["abi_loader", *(f"mpiexec/{folder}" for folder in MPIEXEC), "doctor", "dunlin", "mpicc"]
 FOR_TOOLS = ["os", "base", "wire"]
 TRANSPORTS = ["transport/shm", "transport/tcp", "transport/ucx"]
 GENERATED = ["api", "include"]

@@ -18,11 +18,12 @@ static int other;
 
 static struct {
     int most_in_flight;
+    bool has_atomics;
     int segments;
     int segments_before_short; /* as of the latest eager message */
 } seen;
 
-static int packets_heard;
+static int packets_taken;
 static unsigned char pattern[LONGEST + UINT8_MAX];
 static unsigned char buffer[2 * LONGEST];
 
@@ -62,17 +63,17 @@ static void find_transport(const char *name)
     peer_update_fast_path(peer);
 }
 
-static void hear_packet(struct peer *from, const struct header *header, const void *body, int64_t length)
+static void take_packet(struct peer *from, const struct header *header, const void *body, int64_t length)
 {
     CHECK(from == peer && (length == 0 || (uintptr_t)body % 8 == 0));
-    CHECK_EQUAL(header->tag, packets_heard++);
+    CHECK_EQUAL(header->tag, packets_taken++);
     CHECK_EQUAL(header->source, length);
     CHECK(length == 0 || memcmp(body, pattern + header->tag % UINT8_MAX, length) == 0);
 }
 
 static bool has_heard(const struct wait *wait)
 {
-    return packets_heard >= *(int *)wait->subject;
+    return packets_taken >= *(int *)wait->subject;
 }
 
 static void send_packet(int number, int length)
@@ -172,12 +173,17 @@ static bool has_ended(const struct wait *wait)
     return outcome != ACCESS_IN_FLIGHT;
 }
 
-static void await_success(enum access_result result)
+static enum access_result await_end(enum access_result result)
 {
     CHECK(result != ACCESS_IN_FLIGHT || real->remote_access->register_memory);
     outcome = result;
     engine_wait(&(struct wait){.is_over = has_ended});
-    CHECK_EQUAL(outcome, ACCESS_DONE);
+    return outcome;
+}
+
+static void await_success(enum access_result result)
+{
+    CHECK_EQUAL(await_end(result), ACCESS_DONE);
 }
 
 struct exposure {
@@ -218,7 +224,12 @@ static uint64_t update(const struct exposure *target, struct remote_atomic atomi
 
 static void test_atomics(const struct exposure *target)
 {
-    update(target, (struct remote_atomic){.kind = ATOMIC_SWAP, .operand = 5});
+    struct remote_operation first = operation_on(target, 0, &(uint64_t){0}, sizeof(uint64_t));
+    seen.has_atomics =
+        await_end(real->remote_access->atomic(
+            peer, &first, (struct remote_atomic){.kind = ATOMIC_SWAP, .operand = 5})) == ACCESS_DONE;
+    if (!seen.has_atomics)
+        return;
     CHECK_EQUAL(update(target, (struct remote_atomic){.kind = ATOMIC_ADD, .operand = 2}), 5);
     CHECK_EQUAL(update(target, (struct remote_atomic){ATOMIC_COMPARE_SWAP, .operand = 1, .expected = 6}), 7);
     CHECK_EQUAL(update(target, (struct remote_atomic){ATOMIC_COMPARE_SWAP, .operand = 9, .expected = 7}), 7);
@@ -256,7 +267,7 @@ int main(int argc, char **argv)
     uint64_t random = test_seed();
     for (size_t index = 0; index < sizeof pattern; index++)
         pattern[index] = (unsigned char)random_next(&random);
-    engine_callbacks.packet_handlers[PACKET_CHECK] = hear_packet;
+    engine_callbacks.packet_handlers[PACKET_CHECK] = take_packet;
     find_transport(argv[1]);
     test_packets_arrive_whole_and_in_order();
     test_a_packet_wakes_a_sleeper();
@@ -267,8 +278,10 @@ int main(int argc, char **argv)
         test_remote_access();
     MPI_Barrier(MPI_COMM_WORLD);
     if (world_rank == 0)
-        fprintf(stderr, "at most %d in flight, %s remote access\n", seen.most_in_flight,
-                real->remote_access ? "with" : "without");
+        fprintf(stderr, "at most %d in flight, %s\n", seen.most_in_flight,
+                seen.has_atomics      ? "atomics"
+                : real->remote_access ? "get and put"
+                                      : "packets");
     peer->transport = real;
     return test_end();
 }

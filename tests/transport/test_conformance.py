@@ -9,7 +9,7 @@ import pytest
 import ucx
 
 ALERT_SLEEPERS = {"DUNLIN_SPIN_TIME": "0", "DUNLIN_WAKEUPS": "strict"}
-SUMMARY = re.compile(r"at most (\d+) in flight, (with|without) remote access\n")
+SUMMARY = re.compile(r"at most (\d+) in flight, (.*)\n")
 
 
 def installed_in(prefix):
@@ -28,7 +28,7 @@ def summary_of(result):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize(("name", "remote_access"), [("shm", "with"), ("tcp", "without")])
+@pytest.mark.parametrize(("name", "remote_access"), [("shm", "get and put"), ("tcp", "packets")])
 def test_built_in(tmp_path, name, remote_access):
     result = harness.mpiexec(
         2, installed_in(tmp_path), name, env=ALERT_SLEEPERS | {"DUNLIN_TRANSPORTS": name}
@@ -42,17 +42,17 @@ def test_ucx(tmp_path, release, transport):
         2, installed_in(tmp_path), "ucx", env=ALERT_SLEEPERS | ucx.settings(release, transport)
     )
     most_in_flight, remote_access = summary_of(result)
-    assert most_in_flight > 1 and remote_access == "with"
+    assert most_in_flight > 1 and remote_access == "atomics"
 
 
 @pytest.mark.guest
 @pytest.mark.timeout(300)
 def test_ucx_on_verbs():
-    """The pair starts on TCP, and switches."""
+    """The pair starts on TCP, and switches. Soft-RoCE has no atomics, and only the old UCX emulates them."""
     with guest.Guests(hosts=2) as guests:
         guests.start_soft_roce()
         guests.start_ssh()
         program = installed_in(guests.shared)
-        for release in ucx.RELEASES:
+        for release, remote_access in ("system", "atomics"), ("newest", "get and put"):
             result = guests.mpiexec(2, program, "ucx", env=ucx.settings(release) | {"DUNLIN_TRANSPORTS": ""})
-            assert summary_of(result)[1] == "with"
+            assert summary_of(result)[1] == remote_access

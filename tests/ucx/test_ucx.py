@@ -234,10 +234,16 @@ def test_a_dead_peer_is_an_error(cluster, program):
     assert "rank 1 on node2 is lost: it ended without finalizing" in result.stderr
 
 
-@pytest.mark.parametrize("release", ucx.RELEASES)
-def test_a_kernel_that_refuses_copies_does_no_harm(release):
+def test_a_copy_that_fails_is_an_error():
+    """To UCX, a copy that the kernel refuses is the same as one from a process that has died."""
+    result = on_this_host(2, harness.program("p2p/refusal"), env=ucx.settings("newest", "cma"))
+    assert re.search(r"rank \d on \S+ is lost: .*\[MPI_ERR_PROC_ABORTED\]", result.stderr), result
+    assert "signal" not in result.stderr
+
+
+def test_a_ucx_that_gets_by_messages_needs_no_copy():
     harness.assert_passed(
-        on_this_host(2, harness.program("p2p/refusal"), env=ucx.settings(release, "cma")), 2
+        on_this_host(2, harness.program("p2p/refusal"), env=ucx.settings("system", "cma")), 2
     )
 
 
