@@ -23,10 +23,9 @@ static inline struct envelope envelope_of(const struct request *request)
 
 static inline struct header envelope_header(enum packet_kind kind, const struct envelope *envelope)
 {
-    struct header header = packet_header(kind, envelope->comm, envelope->rank);
-    header.lane = envelope->lane;
-    header.tag = envelope->tag;
-    return header;
+    struct comm_id id = comm_id_at(envelope->comm, envelope->rank);
+    return header_with_envelope(kind, envelope->lane, id.generation, id.slot, envelope->comm->rank,
+                                envelope->tag);
 }
 
 /* Whether a receive with this envelope takes a message with this header. The queues come to the same: the

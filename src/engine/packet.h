@@ -10,14 +10,15 @@
 static inline struct header packet_header(enum packet_kind kind, const struct comm *comm, int target)
 {
     struct comm_id id = comm_id_at(comm, target);
-    return (struct header){.kind = kind, .generation = id.generation, .slot = id.slot, .source = comm->rank};
+    return header_with_envelope(kind, 0, id.generation, id.slot, comm->rank, 0);
 }
 
 /* Sends a packet whose body the caller has written into a record of the peer's ring. */
 static ALWAYS_INLINE void packet_publish(struct peer *peer, struct record *record,
                                          const struct header *header, int64_t length)
 {
-    record->header = *header;
+    record->header.words[0] = header->words[0];
+    record->header.words[1] = header->words[1];
     ring_publish(&peer->ring, record, RECORD_WHOLE, length);
     peer->packets_sent++;
     if (unlikely(ring_needs_doorbell(&peer->ring)))

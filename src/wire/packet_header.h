@@ -76,11 +76,21 @@ struct header {
             uint32_t send_index; /* with `send_serial`, the checked send that a receive has taken */
             uint32_t send_serial;
         } check;
+        uint64_t words[2] __attribute__((packed, aligned(4)));
     };
 };
 
 _Static_assert(sizeof(struct header) == 16,
                "a ring's stamp, a header and 40 bytes of data fill a cache line");
+
+/* Built from whole words, which stay in registers. Setting a union's fields one by one goes through memory,
+ * and the copy that follows then stalls. */
+static inline struct header header_with_envelope(uint8_t kind, uint8_t lane, uint16_t generation,
+                                                 uint32_t slot, uint32_t source, uint32_t tag)
+{
+    return (struct header){.words = {kind | lane << 8 | (uint64_t)generation << 16 | (uint64_t)slot << 32,
+                                     source | (uint64_t)tag << 32}};
+}
 
 enum { SEGMENT_UNIT = 16 * KIB };
 
