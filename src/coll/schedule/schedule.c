@@ -305,7 +305,8 @@ static bool resume(struct task *task)
 /* Starts the first round at once, so that it does not depend on the program's next call. */
 static void launch(struct schedule *schedule)
 {
-    if (!is_tag_busy(schedule) && advance(schedule)) {
+    bool has_steps = schedule->step_count > 0 || schedule->transfer_count > 0;
+    if (!has_steps || (!is_tag_busy(schedule) && advance(schedule))) {
         request_complete(schedule->request, schedule->error);
         return;
     }
@@ -348,7 +349,8 @@ static const struct request_class nonblocking_class = {
 static const struct request_class persistent_class = {
     .noun = "a persistent collective", .start = replay, .destroy = destroy, .must_complete = true};
 
-static struct schedule *create_with_request(struct comm *comm, const struct request_class *class)
+static ALWAYS_INLINE struct schedule *create_with_request(struct comm *comm,
+                                                          const struct request_class *class)
 {
     struct schedule *schedule =
         free_schedule_count > 0 ? free_schedules[--free_schedule_count] : malloc(sizeof *schedule);
@@ -456,14 +458,27 @@ static NEVER_INLINE struct schedule *begin_any(struct schedule *storage, struct 
     return schedule;
 }
 
-/* A blocking collective on an intracommunicator is set up inline. */
+static NEVER_INLINE struct schedule *begin_nonblocking(struct comm *comm, struct coll_signature signature)
+{
+    struct schedule *schedule = create_with_request(comm, &nonblocking_class);
+    if (unlikely(!schedule))
+        return NULL;
+    schedule->sequence = comm->coll_state->nonblocking_count;
+    open_schedule(schedule, comm, signature, FORM_NONBLOCKING, schedule->sequence);
+    schedule->is_recording = is_tag_busy(schedule);
+    return schedule;
+}
+
+/* The usual forms on a sound intracommunicator have paths of their own. */
 struct schedule *schedule_begin(struct schedule *storage, struct comm *comm, struct coll_signature signature,
                                 const struct form *form)
 {
     storage->request = NULL;
-    if (form->kind != FORM_BLOCKING ||
-        unlikely(!comm->coll_state || comm_is_inter(comm) || comm->closed_lanes))
+    if (unlikely(form->kind == FORM_PERSISTENT || !comm->coll_state || comm_is_inter(comm) ||
+                 comm->closed_lanes))
         return begin_any(storage, comm, signature, form->kind);
+    if (form->kind == FORM_NONBLOCKING)
+        return begin_nonblocking(comm, signature);
     open_schedule(storage, comm, signature, FORM_BLOCKING, comm->collectives);
     return storage;
 }
