@@ -10,6 +10,8 @@ PROGRAMS ?=
 FUZZ ?= $(patsubst tests/fuzz/%.fuzz.c,%,$(wildcard tests/fuzz/*.fuzz.c))
 FUZZ_SECONDS ?= 10
 STRESS_SECONDS ?= 60
+GPU_CLANG ?= clang-14
+GPU_PTX ?= src/datatype/gpu_kernels.ptx
 export PREFIX
 
 # Packages are built against the headers and the C library of RHEL 8, which conda-forge has.
@@ -36,7 +38,7 @@ CMAKE_BUILD = cmake --build $(BUILD) --parallel $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all configure core programs demo bench test test-guest stress test-aarch64 lint format fuzz fuzz-build \
-	install package test-package clean
+	install package test-package gpu-kernels clean
 .NOTPARALLEL:
 
 all: configure
@@ -82,15 +84,19 @@ test-aarch64: configure $(VENV)/test-packages
 		-m program $(PROGRAMS:%=tests/%.c) $(PYTEST_OPTIONS)
 
 lint: configure $(VENV)/lint-packages
-	@clang-format --dry-run -Werror $(C_FILES)
+	@clang-format --dry-run -Werror $(C_FILES) src/datatype/gpu_kernels.cu
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	@printf '%s\n' $(filter-out %.h $(LEGACY_FILES),$(C_FILES)) | xargs -P $(JOBS) -n 8 $(TIDY) -p $(BUILD)
 	@$(TIDY) $(LEGACY_FILES) -- -D_GNU_SOURCE -DABI_IS_MPICH -Isrc -I$(BUILD)/generated-mpich
 
+gpu-kernels:
+	$(GPU_CLANG) -x cuda --cuda-device-only --cuda-gpu-arch=sm_50 -nocudainc -nocudalib -O2 -ffp-contract=off \
+		-Wall -Wextra -Werror -Wno-c99-designator -Wno-unknown-cuda-version -Isrc -S src/datatype/gpu_kernels.cu -o $(GPU_PTX)
+
 format: $(VENV)/lint-packages
-	@clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES) src/datatype/gpu_kernels.cu
 	$(VENV)/bin/ruff format
 
 fuzz:

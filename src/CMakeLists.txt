@@ -11,6 +11,18 @@ if(NOT DUNLIN_SANITIZE) # a sanitizer pads frames
     add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wframe-larger-than=5120;-Wvla;-Walloca>")
 endif()
 
+# The GPU kernels are text in each library.
+set(ptx ${CMAKE_CURRENT_SOURCE_DIR}/datatype/gpu_kernels.ptx)
+set_source_files_properties(datatype/gpu_launch.c PROPERTIES OBJECT_DEPENDS ${ptx}
+    COMPILE_DEFINITIONS GPU_KERNELS_PTX="${ptx}")
+
+# See os/loaded_library.h. It has no code, so it needs no other library.
+file(CONFIGURE OUTPUT marker.c CONTENT "extern int marker;\n")
+add_library(marker MODULE ${CMAKE_CURRENT_BINARY_DIR}/marker.c)
+set_target_properties(marker PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/dunlin)
+target_link_options(marker PRIVATE LINKER:--as-needed)
+install(TARGETS marker LIBRARY DESTINATION lib/dunlin)
+
 # What Dunlin's own code is compiled with for an ABI.
 function(add_headers target abi)
     add_library(${target} INTERFACE)
@@ -30,6 +42,7 @@ function(add_mpi_library target folder name version)
     if(NOT DUNLIN_SANITIZE) # a sanitizer's runtime is in the program
         target_link_options(${target} PRIVATE LINKER:-z,defs)
     endif()
+    add_dependencies(${target} marker)
     install(TARGETS ${target} LIBRARY DESTINATION ${folder})
 endfunction()
 

@@ -39,6 +39,7 @@ struct call_observer {
 struct library {
     _Atomic bool is_running;
     _Atomic bool is_threaded;
+    _Atomic bool is_plain; /* the first and not the second */
     _Atomic uint32_t lock;
     _Atomic uint32_t contenders;
     _Atomic uintptr_t mark; /* the address of the marked thread's `caller`, FAST_PATH_MARK, or zero */
@@ -59,8 +60,21 @@ extern INTERNAL struct library_callbacks library_callbacks;
 /* Whether a call may take the fast path, without the lock and the observer. */
 static inline bool library_is_plain(void)
 {
-    return atomic_load_explicit(&library.is_running, memory_order_relaxed) &&
-           !atomic_load_explicit(&library.is_threaded, memory_order_relaxed);
+    return atomic_load_explicit(&library.is_plain, memory_order_relaxed);
+}
+
+/* Each clears `is_plain` first or sets it last, so it never outlives what it stands for. */
+static inline void library_set_running(bool is_running)
+{
+    library.is_plain = false;
+    library.is_running = is_running;
+    library.is_plain = is_running && !library.is_threaded;
+}
+
+static inline void library_set_threaded(void)
+{
+    library.is_plain = false;
+    library.is_threaded = true;
 }
 
 /* The mark of a call that neither waits nor runs a callback, and so never needs to recognise its own. */

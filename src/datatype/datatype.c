@@ -6,6 +6,7 @@
 #include "base/assert.h"
 #include "base/object_name.h"
 #include "datatype/functions.h"
+#include "datatype/gpu_pack.h"
 
 struct datatype_callbacks datatype_callbacks;
 
@@ -106,6 +107,7 @@ void datatype_destroy(struct datatype *datatype)
                 next = old;
             }
         }
+        gpu_forget_layouts(datatype);
         layouts_free(datatype->layouts);
         free(datatype->members);
         free(datatype->type_contents);
@@ -153,5 +155,6 @@ int check_unusual_buffer(const struct buffer *buffer, const char *name, const ch
         return fail(MPI_ERR_BUFFER, "%s is MPI_IN_PLACE, which is not allowed here", name);
     if (!buffer->address && bytes > 0 && (uint64_t)datatype->true_lower_bound < LOWEST_ADDRESS)
         return fail(MPI_ERR_BUFFER, "%s is a null pointer, but must hold %" PRId64 " bytes", name, bytes);
-    return MPI_SUCCESS;
+    struct payload payload = payload_of(buffer);
+    return payload_await_producer(&payload);
 }

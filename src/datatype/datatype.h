@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "api/handles.h"
+#include "base/list.h"
 #include "datatype/format.h"
 #include "datatype/layout.h"
 #include "memory/copy.h"
+#include "memory/cuda_driver.h"
 
 /* The standard's groups of predefined types, which decide the operations that apply. */
 enum family {
@@ -50,7 +52,9 @@ struct datatype {
     struct type_contents *type_contents; /* NULL for a named type */
     int64_t depth;                       /* greater than that of any type that it is built from */
     struct attributes *attributes;
-    char *name; /* NULL until the program sets one */
+    char *name;              /* NULL until the program sets one */
+    struct list gpu_layouts; /* copies of its layouts on GPUs; see gpu_pack.c */
+    uint8_t gpu_layout_bits;
     /* For traversals, which would overflow the stack if they recursed. NULL outside them. */
     struct datatype *next_visited;
 };
@@ -78,7 +82,10 @@ struct buffer {
 struct payload {
     char *address;
     int64_t bytes;
-    struct datatype *layout; /* NULL if the bytes are contiguous from `address` on */
+    /* NULL if the bytes are contiguous from `address` on, and the host's. So code that touches a payload
+     * without a layout needs no other test. */
+    struct datatype *layout;
+    const struct memory_kind *kind; /* NULL for the host's memory */
 };
 
 int datatype_prepare(void);
@@ -132,7 +139,8 @@ void datatype_scatter(const struct datatype *datatype, char *address, int64_t po
 int datatype_runs(const struct datatype *datatype, int64_t *position, int64_t end, struct run *runs,
                   int capacity);
 
-/* The slow path of check_buffer. */
+/* The slow path of check_buffer. It also waits for the GPU work that may be producing the buffer, without the
+ * library's lock. */
 int check_unusual_buffer(const struct buffer *buffer, const char *name, const char *datatype_name);
 
 /* Completes a buffer whose count is not negative: the datatype is committed, the address is neither null (but
@@ -144,7 +152,7 @@ static inline int check_buffer(struct buffer *buffer, struct datatype *datatype,
     buffer->datatype = datatype;
     bool is_plain_address = (buffer->address && buffer->address != MPI_IN_PLACE) || buffer->count == 0;
     if (likely(datatype->is_committed && is_plain_address &&
-               !__builtin_mul_overflow(buffer->count, datatype->size, &bytes)))
+               !__builtin_mul_overflow(buffer->count, datatype->size, &bytes) && !cuda_may_be_loaded()))
         return MPI_SUCCESS;
     return check_unusual_buffer(&(struct buffer){buffer->address, buffer->count, datatype}, name,
                                 datatype_name);
@@ -156,42 +164,104 @@ static inline char *address_add(const void *address, int64_t displacement)
     return (char *)((uintptr_t)address + (uintptr_t)displacement);
 }
 
+/* For memory that is known to be the host's. */
 static inline struct payload payload_of_bytes(const void *address, int64_t bytes)
 {
-    return (struct payload){(char *)address, bytes, NULL};
+    return (struct payload){(char *)address, bytes, NULL, NULL};
+}
+
+static inline struct payload payload_of_kind(const void *address, int64_t bytes,
+                                             const struct memory_kind *kind)
+{
+    return (struct payload){(char *)address, bytes, kind ? datatype_predefined(DATATYPE_BYTE) : NULL, kind};
+}
+
+static inline bool payload_is_one_run(const struct payload *payload)
+{
+    return !payload->layout || payload->layout->is_contiguous;
+}
+
+/* Where the bytes of one run start; for others, the lowest byte of the first element. */
+static inline char *payload_start(const struct payload *payload)
+{
+    return address_add(payload->address, payload->layout ? payload->layout->true_lower_bound : 0);
 }
 
 /* Copies field by field, so that the original stays in registers and store forwarding does not stall. */
-#define PAYLOAD_STORED(from) ((struct payload){(from).address, (from).bytes, (from).layout})
+#define PAYLOAD_STORED(from) ((struct payload){(from).address, (from).bytes, (from).layout, (from).kind})
 
-static inline struct payload payload_of(const struct buffer *buffer)
+/* Asks the GPU's driver. */
+const struct memory_kind *buffer_kind(char *address, int64_t count, struct datatype *datatype);
+
+static ALWAYS_INLINE struct payload payload_as_kind(const struct buffer *buffer,
+                                                    const struct memory_kind *kind)
 {
     struct datatype *datatype = buffer->datatype;
     int64_t bytes = buffer->count * datatype->size;
     if (likely(datatype->is_contiguous) || (datatype->is_run && buffer->count == 1))
-        return payload_of_bytes(address_add(buffer->address, datatype->true_lower_bound), bytes);
-    return (struct payload){buffer->address, bytes, datatype};
+        return payload_of_kind(address_add(buffer->address, datatype->true_lower_bound), bytes, kind);
+    return (struct payload){buffer->address, bytes, datatype, kind};
 }
 
-static inline void payload_read(const struct payload *payload, int64_t position, void *to, int64_t bytes)
+static ALWAYS_INLINE struct payload payload_of(const struct buffer *buffer)
+{
+    if (cuda_may_be_loaded())
+        return payload_as_kind(buffer, buffer_kind(buffer->address, buffer->count, buffer->datatype));
+    return payload_as_kind(buffer, NULL);
+}
+
+/* For a call that uses a buffer which an earlier one has checked, such as MPI_Start. As check_unusual_buffer.
+ */
+int payload_await_producer(const struct payload *payload);
+
+/* The copies below fail only where a GPU has a part in them. They have ended when they return. */
+
+int gpu_payload_copy(const struct payload *to, int64_t to_position, const struct payload *from,
+                     int64_t from_position, int64_t bytes);
+
+/* These two are for a payload with a layout. */
+int payload_gather(const struct payload *payload, int64_t position, void *to, int64_t bytes);
+int payload_scatter(const struct payload *payload, int64_t position, const void *from, int64_t bytes);
+
+/* The other end is the host's memory. */
+static inline int payload_read(const struct payload *payload, int64_t position, void *to, int64_t bytes)
 {
     if (payload->layout)
-        datatype_gather(payload->layout, payload->address, position, to, bytes);
-    else if (bytes > 0)
+        return payload_gather(payload, position, to, bytes);
+    if (bytes > 0)
         copy_between_cores(to, payload->address + position, bytes);
+    return MPI_SUCCESS;
 }
 
-static inline void payload_write(const struct payload *payload, int64_t position, const void *from,
-                                 int64_t bytes)
+static inline int payload_write(const struct payload *payload, int64_t position, const void *from,
+                                int64_t bytes)
 {
     if (payload->layout)
-        datatype_scatter(payload->layout, payload->address, position, from, bytes);
-    else if (bytes > 0)
+        return payload_scatter(payload, position, from, bytes);
+    if (bytes > 0)
         copy_between_cores(payload->address + position, from, bytes);
+    return MPI_SUCCESS;
 }
 
-/* Copies as many bytes as the shorter of the two has. Allocates nothing. */
-void payload_copy(const struct payload *to, const struct payload *from);
+/* Copies as many bytes as the shorter of the two has. */
+int payload_copy(const struct payload *to, const struct payload *from);
+
+/* The bytes that an array of `count` elements takes, and where its address is in those. Each element has its
+ * whole extent, since an operation may assign a struct with its padding. Both are multiples of 16. */
+struct array_span {
+    int64_t bytes;
+    int64_t origin;
+};
+
+static inline struct array_span datatype_array_span(const struct datatype *datatype, int64_t count)
+{
+    enum { ALIGNMENT = 16 };
+    int64_t reach = (maximum(count, 1) - 1) * datatype->extent;
+    int64_t lowest = (datatype->true_lower_bound + minimum(reach, 0)) & -ALIGNMENT;
+    int64_t end =
+        datatype->true_lower_bound + maximum(reach, 0) + maximum(datatype->true_extent, datatype->extent);
+    return (struct array_span){round_up(end - lowest, ALIGNMENT), -lowest};
+}
 
 /* Conversions for MPI_Get_elements and MPI_Status_set_elements. The first gives -1 if the bytes end inside a
  * basic element, the second if the result would overflow. */

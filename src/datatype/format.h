@@ -1,8 +1,6 @@
 /* How the values of basic types are stored. A complex number is two values of its format. */
 #pragma once
 
-#include <string.h>
-
 #include "os/compiler.h"
 
 enum format {
@@ -16,6 +14,7 @@ enum format {
     FORMAT_UINT32,
     FORMAT_UINT64,
     FORMAT_HALF,
+    FORMAT_BFLOAT16,
     FORMAT_FLOAT,
     FORMAT_DOUBLE,
     FORMAT_LONG_DOUBLE,
@@ -23,16 +22,75 @@ enum format {
     FORMATS
 };
 
+#ifndef __CUDA__
 /* IEEE binary128, spelt so that gcc and clang take it on every architecture. */
 typedef float float128 __attribute__((mode(TF)));
 typedef _Complex float complex128 __attribute__((mode(TC)));
+#endif
 
 static inline int format_size(enum format format)
 {
-    static const uint8_t sizes[FORMATS] = {1, 2, 4, 8, 16, 1, 2, 4, 8, 2, 4, 8, sizeof(long double), 16};
+    static const uint8_t sizes[FORMATS] = {1, 2, 4, 8, 16, 1, 2, 4, 8, 2, 2, 4, 8, sizeof(long double), 16};
     return sizes[format];
 }
 
-/* IEEE binary16, which not every compiler has a type for. Rounding is to nearest, ties to even. */
-float half_to_float(uint16_t half);
-uint16_t half_from_float(float value);
+/* IEEE binary16 and bfloat16, which not every compiler has types for. Rounding is to nearest, ties to even.
+ * The GPU kernels use these too. */
+enum {
+    HALF_SIGN = 0x8000,
+    HALF_INFINITY = 0x7c00,
+    HALF_QUIET_NAN = 0x7e00,
+    HALF_LEAST_NORMAL = 0x0400,
+    BFLOAT16_QUIET = 0x0040,
+    FLOAT_INFINITY = 0x7f800000,
+    EXTRA_FRACTION_BITS = 13,
+    EXTRA_BIAS = (127 - 15) << 23,
+};
+
+union float_bits {
+    float value;
+    uint32_t bits;
+};
+
+static inline float half_to_float(uint16_t half)
+{
+    uint32_t magnitude = half & ~HALF_SIGN;
+    union float_bits result = {.bits = magnitude << EXTRA_FRACTION_BITS};
+    if (magnitude >= HALF_INFINITY)
+        result.bits |= FLOAT_INFINITY;
+    else if (magnitude >= HALF_LEAST_NORMAL)
+        result.bits += EXTRA_BIAS;
+    else
+        result.value = (float)magnitude * 0x1p-24F;
+    return half & HALF_SIGN ? -result.value : result.value;
+}
+
+static inline uint16_t half_from_magnitude(float value)
+{
+    if (__builtin_isnan(value))
+        return HALF_QUIET_NAN;
+    if (value >= 0x1p16F)
+        return HALF_INFINITY;
+    /* Floats just above one half are spaced as subnormal halves are, so the addition does the rounding. */
+    if (value < 0x1p-14F)
+        return (union float_bits){value + 0.5F}.bits - (union float_bits){0.5F}.bits;
+    uint32_t bits = (union float_bits){value}.bits - EXTRA_BIAS;
+    uint32_t is_odd = bits >> EXTRA_FRACTION_BITS & 1;
+    return (bits + (1 << (EXTRA_FRACTION_BITS - 1)) - 1 + is_odd) >> EXTRA_FRACTION_BITS;
+}
+
+static inline uint16_t half_from_float(float value)
+{
+    return (__builtin_signbit(value) ? HALF_SIGN : 0) | half_from_magnitude(__builtin_fabsf(value));
+}
+
+static inline float bfloat16_to_float(uint16_t value)
+{
+    return (union float_bits){.bits = (uint32_t)value << 16}.value;
+}
+
+static inline uint16_t bfloat16_from_float(float value)
+{
+    uint32_t bits = (union float_bits){value}.bits;
+    return __builtin_isnan(value) ? bits >> 16 | BFLOAT16_QUIET : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}

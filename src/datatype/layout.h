@@ -25,9 +25,11 @@ struct entry {
 struct type_layout {
     struct type_layout *next; /* of the same owner */
     int64_t count;
-    int64_t height;         /* of the tree of layouts from here down */
-    int64_t run_length;     /* of a table; zero in a list */
-    int64_t *offsets;       /* of a table */
+    int64_t height;       /* of the tree of layouts from here down */
+    int64_t run_length;   /* of a table; zero in a list */
+    int64_t *offsets;     /* of a table */
+    int64_t image_offset; /* these two are for gpu_pack.c */
+    struct type_layout *next_in_image;
     bool is_small;          /* a list of a few short runs */
     struct entry entries[]; /* of a list; one more holds the final position */
 };

@@ -1,8 +1,10 @@
 #include "datatype/op.h"
 
 #include <limits.h>
+#include <stdlib.h>
 
 #include "base/library_lock.h"
+#include "datatype/gpu_reduce.h"
 #include "datatype/reduction_kernels.h"
 
 enum { CHUNK_BYTES = 2 * KIB }; /* two are on the stack */
@@ -154,8 +156,8 @@ static NEVER_INLINE void combine_slowly(const struct op *op, struct datatype *da
                                         char *right, char *result, int64_t count)
 {
     if (!op->is_predefined) {
-        struct payload to = payload_of(&(struct buffer){result, count, datatype});
-        struct payload from = payload_of(&(struct buffer){right, count, datatype});
+        struct payload to = payload_as_kind(&(struct buffer){result, count, datatype}, NULL);
+        struct payload from = payload_as_kind(&(struct buffer){right, count, datatype}, NULL);
         payload_copy(&to, &from);
         call_function(op, datatype, left, result, count);
     } else if (datatype->basic == datatype && datatype->family == FAMILY_PAIR) {
@@ -165,8 +167,8 @@ static NEVER_INLINE void combine_slowly(const struct op *op, struct datatype *da
     }
 }
 
-void op_combine(const struct op *op, struct datatype *datatype, const void *left, const void *right,
-                void *result, int64_t count)
+static ALWAYS_INLINE void combine_on_host(const struct op *op, struct datatype *datatype, const void *left,
+                                          const void *right, void *result, int64_t count)
 {
     int64_t offset = datatype->true_lower_bound;
     if (likely(op->is_predefined && datatype->is_contiguous && datatype->basic))
@@ -174,6 +176,52 @@ void op_combine(const struct op *op, struct datatype *datatype, const void *left
                        address_add(right, offset), address_add(result, offset), count * datatype->size);
     else
         combine_slowly(op, datatype, (char *)left, (char *)right, result, count);
+}
+
+static int combine_staged(const struct op *op, struct datatype *datatype, const struct payload *left,
+                          const struct payload *right, const struct payload *result, int64_t count)
+{
+    struct array_span span = datatype_array_span(datatype, count);
+    char *memory = malloc(2 * span.bytes);
+    if (!memory)
+        return fail_no_memory("the host's copy of a reduction's operands");
+    struct buffer in = {address_add(memory, span.origin), count, datatype};
+    struct buffer inout = {address_add(in.address, span.bytes), count, datatype};
+    struct payload staged_left = payload_as_kind(&in, NULL);
+    struct payload staged_right = payload_as_kind(&inout, NULL);
+    int error = payload_copy(&staged_left, left);
+    if (!error)
+        error = payload_copy(&staged_right, right);
+    if (!error) {
+        datatype_retain(datatype);
+        combine_on_host(op, datatype, in.address, inout.address, inout.address, count);
+        error = payload_copy(result, &staged_right);
+        datatype_release(datatype);
+    }
+    free(memory);
+    return error;
+}
+
+static NEVER_INLINE int combine_anywhere(const struct op *op, struct datatype *datatype, char *left,
+                                         char *right, char *result, int64_t count)
+{
+    struct payload lefts = payload_of(&(struct buffer){left, count, datatype});
+    struct payload rights = payload_of(&(struct buffer){right, count, datatype});
+    struct payload results = payload_of(&(struct buffer){result, count, datatype});
+    if (lefts.kind || rights.kind || results.kind)
+        return gpu_can_reduce(op, datatype) ? gpu_reduce(op, datatype->basic, &lefts, &rights, &results)
+                                            : combine_staged(op, datatype, &lefts, &rights, &results, count);
+    combine_on_host(op, datatype, left, right, result, count);
+    return MPI_SUCCESS;
+}
+
+int op_combine(const struct op *op, struct datatype *datatype, const void *left, const void *right,
+               void *result, int64_t count)
+{
+    if (cuda_may_be_loaded())
+        return combine_anywhere(op, datatype, (char *)left, (char *)right, result, count);
+    combine_on_host(op, datatype, left, right, result, count);
+    return MPI_SUCCESS;
 }
 
 void op_apply(const struct op *op, const struct datatype *basic, void *target, const void *origin,
@@ -194,6 +242,5 @@ int op_reduce_local(const struct buffer *in, const struct buffer *inout, const s
         return error;
     if (in->address == inout->address && in->count > 0 && in->datatype->size > 0)
         return fail(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same buffer");
-    op_combine(op, in->datatype, in->address, inout->address, inout->address, in->count);
-    return MPI_SUCCESS;
+    return op_combine(op, in->datatype, in->address, inout->address, inout->address, in->count);
 }

@@ -27,17 +27,18 @@ int check_op_applies(const struct op *op, const struct datatype *datatype);
 
 /* result[i] = left[i] op right[i], for `count` elements laid out as the datatype says. `result` may be
  * `right` or separate from both; for a predefined operation it may also be `left`. A user's operation runs as
- * a callback, without the library's lock. */
-void op_combine(const struct op *op, struct datatype *datatype, const void *left, const void *right,
-                void *result, int64_t count);
+ * a callback, without the library's lock. Each array may be any kind of memory, and only a GPU can make it
+ * fail. */
+int op_combine(const struct op *op, struct datatype *datatype, const void *left, const void *right,
+               void *result, int64_t count);
 
 /* Whether an accumulate may: the operation is predefined, and the datatype is made of one predefined type
  * that suits it. MPI_REPLACE and MPI_NO_OP suit all. */
 int check_op_accumulates(const struct op *op, const struct datatype *datatype);
 
 /* target[i] = target[i] op origin[i], for an operation that passed check_op_accumulates. Both hold `bytes`
- * bytes of whole elements of `basic` in packed form, at any alignment. Of `basic` it reads only the size, the
- * family and the formats. */
+ * bytes of whole elements of `basic` in packed form, in the host's memory and at any alignment. Of `basic` it
+ * reads only the size, the family and the formats. */
 void op_apply(const struct op *op, const struct datatype *basic, void *target, const void *origin,
               int64_t bytes);
 

@@ -11,7 +11,6 @@ enum {
     RECURSION_LIMIT = 12, /* each level takes 300 to 400 bytes of stack */
     COLUMN_MIN_UNITS = 4,
     COLUMN_BATCH = 64, /* units that stay in the L1 cache while each of their runs is copied */
-    BOUNCE_BYTES = 4 * KIB,
 };
 
 enum purpose { GATHER, SCATTER, LIST };
@@ -273,28 +272,4 @@ int datatype_runs(const struct datatype *datatype, int64_t *position, int64_t en
     walk(&cursor, datatype, NULL, *position, end - *position);
     *position += cursor.done;
     return cursor.run_count;
-}
-
-static NEVER_INLINE void copy_through_bounce(const struct payload *to, const struct payload *from,
-                                             int64_t bytes)
-{
-    char bounce[BOUNCE_BYTES];
-    for (int64_t position = 0; position < bytes; position += BOUNCE_BYTES) {
-        int64_t length = minimum(bytes - position, BOUNCE_BYTES);
-        payload_read(from, position, bounce, length);
-        payload_write(to, position, bounce, length);
-    }
-}
-
-void payload_copy(const struct payload *to, const struct payload *from)
-{
-    int64_t bytes = minimum(to->bytes, from->bytes);
-    if (to->address == from->address && to->layout == from->layout)
-        return;
-    if (!to->layout)
-        payload_read(from, 0, to->address, bytes);
-    else if (!from->layout)
-        payload_write(to, 0, from->address, bytes);
-    else
-        copy_through_bounce(to, from, bytes);
 }

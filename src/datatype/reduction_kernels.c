@@ -47,6 +47,14 @@ enum {
     CASE(OP_SUM, format, type, a + b)                                                                        \
     CASE(OP_PROD, format, type, (a * b))
 
+/* For the reals of 16 bits. A float holds their sums and products well enough that rounding twice does no
+ * harm. */
+#define NARROW_CASES(format, name)                                                                           \
+    CASE(OP_MIN, format, uint16_t, name##_to_float(a) < name##_to_float(b) ? a : b)                          \
+    CASE(OP_MAX, format, uint16_t, name##_to_float(a) > name##_to_float(b) ? a : b)                          \
+    CASE(OP_SUM, format, uint16_t, name##_from_float(name##_to_float(a) + name##_to_float(b)))               \
+    CASE(OP_PROD, format, uint16_t, name##_from_float(name##_to_float(a) * name##_to_float(b)))
+
 /* Signed integers share these loops, and so wrap around too. */
 #define UNSIGNED_CASES(CASE_OF, bits, type)                                                                  \
     CASE_OF(OP_SUM, bits, type, a + b)                                                                       \
@@ -80,6 +88,7 @@ static ALWAYS_INLINE bool combine_common(uint32_t kernel, OPERANDS, bool in_bloc
         INTEGER_CASES(64)
         REAL_CASES(FORMAT_FLOAT, float)
         REAL_CASES(FORMAT_DOUBLE, double)
+        NARROW_CASES(FORMAT_BFLOAT16, bfloat16)
     default:
         return false;
     }
@@ -93,10 +102,7 @@ static NEVER_INLINE bool combine_rare(uint32_t kernel, OPERANDS)
         UNSIGNED_CASES(CASE, FORMAT_INT128, unsigned __int128)
         REAL_CASES(FORMAT_LONG_DOUBLE, long double)
         REAL_CASES(FORMAT_QUAD, float128)
-        CASE(OP_MIN, FORMAT_HALF, uint16_t, half_to_float(a) < half_to_float(b) ? a : b)
-        CASE(OP_MAX, FORMAT_HALF, uint16_t, half_to_float(a) > half_to_float(b) ? a : b)
-        CASE(OP_SUM, FORMAT_HALF, uint16_t, half_from_float(half_to_float(a) + half_to_float(b)))
-        CASE(OP_PROD, FORMAT_HALF, uint16_t, half_from_float(half_to_float(a) * half_to_float(b)))
+        NARROW_CASES(FORMAT_HALF, half)
     default:
         return false;
     }

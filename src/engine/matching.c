@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "boot/boot.h"
+#include "engine/gpu_message.h"
 #include "engine/message.h"
 #include "engine/peer.h"
 #include "engine/revocation.h"
@@ -46,11 +47,12 @@ static ALWAYS_INLINE void pair(struct request *request, int source, int tag, int
 static ALWAYS_INLINE void fill_and_complete(struct request *request, const void *data)
 {
     const struct payload *payload = &request->payload;
+    int error = MPI_SUCCESS;
     if (unlikely(payload->layout))
-        datatype_scatter(payload->layout, payload->address, 0, data, payload->bytes);
+        error = payload_scatter(payload, 0, data, payload->bytes);
     else
         copy_bytes(payload->address, data, payload->bytes);
-    request_complete(request, MPI_SUCCESS);
+    request_complete(request, error);
 }
 
 /* NULL if the communicator is gone; nobody can receive the message then. */
@@ -119,6 +121,8 @@ static void receive_rest_into(struct peer *peer, struct request *request)
     request->comm->targets->peers[request->entry.source] = peer;
     peer->reception.target = request->payload;
     peer->reception.subject = request;
+    if (unlikely(request->payload.kind))
+        gpu_receive_begin(&peer->reception, request, 0, request->payload.bytes);
 }
 
 void receive_begin_eager(struct peer *peer, const struct header *header, int64_t length)
@@ -161,9 +165,10 @@ static void consume(struct request *request, struct message *message)
                                                                                .address = message->address,
                                                                                .token = message->token});
     } else if (message->form == MESSAGE_ARRIVING) {
-        int64_t arrived = minimum(message->peer->reception.position, request->payload.bytes);
-        payload_write(&request->payload, 0, message->data, arrived);
+        const struct reception *reception = &message->peer->reception;
         receive_rest_into(message->peer, request);
+        payload_write(&reception->target, 0, message->data,
+                      minimum(reception->position, reception->target.bytes));
         message->form = MESSAGE_HELD;
     } else if (message->form == MESSAGE_BROKEN) {
         int error = boot.tolerates_faults ? MPIX_ERR_PROC_FAILED : MPI_ERR_PROC_ABORTED;

@@ -2,12 +2,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "engine/gpu_message.h"
 #include "engine/peer.h"
 #include "engine/unexpected.h"
 
 struct engine_callbacks engine_callbacks = {.packet_handlers = {
                                                 [PACKET_RTS] = receive_request_to_send,
                                                 [PACKET_CTS] = rendezvous_clear_to_send,
+                                                [PACKET_NO_DATA] = rendezvous_no_data,
                                                 [PACKET_FIN] = rendezvous_finish,
                                                 [PACKET_CANCEL] = cancel_requested,
                                                 [PACKET_CANCELLED] = cancel_confirmed,
@@ -123,6 +125,8 @@ static void *take_subject(struct reception *reception)
 static void end_reception(struct peer *peer)
 {
     struct reception *reception = &peer->reception;
+    if (unlikely(reception->staged_for))
+        gpu_receive_end(reception, reception->subject);
     void *subject = take_subject(reception);
     if (subject && is_gathered(reception)) {
         struct header header = reception->header;
@@ -170,6 +174,7 @@ void packet_continue(struct peer *peer, const void *piece, int64_t bytes)
 /* A request that was its subject is left to be failed with the peer's others. */
 void reception_abort(struct peer *peer)
 {
+    gpu_receive_abort(&peer->reception);
     void *subject = take_subject(&peer->reception);
     if (subject && is_gathered(&peer->reception))
         free(subject);

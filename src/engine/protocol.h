@@ -41,6 +41,7 @@ packet_handler rendezvous_clear_to_send, rendezvous_finish;
 /* Gets the data of a matched receive. */
 void rendezvous_start(struct request *receive, const struct request_to_send *request_to_send);
 void rendezvous_begin_data(struct peer *peer, const struct header *header, int64_t length);
+packet_handler rendezvous_no_data;
 
 /* The request that a packet from the peer names, or NULL if it has failed or was cancelled meanwhile. */
 struct request *rendezvous_find(const struct peer *peer, uint32_t token, enum request_state state);

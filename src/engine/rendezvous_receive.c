@@ -4,10 +4,12 @@
 
 #include "boot/boot.h"
 #include "engine/counters.h"
+#include "engine/gpu_message.h"
 #include "engine/message.h"
 #include "engine/peer.h"
 #include "engine/protocol.h"
 #include "engine/wait.h"
+#include "memory/gpu.h"
 
 /* With its source and the data going the other way, this fills a common last-level cache. */
 enum { LEAST_BULK = 8 * MIB };
@@ -135,9 +137,9 @@ static void copy_from_sender(struct peer *peer, struct request *receive, struct 
 static void copy_from_self(struct peer *self, struct request *receive)
 {
     struct request *send = rendezvous_find(self, receive->token, REQUEST_RTS_SENT);
-    payload_copy(&receive->payload, &send->payload);
-    rendezvous_end_send(send, MPI_SUCCESS);
-    request_complete(receive, MPI_SUCCESS);
+    int error = payload_copy(&receive->payload, &send->payload);
+    rendezvous_end_send(send, error);
+    request_complete(receive, error);
     engine_mark_changed();
 }
 
@@ -156,6 +158,8 @@ void rendezvous_start(struct request *receive, const struct request_to_send *off
         copy_from_self(peer, receive);
     else if (get.bytes == 0)
         end_get(receive, false);
+    else if (unlikely(offer->is_ipc))
+        end_get(receive, !gpu_receive_by_ipc(peer, receive, offer));
     else if (!wants_get(peer, receive, offer))
         send_clear_to_send(receive);
     else if (offer->key_length > 0)
@@ -176,8 +180,24 @@ void rendezvous_begin_data(struct peer *peer, const struct header *header, int64
     reception->is_bulk = peer->bytes_in_run >= LEAST_BULK;
     reception->target = receive->payload;
     reception->target.bytes = length;
-    if (receive->payload.layout)
+    if (unlikely(receive->payload.kind))
+        gpu_receive_begin(reception, receive, offset, length);
+    else if (receive->payload.layout)
         reception->layout_offset = offset;
     else
         reception->target.address += offset;
+}
+
+void rendezvous_no_data(struct peer *peer, const struct header *header, const void *body, int64_t length)
+{
+    (void)body;
+    (void)length;
+    struct request *receive = rendezvous_find(peer, header->rendezvous.receive_token, REQUEST_MATCHED);
+    if (!receive)
+        return;
+    peer->bytes_due -= receive->payload.bytes - (int64_t)header->rendezvous.offset * SEGMENT_UNIT;
+    int error =
+        error_mark_secondary(fail(MPI_ERR_OTHER, "rank %d of %s could not read its message from its GPU",
+                                  receive->entry.source, comm_name(receive->comm)));
+    request_complete(receive, receive->payload.kind ? gpu_finish(receive->payload.kind->gpu, error) : error);
 }

@@ -1,6 +1,7 @@
 /* The sender's side of a rendezvous: it sends a request to send, and acts on the answer. */
 #include <stdlib.h>
 
+#include "engine/gpu_message.h"
 #include "engine/peer.h"
 #include "engine/protocol.h"
 
@@ -31,6 +32,9 @@ static struct registered_send *register_data(const struct remote_access *access,
 
 struct payload rendezvous_request_to_send(struct peer *peer, struct request *send)
 {
+    struct request_to_send *by_ipc = unlikely(send->payload.kind) ? gpu_send_offer(send) : NULL;
+    if (by_ipc)
+        return payload_of_bytes(by_ipc, (int64_t)sizeof *by_ipc + by_ipc->key_length);
     const struct remote_access *access = send->payload.layout ? NULL : peer->transport->remote_access;
     bool needs_key = access && access->register_memory;
     if (needs_key && send->payload.bytes >= access->least_to_register && access->reaches(peer))
@@ -40,7 +44,7 @@ struct payload rendezvous_request_to_send(struct peer *peer, struct request *sen
     if (send->registered || (access && !needs_key))
         body->address = (uintptr_t)send->payload.address;
     if (send->registered) {
-        body->key_length = (uint32_t)send->registered->registration->key_length;
+        body->key_length = (uint16_t)send->registered->registration->key_length;
         memcpy(body->key, send->registered->registration->key, body->key_length);
     }
     peer->latest_rts = body->token;
@@ -59,6 +63,8 @@ static void deregister_data(struct request *send)
 void rendezvous_end_send(struct request *send, int error)
 {
     deregister_data(send);
+    if (unlikely(send->payload.kind))
+        gpu_send_release(send);
     request_complete(send, error);
 }
 

@@ -74,6 +74,11 @@ struct request {
                 uint64_t last_packet;
             };
         };
+        /* A send is in no hash bucket, so `entry.chain` is free. */
+        struct {
+            struct link entry_link;
+            struct gpu_send *gpu_send; /* only if the payload has a kind; see gpu_message.h */
+        };
         /* A packet that waits in a send queue. */
         struct {
             struct link send_queue_link; /* the same as entry.link */
@@ -91,7 +96,14 @@ _Static_assert(offsetof(struct request, body) + sizeof(struct payload) <=
                    offsetof(struct request, last_packet),
                "a packet uses both");
 
+_Static_assert(offsetof(struct request, gpu_send) == offsetof(struct request, entry.chain),
+               "they share a place");
+
 int request_prepare(void);
+
+/* For a send whose payload has a kind. The first gives back its buffers, once its data has left. */
+void gpu_send_release(struct request *send);
+void gpu_send_free(struct request *send);
 
 /* Of a send or receive. */
 static inline enum lane request_lane(const struct request *request)
@@ -116,14 +128,23 @@ static inline struct request *request_take(enum request_kind kind, struct comm *
     return request;
 }
 
-/* request_destroy, for a send or receive. */
-static inline void request_give_back(struct request *request)
+/* request_destroy, for a send or receive whose payload has no layout. */
+static inline void request_give_back_contiguous(struct request *request)
 {
     struct comm *comm = request->comm;
-    if (unlikely(request->payload.layout))
-        datatype_release(request->payload.layout);
     object_give_back(OBJECT_REQUEST, request);
     comm_release(comm);
+}
+
+/* The same for any payload. */
+static inline void request_give_back(struct request *request)
+{
+    if (unlikely(request->payload.layout)) {
+        if (request->payload.kind && request->kind == REQUEST_SEND)
+            gpu_send_free(request);
+        datatype_release(request->payload.layout);
+    }
+    request_give_back_contiguous(request);
 }
 
 static inline bool request_is_persistent(const struct request *request)

@@ -1,4 +1,5 @@
 /* Sends that miss the fast path. */
+#include "engine/gpu_message.h"
 #include "engine/message.h"
 #include "engine/peer.h"
 #include "engine/protocol.h"
@@ -60,10 +61,16 @@ int send_start_queued(const struct envelope *envelope, const struct payload *pay
     request->registered = NULL;
     request->entry.source = envelope->rank;
     request->entry.tag = envelope->tag;
+    if (unlikely(payload->kind) && (error = gpu_send_prepare(peer, request))) {
+        request_destroy(request);
+        return error;
+    }
     counters.messages_sent++;
     counters.bytes_sent += payload->bytes;
     send_queue_add(peer, request);
-    if (request->state == REQUEST_COMPLETE)
+    if (request->state == REQUEST_COMPLETE && unlikely(payload->kind))
+        request_destroy(request);
+    else if (request->state == REQUEST_COMPLETE)
         request_give_back(request);
     else
         *result = request;
@@ -75,7 +82,7 @@ static struct transmission first_packet(struct peer *peer, struct request *reque
 {
     struct envelope envelope = envelope_of(request);
     if (request->payload.bytes <= peer->transport->eager_limit && !peer->is_paused &&
-        !(request->flags & REQUEST_SYNCHRONOUS))
+        !request->payload.kind && !(request->flags & REQUEST_SYNCHRONOUS))
         return (struct transmission){.header = envelope_header(PACKET_EAGER, &envelope),
                                      .body = request->payload};
     return (struct transmission){.header = envelope_header(PACKET_RTS, &envelope),
@@ -83,7 +90,19 @@ static struct transmission first_packet(struct peer *peer, struct request *reque
                                  .is_transient = true};
 }
 
-static struct transmission next_segment(const struct peer *peer, const struct request *request)
+/* The pinned buffer is used again for a later segment. */
+static void stage_segment(struct request *request, int64_t offset, struct transmission *segment)
+{
+    int error = gpu_send_segment(request, offset, &segment->body);
+    segment->is_transient = true;
+    if (!error)
+        return;
+    request->error = error;
+    segment->header.kind = PACKET_NO_DATA;
+    segment->body = payload_of_bytes(NULL, 0);
+}
+
+static struct transmission next_segment(const struct peer *peer, struct request *request)
 {
     struct transmission segment = {.header.rendezvous = {.kind = PACKET_DATA,
                                                          .offset = request->units_sent,
@@ -91,7 +110,9 @@ static struct transmission next_segment(const struct peer *peer, const struct re
                                    .body = request->payload};
     int64_t offset = (int64_t)request->units_sent * SEGMENT_UNIT;
     segment.body.bytes = minimum(segment.body.bytes - offset, peer->transport->segment_bytes);
-    if (segment.body.layout)
+    if (unlikely(segment.body.kind))
+        stage_segment(request, offset, &segment);
+    else if (segment.body.layout)
         segment.layout_offset = offset;
     else
         segment.body.address += offset;
@@ -117,8 +138,12 @@ enum send_stage send_advance(const struct peer *peer, struct request *request)
         request->state = REQUEST_RTS_SENT;
         return SEND_AWAITS_RECEIVER;
     }
-    if ((int64_t)request->units_sent * SEGMENT_UNIT + sent->body.bytes == request->payload.bytes)
+    if ((int64_t)request->units_sent * SEGMENT_UNIT + sent->body.bytes == request->payload.bytes ||
+        sent->header.kind == PACKET_NO_DATA) {
+        if (unlikely(request->payload.kind))
+            gpu_send_release(request);
         return SEND_HAS_ENDED;
+    }
     ASSERT(sent->body.bytes % SEGMENT_UNIT == 0);
     request->units_sent += sent->body.bytes / SEGMENT_UNIT;
     return SEND_HAS_MORE;

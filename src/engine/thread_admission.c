@@ -38,7 +38,7 @@ static void await_marked_call(void)
 
 void locking_require(void)
 {
-    library.is_threaded = true;
+    library_set_threaded();
     if (library.is_running && !do_all_calls_lock)
         await_marked_call();
     do_all_calls_lock = true;

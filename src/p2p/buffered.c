@@ -83,9 +83,10 @@ int bsend(const struct envelope *envelope, const struct payload *payload)
     struct buffered_send *entry = malloc(sizeof *entry + payload->bytes);
     if (!entry)
         return fail_no_memory("a copy of the message");
-    payload_read(payload, 0, entry->data, payload->bytes);
+    error = payload_read(payload, 0, entry->data, payload->bytes);
     struct payload copy = payload_of_bytes(entry->data, payload->bytes);
-    error = send_start(envelope, &copy, &entry->send);
+    if (!error)
+        error = send_start(envelope, &copy, &entry->send);
     if (error || !entry->send) {
         free(entry);
         return error;

@@ -11,7 +11,7 @@ static ALWAYS_INLINE struct comm *check_from_cache(const void *address, int64_t 
                                                    MPI_Datatype datatype_handle, int rank, int tag,
                                                    MPI_Comm comm_handle, struct payload *payload)
 {
-    if (unlikely(tag < 0 || !address || address == MPI_IN_PLACE))
+    if (unlikely(tag < 0 || !address || address == MPI_IN_PLACE || cuda_may_be_loaded()))
         return NULL;
     const struct cached_type *type = &handle_cache.types[handle_cache_slot((uintptr_t)datatype_handle)];
     const struct cached_comm *entry = &handle_cache.comms[handle_cache_slot((uintptr_t)comm_handle)];

@@ -16,6 +16,9 @@ static int start(struct request *request)
     struct persistent *persistent = request->subject;
     request_abandon(persistent->current);
     persistent->current = NULL;
+    int error = cuda_may_be_loaded() ? payload_await_producer(&persistent->payload) : MPI_SUCCESS;
+    if (error)
+        return error;
     if (persistent->is_receive)
         return p2p_start_receive(&persistent->envelope, &persistent->payload, &persistent->current);
     return p2p_start_send(persistent->mode, &persistent->envelope, &persistent->payload,

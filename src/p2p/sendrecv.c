@@ -16,14 +16,16 @@ static int start(struct exchange *exchange, const struct buffer *outgoing, int d
     *exchange = (struct exchange){0};
     struct payload target = payload_of(incoming);
     struct payload data = outgoing ? payload_of(outgoing) : target;
+    int error = MPI_SUCCESS;
     if (!outgoing && dest != MPI_PROC_NULL && source != MPI_PROC_NULL) {
         exchange->copy = malloc(data.bytes + 1);
         if (!exchange->copy)
             return fail_no_memory("a copy of the buffer");
-        payload_read(&data, 0, exchange->copy, data.bytes);
+        error = payload_read(&data, 0, exchange->copy, data.bytes);
         data = payload_of_bytes(exchange->copy, data.bytes);
     }
-    int error = p2p_start_send(SEND_STANDARD, &(struct envelope){comm, LANE_USER, dest, send_tag}, &data,
+    if (!error)
+        error = p2p_start_send(SEND_STANDARD, &(struct envelope){comm, LANE_USER, dest, send_tag}, &data,
                                &exchange->send);
     if (!error)
         error = p2p_start_receive(&(struct envelope){comm, LANE_USER, source, receive_tag}, &target,

@@ -163,9 +163,12 @@ static NEVER_INLINE int consume_plain(int count, MPI_Request *handles, int index
         struct request *request = object_find(OBJECT_REQUEST, slot);
         if (unlikely(!request || !request_is_plain_receive(request)))
             break;
-        if (request->state != REQUEST_COMPLETE && unlikely(!receive_fast_path_posted(request)))
+        if (request->state == REQUEST_COMPLETE)
+            request_give_back(request);
+        else if (likely(receive_fast_path_posted(request)))
+            request_give_back_contiguous(request);
+        else
             break;
-        request_give_back(request);
     }
     return index;
 }

@@ -120,7 +120,7 @@ static int start_services(void)
 {
     static int (*const steps[])(void) = {deadlock_detector_start, fault_start, dynamic_start,
                                          fault_after_connect};
-    library.is_running = true;
+    library_set_running(true);
     node_set_left(false);
     return run_in_order(steps, LENGTH_OF(steps));
 }
@@ -139,7 +139,7 @@ static int start(int thread_level)
         locking_require();
     error = start_services();
     if (error && --runtime.users == 0)
-        library.is_running = false;
+        library_set_running(false);
     return error;
 }
 
@@ -165,7 +165,7 @@ static int remove_user(void)
         return MPI_SUCCESS;
     node_set_left(true);
     inspection_finish();
-    library.is_running = false;
+    library_set_running(false);
     deadlock_detector_finish();
     return boot_finish();
 }

@@ -50,7 +50,7 @@ int inspection_start(void)
         return MPI_SUCCESS;
     if (is_checking)
         check_start();
-    library.is_threaded = true;
+    library_set_threaded();
     library_callbacks.calls = &calls;
     engine_callbacks.all_waits = &waits;
     return settings.profile == PROFILE_OFF ? MPI_SUCCESS : profile_start();

@@ -40,7 +40,11 @@ struct reception {
     int64_t layout_offset; /* where the body starts in a target that has a layout */
     bool is_bulk;          /* so much is coming that it would only push other data out of the caches */
     struct header header;
-    void *subject; /* the engine's */
+
+    /* The remainder is the engine's. */
+    void *subject;
+    struct request *staged_for; /* a receive on a GPU, for which `target` is this pinned buffer */
+    struct gpu_buffer *staging;
 };
 
 struct peer {

@@ -16,9 +16,10 @@ enum packet_kind {
     PACKET_SIGNATURE, /* asks or answers whether the ranks agree on the collective that has this tag */
 
     /* These use `rendezvous`. */
-    PACKET_CTS,  /* clear to send: the receiver wants the data streamed */
-    PACKET_DATA, /* one segment of it */
-    PACKET_FIN,  /* finish: the receiver has the data */
+    PACKET_CTS,     /* clear to send: the receiver wants the data streamed */
+    PACKET_DATA,    /* one segment of it */
+    PACKET_NO_DATA, /* in place of the remaining segments, which the sender cannot read */
+    PACKET_FIN,     /* finish: the receiver has the data */
 
     PACKET_CANCELLED,
     PACKET_WINDOW,
@@ -49,7 +50,7 @@ struct header {
         };
         struct {
             uint8_t kind;
-            uint32_t offset; /* of a DATA, in SEGMENT_UNITs */
+            uint32_t offset; /* of a DATA or NO_DATA, in SEGMENT_UNITs */
             uint32_t send_token;
             uint32_t receive_token;
         } rendezvous;
@@ -99,8 +100,9 @@ struct request_to_send {
     int64_t bytes;
     uint64_t address; /* zero unless the receiver may get the data from there */
     uint32_t token;
-    uint32_t key_length;
-    char key[]; /* for a transport that registers memory */
+    uint16_t key_length;
+    uint16_t is_ipc; /* the address is a GPU's, and the key a struct ipc_key */
+    char key[];      /* for a transport that registers memory */
 };
 
 /* The body of a PACKET_CTS. */

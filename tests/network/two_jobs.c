@@ -78,10 +78,9 @@ int boot_look_up_address(int rank)
 }
 
 /* Bodies here have no layout. */
-void datatype_gather(const struct datatype *datatype, const char *address, int64_t position, void *packed,
-                     int64_t bytes)
+int payload_gather(const struct payload *payload, int64_t position, void *to, int64_t bytes)
 {
-    (void)datatype, (void)address, (void)position, (void)packed, (void)bytes;
+    (void)payload, (void)position, (void)to, (void)bytes;
     abort();
 }
 

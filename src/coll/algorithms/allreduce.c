@@ -157,7 +157,10 @@ void schedule_allreduce(struct schedule *schedule, const struct team *team, cons
         broadcast_result(schedule, within, output, count);
         return;
     }
-    switch (choose(schedule, team, bytes)) {
+    enum algorithm algorithm = choose(schedule, team, bytes);
+    if (algorithm == ALLREDUCE_STAGED && staging_buffer_allreduce(schedule, input, output, count))
+        return;
+    switch (algorithm == ALLREDUCE_STAGED ? choose_by_messages(team, bytes) : algorithm) {
     case ALLREDUCE_DOUBLING:
         allreduce_by_butterfly(schedule, team, input, output, count, INT64_MAX);
         break;
@@ -167,9 +170,6 @@ void schedule_allreduce(struct schedule *schedule, const struct team *team, cons
     case ALLREDUCE_ROOTED:
         schedule_reduce(schedule, team, 0, input, output, count);
         broadcast_result(schedule, team, output, count);
-        break;
-    case ALLREDUCE_STAGED:
-        staging_buffer_allreduce(schedule, input, output, count);
         break;
     default:
         allreduce_in_slices(schedule, team, input, output, count);
@@ -187,8 +187,9 @@ int coll_allreduce(const void *input, void *output, int64_t count, struct dataty
     struct schedule *schedule = reduction_begin(&storage, &reduction, comm, COLLECTIVE_ALLREDUCE, 0, form);
     if (!schedule)
         return MPI_ERR_NO_MEM;
+    output = reduction.output;
     if (comm_is_inter(comm)) {
-        schedule_reduce_across(schedule, input, output, count);
+        schedule_reduce_across(schedule, reduction.input, output, count);
         broadcast_result(schedule, schedule_local_team(schedule), output, count);
     } else if (!shm_barrier_is_chosen(schedule->team, ALLREDUCE_IN_BARRIER, ALLREDUCE_STAGED) ||
                !shm_barrier_allreduce(schedule, reduction.input, output, count)) {

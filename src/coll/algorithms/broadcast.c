@@ -33,7 +33,7 @@ static void circulate_slices(struct schedule *schedule, const struct team *team,
 static void broadcast_in_slices(struct schedule *schedule, const struct team *team, int root,
                                 const struct payload *data)
 {
-    struct payload dense = data->layout ? schedule_scratch_payload(schedule, data->bytes) : *data;
+    struct payload dense = payload_is_one_run(data) ? *data : schedule_scratch_payload(schedule, data->bytes);
     if (team->rank != root) {
         circulate_slices(schedule, team, root, &dense);
         schedule_copy(schedule, data, &dense);
@@ -85,7 +85,10 @@ void schedule_broadcast(struct schedule *schedule, const struct team *team, int 
         broadcast_by_host(schedule, team->hosts, root, data);
         return;
     }
-    switch (choose(schedule, team, data->bytes)) {
+    enum algorithm algorithm = choose(schedule, team, data->bytes);
+    if (algorithm == BROADCAST_STAGED && staging_buffer_broadcast(schedule, root, data))
+        return;
+    switch (algorithm == BROADCAST_STAGED ? choose_by_messages(team, data->bytes) : algorithm) {
     case BROADCAST_BINOMIAL:
         schedule_broadcast_by_tree(schedule, team, root, data, BINOMIAL_TREE);
         break;
@@ -94,9 +97,6 @@ void schedule_broadcast(struct schedule *schedule, const struct team *team, int 
         break;
     case BROADCAST_WIDE:
         schedule_broadcast_by_tree(schedule, team, root, data, RADIX_64_TREE);
-        break;
-    case BROADCAST_STAGED:
-        staging_buffer_broadcast(schedule, root, data);
         break;
     default:
         broadcast_in_slices(schedule, team, root, data);

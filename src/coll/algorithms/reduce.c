@@ -100,10 +100,10 @@ int coll_reduce(const void *input, void *output, int64_t count, MPI_Datatype dat
     if (!schedule)
         return MPI_ERR_NO_MEM;
     if (!is_inter)
-        schedule_reduce(schedule, schedule->team, root, reduction.input, output, count);
+        schedule_reduce(schedule, schedule->team, root, reduction.input, reduction.output, count);
     else if (is_root)
-        vector_receive(schedule, schedule->team, 0, output, count);
+        vector_receive(schedule, schedule->team, 0, reduction.output, count);
     else if (root != MPI_PROC_NULL)
-        send_local_reduction(schedule, root, input, count);
+        send_local_reduction(schedule, root, reduction.input, count);
     return schedule_end(schedule, form);
 }

@@ -90,6 +90,8 @@ static int check_and_scan(enum collective collective, struct reduction *reductio
     int error = check_reduction(reduction, true);
     if (error)
         return error;
+    if (collective == COLLECTIVE_EXSCAN && comm->rank == 0)
+        reduction->output_count = 0;
     struct schedule storage;
     struct schedule *schedule = reduction_begin(&storage, reduction, comm, collective, 0, form);
     if (!schedule)

@@ -31,8 +31,8 @@ static int check_irregular_block(const struct blocks *blocks, int index)
     if (!blocks->has_handles && __builtin_mul_overflow(offset, block.datatype->extent, &offset))
         return fail(MPI_ERR_ARG, "%s[%d] lies beyond all memory", blocks->names.displacements, index);
     /* From MPI_BOTTOM, a displacement may be an absolute address. */
-    if (block.address == MPI_BOTTOM && offset >= LOWEST_ADDRESS)
-        block.address = address_add(MPI_BOTTOM, offset);
+    if (block.address == MPI_BOTTOM ? offset >= LOWEST_ADDRESS : block.address != MPI_IN_PLACE)
+        block.address = address_add(block.address, offset);
     return check_buffer(&block, block.datatype, blocks->names.address, blocks->names.datatype);
 }
 

@@ -6,8 +6,8 @@
 /* A signal is not empty, since an empty message means that its sender has failed. Its value is never read, so
  * all signals may be received into one word. */
 static int64_t sent_word, received_word;
-static const struct payload signal = {(char *)&sent_word, sizeof sent_word, NULL};
-static const struct payload received_signal = {(char *)&received_word, sizeof received_word, NULL};
+static const struct payload signal = {(char *)&sent_word, sizeof sent_word, NULL, NULL};
+static const struct payload received_signal = {(char *)&received_word, sizeof received_word, NULL, NULL};
 
 static void schedule_dissemination_barrier(struct schedule *schedule, const struct team *team)
 {

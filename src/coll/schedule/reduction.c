@@ -1,8 +1,10 @@
 #include "coll/schedule/reduction.h"
+#include "datatype/gpu_reduce.h"
+#include "memory/gpu.h"
 
-enum { ROUND_BYTES = 2 * MIB, MIN_SEGMENT = 16 * KIB };
+enum { ROUND_BYTES = 2 * MIB, MIN_SEGMENT = 16 * KIB, LONGEST_ON_HOST = KIB };
 
-int check_reduction(struct reduction *reduction, bool may_be_in_place)
+int check_any_reduction(struct reduction *reduction, bool may_be_in_place)
 {
     struct datatype *datatype = reduction->datatype;
     bool is_in_place = may_be_in_place && reduction->input == MPI_IN_PLACE;
@@ -29,23 +31,68 @@ void vector_copy(struct schedule *schedule, char *to, const char *from, int64_t 
     schedule_copy(schedule, &target, &source);
 }
 
-/* Makes `number` vectors, `*stride` bytes apart. Each element has its whole extent, since an operation may
- * assign a struct with its padding. */
+/* After a failure the schedule drains, as it does for the host's memory. */
+static COLD char *scratch_on_gpu(struct schedule *schedule, int64_t bytes)
+{
+    char *memory = NULL;
+    int error = scratch_take_on_gpu(&schedule->scratch, schedule->gpu, bytes, &memory);
+    if (error) {
+        char text[MPI_MAX_ERROR_STRING];
+        const char *reason = error_reason(error, text);
+        schedule_fail_for_memory(schedule);
+        error_record(schedule->error, "no work space for a collective: %s", reason);
+    }
+    return memory;
+}
+
+/* Makes `number` vectors, `*stride` bytes apart. */
 static char *vectors_create(struct schedule *schedule, int64_t count, int number, int64_t *stride)
 {
-    const struct datatype *datatype = schedule->datatype;
-    int64_t reach = (maximum(count, 1) - 1) * datatype->extent;
-    int64_t lowest = (datatype->true_lower_bound + minimum(reach, 0)) & -SCRATCH_ALIGNMENT;
-    int64_t end =
-        datatype->true_lower_bound + maximum(reach, 0) + maximum(datatype->true_extent, datatype->extent);
-    *stride = round_up(end - lowest, SCRATCH_ALIGNMENT);
-    return address_add(schedule_scratch(schedule, *stride * number), -lowest);
+    struct array_span span = datatype_array_span(schedule->datatype, count);
+    *stride = span.bytes;
+    char *memory = unlikely(schedule->gpu) ? scratch_on_gpu(schedule, span.bytes * number)
+                                           : schedule_scratch(schedule, span.bytes * number);
+    return address_add(memory, span.origin);
 }
 
 char *vector_create(struct schedule *schedule, int64_t count)
 {
     int64_t stride;
     return vectors_create(schedule, count, 1, &stride);
+}
+
+/* In place, one vector serves for both. */
+static void stage_on_host(struct schedule *schedule, struct reduction *reduction, const struct payload *input,
+                          const struct payload *output)
+{
+    bool is_in_place = reduction->input == reduction->output;
+    if (input->kind) {
+        char *copy = vector_create(schedule, reduction->input_count);
+        vector_copy(schedule, copy, reduction->input, reduction->input_count);
+        reduction->input = copy;
+    }
+    if (output->kind) {
+        reduction->output = is_in_place && input->kind ? (char *)reduction->input
+                                                       : vector_create(schedule, reduction->output_count);
+        schedule->is_staged = true;
+        schedule->staged_output[0] = *output;
+        schedule->staged_output[1] = vector_payload(schedule, reduction->output, reduction->output_count);
+    }
+}
+
+/* For a short vector, two copies in all cost less than two and a launch in each round. */
+void reduction_choose_memory(struct schedule *schedule, struct reduction *reduction)
+{
+    struct payload input = vector_payload(schedule, reduction->input, reduction->input_count);
+    struct payload output = vector_payload(schedule, reduction->output, reduction->output_count);
+    const struct memory_kind *kind = input.kind ? input.kind : output.kind;
+    if (!kind)
+        return;
+    if (gpu_can_reduce(schedule->op, schedule->datatype) &&
+        maximum(input.bytes, output.bytes) > LONGEST_ON_HOST && !kind->is_mixed)
+        schedule->gpu = kind->gpu;
+    else
+        stage_on_host(schedule, reduction, &input, &output);
 }
 
 /* The first member of the right half of the bracket from `first` to `end`, which has at least two members. */

@@ -109,9 +109,27 @@ struct reduction {
 };
 
 /* Checks the arguments, and replaces MPI_IN_PLACE by the output where that is allowed. */
-int check_reduction(struct reduction *reduction, bool may_be_in_place);
+int check_any_reduction(struct reduction *reduction, bool may_be_in_place);
 
-static inline struct schedule *reduction_begin(struct schedule *storage, const struct reduction *reduction,
+/* The same, without a call for the usual arguments. */
+static ALWAYS_INLINE int check_reduction(struct reduction *reduction, bool may_be_in_place)
+{
+    const struct datatype *datatype = reduction->datatype;
+    const void *input = reduction->input;
+    const void *output = reduction->output;
+    bool is_usual = datatype->is_predefined && datatype->family & reduction->op->families && input &&
+                    input != MPI_IN_PLACE && output && output != MPI_IN_PLACE && input != output &&
+                    (uint64_t)(reduction->input_count | reduction->output_count) <= INT32_MAX;
+    return likely(is_usual && !cuda_may_be_loaded()) ? MPI_SUCCESS
+                                                     : check_any_reduction(reduction, may_be_in_place);
+}
+
+/* Decides whether a reduction of a GPU's data runs there or on the host, and then replaces its buffers by
+ * copies. */
+void reduction_choose_memory(struct schedule *schedule, struct reduction *reduction);
+
+/* May change the reduction's buffers. */
+static inline struct schedule *reduction_begin(struct schedule *storage, struct reduction *reduction,
                                                struct comm *comm, enum collective collective, int root,
                                                const struct form *form)
 {
@@ -121,6 +139,8 @@ static inline struct schedule *reduction_begin(struct schedule *storage, const s
     if (schedule) {
         schedule->op = reduction->op;
         schedule->datatype = reduction->datatype;
+        if (cuda_may_be_loaded() && reduction->datatype)
+            reduction_choose_memory(schedule, reduction);
     }
     return schedule;
 }

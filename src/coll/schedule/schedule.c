@@ -74,9 +74,13 @@ static ALWAYS_INLINE void start_transfer(struct schedule *schedule, bool is_send
     struct request *request;
     int error =
         is_send ? send_start(&envelope, payload, &request) : receive_start(&envelope, payload, &request);
-    if (unlikely(error))
+    if (unlikely(error)) {
         keep_error(schedule, error);
-    else if (request)
+        /* A GPU that has failed must not leave the receiver waiting. */
+        if (!is_send || !payload->kind || send_start(&envelope, &nothing, &request) != MPI_SUCCESS)
+            return;
+    }
+    if (request)
         schedule->transfers[schedule->transfer_count++] =
             (struct transfer){request, is_send ? 0 : payload->bytes};
 }
@@ -138,8 +142,10 @@ static void copy(struct schedule *schedule, const struct payload *to, const stru
 {
     if (unlikely(schedule->is_draining))
         return;
-    payload_copy(to, from);
-    if (unlikely(from->bytes > to->bytes))
+    int error = payload_copy(to, from);
+    if (unlikely(error))
+        keep_error(schedule, error);
+    else if (unlikely(from->bytes > to->bytes))
         keep_error(schedule, fail(MPI_ERR_TRUNCATE,
                                   "this rank's own block of %" PRId64 " bytes does not fit the %" PRId64
                                   " bytes that are to receive it",
@@ -151,14 +157,16 @@ static ALWAYS_INLINE void combine(struct schedule *schedule, const char *left, c
 {
     if (unlikely(schedule->is_draining) || count == 0)
         return;
-    if (likely(schedule->op->is_predefined) || result != left) {
-        op_combine(schedule->op, schedule->datatype, left, right, result, count);
-        return;
+    bool goes_through_right = unlikely(!schedule->op->is_predefined) && result == left;
+    int error = op_combine(schedule->op, schedule->datatype, left, right,
+                           goes_through_right ? (char *)right : result, count);
+    if (unlikely(error)) {
+        keep_error(schedule, error);
+    } else if (goes_through_right) {
+        struct payload to = payload_of(&(struct buffer){result, count, schedule->datatype});
+        struct payload from = payload_of(&(struct buffer){(char *)right, count, schedule->datatype});
+        copy(schedule, &to, &from);
     }
-    struct payload to = payload_of(&(struct buffer){result, count, schedule->datatype});
-    struct payload from = payload_of(&(struct buffer){(char *)right, count, schedule->datatype});
-    op_combine(schedule->op, schedule->datatype, left, right, (char *)right, count);
-    payload_copy(&to, &from);
 }
 
 /* False if the step has to be tried again. */
@@ -315,6 +323,30 @@ static void launch(struct schedule *schedule)
     task_start(&schedule->task);
 }
 
+static int await_vector(const struct schedule *schedule, const char *vector, int64_t count)
+{
+    struct payload payload = payload_of(&(struct buffer){(char *)vector, count, schedule->datatype});
+    return payload_await_producer(&payload);
+}
+
+/* Every buffer of the program's is in some step. */
+static NEVER_INLINE int await_producers(const struct schedule *schedule)
+{
+    int error = MPI_SUCCESS;
+    for (const struct step *step = schedule->steps; step < schedule->steps + schedule->step_count && !error;
+         step++) {
+        if (step->kind <= STEP_COPY)
+            error = payload_await_producer(&step->payload);
+        if (step->kind == STEP_COPY && !error)
+            error = payload_await_producer(&step->source);
+        if (step->kind == STEP_COMBINE)
+            error = first_error(await_vector(schedule, step->left, step->count),
+                                first_error(await_vector(schedule, step->right, step->count),
+                                            await_vector(schedule, step->result, step->count)));
+    }
+    return error;
+}
+
 static int replay(struct request *request)
 {
     struct schedule *schedule = request->subject;
@@ -323,6 +355,9 @@ static int replay(struct request *request)
     schedule->is_draining = false;
     schedule->is_cancelled = false;
     schedule->next_step = 0;
+    int error = cuda_may_be_loaded() ? await_producers(schedule) : MPI_SUCCESS;
+    if (error)
+        keep_error(schedule, error);
     launch(schedule);
     return MPI_SUCCESS;
 }
@@ -424,8 +459,10 @@ static ALWAYS_INLINE void open_schedule(struct schedule *schedule, struct comm *
     schedule->is_draining = false;
     schedule->is_cancelled = false;
     schedule->is_direct = false;
+    schedule->is_staged = false;
     schedule->has_exact_lengths = signature.bytes != BYTES_VARY;
     schedule->op = NULL;
+    schedule->gpu = NULL;
     schedule->transfers = schedule->inline_transfers;
     schedule->transfer_count = 0;
     schedule->transfer_capacity = INLINE_TRANSFERS;
@@ -502,6 +539,10 @@ static NEVER_INLINE int return_request(struct schedule *schedule, const struct f
 
 int schedule_end(struct schedule *schedule, const struct form *form)
 {
+    if (unlikely(schedule->is_staged)) {
+        schedule_wait(schedule);
+        schedule_copy(schedule, &schedule->staged_output[0], &schedule->staged_output[1]);
+    }
     if (schedule->request)
         return return_request(schedule, form);
     if (schedule->transfer_count > 0)

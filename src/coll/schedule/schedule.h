@@ -71,8 +71,11 @@ struct schedule {
     /* Set if no rank forwards what it received. An error then spoils only one block, so the schedule does not
      * drain. Without `has_exact_lengths`, a block may also be shorter than its buffer. */
     bool is_direct;
-    struct op *op; /* with `datatype`, set by a reduction */
+    bool is_staged; /* a reduction of a GPU's data runs on the host, and ends with a copy to
+                       `staged_output[0]` */
+    struct op *op;  /* with the next two, set by a reduction */
     struct datatype *datatype;
+    struct gpu *gpu;         /* holds its vectors; NULL for the host */
     struct request *request; /* NULL if blocking */
 
     struct transfer *transfers; /* those of the current round */
@@ -91,6 +94,7 @@ struct schedule {
     struct step inline_steps[INLINE_STEPS];
 
     struct scratch scratch;
+    struct payload staged_output[2];
     struct transfer inline_transfers[INLINE_TRANSFERS];
 };
 
@@ -167,11 +171,11 @@ static inline void schedule_swap(struct schedule *schedule, const struct team *t
     schedule_receive_last(schedule, team, partner, incoming);
 }
 
-/* Part of a payload that has no layout. */
+/* Part of a payload that is one run. */
 static inline struct payload payload_part(const struct payload *whole, int64_t start, int64_t end)
 {
-    ASSERT(!whole->layout && start <= end);
-    return payload_of_bytes(address_add(whole->address, start), end - start);
+    ASSERT(payload_is_one_run(whole) && start <= end);
+    return payload_of_kind(address_add(payload_start(whole), start), end - start, whole->kind);
 }
 
 static inline bool payloads_coincide(const struct payload *one, const struct payload *other)

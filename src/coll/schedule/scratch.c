@@ -1,5 +1,6 @@
 #include "coll/schedule/scratch.h"
 
+#include "memory/gpu_buffer.h"
 #include <stdlib.h>
 
 /* Chunks of up to KEPT_LIMIT bytes are reused, from a free list for each power of two. */
@@ -8,6 +9,7 @@ enum { MIN_SIZE_CLASS = 10, KEPT_BITS = 25, KEPT_LIMIT = 1 << KEPT_BITS };
 struct chunk {
     struct chunk *next;
     int64_t capacity;
+    struct gpu_buffer *on_gpu; /* a chunk of no capacity holds this instead */
     _Alignas(CACHE_LINE) char memory[];
 };
 
@@ -26,6 +28,7 @@ static struct chunk *chunk_create(int64_t capacity)
         return NULL;
     struct chunk *chunk = memory;
     chunk->capacity = capacity;
+    chunk->on_gpu = NULL;
     return chunk;
 }
 
@@ -49,6 +52,21 @@ void *scratch_take_chunk(struct scratch *scratch, int64_t bytes)
     return chunk->memory;
 }
 
+int scratch_take_on_gpu(struct scratch *scratch, struct gpu *gpu, int64_t bytes, char **memory)
+{
+    struct chunk *chunk = chunk_create(0);
+    int error = chunk ? gpu_buffer_take(gpu, BUFFER_ON_DEVICE, bytes, &chunk->on_gpu)
+                      : fail_no_memory("the work space of a collective");
+    if (error) {
+        free(chunk);
+        return error;
+    }
+    chunk->next = scratch->chunks;
+    scratch->chunks = chunk;
+    *memory = chunk->on_gpu->address;
+    return MPI_SUCCESS;
+}
+
 /* Frees the largest first, so that one huge collective does not displace the chunks of all later ones. */
 static void trim_free_lists(void)
 {
@@ -62,7 +80,8 @@ void scratch_return_chunks(struct scratch *scratch)
     while (scratch->chunks) {
         struct chunk *chunk = scratch->chunks;
         scratch->chunks = chunk->next;
-        if (chunk->capacity > KEPT_LIMIT) {
+        if (chunk->capacity > KEPT_LIMIT || chunk->on_gpu) {
+            gpu_buffer_give_back(chunk->on_gpu);
             free(chunk);
             continue;
         }

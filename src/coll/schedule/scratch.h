@@ -6,6 +6,8 @@
 
 enum { SCRATCH_INLINE_BYTES = 1024, SCRATCH_ALIGNMENT = 16 };
 
+struct gpu;
+
 struct scratch {
     int64_t used;
     struct chunk *chunks;
@@ -13,6 +15,7 @@ struct scratch {
 };
 
 void *scratch_take_chunk(struct scratch *scratch, int64_t bytes);
+int scratch_take_on_gpu(struct scratch *scratch, struct gpu *gpu, int64_t bytes, char **memory);
 void scratch_return_chunks(struct scratch *scratch);
 
 static inline void scratch_open(struct scratch *scratch)

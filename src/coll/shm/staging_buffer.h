@@ -16,7 +16,8 @@ bool staging_buffer_is_ready(struct schedule *schedule, const struct team *team,
 /* Accepts NULL. */
 void staging_buffer_release(struct staging_buffer *staging_buffer);
 
-void staging_buffer_broadcast(struct schedule *schedule, int root, const struct payload *data);
+/* Both are false on all members if any has its data on a GPU. Messages must then do the work, by IPC. */
+bool staging_buffer_broadcast(struct schedule *schedule, int root, const struct payload *data);
 
 /* For a schedule that passes shared_region_can_reduce. */
-void staging_buffer_allreduce(struct schedule *schedule, const char *input, char *output, int64_t count);
+bool staging_buffer_allreduce(struct schedule *schedule, const char *input, char *output, int64_t count);

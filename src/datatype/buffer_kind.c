@@ -1,0 +1,61 @@
+/* Finds out which kind of memory a buffer is, in a process that may have loaded the GPU's driver. */
+#include "datatype/datatype.h"
+#include "memory/gpu.h"
+
+enum { RUNS_AT_ONCE = 64, PAGE = 4 * KIB, LONGEST_HOST_ARRAY = 1024 * MIB };
+
+static bool contains(const struct memory_info *memory, uintptr_t address)
+{
+    return address - memory->start < memory->size;
+}
+
+/* Asks once for each allocation on a GPU, and for each page of the host. */
+static const struct memory_kind *kind_of_runs(const struct buffer *buffer)
+{
+    struct gpu *gpu = NULL;
+    bool is_mixed = false;
+    struct memory_info latest = {MEMORY_HOST};
+    for (int64_t position = 0, end = buffer->count * buffer->datatype->size; position < end;) {
+        struct run runs[RUNS_AT_ONCE];
+        int count = datatype_runs(buffer->datatype, &position, end, runs, RUNS_AT_ONCE);
+        for (int i = 0; i < count; i++) {
+            char *address = address_add(buffer->address, runs[i].offset);
+            if (contains(&latest, (uintptr_t)address))
+                continue;
+            latest = memory_query(address);
+            if (latest.type == MEMORY_HOST)
+                latest = (struct memory_info){.start = (uintptr_t)address & -PAGE, .size = PAGE};
+            gpu = !gpu && memory_is_on_gpu(&latest) ? latest.gpu : gpu;
+            is_mixed |= !memory_is_on_gpu(&latest) || latest.gpu != gpu;
+        }
+    }
+    return !gpu ? NULL : is_mixed ? &gpu->mixed_kind : &gpu->kind;
+}
+
+/* A datatype may join several allocations, of any kinds. Its runs are looked at only if it could. */
+const struct memory_kind *buffer_kind(char *address, int64_t count, struct datatype *datatype)
+{
+    if (count == 0 || datatype->size == 0 || !cuda_is_loaded())
+        return NULL;
+    int64_t reach = (count - 1) * datatype->extent;
+    char *lowest = address_add(address, datatype->true_lower_bound + minimum(reach, 0));
+    int64_t span = datatype->true_extent + (reach < 0 ? -reach : reach);
+    char *highest = address_add(lowest, span - 1);
+    struct memory_info memory = memory_query(lowest);
+    bool is_one_run = datatype->is_contiguous || (datatype->is_run && count == 1);
+    if (is_one_run || contains(&memory, (uintptr_t)highest))
+        return memory_is_on_gpu(&memory) ? &memory.gpu->kind : NULL;
+    if (memory.type == MEMORY_HOST && address && span <= LONGEST_HOST_ARRAY &&
+        memory_query(highest).type == MEMORY_HOST)
+        return NULL;
+    return kind_of_runs(&(struct buffer){address, count, datatype});
+}
+
+/* Pinned memory has no kind, but a copy from the GPU may still be filling it. */
+int payload_await_producer(const struct payload *payload)
+{
+    if (payload->bytes == 0 || !cuda_is_loaded())
+        return MPI_SUCCESS;
+    const struct memory_kind *kind = payload->layout ? payload->kind : NULL;
+    return gpu_await_default_stream(kind ? kind->gpu : memory_query(payload_start(payload)).gpu);
+}
