@@ -4,6 +4,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+# Many tests only wait for a time limit to run out.
+TEST_JOBS ?= $(shell expr $(JOBS) + 2)
 CMAKE_OPTIONS ?=
 PYTEST_OPTIONS ?=
 PROGRAMS ?=
@@ -29,7 +31,7 @@ C_FILES = $(shell find src tools tests bench examples -name '*.[ch]')
 LEGACY_FILES = $(wildcard src/abi/legacy/*.c)
 AARCH64_OPTIONS = -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DDUNLIN_DROP_INS=OFF -DDUNLIN_FORTRAN=OFF \
 	-DDUNLIN_UCX=OFF --no-warn-unused-cli
-PYTEST = TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q -n $(JOBS) --dist loadfile --no-loadscope-reorder
+PYTEST = TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q -n $(TEST_JOBS) --dist loadfile --no-loadscope-reorder
 TIDY = clang-tidy --quiet --extra-arg=-w --extra-arg=-fno-caret-diagnostics
 
 # The generator can be chosen only once for each build folder.
@@ -38,7 +40,7 @@ CMAKE_BUILD = cmake --build $(BUILD) --parallel $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all configure core programs demo bench test test-guest stress test-aarch64 lint format fuzz fuzz-build \
-	install package test-package gpu-kernels clean
+	aarch64-build package-build install package test-package gpu-kernels clean
 .NOTPARALLEL:
 
 all: configure
@@ -76,10 +78,12 @@ stress: configure $(VENV)/test-packages
 	TEST_BUILD=$(BUILD) PYTHONPATH=tests/support $(VENV)/bin/python tests/stress/drive.py $(STRESS_JOBS) \
 		--seconds=$(STRESS_SECONDS) $(STRESS_ROUNDS:%=--rounds=%) $(TEST_SEED:%=--seed=%)
 
-test-aarch64: configure $(VENV)/test-packages
-	$(CMAKE_BUILD) mpiexec
+aarch64-build:
 	$(MAKE) configure BUILD=$(BUILD)-aarch64 CMAKE_OPTIONS='$(CMAKE_OPTIONS) $(AARCH64_OPTIONS)'
 	cmake --build $(BUILD)-aarch64 --parallel $(JOBS) --target $(or $(subst /,_,$(PROGRAMS)),all)
+
+test-aarch64: configure aarch64-build $(VENV)/test-packages
+	$(CMAKE_BUILD) mpiexec
 	TEST_BUILD=$(BUILD)-aarch64 TEST_MPIEXEC=$(BUILD)/bin/mpiexec $(VENV)/bin/python -m pytest -q -n $(JOBS) \
 		-m program $(PROGRAMS:%=tests/%.c) $(PYTEST_OPTIONS)
 
@@ -99,19 +103,21 @@ format: $(VENV)/lint-packages
 	@clang-format -i $(C_FILES) src/datatype/gpu_kernels.cu
 	$(VENV)/bin/ruff format
 
-fuzz:
-	$(MAKE) fuzz-build BUILD=$(BUILD)-fuzz \
-		CMAKE_OPTIONS='-DCMAKE_C_COMPILER=clang -DDUNLIN_SANITIZE=fuzzer-no-link,address,undefined'
+fuzz: fuzz-build
 	printf '%s\n' $(FUZZ) | xargs -P $(JOBS) -n 1 tests/fuzz/run $(BUILD)-fuzz $(FUZZ_SECONDS)
 
-fuzz-build: configure
-	$(CMAKE_BUILD) fuzzers
+fuzz-build:
+	$(MAKE) configure BUILD=$(BUILD)-fuzz \
+		CMAKE_OPTIONS='-DCMAKE_C_COMPILER=clang -DDUNLIN_SANITIZE=fuzzer-no-link,address,undefined'
+	cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzzers
 
 install: all
 	cmake --install $(BUILD) --prefix "$$PREFIX"
 
-package: $(SYSROOT) $(VENV)/wheel-packages
+package-build: $(SYSROOT)
 	$(MAKE) all BUILD=$(PACKAGE_BUILD) CMAKE_OPTIONS='$(CMAKE_OPTIONS) $(if $(SYSROOT),$(SYSROOT_OPTIONS))'
+
+package: package-build $(VENV)/wheel-packages
 	rm -rf $(BUILD)/packages
 	packaging/make-packages $(PACKAGE_BUILD) $(BUILD)/packages
 	PATH="$(abspath $(VENV))/bin:$$PATH" packaging/make-wheel $(PACKAGE_BUILD) $(BUILD)/packages

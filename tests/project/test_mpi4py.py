@@ -53,6 +53,8 @@ def installed():
 def run_suite(command, folder):
     """Returns the number of tests that each process ran."""
     env = {"MPIEXEC": shlex.quote(str(harness.MPIEXEC)), "PYTHONPATH": "", "OPENBLAS_NUM_THREADS": "1"}
+    # Other tests run beside these, and a rank that spins would keep them from the CPUs.
+    env["DUNLIN_SPIN_TIME"] = "0"
     result = harness.run(command, env=env, cwd=folder, timeout=TIME_LIMIT)
     assert result.returncode == 0, result.stderr[-20000:]
     return [int(count) for count in re.findall(r"Ran (\d+) tests", result.stderr)]
