@@ -29,6 +29,12 @@ typedef int64_t MPI_Count;
 typedef int MPI_Fint;
 """
 
+# These are not in mpi-ext.h, since AMReX and PyTorch include that only if OPEN_MPI is defined.
+CUDA_MACROS = """
+/* Programs test these before they call MPIX_Query_cuda_support. */
+#define MPIX_CUDA_AWARE_SUPPORT 1
+#define OMPI_HAVE_MPI_EXT_CUDA 1"""
+
 CLOSING = """
 #ifdef __cplusplus
 }
@@ -100,4 +106,5 @@ def header(abi: Abi, constants: list[Constant], callbacks: Area, areas: list[Are
             yield from (f"{signature(each, prefix + each.name)};" for each in area.functions)
     if areas and abi == STANDARD:
         yield from conversions_to_fortran()
+        yield CUDA_MACROS
     yield CLOSING

@@ -3,7 +3,8 @@
 
 #include "base/abi.h"
 
-enum { ABI_PREDEFINED_LIMIT = 1024 };
+/* The Forum reserves the handles below 4096, and Dunlin's extensions follow. */
+enum { ABI_PREDEFINED_LIMIT = 4096 + 16 };
 
 extern INTERNAL const uint8_t abi_predefined_index[OBJECT_KINDS][ABI_PREDEFINED_LIMIT];
 

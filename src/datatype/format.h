@@ -52,36 +52,35 @@ union float_bits {
     uint32_t bits;
 };
 
-static inline float half_to_float(uint16_t half)
+/* With `?:`, gcc moves the arithmetic on floats into branches, and then does not vectorize the loop. */
+static inline uint32_t select_bits(bool condition, uint32_t if_true, uint32_t if_false)
 {
-    uint32_t magnitude = half & ~HALF_SIGN;
-    union float_bits result = {.bits = magnitude << EXTRA_FRACTION_BITS};
-    if (magnitude >= HALF_INFINITY)
-        result.bits |= FLOAT_INFINITY;
-    else if (magnitude >= HALF_LEAST_NORMAL)
-        result.bits += EXTRA_BIAS;
-    else
-        result.value = (float)magnitude * 0x1p-24F;
-    return half & HALF_SIGN ? -result.value : result.value;
+    uint32_t mask = -(uint32_t)condition;
+    return (if_true & mask) | (if_false & ~mask);
 }
 
-static inline uint16_t half_from_magnitude(float value)
+static inline float half_to_float(uint16_t half)
 {
-    if (__builtin_isnan(value))
-        return HALF_QUIET_NAN;
-    if (value >= 0x1p16F)
-        return HALF_INFINITY;
-    /* Floats just above one half are spaced as subnormal halves are, so the addition does the rounding. */
-    if (value < 0x1p-14F)
-        return (union float_bits){value + 0.5F}.bits - (union float_bits){0.5F}.bits;
-    uint32_t bits = (union float_bits){value}.bits - EXTRA_BIAS;
-    uint32_t is_odd = bits >> EXTRA_FRACTION_BITS & 1;
-    return (bits + (1 << (EXTRA_FRACTION_BITS - 1)) - 1 + is_odd) >> EXTRA_FRACTION_BITS;
+    int32_t magnitude = half & ~HALF_SIGN;
+    uint32_t normal = (magnitude << EXTRA_FRACTION_BITS) + EXTRA_BIAS;
+    uint32_t subnormal = (union float_bits){(float)magnitude * 0x1p-24F}.bits;
+    uint32_t bits = select_bits(magnitude < HALF_LEAST_NORMAL, subnormal, normal);
+    bits |= select_bits(magnitude >= HALF_INFINITY, FLOAT_INFINITY, 0);
+    return (union float_bits){.bits = bits | (uint32_t)(half & HALF_SIGN) << 16}.value;
 }
 
 static inline uint16_t half_from_float(float value)
 {
-    return (__builtin_signbit(value) ? HALF_SIGN : 0) | half_from_magnitude(__builtin_fabsf(value));
+    union float_bits magnitude = {__builtin_fabsf(value)};
+    int32_t rebiased = (int32_t)magnitude.bits - EXTRA_BIAS;
+    int32_t is_odd = rebiased >> EXTRA_FRACTION_BITS & 1;
+    int32_t normal = (rebiased + (1 << (EXTRA_FRACTION_BITS - 1)) - 1 + is_odd) >> EXTRA_FRACTION_BITS;
+    /* Floats just above one half are spaced as subnormal halves are, so the addition does the rounding. */
+    uint32_t subnormal = (union float_bits){magnitude.value + 0.5F}.bits - (union float_bits){0.5F}.bits;
+    uint32_t half = select_bits(normal > HALF_INFINITY, HALF_INFINITY, normal);
+    half = select_bits(normal < HALF_LEAST_NORMAL, subnormal, half);
+    half = select_bits((int32_t)magnitude.bits > FLOAT_INFINITY, HALF_QUIET_NAN, half);
+    return half | ((union float_bits){value}.bits >> 16 & HALF_SIGN);
 }
 
 static inline float bfloat16_to_float(uint16_t value)

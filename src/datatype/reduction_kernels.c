@@ -88,6 +88,7 @@ static ALWAYS_INLINE bool combine_common(uint32_t kernel, OPERANDS, bool in_bloc
         INTEGER_CASES(64)
         REAL_CASES(FORMAT_FLOAT, float)
         REAL_CASES(FORMAT_DOUBLE, double)
+        NARROW_CASES(FORMAT_HALF, half)
         NARROW_CASES(FORMAT_BFLOAT16, bfloat16)
     default:
         return false;
@@ -102,7 +103,6 @@ static NEVER_INLINE bool combine_rare(uint32_t kernel, OPERANDS)
         UNSIGNED_CASES(CASE, FORMAT_INT128, unsigned __int128)
         REAL_CASES(FORMAT_LONG_DOUBLE, long double)
         REAL_CASES(FORMAT_QUAD, float128)
-        NARROW_CASES(FORMAT_HALF, half)
     default:
         return false;
     }

@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "base/error.h"
 #include "boot/boot.h"
+#include "memory/cuda_probe.h"
 #include "os/clock.h"
 
 int inquire_version(int *version, int *subversion)
@@ -39,6 +41,19 @@ double inquire_tick(void)
     struct timespec resolution = {0, 1};
     (void)clock_getres(CLOCK_MONOTONIC, &resolution);
     return (double)resolution.tv_sec + (double)resolution.tv_nsec / SECOND;
+}
+
+int inquire_gpu(int type)
+{
+    return type == MPIX_GPU_SUPPORT_CUDA && cuda_is_available();
+}
+
+int inquire_gpu_support(int type, int *is_supported)
+{
+    if (type != MPIX_GPU_SUPPORT_CUDA && type != MPIX_GPU_SUPPORT_ZE && type != MPIX_GPU_SUPPORT_HIP)
+        return fail(MPI_ERR_ARG, "gpu_type is %d, but must be MPIX_GPU_SUPPORT_CUDA, _HIP or _ZE", type);
+    *is_supported = inquire_gpu(type);
+    return MPI_SUCCESS;
 }
 
 int ignore_profiling_level(int level)

@@ -38,7 +38,7 @@ static int error_field_after_success(void)
     return status.MPI_ERROR;
 }
 
-#ifdef MPIX_C_FLOAT16
+#if MPI_ABI_VERSION < 1
 /* Open MPI's header defines these names only to refuse them. */
 #undef MPI_Address
 #undef MPI_Errhandler_create
@@ -108,7 +108,10 @@ static void use_extensions(void)
     uint16_t half = 0x3c00; /* 1.0 */
     MPI_Allreduce(MPI_IN_PLACE, &half, 1, MPIX_C_FLOAT16, MPI_SUM, MPI_COMM_WORLD);
     CHECK_EQUAL(half, 0x4000);
-    CHECK_EQUAL(MPIX_Query_cuda_support(), 0);
+    uint16_t bfloat = 0x3f80; /* 1.0 */
+    MPI_Allreduce(MPI_IN_PLACE, &bfloat, 1, MPIX_BFLOAT16, MPI_SUM, MPI_COMM_WORLD);
+    CHECK_EQUAL(bfloat, 0x4000);
+    CHECK_EQUAL(MPIX_Query_rocm_support(), 0);
 #ifdef OPEN_MPI
     extern __typeof__(MPI_Bcast_init) MPIX_Bcast_init;
     MPI_Request request;
@@ -126,7 +129,7 @@ int main(void)
 {
     test_start();
     convert_handles();
-#ifdef MPIX_C_FLOAT16
+#if MPI_ABI_VERSION < 1
     construct_types();
     use_extensions();
     handle_errors();

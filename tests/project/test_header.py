@@ -37,6 +37,13 @@ def test_constants_match_the_oracle(oracle, tmp_path):
     assert evaluate(HEADER, expressions, tmp_path) == evaluate(oracle, expressions, tmp_path)
 
 
+def test_extensions_avoid_the_handles_that_the_forum_reserves(tmp_path):
+    names = re.findall(r"^#define (MPIX_\w+) \(\(MPI_\w+\)", HEADER.read_text(), re.MULTILINE)
+    assert "MPIX_BFLOAT16" in names
+    values = evaluate(HEADER, names, tmp_path)
+    assert [name for name in names if 0 < int(values[name]) < 4096] == []
+
+
 def test_layouts_match_the_oracle(oracle, tmp_path):
     types = [f"MPI_{name}" for name in TYPES.split()] + [f"MPI_T_{name}" for name in TOOL_TYPES.split()]
     expressions = [f"{measure}({name})" for name in types for measure in ("sizeof", "_Alignof")]

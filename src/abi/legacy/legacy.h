@@ -5,14 +5,6 @@
 #include "base/count_array.h"
 #include "datatype/datatype.h"
 
-#define LEGACY_NO_GPU() 0
-
-static inline int legacy_query_gpu_support(int *is_supported)
-{
-    *is_supported = LEGACY_NO_GPU();
-    return MPI_SUCCESS;
-}
-
 /* MPICH gives this class too, for a communicator that has no GPU stream. */
 static inline int legacy_refuse_gpu_stream(void)
 {
