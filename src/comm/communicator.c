@@ -6,6 +6,7 @@
 
 #include "base/object_name.h"
 #include "boot/boot.h"
+#include "comm/memory_kinds.h"
 #include "object/attribute.h"
 #include "object/error_codes.h"
 #include "object/group_operations.h"
@@ -118,7 +119,7 @@ int comm_get_name(const struct comm *comm, char *name, int *length)
 /* A communicator gets an info object only once a hint differs from its default. */
 int comm_set_hints(struct comm *comm, const struct info *info)
 {
-    int error = MPI_SUCCESS;
+    int error = memory_kinds_keep_assertion(comm, info);
     for (size_t position = 0; info && position < LENGTH_OF(assertions) && !error; position++) {
         const char *key = assertions[position];
         bool previous = info_boolean(comm->hints, key, false);
@@ -140,7 +141,7 @@ int comm_get_hints(const struct comm *comm, struct info **info)
         error = info_set_boolean(*info, key, info_boolean(comm->hints, key, false));
     }
     if (!error)
-        error = info_set(*info, MEMORY_KINDS_KEY, MEMORY_KINDS);
+        error = memory_kinds_of_comm(comm, *info);
     return info_deliver(info, error);
 }
 

@@ -3,10 +3,6 @@
 
 #include "engine/comm_state.h"
 
-/* The kinds of memory that every communicator and session supports. */
-#define MEMORY_KINDS_KEY "mpi_memory_alloc_kinds"
-#define MEMORY_KINDS "mpi,system"
-
 /* The intracommunicator over all processes of a collective call: both groups of an intercommunicator. */
 static inline struct comm *comm_everyone(struct comm *comm)
 {

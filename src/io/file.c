@@ -199,8 +199,8 @@ int file_set_view(struct file *file, int64_t displacement, struct datatype *etyp
     file->view.displacement = displacement;
     file->least_run_bytes = least_run_bytes;
     file->pointer = 0;
-    hints_update(file, info);
-    return pointer_set_together(file, 0, MPI_SEEK_SET);
+    error = pointer_set_together(file, 0, MPI_SEEK_SET);
+    return error ? error : file_set_info(file, info);
 }
 
 static struct datatype *open_handle(struct datatype *datatype)

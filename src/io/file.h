@@ -75,7 +75,6 @@ void file_quiesce(struct file *file);
 
 /* The default hints, and those of `info` on top of the present ones. */
 void hints_reset(struct file *file);
-void hints_update(struct file *file, const struct info *info);
 
 int file_open(struct comm *comm, const char *name, int mode, const struct info *info, struct file **file);
 int file_close(struct file **handle);

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "comm/communicator.h"
+#include "comm/memory_kinds.h"
 #include "io/file.h"
 #include "object/info.h"
 
@@ -31,7 +31,7 @@ static void update_permissions(int *hint, const char *text)
         *hint = (int)value;
 }
 
-void hints_update(struct file *file, const struct info *info)
+int file_set_info(struct file *file, const struct info *info)
 {
     struct file_hints *hints = &file->hints;
     hints->may_aggregate = info_boolean(info, "collective_buffering", hints->may_aggregate);
@@ -40,12 +40,7 @@ void hints_update(struct file *file, const struct info *info)
     const char *permissions = info_find(info, "file_perm");
     if (permissions && file->descriptor < 0)
         update_permissions(&hints->permissions, permissions);
-}
-
-int file_set_info(struct file *file, const struct info *info)
-{
-    hints_update(file, info);
-    return MPI_SUCCESS;
+    return memory_kinds_keep_assertion(file->comm, info);
 }
 
 int file_get_info(struct file *file, struct info **info)
@@ -64,7 +59,7 @@ int file_get_info(struct file *file, struct info **info)
     if (!error)
         error = info_set(*info, "file_perm", permissions);
     if (!error)
-        error = info_set(*info, MEMORY_KINDS_KEY, MEMORY_KINDS);
+        error = memory_kinds_of_comm(file->comm, *info);
     if (!error && strlen(file->name) < MPI_MAX_INFO_VAL)
         error = info_set(*info, "filename", file->name);
     return info_deliver(info, error);

@@ -92,9 +92,9 @@ static int describe(struct file *file, const char *name, int mode, const struct 
     if (error)
         return error;
     hints_reset(file);
-    hints_update(file, info);
+    error = file_set_info(file, info);
     struct datatype *byte = datatype_predefined(DATATYPE_BYTE);
-    return view_open(&file->view, byte, byte, "native", true);
+    return error ? error : view_open(&file->view, byte, byte, "native", true);
 }
 
 static int open_first(struct file *file)

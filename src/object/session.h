@@ -7,6 +7,7 @@
 struct session {
     struct owner owner;
     int thread_level;
+    char *memory_kinds; /* that its info requested, from malloc; or NULL */
     struct bsend_pool *bsend_pool;
 };
 

@@ -1,7 +1,7 @@
 /* A window's group, name, hints and predefined attributes. */
 #include <stdio.h>
 
-#include "comm/communicator.h"
+#include "comm/memory_kinds.h"
 #include "object/attribute.h"
 #include "object/group_operations.h"
 #include "object/info.h"
@@ -67,6 +67,8 @@ int window_set_info(struct win *win, const struct info *info)
     int error = take_text(win, info, ordering_hint, is_ordering, "rar,raw,war,waw");
     if (!error)
         error = take_text(win, info, operations_hint, is_operations, "same_op_no_op");
+    if (!error)
+        error = memory_kinds_keep_assertion(win->comm, info);
     for (size_t index = 0; index < LENGTH_OF(boolean_hints) && !error; index++) {
         const char *key = boolean_hints[index];
         error =
@@ -83,8 +85,6 @@ int window_start_hints(struct win *win, const struct info *info, bool is_contigu
     int error = info_create(&win->hints);
     if (!error)
         error = window_set_info(win, info);
-    if (!error)
-        error = info_set(win->hints, MEMORY_KINDS_KEY, MEMORY_KINDS);
     if (!error && win->shared_memory.address)
         error = info_set_boolean(win->hints, "alloc_shared_noncontig", !is_contiguous);
     if (!error && win->shared_memory.address && !is_contiguous)
@@ -94,7 +94,8 @@ int window_start_hints(struct win *win, const struct info *info, bool is_contigu
 
 int window_get_info(const struct win *win, struct info **info)
 {
-    return info_copy(win->hints, info);
+    int error = info_copy(win->hints, info);
+    return error ? error : info_deliver(info, memory_kinds_of_comm(win->comm, *info));
 }
 
 int window_get_attribute(struct win *win, int keyval, void *value, int *flag)

@@ -1,8 +1,11 @@
 #include "runtime/session.h"
 
+#include <stdlib.h>
+
 #include "base/thread_level.h"
 #include "boot/boot.h"
 #include "comm/communicator.h"
+#include "comm/memory_kinds.h"
 #include "engine/wait.h"
 #include "object/argument_checks.h"
 #include "object/errhandler.h"
@@ -22,6 +25,12 @@ static int read_thread_level(const struct info *info, int *level)
                 name);
 }
 
+static void destroy_session(struct session *session)
+{
+    free(session->memory_kinds);
+    object_destroy(session);
+}
+
 static int open_session(const struct info *info, struct errhandler *errhandler, MPI_Session *handle)
 {
     int level;
@@ -31,9 +40,11 @@ static int open_session(const struct info *info, struct errhandler *errhandler, 
     struct session *session = object_create(OBJECT_SESSION, sizeof *session);
     if (!session)
         return fail_no_memory("a session");
-    error = runtime_acquire(level);
+    const char *kinds = info_find(info, MEMORY_KINDS_KEY);
+    session->memory_kinds = kinds ? strdup(kinds) : NULL;
+    error = kinds && !session->memory_kinds ? fail_no_memory("a session") : runtime_acquire(level);
     if (error) {
-        object_destroy(session);
+        destroy_session(session);
         return error;
     }
     session->thread_level = level;
@@ -91,7 +102,7 @@ int session_finalize(struct session **session)
     if (error)
         errhandler_blame(&(*session)->owner);
     errhandler_attach(&(*session)->owner, NULL);
-    object_destroy(*session);
+    destroy_session(*session);
     *session = NULL;
     return error;
 }
@@ -102,7 +113,7 @@ int session_get_info(const struct session *session, struct info **info)
     if (!error)
         error = info_set(*info, "thread_level", thread_level_name(session->thread_level));
     if (!error)
-        error = info_set(*info, MEMORY_KINDS_KEY, MEMORY_KINDS);
+        error = memory_kinds_of_session(session, *info);
     return info_deliver(info, error);
 }
 
