@@ -18,6 +18,7 @@ SUBJECTS = [
     "Slurm",
     "PMIx",
     "libdw",
+    "GPU",
     "UCX",
 ]
 

@@ -19,8 +19,13 @@ FOR_TOOLS = ["os", "base", "wire"]
 TRANSPORTS = ["transport/shm", "transport/tcp", "transport/ucx"]
 GENERATED = ["api", "include"]
 
-# The doctor must choose UCX's devices exactly as a job would.
-DOCTOR_MAY_INCLUDE = ["transport/ucx/load.h", "transport/ucx/devices.h"]
+# The doctor must choose UCX's devices, and judge NVIDIA's driver, exactly as a job would.
+DOCTOR_MAY_INCLUDE = [
+    "transport/ucx/load.h",
+    "transport/ucx/devices.h",
+    "memory/cuda_abi.h",
+    "memory/cuda_probe.h",
+]
 
 
 def includes(root):

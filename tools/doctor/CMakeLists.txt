@@ -1,5 +1,5 @@
 # The MPI program that `dunlin doctor` runs.
-add_executable(doctor doctor.c host.c software.c
+add_executable(doctor doctor.c gpu.c host.c software.c ${PROJECT_SOURCE_DIR}/src/memory/cuda_probe.c
     ${PROJECT_SOURCE_DIR}/src/transport/ucx/devices.c ${PROJECT_SOURCE_DIR}/src/transport/ucx/load.c)
 set_target_properties(doctor PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/dunlin
     INSTALL_RPATH $ORIGIN/.. BUILD_WITH_INSTALL_RPATH ON)

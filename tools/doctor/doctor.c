@@ -78,16 +78,21 @@ static struct trial try_partner(int partner)
     return trial;
 }
 
-static void say_failure(const char *subject, int error)
+const char *cause_of(int error, char text[MPI_MAX_ERROR_STRING])
 {
-    char text[MPI_MAX_ERROR_STRING];
     int length;
     MPI_Error_string(error, text, &length);
     text[strcspn(text, "\n")] = '\0';
     /* The cause follows the class and the call. */
     const char *call = strstr(text, "MPI_");
     const char *cause = call ? strstr(call, ": ") : NULL;
-    report(VERDICT_BROKEN, subject, "%s", cause ? cause + 2 : text);
+    return cause ? cause + 2 : text;
+}
+
+static void say_failure(const char *subject, int error)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    report(VERDICT_BROKEN, subject, "%s", cause_of(error, text));
 }
 
 static bool is_below(struct speed speed, struct speed least)
@@ -177,6 +182,7 @@ static void examine_host(void)
     examine_slurm();
     examine_pmix();
     examine_libdw();
+    examine_gpus();
 }
 
 int main(void)

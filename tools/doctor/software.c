@@ -131,16 +131,20 @@ static bool try_ucx(void)
     return !failure;
 }
 
-/* In a child, since a UCX that does not suit the host's drivers may crash. */
-bool examine_ucx(void)
+bool try_in_child(const char *subject, bool (*attempt)(void), const char *advice)
 {
     pid_t child = fork();
     if (child == 0)
-        _exit(try_ucx() ? 0 : STATUS_UNUSED);
+        _exit(attempt() ? 0 : STATUS_UNUSED);
     int status = -1;
     if (child < 0 || waitpid(child, &status, 0) != child)
-        report(VERDICT_BROKEN, "UCX", "cannot be tried: %s", strerror(errno));
+        report(VERDICT_BROKEN, subject, "cannot be tried: %s", strerror(errno));
     else if (status != 0 && !(WIFEXITED(status) && WEXITSTATUS(status) == STATUS_UNUSED))
-        report(VERDICT_BROKEN, "UCX", "crashes as it starts; leave it out with DUNLIN_TRANSPORTS=shm,tcp");
+        report(VERDICT_BROKEN, subject, "crashes as it starts; %s", advice);
     return status == 0;
+}
+
+bool examine_ucx(void)
+{
+    return try_in_child("UCX", try_ucx, "leave it out with DUNLIN_TRANSPORTS=shm,tcp");
 }
