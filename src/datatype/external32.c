@@ -124,23 +124,27 @@ static int64_t convert_chunk(const struct datatype *datatype, int64_t position, 
     return done;
 }
 
-static int64_t convert(const struct buffer *buffer, int64_t *position, char *external, int64_t bytes,
-                       bool is_encoding)
+static int convert(const struct external32_cursor *cursor, char *external, int64_t *bytes, bool is_encoding)
 {
-    struct payload payload = payload_of(buffer);
+    const struct payload *payload = cursor->payload;
     char chunk[CHUNK_BYTES];
-    int64_t room = bytes;
+    int64_t room = *bytes;
     int64_t done;
     do {
-        int64_t length = minimum(payload.bytes - *position, CHUNK_BYTES);
-        if (is_encoding)
-            payload_read(&payload, *position, chunk, length);
-        done = convert_chunk(buffer->datatype, *position, chunk, length, &external, &room, is_encoding);
-        if (!is_encoding)
-            payload_write(&payload, *position, chunk, done);
-        *position += done;
+        int64_t position = *cursor->position;
+        int64_t length = minimum(payload->bytes - position, CHUNK_BYTES);
+        int error =
+            is_encoding ? staged_read(cursor->staging, payload, position, chunk, length) : MPI_SUCCESS;
+        if (error)
+            return error;
+        done = convert_chunk(cursor->datatype, position, chunk, length, &external, &room, is_encoding);
+        error = is_encoding ? MPI_SUCCESS : staged_write(cursor->staging, payload, position, chunk, done);
+        if (error)
+            return error;
+        *cursor->position += done;
     } while (done > 0 && room > 0);
-    return bytes - room;
+    *bytes -= room;
+    return MPI_SUCCESS;
 }
 
 /* For the native values of an integer type that is narrower in external32. */
@@ -166,6 +170,7 @@ int external32_check(const struct buffer *buffer)
     if (buffer->datatype->external_size == buffer->datatype->size)
         return MPI_SUCCESS;
     struct payload payload = payload_of(buffer);
+    struct staging staging = {0};
     char chunk[CHUNK_BYTES];
     int error = MPI_SUCCESS;
     for (int64_t position = 0, bytes; position < payload.bytes && !error; position += bytes) {
@@ -174,20 +179,22 @@ int external32_check(const struct buffer *buffer)
         if (scalar->external_size == scalar->size)
             continue;
         bytes = minimum(bytes, CHUNK_BYTES);
-        payload_read(&payload, position, chunk, bytes);
-        error = check_range(scalar, chunk, bytes);
+        error = staged_read(&staging, &payload, position, chunk, bytes);
+        if (!error)
+            error = check_range(scalar, chunk, bytes);
     }
+    staging_clear(&staging);
     return error;
 }
 
-int64_t external32_write(const struct buffer *buffer, int64_t *position, void *external, int64_t bytes)
+int external32_write(const struct external32_cursor *cursor, void *external, int64_t *bytes)
 {
-    return convert(buffer, position, external, bytes, true);
+    return convert(cursor, external, bytes, true);
 }
 
-int64_t external32_read(const struct buffer *buffer, int64_t *position, const void *external, int64_t bytes)
+int external32_read(const struct external32_cursor *cursor, const void *external, int64_t *bytes)
 {
-    return convert(buffer, position, (char *)external, bytes, false);
+    return convert(cursor, (char *)external, bytes, false);
 }
 
 int external32_sizer(struct datatype *named, void *context, int64_t *size)

@@ -84,8 +84,20 @@ static int64_t move_runs(struct file_transfer *transfer, struct view_cursor *cur
     return done;
 }
 
+/* The pool of staging buffers is shared, so a copy to or from a GPU takes the library's lock back. */
+static void copy_scratch(struct file_transfer *transfer, char *scratch, int64_t bytes, struct caller *outer)
+{
+    struct user_data *user_data = &transfer->user_data;
+    if (user_data->payload.kind)
+        callback_end(*outer);
+    transfer_set_error(transfer, user_data->is_write ? user_data_pack(user_data, scratch, bytes)
+                                                     : user_data_unpack(user_data, scratch, bytes));
+    if (user_data->payload.kind)
+        *outer = callback_begin();
+}
+
 static void move_through_scratch(struct file_transfer *transfer, struct view_cursor *cursor,
-                                 struct sieve *sieve)
+                                 struct sieve *sieve, struct caller *outer)
 {
     struct user_data *user_data = &transfer->user_data;
     char *scratch = malloc(minimum(transfer->bytes, SCRATCH_BYTES));
@@ -94,10 +106,10 @@ static void move_through_scratch(struct file_transfer *transfer, struct view_cur
     while (transfer->moved < transfer->bytes && !transfer->error) {
         int64_t bytes = minimum(transfer->bytes - transfer->moved, SCRATCH_BYTES);
         if (user_data->is_write)
-            transfer_set_error(transfer, user_data_pack(user_data, scratch, bytes));
+            copy_scratch(transfer, scratch, bytes, outer);
         int64_t moved = transfer->error ? 0 : move_runs(transfer, cursor, sieve, scratch, bytes);
         if (!user_data->is_write)
-            transfer_set_error(transfer, user_data_unpack(user_data, scratch, moved));
+            copy_scratch(transfer, scratch, moved, outer);
         transfer->moved += moved;
         if (moved < bytes)
             break;
@@ -107,6 +119,7 @@ static void move_through_scratch(struct file_transfer *transfer, struct view_cur
 
 static void move_all(struct file_transfer *transfer)
 {
+    struct caller outer = callback_begin();
     struct view_cursor cursor;
     cursor_start(&cursor, &transfer->file->view, transfer->position, transfer->bytes);
     struct sieve sieve = sieve_for(transfer);
@@ -114,8 +127,9 @@ static void move_all(struct file_transfer *transfer)
     if (memory)
         transfer->moved = move_runs(transfer, &cursor, &sieve, memory, transfer->bytes);
     else
-        move_through_scratch(transfer, &cursor, &sieve);
+        move_through_scratch(transfer, &cursor, &sieve, &outer);
     free(sieve.memory);
+    callback_end(outer);
 }
 
 void transfer_independently(struct file_transfer *transfer)
@@ -129,9 +143,7 @@ void transfer_independently(struct file_transfer *transfer)
         bounds = view_bounds(&file->view, transfer->position, transfer->bytes);
     int cause = consistency_begin_access(file, is_write, bounds);
     if (!cause) {
-        struct caller outer = callback_begin();
         move_all(transfer);
-        callback_end(outer);
         cause = consistency_end_access(file, is_write, bounds);
     }
     if (cause && is_write)

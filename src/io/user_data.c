@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "datatype/external32.h"
+#include "memory/gpu_buffer.h"
 
 enum { STAGING_BYTES = 256 * KIB };
 
@@ -32,7 +33,8 @@ static int prepare_conversion(struct user_data *data)
         return fail(MPI_ERR_CONVERSION, "'%s' changes the size of %s, but has no conversion function",
                     datarep->name, datatype_name(data->buffer.datatype));
     }
-    int64_t capacity = is_user ? round_up(STAGING_BYTES, data->unit_in_file) : STAGING_BYTES;
+    int64_t wanted = data->payload.kind ? GPU_STAGING_BYTES : STAGING_BYTES;
+    int64_t capacity = is_user ? round_up(wanted, data->unit_in_file) : wanted;
     data->staging_capacity = minimum(capacity, data->bytes);
     data->staging = malloc(data->staging_capacity);
     return data->staging ? MPI_SUCCESS : fail_no_memory("converting data");
@@ -74,6 +76,31 @@ void user_data_close(struct user_data *data)
         datatype_take_back(data->buffer.datatype);
     datatype_release(data->buffer.datatype);
     free(data->staging);
+    staging_clear(&data->gpu_staging);
+}
+
+/* The program's conversion gets an array on the host in place of its buffer on a GPU. Of that array only the
+ * items exist that hold the payload's bytes up to `end`, and only those bytes are copied. */
+static int convert_on_host(struct user_data *data, int64_t end, int64_t first, int64_t count)
+{
+    struct datatype *datatype = data->buffer.datatype;
+    int64_t position = data->position;
+    int64_t item = position / datatype->size;
+    struct array_span span = datatype_array_span(datatype, (end - 1) / datatype->size + 1 - item);
+    char *memory = malloc(span.bytes);
+    if (!memory)
+        return fail_no_memory("the host's copy of a GPU's buffer");
+    struct buffer array = {address_add(memory, span.origin - item * datatype->extent), data->buffer.count,
+                           datatype};
+    struct payload host = payload_as_kind(&array, NULL);
+    int error = data->is_write ? gpu_payload_copy(&host, position, &data->payload, position, end - position)
+                               : MPI_SUCCESS;
+    if (!error)
+        error = datarep_convert(data->datarep, data->is_write, &array, first, count, data->staging);
+    if (!error && !data->is_write)
+        error = gpu_payload_copy(&data->payload, position, &host, position, end - position);
+    free(memory);
+    return error;
 }
 
 /* Converts as much as fits in the first `*bytes` bytes of the staging buffer, and sets it to the bytes
@@ -82,9 +109,10 @@ static int convert(struct user_data *data, int64_t *bytes)
 {
     const struct buffer *buffer = &data->buffer;
     if (data->datarep->kind == DATAREP_EXTERNAL32) {
-        *bytes = data->is_write ? external32_write(buffer, &data->position, data->staging, *bytes)
-                                : external32_read(buffer, &data->position, data->staging, *bytes);
-        return MPI_SUCCESS;
+        struct external32_cursor cursor = {buffer->datatype, &data->payload, &data->gpu_staging,
+                                           &data->position};
+        return data->is_write ? external32_write(&cursor, data->staging, bytes)
+                              : external32_read(&cursor, data->staging, bytes);
     }
     int64_t units_left = (data->payload.bytes - data->position) / data->unit_in_memory;
     int64_t units = minimum(*bytes / data->unit_in_file, units_left);
@@ -93,7 +121,9 @@ static int convert(struct user_data *data, int64_t *bytes)
     int64_t count = datatype_elements_in_bytes(buffer->datatype, end) - first;
     *bytes = units * data->unit_in_file;
     int error = MPI_SUCCESS;
-    if (count > 0)
+    if (count > 0 && data->payload.kind)
+        error = convert_on_host(data, end, first, count);
+    else if (count > 0)
         error = datarep_convert(data->datarep, data->is_write, buffer, first, count, data->staging);
     if (!error)
         data->position = end;
@@ -103,9 +133,8 @@ static int convert(struct user_data *data, int64_t *bytes)
 int user_data_pack(struct user_data *data, char *to, int64_t bytes)
 {
     if (!data->staging) {
-        payload_read(&data->payload, data->position, to, bytes);
         data->position += bytes;
-        return MPI_SUCCESS;
+        return staged_read(&data->gpu_staging, &data->payload, data->position - bytes, to, bytes);
     }
     for (int64_t done = 0; done < bytes;) {
         if (data->staging_first == data->staging_end) {
@@ -136,9 +165,8 @@ static int empty_staging(struct user_data *data)
 int user_data_unpack(struct user_data *data, const char *from, int64_t bytes)
 {
     if (!data->staging) {
-        payload_write(&data->payload, data->position, from, bytes);
         data->position += bytes;
-        return MPI_SUCCESS;
+        return staged_write(&data->gpu_staging, &data->payload, data->position - bytes, from, bytes);
     }
     int error = MPI_SUCCESS;
     for (int64_t done = 0; done < bytes && !error;) {
@@ -163,5 +191,5 @@ int user_data_finish(struct user_data *data, int64_t moved, int64_t *bytes_in_me
         error = empty_staging(data);
         *bytes_in_memory = data->position;
     }
-    return error;
+    return error || data->is_write ? error : staged_flush(&data->gpu_staging, &data->payload);
 }

@@ -1,7 +1,8 @@
 /* A program's buffer as the sequence of bytes that the file holds, packed or unpacked in order, in pieces of
- * any length. Packing and unpacking need not hold the library's lock. */
+ * any length. Packing and unpacking need the library's lock only for a buffer on a GPU. */
 #pragma once
 
+#include "datatype/staged_copy.h"
 #include "io/datarep.h"
 
 struct user_data {
@@ -11,6 +12,7 @@ struct user_data {
     bool is_write;
     int64_t bytes;    /* in the file */
     int64_t position; /* how much of the payload was used */
+    struct staging gpu_staging;
 
     /* A conversion works on whole units: basic elements if they are all alike, else items of the datatype. */
     int64_t unit_in_memory;
