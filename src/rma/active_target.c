@@ -4,6 +4,7 @@
 #include "coll/algorithms/internal.h"
 #include "engine/send_queue.h"
 #include "object/group_operations.h"
+#include "rma/gpu_target.h"
 #include "rma/origin_queue.h"
 #include "rma/rma.h"
 
@@ -19,10 +20,12 @@ int window_fence(int assertions, struct win *win)
         error = window_check_not_exposed(win);
     if (error)
         return error;
-    error = origin_queues_flush(win, 0, win->size, NULL);
+    error = window_await_gpus(win);
+    error = first_error(error, origin_queues_flush(win, 0, win->size, NULL));
     window_order_memory(win);
     error = first_error(error, internal_barrier(win->comm));
     win->epoch = assertions & MPI_MODE_NOSUCCEED ? EPOCH_NONE : EPOCH_AFTER_FENCE;
+    error = first_error(error, gpu_failure_report(&win->failure, win->rank));
     window_poll(win);
     return error;
 }
@@ -58,6 +61,7 @@ int window_post(const struct group *group, int assertions, struct win *win)
         error = translate_group(win, group, &win->exposed);
     if (error)
         return error;
+    error = window_await_gpus(win);
     for (int index = 0; index < win->exposed.count && !(assertions & MPI_MODE_NOCHECK); index++)
         error =
             first_error(error, window_send_packet(win, win->exposed.ranks[index], RMA_PACKET_POST, NULL, 0));
@@ -98,12 +102,12 @@ static bool has_sent_all(const struct win *win, int rank, uint64_t unused)
     return !peer || !peer_is_sending(peer);
 }
 
-/* The packet follows the operations, so only a dynamic window, which may refuse one, needs a reply. The call
+/* The packet follows the operations, so a reply is needed only from a target at which one may fail. The call
  * waits until the packet is sent, or the target would wait while this process computes. */
 static int complete_at(struct win *win, int rank)
 {
-    int error = win->flavor == MPI_WIN_FLAVOR_DYNAMIC ? origin_queues_flush(win, rank, rank + 1, NULL)
-                                                      : origin_queue_drain(win, rank);
+    bool may_fail = win->flavor == MPI_WIN_FLAVOR_DYNAMIC || win->targets[rank].is_on_gpu;
+    int error = may_fail ? origin_queues_flush(win, rank, rank + 1, NULL) : origin_queue_drain(win, rank);
     win->targets[rank].is_open = false;
     error = first_error(error, window_send_packet(win, rank, RMA_PACKET_COMPLETE, NULL, 0));
     return first_error(error, window_await(win, rank, has_sent_all, 0, "for one-sided operations to leave"));
@@ -145,6 +149,7 @@ int window_wait(struct win *win)
         win->targets[rank].completions--;
     }
     clear_group(&win->exposed);
+    error = first_error(error, gpu_failure_report(&win->failure, win->rank));
     window_poll(win);
     return error;
 }

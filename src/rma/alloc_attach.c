@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "object/info.h"
+#include "rma/gpu_target.h"
 #include "rma/rma.h"
-#include "rma/window.h"
 
 enum { ALIGNMENT_LIMIT = 1024 * MIB };
 
@@ -59,14 +59,20 @@ int window_attach(struct win *win, void *base, int64_t size)
     }
     if (!base)
         return fail(MPI_ERR_BASE, "base is a null pointer, but size is %" PRId64, size);
-    return regions_add(&win->attached, (uintptr_t)base, size);
+    error = regions_add(&win->attached, (uintptr_t)base, size);
+    if (!error && (error = window_add_gpu_memory(win, base, size)))
+        regions_remove(&win->attached, (uintptr_t)base);
+    return error;
 }
 
 int window_detach(struct win *win, const void *base)
 {
     int error = check_dynamic(win);
-    if (error || regions_remove(&win->attached, (uintptr_t)base))
+    if (error)
         return error;
+    window_remove_gpu_memory(win, base);
+    if (regions_remove(&win->attached, (uintptr_t)base))
+        return MPI_SUCCESS;
     if (win->empty_attachments == 0)
         return fail(MPI_ERR_RMA_ATTACH, "no memory is attached to the window at %p", base);
     win->empty_attachments--;

@@ -12,7 +12,8 @@ static inline bool is_address(const void *address)
     return address && address != MPI_IN_PLACE;
 }
 
-/* Takes handles, since comparing them is cheaper than finding their objects. */
+/* Takes handles, since comparing them is cheaper than finding their objects. Both buffers must be in the
+ * host's memory. */
 static ALWAYS_INLINE bool try_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype, int rank,
                                            int64_t displacement, MPI_Op op, struct win *win)
 {
@@ -43,7 +44,8 @@ static ALWAYS_INLINE bool fast_path_fetch_and_op(const void *origin, void *resul
                                                  int rank, int64_t displacement, MPI_Op op, MPI_Win handle)
 {
     struct win *win = window_for_fast_path(handle);
-    return likely(win) && try_fetch_and_op(origin, result, datatype, rank, displacement, op, win);
+    return likely(win) && !cuda_may_be_loaded() &&
+           try_fetch_and_op(origin, result, datatype, rank, displacement, op, win);
 }
 
 static ALWAYS_INLINE bool fast_path_win_flush(int rank, MPI_Win handle)

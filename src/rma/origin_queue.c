@@ -19,6 +19,9 @@ struct pending {
     int64_t received;
     struct request *transfer;
     struct request *request; /* the program's */
+    struct staging operand_staging;
+    struct staging result_staging;
+    char compare[COMPARED_LIMIT];
 };
 
 struct origin_queue {
@@ -33,7 +36,8 @@ struct origin_queue {
     uint64_t asked;
     uint64_t acknowledged;
 
-    int failure; /* fails all later operations */
+    int failure;                    /* fails all later operations */
+    struct gpu_failure gpu_failure; /* at either end */
     bool was_refused;
     bool is_busy;
     struct link busy;
@@ -73,7 +77,7 @@ static int explain(const struct win *win, int rank)
     if (queue->was_refused)
         return fail(MPI_ERR_RMA_RANGE,
                     "an operation on rank %d reached outside the memory that it has attached", rank);
-    return MPI_SUCCESS;
+    return gpu_failure_explain(&queue->gpu_failure, rank);
 }
 
 static void finish(struct win *win, int rank, struct pending *pending)
@@ -83,6 +87,8 @@ static void finish(struct win *win, int rank, struct pending *pending)
         request_complete(pending->request, explain(win, rank));
     for_layouts(&pending->operation, datatype_release);
     request_abandon(pending->transfer);
+    staging_clear(&pending->operand_staging);
+    staging_clear(&pending->result_staging);
     free(pending);
 }
 
@@ -132,7 +138,27 @@ static int start_transfer(struct win *win, int rank, struct pending *pending)
     queue_to(win, rank)->transfers++;
     if (type == RMA_PACKET_LONG_GET)
         return receive_start(&envelope, &operation->result, &pending->transfer);
-    return send_start(&envelope, &operation->operand, &pending->transfer);
+    error = send_start(&envelope, &operation->operand, &pending->transfer);
+    if (!operation->operand.kind || !window_is_gpu_error(win, rank, error))
+        return error;
+    /* The target's receive must not be left for the next transfer. */
+    gpu_failure_keep(&queue_to(win, rank)->gpu_failure, error);
+    return send_start(&envelope, &(struct payload){0}, &pending->transfer);
+}
+
+/* An operation whose operand cannot be read ends with what was sent of it. */
+static int send_next_slice(struct win *win, int rank, struct pending *pending)
+{
+    static union slice_space space;
+    int error = slice_cut(&pending->operation, pending->sent, &pending->operand_staging, &space);
+    if (unlikely(error)) {
+        gpu_failure_keep(&queue_to(win, rank)->gpu_failure, error);
+        pending->operation.target.bytes = pending->sent;
+        return MPI_SUCCESS;
+    }
+    error = send_slice(win, rank, &space.slice);
+    pending->sent += space.slice.bytes;
+    return error;
 }
 
 static int send_next(struct win *win, int rank)
@@ -140,19 +166,13 @@ static int send_next(struct win *win, int rank)
     struct origin_queue *queue = queue_to(win, rank);
     struct pending *pending = pending_at(queue->unsent);
     const struct operation *operation = &pending->operation;
-    int error;
-    if (is_long(operation)) {
-        error = start_transfer(win, rank, pending);
-    } else {
-        static union slice_space space;
-        error = send_slice(win, rank, slice_cut(operation, pending->sent, &space));
-        pending->sent += space.slice.bytes;
-    }
+    int error = is_long(operation) ? start_transfer(win, rank, pending) : send_next_slice(win, rank, pending);
     if (error || pending->sent < operation->target.bytes)
         return error;
     queue->unsent = pending->link.next;
     queue->unsent_count--;
-    if (!is_long(operation) && operation->result.bytes == 0)
+    staging_clear(&pending->operand_staging);
+    if (!is_long(operation) && (operation->result.bytes == 0 || pending->received == pending->sent))
         finish(win, rank, pending);
     return MPI_SUCCESS;
 }
@@ -175,10 +195,12 @@ static int reap_transfers(struct win *win, int rank, bool *has_moved)
         if (!request_is_complete(pending->transfer))
             continue;
         int error = pending->transfer ? request_report(pending->transfer, NULL) : MPI_SUCCESS;
-        if (error)
+        if (error && !window_is_gpu_error(win, rank, error))
             return error;
-        /* A put's data is sent but may not have arrived, so the next flush must ask for a reply. */
-        if (pending->operation.op == OP_REPLACE && queue->spent == queue->asked)
+        gpu_failure_keep(&queue->gpu_failure, error);
+        /* A put's data is sent but may not have arrived, so the next flush must ask for a reply. After a
+         * failure, that brings the target's account of it. */
+        if ((pending->operation.op == OP_REPLACE || error) && queue->spent == queue->asked)
             queue->spent++;
         queue->transfers--;
         finish(win, rank, pending);
@@ -243,6 +265,8 @@ void origin_queues_destroy(struct win *win)
 {
     if (win->origin_queues && win->origin_queues->busy.first)
         task_stop(&win->origin_queues->task);
+    for (int rank = 0; win->origin_queues && rank < win->size; rank++)
+        gpu_failure_clear(&queue_to(win, rank)->gpu_failure);
     free(win->origin_queues);
 }
 
@@ -253,8 +277,8 @@ static bool try_single_copy(struct win *win, int rank, const struct operation *o
     bool is_put = operation->op == OP_REPLACE;
     const struct payload *local = is_put ? &operation->operand : &operation->result;
     struct peer *peer;
-    if (!is_long(operation) || local->layout || win->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
-        comm_peer(win->comm, rank, &peer) != MPI_SUCCESS)
+    if (!is_long(operation) || local->layout || win->targets[rank].is_on_gpu ||
+        win->flavor == MPI_WIN_FLAVOR_DYNAMIC || comm_peer(win->comm, rank, &peer) != MPI_SUCCESS)
         return false;
     const struct remote_access *access = peer->transport->remote_access;
     if (!access || access->register_memory || !access->reaches(peer))
@@ -286,6 +310,8 @@ int origin_queue_issue(struct win *win, int rank, const struct operation *operat
     if (!pending)
         return fail_no_memory("a one-sided operation");
     *pending = (struct pending){.operation = *operation, .number = ++queue->issued};
+    if (operation->compare)
+        pending->operation.compare = memcpy(pending->compare, operation->compare, operation->target.bytes);
     if (request) {
         error = request_create(&request_class, win->comm, NULL, &pending->request);
         if (error) {
@@ -303,12 +329,24 @@ int origin_queue_issue(struct win *win, int rank, const struct operation *operat
     return MPI_SUCCESS;
 }
 
+/* The target's reason replaces what a failed transfer said of it. */
+static COLD void keep_reason(struct origin_queue *queue, const struct slice_reply *reply, int64_t length)
+{
+    int error = reply->outcome == REPLY_OUT_OF_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER;
+    if (queue->gpu_failure.is_secondary)
+        gpu_failure_clear(&queue->gpu_failure);
+    gpu_failure_keep(&queue->gpu_failure, fail(error, "at the target, %.*s", (int)length, reply->data));
+}
+
 void origin_queue_handle_reply(struct win *win, int rank, const struct slice_reply *reply, int64_t length)
 {
     struct origin_queue *queue = queue_to(win, rank);
     if (reply->mark > queue->acknowledged)
         queue->acknowledged = reply->mark;
-    queue->was_refused |= reply->is_refused != 0;
+    length -= (int64_t)sizeof *reply;
+    queue->was_refused |= reply->outcome == REPLY_REFUSED;
+    if (unlikely(reply->outcome > REPLY_REFUSED))
+        keep_reason(queue, reply, length);
 
     /* Slices are answered in order, and only transfers can be ahead of the oldest operation that fetches. */
     struct pending *pending = pending_at(queue->pending.first);
@@ -317,8 +355,13 @@ void origin_queue_handle_reply(struct win *win, int rank, const struct slice_rep
     if (reply->bytes == 0 || !pending || pending->operation.result.bytes == 0 ||
         reply->bytes > pending->sent - pending->received)
         return;
-    payload_write(&pending->operation.result, pending->received, reply->data,
-                  minimum(reply->bytes, length - (int64_t)sizeof *reply));
+    const struct payload *result = &pending->operation.result;
+    int error = reply->outcome == REPLY_DONE
+                    ? staged_write(&pending->result_staging, result, pending->received, reply->data,
+                                   minimum(reply->bytes, length))
+                    : staged_flush(&pending->result_staging, result);
+    if (unlikely(error))
+        gpu_failure_keep(&queue->gpu_failure, error);
     pending->received += reply->bytes;
     if (pending->received == pending->operation.target.bytes)
         finish(win, rank, pending);
@@ -330,15 +373,21 @@ static bool is_drained(const struct win *win, int rank, uint64_t issued)
     return !first || pending_at(first)->number > issued;
 }
 
-int origin_queue_drain(struct win *win, int rank)
+static int drain(struct win *win, int rank)
 {
-    if (!win->origin_queues)
-        return MPI_SUCCESS;
     struct origin_queue *queue = queue_to(win, rank);
     int error = window_await(win, rank, is_drained, queue->issued, "for one-sided operations to complete");
     if (error)
         fail_queue(win, rank, error);
     return queue->failure ? explain(win, rank) : MPI_SUCCESS;
+}
+
+int origin_queue_drain(struct win *win, int rank)
+{
+    if (!win->origin_queues)
+        return MPI_SUCCESS;
+    int error = drain(win, rank);
+    return error ? error : gpu_failure_report(&queue_to(win, rank)->gpu_failure, rank);
 }
 
 /* Makes sure that a reply will cover all that was sent. */
@@ -365,6 +414,8 @@ static int await_ack(struct win *win, int rank)
     if (!error)
         error = explain(win, rank);
     queue->was_refused = false;
+    if (unlikely(queue->gpu_failure.error))
+        gpu_failure_clear(&queue->gpu_failure);
     return error;
 }
 
@@ -381,7 +432,7 @@ int origin_queues_flush(struct win *win, int first, int end, origin_queue_follow
     for (int rank = first; rank < end; rank++)
         request_ack(win, rank);
     for (int rank = first; rank < end; rank++) {
-        if (origin_queue_drain(win, rank) == MPI_SUCCESS)
+        if (drain(win, rank) == MPI_SUCCESS)
             request_ack(win, rank);
         if (then)
             error = first_error(error, then(win, rank));

@@ -20,12 +20,19 @@ static inline struct envelope transfer_envelope(const struct win *win, int rank,
     return (struct envelope){win->comm, LANE_INTERNAL, rank, type};
 }
 
+enum reply_outcome {
+    REPLY_DONE,
+    REPLY_REFUSED, /* the operation reached outside the window */
+    REPLY_GPU_FAILED,
+    REPLY_OUT_OF_MEMORY,
+};
+
 /* The body of RMA_PACKET_REPLY. */
 struct slice_reply {
     uint64_t mark;
-    uint32_t bytes;      /* that the slice fetched; they follow, unless it was refused */
-    uint32_t is_refused; /* it reached outside the window */
-    char data[];
+    uint32_t bytes; /* that the slice fetched */
+    uint32_t outcome;
+    char data[]; /* those bytes; after a failure, the text of its reason instead */
 };
 
 int origin_queues_create(struct win *win);

@@ -1,4 +1,5 @@
 /* Passive-target synchronisation: locks and flushes. */
+#include "rma/gpu_target.h"
 #include "rma/lock.h"
 #include "rma/origin_queue.h"
 #include "rma/rma.h"
@@ -40,8 +41,9 @@ int window_unlock(int rank, struct win *win)
         return explain_not_locked(win, rank);
     if (win->epoch != EPOCH_LOCK)
         return window_explain_epoch(win, "an epoch opened by MPI_Win_lock");
+    int error = rank == win->rank ? window_await_gpus(win) : MPI_SUCCESS;
     window_order_memory(win);
-    int error = origin_queues_flush(win, rank, rank + 1, lock_release);
+    error = first_error(error, origin_queues_flush(win, rank, rank + 1, lock_release));
     if (--win->lock_count == 0)
         win->epoch = EPOCH_NONE;
     window_poll(win);
@@ -97,8 +99,9 @@ int window_unlock_all(struct win *win)
 {
     if (win->epoch != EPOCH_LOCK_ALL)
         return window_explain_epoch(win, "an epoch opened by MPI_Win_lock_all");
+    int error = window_await_gpus(win);
     window_order_memory(win);
-    int error = origin_queues_flush(win, 0, win->size, lock_release);
+    error = first_error(error, origin_queues_flush(win, 0, win->size, lock_release));
     win->epoch = EPOCH_NONE;
     window_poll(win);
     return error;
@@ -133,10 +136,11 @@ int window_flush_all(struct win *win, enum completion completion)
 /* Programs call this to let other ranks' operations progress, so it polls on every call. */
 int window_sync(struct win *win)
 {
+    int error = window_await_gpus(win);
     win->has_unfenced_stores = true;
     window_order_memory(win);
     if (win->calls_until_poll > 1)
         engine_progress();
     window_poll(win);
-    return MPI_SUCCESS;
+    return error;
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "rma/atomic_fast_path.h"
+#include "rma/gpu_target.h"
 #include "rma/lock.h"
 #include "rma/origin_queue.h"
 #include "rma/rma.h"
@@ -97,7 +98,8 @@ static ALWAYS_INLINE int measure(const struct target_buffer *target_buffer, bool
     int error = check_fits(operation->operand.bytes, "origin", bytes, "target");
     if (!error && fetches)
         error = check_fits(bytes, "target", operation->result.bytes, operation->basic ? "result" : "origin");
-    operation->target = payload_of(&(struct buffer){NULL, target_buffer->count, target_buffer->datatype});
+    operation->target =
+        payload_as_kind(&(struct buffer){NULL, target_buffer->count, target_buffer->datatype}, NULL);
     if (fetches)
         operation->result.bytes = bytes;
     else
@@ -105,19 +107,37 @@ static ALWAYS_INLINE int measure(const struct target_buffer *target_buffer, bool
     return error;
 }
 
-static ALWAYS_INLINE void execute(struct win *win, int rank, const struct operation *operation)
+static ALWAYS_INLINE int execute(struct win *win, int rank, const struct operation *operation)
 {
     struct payload target = operation->target;
     target.address = address_add(win->targets[rank].memory, (intptr_t)target.address);
+    int error;
     if (operation->basic)
-        shared_accumulate(win, rank, operation);
+        error = shared_accumulate(win, rank, operation);
     else if (operation->op == OP_REPLACE)
-        payload_copy(&target, &operation->operand);
+        error = payload_copy(&target, &operation->operand);
     else
-        payload_copy(&operation->result, &target);
+        error = payload_copy(&operation->result, &target);
     win->has_unfenced_stores |= operation->op != OP_NO_OP;
     if (operation->result.bytes > 0)
         window_poll(win);
+    return error;
+}
+
+/* For this process's own memory, of which CUDA knows some. */
+static NEVER_INLINE int execute_near_gpu(struct win *win, const struct operation *operation)
+{
+    int error = window_await_gpus(win);
+    if (error)
+        return error;
+    struct operation own = *operation;
+    own.target = window_own_payload(win, &operation->target);
+    if (!own.target.kind)
+        return execute(win, win->rank, operation);
+    error = gpu_apply_operation(&own);
+    if (!error && operation->result.bytes > 0)
+        window_poll(win);
+    return error;
 }
 
 /* Outside a direct window, only the memory's owner can keep accumulates atomic. */
@@ -145,8 +165,7 @@ static ALWAYS_INLINE int issue(struct win *win, const struct target_buffer *targ
         return error;
     if (needs_owner(win, rank, operation))
         return origin_queue_issue(win, rank, operation, request);
-    execute(win, rank, operation);
-    return MPI_SUCCESS;
+    return unlikely(win->gpu_count) ? execute_near_gpu(win, operation) : execute(win, rank, operation);
 }
 
 static ALWAYS_INLINE int start(struct win *win, const struct target_buffer *target_buffer,
@@ -241,6 +260,11 @@ static int check_element(const void *address, const char *name, struct datatype 
     return check_buffer(&(struct buffer){(char *)address, 1, datatype}, datatype, name, "datatype");
 }
 
+static ALWAYS_INLINE bool is_on_gpu(const void *address, struct datatype *datatype)
+{
+    return payload_of(&(struct buffer){(char *)address, 1, datatype}).kind;
+}
+
 int window_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype_handle, int rank,
                         int64_t displacement, MPI_Op op_handle, struct win *win)
 {
@@ -260,7 +284,8 @@ int window_fetch_and_op(const void *origin, void *result, MPI_Datatype datatype_
     if (datatype->family == FAMILY_INTEGER && is_word_type(datatype)) {
         win->counter_type = datatype_handle;
         win->counter_width = datatype->size;
-        if (try_fetch_and_op(origin, result, datatype_handle, rank, displacement, op_handle, win)) {
+        if (!is_on_gpu(result, datatype) && !(has_operand && is_on_gpu(origin, datatype)) &&
+            try_fetch_and_op(origin, result, datatype_handle, rank, displacement, op_handle, win)) {
             window_poll(win);
             return MPI_SUCCESS;
         }
@@ -284,15 +309,22 @@ int window_compare_and_swap(const void *origin, const void *compare, void *resul
     if (error)
         return error;
     char *word;
-    if (is_word_type(datatype) && find_word(win, rank, displacement, datatype->size, &word)) {
+    if (is_word_type(datatype) && find_word(win, rank, displacement, datatype->size, &word) &&
+        !is_on_gpu(origin, datatype) && !is_on_gpu(compare, datatype) && !is_on_gpu(result, datatype)) {
         word_swap(word, datatype->size, compare, origin, result);
         window_poll(win);
         return MPI_SUCCESS;
     }
-    struct operation operation = {.operand = payload_of_bytes(origin, datatype->size),
-                                  .result = payload_of_bytes(result, datatype->size),
+    struct operation operation = {.operand = payload_of(&(struct buffer){(char *)origin, 1, datatype}),
+                                  .result = payload_of(&(struct buffer){result, 1, datatype}),
                                   .compare = compare,
                                   .basic = datatype,
                                   .op = OP_REPLACE};
-    return issue(win, TARGET_BUFFER(rank, displacement, 1, datatype), &operation, true, NULL);
+    char compared[COMPARED_LIMIT];
+    struct payload given = payload_of(&(struct buffer){(char *)compare, 1, datatype});
+    if (unlikely(given.kind) && rank != MPI_PROC_NULL) {
+        error = payload_read(&given, 0, compared, given.bytes);
+        operation.compare = compared;
+    }
+    return error ? error : issue(win, TARGET_BUFFER(rank, displacement, 1, datatype), &operation, true, NULL);
 }

@@ -75,42 +75,54 @@ static void widen_lock_free_span(struct target *target, struct accumulate_lock *
     target->lock_free = *span;
 }
 
-static NEVER_INLINE void apply_in_slices(const struct operation *operation, char *memory,
-                                         const struct accumulate_lock *lock)
+static NEVER_INLINE int apply_in_slices(const struct operation *operation, char *memory,
+                                        const struct accumulate_lock *lock)
 {
     static union slice_space space;
     static char old[SLICE_BYTES];
-    for (int64_t position = 0; position < operation->target.bytes; position += space.slice.bytes) {
-        const struct slice *slice = slice_cut(operation, position, &space);
+    const struct slice *slice = &space.slice;
+    struct staging operands = {0};
+    struct staging results = {0};
+    int error = MPI_SUCCESS;
+    for (int64_t position = 0; position < operation->target.bytes && !error; position += slice->bytes) {
+        error = slice_cut(operation, position, &operands, &space);
+        if (error)
+            break;
         if (needs_atomics(lock, operation->basic, slice->runs, (int)slice->run_count))
             apply_to_words(slice, operation->basic, memory, old);
         else
             slice_apply(slice, memory, old);
         if (slice->flags & SLICE_FETCHES)
-            payload_write(&operation->result, position, old, slice->bytes);
+            error = staged_write(&results, &operation->result, position, old, slice->bytes);
     }
+    staging_clear(&operands);
+    staging_clear(&results);
+    return error;
 }
 
-void shared_accumulate(struct win *win, int rank, const struct operation *operation)
+int shared_accumulate(struct win *win, int rank, const struct operation *operation)
 {
     struct target *target = &win->targets[rank];
     const struct datatype *basic = operation->basic;
     struct run run = {(intptr_t)operation->target.address, operation->target.bytes};
     struct accumulate_lock *lock = win->is_direct ? accumulate_lock_acquire(win, rank) : NULL;
     bool is_one_run = !operation->target.layout && !operation->operand.layout;
+    int error;
     if (!is_one_run || operation->compare || needs_atomics(lock, basic, &run, 1)) {
-        apply_in_slices(operation, target->memory, lock);
+        error = apply_in_slices(operation, target->memory, lock);
     } else {
         char *elements = address_add(target->memory, run.offset);
-        payload_write(&operation->result, 0, elements, operation->result.bytes);
-        op_apply(op_predefined(operation->op), basic, elements, operation->operand.address,
-                 operation->operand.bytes);
+        error = payload_write(&operation->result, 0, elements, operation->result.bytes);
+        if (!error)
+            op_apply(op_predefined(operation->op), basic, elements, operation->operand.address,
+                     operation->operand.bytes);
     }
     if (!lock)
-        return;
+        return error;
     bool fetches_one_word =
         is_word_type(basic) && operation->result.bytes == basic->size && !operation->target.layout;
     if (fetches_one_word)
         widen_lock_free_span(target, lock, run.offset);
     accumulate_lock_release(lock);
+    return error;
 }

@@ -11,7 +11,8 @@
 #include "rma/slice.h"
 #include "rma/window.h"
 
-void shared_accumulate(struct win *win, int rank, const struct operation *operation);
+/* The target is the host's memory. Only an origin or a result on a GPU can make it fail. */
+int shared_accumulate(struct win *win, int rank, const struct operation *operation);
 
 static inline bool is_integral(const struct datatype *basic)
 {

@@ -19,7 +19,8 @@ static int list_runs(const struct payload *target, int64_t position, int64_t *by
     return count;
 }
 
-struct slice *slice_cut(const struct operation *operation, int64_t position, union slice_space *space)
+int slice_cut(const struct operation *operation, int64_t position, struct staging *operand_staging,
+              union slice_space *space)
 {
     ASSERT(position < operation->target.bytes);
     struct slice *slice = &space->slice;
@@ -39,11 +40,10 @@ struct slice *slice_cut(const struct operation *operation, int64_t position, uni
         (operation->result.bytes > 0 ? SLICE_FETCHES : 0) | (operation->compare ? SLICE_COMPARES : 0);
 
     char *operand = (char *)slice_operand(slice);
-    if (has_operand)
-        payload_read(&operation->operand, position, operand, bytes);
     if (operation->compare)
         copy_bytes(operand + bytes, operation->compare, bytes);
-    return slice;
+    return has_operand ? staged_read(operand_staging, &operation->operand, position, operand, bytes)
+                       : MPI_SUCCESS;
 }
 
 int64_t slice_length(const struct slice *slice)
@@ -62,7 +62,8 @@ bool slice_is_valid(const struct slice *slice, int64_t length)
             return false;
         remaining -= run->length;
     }
-    if ((slice->flags & SLICE_COMPARES) && (slice->run_count != 1 || slice->op != OP_REPLACE))
+    if ((slice->flags & SLICE_COMPARES) && (slice->run_count != 1 || slice->op != OP_REPLACE ||
+                                            slice->bytes > COMPARED_LIMIT || !(slice->flags & SLICE_FETCHES)))
         return false;
     return remaining == 0 && slice->op > OP_NULL && slice->op < OP_PREDEFINED;
 }
@@ -87,18 +88,14 @@ static void scatter(const struct slice *slice, char *memory, const char *packed)
 static void combine(const struct slice *slice, char *memory)
 {
     const struct op *op = op_predefined(slice->op);
-    struct element element = slice->element;
-    const struct datatype *basic = &(struct datatype){.size = element.size,
-                                                      .family = element.family,
-                                                      .format = element.format,
-                                                      .index_format = element.index_format};
+    const struct datatype basic = datatype_of_element(slice->element);
     if (slice->run_count == 1) {
-        op_apply(op, basic, address_add(memory, slice->runs[0].offset), slice_operand(slice), slice->bytes);
+        op_apply(op, &basic, address_add(memory, slice->runs[0].offset), slice_operand(slice), slice->bytes);
         return;
     }
     static _Alignas(CACHE_LINE) char packed[SLICE_BYTES];
     gather(slice, memory, packed);
-    op_apply(op, basic, packed, slice_operand(slice), slice->bytes);
+    op_apply(op, &basic, packed, slice_operand(slice), slice->bytes);
     scatter(slice, memory, packed);
 }
 

@@ -7,18 +7,19 @@
 #pragma once
 
 #include "datatype/op.h"
+#include "datatype/staged_copy.h"
 
 /* A put is MPI_REPLACE and a get MPI_NO_OP, both without a `basic`. */
 struct operation {
     struct payload target;  /* its address is an offset in the target's window */
     struct payload operand; /* if it is shorter than `target`, the remainder is only fetched */
     struct payload result;  /* empty, or as long as `target` */
-    const void *compare;    /* for MPI_Compare_and_swap, else NULL */
+    const void *compare;    /* for MPI_Compare_and_swap, else NULL; in the host's memory */
     struct datatype *basic;
     uint32_t op;
 };
 
-enum { SLICE_BYTES = 16 * KIB, SLICE_RUNS = 512 };
+enum { SLICE_BYTES = 16 * KIB, SLICE_RUNS = 512, COMPARED_LIMIT = 16 };
 enum slice_flags { SLICE_FETCHES = 1, SLICE_COMPARES = 2, SLICE_WANTS_REPLY = 4 };
 
 /* What a reduction needs to know of a predefined type. It is sent in full, since some such types have no
@@ -33,6 +34,15 @@ struct element {
 static inline struct element element_of(const struct datatype *basic)
 {
     return (struct element){basic->family, basic->format, basic->index_format, (uint8_t)basic->size};
+}
+
+/* As much of the type as op_apply reads. */
+static inline struct datatype datatype_of_element(struct element element)
+{
+    return (struct datatype){.size = element.size,
+                             .family = element.family,
+                             .format = element.format,
+                             .index_format = element.index_format};
 }
 
 /* The runs are followed by the operand, if there is one, and then by the value to compare with. */
@@ -58,8 +68,10 @@ static inline const char *slice_operand(const struct slice *slice)
     return (const char *)(slice->runs + slice->run_count);
 }
 
-/* Cuts as many whole elements as fit, from byte `position` of the operation on. */
-struct slice *slice_cut(const struct operation *operation, int64_t position, union slice_space *space);
+/* Cuts as many whole elements as fit, from byte `position` of the operation on. Only reading an operand that
+ * is on a GPU can fail. */
+int slice_cut(const struct operation *operation, int64_t position, struct staging *operand_staging,
+              union slice_space *space);
 
 /* The slice's bytes, with its runs and operands. */
 int64_t slice_length(const struct slice *slice);

@@ -1,14 +1,65 @@
 #include "rma/target_handlers.h"
 
+#include <stdlib.h>
+
 #include "engine/packet.h"
 #include "engine/peer.h"
+#include "rma/gpu_target.h"
 #include "rma/lock.h"
 #include "rma/origin_queue.h"
 
-static void send_reply(struct win *win, int origin, const struct slice_reply *reply)
+/* A transfer to or from a GPU. It can fail at this end alone, so it is kept until its outcome is known. */
+struct gpu_transfer {
+    struct link link;
+    struct request *request;
+    int origin;
+};
+
+static void send_reply(struct win *win, int origin, const struct slice_reply *reply, int64_t data_bytes)
 {
-    int64_t length = (int64_t)sizeof *reply + (reply->is_refused ? 0 : reply->bytes);
+    int64_t length = (int64_t)sizeof *reply + data_bytes;
     window_check_reply(win, origin, window_send_packet(win, origin, RMA_PACKET_REPLY, reply, length));
+}
+
+/* Both ends learn of it: the origin with the reply, and this process when its exposure epoch ends. */
+static COLD void send_failure(struct win *win, int origin, const struct slice_reply *header, int error)
+{
+    union {
+        struct slice_reply reply;
+        char room[sizeof(struct slice_reply) + MPI_MAX_ERROR_STRING];
+    } space = {*header};
+    char text[MPI_MAX_ERROR_STRING];
+    const char *reason = error_reason(error, text);
+    gpu_failure_keep(&win->failure, error);
+    space.reply.outcome = error == MPI_ERR_NO_MEM ? REPLY_OUT_OF_MEMORY : REPLY_GPU_FAILED;
+    send_reply(win, origin, &space.reply, stpcpy(space.room + sizeof *header, reason) - space.reply.data);
+}
+
+/* The slice that asks for a flush's reply follows the data, so it finds the origin's transfers complete. */
+static void reap_gpu_transfers(struct win *win)
+{
+    for (struct link *link = win->gpu_transfers.first; link;) {
+        struct gpu_transfer *transfer = CONTAINER_OF(link, struct gpu_transfer, link);
+        link = link->next;
+        if (!request_is_complete(transfer->request))
+            continue;
+        list_remove(&win->gpu_transfers, &transfer->link);
+        int error = request_report(transfer->request, NULL);
+        request_abandon(transfer->request);
+        if (window_is_gpu_error(win, transfer->origin, error))
+            send_failure(win, transfer->origin, &(struct slice_reply){0}, error);
+        free(transfer);
+    }
+}
+
+void target_abandon_transfers(struct win *win)
+{
+    for (struct link *link; (link = win->gpu_transfers.first);) {
+        struct gpu_transfer *transfer = CONTAINER_OF(link, struct gpu_transfer, link);
+        list_remove(&win->gpu_transfers, link);
+        request_abandon(transfer->request);
+        free(transfer);
+    }
 }
 
 static void handle_slice(struct win *win, int origin, const struct slice *slice)
@@ -17,31 +68,65 @@ static void handle_slice(struct win *win, int origin, const struct slice *slice)
         struct slice_reply reply;
         char room[sizeof(struct slice_reply) + SLICE_BYTES];
     } space;
+    if (unlikely(win->gpu_transfers.first))
+        reap_gpu_transfers(win);
     struct slice_reply *reply = &space.reply;
     *reply =
         (struct slice_reply){.mark = slice->mark, .bytes = slice->flags & SLICE_FETCHES ? slice->bytes : 0};
     for (const struct run *run = slice->runs; run < slice->runs + slice->run_count; run++)
-        reply->is_refused |= !window_exposes(win, run->offset, run->length);
-    if (!reply->is_refused)
+        if (!window_exposes(win, run->offset, run->length))
+            reply->outcome = REPLY_REFUSED;
+    if (reply->outcome == REPLY_REFUSED) {
+        send_reply(win, origin, reply, 0);
+        return;
+    }
+    int error = MPI_SUCCESS;
+    if (unlikely(win->gpu_count))
+        error = gpu_apply_slice(slice, window_self(win)->memory, reply->data);
+    else
         slice_apply(slice, window_self(win)->memory, reply->data);
-    if (reply->is_refused || (slice->flags & SLICE_WANTS_REPLY))
-        send_reply(win, origin, reply);
+    if (error)
+        send_failure(win, origin, reply, error);
+    else if (slice->flags & SLICE_WANTS_REPLY)
+        send_reply(win, origin, reply, reply->bytes);
+}
+
+static int keep_gpu_transfer(struct win *win, int origin, struct request *request)
+{
+    struct gpu_transfer *transfer = malloc(sizeof *transfer);
+    if (!transfer) {
+        request_abandon(request);
+        return fail_no_memory("a one-sided operation");
+    }
+    *transfer = (struct gpu_transfer){.request = request, .origin = origin};
+    list_append(&win->gpu_transfers, &transfer->link);
+    return MPI_SUCCESS;
 }
 
 /* The origin tracks the transfer. A refused one is still matched, with an empty buffer at this end. */
 static void handle_transfer(struct win *win, int origin, enum rma_packet type, const struct run *run)
 {
+    reap_gpu_transfers(win);
     struct payload payload = payload_of_bytes(NULL, 0);
     if (window_exposes(win, run->offset, run->length))
-        payload = payload_of_bytes(address_add(window_self(win)->memory, run->offset), run->length);
+        payload = window_own_payload(
+            win, &(struct payload){.address = address_add(NULL, run->offset), .bytes = run->length});
     else
-        send_reply(win, origin, &(struct slice_reply){.is_refused = true});
+        send_reply(win, origin, &(struct slice_reply){.outcome = REPLY_REFUSED}, 0);
     struct envelope envelope = transfer_envelope(win, origin, type);
     struct request *request = NULL;
     int error = type == RMA_PACKET_LONG_PUT ? receive_start(&envelope, &payload, &request)
                                             : send_start(&envelope, &payload, &request);
+    /* The reason must arrive before the empty message that completes the origin's receive. */
+    if (type == RMA_PACKET_LONG_GET && payload.kind && window_is_gpu_error(win, origin, error)) {
+        send_failure(win, origin, &(struct slice_reply){0}, error);
+        error = send_start(&envelope, &(struct payload){0}, &request);
+    }
+    if (!error && request && payload.kind)
+        error = keep_gpu_transfer(win, origin, request);
+    else
+        request_abandon(request);
     window_check_reply(win, origin, error);
-    request_abandon(request);
 }
 
 void target_handle_packet(struct win *win, int origin, enum rma_packet type, const void *body, int64_t length)

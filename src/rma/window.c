@@ -1,5 +1,7 @@
 #include "rma/window.h"
 
+#include <stdlib.h>
+
 #include "base/assert.h"
 #include "coll/algorithms/internal.h"
 #include "engine/message.h"
@@ -139,6 +141,33 @@ int window_check_assertions(int assertions, int allowed)
         return MPI_SUCCESS;
     return fail(MPI_ERR_ASSERT, "assert is %d, which has bits that are no assertion of this call",
                 assertions);
+}
+
+bool window_is_gpu_error(const struct win *win, int rank, int error)
+{
+    return (error == MPI_ERR_OTHER || error == MPI_ERR_NO_MEM) &&
+           window_check_alive(win, rank) == MPI_SUCCESS;
+}
+
+void gpu_failure_keep(struct gpu_failure *failure, int error)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    if (error && !failure->error)
+        *failure = (struct gpu_failure){error, error_is_secondary(error), strdup(error_reason(error, text))};
+}
+
+int gpu_failure_explain(const struct gpu_failure *failure, int rank)
+{
+    if (!failure->error)
+        return MPI_SUCCESS;
+    return fail(failure->error, "an operation on rank %d of the window failed: %s", rank,
+                failure->reason ? failure->reason : "memory ran out");
+}
+
+void gpu_failure_clear(struct gpu_failure *failure)
+{
+    free(failure->reason);
+    *failure = (struct gpu_failure){0};
 }
 
 bool window_exposes(const struct win *win, int64_t offset, int64_t length)

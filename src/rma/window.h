@@ -37,6 +37,7 @@ struct target {
     uint64_t address;             /* of the memory in its own process */
     struct memory_span lock_free; /* as this process last saw it; see shared_accumulate.h */
     bool is_mapped;
+    bool is_on_gpu;
     bool is_open;        /* a start or a lock lets operations go to it */
     uint8_t lock;        /* the type that this process's epoch on it has */
     uint8_t grant;       /* stays GRANT_NOT_ASKED under MPI_MODE_NOCHECK */
@@ -61,6 +62,13 @@ struct window_memory {
     bool is_owned; /* this process returns it to the heap */
 };
 
+/* A failure of a GPU that no call has reported yet. */
+struct gpu_failure {
+    int error;
+    bool is_secondary; /* the other rank knows the cause */
+    char *reason;      /* from malloc; NULL if memory ran out */
+};
+
 struct win {
     struct owner owner;
     MPI_Win handle;
@@ -71,6 +79,7 @@ struct win {
     bool has_unfenced_stores;
     enum epoch epoch;
     int calls_until_poll;
+    int gpu_count; /* of `gpus` */
     /* The predefined integer type that MPI_Fetch_and_op was last called with. */
     MPI_Datatype counter_type;
     int64_t counter_width;
@@ -86,6 +95,11 @@ struct win {
     int empty_attachments;
     struct lock_queue *lock_queue; /* for this process's memory */
     bool uses_progress_thread;
+
+    /* For memory of this process that CUDA knows; see gpu_target.h. */
+    struct window_gpu *gpus;
+    struct list gpu_transfers;  /* see target_handlers.c */
+    struct gpu_failure failure; /* of another rank's operation on it */
 
     /* Attributes point to these three. */
     int flavor;
@@ -216,6 +230,26 @@ static inline int window_check_no_epoch(const struct win *win)
 
 int window_check_not_exposed(const struct win *win);
 int window_check_assertions(int assertions, int allowed);
+
+/* Whether a message to or from the rank has failed in a way that leaves the rank within reach. */
+bool window_is_gpu_error(const struct win *win, int rank, int error);
+
+/* Keeps the error and its latest explanation, unless there is an earlier one. */
+void gpu_failure_keep(struct gpu_failure *failure, int error);
+
+/* Fails with that error, if there is one, as that of an operation on the rank. */
+int gpu_failure_explain(const struct gpu_failure *failure, int rank);
+void gpu_failure_clear(struct gpu_failure *failure);
+
+/* Both of those. */
+static inline int gpu_failure_report(struct gpu_failure *failure, int rank)
+{
+    if (likely(!failure->error))
+        return MPI_SUCCESS;
+    int error = gpu_failure_explain(failure, rank);
+    gpu_failure_clear(failure);
+    return error;
+}
 
 /* Whether this process exposes these bytes. They count from its base, or from zero in a dynamic window. */
 bool window_exposes(const struct win *win, int64_t offset, int64_t length);

@@ -14,6 +14,7 @@
 #include "object/attribute.h"
 #include "object/errhandler.h"
 #include "object/info.h"
+#include "rma/gpu_target.h"
 #include "rma/lock_queue.h"
 #include "rma/origin_queue.h"
 #include "rma/progress_thread.h"
@@ -27,6 +28,7 @@ struct rank_record {
     int64_t size;
     int64_t unit;
     uint64_t address;
+    int64_t is_on_gpu;
 };
 
 /* After a failure other ranks may go on using the window, and must not wait for this one. */
@@ -38,6 +40,9 @@ static void destroy(struct win *win, int error)
     if (recent_window == win)
         recent_window = NULL;
     window_memory_destroy(win);
+    target_abandon_transfers(win);
+    window_clear_gpu_memory(win);
+    gpu_failure_clear(&win->failure);
     if (win->comm) {
         win->comm->host = NULL;
         comm_release(win->comm);
@@ -102,12 +107,14 @@ static int exchange_records(struct win *win, int error)
     if (!all)
         return fail_no_memory("a window");
     const struct target *self = window_self(win);
-    all[win->rank] = (struct rank_record){0, self->size, self->unit, (uintptr_t)self->memory};
+    all[win->rank] =
+        (struct rank_record){0, self->size, self->unit, (uintptr_t)self->memory, self->is_on_gpu};
     error = window_exchange(win, all, sizeof *all, error);
     for (int rank = 0; rank < win->size && !error; rank++) {
         win->targets[rank].size = all[rank].size;
         win->targets[rank].unit = all[rank].unit;
         win->targets[rank].address = all[rank].address;
+        win->targets[rank].is_on_gpu = all[rank].is_on_gpu;
     }
     free(all);
     return error;
@@ -130,6 +137,8 @@ static int build(struct win *win, const struct target *self, const struct info *
     if (error)
         return error;
     error = window_start_hints(win, info, is_contiguous);
+    if (!error && win->flavor == MPI_WIN_FLAVOR_CREATE)
+        error = window_add_gpu_memory(win, self->memory, self->size);
     return exchange_records(win, error ? error : start_progress(win));
 }
 
@@ -165,7 +174,9 @@ int window_create(void *base, int64_t size, int64_t unit, const struct info *inf
 {
     if (!base && size > 0)
         return fail(MPI_ERR_BASE, "base is a null pointer, but size is %" PRId64, size);
-    return make(MPI_WIN_FLAVOR_CREATE, &(struct target){.memory = base, .size = size, .unit = unit}, info,
+    bool is_on_gpu = payload_of(&(struct buffer){base, size, datatype_predefined(DATATYPE_BYTE)}).kind;
+    return make(MPI_WIN_FLAVOR_CREATE,
+                &(struct target){.memory = base, .size = size, .unit = unit, .is_on_gpu = is_on_gpu}, info,
                 comm, win);
 }
 
