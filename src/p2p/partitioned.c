@@ -23,7 +23,8 @@ struct partitioned {
     struct task task;
     struct request *request;
     struct envelope envelope;
-    struct buffer buffer;
+    struct datatype *datatype; /* retained */
+    struct payload whole;
     int partitions;
     struct request *setup_request;
     struct request *batches[BATCH_LIMIT];
@@ -54,7 +55,7 @@ static struct envelope batch_envelope(const struct partitioned *transfer, int ba
 
 static struct payload batch_payload(const struct partitioned *transfer, int batch)
 {
-    struct payload payload = payload_of(&transfer->buffer);
+    struct payload payload = transfer->whole;
     int64_t start = batch * transfer->setup.batch_bytes;
     payload.bytes = minimum(transfer->setup.batch_bytes, transfer->setup.bytes - start);
     if (transfer->bounce_buffer)
@@ -112,6 +113,13 @@ static int check_partition(const struct request *request, const struct request_c
     return MPI_SUCCESS;
 }
 
+/* It may give up the library's lock, so it comes before any look at the partitions' state. */
+static int await_producer(const struct request *request)
+{
+    const struct partitioned *transfer = request->subject;
+    return cuda_may_be_loaded() ? payload_await_producer(&transfer->whole) : MPI_SUCCESS;
+}
+
 static int mark_ready(struct request *request, int partition)
 {
     int error = check_partition(request, &send_class, partition);
@@ -138,6 +146,8 @@ int partitioned_ready_range(int low, int high, struct request *request)
     int error = check_partition(request, &send_class, high);
     if (!error && low > high)
         error = fail(MPI_ERR_ARG, "partition_low is %d, which is above partition_high, %d", low, high);
+    if (!error)
+        error = await_producer(request);
     for (int partition = low; partition <= high && !error; partition++)
         error = mark_ready(request, partition);
     return error ? request_blame(request, error) : MPI_SUCCESS;
@@ -145,7 +155,9 @@ int partitioned_ready_range(int low, int high, struct request *request)
 
 int partitioned_ready_list(int length, const int *partitions, struct request *request)
 {
-    int error = MPI_SUCCESS;
+    int error = length > 0 ? check_partition(request, &send_class, partitions[0]) : MPI_SUCCESS;
+    if (!error && length > 0)
+        error = await_producer(request);
     for (int index = 0; index < length && !error; index++)
         error = mark_ready(request, partitions[index]);
     return error ? request_blame(request, error) : MPI_SUCCESS;
@@ -154,7 +166,7 @@ int partitioned_ready_list(int length, const int *partitions, struct request *re
 static int check_setup(struct partitioned *transfer)
 {
     const struct setup *setup = &transfer->setup;
-    struct payload whole = payload_of(&transfer->buffer);
+    struct payload whole = transfer->whole;
     if (setup->bytes != whole.bytes)
         return fail(setup->bytes > whole.bytes ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
                     "rank %d sends %" PRId64 " bytes in its partitions, but these hold %" PRId64,
@@ -187,9 +199,9 @@ static bool collect_batch(struct partitioned *transfer, int batch)
     transfer->batches[batch] = NULL;
     keep_error(transfer, request_finish(receive, NULL));
     if (transfer->bounce_buffer && !transfer->error) {
-        struct payload whole = payload_of(&transfer->buffer);
         struct payload staged = batch_payload(transfer, batch);
-        payload_write(&whole, staged.address - transfer->bounce_buffer, staged.address, staged.bytes);
+        transfer->error = payload_write(&transfer->whole, staged.address - transfer->bounce_buffer,
+                                        staged.address, staged.bytes);
     }
     return true;
 }
@@ -218,6 +230,9 @@ static int start_receive(struct request *request)
 {
     struct partitioned *transfer = request->subject;
     transfer->batches_posted = false;
+    int error = await_producer(request);
+    if (error)
+        return error;
     if (transfer->envelope.rank == MPI_PROC_NULL)
         request_complete(request, MPI_SUCCESS);
     else
@@ -245,7 +260,7 @@ int partitioned_arrived(struct request *request, int partition, int *flag)
     if (*flag)
         return MPI_SUCCESS;
     const struct partitioned *transfer = request->subject;
-    int64_t bytes = payload_of(&transfer->buffer).bytes / transfer->partitions;
+    int64_t bytes = transfer->whole.bytes / transfer->partitions;
     *flag = transfer->batches_posted && !transfer->error;
     for (int batch = 0; batch < transfer->setup.batches && *flag; batch++) {
         int64_t start = batch * transfer->setup.batch_bytes;
@@ -262,7 +277,7 @@ static int destroy(struct request *request)
     struct partitioned *transfer = request->subject;
     for (int batch = 0; batch < BATCH_LIMIT; batch++)
         request_abandon(transfer->batches[batch]);
-    datatype_release(transfer->buffer.datatype);
+    datatype_release(transfer->datatype);
     free(transfer->bounce_buffer);
     /* A pending setup message still needs its memory, and must match so that later ones stay in order. */
     message_abandon_with_memory(transfer->setup_request, transfer);
@@ -307,8 +322,8 @@ static int send_setup(struct partitioned *transfer, int64_t count)
         return error;
     int share = (int)(round_up(transfer->partitions, BATCH_LIMIT) / BATCH_LIMIT);
     transfer->partitions_per_batch = share;
-    transfer->setup = (struct setup){.bytes = payload_of(&transfer->buffer).bytes,
-                                     .batch_bytes = share * count * transfer->buffer.datatype->size,
+    transfer->setup = (struct setup){.bytes = transfer->whole.bytes,
+                                     .batch_bytes = share * count * transfer->datatype->size,
                                      .batches = (int32_t)(round_up(transfer->partitions, share) / share),
                                      .stream = (int32_t)stream};
     struct payload payload = payload_of_bytes(&transfer->setup, sizeof transfer->setup);
@@ -343,7 +358,8 @@ static int create(const struct request_class *class, struct buffer buffer, int p
     }
     transfer->request = *request;
     transfer->envelope = *envelope;
-    transfer->buffer = buffer;
+    transfer->datatype = buffer.datatype;
+    transfer->whole = payload_of(&buffer);
     transfer->partitions = partitions;
     datatype_retain(buffer.datatype);
     error = class == &send_class ? send_setup(transfer, count) : receive_setup(transfer);

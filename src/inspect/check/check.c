@@ -22,10 +22,15 @@ bool check_is_only_caller(void)
            !inspect_callbacks.allows_other_callers();
 }
 
+bool payload_has_type(const struct payload *payload)
+{
+    return payload->layout && !(payload->kind && object_index(payload->layout) == DATATYPE_BYTE);
+}
+
 void payload_keep_type(struct payload *payload)
 {
     uintptr_t handle = caller.received_type ? caller.received_type : caller.sent_type;
-    if (payload->layout || !handle || payload->bytes == 0)
+    if (payload_has_type(payload) || !handle || payload->bytes == 0)
         return;
     payload->layout = datatype_from_handle((MPI_Datatype)handle);
     payload->address = address_add(payload->address, -payload->layout->true_lower_bound);
@@ -35,7 +40,7 @@ struct payload payload_without_type(const struct payload *payload)
 {
     if (!payload->layout || !payload->layout->is_contiguous)
         return *payload;
-    return payload_of_bytes(address_add(payload->address, payload->layout->true_lower_bound), payload->bytes);
+    return payload_of_kind(payload_start(payload), payload->bytes, payload->kind);
 }
 
 void envelope_describe(char text[ENVELOPE_TEXT_LIMIT], int64_t bytes, int source, int dest, int tag,

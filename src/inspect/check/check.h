@@ -22,6 +22,9 @@ enum check_packet {
 /* Whether no other thread can make a call while this one waits. */
 bool check_is_only_caller(void);
 
+/* Whether its layout is the program's datatype. A contiguous payload has none, or on a GPU MPI_BYTE. */
+bool payload_has_type(const struct payload *payload);
+
 /* Gives a contiguous payload the current call's datatype as its layout, so that types can be compared. */
 void payload_keep_type(struct payload *payload);
 

@@ -100,6 +100,15 @@ static bool is_user_receive(const struct request *receive)
     return request_lane(receive) == LANE_USER;
 }
 
+static void replace_payload(struct request *receive, struct payload payload)
+{
+    if (payload.layout)
+        datatype_retain(payload.layout);
+    if (receive->payload.layout)
+        datatype_release(receive->payload.layout);
+    receive->payload = payload;
+}
+
 /* The layout also keeps the receive off the fast path. */
 static void prepare(struct request *receive)
 {
@@ -107,12 +116,11 @@ static void prepare(struct request *receive)
     if (!is_user_receive(receive))
         return;
     *pointer_table_at(&sites_by_receive, object_index(receive)) = call_site_current();
-    if (receive->payload.layout)
-        return;
-    payload_keep_type(&receive->payload);
-    if (!receive->payload.layout)
-        receive->payload.layout = datatype_predefined(DATATYPE_BYTE);
-    datatype_retain(receive->payload.layout);
+    struct payload typed = receive->payload;
+    payload_keep_type(&typed);
+    if (!typed.layout)
+        typed.layout = datatype_predefined(DATATYPE_BYTE);
+    replace_payload(receive, typed);
 }
 
 static void compare_types(const struct send_metadata *metadata, const struct request *receive)
@@ -151,10 +159,7 @@ static void match(struct request *receive, const struct message *message)
         acknowledge_match(metadata);
     }
     free(metadata);
-    struct datatype *datatype = receive->payload.layout;
-    receive->payload = payload_without_type(&receive->payload);
-    if (!receive->payload.layout)
-        datatype_release(datatype);
+    replace_payload(receive, payload_without_type(&receive->payload));
 }
 
 const struct match_observer receives_observer = {prepare, keep, match, discard};

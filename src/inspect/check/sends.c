@@ -4,6 +4,7 @@
 
 #include "base/assert.h"
 #include "base/library_lock.h"
+#include "datatype/staged_copy.h"
 #include "inspect/allocation.h"
 #include "inspect/awaited_rank.h"
 #include "inspect/check/check.h"
@@ -23,26 +24,31 @@ struct checked_send {
     struct envelope envelope;
     struct payload payload;
     uint64_t digest;
-    bool was_compared;
+    bool has_digest; /* that has yet to be compared */
     uint32_t serial; /* zero unless it is held */
     int64_t deadline;
 };
 
 static struct list holds;
 
-static uint64_t digest_of(const struct payload *payload)
+/* False if the payload's GPU has failed, which is for the send to report. */
+static bool take_digest(const struct payload *payload, uint64_t *result)
 {
     uint64_t words[DIGEST_WORDS];
     uint64_t digest = 0;
-    for (int64_t position = 0; position < payload->bytes; position += sizeof words) {
+    struct staging staging = {0};
+    int error = MPI_SUCCESS;
+    for (int64_t position = 0; position < payload->bytes && !error; position += sizeof words) {
         int64_t bytes = minimum(payload->bytes - position, sizeof words);
         int64_t last = (bytes - 1) / (int64_t)sizeof *words;
         words[last] = 0;
-        payload_read(payload, position, words, bytes);
-        for (int64_t index = 0; index <= last; index++)
+        error = staged_read(&staging, payload, position, words, bytes);
+        for (int64_t index = 0; index <= last && !error; index++)
             digest = ((digest << 29 | digest >> 35) ^ words[index]) * 0x9e3779b97f4a7c15;
     }
-    return digest;
+    staging_clear(&staging);
+    *result = digest;
+    return !error;
 }
 
 /* A hold ends at its deadline, so the deadlock detector must count it as an outside event. */
@@ -129,9 +135,10 @@ static int report(struct request *request, MPI_Status *status)
     struct checked_send *checked = request->subject;
     if (checked->serial)
         expire(checked);
-    if (!checked->was_compared && digest_of(&checked->payload) != checked->digest)
+    uint64_t digest;
+    if (checked->has_digest && take_digest(&checked->payload, &digest) && digest != checked->digest)
         report_change(checked);
-    checked->was_compared = true;
+    checked->has_digest = false;
     return request_report(checked->send, status);
 }
 
@@ -204,10 +211,8 @@ static int wrap(const struct envelope *envelope, const struct payload *payload, 
         free(checked);
         return error;
     }
-    *checked = (struct checked_send){.site = call_site_current(),
-                                     .envelope = *envelope,
-                                     .payload = *payload,
-                                     .digest = digest_of(payload)};
+    *checked = (struct checked_send){.site = call_site_current(), .envelope = *envelope, .payload = *payload};
+    checked->has_digest = take_digest(payload, &checked->digest);
     if (payload->layout)
         datatype_retain(payload->layout);
     leaks_forget(*request);
@@ -231,7 +236,7 @@ static int send_metadata(enum send_mode mode, const struct envelope *envelope, c
         hold(request->subject);
         held_send = (struct held_send){object_index(request), checked_of(request)->serial};
     }
-    const struct datatype *datatype = payload->layout || !caller.sent_type
+    const struct datatype *datatype = payload_has_type(payload) || !caller.sent_type
                                           ? payload->layout
                                           : datatype_from_handle((MPI_Datatype)caller.sent_type);
     return metadata_send(peer, envelope->rank, site, held_send, datatype, datatype ? payload->bytes : 0);
