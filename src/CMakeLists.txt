@@ -5,6 +5,7 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM core_sources ${base_sources} ${legacy_sources} ${fortran_sources})
 list(FILTER core_sources EXCLUDE REGEX "/ucx/module/[^/]*$")
 list(FILTER fortran_sources EXCLUDE REGEX sentinels)
+list(APPEND fortran_sources os/loaded_library.c)
 
 # A thread that calls MPI may have only 32 KiB of stack. A frame has room for one path or page, and a fixed size.
 if(NOT DUNLIN_SANITIZE) # a sanitizer pads frames
@@ -75,7 +76,7 @@ include(fortran/sentinels.cmake)
 function(add_fortran_library target abi folder name version c_library headers)
     add_mpi_library(${target} ${folder} ${name} ${version} ${fortran_sources} ${generated_${abi}}/fortran/glue.c)
     set_source_files_properties(${generated_${abi}}/fortran/glue.c PROPERTIES COMPILE_OPTIONS -Og)
-    target_link_libraries(${target} PRIVATE ${headers})
+    target_link_libraries(${target} PRIVATE ${headers} ${CMAKE_DL_LIBS})
     depend_on_neighbor(${target} ${c_library})
     add_sentinels_module(${target} ${abi} ${folder} ${headers})
 endfunction()
