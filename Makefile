@@ -40,7 +40,7 @@ CMAKE_BUILD = cmake --build $(BUILD) --parallel $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all configure core programs demo bench test test-guest stress test-aarch64 lint format fuzz fuzz-build \
-	aarch64-build package-build install package test-package gpu-kernels clean
+	aarch64-build package-build install package test-package gpu-kernels gpu-stand-in clean
 .NOTPARALLEL:
 
 all: configure
@@ -94,6 +94,9 @@ lint: configure $(VENV)/lint-packages
 	$(VENV)/bin/mypy
 	@printf '%s\n' $(filter-out %.h $(LEGACY_FILES),$(C_FILES)) | xargs -P $(JOBS) -n 8 $(TIDY) -p $(BUILD)
 	@$(TIDY) $(LEGACY_FILES) -- -D_GNU_SOURCE -DABI_IS_MPICH -Isrc -I$(BUILD)/generated-mpich
+
+gpu-stand-in: configure
+	$(CMAKE_BUILD) gpu-stand-in
 
 gpu-kernels:
 	$(GPU_CLANG) -x cuda --cuda-device-only --cuda-gpu-arch=sm_50 -nocudainc -nocudalib -O2 -ffp-contract=off \

@@ -8,6 +8,7 @@ import contextlib
 import re
 import zlib
 
+import gpu
 import harness
 import pytest
 import rigs
@@ -96,6 +97,10 @@ class ProgramRun(pytest.Item):
             release, transport = variants[choice % len(variants)]
             print(f"over the {release} UCX and its {transport} transport")
             settings, spans_hosts = ucx.settings(release, transport) | settings, transport == "tcp"
+        if self.path.parent.name == "gpu":
+            if gpu.REAL and any(name.startswith("STAND_IN_") for name in settings):
+                pytest.skip("its settings are for the stand-in")
+            settings = gpu.settings() | settings
         launch = on_mixed_hosts(self.config) if spans_hosts else harness.mpiexec
         result = launch(self.ranks, program, env=settings)
         harness.assert_passed(result, self.ranks)

@@ -1,0 +1,24 @@
+"""The settings that give a job a GPU: the stand-in for libcuda.so.1, or with TEST_GPU=real the machine's."""
+
+import os
+
+import harness
+import pytest
+
+REAL = os.environ.get("TEST_GPU") == "real"
+STAND_IN = harness.BUILD / "gpu-stand-in"
+
+only_on_stand_in = pytest.mark.skipif(REAL, reason="it needs the stand-in's counters or failures")
+
+
+def stand_in_settings(**controls):
+    """The stand-in, whatever TEST_GPU says. `devices=1` sets STAND_IN_DEVICES; see stand_in/controls.h."""
+    assert (STAND_IN / "libcuda.so.1").exists(), "`make gpu-stand-in` builds the stand-in"
+    path = os.pathsep.join(filter(None, [str(STAND_IN), os.environ.get("LD_LIBRARY_PATH")]))
+    return {"LD_LIBRARY_PATH": path} | {
+        f"STAND_IN_{name.upper()}": str(value) for name, value in controls.items()
+    }
+
+
+def settings():
+    return {} if REAL else stand_in_settings()
