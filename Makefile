@@ -26,7 +26,7 @@ PACKAGE_BUILD = $(BUILD)$(if $(SYSROOT),-rhel8)
 
 VENV ?= $(BUILD)/venv
 LINT_PACKAGES = ruff==0.17.8 mypy==2.5.0 mpi4py 'pytest>=8'
-TEST_PACKAGES = 'pytest>=8' pytest-timeout 'pytest-xdist>=3.8'
+TEST_PACKAGES = 'pytest>=8' pytest-timeout 'pytest-xdist>=3.8' mpi4py
 C_FILES = $(shell find src tools tests bench examples -name '*.[ch]')
 LEGACY_FILES = $(wildcard src/abi/legacy/*.c)
 AARCH64_OPTIONS = -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DDUNLIN_DROP_INS=OFF -DDUNLIN_FORTRAN=OFF \
@@ -40,7 +40,7 @@ CMAKE_BUILD = cmake --build $(BUILD) --parallel $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all configure core programs demo bench test test-guest stress test-aarch64 lint format fuzz fuzz-build \
-	aarch64-build package-build install package test-package gpu-kernels gpu-stand-in clean
+	aarch64-build package-build install package test-package gpu-kernels gpu-stand-in check-gpu clean
 .NOTPARALLEL:
 
 all: configure
@@ -97,6 +97,21 @@ lint: configure $(VENV)/lint-packages
 
 gpu-stand-in: configure
 	$(CMAKE_BUILD) gpu-stand-in
+
+# A machine with a GPU often has no network, so this installs nothing. The benchmark runs even if a test fails.
+IS_STAND_IN = $(filter stand-in,$(TEST_GPU))
+GPU_PYTHON = $(if $(wildcard $(VENV)/test-packages),$(VENV)/bin/python,$(PYTHON))
+GPU_PARALLEL = $(if $(shell $(GPU_PYTHON) -c 'import xdist' 2>&1),,-n 4 --dist loadfile)
+GPU_DRIVER = $(if $(IS_STAND_IN),LD_LIBRARY_PATH=$(abspath $(BUILD))/gpu-stand-in)
+
+check-gpu:
+	$(if $(IS_STAND_IN),,@$(GPU_PYTHON) tests/gpu/find_gpu.py)
+	$(MAKE) configure
+	$(CMAKE_BUILD) product gpu_tests
+	-$(GPU_DRIVER) $(BUILD)/bin/dunlin doctor
+	TEST_GPU=$(or $(IS_STAND_IN),real) TEST_BUILD=$(BUILD) $(GPU_PYTHON) -m pytest -q $(GPU_PARALLEL) tests/gpu \
+		$(PYTEST_OPTIONS); status=$$?; \
+		$(GPU_DRIVER) $(GPU_PYTHON) -B bench/gpu_report.py $(BUILD) $(if $(IS_STAND_IN),--trial) && exit $$status
 
 gpu-kernels:
 	$(GPU_CLANG) -x cuda --cuda-device-only --cuda-gpu-arch=sm_50 -nocudainc -nocudalib -O2 -ffp-contract=off \

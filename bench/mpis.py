@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
+import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +13,13 @@ from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent
 JOB_SECONDS = 120
+GPU_JOB_SECONDS = 45  # for Open MPI, which may copy a strided array value by value
+OPEN_MPI_UCX = {
+    "OMPI_MCA_pml": "ucx",
+    "OMPI_MCA_pml_ucx_tls": "any",
+    "OMPI_MCA_pml_ucx_devices": "any",
+    "UCX_NET_DEVICES": "lo",
+}
 
 Settings = dict[str, str]
 
@@ -71,7 +80,7 @@ def dunlin(prefix: Path, scratch: Path) -> Mpi:
     situations: dict[str, list[Settings]] = {name: [{}] for name in ("host", "threads", "crowded", "start")}
     situations["tcp"] = [{"DUNLIN_TRANSPORTS": "tcp"}]
     compiler, launcher = str(prefix / "bin/mpicc"), str(prefix / "bin/mpiexec")
-    return Mpi("Dunlin", scratch / "dunlin", [compiler], [], [launcher], situations, is_peer=False)
+    return Mpi("Dunlin", scratch / "dunlin", [compiler], ["-ldl"], [launcher], situations, is_peer=False)
 
 
 def sandboxed(mpi: Mpi) -> Mpi:
@@ -110,10 +119,9 @@ def tune_open_mpi(mpi: Mpi) -> list[Mpi]:
     }
     tcp = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
     own = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,sm", "OMPI_MCA_osc": "^ucx"}
-    ucx = {"OMPI_MCA_pml": "ucx", "OMPI_MCA_pml_ucx_tls": "any", "OMPI_MCA_pml_ucx_devices": "any"}
     return [
         replace(mpi, always=own, situations=shared | {"tcp": [tcp], "start": [{}]}),
-        replace(mpi, name=f"{mpi.name}, UCX", always=ucx | {"UCX_NET_DEVICES": "lo"}, situations=shared),
+        replace(mpi, name=f"{mpi.name}, UCX", always=OPEN_MPI_UCX, situations=shared),
     ]
 
 
@@ -138,9 +146,13 @@ def tune_intel_mpi(mpi: Mpi) -> list[Mpi]:
     return [mpi]
 
 
+def peers_folder() -> Path:
+    return Path(os.environ.get("MPI_PEERS", Path.home() / ".cache/mpi-peers")).resolve()
+
+
 def peers(scratch: Path) -> list[Mpi]:
     """Intel's run-time package has no header, but it has MPICH's ABI."""
-    root = Path(os.environ.get("MPI_PEERS", Path.home() / ".cache/mpi-peers")).resolve()
+    root = peers_folder()
     found = []
     for name, folder, header_folder, library, tune in (
         ("MPICH", "mpich", "mpich", "libmpi.so", tune_mpich),
@@ -151,3 +163,29 @@ def peers(scratch: Path) -> list[Mpi]:
         if header.exists() and (root / folder / "bin/mpiexec").exists():
             found += tune(installed(name, root / folder, header, library, scratch))
     return found
+
+
+def tune_for_cuda(ompi_info: Path, facts: dict[str, str], scratch: Path) -> list[Mpi]:
+    """conda-forge's has CUDA turned off by default. Debian's mpiexec may be another MPI's."""
+    mpiexec = shutil.which("mpiexec.openmpi", path=ompi_info.parent) or ompi_info.with_name("mpiexec")
+    launcher = ["timeout", str(GPU_JOB_SECONDS), str(mpiexec), "--allow-run-as-root", "--oversubscribe"]
+    compiler, folder = ["cc", "-I", facts["path:incdir"]], facts["path:libdir"]
+    libraries = [f"{folder}/libmpi.so", f"-Wl,-rpath,{folder}", "-ldl"]
+    mpi = Mpi("Open MPI", scratch / "openmpi", compiler, libraries, launcher, {})
+    cuda = {"OMPI_MCA_opal_cuda_support": "1"}
+    own = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "^tcp,ofi,uct,usnic,openib"}
+    return [replace(mpi, always=cuda | own), replace(mpi, name="Open MPI, UCX", always=cuda | OPEN_MPI_UCX)]
+
+
+def open_mpi_with_cuda(scratch: Path) -> list[Mpi]:
+    """The first that was built with CUDA, of the one on the PATH and the one in $MPI_PEERS."""
+    for command in filter(None, map(shutil.which, ["ompi_info", f"{peers_folder()}/openmpi/bin/ompi_info"])):
+        try:
+            lines = output_of([command, "--parsable", "--all"]).splitlines()
+        except Failure as failure:
+            print(f"warning: {failure}", file=sys.stderr)
+            continue
+        facts = dict(line.rsplit(":", 1) for line in lines if ":" in line)
+        if facts.get("mca:mpi:base:param:mpi_built_with_cuda_support:value") == "true":
+            return tune_for_cuda(Path(command), facts, scratch)
+    return []
