@@ -80,6 +80,9 @@ struct memory_info memory_query(const void *address)
         type == 0)
         return (struct memory_info){MEMORY_HOST};
     memory.type = is_managed ? MEMORY_MANAGED : type == CUDA_MEMORY_HOST ? MEMORY_PINNED : MEMORY_DEVICE;
+    /* Pinned memory of no context names no device that the program is sure to use. */
+    if (memory.type == MEMORY_PINNED && !context)
+        return (struct memory_info){MEMORY_HOST};
     memory.has_ipc = has_ipc && memory.type == MEMORY_DEVICE;
     memory.gpu = cuda.missing ? &unusable : context ? gpu_of_context(context, device) : gpu_of_device(device);
     if (memory.type == MEMORY_PINNED && memory.gpu == &unusable)
