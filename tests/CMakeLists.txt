@@ -73,3 +73,4 @@ target_link_libraries(samples PRIVATE mpi_abi)
 
 add_subdirectory(fuzz)
 add_subdirectory(gpu/stand_in)
+add_subdirectory(gpu/device_buffers)

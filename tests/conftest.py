@@ -5,6 +5,7 @@ ranks, with those settings. A program without such a line is there for a Python 
 """
 
 import contextlib
+import os
 import re
 import zlib
 
@@ -20,6 +21,7 @@ LAUNCH = pytest.StashKey()
 def pytest_addoption(parser):
     parser.addoption("--mixed-hosts", action="store_true", help="spread each C program over several hosts")
     parser.addoption("--ucx", action="store_true", help="run each C program over one variant of UCX")
+    parser.addoption("--gpu", action="store_true", help="put each C program's buffers on the stand-in GPU")
     parser.addoption("--guest", action="store_true", help="run just the tests that boot a QEMU guest")
     parser.addoption("--package", action="store_true", help="run just the tests of what `make package` made")
 
@@ -64,6 +66,15 @@ def pytest_collect_file(parent, file_path):
     return ProgramFile.from_parent(parent, path=file_path) if file_path.suffix == ".c" else None
 
 
+def why_not_on_device(path, source):
+    if path.parent.name == "gpu":
+        return "it places its own buffers"
+    if re.search(r"^ \* (sources|internals): ", source, re.MULTILINE):
+        return "it does not call the shared library"
+    reason = re.search(r" \* not with device buffers: (.*)", source)
+    return reason and reason[1]
+
+
 class ProgramFile(pytest.File):
     def collect(self):
         source = self.path.read_text()
@@ -72,6 +83,8 @@ class ProgramFile(pytest.File):
         self.add_marker("program")
         if harness.EMULATED and (reason := re.search(r" \* not under qemu: (.*)", source)):
             self.add_marker(pytest.mark.skip(reason=reason[1]))
+        if self.config.getoption("gpu") and (reason := why_not_on_device(self.path, source)):
+            self.add_marker(pytest.mark.skip(reason=reason))
         if "MPI_THREAD_MULTIPLE" in source:
             self.add_marker("threaded")
         for line in re.findall(r"^[ /]\* run: (.*?)(?: \*/)?$", source, re.MULTILINE):
@@ -91,8 +104,8 @@ class ProgramRun(pytest.Item):
     def runtest(self):
         program = harness.program(f"{self.path.parent.name}/{self.path.stem}")
         settings, spans_hosts = self.settings, self.config.getoption("mixed_hosts")
+        choice = zlib.crc32(self.nodeid.encode()) + int(harness.SEED)
         if self.config.getoption("ucx"):
-            choice = zlib.crc32(self.nodeid.encode()) + int(harness.SEED)
             variants = self.parent.ucx_variants
             release, transport = variants[choice % len(variants)]
             print(f"over the {release} UCX and its {transport} transport")
@@ -101,8 +114,13 @@ class ProgramRun(pytest.Item):
             if gpu.REAL and any(name.startswith("STAND_IN_") for name in settings):
                 pytest.skip("its settings are for the stand-in")
             settings = gpu.settings() | settings
+        command = [program]
+        if self.config.getoption("gpu"):
+            buffers = os.environ.get("TEST_GPU_BUFFERS", ("all", "some")[choice % 2])
+            print(f"with {buffers} of its buffers on the device")
+            command = gpu.with_device_buffers(program, buffers)
         launch = on_mixed_hosts(self.config) if spans_hosts else harness.mpiexec
-        result = launch(self.ranks, program, env=settings)
+        result = launch(self.ranks, *command, env=settings)
         harness.assert_passed(result, self.ranks)
 
     def repr_failure(self, excinfo):

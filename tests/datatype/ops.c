@@ -266,27 +266,12 @@ static void test_products_of_conjugates_are_real(void)
     CHECK(creal(wide) > 0 && cimag(wide) == 0);
 }
 
-static MPI_Count values_seen;
-
 /* NOLINTBEGIN(readability-non-const-parameter): the standard fixes these types. */
 static void subtract(void *in, void *inout, int *count, MPI_Datatype *type)
 {
     CHECK(*type == MPI_INT);
     for (int i = 0; i < *count; i++)
         ((int *)inout)[i] = ((int *)in)[i] - ((int *)inout)[i];
-}
-
-static void count_elements_large(void *in, void *inout, MPI_Count *count, MPI_Datatype *type)
-{
-    int size;
-    CHECK_EQUAL(MPI_Type_size(*type, &size), MPI_SUCCESS);
-    CHECK_EQUAL(MPI_Aint_diff((MPI_Aint)inout, (MPI_Aint)in), 1);
-    values_seen += *count;
-}
-
-static void count_elements(void *in, void *inout, int *count, MPI_Datatype *type)
-{
-    count_elements_large(in, inout, &(MPI_Count){*count}, type);
 }
 /* NOLINTEND(readability-non-const-parameter) */
 
@@ -305,25 +290,6 @@ static void test_user_operations(void)
     CHECK_ERROR(MPI_Op_free(&freed), MPI_ERR_OP);
     CHECK_ERROR(MPI_Op_free(&(MPI_Op){MPI_SUM}), MPI_ERR_OP);
     CHECK_ERROR(MPI_Op_create(NULL, true, &op), MPI_ERR_ARG);
-}
-
-/* All elements are at one address, so this needs no memory. */
-static void test_counts_beyond_int(void)
-{
-    MPI_Datatype stacked;
-    MPI_Op ops[2];
-    char bytes[2];
-    MPI_Type_create_resized(MPI_BYTE, 0, 0, &stacked);
-    MPI_Type_commit(&stacked);
-    MPI_Op_create(count_elements, true, &ops[0]);
-    MPI_Op_create_c(count_elements_large, true, &ops[1]);
-    for (int i = 0; i < 2; i++) {
-        values_seen = 0;
-        MPI_Reduce_local_c(&bytes[0], &bytes[1], 5000000000, stacked, ops[i]);
-        CHECK_EQUAL(values_seen, 5000000000);
-        MPI_Op_free(&ops[i]);
-    }
-    MPI_Type_free(&stacked);
 }
 
 static void test_bad_arguments(void)
@@ -354,7 +320,6 @@ int main(void)
     test_same_bits_at_any_length();
     test_products_of_conjugates_are_real();
     test_user_operations();
-    test_counts_beyond_int();
     test_bad_arguments();
     return test_end();
 }

@@ -196,7 +196,8 @@ static void check_short_message(const struct sample *sample, int peer)
 static void check_runs(const struct sample *sample)
 {
     MPI_Win_attach(window, sample->source, sample->span);
-    MPI_Aint addresses[] = {(MPI_Aint)origin_in(sample, sample->source), 0};
+    MPI_Aint addresses[] = {0, 0};
+    MPI_Get_address(origin_in(sample, sample->source), &addresses[0]);
     MPI_Sendrecv(&addresses[0], 1, MPI_AINT, 1 - world_rank, 0, &addresses[1], 1, MPI_AINT, 1 - world_rank, 0,
                  MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     MPI_Win_fence(0, window);

@@ -7,6 +7,7 @@ import pytest
 
 REAL = os.environ.get("TEST_GPU") == "real"
 STAND_IN = harness.BUILD / "gpu-stand-in"
+PTX = harness.ROOT / "src/datatype/gpu_kernels.ptx"
 
 only_on_stand_in = pytest.mark.skipif(REAL, reason="it needs the stand-in's counters or failures")
 
@@ -22,3 +23,11 @@ def stand_in_settings(**controls):
 
 def settings():
     return {} if REAL else stand_in_settings()
+
+
+def with_device_buffers(program, buffers="all"):
+    """The command for an unchanged program with "all" or "some" of its buffers on the stand-in's device."""
+    shim = harness.program("gpu/device_buffers.so")
+    assert shim.exists(), "`make programs` builds it"
+    settings = stand_in_settings() | {"LD_PRELOAD": shim, "TEST_GPU_BUFFERS": buffers}
+    return ["env", *(f"{name}={value}" for name, value in settings.items()), program]

@@ -37,9 +37,13 @@ def need_program(name):
     return path
 
 
+def conda_prefix(package):
+    return Path(os.environ.get("MPI_PEERS", Path.home() / ".cache/mpi-peers")) / package
+
+
 def need_conda(package):
     """The prefix of conda-forge's mpich, openmpi, ucx or apptainer, as .ci/run installs them."""
-    prefix = Path(os.environ.get("MPI_PEERS", Path.home() / ".cache/mpi-peers")) / package
+    prefix = conda_prefix(package)
     need((prefix / "bin").is_dir(), f"conda-forge's {package} in {prefix}")
     return prefix
 
