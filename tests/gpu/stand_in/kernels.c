@@ -10,11 +10,7 @@ static struct {
     cuda_context context;
     uint64_t thread;
     uint64_t threads;
-    struct window {
-        cuda_address start;
-        struct span span;
-    } windows[4]; /* the regions that it has touched last */
-    unsigned misses;
+    uint64_t launch; /* counts from 1 */
     jmp_buf abandon;
 } running;
 
@@ -24,36 +20,44 @@ static _Noreturn void fault(cuda_result error, cuda_address address)
     longjmp(running.abandon, 1);
 }
 
-static const struct window *open_window(cuda_address address, size_t size)
+/* The region that one place in the source has touched last. */
+struct window {
+    uint64_t launch;
+    cuda_address start;
+    size_t last_offset; /* at which that place's type fits */
+    uintptr_t contents;
+    bool is_imported;
+};
+
+static NEVER_INLINE void move_window(struct window *window, cuda_address address, size_t size)
 {
     if (span_at(address, running.context).size < size)
         fault(CUDA_ERROR_ILLEGAL_ADDRESS, address);
-    struct window *window = &running.windows[running.misses++ % LENGTH_OF(running.windows)];
-    window->start = region_at(address)->start;
-    window->span = span_at(window->start, running.context);
-    return window;
+    cuda_address start = region_at(address)->start;
+    struct span span = span_at(start, running.context);
+    *window =
+        (struct window){running.launch, start, span.size - size, (uintptr_t)span.contents, span.is_imported};
 }
 
-static inline void *locate(cuda_address address, size_t size, size_t alignment)
+static ALWAYS_INLINE void *locate(struct window *window, cuda_address address, size_t size, size_t alignment)
 {
-    const struct window *window = NULL;
     if (address % alignment != 0)
         fault(CUDA_ERROR_MISALIGNED_ADDRESS, address);
-    for (int i = 0; i < (int)LENGTH_OF(running.windows) && !window; i++) {
-        uint64_t offset = address - running.windows[i].start;
-        if (offset < running.windows[i].span.size && offset + size <= running.windows[i].span.size)
-            window = &running.windows[i];
-    }
-    window = window ? window : open_window(address, size);
-    if (window->span.is_imported)
+    if (window->launch != running.launch || address - window->start > window->last_offset)
+        move_window(window, address, size);
+    if (window->is_imported)
         counters[STAND_IN_IPC_BYTES] += size;
-    return (void *)((uintptr_t)window->span.contents + (uintptr_t)(address - window->start));
+    return (void *)(window->contents + (uintptr_t)(address - window->start));
 }
 
 #define KERNEL static
 #define THREAD_INDEX() running.thread
 #define THREAD_COUNT() running.threads
-#define AT(type, address) (*(type *)locate(address, sizeof(type), _Alignof(type)))
+#define AT(type, address)                                                                                    \
+    (*(type *)({                                                                                             \
+        static struct window window;                                                                         \
+        locate(&window, address, sizeof(type), _Alignof(type));                                              \
+    }))
 
 #include "datatype/gpu_kernels.cu"
 
@@ -162,7 +166,7 @@ struct launch {
 static bool run_launch(struct work *work, cuda_context context)
 {
     const struct launch *launch = (struct launch *)work;
-    memset(running.windows, 0, sizeof running.windows);
+    running.launch++;
     running.context = context;
     running.threads = launch->threads;
     if (setjmp(running.abandon) == 0)
