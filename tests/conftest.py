@@ -113,7 +113,7 @@ class ProgramRun(pytest.Item):
         if self.path.parent.name == "gpu":
             if gpu.REAL and any(name.startswith("STAND_IN_") for name in settings):
                 pytest.skip("its settings are for the stand-in")
-            settings = gpu.settings() | settings
+            settings = gpu.added_to(settings)
         command = [program]
         if self.config.getoption("gpu"):
             buffers = os.environ.get("TEST_GPU_BUFFERS", ("all", "some")[choice % 2])

@@ -68,6 +68,15 @@ static inline int64_t copies_and_kernels(void)
     return has_stand_in() ? stand_in_calls("cuMemcpyAsync") + stand_in_calls("cuLaunchKernel") : 0;
 }
 
+/* The most of those that a rank needs to send a contiguous message of that length and to receive one, with
+ * two to spare. UCX has the shortest segments. */
+static inline int64_t cost_of_exchange(int64_t bytes)
+{
+    const char *transports = getenv("DUNLIN_TRANSPORTS");
+    int64_t segment = transports && strstr(transports, "ucx") ? 64 << 10 : 1 << 20;
+    return (bytes >> 20) + 1 + bytes / segment + 1 + 2;
+}
+
 /* From the nth from now on, or for 0 no longer. Only on the stand-in. */
 static inline void fail_copies_and_kernels(int nth)
 {

@@ -5,7 +5,7 @@
  */
 #include "buffers.h"
 
-enum { COUNT = 300000 };
+enum { COUNT = 300000, DIGEST_COPIES = 4 };
 
 static int other;
 static int *in;
@@ -24,7 +24,7 @@ static void exchange(int count)
     int64_t before = copies_and_kernels();
     MPI_Sendrecv(out, count, MPI_INT, other, 0, in, count, MPI_INT, other, 0, MPI_COMM_WORLD,
                  MPI_STATUS_IGNORE);
-    CHECK_AT_MOST(copies_and_kernels() - before, 16);
+    CHECK_AT_MOST(copies_and_kernels() - before, cost_of_exchange(count * sizeof(int)) + DIGEST_COPIES);
     check_and_clear(count);
     MPI_Send_init(out, count, MPI_INT, other, 0, MPI_COMM_WORLD, &requests[0]);
     MPI_Recv_init(in, count * (int)sizeof(int), MPI_BYTE, other, 0, MPI_COMM_WORLD, &requests[1]);

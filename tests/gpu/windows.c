@@ -259,9 +259,11 @@ static void test_costs(void)
     struct round strided = {FETCH_AND_MAXIMIZE, .count = length, .own = STRIDED, .remote = STRIDED};
     CHECK_AT_MOST(cost_of(CREATE, FROM_HOST, strided), 5);
     CHECK_AT_MOST(cost_of(MPI_WIN_FLAVOR_ALLOCATE, FROM_HOST, strided), 5);
+    int64_t per_message = cost_of_exchange(length * sizeof(int));
     int64_t by_ipc = has_stand_in() ? stand_in_count(STAND_IN_IPC_BYTES) : 0;
-    CHECK_AT_MOST(cost_of(CREATE, FROM_DEVICE, (struct round){PUT, .count = length}), 16);
-    CHECK_AT_MOST(cost_of(MPI_WIN_FLAVOR_DYNAMIC, FROM_DEVICE, (struct round){GET, .count = length}), 16);
+    CHECK_AT_MOST(cost_of(CREATE, FROM_DEVICE, (struct round){PUT, .count = length}), per_message);
+    CHECK_AT_MOST(cost_of(MPI_WIN_FLAVOR_DYNAMIC, FROM_DEVICE, (struct round){GET, .count = length}),
+                  per_message);
     MPI_Comm host;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     if (has_stand_in() && size_of(host) == world_size && !getenv("DUNLIN_TRANSPORTS"))

@@ -25,6 +25,12 @@ def settings():
     return {} if REAL else stand_in_settings()
 
 
+def added_to(others):
+    """Other settings with these, and with the folders of both on the library path."""
+    paths = [each["LD_LIBRARY_PATH"] for each in (others, settings()) if "LD_LIBRARY_PATH" in each]
+    return settings() | others | ({"LD_LIBRARY_PATH": os.pathsep.join(paths)} if paths else {})
+
+
 def with_device_buffers(program, buffers="all"):
     """The command for an unchanged program with "all" or "some" of its buffers on the stand-in's device."""
     shim = harness.program("gpu/device_buffers.so")
