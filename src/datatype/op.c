@@ -167,8 +167,8 @@ static NEVER_INLINE void combine_slowly(const struct op *op, struct datatype *da
     }
 }
 
-static ALWAYS_INLINE void combine_on_host(const struct op *op, struct datatype *datatype, const void *left,
-                                          const void *right, void *result, int64_t count)
+void op_combine_on_host(const struct op *op, struct datatype *datatype, const void *left, const void *right,
+                        void *result, int64_t count)
 {
     int64_t offset = datatype->true_lower_bound;
     if (likely(op->is_predefined && datatype->is_contiguous && datatype->basic))
@@ -194,7 +194,7 @@ static int combine_staged(const struct op *op, struct datatype *datatype, const 
         error = payload_copy(&staged_right, right);
     if (!error) {
         datatype_retain(datatype);
-        combine_on_host(op, datatype, in.address, inout.address, inout.address, count);
+        op_combine_on_host(op, datatype, in.address, inout.address, inout.address, count);
         error = payload_copy(result, &staged_right);
         datatype_release(datatype);
     }
@@ -202,25 +202,16 @@ static int combine_staged(const struct op *op, struct datatype *datatype, const 
     return error;
 }
 
-static NEVER_INLINE int combine_anywhere(const struct op *op, struct datatype *datatype, char *left,
-                                         char *right, char *result, int64_t count)
+int op_combine(const struct op *op, struct datatype *datatype, const void *left, const void *right,
+               void *result, int64_t count)
 {
-    struct payload lefts = payload_of(&(struct buffer){left, count, datatype});
-    struct payload rights = payload_of(&(struct buffer){right, count, datatype});
+    struct payload lefts = payload_of(&(struct buffer){(char *)left, count, datatype});
+    struct payload rights = payload_of(&(struct buffer){(char *)right, count, datatype});
     struct payload results = payload_of(&(struct buffer){result, count, datatype});
     if (lefts.kind || rights.kind || results.kind)
         return gpu_can_reduce(op, datatype) ? gpu_reduce(op, datatype->basic, &lefts, &rights, &results)
                                             : combine_staged(op, datatype, &lefts, &rights, &results, count);
-    combine_on_host(op, datatype, left, right, result, count);
-    return MPI_SUCCESS;
-}
-
-int op_combine(const struct op *op, struct datatype *datatype, const void *left, const void *right,
-               void *result, int64_t count)
-{
-    if (cuda_may_be_loaded())
-        return combine_anywhere(op, datatype, (char *)left, (char *)right, result, count);
-    combine_on_host(op, datatype, left, right, result, count);
+    op_combine_on_host(op, datatype, left, right, result, count);
     return MPI_SUCCESS;
 }
 

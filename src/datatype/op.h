@@ -32,6 +32,10 @@ int check_op_applies(const struct op *op, const struct datatype *datatype);
 int op_combine(const struct op *op, struct datatype *datatype, const void *left, const void *right,
                void *result, int64_t count);
 
+/* The same for arrays that are known to be the host's. */
+void op_combine_on_host(const struct op *op, struct datatype *datatype, const void *left, const void *right,
+                        void *result, int64_t count);
+
 /* Whether an accumulate may: the operation is predefined, and the datatype is made of one predefined type
  * that suits it. MPI_REPLACE and MPI_NO_OP suit all. */
 int check_op_accumulates(const struct op *op, const struct datatype *datatype);

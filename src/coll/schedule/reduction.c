@@ -68,7 +68,8 @@ static void stage_on_host(struct schedule *schedule, struct reduction *reduction
     bool is_in_place = reduction->input == reduction->output;
     if (input->kind) {
         char *copy = vector_create(schedule, reduction->input_count);
-        vector_copy(schedule, copy, reduction->input, reduction->input_count);
+        struct payload staged = vector_payload(schedule, copy, reduction->input_count);
+        schedule_copy(schedule, &staged, input);
         reduction->input = copy;
     }
     if (output->kind) {
@@ -83,8 +84,10 @@ static void stage_on_host(struct schedule *schedule, struct reduction *reduction
 /* For a short vector, two copies in all cost less than two and a launch in each round. */
 void reduction_choose_memory(struct schedule *schedule, struct reduction *reduction)
 {
-    struct payload input = vector_payload(schedule, reduction->input, reduction->input_count);
-    struct payload output = vector_payload(schedule, reduction->output, reduction->output_count);
+    struct payload input =
+        payload_of(&(struct buffer){(char *)reduction->input, reduction->input_count, reduction->datatype});
+    struct payload output =
+        payload_of(&(struct buffer){reduction->output, reduction->output_count, reduction->datatype});
     const struct memory_kind *kind = input.kind ? input.kind : output.kind;
     if (!kind)
         return;

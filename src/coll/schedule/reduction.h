@@ -40,7 +40,9 @@ static inline char *vector_at(const struct schedule *schedule, const char *vecto
 static inline struct payload vector_payload(const struct schedule *schedule, const char *vector,
                                             int64_t count)
 {
-    return payload_of(&(struct buffer){(char *)vector, count, schedule->datatype});
+    struct buffer buffer = {(char *)vector, count, schedule->datatype};
+    return payload_as_kind(
+        &buffer, unlikely(schedule->gpu) ? buffer_kind(buffer.address, count, buffer.datatype) : NULL);
 }
 
 static inline void vector_send(struct schedule *schedule, const struct team *team, int to, const char *vector,

@@ -157,15 +157,18 @@ static ALWAYS_INLINE void combine(struct schedule *schedule, const char *left, c
 {
     if (unlikely(schedule->is_draining) || count == 0)
         return;
-    bool goes_through_right = unlikely(!schedule->op->is_predefined) && result == left;
-    int error = op_combine(schedule->op, schedule->datatype, left, right,
-                           goes_through_right ? (char *)right : result, count);
-    if (unlikely(error)) {
-        keep_error(schedule, error);
-    } else if (goes_through_right) {
-        struct payload to = payload_of(&(struct buffer){result, count, schedule->datatype});
-        struct payload from = payload_of(&(struct buffer){(char *)right, count, schedule->datatype});
-        copy(schedule, &to, &from);
+    if (unlikely(schedule->gpu)) {
+        int error = op_combine(schedule->op, schedule->datatype, left, right, result, count);
+        if (error)
+            keep_error(schedule, error);
+    } else if (likely(schedule->op->is_predefined) || result != left) {
+        op_combine_on_host(schedule->op, schedule->datatype, left, right, result, count);
+    } else {
+        struct payload to = payload_as_kind(&(struct buffer){result, count, schedule->datatype}, NULL);
+        struct payload from =
+            payload_as_kind(&(struct buffer){(char *)right, count, schedule->datatype}, NULL);
+        op_combine_on_host(schedule->op, schedule->datatype, left, right, (char *)right, count);
+        payload_copy(&to, &from);
     }
 }
 

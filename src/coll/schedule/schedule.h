@@ -75,7 +75,7 @@ struct schedule {
                        `staged_output[0]` */
     struct op *op;  /* with the next two, set by a reduction */
     struct datatype *datatype;
-    struct gpu *gpu;         /* holds its vectors; NULL for the host */
+    struct gpu *gpu;         /* holds its work space; if NULL, all its vectors are the host's */
     struct request *request; /* NULL if blocking */
 
     struct transfer *transfers; /* those of the current round */

@@ -119,6 +119,8 @@ static void arrive_and_wait(struct schedule *schedule, struct episode *episode, 
     struct slot *slot = &region->slots[schedule->team->rank];
     slot->tag = schedule->tag;
     slot->bytes = (int)operand->bytes;
+    /* A reduction this short has been copied to the host. */
+    ASSERT(!operand->kind);
     payload_read(operand, 0, slot->operand, operand->bytes);
     if (arrive(episode, schedule->team->size)) {
         bool is_agreed = all_agree(region, schedule->team->size);
