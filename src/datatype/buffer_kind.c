@@ -4,6 +4,8 @@
 
 enum { RUNS_AT_ONCE = 64, PAGE = 4 * KIB, LONGEST_HOST_ARRAY = 1024 * MIB };
 
+_Thread_local bool is_stream_ordered;
+
 static bool contains(const struct memory_info *memory, uintptr_t address)
 {
     return address - memory->start < memory->size;
@@ -54,7 +56,7 @@ const struct memory_kind *buffer_kind(char *address, int64_t count, struct datat
 /* Pinned memory has no kind, but a copy from the GPU may still be filling it. */
 int payload_await_producer(const struct payload *payload)
 {
-    if (payload->bytes == 0 || !cuda_is_loaded())
+    if (payload->bytes == 0 || !cuda_is_loaded() || is_stream_ordered)
         return MPI_SUCCESS;
     const struct memory_kind *kind = payload->layout ? payload->kind : NULL;
     return gpu_await_default_stream(kind ? kind->gpu : memory_query(payload_start(payload)).gpu);

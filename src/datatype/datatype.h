@@ -214,6 +214,9 @@ static ALWAYS_INLINE struct payload payload_of(const struct buffer *buffer)
  */
 int payload_await_producer(const struct payload *payload);
 
+/* While it is set, this thread waits for no producer: the program's stream orders the operation instead. */
+extern INTERNAL _Thread_local bool is_stream_ordered;
+
 /* The copies below fail only where a GPU has a part in them. They have ended when they return. */
 
 int gpu_payload_copy(const struct payload *to, int64_t to_position, const struct payload *from,

@@ -31,8 +31,9 @@ static bool is_packed_form_for(struct end end, struct end other, int64_t bytes)
 static int copy_directly(struct end spread, struct end packed, int64_t bytes, bool is_gather)
 {
     char *address = payload_start(packed.payload) + packed.position;
-    return gpu_finish(gpu_of(spread), gpu_start_copy(&(struct gpu_copy){spread.payload, spread.position,
-                                                                        address, bytes, is_gather, NULL}));
+    return gpu_finish(gpu_of(spread),
+                      gpu_start_copy(&(struct gpu_copy){spread.payload, spread.position, address, bytes,
+                                                        .is_gather = is_gather}));
 }
 
 static int fill(struct gpu_buffer *buffer, struct end from, int64_t done, int64_t bytes)
@@ -52,8 +53,9 @@ static int empty(struct gpu_buffer *buffer, struct end to, int64_t done, int64_t
     int error = gpu_buffer_await(buffer);
     if (error || !gpu_of(to))
         return error ? error : payload_write(to.payload, to.position + done, buffer->address, bytes);
-    return gpu_finish(gpu_of(to), gpu_start_copy(&(struct gpu_copy){to.payload, to.position + done,
-                                                                    buffer->address, bytes, false, NULL}));
+    return gpu_finish(gpu_of(to),
+                      gpu_start_copy(&(struct gpu_copy){to.payload, to.position + done, buffer->address,
+                                                        bytes, .is_gather = false}));
 }
 
 /* One buffer is filled while the other is emptied. */

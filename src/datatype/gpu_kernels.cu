@@ -263,6 +263,10 @@ static void select_pair(const struct gpu_reduce *job, uint64_t left, uint64_t ri
 /* Neighbouring threads take neighbouring words of the packed form. */
 KERNEL void dunlin_pack(struct gpu_pack job)
 {
+    if (job.limit)
+        job.bytes = AT(uint64_t, job.limit);
+    while (job.bytes & (job.word - 1))
+        job.word /= 2;
     for (uint64_t offset = THREAD_INDEX() * job.word; offset < job.bytes;
          offset += THREAD_COUNT() * job.word) {
         uint64_t memory = address_of(job.stream, job.layouts, job.memory, job.position + offset);

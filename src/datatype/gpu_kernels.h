@@ -27,7 +27,8 @@ struct gpu_pack {
     uint64_t packed;
     uint64_t position;
     uint64_t bytes;
-    uint32_t word; /* 1, 2, 4, 8 or 16 bytes, which divide every address and length */
+    uint64_t limit; /* if not zero, the address of a length that replaces `bytes` and is no greater */
+    uint32_t word;  /* 1, 2, 4, 8 or 16 bytes, which divide every address and length but that one */
     uint32_t is_gather;
 };
 

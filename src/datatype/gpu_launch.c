@@ -40,6 +40,6 @@ int gpu_launch(struct gpu *gpu, cuda_stream stream, const char *kernel, void *ar
         error = GPU_CALL(gpu, cuModuleGetFunction, &function, gpu->kernels, kernel);
     if (error)
         return error;
-    return GPU_CALL(gpu, cuLaunchKernel, function, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0,
-                    stream ? stream : gpu->stream, &argument, NULL);
+    return GPU_CALL_FOR(stream, gpu, cuLaunchKernel, function, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0,
+                        stream ? stream : gpu->stream, &argument, NULL);
 }

@@ -66,42 +66,83 @@ static uint64_t write_layout(const struct type_layout *layout, char *image)
     return bits;
 }
 
-static int upload_image(struct datatype *datatype, struct gpu *gpu, const struct image *image,
-                        struct gpu_buffer **on_device)
+static void unlist_layouts(const struct image *image)
 {
-    struct gpu_buffer *pinned;
-    int error = gpu_buffer_take(gpu, BUFFER_PINNED, image->bytes, &pinned);
+    for (struct type_layout *layout = image->first; layout; layout = layout->next_in_image)
+        layout->image_offset = 0;
+}
+
+static struct gpu_buffer *find_layouts(const struct datatype *datatype, const struct gpu *gpu)
+{
+    for (struct link *link = datatype->gpu_layouts.first; link; link = link->next)
+        if (CONTAINER_OF(link, struct gpu_buffer, link)->gpu == gpu)
+            return CONTAINER_OF(link, struct gpu_buffer, link);
+    return NULL;
+}
+
+/* The layouts are listed twice, since another thread may list them while the buffers are taken. */
+int gpu_upload_prepare(struct gpu_upload *upload, const struct payload *payload, cuda_stream stream)
+{
+    struct datatype *datatype = payload->layout;
+    struct gpu *gpu = payload->kind->gpu;
+    *upload = (struct gpu_upload){0};
+    if (datatype->is_contiguous || !datatype->stream.layout || find_layouts(datatype, gpu))
+        return MPI_SUCCESS;
+    struct image image = list_layouts(datatype);
+    unlist_layouts(&image);
+    int error = gpu_buffer_take_for(stream, gpu, BUFFER_PINNED, image.bytes, &upload->pinned);
     if (!error)
-        error = gpu_buffer_take(gpu, BUFFER_ON_DEVICE, image->bytes, on_device);
-    if (!error) {
-        for (const struct type_layout *layout = image->first; layout; layout = layout->next_in_image)
-            datatype->gpu_layout_bits |= (uint8_t)write_layout(layout, pinned->address);
-        error = gpu_finish(gpu, GPU_CALL(gpu, cuMemcpyAsync, (uintptr_t)(*on_device)->address,
-                                         (uintptr_t)pinned->address, image->bytes, gpu->stream));
-    }
-    gpu_buffer_give_back(pinned);
+        error = gpu_buffer_take_for(stream, gpu, BUFFER_ON_DEVICE, image.bytes, &upload->on_device);
+    if (error)
+        return error;
+    image = list_layouts(datatype);
+    for (const struct type_layout *layout = image.first; layout; layout = layout->next_in_image)
+        datatype->gpu_layout_bits |= (uint8_t)write_layout(layout, upload->pinned->address);
+    unlist_layouts(&image);
+    upload->bytes = image.bytes;
+    return MPI_SUCCESS;
+}
+
+int gpu_upload_start(struct gpu_upload *upload, cuda_stream stream)
+{
+    if (!upload->on_device)
+        return MPI_SUCCESS;
+    struct gpu *gpu = upload->on_device->gpu;
+    int error =
+        GPU_CALL_FOR(stream, gpu, cuMemcpyAsync, (uintptr_t)upload->on_device->address,
+                     (uintptr_t)upload->pinned->address, upload->bytes, stream ? stream : gpu->stream);
+    if (!stream)
+        error = gpu_finish(gpu, error);
+    upload->is_started = !error;
     return error;
 }
 
-/* The layouts go to each GPU once. */
-static int find_layouts(struct datatype *datatype, struct gpu *gpu, uint64_t *address)
+void gpu_upload_finish(const struct gpu_upload *upload, struct datatype *datatype)
 {
-    struct link *link = datatype->gpu_layouts.first;
-    while (link && CONTAINER_OF(link, struct gpu_buffer, link)->gpu != gpu)
-        link = link->next;
-    struct gpu_buffer *buffer = link ? CONTAINER_OF(link, struct gpu_buffer, link) : NULL;
-    if (!buffer) {
-        struct image image = list_layouts(datatype);
-        int error = upload_image(datatype, gpu, &image, &buffer);
-        for (struct type_layout *layout = image.first; layout; layout = layout->next_in_image)
-            layout->image_offset = 0;
-        if (error) {
-            gpu_buffer_give_back(buffer);
+    gpu_buffer_give_back(upload->pinned);
+    if (upload->is_started && !find_layouts(datatype, upload->on_device->gpu))
+        list_append(&datatype->gpu_layouts, &upload->on_device->link);
+    else
+        gpu_buffer_give_back(upload->on_device);
+}
+
+/* The layouts go to each GPU once. */
+static int locate_layouts(const struct gpu_copy *copy, uint64_t *address)
+{
+    struct datatype *datatype = copy->payload->layout;
+    const struct gpu_buffer *layouts =
+        copy->layouts ? copy->layouts : find_layouts(datatype, copy->payload->kind->gpu);
+    if (!layouts) {
+        struct gpu_upload upload;
+        int error = gpu_upload_prepare(&upload, copy->payload, NULL);
+        if (!error)
+            error = gpu_upload_start(&upload, NULL);
+        gpu_upload_finish(&upload, datatype);
+        if (error)
             return error;
-        }
-        list_append(&datatype->gpu_layouts, &buffer->link);
+        layouts = upload.on_device;
     }
-    *address = (uintptr_t)buffer->address;
+    *address = (uintptr_t)layouts->address;
     return MPI_SUCCESS;
 }
 
@@ -117,16 +158,18 @@ static int launch_pack(const struct gpu_copy *copy)
 {
     struct datatype *datatype = copy->payload->layout;
     struct gpu *gpu = copy->payload->kind->gpu;
-    const struct piece *stream = &datatype->stream;
+    const struct piece run = {.displacement = datatype->true_lower_bound, .unit = copy->payload->bytes};
+    const struct piece *stream = datatype->is_contiguous ? &run : &datatype->stream;
     struct gpu_pack job = {
         .stream = {0, stream->displacement, stream->stride, stream->unit, stream->layout ? FIRST_OFFSET : 0},
         .memory = (uintptr_t)copy->payload->address,
         .packed = (uintptr_t)copy->packed,
         .position = copy->position,
         .bytes = copy->bytes,
+        .limit = (uintptr_t)copy->limit,
         .is_gather = copy->is_gather,
     };
-    int error = stream->layout ? find_layouts(datatype, gpu, &job.layouts) : MPI_SUCCESS;
+    int error = stream->layout ? locate_layouts(copy, &job.layouts) : MPI_SUCCESS;
     uint64_t bits = datatype->gpu_layout_bits | bits_of(stream, true) | job.memory | job.packed |
                     job.position | job.bytes | LARGEST_WORD;
     job.word = (uint32_t)(bits & -bits);
@@ -145,9 +188,9 @@ static int copy_runs_one_by_one(const struct gpu_copy *copy)
             datatype_runs(payload->layout, &position, copy->position + copy->bytes, runs, RUNS_AT_ONCE);
         for (int i = 0; i < count && !error; packed += runs[i++].length) {
             uintptr_t memory = (uintptr_t)address_add(payload->address, runs[i].offset);
-            error = GPU_CALL(gpu, cuMemcpyAsync, copy->is_gather ? packed : memory,
-                             copy->is_gather ? memory : packed, runs[i].length,
-                             copy->stream ? copy->stream : gpu->stream);
+            error = GPU_CALL_FOR(copy->stream, gpu, cuMemcpyAsync, copy->is_gather ? packed : memory,
+                                 copy->is_gather ? memory : packed, runs[i].length,
+                                 copy->stream ? copy->stream : gpu->stream);
         }
     }
     return error;
@@ -158,7 +201,7 @@ int gpu_start_copy(const struct gpu_copy *copy)
     if (copy->bytes <= 0)
         return MPI_SUCCESS;
     bool needs_no_kernel = copy->payload->layout->is_contiguous || copy->payload->kind->is_mixed;
-    return needs_no_kernel ? copy_runs_one_by_one(copy) : launch_pack(copy);
+    return needs_no_kernel && !copy->limit ? copy_runs_one_by_one(copy) : launch_pack(copy);
 }
 
 static int start_with_buffer(const struct gpu_copy *copy, struct gpu_buffer *buffer)
@@ -169,10 +212,12 @@ static int start_with_buffer(const struct gpu_copy *copy, struct gpu_buffer *buf
 
 int gpu_start_gather(const struct payload *payload, int64_t position, struct gpu_buffer *to, int64_t bytes)
 {
-    return start_with_buffer(&(struct gpu_copy){payload, position, to->address, bytes, true, NULL}, to);
+    return start_with_buffer(&(struct gpu_copy){payload, position, to->address, bytes, .is_gather = true},
+                             to);
 }
 
 int gpu_start_scatter(const struct payload *payload, int64_t position, struct gpu_buffer *from, int64_t bytes)
 {
-    return start_with_buffer(&(struct gpu_copy){payload, position, from->address, bytes, false, NULL}, from);
+    return start_with_buffer(&(struct gpu_copy){payload, position, from->address, bytes, .is_gather = false},
+                             from);
 }

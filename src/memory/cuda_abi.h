@@ -39,6 +39,9 @@ typedef struct CUipcMemHandle_st cuda_ipc_handle;
     X(MEMORY_HOST, CU_MEMORYTYPE_HOST, 1)                                                                    \
     X(MEMORY_DEVICE, CU_MEMORYTYPE_DEVICE, 2)                                                                \
     X(STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                                        \
+    X(STREAM_NOT_CAPTURING, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                \
+    X(WAIT_FOR_AT_LEAST, CU_STREAM_WAIT_VALUE_GEQ, 0)                                                        \
+    X(WRITE_AFTER_BARRIER, CU_STREAM_WRITE_VALUE_DEFAULT, 0)                                                 \
     X(EVENT_DISABLE_TIMING, CU_EVENT_DISABLE_TIMING, 2)                                                      \
     X(HOST_PORTABLE, CU_MEMHOSTALLOC_PORTABLE, 1)                                                            \
     X(HOST_DEVICE_MAP, CU_MEMHOSTALLOC_DEVICEMAP, 2)                                                         \
@@ -64,6 +67,11 @@ enum { CUDA_CONSTANTS(CUDA_ENUMERATOR) };
     X(cuStreamCreate, , (cuda_stream * stream, unsigned flags))                                              \
     X(cuStreamQuery, , (cuda_stream stream))                                                                 \
     X(cuStreamSynchronize, , (cuda_stream stream))                                                           \
+    X(cuStreamGetCtx, , (cuda_stream stream, cuda_context * context))                                        \
+    X(cuStreamIsCapturing, , (cuda_stream stream, unsigned *status))                                         \
+    X(cuStreamWaitValue32, _v2, (cuda_stream stream, cuda_address word, unsigned value, unsigned flags))     \
+    X(cuStreamWriteValue32, _v2, (cuda_stream stream, cuda_address word, unsigned value, unsigned flags))    \
+    X(cuLaunchHostFunc, , (cuda_stream stream, void (*function)(void *), void *argument))                    \
     X(cuEventCreate, , (cuda_event * event, unsigned flags))                                                 \
     X(cuEventDestroy, _v2, (cuda_event event))                                                               \
     X(cuEventRecord, , (cuda_event event, cuda_stream stream))                                               \

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/library_lock.h"
-
 enum { UNKNOWN_DEVICE = -1 };
 
 static struct list gpus;
@@ -104,6 +102,32 @@ static bool is_usable(const struct gpu *gpu)
     else
         return true;
     return false;
+}
+
+int gpu_of_stream(cuda_stream stream, struct gpu **gpu)
+{
+    cuda_context context;
+    int device = UNKNOWN_DEVICE;
+    if (!cuda_is_loaded())
+        return fail(MPI_ERR_OTHER, "the program has not loaded %s, so it has no CUDA stream", CUDA_LIBRARY);
+    if (cuda.missing && !is_usable(&unusable))
+        return MPI_ERR_OTHER;
+    cuda_result result = cuda.cuStreamGetCtx(stream, &context);
+    if (result == CUDA_OK)
+        result = cuda.cuCtxPushCurrent(context);
+    if (result == CUDA_OK) {
+        result = cuda.cuCtxGetDevice(&device);
+        cuda.cuCtxPopCurrent(&(cuda_context){NULL});
+    }
+    if (result != CUDA_OK) {
+        const char *name = NULL;
+        cuda.cuGetErrorName(result, &name);
+        return fail(MPI_ERR_OTHER,
+                    "the CUDA stream has no context (%s); for a default stream, call cudaSetDevice first",
+                    name ? name : "unknown error");
+    }
+    *gpu = gpu_of_context(context, device);
+    return is_usable(*gpu) ? MPI_SUCCESS : MPI_ERR_OTHER;
 }
 
 /* gpu_enter has only one class to fail with. */

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/library_lock.h"
 #include "base/list.h"
 #include "memory/cuda_driver.h"
 
@@ -53,9 +54,28 @@ static inline bool memory_is_on_gpu(const struct memory_info *memory)
 /* The GPU of the calling thread's current context, or NULL. */
 struct gpu *gpu_current(void);
 
+/* The GPU that one of the program's streams belongs to. */
+int gpu_of_stream(cuda_stream stream, struct gpu **gpu);
+
 /* Calls a function of the driver in the GPU's context, and gives an MPI error class. */
 #define GPU_CALL(gpu, function, ...)                                                                         \
     (gpu_enter(gpu) ? gpu_leave(gpu, #function, cuda.function(__VA_ARGS__)) : MPI_ERR_OTHER)
+
+/* The same without the library's lock, for a call that may block until one of the program's streams moves on.
+ * Any call that adds work to such a stream may, since its queue is finite. */
+#define GPU_CALL_UNLOCKED(gpu, function, ...)                                                                \
+    __extension__({                                                                                          \
+        int error_of_call = MPI_ERR_OTHER;                                                                   \
+        if (gpu_enter(gpu)) {                                                                                \
+            struct caller outer_call = callback_begin();                                                     \
+            error_of_call = gpu_leave(gpu, #function, cuda.function(__VA_ARGS__));                           \
+            callback_end(outer_call);                                                                        \
+        }                                                                                                    \
+        error_of_call;                                                                                       \
+    })
+
+/* For a function that adds work to `stream`: one of the program's, or NULL for Dunlin's own. */
+#define GPU_CALL_FOR(stream, ...) ((stream) ? GPU_CALL_UNLOCKED(__VA_ARGS__) : GPU_CALL(__VA_ARGS__))
 
 /* The halves of GPU_CALL. The first is false after an explained MPI_ERR_OTHER. */
 bool gpu_enter(struct gpu *gpu);

@@ -57,27 +57,27 @@ static bool trim(struct gpu *gpu, enum gpu_buffer_place place, int64_t room)
     return has_freed;
 }
 
-static int allocate(struct gpu_buffer *buffer)
+static int allocate(struct gpu_buffer *buffer, cuda_stream stream)
 {
     cuda_address on_device = 0;
     void *pinned = NULL;
     int error = buffer->place == BUFFER_PINNED
-                    ? GPU_CALL(buffer->gpu, cuMemHostAlloc, &pinned, buffer->capacity,
-                               CUDA_HOST_PORTABLE | CUDA_HOST_DEVICE_MAP)
-                    : GPU_CALL(buffer->gpu, cuMemAlloc, &on_device, buffer->capacity);
+                    ? GPU_CALL_FOR(stream, buffer->gpu, cuMemHostAlloc, &pinned, buffer->capacity,
+                                   CUDA_HOST_PORTABLE | CUDA_HOST_DEVICE_MAP)
+                    : GPU_CALL_FOR(stream, buffer->gpu, cuMemAlloc, &on_device, buffer->capacity);
     buffer->address = pinned ? pinned : (char *)(uintptr_t)on_device;
     return error;
 }
 
-static int create(const struct gpu_buffer *model, struct gpu_buffer **result)
+static int create(const struct gpu_buffer *model, cuda_stream stream, struct gpu_buffer **result)
 {
     struct gpu_buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return fail_no_memory("a staging buffer");
     *buffer = *model;
-    int error = allocate(buffer);
+    int error = allocate(buffer, stream);
     if (error == MPI_ERR_NO_MEM && trim(buffer->gpu, buffer->place, 0))
-        error = allocate(buffer);
+        error = allocate(buffer, stream);
     if (error)
         free(buffer);
     else
@@ -95,24 +95,25 @@ static bool is_still_busy(struct gpu_buffer *buffer)
 }
 
 /* One that is free; or, if enough are busy to keep the GPU at work, the oldest of those; or NULL. */
-static struct gpu_buffer *find_idle(const struct gpu_buffer *model)
+static struct gpu_buffer *find_idle(const struct gpu_buffer *model, bool may_be_busy)
 {
     int busy = 0;
     for (struct link *link = model->gpu->idle_buffers.last; link; link = link->previous) {
         struct gpu_buffer *buffer = CONTAINER_OF(link, struct gpu_buffer, link);
         if (buffer->place == model->place && buffer->capacity == model->capacity &&
-            (!is_still_busy(buffer) || ++busy == MOST_BUSY))
+            (!is_still_busy(buffer) || (may_be_busy && ++busy == MOST_BUSY)))
             return buffer;
     }
     return NULL;
 }
 
-int gpu_buffer_take(struct gpu *gpu, enum gpu_buffer_place place, int64_t bytes, struct gpu_buffer **result)
+int gpu_buffer_take_for(cuda_stream stream, struct gpu *gpu, enum gpu_buffer_place place, int64_t bytes,
+                        struct gpu_buffer **result)
 {
     const struct gpu_buffer model = {.gpu = gpu, .place = place, .capacity = capacity_for(bytes)};
-    struct gpu_buffer *idle = find_idle(&model);
+    struct gpu_buffer *idle = find_idle(&model, !stream);
     *result = NULL;
-    int error = idle ? gpu_buffer_await(idle) : create(&model, result);
+    int error = idle ? gpu_buffer_await(idle) : create(&model, stream, result);
     if (error)
         return error;
     if (idle) {
@@ -149,4 +150,10 @@ void gpu_buffer_give_back(struct gpu_buffer *buffer)
     gpu_buffer_bytes_taken[buffer->place] -= buffer->capacity;
     list_append(&buffer->gpu->idle_buffers, &buffer->link);
     trim(buffer->gpu, buffer->place, bytes_to_keep[buffer->place]);
+}
+
+void gpu_buffers_trim(struct gpu *gpu)
+{
+    for (int place = 0; place < BUFFER_PLACES; place++)
+        trim(gpu, place, bytes_to_keep[place]);
 }

@@ -26,7 +26,16 @@ extern INTERNAL int64_t gpu_buffer_bytes_taken[BUFFER_PLACES];
  * is freed meanwhile. */
 extern INTERNAL int gpu_streams_held;
 
-int gpu_buffer_take(struct gpu *gpu, enum gpu_buffer_place place, int64_t bytes, struct gpu_buffer **buffer);
+/* For work on one of the program's streams, it waits for no busy buffer, and gives up the library's lock to
+ * allocate. NULL stands for Dunlin's own stream. */
+int gpu_buffer_take_for(cuda_stream stream, struct gpu *gpu, enum gpu_buffer_place place, int64_t bytes,
+                        struct gpu_buffer **buffer);
+
+static inline int gpu_buffer_take(struct gpu *gpu, enum gpu_buffer_place place, int64_t bytes,
+                                  struct gpu_buffer **buffer)
+{
+    return gpu_buffer_take_for(NULL, gpu, place, bytes, buffer);
+}
 
 /* The work that is on Dunlin's stream by now uses the buffer. */
 int gpu_buffer_mark_busy(struct gpu_buffer *buffer);
@@ -36,3 +45,6 @@ int gpu_buffer_await(struct gpu_buffer *buffer);
 
 /* It may still be busy. Accepts NULL. */
 void gpu_buffer_give_back(struct gpu_buffer *buffer);
+
+/* Frees what the pool had to keep while streams were held. */
+void gpu_buffers_trim(struct gpu *gpu);
