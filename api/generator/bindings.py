@@ -124,7 +124,9 @@ class Binding:
             if buffer.kind == "buffer" and buffer.parts[-1] == name:
                 check = f'check_element_type({handle}, "{name}", {buffer.parts[0]}, &{local})'
         if parameter.nullable:
-            check = f"{handle} == MPI_{HANDLES[kind].prefix}_NULL ? MPI_SUCCESS : {check}"
+            check = (
+                f"{handle} == {HANDLES[kind].namespace}_{HANDLES[kind].prefix}_NULL ? MPI_SUCCESS : {check}"
+            )
         self.handle_checks.append(check)
 
     def buffer(self, parameter: Parameter) -> str:

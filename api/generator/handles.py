@@ -63,7 +63,7 @@ def predefined_objects(constants: list[Constant]) -> PredefinedObjects:
 
 
 def index_name(handle: Handle, constant: Constant) -> str:
-    stem = constant.name.removeprefix("MPI_").removeprefix(f"{handle.prefix}_")
+    stem = constant.name.removeprefix(f"{handle.namespace}_").removeprefix(f"{handle.prefix}_")
     return f"{handle.prefix}_{stem}"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import permutations
 
 from .abis import STANDARD, Abi
-from .kinds import HANDLES
+from .kinds import HANDLES, STANDARD_HANDLES
 from .signatures import signature
 from .table import Area, Constant
 
@@ -47,7 +47,7 @@ def types(abi: Abi, constants: list[Constant], callbacks: Area) -> Iterator[str]
     yield "typedef struct {\n" + "".join(f"    int {field};\n" for field in abi.status) + "} MPI_Status;"
     yield "typedef MPI_Status MPI_F08_status;\n"
     for kind, handle in HANDLES.items():
-        pointer = f"struct MPI_ABI_{handle.c_type.removeprefix('MPI_')} *"
+        pointer = f"struct {handle.c_type.replace('_', '_ABI_')} *"
         yield f"typedef {'int ' if abi.has_integer_handles and kind != 'file' else pointer}{handle.c_type};"
     for name in TOOL_HANDLES:
         yield f"typedef struct MPI_T_{name}_t *MPI_T_{name};"
@@ -70,7 +70,7 @@ def symbol_declaration(constant: Constant) -> str:
 
 def conversions_to_fortran() -> Iterator[str]:
     yield "\n/* The standard ABI has no functions for these, but programs that mix languages expect them. */"
-    for handle in HANDLES.values():
+    for handle in STANDARD_HANDLES:
         yield f"#define {handle.stem}_c2f {handle.stem}_toint"
         yield f"#define {handle.stem}_f2c {handle.stem}_fromint"
     for name in ("STATUS_IGNORE", "STATUSES_IGNORE"):

@@ -27,6 +27,11 @@ class Handle:
     has_errhandler: bool = False
 
     @property
+    def namespace(self) -> str:
+        """MPI, or MPIX for an extension."""
+        return self.c_type.partition("_")[0]
+
+    @property
     def stem(self) -> str:
         """Starts the names of its functions."""
         return self.c_type.replace("Datatype", "Type")
@@ -44,7 +49,11 @@ HANDLES = {
     "request": Handle("MPI_Request", "MPI_ERR_REQUEST", "request", "REQUEST"),
     "session": Handle("MPI_Session", "MPI_ERR_SESSION", "session", "SESSION", has_errhandler=True),
     "win": Handle("MPI_Win", "MPI_ERR_WIN", "window", "WIN", has_errhandler=True),
+    "gpu_stream": Handle("MPIX_Stream", "MPI_ERR_ARG", "stream", "STREAM"),
 }
+
+STANDARD_HANDLES = [handle for handle in HANDLES.values() if handle.namespace == "MPI"]
+"""Only these exist in Fortran."""
 
 KINDS = {
     "int": Kind("int"),

@@ -10,6 +10,7 @@
 #include "engine/wait.h"
 #include "object/errhandler.h"
 #include "os/clock.h"
+#include "stream/operation.h"
 #include "wire/name_service.h"
 
 /* Retained, so that its slot cannot become another communicator's unnoticed. */
@@ -96,6 +97,8 @@ int comm_disconnect(struct comm **comm)
     if (object_index(*comm) < COMM_PREDEFINED)
         return fail(MPI_ERR_COMM, "%s cannot be disconnected", comm_name(*comm));
     int error = comm_prepare_free(*comm);
+    if (!error)
+        error = stream_operations_await(*comm, NULL);
     if (error)
         return error;
     await_pending(*comm);

@@ -120,6 +120,13 @@ static _Noreturn void end_job(int code, const char *explanation)
     boot_abort(code > 0 && code <= EXIT_STATUS_LIMIT ? code : 1, NULL);
 }
 
+static void end_job_if_fatal(const struct action *action, int error)
+{
+    char explanation[MPI_MAX_ERROR_STRING];
+    if (action->is_fatal)
+        end_job(error, error_explanation(error, explanation) ? explanation : NULL);
+}
+
 static void call_function(const struct action *action, int code)
 {
     uintptr_t handle = abi_handle(action->kind, action->index);
@@ -146,15 +153,21 @@ int errhandler_raise(struct owner *owner, int error)
         library_lock();
     struct action action = pending_action.is_set ? pending_action : action_of_owner(owner);
     pending_action.is_set = false;
-    if (action.is_fatal) {
-        char explanation[MPI_MAX_ERROR_STRING];
-        end_job(error, error_explanation(error, explanation) ? explanation : NULL);
-    }
+    end_job_if_fatal(&action, error);
     if (needs_lock)
         library_unlock();
     if (action.function)
         call_function(&action, error);
     return error;
+}
+
+bool errhandler_raise_in_background(const struct owner *owner, int error)
+{
+    struct action action = action_of_owner(owner);
+    end_job_if_fatal(&action, error);
+    if (action.function)
+        call_function(&action, error);
+    return action.function;
 }
 
 static void release(struct errhandler *errhandler)

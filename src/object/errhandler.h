@@ -11,6 +11,10 @@ int errhandler_prepare(void);
  * lock. */
 COLD int errhandler_raise(struct owner *owner, int error);
 
+/* For an error that no call returns, and under the lock. It leaves alone what the current call has blamed.
+ * False if the handler is MPI_ERRORS_RETURN, so that the program has not heard of the error. */
+COLD bool errhandler_raise_in_background(const struct owner *owner, int error);
+
 /* Selects the handler for the error that this call is about to return, where the parameters do not name its
  * owner: a request's communicator, say. The handler is copied at once, so the owner may be destroyed before
  * the error is raised. Call it only if the call fails. Accepts NULL. */

@@ -13,6 +13,7 @@
 struct progress_thread {
     pthread_t thread;
     bool must_stop;
+    bool has_ended; /* it will not take the lock again */
 };
 
 static struct progress_thread *current;
@@ -24,14 +25,18 @@ static bool must_stop(const struct wait *wait)
     return record->must_stop;
 }
 
-static void *run(void *record)
+static void *run(void *argument)
 {
+    struct progress_thread *record = argument;
     caller.function = "the progress thread";
     library_lock();
-    engine_wait(&(struct wait){.is_over = must_stop,
-                               .subject = record,
-                               .purpose = "for one-sided operations",
-                               .is_background = true});
+    /* A new user may take back the request to stop before this thread has the lock again. */
+    while (!record->must_stop)
+        engine_wait(&(struct wait){.is_over = must_stop,
+                                   .subject = record,
+                                   .purpose = "for one-sided and enqueued operations",
+                                   .is_background = true});
+    record->has_ended = true;
     library_unlock();
     return NULL;
 }
@@ -50,7 +55,8 @@ static int start(void)
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (code) {
         free(record);
-        return fail(MPI_ERR_NO_MEM, "cannot start the thread that DUNLIN_PROGRESS_THREAD asks for: %s",
+        return fail(MPI_ERR_NO_MEM,
+                    "cannot start the thread that DUNLIN_PROGRESS_THREAD and GPU streams need: %s",
                     describe_failure_to_start(code));
     }
     pthread_setname_np(record->thread, "dunlin-progress");
@@ -60,16 +66,27 @@ static int start(void)
 
 int progress_thread_acquire(void)
 {
+    while (current && current->has_ended)
+        progress_thread_stop();
     int error = current ? MPI_SUCCESS : start();
-    if (!error)
-        users++;
-    return error;
+    if (error)
+        return error;
+    current->must_stop = false;
+    users++;
+    return MPI_SUCCESS;
+}
+
+void progress_thread_release_later(void)
+{
+    ASSERT(users > 0);
+    if (--users == 0 && current)
+        current->must_stop = true;
 }
 
 void progress_thread_release(void)
 {
-    ASSERT(users > 0);
-    if (--users == 0)
+    progress_thread_release_later();
+    if (users == 0)
         progress_thread_stop();
 }
 

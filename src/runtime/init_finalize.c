@@ -26,6 +26,7 @@
 #include "runtime/inspection.h"
 #include "runtime/predefined_comms.h"
 #include "runtime/session_imports.h"
+#include "stream/operation.h"
 
 static struct {
     int steps_prepared;
@@ -243,6 +244,7 @@ int runtime_finalize(void)
         return fail(MPI_ERR_OTHER, "it was called before");
     runtime.is_finalizing = true;
     int error = predefined_comms_close();
+    error = first_error(error, stream_operations_await(NULL, NULL));
     error = first_error(error, synchronize_world());
     error = first_error(error, remove_user());
     runtime.was_finalized = true;

@@ -13,6 +13,7 @@
 #include "object/info.h"
 #include "p2p/buffered.h"
 #include "runtime/init_finalize.h"
+#include "stream/operation.h"
 
 /* A component that opens a session cannot know what threads the others use, so the default is the safest. */
 static int read_thread_level(const struct info *info, int *level)
@@ -92,7 +93,9 @@ static int release_objects(const struct session *session)
 
 int session_finalize(struct session **session)
 {
-    int error = release_objects(*session);
+    int error = stream_operations_await(NULL, *session);
+    if (!error)
+        error = release_objects(*session);
     if (!error)
         error = bsend_pool_close(&(*session)->bsend_pool);
     if (error)

@@ -32,21 +32,6 @@ program older
 end
 """
 
-GPU_STREAM_PROGRAM = """
-#include "check.h"
-int main(void)
-{
-    MPI_Request request = MPI_REQUEST_NULL;
-    test_start();
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-    CHECK_EQUAL(class_of(MPIX_Isend_enqueue(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &request)), MPI_ERR_OTHER);
-    CHECK_EQUAL(class_of(MPIX_Irecv_enqueue(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &request)), MPI_ERR_OTHER);
-    CHECK(request == MPI_REQUEST_NULL);
-    CHECK_EQUAL(class_of(MPIX_Waitall_enqueue(1, &request, MPI_STATUSES_IGNORE)), MPI_ERR_OTHER);
-    return test_end();
-}
-"""
-
 # It sends each argument as it is, and prints the reply to each that ends a line.
 PMI_CLIENT = """
 import os, sys
@@ -109,13 +94,6 @@ def test_a_full_path_to_dlopen_is_redirected():
     real = harness.need_conda("mpich") / "lib/libmpi.so.12"
     script = f"import ctypes; ctypes.CDLL('{real}').MPI_Abi_get_version"
     run_on_dunlin(1, "--abi", "mpich", sys.executable, "-Sc", script)
-
-
-def test_the_gpu_stream_calls_that_petsc_binds_load_and_refuse(tmp_path):
-    program = other_mpis.find("conda-mpich").build(
-        tmp_path / "streams", "-D_GNU_SOURCE", "-Wl,-z,now", "-xc", "-", "-xnone", stdin=GPU_STREAM_PROGRAM
-    )
-    run_on_dunlin(1, program)
 
 
 def test_a_library_with_much_static_thread_storage_still_loads(tmp_path):

@@ -9,7 +9,7 @@ LIBRARY = [
     *("os", "base", "wire", "boot", "memory", "datatype", "node", "net"),
     *("transport", "transport/shm", "transport/tcp", "transport/ucx", "transport/ucx/module", "engine"),
     *("object", "p2p", "coll/schedule", "coll/shm", "coll/algorithms"),
-    *("comm", "topology", "rma", "io", "dynamic", "fault"),
+    *("comm", "topology", "rma", "stream", "io", "dynamic", "fault"),
     *("inspect", "inspect/deadlock", "inspect/check", "inspect/profile", "mpit"),
     *("runtime", "abi", "abi/legacy", "fortran"),
 ]

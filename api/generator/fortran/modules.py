@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..kinds import HANDLES
+from ..kinds import HANDLES, STANDARD_HANDLES
 from ..signatures import CALLBACKS_WITH_LARGE_TWIN, element_type, is_callback
 from ..table import Area, Constant, Function, Parameter
 from .procedures import WITH_POINTER_FORM, Procedure, is_choice, is_text, procedures
@@ -40,7 +40,7 @@ F08_SENTINELS = SENTINELS | {
     "STATUS_IGNORE": ("type(MPI_Status)", ""),
     "STATUSES_IGNORE": ("type(MPI_Status)", "(1)"),
 }
-HANDLE_TYPES = [handle.c_type for handle in HANDLES.values()]
+HANDLE_TYPES = [handle.c_type for handle in STANDARD_HANDLES]
 COMPARISONS = {"==": "equal", "/=": "unequal"}
 
 

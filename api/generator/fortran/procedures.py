@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from ..kinds import KINDS
 from ..table import Area, Function, Parameter
 
-C_ONLY = re.compile(r"MPI_T_.*|MPIX_(Query_.*|.*_enqueue)|.*_(toint|fromint|[cf](08)?2[cf](08)?)")
+C_ONLY = re.compile(
+    r"MPI_T_.*|MPIX_(Query_.*|.*_enqueue(_c)?|.*[sS]tream.*|Info_set_hex)|.*_(toint|fromint|[cf](08)?2[cf](08)?)"
+)
 NOT_IN_F08 = re.compile(r"MPI_(Keyval|Attr)_.*")
 WITHOUT_COMMAND_LINE = {"MPI_Init", "MPI_Init_thread", "MPI_Info_create_env"}
 WITH_POINTER_FORM = {"MPI_Alloc_mem", "MPI_Win_allocate", "MPI_Win_allocate_shared", "MPI_Win_shared_query"}

@@ -5,12 +5,6 @@
 #include "base/count_array.h"
 #include "datatype/datatype.h"
 
-/* MPICH gives this class too, for a communicator that has no GPU stream. */
-static inline int legacy_refuse_gpu_stream(void)
-{
-    return fail(MPI_ERR_OTHER, "there is no GPU stream to put this on, since Dunlin does not support GPUs");
-}
-
 static inline int legacy_copy_status(void *to, const void *from)
 {
     memcpy(to, from, sizeof(MPI_Status));
