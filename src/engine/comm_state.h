@@ -57,7 +57,8 @@ struct comm {
     struct topology *topology;
     struct info *hints;
     struct session *session;
-    void *host; /* the window or file whose private communicator this is */
+    struct gpu_stream *stream; /* that of MPIX_Stream_comm_create */
+    void *host;                /* the window or file whose private communicator this is */
     /* Frees what those layers hung here, when the last reference goes. It must not wait or run a callback. */
     void (*finish)(struct comm *comm);
 };

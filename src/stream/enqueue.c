@@ -236,7 +236,7 @@ static int wait_on_one_stream(int count, MPI_Request *handles, MPI_Status *statu
         struct request *request = request_from_handle(handles[*index]);
         if (!request && handles[*index] == MPI_REQUEST_NULL)
             continue;
-        if (!request || stream_of(request->comm) != stream_of(comm))
+        if (!request || request->comm->stream != comm->stream)
             break;
         stream_wait_add(wait, request->subject, statuses ? &statuses[*index] : NULL);
         destroy_request_alone(request);

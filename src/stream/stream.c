@@ -14,15 +14,8 @@
 
 enum { HEX = 16 };
 
-/* A communicator that has a stream. A program has few, and no other communicator pays for them. */
-struct stream_comm {
-    struct link link;
-    const struct comm *comm;
-    struct gpu_stream *stream;         /* retained */
-    void (*finish)(struct comm *comm); /* what it had before */
-};
-
-static struct list stream_comms;
+/* What ends a communicator that has no stream. */
+static void (*finish_plain_comm)(struct comm *comm);
 
 /* Two digits for each byte, in the order of memory. */
 int stream_info_set_hex(struct info *info, const char *key, const void *value, int bytes)
@@ -101,29 +94,12 @@ int stream_free(struct gpu_stream **stream)
     return MPI_SUCCESS;
 }
 
-static struct stream_comm *find(const struct comm *comm)
-{
-    for (struct link *link = stream_comms.last; link; link = link->previous)
-        if (CONTAINER_OF(link, struct stream_comm, link)->comm == comm)
-            return CONTAINER_OF(link, struct stream_comm, link);
-    return NULL;
-}
-
-const struct gpu_stream *stream_of(const struct comm *comm)
-{
-    const struct stream_comm *found = find(comm);
-    return found ? found->stream : NULL;
-}
-
 static void finish_comm(struct comm *comm)
 {
-    struct stream_comm *found = find(comm);
-    list_remove(&stream_comms, &found->link);
-    if (found->stream->queue.gpu)
+    if (comm->stream->queue.gpu)
         progress_thread_release_later();
-    release(found->stream);
-    found->finish(comm);
-    free(found);
+    release(comm->stream);
+    finish_plain_comm(comm);
 }
 
 /* From here on the program's calls take the lock, whatever thread level it asked for. */
@@ -138,17 +114,12 @@ static int start_progress(void)
 /* Each operation retains its communicator, so the progress thread runs while there is one. */
 static int attach(struct comm *comm, struct gpu_stream *stream)
 {
-    struct stream_comm *record = malloc(sizeof *record);
-    if (!record)
-        return fail_no_memory("a stream communicator");
     int error = stream->queue.gpu ? start_progress() : MPI_SUCCESS;
-    if (error) {
-        free(record);
+    if (error)
         return error;
-    }
-    *record = (struct stream_comm){.comm = comm, .stream = stream, .finish = comm->finish};
-    list_append(&stream_comms, &record->link);
+    comm->stream = stream;
     stream->references++;
+    finish_plain_comm = comm->finish;
     comm->finish = finish_comm;
     return MPI_SUCCESS;
 }
@@ -162,7 +133,7 @@ int stream_comm_create(struct comm *parent, struct gpu_stream *stream, struct co
 /* A stream that the program has freed no longer has a handle. */
 int stream_get(const struct comm *comm, int index, struct gpu_stream **result)
 {
-    const struct gpu_stream *stream = index == 0 ? stream_of(comm) : NULL;
+    const struct gpu_stream *stream = index == 0 ? comm->stream : NULL;
     *result = stream ? object_find(OBJECT_STREAM, object_index(stream)) : NULL;
     return MPI_SUCCESS;
 }
@@ -170,7 +141,7 @@ int stream_get(const struct comm *comm, int index, struct gpu_stream **result)
 /* A graph would run an operation's host function many times, and long after the operation has gone. */
 int stream_find_queue(const struct comm *comm, struct cuda_queue *queue)
 {
-    const struct gpu_stream *stream = stream_of(comm);
+    const struct gpu_stream *stream = comm->stream;
     if (!stream || !stream->queue.gpu)
         return fail(MPI_ERR_OTHER,
                     "%s has no GPU stream to put this on; make one that has with MPIX_Stream_comm_create",

@@ -16,9 +16,6 @@ struct gpu_stream {
     struct cuda_queue queue;
 };
 
-/* NULL unless MPIX_Stream_comm_create gave it one. */
-const struct gpu_stream *stream_of(const struct comm *comm);
-
 /* The communicator's CUDA stream, if work can be put on it now. */
 int stream_find_queue(const struct comm *comm, struct cuda_queue *queue);
 

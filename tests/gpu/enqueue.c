@@ -263,8 +263,13 @@ static void reduces_with_holes_and_an_own_operation(const struct stream_comm *on
     MPIX_Allreduce_enqueue(input, output, 2, datatype, op, on->comm);
     MPI_Op_free(&op);
     MPI_Type_free(&datatype);
+    /* The progress thread must not call the driver, where it might queue behind a call that waits for the
+     * stream. */
+    int64_t calls = has_stand_in() ? stand_in_calls(NULL) : 0;
     stream_release(gate);
     CHECK_CUDA(cuStreamSynchronize(on->stream));
+    if (has_stand_in())
+        CHECK_EQUAL(stand_in_calls(NULL) - calls, 1);
     const int expected[] = {digits, UNTOUCHED, digits, digits, UNTOUCHED, digits};
     CHECK_DEVICE_EQUAL(output, expected, sizeof expected);
     device_free(FROM_DEVICE, input);

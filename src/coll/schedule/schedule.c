@@ -358,7 +358,7 @@ static int replay(struct request *request)
     schedule->is_draining = false;
     schedule->is_cancelled = false;
     schedule->next_step = 0;
-    int error = cuda_may_be_loaded() ? await_producers(schedule) : MPI_SUCCESS;
+    int error = cuda_may_be_loaded() && !is_stream_ordered ? await_producers(schedule) : MPI_SUCCESS;
     if (error)
         keep_error(schedule, error);
     launch(schedule);
