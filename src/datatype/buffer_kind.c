@@ -11,6 +11,66 @@ static bool contains(const struct memory_info *memory, uintptr_t address)
     return address - memory->start < memory->size;
 }
 
+/* Looks for a GPU's memory at the places that a datatype's constructors name, which are far fewer than its
+ * runs. Each layout is listed once, with the first place where it is used. */
+struct survey {
+    struct type_layout *first;
+    struct type_layout *last;
+    uintptr_t latest_page;
+    bool has_found_gpu;
+};
+
+static void survey_address(struct survey *survey, const char *address)
+{
+    if (survey->has_found_gpu || (uintptr_t)address / PAGE == survey->latest_page)
+        return;
+    struct memory_info memory = memory_query(address);
+    survey->latest_page = (uintptr_t)address / PAGE;
+    survey->has_found_gpu = memory_is_on_gpu(&memory);
+}
+
+static char *first_byte(const struct type_layout *layout, char *origin)
+{
+    for (; layout && !layout->offsets; layout = layout->entries[0].piece.layout)
+        origin = address_add(origin, layout->entries[0].piece.displacement);
+    return layout ? address_add(origin, layout->offsets[0]) : origin;
+}
+
+/* Units at even distances whose first and last are on the host are taken to be in one array. */
+static void survey_piece(struct survey *survey, const struct piece *piece, char *origin)
+{
+    struct type_layout *layout = (struct type_layout *)piece->layout;
+    origin = address_add(origin, piece->displacement);
+    char *start = first_byte(layout, origin);
+    survey_address(survey, start);
+    survey_address(survey, address_add(start, (int64_t)((uint64_t)(piece->count - 1) * piece->stride)));
+    if (!layout || layout->next_in_survey || layout == survey->last)
+        return;
+    layout->survey_origin = origin;
+    *(survey->last ? &survey->last->next_in_survey : &survey->first) = layout;
+    survey->last = layout;
+}
+
+static bool has_part_on_gpu(const struct buffer *buffer)
+{
+    struct survey survey = {NULL};
+    struct piece whole = piece_times(buffer->datatype->stream, buffer->count);
+    survey_piece(&survey, &whole, buffer->address);
+    for (const struct type_layout *layout = survey.first; layout; layout = layout->next_in_survey) {
+        for (int64_t i = 0; i < layout->count && !survey.has_found_gpu; i++) {
+            if (layout->offsets)
+                survey_address(&survey, address_add(layout->survey_origin, layout->offsets[i]));
+            else
+                survey_piece(&survey, &layout->entries[i].piece, layout->survey_origin);
+        }
+    }
+    for (struct type_layout *layout = survey.first, *next; layout; layout = next) {
+        next = layout->next_in_survey;
+        layout->next_in_survey = NULL;
+    }
+    return survey.has_found_gpu;
+}
+
 /* Asks once for each allocation on a GPU, and for each page of the host. */
 static const struct memory_kind *kind_of_runs(const struct buffer *buffer)
 {
@@ -47,10 +107,11 @@ const struct memory_kind *buffer_kind(char *address, int64_t count, struct datat
     bool is_one_run = datatype->is_contiguous || (datatype->is_run && count == 1);
     if (is_one_run || contains(&memory, (uintptr_t)highest))
         return memory_is_on_gpu(&memory) ? &memory.gpu->kind : NULL;
-    if (memory.type == MEMORY_HOST && address && span <= LONGEST_HOST_ARRAY &&
-        memory_query(highest).type == MEMORY_HOST)
+    const struct buffer buffer = {address, count, datatype};
+    bool ends_on_host = memory.type == MEMORY_HOST && memory_query(highest).type == MEMORY_HOST;
+    if (ends_on_host && ((address && span <= LONGEST_HOST_ARRAY) || !has_part_on_gpu(&buffer)))
         return NULL;
-    return kind_of_runs(&(struct buffer){address, count, datatype});
+    return kind_of_runs(&buffer);
 }
 
 /* Pinned memory has no kind, but a copy from the GPU may still be filling it. */
