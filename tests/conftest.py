@@ -79,7 +79,13 @@ class ProgramFile(pytest.File):
     def collect(self):
         source = self.path.read_text()
         self.ucx_variants = [each for each in ucx.VARIANTS if f" * not over UCX's {each[1]}: " not in source]
-        limit = self.config.getoption("ucx") and re.search(r" \* over UCX at most (\d+) ranks: ", source)
+        self.buffer_choices = ["all"] if " * with all buffers on the device: " in source else ["all", "some"]
+        limits = [
+            int(limit)
+            for option, words in (("ucx", "over UCX"), ("gpu", "with device buffers"))
+            if self.config.getoption(option)
+            for limit in re.findall(rf" \* {words} at most (\d+) ranks: ", source)
+        ]
         self.add_marker("program")
         if harness.EMULATED and (reason := re.search(r" \* not under qemu: (.*)", source)):
             self.add_marker(pytest.mark.skip(reason=reason[1]))
@@ -90,7 +96,7 @@ class ProgramFile(pytest.File):
         for line in re.findall(r"^[ /]\* run: (.*?)(?: \*/)?$", source, re.MULTILINE):
             settings = [word for word in line.split() if "=" in word]
             for ranks in (int(word) for word in line.split() if "=" not in word):
-                ranks = min(ranks, int(limit[1])) if limit else ranks
+                ranks = min([ranks, *limits])
                 name = " ".join([f"{ranks} ranks", *settings])
                 yield ProgramRun.from_parent(self, name=name, ranks=ranks, settings=settings)
 
@@ -116,7 +122,8 @@ class ProgramRun(pytest.Item):
             settings = gpu.added_to(settings)
         command = [program]
         if self.config.getoption("gpu"):
-            buffers = os.environ.get("TEST_GPU_BUFFERS", ("all", "some")[choice % 2])
+            choices = self.parent.buffer_choices
+            buffers = os.environ.get("TEST_GPU_BUFFERS", choices[choice % len(choices)])
             print(f"with {buffers} of its buffers on the device")
             command = gpu.with_device_buffers(program, buffers)
         launch = on_mixed_hosts(self.config) if spans_hosts else harness.mpiexec

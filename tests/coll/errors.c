@@ -1,5 +1,6 @@
 /* Bad arguments and ranks that disagree give the right error, leave nobody waiting, and spoil nothing later.
  *
+ * with all buffers on the device: a part of an array must overlap the whole
  * run: 2 5
  * run: 5 DUNLIN_ALGORITHMS=bcast-binomial,allreduce-doubling
  * run: 5 DUNLIN_ALGORITHMS=allreduce-staged
