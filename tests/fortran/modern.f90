@@ -42,6 +42,14 @@ contains
     call check(all([world, MPI_COMM_SELF] /= MPI_COMM_NULL) .and. world == MPI_COMM_WORLD, 'comparisons')
   end subroutine
 
+  subroutine test_bfloat16()
+    integer(c_int16_t), parameter :: one = int(z'3f80', c_int16_t), two = int(z'4000', c_int16_t)
+    integer(c_int16_t) :: total
+    total = one
+    call MPI_Reduce_local(one, total, 1, MPIX_BFLOAT16, MPI_SUM)
+    call check(total == two, 'MPIX_BFLOAT16')
+  end subroutine
+
   subroutine add_many(invec, inoutvec, len, datatype)
     type(c_ptr), value :: invec, inoutvec
     integer(wide) :: len
@@ -216,6 +224,7 @@ program modern
   call MPI_Comm_rank(world, rank)
   call MPI_Comm_size(world, ranks)
   call test_keywords()
+  call test_bfloat16()
   call test_large_counts()
   call test_attributes()
   call test_generalized_request()

@@ -1,9 +1,7 @@
 """The queries for GPU support, the info keys on kinds of memory and the doctor, with each sort of driver."""
 
-import os
 import re
 import sys
-from pathlib import Path
 
 import gpu
 import harness
@@ -21,9 +19,9 @@ def no_driver(folder):
 
 
 def toolkit_stub(folder):
-    stub = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "lib64/stubs/libcuda.so")
-    harness.need(stub.exists(), f"the CUDA toolkit's {stub}")
-    (folder / "libcuda.so.1").symlink_to(stub)
+    stubs = [stub for prefix in gpu.TOOLKITS for stub in prefix.glob("targets/*/lib/stubs/libcuda.so")]
+    harness.need(stubs, f"CUDA's stub of libcuda.so in {' or '.join(map(str, gpu.TOOLKITS))}")
+    (folder / "libcuda.so.1").symlink_to(stubs[0])
     return only_driver(folder)
 
 

@@ -1,6 +1,5 @@
 """Holds our declarations of the driver's interface against NVIDIA's cuda.h, and the kernels against ptxas."""
 
-import os
 import re
 from pathlib import Path
 
@@ -64,9 +63,8 @@ ALL_CUDA_FUNCTIONS(SYMBOL)
 @pytest.fixture(scope="module")
 def toolkit():
     """conda-forge's, whose release is known, or else the machine's."""
-    prefixes = [harness.conda_prefix("cuda"), Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))]
-    found = [prefix for prefix in prefixes if (prefix / "bin/ptxas").exists()]
-    harness.need(found, f"CUDA's headers and ptxas in {' or '.join(map(str, prefixes))}")
+    found = [prefix for prefix in gpu.TOOLKITS if (prefix / "bin/ptxas").exists()]
+    harness.need(found, f"CUDA's headers and ptxas in {' or '.join(map(str, gpu.TOOLKITS))}")
     return found[0]
 
 

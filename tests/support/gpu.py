@@ -1,6 +1,7 @@
 """The settings that give a job a GPU: the stand-in for libcuda.so.1, or with TEST_GPU=real the machine's."""
 
 import os
+from pathlib import Path
 
 import harness
 import pytest
@@ -8,6 +9,7 @@ import pytest
 REAL = os.environ.get("TEST_GPU") == "real"
 STAND_IN = harness.BUILD / "gpu-stand-in"
 PTX = harness.ROOT / "src/datatype/gpu_kernels.ptx"
+TOOLKITS = [harness.conda_prefix("cuda"), Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))]
 
 only_on_stand_in = pytest.mark.skipif(REAL, reason="it needs the stand-in's counters or failures")
 
