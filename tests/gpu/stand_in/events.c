@@ -61,12 +61,20 @@ cuda_result cuEventQuery(cuda_event event)
     return work_poll(event->mark) ? event->context->fault : CUDA_NOT_READY;
 }
 
-cuda_result cuEventSynchronize(cuda_event event)
+static cuda_result await_event(cuda_event event)
 {
     ENTER(NEEDS_CONTEXT);
     TRY(check_event(event));
     work_finish(event->mark);
     return event->context->fault;
+}
+
+/* A wait that is made to fail leaves no work queued, as one that really fails does not. */
+cuda_result cuEventSynchronize(cuda_event event)
+{
+    cuda_result result = await_event(event);
+    ENTER(NEEDS_NOTHING);
+    return result;
 }
 
 cuda_result cuStreamWaitEvent(cuda_stream stream, cuda_event event, unsigned flags)
