@@ -99,6 +99,7 @@ static void refuses_a_stream_that_is_being_captured(const struct stream_comm *on
     CHECK_CUDA(cuStreamBeginCapture(on->stream, 0));
     CHECK_EXPLAINED(MPIX_Send_enqueue(numbers, 1, MPI_INT, 0, 0, on->comm), MPI_ERR_OTHER, "CUDA graph");
     CHECK_CUDA(cuStreamEndCapture(on->stream, &graph));
+    CHECK_CUDA(cuGraphDestroy(graph));
 }
 
 static int handled_class;
