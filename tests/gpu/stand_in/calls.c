@@ -122,6 +122,11 @@ cuda_result call_begin(struct function_record **cached, const char *name, enum n
     if (record->failing_call > 0 && (record->calls == record->failing_call ||
                                      (record->failure_stays && record->calls > record->failing_call)))
         return record->failure;
+    return check_caller(needs);
+}
+
+cuda_result check_caller(enum needs needs)
+{
     if (needs == NEEDS_NOTHING)
         return CUDA_OK;
     REQUIRE(!is_in_host_function, CUDA_ERROR_NOT_PERMITTED);

@@ -35,6 +35,12 @@ extern int64_t counters[STAND_IN_COUNTERS];
     if (admission != CUDA_OK)                                                                                \
     return admission
 
+/* A wait that is made to fail still waits, since one that really fails leaves no work queued. */
+#define ENTER_WAIT()                                                                                         \
+    static struct function_record *record;                                                                   \
+    __attribute__((cleanup(call_end))) cuda_result admission = call_begin(&record, __func__, NEEDS_NOTHING); \
+    TRY(check_caller(NEEDS_CONTEXT))
+
 /* Returns the result of a step that has failed. */
 #define TRY(step)                                                                                            \
     do {                                                                                                     \
@@ -47,6 +53,7 @@ extern int64_t counters[STAND_IN_COUNTERS];
 
 struct function_record;
 cuda_result call_begin(struct function_record **record, const char *name, enum needs needs);
+cuda_result check_caller(enum needs needs);
 void call_end(const cuda_result *admission);
 
 int64_t setting(const char *name, int64_t otherwise);

@@ -61,20 +61,12 @@ cuda_result cuEventQuery(cuda_event event)
     return work_poll(event->mark) ? event->context->fault : CUDA_NOT_READY;
 }
 
-static cuda_result await_event(cuda_event event)
-{
-    ENTER(NEEDS_CONTEXT);
-    TRY(check_event(event));
-    work_finish(event->mark);
-    return event->context->fault;
-}
-
-/* A wait that is made to fail leaves no work queued, as one that really fails does not. */
 cuda_result cuEventSynchronize(cuda_event event)
 {
-    cuda_result result = await_event(event);
-    ENTER(NEEDS_NOTHING);
-    return result;
+    ENTER_WAIT();
+    TRY(check_event(event));
+    work_finish(event->mark);
+    return admission ? admission : event->context->fault;
 }
 
 cuda_result cuStreamWaitEvent(cuda_stream stream, cuda_event event, unsigned flags)

@@ -142,20 +142,12 @@ cuda_result cuStreamQuery(cuda_stream stream)
     return work_check_stream(stream, work_poll) ? stream->context->fault : CUDA_NOT_READY;
 }
 
-static cuda_result await_stream(cuda_stream stream)
-{
-    ENTER(NEEDS_CONTEXT);
-    TRY(stream_resolve(&stream));
-    work_check_stream(stream, work_finish);
-    return stream->context->fault;
-}
-
-/* A wait that is made to fail leaves no work queued, as one that really fails does not. */
 cuda_result cuStreamSynchronize(cuda_stream stream)
 {
-    cuda_result result = await_stream(stream);
-    ENTER(NEEDS_NOTHING);
-    return result;
+    ENTER_WAIT();
+    TRY(stream_resolve(&stream));
+    work_check_stream(stream, work_finish);
+    return admission ? admission : stream->context->fault;
 }
 
 cuda_result cuLaunchHostFunc(cuda_stream stream, cuda_host_function *function, void *argument)
