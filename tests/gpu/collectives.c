@@ -172,7 +172,7 @@ int main(void)
         enum allocator sending = random_below(&own, 2) ? FROM_DEVICE : random_below(&own, ALLOCATORS);
         test_call(&call, sending, random_below(&own, 2) ? FROM_DEVICE : random_below(&own, ALLOCATORS));
     }
-    if (has_stand_in() && !getenv("DUNLIN_TRANSPORTS"))
+    if (has_stand_in() && all_share_memory())
         test_allreduce_avoids_the_host();
     MPI_Op_free(&users);
     MPI_Type_free(&spaced);

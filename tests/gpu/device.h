@@ -40,6 +40,16 @@ static inline bool has_stand_in(void)
 }
 
 /* Starts CUDA if need be. */
+/* Whether all ranks talk through shared memory, and so pass long messages by IPC. It is collective. */
+static inline bool all_share_memory(void)
+{
+    MPI_Comm host;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    bool is_whole = size_of(host) == world_size;
+    MPI_Comm_free(&host);
+    return is_whole && !getenv("DUNLIN_TRANSPORTS");
+}
+
 static inline int device_count(void)
 {
     int count = 0;

@@ -3,7 +3,7 @@
  * run: 2 5
  * run: 2 5 DUNLIN_TRANSPORTS=tcp
  */
-#include "device.h"
+#include "buffers.h"
 
 enum { UNTOUCHED = 0xa5, STRIDE = 3, EAGER = 5000, LONG = 50000, SEVERAL_PARTS = 600000 };
 enum mode { STANDARD, SYNCHRONOUS, BUFFERED, PERSISTENT, UNEXPECTED, PROBED, MODES };
@@ -175,7 +175,7 @@ static void test_default_stream_is_waited_for(enum allocator allocator, enum mod
  */
 static void test_cost(enum allocator allocator, int stride)
 {
-    const char *transports = getenv("DUNLIN_TRANSPORTS");
+    bool is_by_ipc = all_share_memory();
     struct array from = array_create(allocator, SEVERAL_PARTS, stride, 1 + world_rank);
     struct array to = array_create(FROM_DEVICE, SEVERAL_PARTS, stride, 0);
     int64_t bytes = SEVERAL_PARTS * sizeof(int);
@@ -184,13 +184,14 @@ static void test_cost(enum allocator allocator, int stride)
     int64_t through_host = stand_in_count(STAND_IN_HOST_BYTES);
     int64_t mapped = stand_in_count(STAND_IN_IPC_BYTES);
     int64_t setups = stand_in_calls("cuMemAlloc") + stand_in_calls("cuIpcOpenMemHandle");
-    int64_t copies = stand_in_calls("cuLaunchKernel") + stand_in_calls("cuMemcpyAsync");
+    int64_t copies = copies_and_kernels();
     exchange(STANDARD, &from, &to);
     CHECK_EQUAL(stand_in_calls("cuMemAlloc") + stand_in_calls("cuIpcOpenMemHandle"), setups);
-    CHECK(stand_in_calls("cuLaunchKernel") + stand_in_calls("cuMemcpyAsync") - copies <=
-          (transports ? 6 : 2));
-    CHECK_EQUAL(stand_in_count(STAND_IN_IPC_BYTES) - mapped, transports ? 0 : bytes);
-    CHECK(transports || stand_in_count(STAND_IN_HOST_BYTES) == through_host);
+    CHECK_AT_MOST(copies_and_kernels() - copies, is_by_ipc ? 2 : cost_of_exchange(bytes));
+    if (is_by_ipc) {
+        CHECK_EQUAL(stand_in_count(STAND_IN_IPC_BYTES) - mapped, bytes);
+        CHECK_EQUAL(stand_in_count(STAND_IN_HOST_BYTES), through_host);
+    }
     check_and_free(&from, 1 + world_rank);
     check_and_free(&to, 1 + previous);
 }

@@ -264,11 +264,8 @@ static void test_costs(void)
     CHECK_AT_MOST(cost_of(CREATE, FROM_DEVICE, (struct round){PUT, .count = length}), per_message);
     CHECK_AT_MOST(cost_of(MPI_WIN_FLAVOR_DYNAMIC, FROM_DEVICE, (struct round){GET, .count = length}),
                   per_message);
-    MPI_Comm host;
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
-    if (has_stand_in() && size_of(host) == world_size && !getenv("DUNLIN_TRANSPORTS"))
+    if (has_stand_in() && all_share_memory())
         CHECK_EQUAL(stand_in_count(STAND_IN_IPC_BYTES) - by_ipc, 2 * sizeof(int) * length);
-    MPI_Comm_free(&host);
 }
 
 int main(void)
