@@ -56,8 +56,7 @@ struct remote_access {
      */
     remote_call *flush;
 
-    /* Optional. It always fails on a path that has no atomics, as a new UCX does between hosts whose cards
-     * lack them. */
+    /* Optional. It always fails on a path that has no atomics, as a new UCX does between hosts. */
     enum access_result (*atomic)(struct peer *peer, struct remote_operation *operation,
                                  struct remote_atomic atomic);
 };

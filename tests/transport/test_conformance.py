@@ -21,7 +21,7 @@ def installed_in(prefix):
 
 def summary_of(result):
     summary = SUMMARY.fullmatch(result.stderr)
-    assert summary, result
+    assert summary, result.stderr
     result.stderr = ""
     harness.assert_passed(result, 2)
     return int(summary[1]), summary[2]
@@ -48,7 +48,7 @@ def test_ucx(tmp_path, release, transport):
 @pytest.mark.guest
 @pytest.mark.timeout(300)
 def test_ucx_on_verbs():
-    """The pair starts on TCP, and switches. Soft-RoCE has no atomics, and only the old UCX emulates them."""
+    """The pair starts on TCP, and switches. Only the old UCX has atomics between hosts."""
     with guest.Guests(hosts=2) as guests:
         guests.start_soft_roce()
         guests.start_ssh()

@@ -25,7 +25,7 @@ static struct {
     ucp_address_t *address;
     ucx_arrival *arrival;
     pid_t owner;
-    int unconfirmed_endpoints;
+    bool has_reached_another_host;
 } ucx;
 
 struct ucx_handle {
@@ -33,6 +33,7 @@ struct ucx_handle {
     uint64_t probe_labels[UCX_PROBES];
     int probes;
     bool is_unconfirmed;
+    bool has_atomics;
 };
 
 static bool is_older_than(unsigned wanted_minor)
@@ -43,8 +44,9 @@ static bool is_older_than(unsigned wanted_minor)
     return major == 1 && minor < wanted_minor;
 }
 
-/* Before 1.14, UCX fails an assertion if it closes an endpoint whose first exchange has had no answer. */
-static bool can_close_unconfirmed(void)
+/* Before 1.14, UCX fails an assertion if it closes an endpoint whose first exchange has had no answer, or one
+ * whose device says twice that its queue has drained, as Soft-RoCE does. */
+static bool closes_safely(void)
 {
     return !is_older_than(14);
 }
@@ -178,7 +180,7 @@ static const char *open_module(ucx_device_filter *filter, ucx_arrival *arrival, 
 /* Sessions may open again until the process ends. A forked child must leave its parent's segments alone. */
 __attribute__((destructor)) static void close_module(void)
 {
-    if (ucx.owner != getpid() || (ucx.unconfirmed_endpoints > 0 && !can_close_unconfirmed()))
+    if (ucx.owner != getpid() || (ucx.has_reached_another_host && !closes_safely()))
         return;
     if (ucx.address)
         ucp_worker_release_address(ucx.worker, ucx.address);
@@ -226,10 +228,7 @@ static struct ucx_operation send_message(struct ucx_handle *endpoint, const void
 static void probe(struct ucx_handle *endpoint, uint64_t label, size_t length)
 {
     static char padding[UCX_LONGEST_PROBE];
-    if (endpoint->probes == 0) {
-        endpoint->is_unconfirmed = true;
-        ucx.unconfirmed_endpoints++;
-    }
+    endpoint->is_unconfirmed |= endpoint->probes == 0;
     uint64_t *kept = &endpoint->probe_labels[endpoint->probes++];
     *kept = label;
     struct ucx_operation sending = send_message(endpoint, kept, sizeof *kept, padding, length);
@@ -238,7 +237,6 @@ static void probe(struct ucx_handle *endpoint, uint64_t label, size_t length)
 
 static void confirm(struct ucx_handle *endpoint)
 {
-    ucx.unconfirmed_endpoints -= endpoint->is_unconfirmed;
     endpoint->is_unconfirmed = false;
 }
 
@@ -278,6 +276,10 @@ static const char *connect_to(const void *address, bool is_on_this_host, struct 
     }
     if (is_on_this_host)
         map_buffers(endpoint);
+    ucx.has_reached_another_host |= !is_on_this_host;
+    /* From 1.16 on, an endpoint that survives its peer's failure has none, and trying one fails the endpoint.
+     */
+    endpoint->has_atomics = is_on_this_host || is_older_than(16);
     *result = endpoint;
     return NULL;
 }
@@ -286,7 +288,7 @@ static const char *connect_to(const void *address, bool is_on_this_host, struct 
  * survives its peer's failure. */
 static void disconnect(struct ucx_handle *endpoint, bool is_on_this_host)
 {
-    if (endpoint->is_unconfirmed && !can_close_unconfirmed())
+    if (endpoint->is_unconfirmed && !closes_safely())
         return;
     ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                       .flags = is_on_this_host ? 0 : UCP_EP_CLOSE_FLAG_FORCE};
@@ -355,6 +357,8 @@ static struct ucx_operation start_access(struct ucx_handle *endpoint, struct ucx
     ucp_ep_h handle = endpoint->handle;
     if (access->kind == UCX_FLUSH)
         return operation_of(ucp_ep_flush_nbx(handle, &plain));
+    if (access->kind != UCX_GET && access->kind != UCX_PUT && !endpoint->has_atomics)
+        return operation_of(UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED));
     ucp_rkey_h key;
     ucs_status_t status = ucp_ep_rkey_unpack(handle, access->packed_key, &key);
     if (status != UCS_OK)
