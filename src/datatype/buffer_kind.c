@@ -13,20 +13,20 @@ static bool contains(const struct memory_info *memory, uintptr_t address)
 
 /* Looks for a GPU's memory at the places that a datatype's constructors name, which are far fewer than its
  * runs. Each layout is listed once, with the first place where it is used. */
-struct survey {
+struct search {
     struct type_layout *first;
     struct type_layout *last;
     uintptr_t latest_page;
     bool has_found_gpu;
 };
 
-static void survey_address(struct survey *survey, const char *address)
+static void look_at_address(struct search *search, const char *address)
 {
-    if (survey->has_found_gpu || (uintptr_t)address / PAGE == survey->latest_page)
+    if (search->has_found_gpu || (uintptr_t)address / PAGE == search->latest_page)
         return;
     struct memory_info memory = memory_query(address);
-    survey->latest_page = (uintptr_t)address / PAGE;
-    survey->has_found_gpu = memory_is_on_gpu(&memory);
+    search->latest_page = (uintptr_t)address / PAGE;
+    search->has_found_gpu = memory_is_on_gpu(&memory);
 }
 
 static char *first_byte(const struct type_layout *layout, char *origin)
@@ -37,38 +37,38 @@ static char *first_byte(const struct type_layout *layout, char *origin)
 }
 
 /* Units at even distances whose first and last are on the host are taken to be in one array. */
-static void survey_piece(struct survey *survey, const struct piece *piece, char *origin)
+static void look_at_piece(struct search *search, const struct piece *piece, char *origin)
 {
     struct type_layout *layout = (struct type_layout *)piece->layout;
     origin = address_add(origin, piece->displacement);
     char *start = first_byte(layout, origin);
-    survey_address(survey, start);
-    survey_address(survey, address_add(start, (int64_t)((uint64_t)(piece->count - 1) * piece->stride)));
-    if (!layout || layout->next_in_survey || layout == survey->last)
+    look_at_address(search, start);
+    look_at_address(search, address_add(start, (int64_t)((uint64_t)(piece->count - 1) * piece->stride)));
+    if (!layout || layout->next_in_search || layout == search->last)
         return;
-    layout->survey_origin = origin;
-    *(survey->last ? &survey->last->next_in_survey : &survey->first) = layout;
-    survey->last = layout;
+    layout->search_origin = origin;
+    *(search->last ? &search->last->next_in_search : &search->first) = layout;
+    search->last = layout;
 }
 
 static bool has_part_on_gpu(const struct buffer *buffer)
 {
-    struct survey survey = {NULL};
+    struct search search = {NULL};
     struct piece whole = piece_times(buffer->datatype->stream, buffer->count);
-    survey_piece(&survey, &whole, buffer->address);
-    for (const struct type_layout *layout = survey.first; layout; layout = layout->next_in_survey) {
-        for (int64_t i = 0; i < layout->count && !survey.has_found_gpu; i++) {
+    look_at_piece(&search, &whole, buffer->address);
+    for (const struct type_layout *layout = search.first; layout; layout = layout->next_in_search) {
+        for (int64_t i = 0; i < layout->count && !search.has_found_gpu; i++) {
             if (layout->offsets)
-                survey_address(&survey, address_add(layout->survey_origin, layout->offsets[i]));
+                look_at_address(&search, address_add(layout->search_origin, layout->offsets[i]));
             else
-                survey_piece(&survey, &layout->entries[i].piece, layout->survey_origin);
+                look_at_piece(&search, &layout->entries[i].piece, layout->search_origin);
         }
     }
-    for (struct type_layout *layout = survey.first, *next; layout; layout = next) {
-        next = layout->next_in_survey;
-        layout->next_in_survey = NULL;
+    for (struct type_layout *layout = search.first, *next; layout; layout = next) {
+        next = layout->next_in_search;
+        layout->next_in_search = NULL;
     }
-    return survey.has_found_gpu;
+    return search.has_found_gpu;
 }
 
 /* Asks once for each allocation on a GPU, and for each page of the host. */

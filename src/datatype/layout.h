@@ -30,8 +30,8 @@ struct type_layout {
     int64_t *offsets;     /* of a table */
     int64_t image_offset; /* these two are for gpu_pack.c */
     struct type_layout *next_in_image;
-    char *survey_origin; /* these two are for buffer_kind.c */
-    struct type_layout *next_in_survey;
+    char *search_origin; /* these two are for buffer_kind.c */
+    struct type_layout *next_in_search;
     bool is_small;          /* a list of a few short runs */
     struct entry entries[]; /* of a list; one more holds the final position */
 };
