@@ -120,5 +120,7 @@ int payload_await_producer(const struct payload *payload)
     if (payload->bytes == 0 || !cuda_is_loaded() || is_stream_ordered)
         return MPI_SUCCESS;
     const struct memory_kind *kind = payload->layout ? payload->kind : NULL;
+    if (kind && kind->is_mixed)
+        return gpu_await_all_default_streams(kind->gpu);
     return gpu_await_default_stream(kind ? kind->gpu : memory_query(payload_start(payload)).gpu);
 }

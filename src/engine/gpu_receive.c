@@ -9,11 +9,13 @@ static void keep_error(struct request *receive, int error)
         receive->error = error;
 }
 
-/* A receive into host memory borrows the context that its thread has, and makes none. */
+/* A receive into host memory borrows the context that its thread has, and makes none. It does not while one
+ * of the program's streams waits for a message: the copy might queue behind that wait, and keep it from
+ * ending. */
 bool gpu_receive_by_ipc(const struct peer *peer, struct request *receive, const struct request_to_send *offer)
 {
     const struct payload *target = &receive->payload;
-    struct gpu *gpu = target->kind ? target->kind->gpu : gpu_current();
+    struct gpu *gpu = target->kind ? target->kind->gpu : gpu_streams_held == 0 ? gpu_current() : NULL;
     struct ipc_key key;
     if (!gpu || offer->key_length != sizeof key)
         return false;

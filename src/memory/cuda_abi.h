@@ -22,12 +22,18 @@ typedef struct CUipcMemHandle_st cuda_ipc_handle;
 
 #define CUDA_LIBRARY "libcuda.so.1"
 #define CUDA_LEGACY_STREAM ((cuda_stream)1)
+#define CUDA_PER_THREAD_STREAM ((cuda_stream)2)
 
 /* X(our name without CUDA_, the name in cuda.h, the value) */
 #define CUDA_CONSTANTS(X)                                                                                    \
     X(OK, CUDA_SUCCESS, 0)                                                                                   \
     X(OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                                            \
+    X(NOT_INITIALIZED, CUDA_ERROR_NOT_INITIALIZED, 3)                                                        \
+    X(DEINITIALIZED, CUDA_ERROR_DEINITIALIZED, 4)                                                            \
+    X(STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY, 34)                                                             \
+    X(NO_DEVICE, CUDA_ERROR_NO_DEVICE, 100)                                                                  \
     X(NOT_READY, CUDA_ERROR_NOT_READY, 600)                                                                  \
+    X(CAPTURE_IMPLICIT, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                                             \
     X(POINTER_CONTEXT, CU_POINTER_ATTRIBUTE_CONTEXT, 1)                                                      \
     X(POINTER_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                              \
     X(POINTER_BUFFER_ID, CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                                                  \
@@ -40,6 +46,7 @@ typedef struct CUipcMemHandle_st cuda_ipc_handle;
     X(MEMORY_DEVICE, CU_MEMORYTYPE_DEVICE, 2)                                                                \
     X(STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                                        \
     X(STREAM_NOT_CAPTURING, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                \
+    X(CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                    \
     X(WAIT_FOR_AT_LEAST, CU_STREAM_WAIT_VALUE_GEQ, 0)                                                        \
     X(WRITE_AFTER_BARRIER, CU_STREAM_WRITE_VALUE_DEFAULT, 0)                                                 \
     X(EVENT_DISABLE_TIMING, CU_EVENT_DISABLE_TIMING, 2)                                                      \
@@ -69,6 +76,7 @@ enum { CUDA_CONSTANTS(CUDA_ENUMERATOR) };
     X(cuStreamSynchronize, , (cuda_stream stream))                                                           \
     X(cuStreamGetCtx, , (cuda_stream stream, cuda_context * context))                                        \
     X(cuStreamIsCapturing, , (cuda_stream stream, unsigned *status))                                         \
+    X(cuThreadExchangeStreamCaptureMode, , (unsigned *mode))                                                 \
     X(cuStreamWaitValue32, _v2, (cuda_stream stream, cuda_address word, unsigned value, unsigned flags))     \
     X(cuStreamWriteValue32, _v2, (cuda_stream stream, cuda_address word, unsigned value, unsigned flags))    \
     X(cuLaunchHostFunc, , (cuda_stream stream, void (*function)(void *), void *argument))                    \

@@ -1,6 +1,7 @@
 #include "memory/cuda_driver.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 
 #include "base/error.h"
 #include "boot/install_path.h"
@@ -54,6 +55,9 @@ int cuda_check(const char *function, cuda_result result, int device)
     cuda.cuGetErrorName(result, &name);
     cuda.cuGetErrorString(result, &text);
     int error = result == CUDA_OUT_OF_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER;
-    return fail(error, "%s failed for GPU %d: %s (%s, %u)", function, device, text ? text : "unknown error",
+    char gpu[sizeof "GPU -2147483648"] = "a GPU";
+    if (device != UNKNOWN_DEVICE)
+        snprintf(gpu, sizeof gpu, "GPU %d", device);
+    return fail(error, "%s failed for %s: %s (%s, %u)", function, gpu, text ? text : "unknown error",
                 name ? name : "no name", result);
 }

@@ -24,5 +24,7 @@ static inline bool cuda_may_be_loaded(void)
 /* If so, `cuda` is filled. */
 bool cuda_is_loaded(void);
 
+enum { UNKNOWN_DEVICE = -1 };
+
 /* MPI_SUCCESS, or an error that gives the driver's reason. */
 int cuda_check(const char *function, cuda_result result, int device);

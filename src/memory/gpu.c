@@ -2,12 +2,19 @@
 
 #include <stdlib.h>
 
-enum { UNKNOWN_DEVICE = -1 };
+#include "os/futex.h"
 
 static struct list gpus;
 
 /* Stands for a context that cannot be used, so that the operation fails instead of touching its memory. */
 static struct gpu unusable = {.kind = {&unusable}, .mixed_kind = {&unusable, true}, .device = UNKNOWN_DEVICE};
+
+/* The same for memory that the driver has failed to describe. */
+static struct gpu unknown = {.kind = {&unknown}, .mixed_kind = {&unknown, true}, .device = UNKNOWN_DEVICE};
+static cuda_result query_failure;
+
+/* The thread's own, between gpu_push and gpu_pop. */
+static _Thread_local unsigned capture_mode;
 
 static struct gpu *gpu_of_context(cuda_context context, int device)
 {
@@ -58,7 +65,24 @@ static struct gpu *gpu_of_device(int ordinal)
 }
 
 /* The driver fails until the program has started CUDA, and after it has ended; all memory is the host's then.
- * It writes each flag as a bool or as an int, depending on its release. */
+ * It may also fail for every address once a kernel has, and the host's buffers must keep working. */
+static struct memory_info memory_after_failure(const void *address, cuda_result failure)
+{
+    if (failure == CUDA_NOT_INITIALIZED || failure == CUDA_DEINITIALIZED || failure == CUDA_STUB_LIBRARY ||
+        failure == CUDA_NO_DEVICE || address_is_readable(address))
+        return (struct memory_info){MEMORY_HOST};
+    query_failure = failure;
+    return (struct memory_info){.type = MEMORY_DEVICE, .gpu = &unknown};
+}
+
+/* Pinned memory of no context names no device that the program is sure to use. */
+static struct gpu *gpu_of_pinned(cuda_context context, int device)
+{
+    struct gpu *gpu = cuda.missing ? NULL : context ? gpu_of_context(context, device) : gpu_current();
+    return gpu == &unusable ? NULL : gpu;
+}
+
+/* The driver writes each flag as a bool or as an int, depending on its release. */
 struct memory_info memory_query(const void *address)
 {
     struct memory_info memory = {MEMORY_HOST};
@@ -72,32 +96,51 @@ struct memory_info memory_query(const void *address)
                              CUDA_POINTER_BUFFER_ID,   CUDA_POINTER_HAS_IPC};
     void *values[] = {&type,         &is_managed,  (void *)&context,  &device,
                       &memory.start, &memory.size, &memory.buffer_id, &has_ipc};
-    if (!cuda_is_loaded() ||
-        cuda.cuPointerGetAttributes(LENGTH_OF(attributes), attributes, values, (uintptr_t)address) !=
-            CUDA_OK ||
-        type == 0)
+    if (!cuda_is_loaded())
+        return memory;
+    cuda_result result =
+        cuda.cuPointerGetAttributes(LENGTH_OF(attributes), attributes, values, (uintptr_t)address);
+    if (result != CUDA_OK)
+        return memory_after_failure(address, result);
+    if (type == 0)
         return (struct memory_info){MEMORY_HOST};
     memory.type = is_managed ? MEMORY_MANAGED : type == CUDA_MEMORY_HOST ? MEMORY_PINNED : MEMORY_DEVICE;
-    /* Pinned memory of no context names no device that the program is sure to use. */
-    if (memory.type == MEMORY_PINNED && !context)
-        return (struct memory_info){MEMORY_HOST};
     memory.has_ipc = has_ipc && memory.type == MEMORY_DEVICE;
-    memory.gpu = cuda.missing ? &unusable : context ? gpu_of_context(context, device) : gpu_of_device(device);
-    if (memory.type == MEMORY_PINNED && memory.gpu == &unusable)
-        return (struct memory_info){MEMORY_HOST};
-    return memory;
+    if (memory.type == MEMORY_PINNED)
+        memory.gpu = gpu_of_pinned(context, device);
+    else
+        memory.gpu = cuda.missing ? &unusable
+                     : context    ? gpu_of_context(context, device)
+                                  : gpu_of_device(device);
+    return memory.gpu ? memory : (struct memory_info){MEMORY_HOST};
 }
 
-static bool is_usable(const struct gpu *gpu)
+bool gpu_is_alive(const struct gpu *gpu)
 {
     unsigned long long id;
+    return gpu->context && cuda.cuCtxGetId(gpu->context, &id) == CUDA_OK && id == gpu->context_id;
+}
+
+/* gpu_enter has only one class to fail with. */
+static bool succeeded(int error)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    if (error && error != MPI_ERR_OTHER)
+        error_record(MPI_ERR_OTHER, "%s", error_reason(error, text));
+    return !error;
+}
+
+bool gpu_is_usable(const struct gpu *gpu)
+{
     if (cuda.missing)
         error_record(MPI_ERR_OTHER, "GPU buffers need the driver of CUDA 12.0 or later; this one lacks %s",
                      cuda.missing);
+    else if (gpu == &unknown)
+        succeeded(cuda_check("cuPointerGetAttributes", query_failure, gpu->device));
     else if (gpu == &unusable)
         error_record(MPI_ERR_OTHER,
                      "the CUDA context of a buffer has failed, or memory ran out for its state");
-    else if (cuda.cuCtxGetId(gpu->context, &id) != CUDA_OK || id != gpu->context_id)
+    else if (!gpu_is_alive(gpu))
         error_record(MPI_ERR_OTHER, "a buffer's CUDA context on GPU %d has been destroyed", gpu->device);
     else
         return true;
@@ -110,7 +153,7 @@ int gpu_of_stream(cuda_stream stream, struct gpu **gpu)
     int device = UNKNOWN_DEVICE;
     if (!cuda_is_loaded())
         return fail(MPI_ERR_OTHER, "the program has not loaded %s, so it has no CUDA stream", CUDA_LIBRARY);
-    if (cuda.missing && !is_usable(&unusable))
+    if (cuda.missing && !gpu_is_usable(&unusable))
         return MPI_ERR_OTHER;
     cuda_result result = cuda.cuStreamGetCtx(stream, &context);
     if (result == CUDA_OK)
@@ -127,22 +170,35 @@ int gpu_of_stream(cuda_stream stream, struct gpu **gpu)
                     name ? name : "unknown error");
     }
     *gpu = gpu_of_context(context, device);
-    return is_usable(*gpu) ? MPI_SUCCESS : MPI_ERR_OTHER;
+    return gpu_is_usable(*gpu) ? MPI_SUCCESS : MPI_ERR_OTHER;
 }
 
-/* gpu_enter has only one class to fail with. */
-static bool succeeded(int error)
+/* Unless the mode is relaxed, allocating or waiting breaks a capture of a graph in any thread. Dunlin's work
+ * is never part of one. */
+static cuda_result push_context(const struct gpu *gpu)
 {
-    char text[MPI_MAX_ERROR_STRING];
-    if (error && error != MPI_ERR_OTHER)
-        error_record(MPI_ERR_OTHER, "%s", error_reason(error, text));
-    return !error;
+    cuda_result result = cuda.cuCtxPushCurrent(gpu->context);
+    capture_mode = CUDA_CAPTURE_RELAXED;
+    if (result == CUDA_OK && cuda.cuThreadExchangeStreamCaptureMode(&capture_mode) != CUDA_OK)
+        capture_mode = CUDA_CAPTURE_RELAXED;
+    return result;
+}
+
+bool gpu_push(const struct gpu *gpu)
+{
+    return gpu_is_alive(gpu) && push_context(gpu) == CUDA_OK;
+}
+
+cuda_result gpu_pop(void)
+{
+    if (capture_mode != CUDA_CAPTURE_RELAXED)
+        cuda.cuThreadExchangeStreamCaptureMode(&capture_mode);
+    return cuda.cuCtxPopCurrent(&(cuda_context){NULL});
 }
 
 bool gpu_enter(struct gpu *gpu)
 {
-    if (!is_usable(gpu) ||
-        !succeeded(cuda_check("cuCtxPushCurrent", cuda.cuCtxPushCurrent(gpu->context), gpu->device)))
+    if (!gpu_is_usable(gpu) || !succeeded(cuda_check("cuCtxPushCurrent", push_context(gpu), gpu->device)))
         return false;
     cuda_result result = gpu->stream ? CUDA_OK : cuda.cuStreamCreate(&gpu->stream, CUDA_STREAM_NON_BLOCKING);
     return result == CUDA_OK || succeeded(gpu_leave(gpu, "cuStreamCreate", result));
@@ -150,7 +206,7 @@ bool gpu_enter(struct gpu *gpu)
 
 int gpu_leave(const struct gpu *gpu, const char *function, cuda_result result)
 {
-    cuda_result popped = cuda.cuCtxPopCurrent(&(cuda_context){NULL});
+    cuda_result popped = gpu_pop();
     return result != CUDA_OK ? cuda_check(function, result, gpu->device)
                              : cuda_check("cuCtxPopCurrent", popped, gpu->device);
 }
@@ -160,19 +216,26 @@ int gpu_finish(struct gpu *gpu, int error)
     if (!error)
         return GPU_CALL(gpu, cuStreamSynchronize, gpu->stream);
     /* This must not replace the explanation of the error. */
-    if (gpu->stream && cuda.cuCtxPushCurrent(gpu->context) == CUDA_OK) {
+    if (gpu->stream && gpu_push(gpu)) {
         cuda.cuStreamSynchronize(gpu->stream);
-        cuda.cuCtxPopCurrent(&(cuda_context){NULL});
+        gpu_pop();
     }
     return error;
 }
 
-int gpu_await_default_stream(struct gpu *gpu)
+/* While a blocking stream is being captured, any other use of the legacy stream breaks the capture. */
+static int await_default_stream(struct gpu *gpu)
 {
-    if (!gpu)
-        return MPI_SUCCESS;
     if (!gpu_enter(gpu))
         return MPI_ERR_OTHER;
+    if (cuda.cuStreamIsCapturing(CUDA_LEGACY_STREAM, &(unsigned){0}) == CUDA_CAPTURE_IMPLICIT) {
+        gpu_pop();
+        return fail(
+            MPI_ERR_OTHER,
+            "the default stream of GPU %d cannot be waited for while a blocking stream is being captured; "
+            "capture the graph on a stream made with cudaStreamNonBlocking",
+            gpu->device);
+    }
     cuda_result result = cuda.cuStreamQuery(CUDA_LEGACY_STREAM);
     if (result == CUDA_NOT_READY) {
         struct caller outer = callback_begin();
@@ -180,4 +243,23 @@ int gpu_await_default_stream(struct gpu *gpu)
         callback_end(outer);
     }
     return gpu_leave(gpu, "the program's work on the default stream", result);
+}
+
+int gpu_await_default_stream(struct gpu *gpu)
+{
+    int error = gpu ? await_default_stream(gpu) : MPI_SUCCESS;
+    struct gpu *current = gpu && !error ? gpu_current() : NULL;
+    return current && current != gpu && current != &unusable ? await_default_stream(current) : error;
+}
+
+/* The list only grows while the lock is given up. */
+int gpu_await_all_default_streams(struct gpu *gpu)
+{
+    int error = gpu_await_default_stream(gpu);
+    for (struct link *link = gpus.first; link && !error; link = link->next) {
+        struct gpu *other = CONTAINER_OF(link, struct gpu, link);
+        if (other != gpu && gpu_is_alive(other))
+            error = await_default_stream(other);
+    }
+    return error;
 }

@@ -57,6 +57,12 @@ struct gpu *gpu_current(void);
 /* The GPU that one of the program's streams belongs to. */
 int gpu_of_stream(cuda_stream stream, struct gpu **gpu);
 
+/* Whether its context still exists. If not, its stream and all its buffers are gone, the pinned ones too. */
+bool gpu_is_alive(const struct gpu *gpu);
+
+/* The same, but false after an explained MPI_ERR_OTHER. */
+bool gpu_is_usable(const struct gpu *gpu);
+
 /* Calls a function of the driver in the GPU's context, and gives an MPI error class. */
 #define GPU_CALL(gpu, function, ...)                                                                         \
     (gpu_enter(gpu) ? gpu_leave(gpu, #function, cuda.function(__VA_ARGS__)) : MPI_ERR_OTHER)
@@ -81,9 +87,17 @@ int gpu_of_stream(cuda_stream stream, struct gpu **gpu);
 bool gpu_enter(struct gpu *gpu);
 int gpu_leave(const struct gpu *gpu, const char *function, cuda_result result);
 
+/* The same for cleaning up, since they explain no failure. */
+bool gpu_push(const struct gpu *gpu);
+cuda_result gpu_pop(void);
+
 /* Waits for Dunlin's own work, also after an error, and returns the first error. */
 int gpu_finish(struct gpu *gpu, int error);
 
-/* Waits for what the program has put on the legacy default stream. It may give up the library's lock, so it
- * belongs at the start of a call. Accepts NULL. */
+/* Waits for what the program has put on the legacy default stream, in a buffer's context and in the thread's
+ * current one, whose kernels may reach the buffer too. It may give up the library's lock, so it belongs at
+ * the start of a call. Accepts NULL. */
 int gpu_await_default_stream(struct gpu *gpu);
+
+/* The same and in every other context that has had a buffer, for memory of a mixed kind. */
+int gpu_await_all_default_streams(struct gpu *gpu);

@@ -11,7 +11,7 @@ static const int64_t bytes_to_keep[BUFFER_PLACES] = {
 int64_t gpu_buffer_bytes_taken[BUFFER_PLACES];
 int gpu_streams_held;
 
-static int64_t capacity_for(int64_t bytes)
+int64_t gpu_buffer_capacity_for(int64_t bytes)
 {
     if (bytes > LARGEST_POWER_OF_TWO)
         return round_up(bytes, LARGEST_POWER_OF_TWO);
@@ -22,10 +22,7 @@ static int64_t capacity_for(int64_t bytes)
  * explanation. */
 static void destroy(struct gpu_buffer *buffer)
 {
-    const struct gpu *gpu = buffer->gpu;
-    unsigned long long id;
-    if (cuda.cuCtxGetId(gpu->context, &id) == CUDA_OK && id == gpu->context_id &&
-        cuda.cuCtxPushCurrent(gpu->context) == CUDA_OK) {
+    if (gpu_push(buffer->gpu)) {
         if (buffer->is_busy)
             cuda.cuEventSynchronize(buffer->event);
         if (buffer->event)
@@ -34,7 +31,7 @@ static void destroy(struct gpu_buffer *buffer)
             cuda.cuMemFreeHost(buffer->address);
         else
             cuda.cuMemFree((uintptr_t)buffer->address);
-        cuda.cuCtxPopCurrent(&(cuda_context){NULL});
+        gpu_pop();
     }
     free(buffer);
 }
@@ -110,9 +107,11 @@ static struct gpu_buffer *find_idle(const struct gpu_buffer *model, bool may_be_
 int gpu_buffer_take_for(cuda_stream stream, struct gpu *gpu, enum gpu_buffer_place place, int64_t bytes,
                         struct gpu_buffer **result)
 {
-    const struct gpu_buffer model = {.gpu = gpu, .place = place, .capacity = capacity_for(bytes)};
-    struct gpu_buffer *idle = find_idle(&model, !stream);
+    const struct gpu_buffer model = {.gpu = gpu, .place = place, .capacity = gpu_buffer_capacity_for(bytes)};
     *result = NULL;
+    if (!gpu_is_usable(gpu))
+        return MPI_ERR_OTHER;
+    struct gpu_buffer *idle = find_idle(&model, !stream);
     int error = idle ? gpu_buffer_await(idle) : create(&model, stream, result);
     if (error)
         return error;
@@ -150,6 +149,17 @@ void gpu_buffer_give_back(struct gpu_buffer *buffer)
     gpu_buffer_bytes_taken[buffer->place] -= buffer->capacity;
     list_append(&buffer->gpu->idle_buffers, &buffer->link);
     trim(buffer->gpu, buffer->place, bytes_to_keep[buffer->place]);
+}
+
+bool gpu_buffers_need_trimming(const struct gpu *gpu)
+{
+    int64_t idle[BUFFER_PLACES] = {0};
+    for (const struct link *link = gpu->idle_buffers.first; link; link = link->next) {
+        const struct gpu_buffer *buffer = CONTAINER_OF(link, struct gpu_buffer, link);
+        if ((idle[buffer->place] += buffer->capacity) > bytes_to_keep[buffer->place])
+            return true;
+    }
+    return false;
 }
 
 void gpu_buffers_trim(struct gpu *gpu)

@@ -26,6 +26,9 @@ extern INTERNAL int64_t gpu_buffer_bytes_taken[BUFFER_PLACES];
  * is freed meanwhile. */
 extern INTERNAL int gpu_streams_held;
 
+/* Buffers come in few sizes. */
+int64_t gpu_buffer_capacity_for(int64_t bytes);
+
 /* For work on one of the program's streams, it waits for no busy buffer, and gives up the library's lock to
  * allocate. NULL stands for Dunlin's own stream. */
 int gpu_buffer_take_for(cuda_stream stream, struct gpu *gpu, enum gpu_buffer_place place, int64_t bytes,
@@ -47,4 +50,5 @@ int gpu_buffer_await(struct gpu_buffer *buffer);
 void gpu_buffer_give_back(struct gpu_buffer *buffer);
 
 /* Frees what the pool had to keep while streams were held. */
+bool gpu_buffers_need_trimming(const struct gpu *gpu);
 void gpu_buffers_trim(struct gpu *gpu);

@@ -12,3 +12,6 @@ void futex_wake(_Atomic uint32_t *word);
 
 /* Has every running thread of this process pass a full fence. False where a sandbox refuses that. */
 bool membarrier_all_threads(void);
+
+/* Whether reading that address would not fault. */
+bool address_is_readable(const void *address);

@@ -20,9 +20,9 @@ static void deliver(struct stream_operation *operation)
 {
     const struct staging *incoming = &operation->incoming;
     if (incoming->pinned && operation->bytes_to_deliver > 0)
-        operation->error =
-            first_error(operation->error, payload_write(&incoming->payload, 0, incoming->pinned->address,
-                                                        operation->bytes_to_deliver));
+        operation->error = first_error(operation->error,
+                                       payload_write(&incoming->payload, 0, incoming->pinned->buffer->address,
+                                                     operation->bytes_to_deliver));
     operation->bytes_to_deliver = 0;
 }
 

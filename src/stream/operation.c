@@ -77,6 +77,7 @@ static const struct staging *input_of(const struct stream_operation *operation)
 int stream_operation_enqueue(struct stream_operation *operation)
 {
     const struct cuda_queue *queue = &operation->queue;
+    staging_trim(queue);
     list_append(&operations.pending, &operation->link);
     outside_events++;
     if (!operations.has_task)
@@ -162,6 +163,8 @@ static void finish(struct stream_operation *operation)
         operation->bytes_to_deliver =
             minimum(abi_status_bytes(&operation->status), operation->incoming.payload.bytes);
     }
+    staging_free_vector(&operation->outgoing);
+    staging_free_vector(&operation->incoming);
     operation->state = ENQUEUED_DONE;
     list_remove(&operations.started, &operation->started_link);
     list_remove(&operations.pending, &operation->link);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+static struct list spare_copies;
+
 /* A stream's kernels reach only its own GPU, and a copy from pageable memory would block the call. */
 static int find_payload(struct staging *staging, struct gpu *gpu)
 {
@@ -21,6 +23,52 @@ static int find_payload(struct staging *staging, struct gpu *gpu)
     return MPI_SUCCESS;
 }
 
+static struct pinned_copy *find_spare(const struct cuda_queue *queue, int64_t bytes)
+{
+    int64_t capacity = gpu_buffer_capacity_for(bytes);
+    for (struct link *link = spare_copies.last; link; link = link->previous) {
+        struct pinned_copy *copy = CONTAINER_OF(link, struct pinned_copy, link);
+        if (copy->spare_on == queue->id && copy->buffer->gpu == queue->gpu &&
+            copy->buffer->capacity == capacity)
+            return copy;
+    }
+    return NULL;
+}
+
+static void withdraw(struct pinned_copy *copy)
+{
+    if (copy->spare_on)
+        list_remove(&spare_copies, &copy->link);
+    copy->spare_on = 0;
+}
+
+static int take_copy(const struct cuda_queue *queue, int64_t bytes, struct pinned_copy **result)
+{
+    struct pinned_copy *copy = find_spare(queue, bytes);
+    if (!copy && !(copy = calloc(1, sizeof *copy)))
+        return fail_no_memory("a staging buffer");
+    int error = copy->buffer
+                    ? MPI_SUCCESS
+                    : gpu_buffer_take_for(queue->handle, queue->gpu, BUFFER_PINNED, bytes, &copy->buffer);
+    if (error) {
+        free(copy);
+        return error;
+    }
+    withdraw(copy);
+    copy->users++;
+    *result = copy;
+    return MPI_SUCCESS;
+}
+
+static void release_copy(struct pinned_copy *copy)
+{
+    if (!copy || --copy->users > 0)
+        return;
+    withdraw(copy);
+    gpu_buffer_give_back(copy->buffer);
+    free(copy);
+}
+
 int staging_open(struct staging *staging, const struct buffer *buffer, const struct cuda_queue *queue)
 {
     staging->buffer = *buffer;
@@ -28,9 +76,16 @@ int staging_open(struct staging *staging, const struct buffer *buffer, const str
     int error = find_payload(staging, queue->gpu);
     if (error || !staging->payload.kind)
         return error;
-    error = gpu_buffer_take_for(queue->handle, queue->gpu, BUFFER_PINNED, staging->payload.bytes,
-                                &staging->pinned);
+    error = take_copy(queue, staging->payload.bytes, &staging->pinned);
     return error ? error : gpu_upload_prepare(&staging->upload, &staging->payload, queue->handle);
+}
+
+void staging_pass_on(const struct staging *staging, const struct cuda_queue *queue)
+{
+    if (!staging->pinned)
+        return;
+    staging->pinned->spare_on = queue->id;
+    list_append(&spare_copies, &staging->pinned->link);
 }
 
 void staging_give_back(struct gpu_buffer *buffer)
@@ -46,16 +101,26 @@ void staging_close(struct staging *staging)
     if (!staging->buffer.datatype)
         return;
     gpu_streams_held++;
-    gpu_buffer_give_back(staging->pinned);
+    release_copy(staging->pinned);
     gpu_upload_finish(&staging->upload, staging->buffer.datatype);
     datatype_release(staging->buffer.datatype);
     gpu_streams_held--;
-    free(staging->vector);
+    staging_free_vector(staging);
+}
+
+void staging_trim(const struct cuda_queue *queue)
+{
+    if (gpu_streams_held > 0 || !gpu_buffers_need_trimming(queue->gpu) || !gpu_push(queue->gpu))
+        return;
+    bool is_idle = cuda.cuStreamQuery(queue->handle) == CUDA_OK;
+    gpu_pop();
+    if (is_idle)
+        gpu_buffers_trim(queue->gpu);
 }
 
 struct payload staging_host_payload(const struct staging *staging)
 {
-    return staging->pinned ? payload_of_bytes(staging->pinned->address, staging->payload.bytes)
+    return staging->pinned ? payload_of_bytes(staging->pinned->buffer->address, staging->payload.bytes)
                            : staging->payload;
 }
 
@@ -71,7 +136,7 @@ int staging_make_vector(struct staging *staging, char **vector)
     if (!staging->pinned) {
         *vector = buffer->address;
     } else if (buffer->datatype->is_contiguous) {
-        *vector = address_add(staging->pinned->address, -buffer->datatype->true_lower_bound);
+        *vector = address_add(staging->pinned->buffer->address, -buffer->datatype->true_lower_bound);
     } else {
         staging->vector = malloc(datatype_array_span(buffer->datatype, buffer->count).bytes);
         if (!staging->vector)
@@ -84,15 +149,21 @@ int staging_make_vector(struct staging *staging, char **vector)
 void staging_fill_vector(const struct staging *staging)
 {
     if (staging->vector)
-        datatype_scatter(staging->buffer.datatype, vector_origin(staging), 0, staging->pinned->address,
-                         staging->payload.bytes);
+        datatype_scatter(staging->buffer.datatype, vector_origin(staging), 0,
+                         staging->pinned->buffer->address, staging->payload.bytes);
 }
 
 void staging_empty_vector(const struct staging *staging)
 {
     if (staging->vector)
-        datatype_gather(staging->buffer.datatype, vector_origin(staging), 0, staging->pinned->address,
+        datatype_gather(staging->buffer.datatype, vector_origin(staging), 0, staging->pinned->buffer->address,
                         staging->payload.bytes);
+}
+
+void staging_free_vector(struct staging *staging)
+{
+    free(staging->vector);
+    staging->vector = NULL;
 }
 
 int staging_enqueue_layouts(struct staging *staging, const struct cuda_queue *queue)
@@ -105,7 +176,7 @@ static int enqueue_copy(const struct staging *staging, const struct cuda_queue *
     if (!staging->pinned)
         return MPI_SUCCESS;
     return gpu_start_copy(&(struct gpu_copy){.payload = &staging->payload,
-                                             .packed = staging->pinned->address,
+                                             .packed = staging->pinned->buffer->address,
                                              .bytes = staging->payload.bytes,
                                              .is_gather = !limit,
                                              .stream = queue->handle,

@@ -17,6 +17,8 @@ enum { HEX = 16 };
 /* What ends a communicator that has no stream. */
 static void (*finish_plain_comm)(struct comm *comm);
 
+static uint64_t last_queue_id;
+
 /* Two digits for each byte, in the order of memory. */
 int stream_info_set_hex(struct info *info, const char *key, const void *value, int bytes)
 {
@@ -58,6 +60,7 @@ static int open_queue(const char *type, const char *value, struct cuda_queue *qu
                     value, sizeof(cuda_stream));
     if (!queue->handle)
         queue->handle = CUDA_LEGACY_STREAM;
+    queue->id = ++last_queue_id;
     int error = gpu_of_stream(queue->handle, &queue->gpu);
     return error ? error : gpu_load_kernels(queue->gpu);
 }
@@ -138,6 +141,15 @@ int stream_get(const struct comm *comm, int index, struct gpu_stream **result)
     return MPI_SUCCESS;
 }
 
+/* That handle stands for another stream in each thread. */
+static uint64_t id_of_per_thread_stream(void)
+{
+    static _Thread_local uint64_t id;
+    if (!id)
+        id = ++last_queue_id;
+    return id;
+}
+
 /* A graph would run an operation's host function many times, and long after the operation has gone. */
 int stream_find_queue(const struct comm *comm, struct cuda_queue *queue)
 {
@@ -147,6 +159,8 @@ int stream_find_queue(const struct comm *comm, struct cuda_queue *queue)
                     "%s has no GPU stream to put this on; make one that has with MPIX_Stream_comm_create",
                     comm_name(comm));
     *queue = stream->queue;
+    if (queue->handle == CUDA_PER_THREAD_STREAM)
+        queue->id = id_of_per_thread_stream();
     unsigned capture = CUDA_STREAM_NOT_CAPTURING;
     int error = GPU_CALL(queue->gpu, cuStreamIsCapturing, queue->handle, &capture);
     if (!error && capture != CUDA_STREAM_NOT_CAPTURING)

@@ -8,6 +8,7 @@
 struct cuda_queue {
     struct gpu *gpu;    /* NULL in an MPIX_Stream that stands for none */
     cuda_stream handle; /* never NULL with a GPU, since that means Dunlin's own stream to the layers below */
+    uint64_t id;        /* names it among those of its GPU; never reused, unlike the handle */
 };
 
 struct gpu_stream {

@@ -13,7 +13,8 @@ struct stream_wait {
     struct link link; /* once it is open */
     struct cuda_queue queue;
     struct gpu_buffer *pinned;
-    int pending; /* the operations that are not done, and one more until it is enqueued */
+    int pending;       /* the operations that are not done, and one more until it is enqueued */
+    bool is_on_stream; /* until then, the call that enqueues it still uses it */
     int count;
     struct {
         struct stream_operation *operation;
@@ -56,12 +57,19 @@ void stream_wait_destroy(struct stream_wait *wait)
     free(wait);
 }
 
+/* The signals go with their context, as when the program resets the device. */
+static bool is_over(const struct stream_wait *wait)
+{
+    return wait->is_on_stream && (!gpu_is_alive(wait->queue.gpu) ||
+                                  atomic_load_explicit(&signals_of(wait)->is_passed, memory_order_acquire));
+}
+
 void stream_waits_collect(void)
 {
     for (struct link *link = open_waits.first, *next; link; link = next) {
         struct stream_wait *wait = CONTAINER_OF(link, struct stream_wait, link);
         next = link->next;
-        if (atomic_load_explicit(&signals_of(wait)->is_passed, memory_order_acquire)) {
+        if (is_over(wait)) {
             list_remove(&open_waits, link);
             stream_wait_destroy(wait);
         }
@@ -123,10 +131,15 @@ int stream_wait_enqueue(struct stream_wait *wait)
                                                &signals->bytes_to_deliver[i]);
     if (error)
         give_up(wait);
-    /* Once this is on the stream, another thread may collect the wait. Without it, none ever does. */
+    /* Without this, the wait is never collected. */
     int last_error = GPU_CALL_UNLOCKED(queue.gpu, cuStreamWriteValue32, queue.handle,
                                        (uintptr_t)&signals->is_passed, true, CUDA_WRITE_AFTER_BARRIER);
     if (last_error && !error)
         give_up(wait);
+    for (int i = 0; i < wait->count && !error; i++) {
+        staging_pass_on(&wait->entries[i].operation->outgoing, &queue);
+        staging_pass_on(&wait->entries[i].operation->incoming, &queue);
+    }
+    wait->is_on_stream = true;
     return first_error(error, last_error);
 }

@@ -4,8 +4,6 @@
 
 #include "../../src/memory/cuda_abi.h"
 
-#define CUDA_PER_THREAD_STREAM ((cuda_stream)2)
-
 #define MORE_CUDA_CONSTANTS(X)                                                                               \
     X(CUDA_ERROR_INVALID_VALUE, 1)                                                                           \
     X(CUDA_ERROR_NOT_INITIALIZED, 3)                                                                         \
@@ -28,6 +26,8 @@
     X(CUDA_ERROR_NOT_PERMITTED, 800)                                                                         \
     X(CUDA_ERROR_NOT_SUPPORTED, 801)                                                                         \
     X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900)                                                            \
+    X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901)                                                            \
+    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                                                               \
     X(CUDA_ERROR_UNKNOWN, 999)                                                                               \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                          \
     X(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, 19)                                                           \
@@ -45,6 +45,7 @@
     X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                                                      \
     X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                                                                        \
     X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                                                 \
+    X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0)                                                                      \
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                                     \
     X(CU_STREAM_WAIT_VALUE_GEQ, 0)                                                                           \
     X(CU_STREAM_WAIT_VALUE_EQ, 1)                                                                            \

@@ -39,7 +39,6 @@ static inline bool has_stand_in(void)
     return stand_in_calls;
 }
 
-/* Starts CUDA if need be. */
 /* Whether all ranks talk through shared memory, and so pass long messages by IPC. It is collective. */
 static inline bool all_share_memory(void)
 {
@@ -50,6 +49,7 @@ static inline bool all_share_memory(void)
     return is_whole && !getenv("DUNLIN_TRANSPORTS");
 }
 
+/* Starts CUDA if need be. */
 static inline int device_count(void)
 {
     int count = 0;

@@ -25,6 +25,13 @@ def test_bad_access_of_a_kernel_breaks_its_context(mistake):
     assert result.stderr.startswith("CUDA stand-in: a kernel on GPU 0 touches 0x")
 
 
+def test_a_broken_context_fails_only_calls_with_its_buffers():
+    program = harness.program("gpu/coexistence")
+    result = harness.mpiexec(2, program, "go_on_after_a_fault", env=gpu.stand_in_settings())
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("CUDA stand-in: a copy on GPU 0 touches 0x") == 2
+
+
 @pytest.mark.parametrize(
     ("controls", "complaint"),
     [

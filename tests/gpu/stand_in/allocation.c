@@ -22,14 +22,14 @@ static cuda_result allocate(cuda_address *address, struct region model, int devi
 
 cuda_result cuMemAlloc(cuda_address *address, size_t bytes)
 {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_NO_CAPTURE);
     struct region model = {.kind = REGION_DEVICE, .size = bytes, .context = current_context()};
     return allocate(address, model, current_context()->device);
 }
 
 cuda_result cuMemAllocManaged(cuda_address *address, size_t bytes, unsigned flags)
 {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_NO_CAPTURE);
     REQUIRE(flags == CU_MEM_ATTACH_GLOBAL, CUDA_ERROR_INVALID_VALUE);
     struct region model = {
         .kind = REGION_MANAGED, .size = bytes, .context = current_context(), .reaching_devices = ALL_DEVICES};
@@ -64,7 +64,7 @@ static cuda_result free_after_all_work(cuda_address address, unsigned kinds, cud
 
 cuda_result cuMemFree(cuda_address address)
 {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_NO_CAPTURE);
     struct region *pooled = allocation_at(address, 1 << REGION_POOL);
     if (pooled)
         region_remove(pooled);
@@ -122,20 +122,20 @@ static cuda_result allocate_pinned(void **address, size_t bytes)
 
 cuda_result cuMemHostAlloc(void **address, size_t bytes, unsigned flags)
 {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_NO_CAPTURE);
     REQUIRE(flags < 8, CUDA_ERROR_INVALID_VALUE);
     return allocate_pinned(address, bytes);
 }
 
 cuda_result cuMemAllocHost(void **address, size_t bytes)
 {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_NO_CAPTURE);
     return allocate_pinned(address, bytes);
 }
 
 cuda_result cuMemFreeHost(void *address)
 {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_NO_CAPTURE);
     return address ? free_after_all_work((uintptr_t)address, 1 << REGION_PINNED, CUDA_ERROR_INVALID_VALUE)
                    : CUDA_OK;
 }

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "contexts.h"
+#include "work.h"
 
 struct function_record {
     const char *name;
@@ -131,7 +131,8 @@ cuda_result check_caller(enum needs needs)
         return CUDA_OK;
     REQUIRE(!is_in_host_function, CUDA_ERROR_NOT_PERMITTED);
     REQUIRE(device_count > 0, CUDA_ERROR_NOT_INITIALIZED);
-    return needs == NEEDS_CONTEXT ? context_health(current_context()) : CUDA_OK;
+    TRY(needs >= NEEDS_CONTEXT ? context_health(current_context()) : CUDA_OK);
+    return needs == NEEDS_NO_CAPTURE ? streams_check_captures() : CUDA_OK;
 }
 
 void call_end(const cuda_result *admission)
@@ -176,6 +177,9 @@ static const struct error errors[] = {
     ERROR(NOT_PERMITTED, "operation not permitted"),
     ERROR(NOT_SUPPORTED, "operation not supported"),
     ERROR(STREAM_CAPTURE_UNSUPPORTED, "operation not permitted when stream is capturing"),
+    ERROR(STREAM_CAPTURE_INVALIDATED, "operation failed due to a previous error during capture"),
+    ERROR(STREAM_CAPTURE_IMPLICIT,
+          "operation would make the legacy stream depend on a capturing blocking stream"),
     ERROR(UNKNOWN, "unknown error"),
 };
 

@@ -21,7 +21,8 @@
 ALL_CUDA_FUNCTIONS(DECLARE_CALL)
 STAND_IN_FUNCTIONS(DECLARE_CONTROL)
 
-enum needs { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT };
+/* Each includes those before it. */
+enum needs { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT, NEEDS_NO_CAPTURE };
 
 extern pthread_mutex_t driver_lock;
 extern _Thread_local bool is_in_host_function;
@@ -39,7 +40,7 @@ extern int64_t counters[STAND_IN_COUNTERS];
 #define ENTER_WAIT()                                                                                         \
     static struct function_record *record;                                                                   \
     __attribute__((cleanup(call_end))) cuda_result admission = call_begin(&record, __func__, NEEDS_NOTHING); \
-    TRY(check_caller(NEEDS_CONTEXT))
+    TRY(check_caller(NEEDS_NO_CAPTURE))
 
 /* Returns the result of a step that has failed. */
 #define TRY(step)                                                                                            \

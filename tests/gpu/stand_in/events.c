@@ -56,7 +56,7 @@ cuda_result cuEventRecord(cuda_event event, cuda_stream stream)
 
 cuda_result cuEventQuery(cuda_event event)
 {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_NO_CAPTURE);
     TRY(check_event(event));
     return work_poll(event->mark) ? event->context->fault : CUDA_NOT_READY;
 }

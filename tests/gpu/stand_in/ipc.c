@@ -54,7 +54,7 @@ static cuda_result find_mapping(const union handle *handle, struct region **foun
 
 cuda_result cuIpcOpenMemHandle(cuda_address *address, cuda_ipc_handle bytes, unsigned flags)
 {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_NO_CAPTURE);
     const union handle handle = {.bytes = bytes};
     int device = current_context()->device;
     struct region *region = NULL;
@@ -81,7 +81,7 @@ cuda_result cuIpcOpenMemHandle(cuda_address *address, cuda_ipc_handle bytes, uns
 
 cuda_result cuIpcCloseMemHandle(cuda_address address)
 {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_NO_CAPTURE);
     work_finish_all(NULL);
     struct region *region = region_at(address);
     REQUIRE(region && region->kind == REGION_IMPORTED && region->start == address, CUDA_ERROR_INVALID_VALUE);

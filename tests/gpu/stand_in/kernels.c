@@ -116,7 +116,7 @@ static int kernel_of(const char *entry)
 
 cuda_result cuModuleLoadData(cuda_module *result, const void *image)
 {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_NO_CAPTURE);
     REQUIRE(image && strstr(image, ".version") && strstr(image, ".target"), CUDA_ERROR_INVALID_IMAGE);
     work_finish_all(NULL);
     cuda_module module = allocate_zeroed(sizeof *module);

@@ -189,9 +189,11 @@ static cuda_result get_attribute(void *value, unsigned attribute, cuda_address a
     return CUDA_OK;
 }
 
+/* cuda.h lets it return the error of an earlier launch. */
 cuda_result cuPointerGetAttributes(unsigned count, unsigned *attributes, void **values, cuda_address address)
 {
     ENTER(NEEDS_INIT);
+    TRY(current_context() && current_context()->id ? current_context()->fault : CUDA_OK);
     for (unsigned i = 0; i < count; i++)
         TRY(get_attribute(values[i], attributes[i], address));
     return CUDA_OK;

@@ -5,6 +5,8 @@
 /* Its address names the thread. */
 static _Thread_local char this_thread;
 
+static _Thread_local unsigned capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
 static cuda_stream create(enum stream_role role, bool is_blocking)
 {
     cuda_stream stream = NULL;
@@ -19,7 +21,6 @@ static cuda_stream create(enum stream_role role, bool is_blocking)
     stream->context = current_context();
     stream->thread = &this_thread;
     stream->is_blocking = is_blocking;
-    stream->is_capturing = false;
     counters[STAND_IN_STREAMS] += role == STREAM_CREATED;
     return stream;
 }
@@ -29,6 +30,7 @@ static void destroy(cuda_stream stream)
 {
     counters[STAND_IN_STREAMS] -= stream->role == STREAM_CREATED;
     stream->role = STREAM_UNUSED;
+    stream->is_capturing = false;
 }
 
 void streams_destroy_all(cuda_context context)
@@ -60,10 +62,42 @@ static cuda_result find_stream(cuda_stream *handle)
     return CUDA_ERROR_INVALID_HANDLE;
 }
 
+cuda_result streams_check_captures(void)
+{
+    cuda_result result = CUDA_OK;
+    FOR_EACH (struct CUstream_st, stream, streams) {
+        struct capture *capture = &stream->capture;
+        bool is_global =
+            capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+        bool is_own = capture->thread == &this_thread && capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
+                      capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+        if (stream->is_capturing && (is_global || is_own)) {
+            capture->is_broken = true;
+            result = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+        }
+    }
+    return result;
+}
+
+/* A blocking stream that is being captured, if the stream is the legacy one of its context. */
+static cuda_stream capture_in_the_way(cuda_stream stream)
+{
+    FOR_EACH (struct CUstream_st, other, streams)
+        if (stream->role == STREAM_LEGACY && other->context == stream->context && other->is_blocking &&
+            other->is_capturing)
+            return other;
+    return NULL;
+}
+
 /* Only empty graphs can be captured. */
 cuda_result stream_resolve(cuda_stream *handle)
 {
     TRY(find_stream(handle));
+    cuda_stream captured = capture_in_the_way(*handle);
+    if (captured) {
+        captured->capture.is_broken = true;
+        return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+    }
     return (*handle)->is_capturing ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_OK;
 }
 
@@ -107,6 +141,17 @@ cuda_result cuStreamBeginCapture(cuda_stream stream, unsigned mode)
     REQUIRE(mode <= CU_STREAM_CAPTURE_MODE_RELAXED, CUDA_ERROR_INVALID_VALUE);
     REQUIRE(stream->role != STREAM_LEGACY, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     stream->is_capturing = true;
+    stream->capture = (struct capture){.thread = &this_thread, .mode = mode};
+    return CUDA_OK;
+}
+
+cuda_result cuThreadExchangeStreamCaptureMode(unsigned *mode)
+{
+    ENTER(NEEDS_INIT);
+    REQUIRE(*mode <= CU_STREAM_CAPTURE_MODE_RELAXED, CUDA_ERROR_INVALID_VALUE);
+    unsigned previous = capture_mode;
+    capture_mode = *mode;
+    *mode = previous;
     return CUDA_OK;
 }
 
@@ -114,6 +159,7 @@ cuda_result cuStreamIsCapturing(cuda_stream stream, unsigned *status)
 {
     ENTER(NEEDS_CONTEXT);
     TRY(find_stream(&stream));
+    REQUIRE(!capture_in_the_way(stream), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     *status = stream->is_capturing;
     return CUDA_OK;
 }
@@ -124,6 +170,7 @@ cuda_result cuStreamEndCapture(cuda_stream stream, cuda_graph *graph)
     TRY(find_stream(&stream));
     REQUIRE(stream->is_capturing, CUDA_ERROR_INVALID_VALUE);
     stream->is_capturing = false;
+    REQUIRE(!stream->capture.is_broken, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     *graph = allocate_zeroed(1);
     return CUDA_OK;
 }
@@ -137,7 +184,7 @@ cuda_result cuGraphDestroy(cuda_graph graph)
 
 cuda_result cuStreamQuery(cuda_stream stream)
 {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_NO_CAPTURE);
     TRY(stream_resolve(&stream));
     return work_check_stream(stream, work_poll) ? stream->context->fault : CUDA_NOT_READY;
 }

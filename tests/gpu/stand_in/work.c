@@ -10,6 +10,15 @@ struct list streams;
 
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 
+static bool is_queue_shared;
+
+void stand_in_share_queue(bool is_shared)
+{
+    pthread_mutex_lock(&driver_lock);
+    is_queue_shared = is_shared;
+    pthread_mutex_unlock(&driver_lock);
+}
+
 static bool is_reached(struct mark mark)
 {
     return !mark.stream || mark.stream->done >= mark.count;
@@ -126,7 +135,8 @@ struct mark work_add(cuda_stream stream, struct work *work)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     FOR_EACH (struct CUstream_st, other, streams)
-        if (are_ordered(stream, other))
+        if (are_ordered(stream, other) ||
+            (is_queue_shared && other != stream && other->context == stream->context))
             append_wait(stream, end_of(other));
     append(stream, work);
     if (work->is_visible) {

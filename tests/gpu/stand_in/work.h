@@ -18,6 +18,11 @@ struct CUstream_st {
     const void *thread; /* of STREAM_PER_THREAD */
     bool is_blocking;
     bool is_capturing;
+    struct capture {
+        const void *thread;
+        unsigned mode;
+        bool is_broken;
+    } capture;
     bool is_calling; /* a host function */
     struct list queue;
     uint64_t issued;
@@ -46,6 +51,9 @@ extern struct list streams;
 /* Replaces a handle, which may be one of the special ones, by its stream. */
 cuda_result stream_resolve(cuda_stream *stream);
 void streams_destroy_all(cuda_context context);
+
+/* For a call that is unsafe during a capture. It breaks the captures that forbid it to this thread. */
+cuda_result streams_check_captures(void);
 
 /* The work also follows what the legacy stream's rules put before it. */
 struct mark work_add(cuda_stream stream, struct work *work);
