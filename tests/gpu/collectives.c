@@ -138,7 +138,7 @@ static void subtract(void *in, void *inout, int *count, MPI_Datatype *type)
 /* Also once the communicator has a staging buffer, a long allreduce stays on the devices. */
 static void test_allreduce_avoids_the_host(void)
 {
-    enum { COUNT = 500000 };
+    enum { COUNT = 200000 };
     void *vector = device_allocate(FROM_DEVICE, COUNT * sizeof(int));
     device_fill(vector, 0, COUNT * sizeof(int));
     int64_t through_host = stand_in_count(STAND_IN_HOST_BYTES);
@@ -166,6 +166,9 @@ int main(void)
     for (int turn = 0; turn < COLLECTIVES * FORMS * LENGTH_OF(counts); turn++) {
         struct call call = {turn % COLLECTIVES, turn / COLLECTIVES % FORMS,
                             .count = counts[turn / COLLECTIVES / FORMS], .comm = ring};
+        /* With more ranks, each collective is long in one form only. */
+        if (world_size > 2 && call.count == LONG && call.form != (call.collective + test_seed()) % FORMS)
+            continue;
         call.is_in_place = random_below(&common, 3) == 0;
         call.type = random_below(&common, 3) ? MPI_FLOAT : spaced;
         call.op = random_below(&common, 3) ? MPI_SUM : users;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <stdatomic.h>
 
 #include "check.h"
@@ -30,6 +31,9 @@ static inline void device_load(void)
     if (!driver)
         fprintf(stderr, "%s\n", dlerror());
     CHECK(driver);
+    /* The tests free and allocate many long arrays, whose pages are slow to fault in again. */
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
     ALL_CUDA_FUNCTIONS(FIND_CALL)
     STAND_IN_FUNCTIONS(FIND_CONTROL)
 }

@@ -6,10 +6,10 @@
  */
 #include "device.h"
 
-enum { SHORT = 3000, LONG = 300000, LAUNCH_FAILED = 719, MOST_CALLS = 4 };
+enum { SHORT = 3000, LONG = 40000, TWO_PARTS = 270000, LAUNCH_FAILED = 719, MOST_CALLS = 4 };
 enum operation { SEND, RECEIVE, ALLREDUCE, OPERATIONS };
 
-static int ones[2 * LONG], twos[2 * LONG];
+static int ones[2 * TWO_PARTS], twos[2 * TWO_PARTS];
 static int errors;
 
 /* Rank 0 is the one that fails. A send that fails at once sends nothing, so an empty message takes its place.
@@ -45,8 +45,8 @@ static void check_explanation(int error, const char *words)
 static void test_failure(const char *function, int nth, enum operation operation, int count,
                          MPI_Datatype type)
 {
-    static int seen[2 * LONG];
-    size_t bytes = (size_t)count * 2 * sizeof(int);
+    static int seen[2 * TWO_PARTS];
+    size_t bytes = (size_t)count * (type == MPI_INT ? 1 : 2) * sizeof(int);
     bool sends = world_rank == (operation == RECEIVE);
     int *memory = device_duplicate(FROM_DEVICE, operation != ALLREDUCE && sends ? twos : ones, bytes);
     stand_in_fail(function, world_rank == 0 ? nth : 0, nth == MOST_CALLS, LAUNCH_FAILED);
@@ -63,15 +63,24 @@ static void test_failure(const char *function, int nth, enum operation operation
 /* A message goes through the host instead. A reduction needs its work space. */
 static void test_full_device(MPI_Datatype spaced)
 {
-    int *memory = device_duplicate(FROM_POOL, world_rank == 0 ? twos : ones, sizeof ones);
+    size_t bytes = sizeof(int) * 2 * LONG;
+    int *memory = device_duplicate(FROM_POOL, world_rank == 0 ? twos : ones, bytes);
     stand_in_limit_memory(0);
     CHECK_EQUAL(perform(SEND, memory, 2 * LONG, MPI_INT), MPI_SUCCESS);
-    CHECK_DEVICE_EQUAL(memory, twos, sizeof twos);
+    CHECK_DEVICE_EQUAL(memory, twos, bytes);
     int error = perform(ALLREDUCE, memory, LONG, spaced);
     CHECK_EQUAL(class_of(error), MPI_ERR_NO_MEM);
     check_explanation(error, "CUDA_ERROR_OUT_OF_MEMORY");
     stand_in_limit_memory(-1);
     device_free(FROM_POOL, memory);
+}
+
+/* Both a passing failure and one that stays also come in the middle of a message. */
+static int count_for(int nth, uint64_t *state)
+{
+    if (nth == 1)
+        return random_below(state, 2) ? LONG : SHORT;
+    return nth % 2 == 0 ? TWO_PARTS : LONG;
 }
 
 static void test_all(void)
@@ -88,8 +97,7 @@ static void test_all(void)
     for (int function = 0; function < LENGTH_OF(functions); function++)
         for (int nth = 1; nth <= MOST_CALLS; nth++)
             for (enum operation operation = 0; operation < OPERATIONS; operation++)
-                test_failure(functions[function], nth, operation,
-                             nth > 1 || random_below(&state, 2) ? LONG : SHORT,
+                test_failure(functions[function], nth, operation, count_for(nth, &state),
                              random_below(&state, 3) ? MPI_INT : spaced);
     MPI_Type_free(&spaced);
     CHECK(world_rank != 0 || errors > 1);

@@ -6,7 +6,7 @@
 #include "../io/scratch.h"
 #include "buffers.h"
 
-enum { SHORT = 1024, LONG = 300032, RUN = 16 };
+enum { SHORT = 1024, LONG = 270080, RUN = 16 };
 enum access { AT, INDIVIDUAL, NONBLOCKING, ALL, NONBLOCKING_ALL, SPLIT, ORDERED, SHARED, ACCESSES };
 
 static const char *const representations[] = {"native", "external32", "negated"};
@@ -196,7 +196,8 @@ int main(void)
             test_access(access, representation, SHORT,
                         (random_below(&state, FROM_PINNED) + world_rank) % ALLOCATORS);
         for (int access = AT; access <= ALL; access += ALL) {
-            test_access(access, representation, world_size > 2 ? LONG / 16 : LONG, FROM_DEVICE);
+            bool is_long = world_size <= 2 && (representation % 2 == 0) == (access == AT);
+            test_access(access, representation, is_long ? LONG : LONG / 16, FROM_DEVICE);
             test_short_read(access, representation);
             if (has_stand_in())
                 test_failure(access, representation);

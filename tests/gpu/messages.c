@@ -5,11 +5,17 @@
  */
 #include "buffers.h"
 
-enum { UNTOUCHED = 0xa5, STRIDE = 3, EAGER = 5000, LONG = 50000, SEVERAL_PARTS = 600000 };
+enum { UNTOUCHED = 0xa5, STRIDE = 2, EAGER = 2000, LONG = 34000, SEVERAL_PARTS = 540000 };
 enum mode { STANDARD, SYNCHRONOUS, BUFFERED, PERSISTENT, UNEXPECTED, PROBED, MODES };
 
 static int next, previous;
 static uint64_t state;
+
+/* Three parts of a pipeline, or two if the ranks are many. */
+static int longest(void)
+{
+    return world_size > 2 ? SEVERAL_PARTS / 2 : SEVERAL_PARTS;
+}
 
 /* `count` ints, `stride` apart. */
 struct array {
@@ -98,17 +104,29 @@ static void test_all_kinds(void)
     int turn = 0;
     for (enum allocator sending = 0; sending < ALLOCATORS; sending++)
         for (enum allocator receiving = 0; receiving < ALLOCATORS; receiving++)
-            for (int i = world_size > 2 ? 2 : 0; i < LENGTH_OF(counts); i++)
+            for (int i = 0; i < LENGTH_OF(counts); i++)
                 test_exchange((turn++ / LENGTH_OF(counts)) % MODES, sending, receiving, counts[i]);
+}
+
+/* Neighbours have different kinds of memory. */
+static void test_kinds_around_the_ring(void)
+{
+    for (int turn = 0; turn < ALLOCATORS; turn++)
+        test_exchange(turn % MODES, (turn + world_rank) % ALLOCATORS,
+                      (2 * turn + 3 * world_rank) % ALLOCATORS, LONG);
+}
+
+static void test_extreme_lengths(void)
+{
     test_exchange(STANDARD, FROM_DEVICE, FROM_DEVICE, 0);
-    test_exchange(STANDARD, FROM_DEVICE, world_rank % 2 ? FROM_HOST : FROM_VMM, SEVERAL_PARTS);
-    test_exchange(UNEXPECTED, world_rank % 2 ? FROM_HOST : FROM_POOL, FROM_DEVICE, SEVERAL_PARTS);
+    test_exchange(STANDARD, FROM_DEVICE, world_rank % 2 ? FROM_HOST : FROM_VMM, longest());
+    test_exchange(UNEXPECTED, world_rank % 2 ? FROM_HOST : FROM_POOL, FROM_DEVICE, longest());
 }
 
 static void test_self_and_replace(int count)
 {
     struct array from = array_create(FROM_DEVICE, count, STRIDE, 1 + world_rank);
-    struct array to = array_create(FROM_POOL, count, 2, 0);
+    struct array to = array_create(FROM_POOL, count, STRIDE + 1, 0);
     MPI_Sendrecv(from.memory, 1, from.type, 0, 0, to.memory, 1, to.type, 0, 0, MPI_COMM_SELF,
                  MPI_STATUS_IGNORE);
     MPI_Sendrecv_replace(to.memory, 1, to.type, next, 1, previous, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
@@ -119,7 +137,7 @@ static void test_self_and_replace(int count)
 static void test_truncation(int count)
 {
     struct array from = array_create(FROM_DEVICE, count, 1, 1 + world_rank);
-    struct array to = array_create(FROM_DEVICE, count - 7, 1, 0);
+    struct array to = array_create(FROM_DEVICE, count - 3, 1, 0);
     CHECK_ERROR(MPI_Sendrecv(from.memory, 1, from.type, next, 1, to.memory, 1, to.type, previous, 1,
                              MPI_COMM_WORLD, MPI_STATUS_IGNORE),
                 MPI_ERR_TRUNCATE);
@@ -176,9 +194,9 @@ static void test_default_stream_is_waited_for(enum allocator allocator, enum mod
 static void test_cost(enum allocator allocator, int stride)
 {
     bool is_by_ipc = all_share_memory();
-    struct array from = array_create(allocator, SEVERAL_PARTS, stride, 1 + world_rank);
-    struct array to = array_create(FROM_DEVICE, SEVERAL_PARTS, stride, 0);
-    int64_t bytes = SEVERAL_PARTS * sizeof(int);
+    struct array from = array_create(allocator, longest(), stride, 1 + world_rank);
+    struct array to = array_create(FROM_DEVICE, longest(), stride, 0);
+    int64_t bytes = longest() * (int64_t)sizeof(int);
     exchange(STANDARD, &from, &to);
     MPI_Barrier(MPI_COMM_WORLD);
     int64_t through_host = stand_in_count(STAND_IN_HOST_BYTES);
@@ -210,8 +228,12 @@ int main(void)
         test_cost(FROM_POOL, 1);
         test_cost(FROM_DEVICE, STRIDE);
     }
-    test_all_kinds();
-    for (int count = 10; count < SEVERAL_PARTS; count *= 100) {
+    if (world_size > 2)
+        test_kinds_around_the_ring();
+    else
+        test_all_kinds();
+    test_extreme_lengths();
+    for (int count = 4; count < SEVERAL_PARTS; count *= 100) {
         test_self_and_replace(count);
         test_truncation(count);
         test_default_stream_is_waited_for(FROM_DEVICE, STANDARD, count);

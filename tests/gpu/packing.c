@@ -4,7 +4,7 @@
  */
 #include "buffers.h"
 
-enum { SHORT = 1000, LONG = 600001, START = 3 };
+enum { SHORT = 1000, LONG = 270001, START = 3 };
 
 static int pack(bool is_external, const void *data, MPI_Datatype datatype, void *packed, MPI_Count size,
                 MPI_Count *position)
@@ -109,9 +109,9 @@ int main(void)
             for (int packed = 0; packed < ALLOCATORS; packed++)
                 test_round_trip(is_external, (data + packed) % LAYOUTS, SHORT, data, packed);
         CHECK_AT_MOST(test_round_trip(is_external, STRIDED, LONG, FROM_DEVICE, FROM_DEVICE),
-                      is_external ? 13 : 3);
-        CHECK_AT_MOST(test_round_trip(is_external, STRIDED, LONG, FROM_DEVICE, FROM_HOST), 7);
-        CHECK_AT_MOST(test_round_trip(is_external, STRIDED, LONG, FROM_HOST, FROM_DEVICE), 6);
+                      is_external ? 9 : 3);
+        CHECK_AT_MOST(test_round_trip(is_external, STRIDED, LONG, FROM_DEVICE, FROM_HOST), 5);
+        CHECK_AT_MOST(test_round_trip(is_external, STRIDED, LONG, FROM_HOST, FROM_DEVICE), 4);
         test_default_stream_and_failures(is_external);
     }
     test_narrowing();

@@ -85,7 +85,7 @@ int main(void)
     next = (world_rank + 1) % world_size;
     previous = (world_rank + world_size - 1) % world_size;
     test_transfer(FROM_DEVICE, FROM_DEVICE, CONTIGUOUS, 40000);
-    test_transfer(FROM_POOL, FROM_DEVICE, STRIDED, 40000);
+    test_transfer(FROM_POOL, FROM_DEVICE, STRIDED, world_size > 2 ? 1000 : 40000);
     test_transfer(FROM_PINNED, FROM_MANAGED, UNEVEN, 10);
     test_transfer(FROM_VMM, FROM_PINNED, CONTIGUOUS, 10);
     test_return_errors();

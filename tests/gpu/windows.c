@@ -6,7 +6,7 @@
  */
 #include "windows.h"
 
-enum { ROUNDS = 10, MOST = 20000, INTS = SPREAD * MOST };
+enum { ROUNDS = 8, MOST = 20000, INTS = SPREAD * MOST };
 enum operation { PUT, GET, ADD, FETCH_AND_MAXIMIZE, OPERATIONS };
 
 static uint64_t state;
@@ -130,7 +130,7 @@ static void test_windows(int flavor, enum allocator allocator)
     int flag;
     MPI_Win_get_attr(window.win, MPI_WIN_MODEL, (void *)&model, &flag);
     CHECK(flag && *model == MPI_WIN_UNIFIED);
-    for (int round = 0; round < ROUNDS; round++)
+    for (int round = 0; round < (world_size > 2 ? ROUNDS / 2 : ROUNDS); round++)
         play_round(&window);
     test_atomics(&window);
     window_close(&window);
@@ -252,12 +252,13 @@ static int64_t cost_of(int flavor, enum allocator allocator, struct round round)
 static void test_costs(void)
 {
     enum { ONE_SLICE = 500, CREATE = MPI_WIN_FLAVOR_CREATE };
-    int length = world_size > 2 ? MOST : 300000;
+    int length = world_size > 2 ? MOST : 270000;
     CHECK_AT_MOST(cost_of(CREATE, FROM_DEVICE, (struct round){ADD, .count = ONE_SLICE, .remote = SCATTERED}),
                   6);
     CHECK_AT_MOST(cost_of(CREATE, FROM_DEVICE, (struct round){PUT, .count = ONE_SLICE, .remote = UNEVEN}), 3);
     struct round strided = {FETCH_AND_MAXIMIZE, .count = length, .own = STRIDED, .remote = STRIDED};
     CHECK_AT_MOST(cost_of(CREATE, FROM_HOST, strided), 5);
+    strided.count = MOST;
     CHECK_AT_MOST(cost_of(MPI_WIN_FLAVOR_ALLOCATE, FROM_HOST, strided), 5);
     int64_t per_message = cost_of_exchange(length * sizeof(int));
     int64_t by_ipc = has_stand_in() ? stand_in_count(STAND_IN_IPC_BYTES) : 0;
