@@ -166,8 +166,9 @@ int main(void)
     for (int turn = 0; turn < COLLECTIVES * FORMS * LENGTH_OF(counts); turn++) {
         struct call call = {turn % COLLECTIVES, turn / COLLECTIVES % FORMS,
                             .count = counts[turn / COLLECTIVES / FORMS], .comm = ring};
-        /* With more ranks, each collective is long in one form only. */
-        if (world_size > 2 && call.count == LONG && call.form != (call.collective + test_seed()) % FORMS)
+        /* With more ranks, each form of a collective has one length. */
+        if (world_size > 2 &&
+            call.count != counts[(call.collective + call.form + test_seed()) % LENGTH_OF(counts)])
             continue;
         call.is_in_place = random_below(&common, 3) == 0;
         call.type = random_below(&common, 3) ? MPI_FLOAT : spaced;

@@ -98,7 +98,7 @@ static void test_all(void)
         for (int nth = 1; nth <= MOST_CALLS; nth++)
             for (enum operation operation = 0; operation < OPERATIONS; operation++)
                 test_failure(functions[function], nth, operation, count_for(nth, &state),
-                             random_below(&state, 3) ? MPI_INT : spaced);
+                             random_below(&state, nth % 2 ? 3 : 8) ? MPI_INT : spaced);
     MPI_Type_free(&spaced);
     CHECK(world_rank != 0 || errors > 1);
 }

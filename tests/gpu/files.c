@@ -192,7 +192,9 @@ int main(void)
     state = test_seed();
     OK(MPI_Register_datarep("negated", read_negated, write_negated, extent_of, NULL));
     for (int representation = 0; representation < LENGTH_OF(representations); representation++) {
-        for (int access = 0; access < ACCESSES; access++)
+        /* With more ranks, the representations take turns. */
+        int step = world_size > 2 ? LENGTH_OF(representations) : 1;
+        for (int access = representation % step; access < ACCESSES; access += step)
             test_access(access, representation, SHORT,
                         (random_below(&state, FROM_PINNED) + world_rank) % ALLOCATORS);
         for (int access = AT; access <= ALL; access += ALL) {

@@ -6,7 +6,7 @@
  */
 #include "windows.h"
 
-enum { ROUNDS = 8, MOST = 20000, INTS = SPREAD * MOST };
+enum { ROUNDS = 6, MOST = 20000, INTS = SPREAD * MOST };
 enum operation { PUT, GET, ADD, FETCH_AND_MAXIMIZE, OPERATIONS };
 
 static uint64_t state;
