@@ -3,7 +3,7 @@ file(GLOB legacy_sources CONFIGURE_DEPENDS abi/legacy/*.c)
 file(GLOB fortran_sources CONFIGURE_DEPENDS fortran/*.c)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM core_sources ${base_sources} ${legacy_sources} ${fortran_sources})
-list(FILTER core_sources EXCLUDE REGEX "/ucx/module/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/transport/[a-z]+/module/[^/]*$")
 list(FILTER fortran_sources EXCLUDE REGEX sentinels)
 list(APPEND fortran_sources os/loaded_library.c)
 

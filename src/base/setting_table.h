@@ -6,7 +6,7 @@
 #define SETTING_PREFIX "DUNLIN_"
 
 /* The words that DUNLIN_TRANSPORTS may hold, in the form of a setting's choices. */
-#define TRANSPORT_NAMES "shm|tcp|ucx"
+#define TRANSPORT_NAMES "shm|tcp|ucx|ofi"
 
 enum setting_kind { SETTING_NUMBER, SETTING_CHOICE, SETTING_TEXT };
 

@@ -27,7 +27,8 @@ extern INTERNAL struct settings settings;
 int settings_load(void);
 
 /* In the order of TRANSPORT_NAMES. */
-enum { TRANSPORT_SHM = 1, TRANSPORT_TCP = 2, TRANSPORT_UCX = 4 };
+enum { TRANSPORT_SHM = 1, TRANSPORT_TCP = 2, TRANSPORT_UCX = 4, TRANSPORT_OFI = 8 };
+enum { TRANSPORT_FABRICS = TRANSPORT_UCX | TRANSPORT_OFI };
 
 /* The transports that DUNLIN_TRANSPORTS names: none if it is not set, which allows all. */
 uint8_t settings_named_transports(void);
@@ -43,8 +44,8 @@ bool settings_allow_transport(const char *name);
 /* Steps through a list of words with ",", "|" or spaces between. NULL at its end. */
 const char *list_next_word(const char **list, size_t *length);
 
-/* UCX needs TCP too, to exchange its addresses. */
+/* A fabric needs TCP too, to meet other jobs. */
 static inline bool settings_allow_network(void)
 {
-    return settings_allow_transport("tcp") || settings_allow_transport("ucx");
+    return transports_allow(settings_named_transports(), TRANSPORT_TCP | TRANSPORT_FABRICS);
 }

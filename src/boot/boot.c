@@ -137,43 +137,65 @@ const char *boot_info(const char *key)
     return NULL;
 }
 
-int boot_publish_address(const struct packed_address *address)
+int boot_publish_address(const struct packed_address *address, struct reader fabric_address)
 {
     int error = job_set_address((struct process){boot.job, boot.rank}, address);
     if (error || origin == ORIGIN_ALONE)
         return error;
     if (origin == ORIGIN_PMI)
-        return pmi_bootstrap_publish_address(address);
+        return pmi_bootstrap_publish_address(address, fabric_address);
     struct writer message = control_socket_message(CONTROL_PUBLISH);
     put_bytes(&message, address->bytes, address->length);
+    put_bytes(&message, fabric_address.next, fabric_address.left);
     return control_socket_send(&message);
 }
 
-static int look_up_from_mpiexec(struct process process)
+/* `fabric_address` and `has_ended` may be NULL. */
+static int look_up_from_mpiexec(int rank, struct writer *fabric_address, bool *has_ended)
 {
     struct writer message = control_socket_message(CONTROL_LOOK_UP);
     struct control_reply reply;
-    put_number(&message, process.rank);
+    put_number(&message, rank);
     int error = control_socket_send(&message);
     if (!error)
         error = control_socket_await(CONTROL_ADDRESS, &reply);
     if (error)
         return error;
+    if (get_number(&reply.fields, false, true) && has_ended)
+        *has_ended = true;
     if (!get_number(&reply.fields, false, true))
         return fail(MPI_ERR_OTHER,
                     "rank %d ended without a network address; do all ranks have the same DUNLIN_TRANSPORTS?",
-                    process.rank);
+                    rank);
     struct packed_address address = {.length = get_number(&reply.fields, 0, PACKED_ADDRESS_LIMIT)};
     get_raw(&reply.fields, address.bytes, address.length);
-    return job_set_address(process, &address);
+    struct reader rest = get_bytes(&reply.fields);
+    if (fabric_address)
+        put_raw(fabric_address, rest.next, rest.left);
+    return job_set_address((struct process){boot.job, rank}, &address);
 }
 
 int boot_look_up_address(int rank)
 {
-    struct process process = {boot.job, rank};
-    if (job_address(process))
+    if (job_address((struct process){boot.job, rank}))
         return MPI_SUCCESS;
     if (origin == ORIGIN_ALONE)
         return fail(MPI_ERR_INTERN, "this process has not published its network address");
-    return origin == ORIGIN_PMI ? pmi_bootstrap_look_up_address(rank) : look_up_from_mpiexec(process);
+    return origin == ORIGIN_PMI ? pmi_bootstrap_look_up_address(rank)
+                                : look_up_from_mpiexec(rank, NULL, NULL);
+}
+
+int boot_look_up_fabric_address(int rank, size_t length, struct writer *address)
+{
+    int error = origin == ORIGIN_PMI ? pmi_bootstrap_look_up_fabric_address(rank, length, address)
+                                     : look_up_from_mpiexec(rank, address, NULL);
+    return !error && address->failed ? fail_no_memory("an address") : error;
+}
+
+bool boot_has_ended(int rank)
+{
+    bool has_ended = false;
+    if (origin == ORIGIN_MPIEXEC)
+        (void)look_up_from_mpiexec(rank, NULL, &has_ended);
+    return has_ended;
 }

@@ -6,6 +6,7 @@
 #include "boot/job.h"
 #include "os/clock.h"
 #include "os/shared_descriptors.h"
+#include "wire/codec.h"
 
 enum { HOST_NAME_LIMIT = 128 };
 
@@ -45,8 +46,14 @@ _Noreturn void boot_abort(int code, const char *reason);
 
 /* In a job that needs the network from the start, every rank publishes its address once, during
  * initialization. A lookup blocks until the address is published, and stores it with job_set_address. */
-int boot_publish_address(const struct packed_address *address);
+int boot_publish_address(const struct packed_address *address, struct reader fabric_address);
 int boot_look_up_address(int rank);
+
+/* Appends it to `address`. The rank's network address gives its length, which is not zero. */
+int boot_look_up_fabric_address(int rank, size_t length, struct writer *address);
+
+/* Whether mpiexec has seen the end of a rank that has published its address. Other launchers do not tell. */
+bool boot_has_ended(int rank);
 
 /* What mpiexec or the parent was told about this process's command, by its key in MPI_INFO_ENV: "soft",
  * "host", "arch", "wdir", "path", "file", "maxprocs", "mpi_initial_errhandler", "mpi_memory_alloc_kinds".

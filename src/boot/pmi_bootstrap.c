@@ -17,6 +17,8 @@
 
 #define JOB_KEY "dunlin.job"
 #define ADDRESS_KEY "dunlin.address"
+/* Has the offset of a part, since a value takes no more than a network address. */
+#define FABRIC_KEY "dunlin.fabric%zu"
 #define CLAIM_VARIABLE "DUNLIN_BOOT_CLAIM"
 
 enum { CLAIM_LIMIT = 200 };
@@ -184,10 +186,30 @@ void pmi_bootstrap_abort(int code)
         pmi->abort(code);
 }
 
-int pmi_bootstrap_publish_address(const struct packed_address *address)
+int pmi_bootstrap_publish_address(const struct packed_address *address, struct reader fabric_address)
 {
     int error = pmi_put_bytes(pmi, ADDRESS_KEY, address->bytes, address->length);
+    for (size_t offset = 0; !error && offset < fabric_address.left; offset += PACKED_ADDRESS_LIMIT) {
+        char key[sizeof FABRIC_KEY + 20];
+        snprintf(key, sizeof key, FABRIC_KEY, offset);
+        error = pmi_put_bytes(pmi, key, fabric_address.next + offset,
+                              minimum((int64_t)(fabric_address.left - offset), PACKED_ADDRESS_LIMIT));
+    }
     return error ? error : pmi->fence();
+}
+
+int pmi_bootstrap_look_up_fabric_address(int rank, size_t length, struct writer *address)
+{
+    int error = MPI_SUCCESS;
+    for (size_t offset = 0; !error && offset < length; offset += PACKED_ADDRESS_LIMIT) {
+        char key[sizeof FABRIC_KEY + 20];
+        uint8_t part[PACKED_ADDRESS_LIMIT];
+        size_t part_length = sizeof part;
+        snprintf(key, sizeof key, FABRIC_KEY, offset);
+        error = pmi_get_bytes(pmi, rank, key, part, &part_length);
+        put_raw(address, part, error ? 0 : part_length);
+    }
+    return error;
 }
 
 int pmi_bootstrap_look_up_address(int rank)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "boot/boot.h"
+#include "wire/codec.h"
 
 /* Call it once, if mpiexec did not start this process. Under another launcher it sets *is_joined and fills in
  * `boot` except for `host`. It changes neither for a job of its own, such as a program that a rank runs. It
@@ -21,5 +22,6 @@ void pmi_bootstrap_set_finished(bool is_finished);
 /* Asks the launcher to end the job, and returns. The caller prints the reason before, and exits after. */
 void pmi_bootstrap_abort(int code);
 
-int pmi_bootstrap_publish_address(const struct packed_address *address);
+int pmi_bootstrap_publish_address(const struct packed_address *address, struct reader fabric_address);
+int pmi_bootstrap_look_up_fabric_address(int rank, size_t length, struct writer *address);
 int pmi_bootstrap_look_up_address(int rank);

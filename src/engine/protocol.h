@@ -46,6 +46,9 @@ packet_handler rendezvous_no_data;
 /* The request that a packet from the peer names, or NULL if it has failed or was cancelled meanwhile. */
 struct request *rendezvous_find(const struct peer *peer, uint32_t token, enum request_state state);
 
+/* NULL unless the peer's transport could move this payload by a get. */
+const struct remote_access *rendezvous_access_to(const struct peer *peer, const struct payload *payload);
+
 /* cancel.c */
 
 packet_handler cancel_requested, cancel_confirmed;

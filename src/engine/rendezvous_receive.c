@@ -19,7 +19,7 @@ struct keyed_get {
     struct remote_operation operation;
     struct peer *peer;
     struct request *receive;
-    char key[];
+    const struct remote_access *access;
 };
 
 static int gets_in_flight;
@@ -28,6 +28,14 @@ struct request *rendezvous_find(const struct peer *peer, uint32_t token, enum re
 {
     struct request *request = object_find_any(OBJECT_REQUEST, token);
     return request && request->state == state && request_peer(request) == peer ? request : NULL;
+}
+
+const struct remote_access *rendezvous_access_to(const struct peer *peer, const struct payload *payload)
+{
+    const struct remote_access *access = peer->transport->remote_access;
+    if (likely(!payload->layout))
+        return access;
+    return access && payload->kind && access->takes_gpu_memory && payload_is_one_run(payload) ? access : NULL;
 }
 
 /* If that loses the peer, the receive has failed and may be gone. */
@@ -72,14 +80,13 @@ static bool is_exchanging(const struct peer *peer)
  * the sender falls behind in reading the answers, waiting for it keeps them from piling up. */
 static bool wants_get(struct peer *peer, const struct request *receive, const struct request_to_send *offer)
 {
-    const struct remote_access *access = peer->transport->remote_access;
-    if (!access || !offer->address || receive->payload.layout ||
-        !offer->key_length != !access->register_memory)
+    const struct remote_access *access = rendezvous_access_to(peer, &receive->payload);
+    if (!access || !offer->address || !offer->key_length != !access->register_memory)
         return false;
     bool pays = has_unexpected_backlog() ? !peer->send_queue.first
                                          : !access->get_pays || access->get_pays(peer, receive->payload.bytes,
                                                                                  is_exchanging(peer));
-    return pays && access->reaches(peer);
+    return pays && access->reach(peer) == REACH_NOW;
 }
 
 /* The receive of a lost peer has been failed already. */
@@ -88,6 +95,7 @@ static void complete_keyed_get(struct remote_operation *operation, bool has_fail
     struct keyed_get *get = CONTAINER_OF(operation, struct keyed_get, operation);
     outside_events--;
     gets_in_flight--;
+    get->access->close_key(operation->key);
     if (!get->peer->error)
         end_get(get->receive, has_failed);
     free(get);
@@ -97,18 +105,21 @@ static void complete_keyed_get(struct remote_operation *operation, bool has_fail
 static void start_keyed_get(struct peer *peer, struct request *receive,
                             const struct remote_operation *operation, const struct request_to_send *offer)
 {
-    struct keyed_get *get = malloc(sizeof *get + offer->key_length);
-    if (!get) {
+    const struct remote_access *access = peer->transport->remote_access;
+    struct keyed_get *get = malloc(sizeof *get);
+    struct remote_key *key = get ? access->open_key(peer, offer->key, offer->key_length) : NULL;
+    if (!key) {
+        free(get);
         send_clear_to_send(receive);
         return;
     }
-    *get = (struct keyed_get){*operation, peer, receive};
-    get->operation.key = memcpy(get->key, offer->key, offer->key_length);
+    *get = (struct keyed_get){*operation, peer, receive, access};
+    get->operation.key = key;
     get->operation.complete = complete_keyed_get;
     outside_events++;
     gets_in_flight++;
     engine_mark_changed();
-    enum access_result result = peer->transport->remote_access->get(peer, &get->operation);
+    enum access_result result = access->get(peer, &get->operation);
     if (result != ACCESS_IN_FLIGHT)
         complete_keyed_get(&get->operation, result == ACCESS_FAILED);
 }
@@ -152,8 +163,10 @@ void rendezvous_start(struct request *receive, const struct request_to_send *off
         return;
     }
     receive->token = offer->token;
-    struct remote_operation get = {
-        .local = receive->payload.address, .remote = offer->address, .bytes = receive->payload.bytes};
+    struct remote_operation get = {.local = payload_start(&receive->payload),
+                                   .remote = offer->address,
+                                   .bytes = receive->payload.bytes,
+                                   .kind = receive->payload.kind};
     if (peer->process.job == boot.job && peer->process.rank == boot.rank)
         copy_from_self(peer, receive);
     else if (get.bytes == 0)

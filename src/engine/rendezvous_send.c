@@ -18,7 +18,7 @@ _Static_assert(sizeof(struct request_to_send) <= sizeof((struct peer){0}.short_b
 static struct registered_send *register_data(const struct remote_access *access,
                                              const struct payload *payload)
 {
-    struct registration *registration = access->register_memory(payload->address, payload->bytes, false);
+    struct registration *registration = access->register_memory(payload, false);
     if (!registration)
         return NULL;
     struct registered_send *registered =
@@ -35,14 +35,14 @@ struct payload rendezvous_request_to_send(struct peer *peer, struct request *sen
     struct request_to_send *by_ipc = unlikely(send->payload.kind) ? gpu_send_offer(send) : NULL;
     if (by_ipc)
         return payload_of_bytes(by_ipc, (int64_t)sizeof *by_ipc + by_ipc->key_length);
-    const struct remote_access *access = send->payload.layout ? NULL : peer->transport->remote_access;
+    const struct remote_access *access = rendezvous_access_to(peer, &send->payload);
     bool needs_key = access && access->register_memory;
-    if (needs_key && send->payload.bytes >= access->least_to_register && access->reaches(peer))
+    if (needs_key && send->payload.bytes >= access->least_to_register && access->reach(peer) == REACH_NOW)
         send->registered = register_data(access, &send->payload);
     struct request_to_send *body = (void *)(send->registered ? send->registered->body : peer->short_body);
     *body = (struct request_to_send){.bytes = send->payload.bytes, .token = object_index(send)};
     if (send->registered || (access && !needs_key))
-        body->address = (uintptr_t)send->payload.address;
+        body->address = (uintptr_t)payload_start(&send->payload);
     if (send->registered) {
         body->key_length = (uint16_t)send->registered->registration->key_length;
         memcpy(body->key, send->registered->registration->key, body->key_length);

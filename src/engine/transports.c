@@ -10,12 +10,14 @@
 #include "node/node.h"
 #include "node/watch.h"
 #include "os/clock.h"
+#include "transport/fabric/fabric.h"
+#include "transport/ofi/ofi.h"
 #include "transport/shm/shm.h"
 #include "transport/tcp/tcp.h"
 #include "transport/ucx/ucx.h"
 
 /* In order of preference. */
-static const struct transport *const transports[] = {&shm_transport, &ucx_transport, &tcp_transport};
+static const struct transport *const transports[] = {&shm_transport, &fabric_transport, &tcp_transport};
 
 #define FOR_EACH_TRANSPORT(each)                                                                             \
     for (const struct transport *const *each = transports; each < transports + LENGTH_OF(transports); each++)
@@ -60,6 +62,8 @@ static void fail_process(struct process process, int error)
 int transports_open(void)
 {
     net_callbacks.process_lost = fail_process;
+    fabric_libraries[0] = &ucx_library;
+    fabric_libraries[1] = &ofi_library;
     int error = node_open(shm_lay_out());
     FOR_EACH_TRANSPORT (transport)
         error = error ? error : (*transport)->open();

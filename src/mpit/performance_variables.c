@@ -7,7 +7,7 @@
 
 #include "engine/counters.h"
 #include "mpit/catalogue.h"
-#include "transport/ucx/ucx.h"
+#include "transport/fabric/fabric.h"
 
 struct pvar {
     struct item_label label;
@@ -32,6 +32,11 @@ struct MPI_T_pvar_handle_t {
         {#field, description}, &counters.field, MPI_T_PVAR_CLASS_##pvar_class                                \
     }
 
+#define FABRIC_PVAR(field, description)                                                                      \
+    {                                                                                                        \
+        {"fabric_" #field, description}, &fabric_counters.field, MPI_T_PVAR_CLASS_COUNTER                    \
+    }
+
 static const struct pvar pvar_table[] = {
     PVAR(messages_sent, COUNTER, "Messages sent, including those within collectives, windows and files."),
     PVAR(bytes_sent, AGGREGATE, "The bytes of those messages, without headers."),
@@ -42,12 +47,11 @@ static const struct pvar pvar_table[] = {
     PVAR(posted_receives, LEVEL, "Receives that wait for a message."),
     PVAR(unexpected_messages, LEVEL, "Messages that wait for a receive."),
     PVAR(unexpected_bytes, LEVEL, "The memory that holds them, which DUNLIN_BUFFER_LIMIT bounds."),
-    {{"ucx_connections", "Peers to which this rank has begun to send over UCX."},
-     &ucx_connections,
-     MPI_T_PVAR_CLASS_COUNTER},
+    FABRIC_PVAR(connections, "Peers to which this rank has begun to send over UCX or libfabric."),
+    FABRIC_PVAR(registrations, "Times that this rank has registered the program's memory with a fabric."),
 };
 
-_Static_assert(LENGTH_OF(pvar_table) * sizeof(uint64_t) == sizeof counters + sizeof ucx_connections,
+_Static_assert(LENGTH_OF(pvar_table) * sizeof(uint64_t) == sizeof counters + sizeof fabric_counters,
                "every counter has a variable");
 
 static struct list sessions;

@@ -11,6 +11,7 @@ struct __attribute__((packed)) packed_address_prefix {
     uint16_t version;
     uint16_t port;
     uint16_t ping_port;
+    uint16_t fabric_length;
     struct token secret;
     uint8_t transports;
     uint8_t shares_memory;
@@ -55,6 +56,7 @@ void net_address_encode(const struct net_address *net_address, size_t limit,
     struct packed_address_prefix prefix = {.version = WIRE_VERSION,
                                            .port = net_address->port,
                                            .ping_port = net_address->ping_port,
+                                           .fabric_length = net_address->fabric_length,
                                            .secret = net_address->secret,
                                            .transports = net_address->transports,
                                            .shares_memory = net_address->shares_memory,
@@ -84,6 +86,7 @@ const char *net_address_decode(const struct packed_address *packed_address, stru
     *net_address = (struct net_address){.secret = prefix.secret,
                                         .port = prefix.port,
                                         .ping_port = prefix.ping_port,
+                                        .fabric_length = prefix.fabric_length,
                                         .transports = prefix.transports,
                                         .shares_memory = prefix.shares_memory};
     host_copy(net_address->host, packed_address->bytes + sizeof prefix, prefix.host_length);

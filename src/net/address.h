@@ -3,6 +3,7 @@
 #pragma once
 
 #include <netinet/in.h>
+#include <string.h>
 
 #include "base/network_interfaces.h"
 #include "base/siphash.h"
@@ -10,7 +11,7 @@
 
 /* Changes with anything that processes exchange: network addresses, the handshake, frames and the engine's
  * packets. All of these are little-endian. */
-enum { WIRE_VERSION = 2 };
+enum { WIRE_VERSION = 3 };
 
 enum { HOST_LIMIT = 64 };
 
@@ -27,16 +28,22 @@ struct name {
 struct net_address {
     struct token secret;
     uint16_t port;
-    uint16_t ping_port;    /* bound, but not listened on: the kernel refuses every connection to it */
-    uint8_t transports;    /* as in struct common_settings; for messages only */
-    bool shares_memory;    /* it also listens on a local socket, whose name follows from the secret */
-    char host[HOST_LIMIT]; /* for messages only */
+    uint16_t ping_port;     /* bound, but not listened on: the kernel refuses every connection to it */
+    uint16_t fabric_length; /* of the address that it has published for a fabric, or zero */
+    uint8_t transports;     /* as in struct common_settings */
+    bool shares_memory;     /* it also listens on a local socket, whose name follows from the secret */
+    char host[HOST_LIMIT];  /* for messages only */
     struct ip_addresses ips;
 };
 
 static inline struct name name_of(struct process process)
 {
     return (struct name){process.job->id, process.job->size, process.rank};
+}
+
+static inline int compare_names(const struct name *left, const struct name *right)
+{
+    return memcmp(left, right, sizeof *left);
 }
 
 /* Whether the rank lies in the job, and the job's size agrees with what this process knows. */

@@ -4,7 +4,9 @@
 
 #include <sys/uio.h>
 
+#include "base/siphash.h"
 #include "boot/job.h"
+#include "wire/codec.h"
 #include "wire/packet_header.h"
 
 struct connection;
@@ -39,18 +41,25 @@ enum fabric_offer {
 
 struct fabric_endpoint;
 
-/* A transport that has a network of its own. It keeps an endpoint for each connection whose ends both offer
- * it. */
+/* A transport that has a network of its own. It gives an endpoint to each connection on which it is tried. */
 struct fabric {
     /* Starts the fabric, if this process would use it and hasn't yet. */
     enum fabric_offer (*offer)(void);
 
-    struct fabric_endpoint *(*create)(struct connection *connection);
+    /* What others need to reach this process. Empty unless the fabric has started. */
+    struct reader (*address)(void);
+
+    /* Greets a rank of this job, and then calls fabric_route.h. False if it cannot. */
+    bool (*connect)(struct connection *connection, struct reader address, struct token secret);
+
+    /* Both ends of the new stream offer a fabric. */
+    void (*stream_opened)(struct connection *connection);
     void (*control_arrived)(struct fabric_endpoint *endpoint, int type, const void *body, int64_t length);
     /* Whether a packet or a remote access is in flight. */
     bool (*is_sending)(const struct fabric_endpoint *endpoint);
 
-    /* Whether all that a rank of this job sent before it finalized has been delivered. */
+    /* Whether a rank of this job has finalized and all that it sent has been delivered, or it has sent
+     * nothing this way. */
     bool (*is_drained)(const struct fabric_endpoint *endpoint);
 
     /* Delivers the messages that the fabric holds. */
@@ -65,6 +74,9 @@ struct fabric {
 
     /* As net_is_flushed for the library's last flush. */
     bool (*flush_for_exit)(void);
+
+    /* As net_resume. */
+    void (*resume)(void);
 };
 
 struct net_callbacks {

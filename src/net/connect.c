@@ -244,7 +244,7 @@ static void give_up(const struct connector *connector)
         connection_fail(connector->connection, "cannot be reached at port %d; tried %s", net_address->port,
                         connector->report);
     else if (settings_allow_network() &&
-             transports_allow(net_address->transports, TRANSPORT_TCP | TRANSPORT_UCX))
+             transports_allow(net_address->transports, TRANSPORT_TCP | TRANSPORT_FABRICS))
         connection_fail(connector->connection, "cannot be reached, and has no network address; tried %s",
                         connector->route_count ? connector->report
                                                : "nothing, as DUNLIN_TRANSPORTS rules out shared memory");

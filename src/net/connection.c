@@ -4,15 +4,17 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/network_interfaces.h"
 #include "base/settings.h"
 #include "boot/boot.h"
 #include "net/connect.h"
+#include "net/fabric_route.h"
 #include "net/listener.h"
+#include "node/node.h"
 #include "os/clock.h"
-#include <string.h>
 
 enum { BUCKETS = 256, LIVENESS_CHECKS_PER_TIMEOUT = 8 };
 
@@ -56,6 +58,7 @@ static void destroy(struct connection *connection)
 {
     clear(connection);
     connector_stop(connection);
+    fabric_route_stop(connection);
     timer_cancel(&connection->loss_timer);
     list_remove(bucket_of(connection->process), &connection->bucket_link);
     job_release(connection->process.job);
@@ -101,9 +104,11 @@ struct connection *connection_of(struct process process)
 static void disconnect(struct connection *connection, enum connection_state state)
 {
     connection->state = state;
-    net_callbacks.stream->closed(connection);
-    list_remove(&open_connections, &connection->open);
-    stream_close(&connection->frames.stream);
+    if (connection->has_stream) {
+        net_callbacks.stream->closed(connection);
+        list_remove(&open_connections, &connection->open);
+        stream_close(&connection->frames.stream);
+    }
     if (connection->endpoint && state == CONNECTION_BROKEN)
         net_callbacks.fabric->cut(connection->endpoint);
     else if (connection->endpoint)
@@ -121,17 +126,19 @@ void connection_fail(struct connection *connection, const char *format, ...)
         connection->failure = NULL;
     va_end(arguments);
     connector_stop(connection);
+    if (connection->awaits_fabric)
+        return;
     if (connection->state == CONNECTION_OPEN)
         disconnect(connection, CONNECTION_BROKEN);
     int64_t grace = connection->process.job == boot.job ? LAUNCHER_GRACE : 0;
     timer_set(&connection->loss_timer, boot.tolerates_faults ? TOLERANT_GRACE : grace);
 }
 
-static void close_in_order(struct connection *connection)
+void connection_close_in_order(struct connection *connection)
 {
     bool has_exited = !connection->is_closing && connection->process.job == boot.job;
     disconnect(connection, has_exited ? CONNECTION_FINISHED : CONNECTION_IDLE);
-    if (!is_in_use(connection))
+    if (!is_in_use(connection) && connection->has_stream)
         destroy(connection);
 }
 
@@ -147,7 +154,7 @@ static void take_end(struct connection *connection)
 {
     int cause = connection->frames.stream.cause;
     if (connection->frames.has_received_done)
-        close_in_order(connection);
+        connection_close_in_order(connection);
     else if (cause == 0 || cause == ECONNRESET || cause == EPIPE)
         connection_fail(connection, "is lost: it ended without finalizing");
     else if (cause == ETIMEDOUT)
@@ -165,7 +172,7 @@ enum arrival connection_serve(struct connection *connection)
         connection_fail(connection, "is lost: it sent bytes that are not Dunlin's protocol");
     } else if (unlikely(frames_are_queued(&connection->frames) || connection->is_closing)) {
         if (frames_flush(&connection->frames) && connection->is_closing) {
-            close_in_order(connection);
+            connection_close_in_order(connection);
             return ARRIVED_END;
         }
     }
@@ -250,25 +257,35 @@ static bool is_unfit_for_fabric(const struct connection *connection)
     return connection->is_on_this_host && (connection->process.job != boot.job || boot.tolerates_faults);
 }
 
-/* Both sides work this out from the same two greetings. */
+/* Between the ranks of a host it carries packets only by name. For those that share memory it serves remote
+ * access alone. */
+bool connection_may_use_fabric(const struct connection *connection, enum fabric_offer own,
+                               enum fabric_offer other)
+{
+    enum fabric_offer needed =
+        connection->is_on_this_host && !node_is_local(connection->process) ? FABRIC_NAMED : FABRIC_ABLE;
+    return !is_unfit_for_fabric(connection) && own >= needed && other >= needed;
+}
+
 static enum connection_carrier choose_carrier(const struct connection *connection,
                                               const struct handshake *handshake)
 {
     const struct greeting *own = &handshake->own;
     const struct greeting *other = &handshake->other;
-    enum fabric_offer needed = connection->is_on_this_host ? FABRIC_NAMED : FABRIC_ABLE;
     bool may_use_tcp = allows_tcp(own) && allows_tcp(other);
     if (is_unfit_for_fabric(connection))
         return CARRIER_STREAM;
-    if (own->fabric_offer < needed || other->fabric_offer < needed)
+    if (!connection_may_use_fabric(connection, own->fabric_offer, other->fabric_offer))
         return may_use_tcp ? CARRIER_STREAM : CARRIER_NONE;
     return may_use_tcp ? CARRIER_STREAM_UNTIL_FABRIC_WORKS : CARRIER_FABRIC;
 }
 
-/* Nothing is left of an earlier connection. */
+/* Nothing is left of an earlier stream. A rank of this job has had none, and may have greetings under way. */
 static void start_afresh(struct connection *connection, const struct handshake_socket *attempt)
 {
-    clear(connection);
+    if (connection->process.job != boot.job)
+        clear(connection);
+    fabric_route_stop(connection);
     timer_cancel(&connection->loss_timer);
     host_copy(connection->host, attempt->handshake.other.host, sizeof attempt->handshake.other.host);
     connection->frames = (struct frames){.process = connection->process,
@@ -278,6 +295,8 @@ static void start_afresh(struct connection *connection, const struct handshake_s
     connection->is_closing = false;
     connection->is_on_this_host = attempt->is_local || connection_stays_on_host(attempt->watch.descriptor);
     connection->carrier = choose_carrier(connection, &attempt->handshake);
+    if (connection->carrier == CARRIER_STREAM)
+        clear(connection);
 }
 
 /* As common_settings_conflict. */
@@ -292,20 +311,34 @@ static bool find_conflict(const struct connection *connection, const struct hand
     snprintf(
         text, CONFLICT_TEXT_LIMIT,
         "cannot be reached: DUNLIN_TRANSPORTS is %s there and %s for rank %d, which rules out TCP, and only "
-        "one of the two has started UCX",
+        "one of the two has started a fabric",
         transports_describe(other->transports, lists[0]),
         transports_describe(handshake->own.settings.transports, lists[1]), boot.rank);
     return true;
 }
 
-/* It ends as a failure to connect. A rank of this job that only accepted the connection must report it too,
- * since it may be waiting for a message. */
-static void refuse(struct connection *connection, struct handshake_socket *attempt, const char *conflict)
+void connection_refuse(struct connection *connection, const char *conflict)
 {
-    handshake_socket_close(attempt);
+    fabric_route_stop(connection);
     connection->is_needed |= connection->process.job == boot.job;
     connection->state = CONNECTION_CONNECTING;
     connection_fail(connection, "%s", conflict);
+}
+
+static void become_open(struct connection *connection, bool has_stream)
+{
+    connector_stop(connection);
+    listener_close_handshakes(connection->process);
+    connection->state = CONNECTION_OPEN;
+    connection->has_stream = has_stream;
+}
+
+void connection_open_on_fabric(struct connection *connection)
+{
+    become_open(connection, false);
+    fabric_route_stop(connection);
+    timer_cancel(&connection->loss_timer);
+    connection->carrier = CARRIER_FABRIC;
 }
 
 void connection_open(struct connection *connection, struct handshake_socket *attempt)
@@ -314,7 +347,8 @@ void connection_open(struct connection *connection, struct handshake_socket *att
     char conflict[CONFLICT_TEXT_LIMIT];
     start_afresh(connection, attempt);
     if (find_conflict(connection, &attempt->handshake, conflict)) {
-        refuse(connection, attempt, conflict);
+        handshake_socket_close(attempt);
+        connection_refuse(connection, conflict);
         return;
     }
 
@@ -329,14 +363,12 @@ void connection_open(struct connection *connection, struct handshake_socket *att
         connection_fail(connection, "is lost: cannot watch its connection: %s", strerror(errno));
         return;
     }
-    connector_stop(connection);
-    listener_close_handshakes(connection->process);
-    connection->state = CONNECTION_OPEN;
+    become_open(connection, true);
     list_append(&open_connections, &connection->open);
     if (connection->carrier != CARRIER_FABRIC)
         net_callbacks.stream->opened(connection);
     if (connection->carrier != CARRIER_STREAM)
-        connection->endpoint = net_callbacks.fabric->create(connection);
+        net_callbacks.fabric->stream_opened(connection);
     if (!stream_is_local(&connection->frames.stream))
         timer_set_unless_pending(&liveness_check_timer, 0);
 }
@@ -346,11 +378,14 @@ void connection_connect(struct connection *connection)
     if (connection->state != CONNECTION_IDLE)
         return;
     connection->state = CONNECTION_CONNECTING;
-    connector_start(connection);
+    if (!fabric_route_start(connection) && !node_is_local(connection->process))
+        connector_start(connection);
 }
 
 void connection_switch_to_fabric(struct connection *connection)
 {
+    if (connection->carrier == CARRIER_FABRIC)
+        return;
     net_callbacks.stream->closed(connection);
     stream_set_watched(&connection->frames.stream, true);
     connection->carrier = CARRIER_FABRIC;
@@ -373,7 +408,8 @@ void connection_forget(struct connection *connection)
 
 void connection_drop_dead(struct connection *connection)
 {
-    while (connection->state == CONNECTION_OPEN && frames_receive(&connection->frames) == ARRIVED_SOME)
+    while (connection->state == CONNECTION_OPEN && connection->has_stream &&
+           frames_receive(&connection->frames) == ARRIVED_SOME)
         continue;
     if (connection->endpoint) {
         net_callbacks.fabric->catch_up();
@@ -383,6 +419,7 @@ void connection_drop_dead(struct connection *connection)
         disconnect(connection, CONNECTION_BROKEN);
     connection->state = CONNECTION_BROKEN;
     connector_stop(connection);
+    fabric_route_stop(connection);
     listener_close_handshakes(connection->process);
     timer_cancel(&connection->loss_timer);
 }

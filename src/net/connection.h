@@ -1,6 +1,7 @@
 /* The one connection to another process: how it begins, what carries its packets, and how it ends.
  *
- * The end of a stream is a failure unless the last thing on it was one of these close messages:
+ * It is a stream, or a fabric alone (fabric_route.h). The end of a stream is a failure unless the last thing
+ * on it was one of these close messages:
  *
  *     DONE   the sender has finalized.
  *     LEAVE  the sender has forgotten this process, and sends no packet until it has an answer. The answer
@@ -26,7 +27,7 @@ enum connection_state {
 enum connection_carrier {
     CARRIER_STREAM,
     CARRIER_STREAM_UNTIL_FABRIC_WORKS, /* the fabric tests the path */
-    CARRIER_FABRIC,                    /* the connection only tells how the other side ends */
+    CARRIER_FABRIC,                    /* a stream, if there is one, only tells how the other side ends */
     CARRIER_NONE,                      /* the two allow no transport in common */
 };
 
@@ -37,7 +38,14 @@ struct connection {
     char host[HOST_LIMIT];
     struct connector *connector;
 
+    /* For fabric_route.c. */
+    bool awaits_fabric;
+    bool may_try_tcp;
+    int silent_checks;
+    struct timer fabric_timer;
+
     /* While it is open. */
+    bool has_stream;
     struct frames frames;
     struct link open;
     bool has_sent_leave;
@@ -59,6 +67,7 @@ struct connection {
     char *failure;
 };
 
+/* Those that have a stream. */
 extern INTERNAL struct list open_connections;
 
 struct connection *connection_find(struct process process);
@@ -68,6 +77,20 @@ struct connection *connection_of(struct process process);
 
 /* Takes over the connection of a finished handshake, or ends it if the two sides' settings conflict. */
 void connection_open(struct connection *connection, struct handshake_socket *attempt);
+
+/* For a rank of this job that has no stream, and will get none. */
+void connection_open_on_fabric(struct connection *connection);
+
+/* Ends it before it is open. A rank of this job that has only been called reports that too, since it may be
+ * waiting for a message. The text is as for connection_fail. */
+void connection_refuse(struct connection *connection, const char *conflict);
+
+/* Both sides work this out from the same two offers. */
+bool connection_may_use_fabric(const struct connection *connection, enum fabric_offer own,
+                               enum fabric_offer other);
+
+/* The other process has exited or left in order. It may free the connection to another job. */
+void connection_close_in_order(struct connection *connection);
 
 /* Starts to connect, if the connection is idle. */
 void connection_connect(struct connection *connection);
@@ -85,7 +108,8 @@ enum arrival connection_serve(struct connection *connection);
  */
 bool connection_catch_up(struct connection *connection);
 
-/* A later poll fails the peer. The text completes a sentence that starts with the peer's name. */
+/* A later poll fails the peer. The text completes a sentence that starts with the peer's name. While
+ * the fabric may yet answer, the text is only kept. */
 void connection_fail(struct connection *connection, const char *format, ...) PRINTF_LIKE(2);
 
 /* Explains why a connection that `is_lost` is, and returns the error. */

@@ -11,11 +11,6 @@ static struct token signature_of(struct greeting greeting, struct token secret, 
     return siphash(secret, &greeting, sizeof greeting);
 }
 
-static int compare_names(const struct name *left, const struct name *right)
-{
-    return memcmp(left, right, sizeof *left);
-}
-
 static bool is_authentic(const struct handshake *handshake, const struct greeting *greeting)
 {
     const struct greeting *own = &handshake->own;

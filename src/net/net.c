@@ -57,16 +57,33 @@ static bool shared_memory_reaches_all(void)
     return true;
 }
 
-int net_open(void)
+/* A fabric address that is too long for the launcher passes over a stream instead. */
+static int publish_addresses(void)
 {
     struct packed_address own;
-    int error = MPI_SUCCESS;
-    if (!shared_memory_reaches_all()) {
-        error = net_own_address(&own);
-        if (!error)
-            error = boot_publish_address(&own);
-    }
+    struct reader on_fabric = {0};
+    int error = listener_start();
+    if (error)
+        return error;
+    if (net_callbacks.fabric && net_callbacks.fabric->offer() != FABRIC_UNABLE)
+        on_fabric = net_callbacks.fabric->address();
+    if (on_fabric.left > FABRIC_ADDRESS_LIMIT)
+        on_fabric.left = 0;
+    own_net_address.fabric_length = (uint16_t)on_fabric.left;
+    net_address_encode(&own_net_address, PACKED_ADDRESS_LIMIT, &own);
+    return boot_publish_address(&own, on_fabric);
+}
+
+int net_open(void)
+{
+    int error = shared_memory_reaches_all() ? MPI_SUCCESS : publish_addresses();
     return error ? error : liveness_start();
+}
+
+void net_resume(void)
+{
+    if (net_callbacks.fabric)
+        net_callbacks.fabric->resume();
 }
 
 static void wake_only(struct timer *timer)
@@ -104,8 +121,11 @@ bool net_is_flushed(bool is_last)
 bool net_has_left(struct process process)
 {
     const struct connection *connection = connection_find(process);
-    return connection && connection->state == CONNECTION_FINISHED &&
-           (!connection->endpoint || net_callbacks.fabric->is_drained(connection->endpoint));
+    if (!connection || connection->state < CONNECTION_OPEN || connection->state == CONNECTION_BROKEN)
+        return false;
+    bool has_exited = connection->state == CONNECTION_FINISHED;
+    bool is_drained = !connection->endpoint || net_callbacks.fabric->is_drained(connection->endpoint);
+    return connection->has_stream ? has_exited && is_drained : has_exited || is_drained;
 }
 
 void net_forget(struct process process)

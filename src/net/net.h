@@ -2,8 +2,8 @@
  *
  * Two processes that talk have one connection (connection.h), made on first use: a TCP socket, or pipes in
  * shared memory between the jobs of one host. It proves who they are, settles which transport carries their
- * packets, and tells a death from an orderly exit. The TCP transport sends its packets on that connection. A
- * fabric sends only a few control messages there.
+ * packets, and tells a death from an orderly exit. The TCP transport sends its packets on that connection.
+ * Ranks of one job that a fabric joins need no socket: their connection lies on the fabric.
  *
  * Whoever holds a process's address may connect to it, and is answered without an address of its own.
  */
@@ -30,7 +30,11 @@ int net_read_address_text(const char *text, size_t length, struct process *proce
  * undoes either. */
 bool net_is_flushed(bool is_last);
 
-/* Whether a rank of this job has finalized and exited, and all that it sent has been delivered. */
+/* The library starts again after its last flush. */
+void net_resume(void);
+
+/* Whether a rank of this job has finalized, and all that it sent has been delivered. A stream tells that only
+ * once the rank has exited. */
 bool net_has_left(struct process process);
 
 /* The engine is about to free its peer. */

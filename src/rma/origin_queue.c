@@ -281,7 +281,7 @@ static bool try_single_copy(struct win *win, int rank, const struct operation *o
         win->flavor == MPI_WIN_FLAVOR_DYNAMIC || comm_peer(win->comm, rank, &peer) != MPI_SUCCESS)
         return false;
     const struct remote_access *access = peer->transport->remote_access;
-    if (!access || access->register_memory || !access->reaches(peer))
+    if (!access || access->register_memory || access->reach(peer) != REACH_NOW)
         return false;
     struct remote_operation copy = {.local = local->address,
                                     .remote =

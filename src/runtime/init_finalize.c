@@ -20,6 +20,7 @@
 #include "fault/fault.h"
 #include "inspect/callbacks.h"
 #include "inspect/deadlock/detector.h"
+#include "net/net.h"
 #include "node/node.h"
 #include "p2p/buffered.h"
 #include "rma/progress_thread.h"
@@ -123,6 +124,7 @@ static int start_services(void)
                                          fault_after_connect};
     library_set_running(true);
     node_set_left(false);
+    net_resume();
     return run_in_order(steps, LENGTH_OF(steps));
 }
 

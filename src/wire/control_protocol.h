@@ -82,7 +82,7 @@ enum control_kind {
     CONTROL_LEFT,
     CONTROL_OBSERVED, /* entries (wire/observation_protocol.h) */
     CONTROL_ABORT,    /* exit status, reason */
-    CONTROL_PUBLISH,  /* network address */
+    CONTROL_PUBLISH,  /* network address, fabric address */
     CONTROL_LOOK_UP,  /* rank */
     CONTROL_SPAWN,    /* ticket, text, ABI, home, count; for each: ranks, words, info, folder, path, host */
     CONTROL_LISTEN,   /* asks for CONTROL_JOB_LOST from now on */
@@ -95,7 +95,7 @@ enum control_kind {
 
     /* To a rank. */
     CONTROL_PROBE,        /* struct probe */
-    CONTROL_ADDRESS,      /* whether there is one, network address */
+    CONTROL_ADDRESS,      /* whether the rank has ended, whether it has published, what it published */
     CONTROL_NAMED,        /* errno value, port */
     CONTROL_SPAWNED,      /* ticket, job id, size, empty reason */
     CONTROL_SPAWN_FAILED, /* ticket, job id, size, reason */

@@ -18,6 +18,9 @@ static inline bool job_id_is_same(struct job_id left, struct job_id right)
  * bytes. Because of the secret, an address travels only over connections that are already trusted. */
 enum { PACKED_ADDRESS_LIMIT = 448 };
 
+/* What a rank publishes beside it, for the ranks of its job to reach it over a fabric. */
+enum { FABRIC_ADDRESS_LIMIT = 1536 };
+
 struct packed_address {
     uint32_t length;
     uint8_t bytes[PACKED_ADDRESS_LIMIT];

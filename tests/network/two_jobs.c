@@ -1,7 +1,7 @@
 /* Two jobs of one process each drive the transport through a stand-in for the engine, so that they can force
  * what MPI calls leave to chance. Its arguments are a scenario and a number of rounds.
  *
- * sources: src/net/address.c src/net/connect*.c src/net/framing.c src/net/handshake*.c
+ * sources: src/net/address.c src/net/connect*.c src/net/f?*.c src/net/handshake*.c
  * sources: src/net/listener.c src/net/local_pipes.c src/net/net.c src/net/socket_stream.c
  * sources: src/transport/tcp/?*.c src/node/timer.c src/node/watch.c src/boot/job.c
  * sources: src/memory/copy.c
@@ -67,9 +67,19 @@ void doorbell_wake_self(void)
 {
 }
 
-int boot_publish_address(const struct packed_address *packed_address)
+int boot_publish_address(const struct packed_address *packed_address, struct reader fabric_address)
 {
-    error_fatal("a job of one rank published %u bytes", packed_address->length);
+    error_fatal("a job of one rank published %zu bytes", packed_address->length + fabric_address.left);
+}
+
+int boot_look_up_fabric_address(int rank, size_t length, struct writer *address)
+{
+    return boot_look_up_address(rank + (int)(length + address->length));
+}
+
+bool boot_has_ended(int rank)
+{
+    return boot_look_up_address(rank);
 }
 
 int boot_look_up_address(int rank)

@@ -7,7 +7,8 @@ import pytest
 
 LIBRARY = [
     *("os", "base", "wire", "boot", "memory", "datatype", "node", "net"),
-    *("transport", "transport/shm", "transport/tcp", "transport/ucx", "transport/ucx/module", "engine"),
+    *("transport", "transport/shm", "transport/tcp", "transport/fabric"),
+    *("transport/ucx", "transport/ucx/module", "transport/ofi", "transport/ofi/module", "engine"),
     *("object", "p2p", "coll/schedule", "coll/shm", "coll/algorithms"),
     *("comm", "topology", "rma", "stream", "io", "dynamic", "fault"),
     *("inspect", "inspect/deadlock", "inspect/check", "inspect/profile", "mpit"),
@@ -16,12 +17,13 @@ LIBRARY = [
 MPIEXEC = ["common", "link", "allocation", "placement", "agent", "report", "head", "cli"]
 TOOLS = ["abi_loader", *(f"mpiexec/{folder}" for folder in MPIEXEC), "doctor", "dunlin", "mpicc"]
 FOR_TOOLS = ["os", "base", "wire"]
-TRANSPORTS = ["transport/shm", "transport/tcp", "transport/ucx"]
+TRANSPORTS = ["transport/shm", "transport/tcp", "transport/fabric"]
+FABRIC_LIBRARIES = ["transport/ucx", "transport/ofi"]
 GENERATED = ["api", "include"]
 
 # The doctor must choose UCX's devices, and judge NVIDIA's driver, exactly as a job would.
 DOCTOR_MAY_INCLUDE = [
-    "transport/ucx/load.h",
+    "transport/ucx/ucx.h",
     "transport/ucx/devices.h",
     "memory/cuda_abi.h",
     "memory/cuda_probe.h",
@@ -39,6 +41,9 @@ def allowed_for(folder, order):
     allowed = order[: order.index(folder) + 1]
     if folder in TRANSPORTS:
         allowed = [each for each in allowed if each == folder or each not in TRANSPORTS]
+    if library := next((each for each in FABRIC_LIBRARIES if folder.startswith(each)), None):
+        others = {*TRANSPORTS, *FABRIC_LIBRARIES} - {"transport/fabric", library}
+        allowed = [each for each in allowed if not each.startswith(tuple(others))]
     return allowed
 
 

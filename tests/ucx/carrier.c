@@ -15,7 +15,7 @@ static void start_counting(void)
 {
     int number;
     CHECK_EQUAL(MPI_T_init_thread(MPI_THREAD_SINGLE, &number), MPI_SUCCESS);
-    CHECK_EQUAL(MPI_T_pvar_get_index("ucx_connections", MPI_T_PVAR_CLASS_COUNTER, &number), MPI_SUCCESS);
+    CHECK_EQUAL(MPI_T_pvar_get_index("fabric_connections", MPI_T_PVAR_CLASS_COUNTER, &number), MPI_SUCCESS);
     MPI_T_pvar_session_create(&session);
     MPI_T_pvar_handle_alloc(session, number, NULL, &connections, &number);
     CHECK_EQUAL(MPI_T_pvar_start(session, connections), MPI_SUCCESS);

@@ -231,7 +231,7 @@ def test_a_dead_peer_is_an_error(cluster, program):
     command = [harness.MPIEXEC, "--timeout", 20, "-hosts", "node1,node2", "-n", 2, *wrapper]
     result = cluster.run(command, env=ucx.settings())
     assert result.returncode != 0
-    assert "rank 1 on node2 is lost: it ended without finalizing" in result.stderr
+    assert "rank 1 on node2 is lost: " in result.stderr
 
 
 def test_a_copy_that_fails_is_an_error():

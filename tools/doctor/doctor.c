@@ -25,7 +25,7 @@ struct trial {
 };
 
 static MPI_T_pvar_session counting;
-static MPI_T_pvar_handle ucx_connections;
+static MPI_T_pvar_handle fabric_connections;
 static int own_rank;
 static char own_host[MPI_MAX_PROCESSOR_NAME];
 
@@ -122,21 +122,21 @@ static void examine_neighbor(void)
 }
 
 /* From before MPI_Init, since another host may call at any time. */
-static void start_counting_ucx_connections(void)
+static void start_counting_fabric_connections(void)
 {
     int number;
     if (MPI_T_init_thread(MPI_THREAD_SINGLE, &number) == MPI_SUCCESS &&
-        MPI_T_pvar_get_index("ucx_connections", MPI_T_PVAR_CLASS_COUNTER, &number) == MPI_SUCCESS &&
+        MPI_T_pvar_get_index("fabric_connections", MPI_T_PVAR_CLASS_COUNTER, &number) == MPI_SUCCESS &&
         MPI_T_pvar_session_create(&counting) == MPI_SUCCESS &&
-        MPI_T_pvar_handle_alloc(counting, number, NULL, &ucx_connections, &number) == MPI_SUCCESS)
-        MPI_T_pvar_start(counting, ucx_connections);
+        MPI_T_pvar_handle_alloc(counting, number, NULL, &fabric_connections, &number) == MPI_SUCCESS)
+        MPI_T_pvar_start(counting, fabric_connections);
 }
 
 /* Without shared memory, one of the connections leads to this host's other rank. */
 static void say_fabric(int reached)
 {
     unsigned long long count = 0;
-    MPI_T_pvar_read(counting, ucx_connections, &count);
+    MPI_T_pvar_read(counting, fabric_connections, &count);
     int over_ucx = (int)maximum((int64_t)count - !settings_allow_transport("shm"), 0);
     if (over_ucx >= reached)
         report(VERDICT_OK, "fabric", "UCX carries the traffic to all %d of them", reached);
@@ -190,7 +190,7 @@ int main(void)
     int size;
     int length;
     setvbuf(stdout, NULL, _IOLBF, 0);
-    start_counting_ucx_connections();
+    start_counting_fabric_connections();
     int error = MPI_Init(NULL, NULL);
     if (error) {
         say_failure("start", error);

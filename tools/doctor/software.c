@@ -11,7 +11,7 @@
 
 #include "doctor/doctor.h"
 #include "transport/ucx/devices.h"
-#include "transport/ucx/load.h"
+#include "transport/ucx/ucx.h"
 
 enum { STATUS_UNUSED = 100, STATUS_NOT_FOUND = 127 };
 
@@ -115,12 +115,14 @@ static void ignore_arrival(const void *label, size_t label_length, const void *d
 static bool try_ucx(void)
 {
     char path[PATH_MAX] = "";
-    const struct ucx_module *module = NULL;
-    struct ucx_worker worker;
+    static struct fabric_user user = {.job_size = 1, .local_size = 1, .arrived = ignore_arrival};
+    struct fabric_port port;
+    user.is_named = ucx_is_named();
     bool is_found = readlink("/proc/self/exe", path, sizeof path - 1) > 0;
-    const char *failure = is_found ? ucx_load(dirname(path), ignore_arrival, &module, &worker)
-                                   : "its module cannot be found without /proc";
-    const char *ports = failure ? "" : rdma_ports_in_use(module);
+    const char *failure = !settings_allow_transport("ucx") ? "DUNLIN_TRANSPORTS leaves out ucx"
+                          : is_found                       ? ucx_library.start(dirname(path), &user, &port)
+                                                           : "its module cannot be found without /proc";
+    const char *ports = failure ? "" : port.devices;
     if (failure)
         report(host_lists_rdma_device() ? VERDICT_SLOW : VERDICT_ABSENT, "UCX",
                "%s, so traffic between hosts takes TCP", failure);

@@ -4,12 +4,12 @@
 
 enum { LEAST_WORTH_COPYING = 256 * KIB, LEAST_WHEN_OVERSUBSCRIBED = 16 * KIB };
 
-static bool reaches(struct peer *peer)
+static enum reach reach(struct peer *peer)
 {
     struct channel *channel = peer->link;
     if (channel->single_copy == SINGLE_COPY_UNTRIED)
         channel->single_copy = single_copy_probe(channel->local_rank);
-    return channel->single_copy == SINGLE_COPY_WORKS;
+    return channel->single_copy == SINGLE_COPY_WORKS ? REACH_NOW : REACH_NEVER;
 }
 
 /* Two pipelined copies keep two cores busy and need no system call, but only if the sender is there to make
@@ -45,7 +45,7 @@ static enum access_result put(struct peer *peer, struct remote_operation *operat
 }
 
 const struct remote_access shm_remote_access = {
-    .reaches = reaches,
+    .reach = reach,
     .get_pays = get_pays,
     .get = get,
     .put = put,

@@ -1,156 +1,111 @@
-/* Starts UCX, polls it, and presents it to the engine and to the network layer. */
+/* Loads UCX's provider, and starts it with Dunlin's settings. */
 #include "transport/ucx/ucx.h"
 
-#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-#include "boot/install_path.h"
-#include "os/clock.h"
-#include "os/large_stack.h"
+#include "os/compiler.h"
 #include "transport/ucx/devices.h"
-#include "transport/ucx/endpoint.h"
-#include "transport/ucx/load.h"
 
-enum { POLLS_TO_CATCH_UP = 256 };
+/* UCX reads these as it loads and starts. Each is set for that long, unless the user has set it. */
+static const struct preference {
+    const char *name;
+    const char *value;
+    enum { ALWAYS, IN_USER_NAMESPACE, UNLESS_NAMED, WITH_INTERFACES, CONDITIONS } condition;
+} preferences[] = {
+    /* It would take over the program's handlers of these signals. */
+    {"UCX_ERROR_SIGNALS", "", ALWAYS},
+    {"UCX_DEBUG_SIGNO", "0", ALWAYS},
 
-const struct ucx_module *ucx;
-struct ucx_worker ucx_worker;
+    /* Its hooks patch libc's code, which is not safe this late, when other threads may be running it. Without
+     * them it cannot know when memory is unmapped, so it must cache nothing by address. */
+    {"UCX_MEM_EVENTS", "n", ALWAYS},
+    {"UCX_MEM_MMAP_HOOK_MODE", "none", ALWAYS},
+    {"UCX_MEM_MALLOC_HOOKS", "n", ALWAYS},
+    {"UCX_MEM_MALLOC_RELOC", "n", ALWAYS},
+    {"UCX_MEMTYPE_CACHE", "n", ALWAYS},
+    {"UCX_RCACHE_ENABLE", "n", ALWAYS},
+    {"UCX_IB_REG_METHODS", "odp,direct", ALWAYS},
 
-static struct {
-    bool was_tried;
-    enum fabric_offer offer;
-    const char *failure;
-    struct watch watch;
-    bool is_flushing;
-    int64_t sleep_limit; /* see ucx_prepare_sleep */
-} state;
+    /* It would complain in the midst of the program's output. */
+    {"UCX_LOG_FILE", "stderr", ALWAYS},
 
-/* The poll that follows does the work. */
-static void wake_only(struct watch *watch, uint32_t events)
+    /* Where it was not asked for, a device or a peer that it cannot use is no error: TCP does the work. */
+    {"UCX_LOG_LEVEL", "fatal", UNLESS_NAMED},
+
+    /* The launcher says when a peer is lost. UCX's datagrams are acknowledged by the peer's
+     * process, so it would give up on one that is stopped, and its tcp knows nothing of the link timeout. */
+    {"UCX_UD_TIMEOUT", "1000000m", ALWAYS},
+    {"UCX_TCP_KEEPIDLE", "inf", ALWAYS},
+
+    /* The list of devices comes from the kernel, and UCX may have no use for some. */
+    {"UCX_WARN_INVALID_CONFIG", "n", WITH_INTERFACES},
+
+    /* Each release knows only some of these names. */
+    {"UCX_WARN_UNUSED_ENV_VARS", "n", ALWAYS},
+
+    /* From another user namespace, the kernel refuses a peer's segments through /proc, and its memory
+     * altogether. */
+    {"UCX_POSIX_USE_PROC_LINK", "n", IN_USER_NAMESPACE},
+    {"UCX_TLS", "^cma", IN_USER_NAMESPACE},
+};
+
+/* The first user namespace maps every user to itself. */
+static bool is_in_user_namespace(void)
 {
-    (void)watch;
-    (void)events;
+    char line[128] = "";
+    FILE *map = fopen("/proc/self/uid_map", "re");
+    if (!map)
+        return false;
+    char *next = fgets(line, sizeof line, map) ? line : "";
+    fclose(map);
+    unsigned long count = 0;
+    for (int field = 0; field < 3; field++)
+        count = strtoul(next, &next, 10);
+    return count != UINT32_MAX;
 }
 
-static const char *start(void)
+static const char *open_with_preferences(const char *folder, const struct fabric_user *user,
+                                         struct fabric_port *port, const struct ucx_module **module)
 {
-    static char folder[PATH_MAX];
-    if (install_path("lib/dunlin", folder) != MPI_SUCCESS)
-        return "the library cannot find its own folder";
-    const char *failure = ucx_load(folder, ucx_take_message, &ucx, &ucx_worker);
+    bool is_ours[LENGTH_OF(preferences)] = {0};
+    const bool holds[CONDITIONS] = {[ALWAYS] = true,
+                                    [IN_USER_NAMESPACE] = is_in_user_namespace(),
+                                    [UNLESS_NAMED] = !ucx_is_named(),
+                                    [WITH_INTERFACES] = settings.interfaces};
+    const char *failure = NULL;
+    for (size_t index = 0; index < LENGTH_OF(preferences); index++) {
+        const struct preference *preference = &preferences[index];
+        is_ours[index] = !getenv(preference->name) && holds[preference->condition];
+        if (is_ours[index] && setenv(preference->name, preference->value, false) != 0)
+            failure = "out of memory for UCX's settings";
+    }
+    if (!failure && (*module = fabric_module_load(&ucx_library, folder, &failure)))
+        failure = (*module)->open(ucx_devices_filter, user, port);
+    for (size_t index = 0; index < LENGTH_OF(preferences); index++)
+        if (is_ours[index])
+            unsetenv(preferences[index].name);
+    return failure;
+}
+
+static const char *start(const char *folder, const struct fabric_user *user, struct fabric_port *port)
+{
+    const struct ucx_module *module = NULL;
+    const char *failure = user->is_named ? NULL : rdma_obstacle();
+    if (!failure)
+        failure = open_with_preferences(folder, user, port, &module);
     if (failure)
         return failure;
-    state.watch = (struct watch){ucx_worker.descriptor, wake_only};
-    return watch_start(&state.watch, EPOLLIN | EPOLLET) ? "UCX's descriptor cannot be watched" : NULL;
+    port->devices = rdma_ports_in_use(module);
+    port->is_offloaded = *port->devices;
+    if (!user->is_named && !*port->devices)
+        return "UCX can use none of the active RDMA ports; UCX_LOG_LEVEL=debug or ucx_info -d may say why";
+    return NULL;
 }
 
-static int try_to_start(void *unused)
+static enum fabric_fit fit(void)
 {
-    (void)unused;
-    state.failure = start();
-    if (!state.failure)
-        state.offer = ucx_is_named() ? FABRIC_NAMED : FABRIC_ABLE;
-    return 0;
+    return host_lists_rdma_device() ? FIT_USUAL : FIT_NONE;
 }
 
-static enum fabric_offer own_offer(void)
-{
-    if (state.was_tried)
-        return state.offer;
-    state.was_tried = true;
-    if (ucx_is_named() || (!settings.transports && host_lists_rdma_device()))
-        large_stack_call(try_to_start, NULL);
-    return state.offer;
-}
-
-static int make_progress(void *unused)
-{
-    (void)unused;
-    bool has_progressed = ucx->progress();
-    if (ucx_busy_endpoints.first)
-        has_progressed |= ucx_endpoints_serve_busy();
-    if (has_progressed)
-        state.sleep_limit = 0;
-    return has_progressed;
-}
-
-/* UCX answers a new connection from inside its progress call, with over 26 KiB of stack. */
-static bool ucx_poll(void)
-{
-    return ucx_has_had_endpoints && large_stack_call(make_progress, NULL);
-}
-
-/* The limit keeps other traffic from holding the caller. */
-static void catch_up(void)
-{
-    for (int polls = 0; polls < POLLS_TO_CATCH_UP && ucx_poll(); polls++)
-        continue;
-}
-
-static bool is_sending(const struct fabric_endpoint *endpoint)
-{
-    return endpoint->send_count > 0 || endpoint->accesses.first;
-}
-
-/* A send that UCX has completed needs this process to live, but not to poll, so only the library's last flush
- * waits for it. */
-static bool flush_for_exit(void)
-{
-    state.is_flushing = !ucx_endpoints_flush();
-    return !state.is_flushing;
-}
-
-static int ucx_open(void)
-{
-    static const struct fabric fabric = {.offer = own_offer,
-                                         .create = ucx_endpoint_create,
-                                         .control_arrived = ucx_endpoint_control_arrived,
-                                         .is_sending = is_sending,
-                                         .is_drained = ucx_endpoint_is_drained,
-                                         .catch_up = catch_up,
-                                         .stop_sending = ucx_endpoint_stop_sending,
-                                         .cut = ucx_endpoint_cut,
-                                         .destroy = ucx_endpoint_destroy,
-                                         .flush_for_exit = flush_for_exit};
-    net_callbacks.fabric = &fabric;
-    if (ucx_is_named() && own_offer() == FABRIC_UNABLE)
-        return fail(MPI_ERR_OTHER, "DUNLIN_TRANSPORTS names ucx, but %s", state.failure);
-    return MPI_SUCCESS;
-}
-
-static bool ucx_attach(struct peer *peer)
-{
-    const struct connection *connection = connection_find(peer->process);
-    if (!connection || !connection->endpoint || !connection->endpoint->is_attached)
-        return false;
-    peer->link = connection->endpoint;
-    return true;
-}
-
-/* Not every UCX transport wakes a sender when it has room again. UCX itself sends when it answers a get,
- * which only follows traffic, so for registered memory alone the sleeps get longer while nothing happens. */
-static int64_t ucx_prepare_sleep(void)
-{
-    if (!ucx_has_had_endpoints)
-        return FOREVER;
-    if (!ucx->arm())
-        return 0;
-    if (state.is_flushing || ucx_busy_endpoints.first)
-        return MILLISECOND;
-    state.sleep_limit = minimum(maximum(2 * state.sleep_limit, MILLISECOND), SECOND);
-    return ucx_registration_count > 0 ? state.sleep_limit : FOREVER;
-}
-
-const struct transport ucx_transport = {
-    .name = "ucx",
-    .eager_limit = 32 * KIB,
-    .segment_bytes = 64 * KIB,
-    .send_depth = UCX_SEND_DEPTH,
-    .deserves_own_polls = true,
-    .open = ucx_open,
-    .attach = ucx_attach,
-    .send = ucx_send,
-    .send_at_once = ucx_send_at_once,
-    .poll = ucx_poll,
-    .prepare_sleep = ucx_prepare_sleep,
-    .remote_access = &ucx_remote_access,
-};
+const struct fabric_library ucx_library = {"ucx", "UCX", TRANSPORT_UCX, fit, start};

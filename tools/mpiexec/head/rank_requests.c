@@ -63,10 +63,12 @@ bool requests_announce_loss(struct supervisor *supervisor, const struct launch *
 }
 
 static void send_address(struct supervisor *supervisor, const struct launch *launch, int rank,
-                         const struct writer *address)
+                         const struct member *owner)
 {
+    const struct writer *address = &owner->address;
     struct writer message = {0};
     put_number(&message, CONTROL_ADDRESS);
+    put_number(&message, owner->phase == PHASE_ENDED && !launch->is_ending);
     put_number(&message, address->length > 0);
     put_raw(&message, address->bytes, address->length);
     requests_send(supervisor, launch, rank, message);
@@ -81,7 +83,7 @@ void requests_release_waiters(struct supervisor *supervisor, struct launch *laun
         if (launch->members[waiter].awaited == rank) {
             launch->members[waiter].awaited = -1;
             owner->waiters--;
-            send_address(supervisor, launch, waiter, &owner->address);
+            send_address(supervisor, launch, waiter, owner);
         }
     }
 }
@@ -89,10 +91,12 @@ void requests_release_waiters(struct supervisor *supervisor, struct launch *laun
 static void publish(struct supervisor *supervisor, struct launch *launch, int rank, struct reader *message)
 {
     struct reader address = get_bytes(message);
-    if (message->failed || address.left > PACKED_ADDRESS_LIMIT)
+    struct reader on_fabric = get_bytes(message);
+    if (message->failed || address.left > PACKED_ADDRESS_LIMIT || on_fabric.left > FABRIC_ADDRESS_LIMIT)
         return;
     launch->members[rank].address.length = 0;
     put_bytes(&launch->members[rank].address, address.next, address.left);
+    put_bytes(&launch->members[rank].address, on_fabric.next, on_fabric.left);
     require(!launch->members[rank].address.failed, "get memory");
     requests_release_waiters(supervisor, launch, rank);
 }

@@ -23,16 +23,15 @@ static struct {
     ucp_context_h context;
     ucp_worker_h worker;
     ucp_address_t *address;
-    ucx_arrival *arrival;
+    const struct fabric_user *user;
     pid_t owner;
     bool has_reached_another_host;
 } ucx;
 
-struct ucx_handle {
+struct fabric_handle {
     ucp_ep_h handle;
-    uint64_t probe_labels[UCX_PROBES];
-    int probes;
-    bool is_unconfirmed;
+    void *peer; /* NULL once it is disconnected */
+    bool is_on_this_host;
     bool has_atomics;
 };
 
@@ -77,7 +76,7 @@ static ucs_status_t take_active_message(void *unused, const void *label, size_t 
     (void)unused;
     (void)parameters;
     if (label_length > 0)
-        ucx.arrival(label, label_length, data, length);
+        ucx.user->arrived(label, label_length, data, length);
     return UCS_OK;
 }
 
@@ -149,7 +148,8 @@ static const char *make_context(ucx_device_filter *filter)
     return failure;
 }
 
-static const char *open_module(ucx_device_filter *filter, ucx_arrival *arrival, struct ucx_worker *worker)
+static const char *open_module(ucx_device_filter *filter, const struct fabric_user *user,
+                               struct fabric_port *port)
 {
     ucp_worker_params_t threads = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                    .thread_mode = UCS_THREAD_MODE_SERIALIZED};
@@ -159,7 +159,7 @@ static const char *open_module(ucx_device_filter *filter, ucx_arrival *arrival, 
                                       .id = MESSAGE_ID,
                                       .flags = UCP_AM_FLAG_WHOLE_MSG,
                                       .cb = take_active_message};
-    ucx.arrival = arrival;
+    ucx.user = user;
     ucx.owner = getpid();
     const char *failure = check_version();
     if (!failure)
@@ -169,11 +169,11 @@ static const char *open_module(ucx_device_filter *filter, ucx_arrival *arrival, 
     if (!failure)
         failure = explain("take messages", ucp_worker_set_am_recv_handler(ucx.worker, &handler));
     if (!failure)
-        failure = explain("wake a sleeper", ucp_worker_get_efd(ucx.worker, &worker->descriptor));
+        failure = explain("wake a sleeper", ucp_worker_get_efd(ucx.worker, &port->descriptor));
     if (!failure)
         failure = explain("tell its address",
-                          ucp_worker_get_address(ucx.worker, &ucx.address, &worker->address_length));
-    worker->address = ucx.address;
+                          ucp_worker_get_address(ucx.worker, &ucx.address, &port->address_length));
+    port->address = ucx.address;
     return failure;
 }
 
@@ -190,21 +190,21 @@ __attribute__((destructor)) static void close_module(void)
         ucp_cleanup(ucx.context);
 }
 
-static struct ucx_operation operation_of(ucs_status_ptr_t result)
+static struct fabric_operation operation_of(ucs_status_ptr_t result)
 {
     if (UCS_PTR_IS_ERR(result))
-        return (struct ucx_operation){.failure = ucs_status_string(UCS_PTR_STATUS(result))};
-    return (struct ucx_operation){.request = result};
+        return (struct fabric_operation){.failure = ucs_status_string(UCS_PTR_STATUS(result))};
+    return (struct fabric_operation){.request = result};
 }
 
-static void abandon(struct ucx_operation *operation)
+static void abandon(struct fabric_operation *operation)
 {
     if (operation->request)
         ucp_request_free(operation->request);
     operation->request = NULL;
 }
 
-static bool is_done(struct ucx_operation *operation)
+static bool is_done(struct fabric_operation *operation)
 {
     ucs_status_t status = operation->request ? ucp_request_check_status(operation->request) : UCS_OK;
     if (status == UCS_INPROGRESS)
@@ -216,8 +216,8 @@ static bool is_done(struct ucx_operation *operation)
 }
 
 /* Always eager: the engine has the only rendezvous. */
-static struct ucx_operation send_message(struct ucx_handle *endpoint, const void *label, size_t label_length,
-                                         const void *data, size_t length)
+static struct fabric_operation send_message(struct fabric_handle *endpoint, const void *label,
+                                            size_t label_length, const void *data, size_t length)
 {
     static const ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                                    .flags = UCP_AM_SEND_FLAG_EAGER};
@@ -225,49 +225,66 @@ static struct ucx_operation send_message(struct ucx_handle *endpoint, const void
         ucp_am_send_nbx(endpoint->handle, MESSAGE_ID, label, label_length, data, length, &parameters));
 }
 
-static void probe(struct ucx_handle *endpoint, uint64_t label, size_t length)
+static void free_copy(void *request, ucs_status_t status, void *copy)
 {
-    static char padding[UCX_LONGEST_PROBE];
-    endpoint->is_unconfirmed |= endpoint->probes == 0;
-    uint64_t *kept = &endpoint->probe_labels[endpoint->probes++];
-    *kept = label;
-    struct ucx_operation sending = send_message(endpoint, kept, sizeof *kept, padding, length);
-    abandon(&sending);
+    (void)status;
+    ucp_request_free(request);
+    free(copy);
 }
 
-static void confirm(struct ucx_handle *endpoint)
+static const char *send_copy(struct fabric_handle *endpoint, const void *label, size_t label_length,
+                             const void *data, size_t length)
 {
-    endpoint->is_unconfirmed = false;
+    char *copy = malloc(label_length + length);
+    if (!copy)
+        return "out of memory";
+    memcpy(copy, label, label_length);
+    if (length > 0)
+        memcpy(copy + label_length, data, length);
+    ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK |
+                                                      UCP_OP_ATTR_FIELD_USER_DATA,
+                                      .flags = UCP_AM_SEND_FLAG_EAGER,
+                                      .cb.send = free_copy,
+                                      .user_data = copy};
+    struct fabric_operation sending = operation_of(ucp_am_send_nbx(
+        endpoint->handle, MESSAGE_ID, copy, label_length, copy + label_length, length, &parameters));
+    if (!sending.request)
+        free(copy);
+    return sending.failure;
 }
 
-/* The operations on the endpoint fail, and the library's own connection tells a death from an orderly end. */
-static void ignore_failure(void *unused, ucp_ep_h endpoint, ucs_status_t status)
+static void take_failure(void *argument, ucp_ep_h unused, ucs_status_t status)
 {
     (void)unused;
-    (void)endpoint;
-    (void)status;
+    const struct fabric_handle *endpoint = argument;
+    if (endpoint->peer)
+        ucx.user->failed(endpoint->peer, ucs_status_string(status));
 }
 
 /* UCX maps a local peer's buffers at the first message that is too long for its queue, and complains if the
  * peer has exited by then. So one is sent now, with no label. */
-static void map_buffers(struct ucx_handle *endpoint)
+static void map_buffers(struct fabric_handle *endpoint)
 {
     static const char padding[512];
-    struct ucx_operation sending = send_message(endpoint, NULL, 0, padding, sizeof padding);
+    struct fabric_operation sending = send_message(endpoint, NULL, 0, padding, sizeof padding);
     abandon(&sending);
 }
 
 /* Asking UCX to survive a peer's failure rules out its shared-memory transports, so a local peer does
  * without. It still gets the handler: lacking one, UCX aborts when a copy from a dead process fails. */
-static const char *connect_to(const void *address, bool is_on_this_host, struct ucx_handle **result)
+static const char *connect_to(const void *address, size_t length, bool is_on_this_host, void *peer,
+                              struct fabric_handle **result)
 {
+    (void)length;
+    struct fabric_handle *endpoint = malloc(sizeof *endpoint);
     ucp_ep_params_t parameters = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                       UCP_EP_PARAM_FIELD_ERR_HANDLER,
         .address = address,
         .err_mode = is_on_this_host ? UCP_ERR_HANDLING_MODE_NONE : UCP_ERR_HANDLING_MODE_PEER,
-        .err_handler.cb = ignore_failure};
-    struct ucx_handle *endpoint = calloc(1, sizeof *endpoint);
+        .err_handler = {take_failure, endpoint}};
+    if (endpoint)
+        *endpoint = (struct fabric_handle){.peer = peer, .is_on_this_host = is_on_this_host};
     ucs_status_t status =
         endpoint ? ucp_ep_create(ucx.worker, &parameters, &endpoint->handle) : UCS_ERR_NO_MEMORY;
     if (status != UCS_OK) {
@@ -286,18 +303,19 @@ static const char *connect_to(const void *address, bool is_on_this_host, struct 
 
 /* UCX keeps an endpoint as long as the worker unless it is closed by force, which it allows only for one that
  * survives its peer's failure. */
-static void disconnect(struct ucx_handle *endpoint, bool is_on_this_host)
+static void disconnect(struct fabric_handle *endpoint)
 {
-    if (endpoint->is_unconfirmed && !closes_safely())
+    endpoint->peer = NULL;
+    if (endpoint->is_on_this_host || !closes_safely())
         return;
     ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-                                      .flags = is_on_this_host ? 0 : UCP_EP_CLOSE_FLAG_FORCE};
-    struct ucx_operation closing = operation_of(ucp_ep_close_nbx(endpoint->handle, &parameters));
+                                      .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    struct fabric_operation closing = operation_of(ucp_ep_close_nbx(endpoint->handle, &parameters));
     abandon(&closing);
     free(endpoint);
 }
 
-static bool send_at_once(struct ucx_handle *endpoint, const void *label, size_t label_length,
+static bool send_at_once(struct fabric_handle *endpoint, const void *label, size_t label_length,
                          const void *data, size_t length)
 {
     static const ucp_request_param_t parameters = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS |
@@ -307,7 +325,7 @@ static bool send_at_once(struct ucx_handle *endpoint, const void *label, size_t 
            NULL;
 }
 
-static bool expose(struct ucx_memory *memory)
+static bool expose(struct fabric_memory *memory)
 {
     unsigned readable = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ;
     unsigned writable = UCP_MEM_MAP_PROT_LOCAL_WRITE | UCP_MEM_MAP_PROT_REMOTE_WRITE;
@@ -327,54 +345,57 @@ static bool expose(struct ucx_memory *memory)
     return false;
 }
 
-static void withdraw(struct ucx_memory *memory)
+static void withdraw(struct fabric_memory *memory)
 {
     ucp_rkey_buffer_release(memory->key);
     ucp_mem_unmap(ucx.context, memory->handle);
 }
 
 /* For a compare and swap, UCX takes the new value from the buffer that gets the old one. */
-static ucs_status_ptr_t start_atomic(ucp_ep_h handle, struct ucx_access *access)
+static ucs_status_ptr_t start_atomic(ucp_ep_h handle, const struct fabric_access *access)
 {
-    static const ucp_atomic_op_t operations[] = {[UCX_FETCH_ADD] = UCP_ATOMIC_OP_ADD,
-                                                 [UCX_SWAP] = UCP_ATOMIC_OP_SWAP,
-                                                 [UCX_COMPARE_SWAP] = UCP_ATOMIC_OP_CSWAP};
     ucp_request_param_t parameters = {.op_attr_mask =
                                           UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER,
                                       .datatype = ucp_dt_make_contig(sizeof(uint64_t)),
                                       .reply_buffer = access->local};
-    bool compares = access->kind == UCX_COMPARE_SWAP;
+    bool compares = access->kind == FABRIC_COMPARE_SWAP;
     if (compares)
         memcpy(access->local, &access->operand, sizeof access->operand);
-    return ucp_atomic_op_nbx(handle, operations[access->kind],
-                             compares ? &access->expected : &access->operand, 1, access->remote, access->key,
-                             &parameters);
+    return ucp_atomic_op_nbx(handle, compares ? UCP_ATOMIC_OP_CSWAP : UCP_ATOMIC_OP_ADD,
+                             compares ? &access->expected : &access->operand, 1, access->remote,
+                             (ucp_rkey_h)access->key, &parameters);
 }
 
-static struct ucx_operation start_access(struct ucx_handle *endpoint, struct ucx_access *access)
+static struct fabric_operation start_access(struct fabric_handle *endpoint,
+                                            const struct fabric_access *access)
 {
     static const ucp_request_param_t plain;
     ucp_ep_h handle = endpoint->handle;
-    if (access->kind == UCX_FLUSH)
+    if (access->kind == FABRIC_FLUSH)
         return operation_of(ucp_ep_flush_nbx(handle, &plain));
-    if (access->kind != UCX_GET && access->kind != UCX_PUT && !endpoint->has_atomics)
-        return operation_of(UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED));
-    ucp_rkey_h key;
-    ucs_status_t status = ucp_ep_rkey_unpack(handle, access->packed_key, &key);
-    if (status != UCS_OK)
-        return operation_of(UCS_STATUS_PTR(status));
-    access->key = key;
-    if (access->kind == UCX_GET)
+    ucp_rkey_h key = (ucp_rkey_h)access->key;
+    if (access->kind == FABRIC_GET)
         return operation_of(ucp_get_nbx(handle, access->local, access->length, access->remote, key, &plain));
-    if (access->kind == UCX_PUT)
+    if (access->kind == FABRIC_PUT)
         return operation_of(ucp_put_nbx(handle, access->local, access->length, access->remote, key, &plain));
     return operation_of(start_atomic(handle, access));
 }
 
-static void end_access(struct ucx_access *access)
+static struct remote_key *open_key(struct fabric_handle *endpoint, const void *packed, size_t length)
 {
-    if (access->key)
-        ucp_rkey_destroy(access->key);
+    (void)length;
+    ucp_rkey_h key;
+    return ucp_ep_rkey_unpack(endpoint->handle, packed, &key) == UCS_OK ? (struct remote_key *)key : NULL;
+}
+
+static void close_key(struct remote_key *key)
+{
+    ucp_rkey_destroy((ucp_rkey_h)key);
+}
+
+static bool has_atomics(struct fabric_handle *endpoint)
+{
+    return endpoint->has_atomics;
 }
 
 static bool progress(void)
@@ -382,26 +403,37 @@ static bool progress(void)
     return ucp_worker_progress(ucx.worker) > 0;
 }
 
-static bool arm(void)
+static int64_t prepare_sleep(void)
 {
-    return ucp_worker_arm(ucx.worker) == UCS_OK;
+    return ucp_worker_arm(ucx.worker) == UCS_OK ? -1 : 0;
 }
 
-__attribute__((visibility("default"))) const struct ucx_module dunlin_ucx_module = {
-    .open = open_module,
-    .uses_device = uses_device,
-    .connect = connect_to,
-    .disconnect = disconnect,
-    .send = send_message,
-    .send_at_once = send_at_once,
-    .probe = probe,
-    .confirm = confirm,
-    .expose = expose,
-    .withdraw = withdraw,
-    .start_access = start_access,
-    .end_access = end_access,
-    .is_done = is_done,
-    .abandon = abandon,
-    .progress = progress,
-    .arm = arm,
-};
+static const char *open_port(ucx_device_filter *filter, const struct fabric_user *user,
+                             struct fabric_port *port)
+{
+    static const struct fabric_provider provider = {
+        .connect = connect_to,
+        .disconnect = disconnect,
+        .send = send_message,
+        .send_at_once = send_at_once,
+        .send_copy = send_copy,
+        .register_memory = expose,
+        .deregister = withdraw,
+        .open_key = open_key,
+        .close_key = close_key,
+        .has_atomics = has_atomics,
+        .start_access = start_access,
+        .is_done = is_done,
+        .abandon = abandon,
+        .progress = progress,
+        .prepare_sleep = prepare_sleep,
+    };
+    *port = (struct fabric_port){.provider = &provider,
+                                 .network = "ucx",
+                                 .eager_limit = 32 << 10,
+                                 .segment_bytes = 64 << 10,
+                                 .least_to_register = 128 << 10};
+    return open_module(filter, user, port);
+}
+
+__attribute__((visibility("default"))) const struct ucx_module dunlin_ucx_module = {open_port, uses_device};

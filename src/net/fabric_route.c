@@ -1,0 +1,150 @@
+#include "net/fabric_route.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "boot/boot.h"
+#include "net/connect.h"
+#include "node/node.h"
+
+/* How long the fabric has to itself. Once it has reached some host, silence is far more likely a busy peer.
+ */
+#define HEAD_START SECOND
+#define PROVEN_HEAD_START (10 * SECOND)
+#define CHECK_INTERVAL (4 * SECOND)
+
+static bool has_fabric_worked;
+
+static bool is_on_this_host(int rank)
+{
+    return job_host_of(boot.job, rank) == job_host_of(boot.job, boot.rank);
+}
+
+static void start_tcp(struct connection *connection)
+{
+    connection->may_try_tcp = false;
+    connector_start(connection);
+}
+
+/* With TCP out of the race, nothing else would tell a user why the job stands still. */
+static void warn_once(struct connection *connection)
+{
+    if (connection->connector ||
+        connection->silent_checks++ != settings.link_timeout * SECOND / CHECK_INTERVAL)
+        return;
+    error_print("rank %d on %s has not answered over the fabric for %d seconds%s%s. Waiting on, as it may be "
+                "outside MPI; if not, `dunlin doctor --hosts` checks the link",
+                connection->process.rank, connection->host, (int)settings.link_timeout,
+                connection->failure ? ", and over TCP it " : "",
+                connection->failure ? connection->failure : "");
+}
+
+static void check(struct timer *timer)
+{
+    struct connection *connection = CONTAINER_OF(timer, struct connection, fabric_timer);
+    timer_set(timer, CHECK_INTERVAL);
+    if (boot_has_ended(connection->process.rank)) {
+        fabric_route_stop(connection);
+        connection_fail(connection, "cannot be reached: it has ended");
+    } else if (connection->may_try_tcp) {
+        start_tcp(connection);
+    } else if (!node_is_local(connection->process)) {
+        warn_once(connection);
+    }
+}
+
+/* An open connection that still tests the fabric suggests that TCP will win again. */
+static int64_t head_start(void)
+{
+    const struct connection *latest =
+        open_connections.last ? CONTAINER_OF(open_connections.last, struct connection, open) : NULL;
+    if (latest && latest->carrier == CARRIER_STREAM_UNTIL_FABRIC_WORKS)
+        return 0;
+    return has_fabric_worked ? PROVEN_HEAD_START : HEAD_START;
+}
+
+static bool greet(struct connection *connection, const struct net_address *other)
+{
+    struct writer address = {0};
+    bool is_greeted =
+        boot_look_up_fabric_address(connection->process.rank, other->fabric_length, &address) ==
+            MPI_SUCCESS &&
+        net_callbacks.fabric->connect(connection, reader_of(address.bytes, address.length), other->secret);
+    free(address.bytes);
+    return is_greeted;
+}
+
+/* A connection that must tell of a death, for want of a launcher that does, is a stream. */
+bool fabric_route_start(struct connection *connection)
+{
+    struct process process = connection->process;
+    struct net_address other;
+    enum fabric_offer offer = process.job == boot.job && !connection->is_needed && net_callbacks.fabric
+                                  ? net_callbacks.fabric->offer()
+                                  : FABRIC_UNABLE;
+    if (offer == FABRIC_UNABLE || boot_look_up_address(process.rank) != MPI_SUCCESS ||
+        net_address_decode(job_address(process), &other) || other.fabric_length == 0)
+        return false;
+    connection->is_on_this_host = is_on_this_host(process.rank);
+    memcpy(connection->host, other.host, sizeof connection->host);
+    if (!connection_may_use_fabric(connection, offer, other.transports ? FABRIC_NAMED : FABRIC_ABLE) ||
+        !greet(connection, &other))
+        return false;
+    connection->awaits_fabric = true;
+    connection->may_try_tcp = settings_allow_transport("tcp") &&
+                              transports_allow(other.transports, TRANSPORT_TCP) && !node_is_local(process);
+    connection->fabric_timer.expire = check;
+    timer_set(&connection->fabric_timer, connection->may_try_tcp ? head_start() : HEAD_START);
+    return true;
+}
+
+void fabric_route_stop(struct connection *connection)
+{
+    has_fabric_worked |=
+        connection->state == CONNECTION_OPEN && !connection->has_stream && !connection->is_on_this_host;
+    connection->awaits_fabric = false;
+    timer_cancel(&connection->fabric_timer);
+}
+
+void fabric_route_fail(struct connection *connection, const char *reason)
+{
+    if (!connection->awaits_fabric)
+        return;
+    fabric_route_stop(connection);
+    if (connection->may_try_tcp)
+        start_tcp(connection);
+    else if (!connection->connector && !node_is_local(connection->process))
+        connection_fail(connection, "cannot be reached over the fabric: %s", reason);
+}
+
+struct connection *fabric_route_admit(int rank)
+{
+    struct connection *connection = connection_of((struct process){boot.job, rank});
+    if (!connection)
+        error_fatal("out of memory for a connection to rank %d", rank);
+    if (connection->state > CONNECTION_OPEN ||
+        (connection->state == CONNECTION_OPEN && !connection->endpoint))
+        return NULL;
+    connection->is_on_this_host |= is_on_this_host(rank);
+    return connection;
+}
+
+bool fabric_route_may_open(struct connection *connection, const char host[HOST_LIMIT],
+                           const struct common_settings *other)
+{
+    char conflict[CONFLICT_TEXT_LIMIT];
+    if (connection->state >= CONNECTION_OPEN || connection->process.job != boot.job)
+        return false;
+    host_copy(connection->host, host, HOST_LIMIT);
+    if (!common_settings_conflict(other, OF_THIS_JOB, boot.rank, conflict))
+        return true;
+    connection_refuse(connection, conflict);
+    return false;
+}
+
+bool fabric_route_is_decided_here(const struct connection *connection)
+{
+    struct name own = name_of((struct process){boot.job, boot.rank});
+    struct name other = name_of(connection->process);
+    return compare_names(&own, &other) <= 0;
+}
