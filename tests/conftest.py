@@ -23,6 +23,7 @@ def pytest_addoption(parser):
     parser.addoption("--ucx", action="store_true", help="run each C program over one variant of UCX")
     parser.addoption("--gpu", action="store_true", help="put each C program's buffers on the stand-in GPU")
     parser.addoption("--guest", action="store_true", help="run just the tests that boot a QEMU guest")
+    parser.addoption("--long", action="store_true", help="also run the tests that CI has no time for")
     parser.addoption("--package", action="store_true", help="run just the tests of what `make package` made")
 
 
@@ -48,6 +49,7 @@ def pytest_report_header():
 
 def pytest_collection_modifyitems(config, items):
     """Tests marked `guest` or `package` run with that option, and others without, whatever -m and -k choose.
+    Those marked `long` need their option too.
 
     By far the longest file starts first, so that the others run beside it.
     """
@@ -56,6 +58,7 @@ def pytest_collection_modifyitems(config, items):
         fits = [
             bool(item.get_closest_marker(name)) == config.getoption(name) for name in ("guest", "package")
         ]
+        fits.append(config.getoption("long") or not item.get_closest_marker("long"))
         chosen[all(fits)].append(item)
     config.hook.pytest_deselected(items=chosen[False])
     items[:] = chosen[True]
