@@ -2,18 +2,13 @@
 #pragma once
 
 #include "base/settings.h"
+#include "transport/fabric/rdma_ports.h"
 #include "transport/ucx/module.h"
 
 static inline bool ucx_is_named(void)
 {
     return settings_named_transports() & TRANSPORT_UCX;
 }
-
-bool host_lists_rdma_device(void);
-
-/* NULL if an RDMA port is active and DUNLIN_INTERFACES allows it, or else a sentence that says what is in the
- * way. It does not need UCX. */
-const char *rdma_obstacle(void);
 
 /* Leaves the devices that DUNLIN_INTERFACES allows, and of those only RDMA ports unless UCX is named. */
 ucx_device_filter ucx_devices_filter;
