@@ -57,6 +57,7 @@ struct remote_access {
 
     int64_t least_to_register; /* a shorter message is not worth it */
     bool is_offloaded;         /* a card serves them, so the peer need not poll */
+    bool offloads_atomics;     /* those too, where `has_atomics` holds */
     bool takes_gpu_memory;     /* at either end; managed memory still fails */
 
     /* They are not ordered with each other or with packets. A put that has ended has only let go of its

@@ -81,6 +81,7 @@ struct fabric_port {
     size_t message_limit;
     size_t least_to_register; /* for less, copying is faster */
     bool is_offloaded;        /* a card does gets and puts, without the peer's CPU */
+    bool offloads_atomics;    /* it does atomics too, with the peers that have them */
     bool takes_gpu_memory;
 };
 

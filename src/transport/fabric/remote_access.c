@@ -255,6 +255,7 @@ const struct remote_access *fabric_accesses_open(void)
                                          .atomic = atomic};
     calls.least_to_register = (int64_t)fabric_port.least_to_register;
     calls.is_offloaded = fabric_port.is_offloaded;
+    calls.offloads_atomics = fabric_port.offloads_atomics;
     calls.takes_gpu_memory = fabric_port.takes_gpu_memory;
     return &calls;
 }
