@@ -30,7 +30,7 @@ TEST_PACKAGES = 'pytest>=8' pytest-timeout 'pytest-xdist>=3.8' mpi4py
 C_FILES = $(shell find src tools tests bench examples -name '*.[ch]')
 LEGACY_FILES = $(wildcard src/abi/legacy/*.c)
 AARCH64_OPTIONS = -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DDUNLIN_DROP_INS=OFF -DDUNLIN_FORTRAN=OFF \
-	-DDUNLIN_UCX=OFF --no-warn-unused-cli
+	-DDUNLIN_UCX=OFF -DDUNLIN_OFI=OFF --no-warn-unused-cli
 PYTEST = TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q -n $(TEST_JOBS) --dist loadfile --no-loadscope-reorder
 TIDY = clang-tidy --quiet --extra-arg=-w --extra-arg=-fno-caret-diagnostics
 

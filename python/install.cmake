@@ -7,7 +7,7 @@ if(status)
 endif()
 
 # A wheel may need no library beyond libc's.
-file(REMOVE ${prefix}/lib/dunlin/libdunlin-ucx.so)
+file(REMOVE ${prefix}/lib/dunlin/libdunlin-ucx.so ${prefix}/lib/dunlin/libdunlin-ofi.so)
 
 file(GLOB_RECURSE files RELATIVE ${prefix} ${prefix}/*)
 foreach(file ${files})

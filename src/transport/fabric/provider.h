@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { FABRIC_LABEL_LIMIT = 32, NO_GPU = -1 };
+enum { FABRIC_LABEL_LIMIT = 32, FABRIC_COPY_LIMIT = 6 << 10, NO_GPU = -1 };
 
 /* The provider's own. */
 struct fabric_handle; /* one peer, which may be this process */
@@ -76,8 +76,8 @@ struct fabric_port {
 
     size_t eager_limit;
     size_t segment_bytes; /* as in struct transport */
-    /* Zero, or the longest data of a message, at least segment_bytes. With a limit, `send` copies the data.
-     */
+    /* Zero, or the longest data of a message, at least FABRIC_COPY_LIMIT. With a limit, `send` copies the
+     * data. */
     size_t message_limit;
     size_t least_to_register; /* for less, copying is faster */
     bool is_offloaded;        /* a card does gets and puts, without the peer's CPU */
@@ -100,7 +100,7 @@ struct fabric_provider {
     bool (*send_at_once)(struct fabric_handle *handle, const void *label, size_t label_length,
                          const void *data, size_t length);
 
-    /* Sends a copy of up to segment_bytes. If it cannot be delivered, `failed` may say so. */
+    /* Sends a copy of up to FABRIC_COPY_LIMIT bytes. If it cannot be delivered, `failed` may say so. */
     const char *(*send_copy)(struct fabric_handle *handle, const void *label, size_t label_length,
                              const void *data, size_t length);
 

@@ -1,0 +1,36 @@
+/* What Dunlin knows of each of libfabric's providers, and the search for the one to use. */
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include "transport/ofi/module.h"
+
+struct traits {
+    const char *name; /* NULL for any other provider that FI_PROVIDER names */
+    bool is_card;
+    bool is_offloaded; /* EFA says for itself whether it is */
+    bool has_atomics;  /* of the same nature as its gets and puts, and at no cost to those */
+
+    /* Messages pass the wire in order, so when one has arrived, those before it have. Only then can they be
+     * injected, which gives no completion to wait for. */
+    bool is_ordered;
+
+    /* An access to a process that has died ends, with an error. */
+    bool notices_deaths;
+
+    enum {
+        WAKES_ALWAYS,
+        WAKES_MOSTLY, /* its descriptor may miss an event, or it has timers */
+        WAKES_NEVER,  /* it has no descriptor, or starts a polling thread for one */
+    } waking;
+    enum ofi_gpu_use least_gpu_use; /* for taking device memory; OFI_NO_GPU if it never does */
+
+    size_t message_limit;
+    size_t eager_limit;
+};
+
+/* Starts on a domain. NULL, or a sentence that says why it cannot. */
+typedef const char *domain_opener(const struct traits *traits, struct fi_info *info);
+
+/* Tries the providers, the best first. NULL once one has started, or else a sentence. */
+const char *discover(const struct ofi_choices *choices, const struct fabric_user *user, domain_opener *open);
