@@ -49,7 +49,7 @@ struct fabric {
     /* What others need to reach this process. Empty unless the fabric has started. */
     struct reader (*address)(void);
 
-    /* Greets a rank of this job, and then calls fabric_route.h. False if it cannot. */
+    /* Greets a rank of this job, and then calls fabric_route.h. False if it is on another network. */
     bool (*connect)(struct connection *connection, struct reader address, struct token secret);
 
     /* Both ends of the new stream offer a fabric. */

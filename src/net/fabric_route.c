@@ -39,18 +39,25 @@ static void warn_once(struct connection *connection)
                 connection->failure ? connection->failure : "");
 }
 
+static bool fail_if_ended(struct connection *connection)
+{
+    if (!boot_has_ended(connection->process.rank))
+        return false;
+    fabric_route_stop(connection);
+    connection_fail(connection, "cannot be reached: it has ended");
+    return true;
+}
+
 static void check(struct timer *timer)
 {
     struct connection *connection = CONTAINER_OF(timer, struct connection, fabric_timer);
     timer_set(timer, CHECK_INTERVAL);
-    if (boot_has_ended(connection->process.rank)) {
-        fabric_route_stop(connection);
-        connection_fail(connection, "cannot be reached: it has ended");
-    } else if (connection->may_try_tcp) {
+    if (fail_if_ended(connection))
+        return;
+    if (connection->may_try_tcp)
         start_tcp(connection);
-    } else if (!node_is_local(connection->process)) {
+    else
         warn_once(connection);
-    }
 }
 
 /* An open connection that still tests the fabric suggests that TCP will win again. */
@@ -94,7 +101,8 @@ bool fabric_route_start(struct connection *connection)
     connection->may_try_tcp = settings_allow_transport("tcp") &&
                               transports_allow(other.transports, TRANSPORT_TCP) && !node_is_local(process);
     connection->fabric_timer.expire = check;
-    timer_set(&connection->fabric_timer, connection->may_try_tcp ? head_start() : HEAD_START);
+    if (!node_is_local(process))
+        timer_set(&connection->fabric_timer, connection->may_try_tcp ? head_start() : HEAD_START);
     return true;
 }
 
@@ -111,9 +119,11 @@ void fabric_route_fail(struct connection *connection, const char *reason)
     if (!connection->awaits_fabric)
         return;
     fabric_route_stop(connection);
+    if (node_is_local(connection->process) || fail_if_ended(connection))
+        return;
     if (connection->may_try_tcp)
         start_tcp(connection);
-    else if (!connection->connector && !node_is_local(connection->process))
+    else if (!connection->connector)
         connection_fail(connection, "cannot be reached over the fabric: %s", reason);
 }
 

@@ -25,6 +25,13 @@ def program(name):
     return BUILD / "tests" / name
 
 
+def installed_in(prefix, name):
+    """A copy of a program that holds the library, which lies where that would and so finds its modules."""
+    (prefix / "lib").mkdir()
+    (prefix / "lib/dunlin").symlink_to(BUILD / "lib/dunlin")
+    return shutil.copy(program(name), prefix / "lib")
+
+
 def need(condition, what):
     """Skips a test that lacks something, except in CI, where everything must be there."""
     if not condition:

@@ -1,22 +1,15 @@
 """Every transport keeps the one interface."""
 
 import re
-import shutil
 
 import guest
 import harness
 import pytest
 import ucx
 
+CONFORMANCE = "transport/conformance"
 ALERT_SLEEPERS = {"DUNLIN_SPIN_TIME": "0", "DUNLIN_WAKEUPS": "strict"}
 SUMMARY = re.compile(r"at most (\d+) in flight, (.*)\n")
-
-
-def installed_in(prefix):
-    """The program holds the library, so it must lie where that would to find UCX's module."""
-    (prefix / "lib").mkdir()
-    (prefix / "lib/dunlin").symlink_to(harness.BUILD / "lib/dunlin")
-    return shutil.copy(harness.program("transport/conformance"), prefix / "lib")
 
 
 def summary_of(result):
@@ -31,7 +24,7 @@ def summary_of(result):
 @pytest.mark.parametrize(("name", "remote_access"), [("shm", "get and put"), ("tcp", "packets")])
 def test_built_in(tmp_path, name, remote_access):
     result = harness.mpiexec(
-        2, installed_in(tmp_path), name, env=ALERT_SLEEPERS | {"DUNLIN_TRANSPORTS": name}
+        2, harness.installed_in(tmp_path, CONFORMANCE), name, env=ALERT_SLEEPERS | {"DUNLIN_TRANSPORTS": name}
     )
     assert summary_of(result) == (0, remote_access)
 
@@ -39,7 +32,10 @@ def test_built_in(tmp_path, name, remote_access):
 @pytest.mark.parametrize(("release", "transport"), ucx.VARIANTS)
 def test_ucx(tmp_path, release, transport):
     result = harness.mpiexec(
-        2, installed_in(tmp_path), "ucx", env=ALERT_SLEEPERS | ucx.settings(release, transport)
+        2,
+        harness.installed_in(tmp_path, CONFORMANCE),
+        "ucx",
+        env=ALERT_SLEEPERS | ucx.settings(release, transport),
     )
     most_in_flight, remote_access = summary_of(result)
     assert most_in_flight > 1 and remote_access == "atomics"
@@ -52,7 +48,7 @@ def test_ucx_on_verbs():
     with guest.Guests(hosts=2) as guests:
         guests.start_soft_roce()
         guests.start_ssh()
-        program = installed_in(guests.shared)
+        program = harness.installed_in(guests.shared, CONFORMANCE)
         for release, remote_access in ("system", "atomics"), ("newest", "get and put"):
             result = guests.mpiexec(2, program, "ucx", env=ucx.settings(release) | {"DUNLIN_TRANSPORTS": ""})
             assert summary_of(result)[1] == remote_access

@@ -149,12 +149,18 @@ static void judge_failure(struct timer *timer)
         lose(endpoint);
 }
 
+void fabric_endpoint_judge_again(struct fabric_endpoint *endpoint)
+{
+    if (endpoint->failure[0])
+        timer_set_unless_pending(&endpoint->failure_check, 0);
+}
+
 void fabric_endpoint_fail(struct fabric_endpoint *endpoint, const char *reason)
 {
     endpoint->may_send = false;
     if (!endpoint->failure[0])
         snprintf(endpoint->failure, sizeof endpoint->failure, "%s", reason);
-    timer_set_unless_pending(&endpoint->failure_check, 0);
+    fabric_endpoint_judge_again(endpoint);
 }
 
 /* No packet has the kind of `last_sent`, so the first has a whole label. */

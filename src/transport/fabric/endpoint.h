@@ -123,6 +123,9 @@ bool fabric_serve_busy_endpoints(void);
  */
 void fabric_endpoint_fail(struct fabric_endpoint *endpoint, const char *reason);
 
+/* Call it when more comes to depend on the endpoint, which may have failed before. */
+void fabric_endpoint_judge_again(struct fabric_endpoint *endpoint);
+
 void fabric_endpoint_stop_sending(struct fabric_endpoint *endpoint);
 void fabric_endpoint_cut(struct fabric_endpoint *endpoint);
 void fabric_endpoint_destroy(struct fabric_endpoint *endpoint);

@@ -118,7 +118,8 @@ bool fabric_connect(struct connection *connection, struct reader address, struct
     learn_address(endpoint, address);
     if (!endpoint->has_greeted)
         send_greeting(endpoint, FABRIC_PROBE, &secret);
-    return !endpoint->failure[0];
+    fabric_endpoint_judge_again(endpoint);
+    return true;
 }
 
 /* On a stream */
@@ -134,8 +135,7 @@ void fabric_stream_opened(struct connection *connection)
     frames_send_control(&connection->frames, CONTROL_FABRIC_ADDRESS, body.bytes, body.length);
     free(body.bytes);
     fabric_endpoint_make_busy(endpoint);
-    if (endpoint->failure[0])
-        fabric_endpoint_fail(endpoint, NULL);
+    fabric_endpoint_judge_again(endpoint);
 }
 
 static void take_address(struct fabric_endpoint *endpoint, struct reader body)
@@ -152,8 +152,7 @@ static void start_delivering(struct fabric_endpoint *endpoint)
     endpoint->is_proven = true;
     endpoint->may_deliver = true;
     fabric_endpoint_make_busy(endpoint);
-    if (endpoint->failure[0])
-        fabric_endpoint_fail(endpoint, NULL);
+    fabric_endpoint_judge_again(endpoint);
 }
 
 void fabric_control_arrived(struct fabric_endpoint *endpoint, int type, const void *body, int64_t length)
