@@ -196,14 +196,24 @@ static const struct interface *interface_toward(const struct in6_addr *address)
     return NULL;
 }
 
+struct in6_addr socket_own_address(int socket)
+{
+    union endpoint own;
+    return getsockname(socket, &own.any, &(socklen_t){sizeof own}) == 0 ? address_of(&own.any) : in6addr_any;
+}
+
+struct in6_addr socket_peer_address(int socket)
+{
+    union endpoint peer;
+    return getpeername(socket, &peer.any, &(socklen_t){sizeof peer}) == 0 ? address_of(&peer.any)
+                                                                          : in6addr_any;
+}
+
 bool interfaces_allow(int socket)
 {
-    union endpoint local;
     if (!settings.interfaces)
         return true;
-    if (getsockname(socket, &local.any, &(socklen_t){sizeof local}) != 0)
-        return false;
-    struct in6_addr address = address_of(&local.any);
+    struct in6_addr address = socket_own_address(socket);
     const struct interface *interface = interface_with(&address);
     return interface && interface->is_allowed;
 }
@@ -229,10 +239,7 @@ bool address_is_own(const struct in6_addr *address)
 
 bool connection_stays_on_host(int socket)
 {
-    union endpoint remote;
-    if (getpeername(socket, &remote.any, &(socklen_t){sizeof remote}) != 0)
-        return false;
-    struct in6_addr address = address_of(&remote.any);
+    struct in6_addr address = socket_peer_address(socket);
     return address_is_own(&address);
 }
 

@@ -21,6 +21,10 @@ union endpoint {
 /* Reads the interfaces, and lists in `own` the addresses that DUNLIN_INTERFACES allows. */
 int interfaces_load(struct ip_addresses *own);
 
+/* The two ends of a connection. All zeros if there is no such end. */
+struct in6_addr socket_own_address(int socket);
+struct in6_addr socket_peer_address(int socket);
+
 /* Whether DUNLIN_INTERFACES allows the local end of a connection. */
 bool interfaces_allow(int socket);
 

@@ -148,13 +148,42 @@ static int check_transports(const struct setting *setting, const char *list)
     return MPI_SUCCESS;
 }
 
+/* Zero if the text does not start with a port. */
+static int read_port(const char **text)
+{
+    char *end;
+    long port = strtol(*text, &end, 10);
+    *text = end + strspn(end, " ");
+    return port > 0 && port <= UINT16_MAX ? (int)port : 0;
+}
+
+/* Firewalls write a range with a colon too. */
+static bool parse_port_range(const char *text, struct port_range *range)
+{
+    range->first = range->last = read_port(&text);
+    if (*text == '-' || *text == ':') {
+        text++;
+        range->last = read_port(&text);
+    }
+    return !*text && range->first > 0 && range->first <= range->last;
+}
+
+static int check_text(const struct setting *setting, const char *text)
+{
+    if (setting->value == &settings.ports && !parse_port_range(text, &(struct port_range){0}))
+        return fail(MPI_ERR_ARG,
+                    "%s is \"%s\", but must be a range of ports from 1 to 65535 with the lower first, as in "
+                    "20000-20100",
+                    setting->name, text);
+    return setting->value == &settings.transports ? check_transports(setting, text) : MPI_SUCCESS;
+}
+
 static int set_text(const struct setting *setting, const char *text)
 {
     size_t length = strlen(text);
     if (length >= SETTING_TEXT_LIMIT)
         return fail(MPI_ERR_ARG, "%s is longer than %d characters", setting->name, SETTING_TEXT_LIMIT - 1);
-    bool names_transports = length > 0 && setting->value == &settings.transports;
-    int error = names_transports ? check_transports(setting, text) : MPI_SUCCESS;
+    int error = length > 0 ? check_text(setting, text) : MPI_SUCCESS;
     if (error)
         return error;
     char *copy = texts[setting - setting_table];
@@ -255,6 +284,11 @@ uint8_t settings_named_transports(void)
         if (position_in(settings.transports, word, length) >= 0)
             named |= 1 << position;
     return named;
+}
+
+bool settings_port_range(struct port_range *range)
+{
+    return settings.ports && parse_port_range(settings.ports, range);
 }
 
 bool settings_allow_transport(const char *name)

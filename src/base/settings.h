@@ -42,6 +42,14 @@ static inline bool transports_allow(uint8_t named, unsigned any_of)
 /* Whether DUNLIN_TRANSPORTS allows the transport. */
 bool settings_allow_transport(const char *name);
 
+struct port_range {
+    int first;
+    int last;
+};
+
+/* False if DUNLIN_PORTS is not set. */
+bool settings_port_range(struct port_range *range);
+
 /* Steps through a list of words with ",", "|" or spaces between. NULL at its end. */
 const char *list_next_word(const char **list, size_t *length);
 

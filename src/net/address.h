@@ -28,7 +28,7 @@ struct name {
 struct net_address {
     struct token secret;
     uint16_t port;
-    uint16_t ping_port;     /* bound, but not listened on: the kernel refuses every connection to it */
+    uint16_t ping_port;     /* see tcp_port_for_pings */
     uint16_t fabric_length; /* of the address that it has published for a fabric, or zero */
     uint8_t transports;     /* as in struct common_settings */
     bool shares_memory;     /* it also listens on a local socket, whose name follows from the secret */

@@ -5,7 +5,7 @@
  * An attempt that gets no answer is started again, since the kernel's own pauses grow longer than an outage.
  * The server itself has no time limit, as it may be computing or stopped. If its accept queue is full by
  * then, its kernel ignores connections just as a dead host would, so each new attempt also connects to the
- * address's ping port, where the refusal is a sign of life.
+ * address's ping port, where any answer is a sign of life.
  *
  * Silence is counted in checks and not read from the clock, so it leaves out the time for which this process
  * was stopped or outside MPI. */
@@ -203,6 +203,10 @@ static int connect_route(const struct route *route, uint16_t port)
         return -1;
     if (route->address)
         socket_keep_alive(descriptor, (int)settings.link_timeout);
+    /* The kernel may pick this socket's own port from the range, and must still let a process listen there.
+     */
+    if (route->address && settings.ports)
+        setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){true}, sizeof(int));
     if (connect(descriptor, &endpoint.network.any, length) == 0 || errno == EINPROGRESS)
         return descriptor;
     close(descriptor);
@@ -280,12 +284,19 @@ static void attempt_next(struct timer *timer)
     advance(CONTAINER_OF(timer, struct connector, next_attempt));
 }
 
-static bool was_ping_refused(const struct route *route)
+static bool socket_is_connected(int socket)
 {
-    int cause = 0;
+    union endpoint remote;
+    return getpeername(socket, &remote.any, &(socklen_t){sizeof remote}) == 0;
+}
+
+/* The port refuses, unless it lies in DUNLIN_PORTS and another process has had to take it. */
+static bool was_ping_answered(const struct route *route)
+{
+    int cause;
     return route->ping >= 0 &&
            getsockopt(route->ping, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause}) == 0 &&
-           cause == ECONNREFUSED;
+           (cause == ECONNREFUSED || socket_is_connected(route->ping));
 }
 
 /* The watch of such a route runs in this poll or the next. */
@@ -309,7 +320,7 @@ static void check_route(struct route *route)
     bool is_greeting = route->state == ROUTE_GREETING;
     bool was_received = is_greeting
                             ? socket_has_received(route->attempt.watch.descriptor, &route->segments_received)
-                            : was_ping_refused(route);
+                            : was_ping_answered(route);
     route->silent_checks = was_received ? 0 : route->silent_checks + 1;
     int64_t time_left = settings.link_timeout * SECOND - route->silent_checks * CHECK_INTERVAL;
     bool is_attempt_over =

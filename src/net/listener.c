@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/network_interfaces.h"
 #include "base/settings.h"
+#include "base/tcp_ports.h"
 #include "boot/boot.h"
 #include "net/connection.h"
 #include "os/clock.h"
@@ -219,73 +220,48 @@ static void accept_clients(struct watch *watch, uint32_t events)
         pause_listening(listener);
 }
 
-/* The socket, or -1 with errno set. */
-static int bind_at(const struct sockaddr *endpoint, socklen_t length)
+/* Takes over a socket that listens. False with errno set. */
+static bool start_accepting(struct listener *listener, int descriptor)
 {
-    int descriptor = socket(endpoint->sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
-    if (descriptor < 0)
-        return -1;
-    bool is_ready = endpoint->sa_family != AF_INET6 ||
-                    setsockopt(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, &(int){false}, sizeof(int)) == 0;
-    if (is_ready && bind(descriptor, endpoint, length) == 0)
-        return descriptor;
-    close(descriptor);
-    return -1;
-}
-
-/* As bind_at, for a port that the kernel picks. One socket serves both families, unless there is no IPv6. */
-static int bind_to_port(uint16_t *port)
-{
-    union endpoint both = {.version6.sin6_family = AF_INET6};
-    union endpoint version4 = {.version4.sin_family = AF_INET};
-    int descriptor = bind_at(&both.any, sizeof both.version6);
-    if (descriptor < 0)
-        descriptor = bind_at(&version4.any, sizeof version4.version4);
-    if (descriptor < 0)
-        return -1;
-    union endpoint bound = {0};
-    if (getsockname(descriptor, &bound.any, &(socklen_t){sizeof bound}) != 0) {
-        close(descriptor);
-        return -1;
-    }
-    *port = ntohs(bound.any.sa_family == AF_INET ? bound.version4.sin_port : bound.version6.sin6_port);
-    return descriptor;
-}
-
-/* Takes over what bind_at returned. False with errno set. */
-static bool listen_on(struct listener *listener, int descriptor)
-{
-    if (descriptor < 0)
-        return false;
     *listener = (struct listener){.watch = {descriptor, accept_clients}, .pause.expire = resume_listening};
-    if (listen(descriptor, INT_MAX) == 0 && watch_start(&listener->watch, EPOLLIN) == MPI_SUCCESS)
+    if (watch_start(&listener->watch, EPOLLIN) == MPI_SUCCESS)
         return true;
     close(descriptor);
     return false;
 }
 
-/* The socket of the ping port stays open for as long as the process lives, which keeps others off the port.
- */
 static int listen_on_network(void)
 {
-    uint16_t port = 0;
-    int ping_socket = bind_to_port(&own_net_address.ping_port);
-    if (ping_socket >= 0 && listen_on(&network_listener, bind_to_port(&port))) {
-        own_net_address.port = port;
-        socket_keep_alive(network_listener.watch.descriptor, (int)settings.link_timeout);
-        return MPI_SUCCESS;
+    int descriptor;
+    uint16_t port;
+    int error = tcp_port_listen(&descriptor, &port);
+    if (error)
+        return error;
+    if (!start_accepting(&network_listener, descriptor))
+        return fail(MPI_ERR_OTHER, "cannot watch for TCP connections: %s", strerror(errno));
+    error = tcp_port_for_pings(port, &own_net_address.ping_port);
+    if (error) {
+        watch_stop(&network_listener.watch);
+        close(descriptor);
+        return error;
     }
-    int error = fail(MPI_ERR_OTHER, "cannot listen for TCP connections: %s", strerror(errno));
-    if (ping_socket >= 0)
-        close(ping_socket);
-    return error;
+    own_net_address.port = port;
+    socket_keep_alive(descriptor, (int)settings.link_timeout);
+    return MPI_SUCCESS;
 }
 
+/* False with errno set. */
 static bool listen_locally(void)
 {
     struct sockaddr_un endpoint;
     socklen_t length = local_endpoint_make(&endpoint, own_net_address.secret);
-    return listen_on(&local_listener, bind_at((struct sockaddr *)&endpoint, length));
+    int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
+    if (descriptor < 0)
+        return false;
+    if (bind(descriptor, (struct sockaddr *)&endpoint, length) == 0 && listen(descriptor, INT_MAX) == 0)
+        return start_accepting(&local_listener, descriptor);
+    close(descriptor);
+    return false;
 }
 
 int listener_start(void)

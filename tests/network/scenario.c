@@ -219,6 +219,12 @@ static void mix(void)
     MPI_Win_free(&window);
 }
 
+/* All ranks live at the same time. */
+static void meet(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
 static void be_alone(void)
 {
     CHECK_EQUAL(world_size, 1);
@@ -243,6 +249,7 @@ static const struct {
     {"alone", be_alone},
     {"mix", mix},
     {"greet", greet},
+    {"meet", meet},
 };
 
 int main(int argc, char **argv)

@@ -18,6 +18,7 @@ SCENARIO = harness.program("network/scenario")
 TRAFFIC = harness.program("network/traffic")
 IMPATIENT = {"DUNLIN_LINK_TIMEOUT": "3"}
 GREETING_SIZE = 224
+WIRE_VERSION = 3
 
 
 @pytest.fixture
@@ -133,9 +134,12 @@ def test_strangers_are_dropped_and_the_job_goes_on(cluster):
     assert answer_to(b"GET / HTTP/1.0\r\n\r\n") == b""
     assert answer_to(b"\xff" * 4096) == b""
     refusal = answer_to(b"dunlin" + struct.pack("<H", 999))
-    assert refusal == (b"dunlin" + struct.pack("<HI", 2, 5)).ljust(GREETING_SIZE, b"\0")
+    assert refusal == (b"dunlin" + struct.pack("<HI", WIRE_VERSION, 5)).ljust(GREETING_SIZE, b"\0")
     for step in (0, 1, 2, 3, 2**32 - 1):
-        assert answer_to(b"dunlin" + struct.pack("<HI", 2, step) + noise(GREETING_SIZE - 12)) == refusal
+        assert (
+            answer_to(b"dunlin" + struct.pack("<HI", WIRE_VERSION, step) + noise(GREETING_SIZE - 12))
+            == refusal
+        )
 
     with contextlib.ExitStack() as stack:
         silent = [stack.enter_context(cluster.socket()) for _ in range(300)]
@@ -150,7 +154,7 @@ def test_strangers_are_dropped_and_the_job_goes_on(cluster):
 @pytest.mark.parametrize(
     ("answer", "explanation"),
     [
-        (b"dunlin" + struct.pack("<H", 999), "it speaks wire version 999, and this Dunlin 2"),
+        (b"dunlin" + struct.pack("<H", 999), f"it speaks wire version 999, and this Dunlin {WIRE_VERSION}"),
         (b"SSH-2.0\r\n", "something else answered"),
         (None, "something else answered"),
     ],
@@ -213,12 +217,20 @@ def test_a_first_message_outlasts_an_outage(cluster):
 
 
 def test_a_callee_may_compute_while_its_accept_queue_is_full(cluster):
-    cluster.shell("echo 1 > /proc/sys/net/core/somaxconn", "node1")
-    job = start(cluster, "busy", IMPATIENT, "node1,node2:3,node3:3")
-    cluster.await_condition("nstat -asz TcpExtListenOverflows | grep -q ' [1-9]'", "node1")
-    time.sleep(5)
-    cue(job)
-    harness.assert_passed(outcome(job), 7)
+    """The second job's pings are refused within its range, and the third's accepted by another program."""
+    with cluster.socket("node1") as occupant:
+        occupant.bind(("0.0.0.0", 20019))
+        occupant.listen(100)
+        cluster.shell("echo 1 > /proc/sys/net/core/somaxconn", "node1")
+        jobs = [
+            start(cluster, "busy", IMPATIENT | {"DUNLIN_PORTS": ports}, "node1,node2:3,node3:3")
+            for ports in ("", "20000-20009", "20010-20019")
+        ]
+        cluster.await_condition("nstat -asz TcpExtListenOverflows | grep -q ' [1-9]'", "node1")
+        time.sleep(5)
+        for job in jobs:
+            cue(job)
+            harness.assert_passed(outcome(job), 7)
 
 
 def is_to_stop(cluster, pid):

@@ -8,9 +8,30 @@
 
 #include "base/error.h"
 #include "base/network_interfaces.h"
-#include "base/siphash.h"
+#include "base/tcp_ports.h"
 
 enum role { CLIENT, SERVER };
+
+enum { ATTEMPTS_PER_INVITATION = 32 };
+
+/* A connection whose other end has yet to prove itself. */
+struct attempt {
+    struct link link;
+    struct watch watch;
+    struct callback *callback; /* NULL at the parent, which learns it from the proof */
+    char destination[INET6_ADDRSTRLEN];
+    struct token proof;
+    size_t received;
+};
+
+static struct {
+    struct watch watch;
+    uint16_t port;
+    struct list callbacks;
+    int callback_count;
+    struct list attempts;
+    int attempt_count;
+} listener = {.watch.descriptor = -1};
 
 char *callback_random_secret(void)
 {
@@ -19,130 +40,141 @@ char *callback_random_secret(void)
     return format_text("%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
 }
 
-static void derive_key(struct callback *callback, const char *secret, const char *nonce)
+static void derive_key(struct callback *callback, const char *secret, const char *invitation)
 {
     struct token master = siphash((struct token){0}, secret, strlen(secret));
-    memcpy(callback->key, siphash(master, nonce, strlen(nonce)).words, sizeof callback->key);
+    callback->key = siphash(master, invitation, strlen(invitation));
 }
 
-/* The proof expected from `prover`, as computed by the end that has `own_role`. */
-static struct token proof_of(const struct attempt *attempt, enum role prover, enum role own_role)
+static struct token proof_of(const struct attempt *attempt, const struct callback *callback, enum role prover)
 {
-    union endpoint destination = {0};
-    socklen_t length = sizeof destination;
-    if (own_role == CLIENT)
-        getpeername(attempt->watch.descriptor, &destination.any, &length);
-    else
-        getsockname(attempt->watch.descriptor, &destination.any, &length);
-    char text[1 + INET6_ADDRSTRLEN] = {(char)prover};
-    if (destination.any.sa_family == AF_INET)
-        inet_ntop(AF_INET, &destination.version4.sin_addr, text + 1, INET6_ADDRSTRLEN);
-    else
-        address_print(&destination.version6.sin6_addr, text + 1);
-    struct token key;
-    memcpy(key.words, attempt->callback->key, sizeof key.words);
-    return siphash(key, text, 1 + strlen(text + 1));
+    char text[1 + sizeof attempt->destination] = {(char)prover};
+    memcpy(text + 1, attempt->destination, sizeof attempt->destination);
+    return siphash(callback->key, text, sizeof text);
 }
 
-static void drop(struct attempt *attempt, int cause)
+static struct attempt *add_attempt(struct callback *callback, int socket, const struct in6_addr *destination,
+                                   void (*ready)(struct watch *watch))
 {
-    if (!attempt->callback)
-        return;
-    attempt->callback->cause = cause;
-    watch_close(&attempt->watch);
-    attempt->callback = NULL;
-}
-
-void callback_close(struct callback *callback)
-{
-    if (callback->is_listening)
-        watch_close(&callback->listener);
-    callback->is_listening = false;
-    for (int i = 0; i < ATTEMPT_LIMIT; i++)
-        drop(&callback->attempts[i], 0);
-}
-
-/* Evicts the oldest attempt, so that idle connections cannot lock the agent out. */
-static struct attempt *add_attempt(struct callback *callback, int socket, void (*ready)(struct watch *watch))
-{
-    struct attempt *attempt = &callback->attempts[callback->next_attempt++ % ATTEMPT_LIMIT];
-    drop(attempt, 0);
-    *attempt = (struct attempt){.callback = callback};
+    struct attempt *attempt = allocate(1, sizeof *attempt);
+    attempt->callback = callback;
+    address_print(destination, attempt->destination);
+    list_append(callback ? &callback->attempts : &listener.attempts, &attempt->link);
+    listener.attempt_count += !callback;
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     watch_open(&attempt->watch, socket, ready);
     return attempt;
 }
 
-static bool send_proof(struct attempt *attempt, enum role own_role)
+static void drop(struct attempt *attempt, int cause)
 {
-    struct token proof = proof_of(attempt, own_role, own_role);
+    struct callback *callback = attempt->callback;
+    if (callback)
+        callback->cause = cause;
+    list_remove(callback ? &callback->attempts : &listener.attempts, &attempt->link);
+    listener.attempt_count -= !callback;
+    watch_close(&attempt->watch);
+    free(attempt);
+}
+
+static void drop_all(const struct list *attempts)
+{
+    FOR_EACH (struct attempt, attempt, attempts)
+        drop(attempt, 0);
+}
+
+void callback_close(struct callback *callback)
+{
+    drop_all(&callback->attempts);
+    if (!callback->is_listening)
+        return;
+    callback->is_listening = false;
+    list_remove(&listener.callbacks, &callback->link);
+    if (--listener.callback_count > 0)
+        return;
+    watch_close(&listener.watch);
+    drop_all(&listener.attempts);
+}
+
+/* Like the next, it drops an attempt that has failed. */
+static bool send_proof(struct attempt *attempt, const struct callback *callback, enum role own_role)
+{
+    struct token proof = proof_of(attempt, callback, own_role);
     if (send(attempt->watch.descriptor, &proof, sizeof proof, MSG_NOSIGNAL) == sizeof proof)
         return true;
     drop(attempt, errno);
     return false;
 }
 
-/* True once the other end's proof has come and is right. */
-static bool receive_proof(struct attempt *attempt, enum role own_role)
+/* True once all of the other end's proof has come. */
+static bool receive_proof(struct attempt *attempt)
 {
-    ssize_t length = read(attempt->watch.descriptor, (char *)attempt->proof + attempt->received,
+    ssize_t length = read(attempt->watch.descriptor, (char *)&attempt->proof + attempt->received,
                           sizeof attempt->proof - attempt->received);
     if (length == 0 || (length < 0 && errno != EAGAIN))
         drop(attempt, length == 0 ? ECONNRESET : errno);
-    if (length <= 0 || (attempt->received += length) < sizeof attempt->proof)
-        return false;
-    struct token given;
-    memcpy(given.words, attempt->proof, sizeof given.words);
-    if (tokens_are_equal(given, proof_of(attempt, own_role == CLIENT ? SERVER : CLIENT, own_role)))
-        return true;
-    drop(attempt, EACCES);
-    return false;
+    return length > 0 && (attempt->received += length) == sizeof attempt->proof;
 }
 
-static void succeed(struct attempt *attempt)
+static bool is_proven(const struct attempt *attempt, const struct callback *callback, enum role prover)
 {
-    struct callback *callback = attempt->callback;
+    return tokens_are_equal(attempt->proof, proof_of(attempt, callback, prover));
+}
+
+static void succeed(struct attempt *attempt, struct callback *callback)
+{
+    int socket = attempt->watch.descriptor;
     watch_for(&attempt->watch, 0);
-    attempt->callback = NULL;
+    attempt->watch.descriptor = -1;
+    drop(attempt, 0);
     callback_close(callback);
-    callback->connected(callback, attempt->watch.descriptor);
+    callback->connected(callback, socket);
+}
+
+static struct callback *find_invitation(const struct attempt *attempt)
+{
+    FOR_EACH (struct callback, callback, &listener.callbacks)
+        if (is_proven(attempt, callback, CLIENT))
+            return callback;
+    return NULL;
 }
 
 static void server_socket_ready(struct watch *watch)
 {
     struct attempt *attempt = CONTAINER_OF(watch, struct attempt, watch);
-    if (receive_proof(attempt, SERVER) && send_proof(attempt, SERVER))
-        succeed(attempt);
+    if (!receive_proof(attempt))
+        return;
+    struct callback *callback = find_invitation(attempt);
+    if (!callback)
+        drop(attempt, EACCES);
+    else if (send_proof(attempt, callback, SERVER))
+        succeed(attempt, callback);
 }
 
-/* When descriptors run out the listener is closed, since it would otherwise stay readable for ever. */
+/* The oldest attempt makes room, so that idle connections cannot lock an agent out. When descriptors run out
+ * with none to drop, the listener is closed, since it would otherwise stay readable for ever. */
 static void accept_client(struct watch *watch)
 {
-    struct callback *callback = CONTAINER_OF(watch, struct callback, listener);
     int socket = accept4(watch->descriptor, NULL, NULL, SOCK_CLOEXEC);
-    if (socket >= 0)
-        server_socket_ready(&add_attempt(callback, socket, server_socket_ready)->watch);
-    else if (errno == EMFILE || errno == ENFILE)
-        callback_close(callback);
+    bool is_shortage = socket < 0 && (errno == EMFILE || errno == ENFILE);
+    bool is_full = socket >= 0 && listener.attempt_count >= ATTEMPTS_PER_INVITATION * listener.callback_count;
+    if (is_shortage && !listener.attempts.first)
+        watch_close(watch);
+    else if (is_shortage || is_full)
+        drop(CONTAINER_OF(listener.attempts.first, struct attempt, link), 0);
+    if (socket < 0)
+        return;
+    struct in6_addr destination = socket_own_address(socket);
+    server_socket_ready(&add_attempt(NULL, socket, &destination, server_socket_ready)->watch);
 }
 
-/* Returns the port, or 0 with errno set. */
-static int open_listener(struct callback *callback, int family)
+static int open_listener(void)
 {
-    union endpoint local = {.any.sa_family = family};
-    socklen_t length = sizeof local;
-    int listener = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (listener < 0)
-        return 0;
-    if ((family == AF_INET6 &&
-         setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int)) != 0) ||
-        listen(listener, ATTEMPT_LIMIT) != 0 || getsockname(listener, &local.any, &length) != 0) {
-        close(listener);
-        return 0;
-    }
-    watch_open(&callback->listener, listener, accept_client);
-    callback->is_listening = true;
-    return ntohs(family == AF_INET ? local.version4.sin_port : local.version6.sin6_port);
+    int descriptor;
+    int error = tcp_port_listen(&descriptor, &listener.port);
+    if (!error)
+        watch_open(&listener.watch, descriptor, accept_client);
+    return error;
 }
 
 char *callback_listen(struct callback *callback, const char *secret, char **invitation)
@@ -150,17 +182,15 @@ char *callback_listen(struct callback *callback, const char *secret, char **invi
     static struct ip_addresses own; /* listed once, since a parent may invite thousands of agents */
     char explanation[MPI_MAX_ERROR_STRING] = "no network interface is up";
     int error = own.count > 0 ? MPI_SUCCESS : interfaces_load(&own);
+    if (!error && own.count > 0 && listener.watch.descriptor < 0)
+        error = open_listener();
     if (error)
         error_explanation(error, explanation);
     if (error || own.count == 0)
         return format_text("%s", explanation);
-    int port = open_listener(callback, AF_INET6);
-    if (!port && !(port = open_listener(callback, AF_INET)))
-        return format_text("cannot open a port: %s", strerror(errno));
     char *nonce = callback_random_secret();
-    derive_key(callback, secret, nonce);
     FILE *text = text_open(invitation);
-    fprintf(text, "%s,%d", nonce, port);
+    fprintf(text, "%s,%d", nonce, listener.port);
     for (int i = 0; i < own.count; i++) {
         char address[INET6_ADDRSTRLEN];
         inet_ntop(AF_INET6, &own.items[i], address, sizeof address);
@@ -168,6 +198,10 @@ char *callback_listen(struct callback *callback, const char *secret, char **invi
     }
     text_close(text);
     free(nonce);
+    derive_key(callback, secret, *invitation);
+    callback->is_listening = true;
+    list_append(&listener.callbacks, &callback->link);
+    listener.callback_count++;
     return NULL;
 }
 
@@ -175,10 +209,13 @@ static void client_socket_ready(struct watch *watch)
 {
     struct attempt *attempt = CONTAINER_OF(watch, struct attempt, watch);
     if (watch->events == EPOLLOUT) {
-        if (send_proof(attempt, CLIENT))
+        if (send_proof(attempt, attempt->callback, CLIENT))
             watch_for(watch, EPOLLIN);
-    } else if (receive_proof(attempt, CLIENT)) {
-        succeed(attempt);
+    } else if (receive_proof(attempt)) {
+        if (is_proven(attempt, attempt->callback, SERVER))
+            succeed(attempt, attempt->callback);
+        else
+            drop(attempt, EACCES);
     }
 }
 
@@ -188,7 +225,7 @@ static void start_connecting(struct callback *callback, const struct in6_addr *a
     socklen_t length = endpoint_make(&remote, address, port);
     int client = socket(remote.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (client >= 0 && (connect(client, &remote.any, length) == 0 || errno == EINPROGRESS)) {
-        watch_for(&add_attempt(callback, client, client_socket_ready)->watch, EPOLLOUT);
+        watch_for(&add_attempt(callback, client, address, client_socket_ready)->watch, EPOLLOUT);
         return;
     }
     callback->cause = errno;
@@ -201,7 +238,8 @@ void callback_connect(struct callback *callback, const char *secret, const char 
 {
     char *copy = format_text("%s", invitation);
     char *rest = copy;
-    derive_key(callback, secret, strsep(&rest, ","));
+    derive_key(callback, secret, invitation);
+    strsep(&rest, ",");
     callback->cause = EINVAL;
     int port = 0;
     struct ip_addresses parent = {0};
@@ -220,8 +258,5 @@ void callback_connect(struct callback *callback, const char *secret, const char 
 
 bool callback_is_connecting(const struct callback *callback)
 {
-    for (int i = 0; i < ATTEMPT_LIMIT; i++)
-        if (callback->attempts[i].callback)
-            return true;
-    return false;
+    return callback->attempts.first;
 }

@@ -1,33 +1,32 @@
 /* An authenticated TCP connection from an agent back to its parent.
  *
- * The parent listens on a port for this one connection, and gives the agent an invitation: a nonce, the port
- * and the addresses that DUNLIN_INTERFACES allows. The agent tries all addresses at once, and the first on
- * which both ends prove the shared secret wins. A proof is a keyed hash of the nonce and the destination
- * address, so one that reaches the wrong host reveals nothing and cannot be replayed at the right address.
+ * The parent gives the agent an invitation: a nonce, a port, and the addresses that DUNLIN_INTERFACES allows.
+ * The agent tries all addresses at once, and the first on which both ends prove the shared secret wins. A
+ * proof is a keyed hash of the nonce and the destination address, so one that reaches the wrong host reveals
+ * nothing and cannot be replayed at the right address.
+ *
+ * All invitations of a process share one port, which is open only while one of them is unanswered. The proof
+ * tells which one a connection answers.
  *
  * There are no timeouts, since either end may be stopped.
  */
 #pragma once
 
+#include "base/list.h"
+#include "base/siphash.h"
 #include "mpiexec/common/event_loop.h"
-
-enum { ATTEMPT_LIMIT = 32, PROOF_WORDS = 2 };
-
-struct attempt {
-    struct watch watch;
-    struct callback *callback; /* NULL while this one is unused */
-    uint64_t proof[PROOF_WORDS];
-    size_t received;
-};
 
 /* It starts as all zeros but for `connected`. */
 struct callback {
     void (*connected)(struct callback *callback, int socket); /* takes ownership of the socket */
-    struct watch listener;
+    struct token key;
+
+    /* For the parent. */
     bool is_listening;
-    uint64_t key[PROOF_WORDS];
-    struct attempt attempts[ATTEMPT_LIMIT];
-    unsigned next_attempt;
+    struct link link;
+
+    /* For the agent. */
+    struct list attempts;
     int cause; /* the errno of the latest attempt that failed */
 };
 

@@ -10,7 +10,7 @@
 #include "mpiexec/common/support.h"
 
 #define AGENT_OPTION "--agent"
-enum { AGENT_VERSION = 2 };
+enum { AGENT_VERSION = 3 };
 
 /* An agent's first bytes. Anything before them is the output of a login script, and is skipped. */
 #define AGENT_GREETING "\001Dunlin agent\n"
@@ -32,8 +32,8 @@ enum frame_kind {
 
     /* From the head. */
     FRAME_OPEN,      /* a new host's number and name, enum launcher, secret's variable, command */
-    FRAME_SETUP,     /* heartbeat interval in ms, link timeout, interfaces, variables to set, defaults for
-                        variables, struct capture, struct binding */
+    FRAME_SETUP,     /* heartbeat interval in ms, link timeout, interfaces, ports, variables to set,
+                        defaults for variables, struct capture, struct binding */
     FRAME_START,     /* job, size, list of commands (head/launch.c), list of (rank, command) */
     FRAME_ADOPT,     /* the process at CONTROL_DESCRIPTOR is the first job */
     FRAME_SIGNAL,    /* job or ALL_JOBS, signal */

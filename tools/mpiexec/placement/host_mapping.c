@@ -83,6 +83,7 @@ static void send_setup(struct cluster *cluster, int host, const struct scheduler
     put_number(outbox, options->heartbeat_interval);
     put_number(outbox, (int32_t)settings.link_timeout);
     put_text(outbox, settings.interfaces);
+    put_text(outbox, settings.ports);
     put_environment(outbox, host, scheduler);
     put_capture(outbox, &capture);
     put_binding(outbox, &options->binding);
