@@ -9,14 +9,19 @@ TRANSPORTS = {"tcp": "tcp", "posix": "posix", "sysv": "sysv", "cma": "posix,cma"
 RELEASES = ("system", "newest")
 VARIANTS = list(itertools.product(RELEASES, TRANSPORTS))
 
+# The releases from 1.16 to 1.21 end a lost peer's transfers in ways of their own, so tests of deaths add one.
+ALL_RELEASES = ("system", "1.18", "newest")
+CONDA_PREFIXES = {"1.18": "ucx118", "newest": "ucx"}
+
 
 def need_module():
     harness.need((harness.BUILD / "lib/dunlin/libdunlin-ucx.so").exists(), "UCX's headers at build time")
 
 
 def settings(release="system", transport=None):
+    """With a transport, UCX keeps the warnings that Dunlin would turn off, so a misuse fails the test."""
     need_module()
     result = {"DUNLIN_TRANSPORTS": "ucx"}
-    if release == "newest":
-        result["LD_LIBRARY_PATH"] = str(harness.need_conda("ucx") / "lib")
-    return result | ({"UCX_TLS": TRANSPORTS[transport]} if transport else {})
+    if release != "system":
+        result["LD_LIBRARY_PATH"] = str(harness.need_conda(CONDA_PREFIXES[release]) / "lib")
+    return result | ({"UCX_TLS": TRANSPORTS[transport], "UCX_LOG_LEVEL": "warn"} if transport else {})

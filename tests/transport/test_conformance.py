@@ -44,11 +44,11 @@ def test_ucx(tmp_path, release, transport):
 @pytest.mark.guest
 @pytest.mark.timeout(300)
 def test_ucx_on_verbs():
-    """The pair starts on TCP, and switches. Only the old UCX has atomics between hosts."""
+    """The pair starts on TCP, and switches. Soft-RoCE has no atomics that UCX would use."""
     with guest.Guests(hosts=2) as guests:
         guests.start_soft_roce()
         guests.start_ssh()
         program = harness.installed_in(guests.shared, CONFORMANCE)
-        for release, remote_access in ("system", "atomics"), ("newest", "get and put"):
+        for release in ucx.RELEASES:
             result = guests.mpiexec(2, program, "ucx", env=ucx.settings(release) | {"DUNLIN_TRANSPORTS": ""})
-            assert summary_of(result)[1] == remote_access
+            assert summary_of(result)[1] == "get and put"

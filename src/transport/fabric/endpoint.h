@@ -18,7 +18,8 @@ struct early_message {
  * there. */
 #define FIRST_COUNT (UINT64_C(0xffffffff) - 20)
 
-enum { FABRIC_SEND_DEPTH = 8 };
+/* A segment may go as eight messages, so this keeps two in flight. */
+enum { FABRIC_SEND_DEPTH = 16 };
 
 /* A message in flight. The provider may read all of it until the operation is done. */
 struct fabric_send {

@@ -77,8 +77,9 @@ struct fabric_port {
     size_t eager_limit;
     size_t segment_bytes; /* as in struct transport */
     /* Zero, or the longest data of a message, at least FABRIC_COPY_LIMIT. With a limit, `send` copies the
-     * data. */
+     * data, unless the next field is set. */
     size_t message_limit;
+    bool reads_data_later;
     size_t least_to_register; /* for less, copying is faster */
     bool is_offloaded;        /* a card does gets and puts, without the peer's CPU */
     bool offloads_atomics;    /* it does atomics too, with the peers that have them */

@@ -92,6 +92,11 @@ static struct rdma_port port_in(const char *folder)
     snprintf(port.device, sizeof port.device, "%.*s", (int)strcspn(rest, "/"), rest);
     snprintf(port.name, sizeof port.name, "%s:%d", port.device, port.number);
     snprintf(port.folder, sizeof port.folder, RDMA_FOLDER "/%s/device", port.device);
+    char text[32];
+    kernel_file_read(text, sizeof text, "%s/rate", folder);
+    port.gigabits = (int)strtol(text, NULL, 10);
+    port.is_infiniband = port_says(&port, "link_layer", "InfiniBand");
+    port.is_software = kernel_file_read(text, sizeof text, RDMA_FOLDER "/%s/parent", port.device) > 0;
     return port;
 }
 

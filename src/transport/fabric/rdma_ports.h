@@ -11,6 +11,9 @@ struct rdma_port {
     int number;                          /* from 1 */
     char name[RDMA_NAME_LIMIT];          /* as in mlx5_0:1 */
     char folder[2 * RDMA_NAME_LIMIT];    /* of its PCI device, for nearest_device() */
+    bool is_infiniband;                  /* and not Ethernet */
+    bool is_software;                    /* as Soft-RoCE is */
+    int gigabits;                        /* a second */
 };
 
 struct rdma_ports {

@@ -31,7 +31,8 @@ static bool retire_oldest(struct fabric_endpoint *endpoint)
 static const void *data_of(struct fabric_send *send, const struct transmission *transmission, int64_t bytes)
 {
     const struct payload *body = &transmission->body;
-    if (!body->layout && (!transmission->is_transient || fabric_port.message_limit))
+    bool is_copied = fabric_port.message_limit && !fabric_port.reads_data_later;
+    if (!body->layout && (!transmission->is_transient || is_copied))
         return address_add(body->address, transmission->progress);
     send->packed = malloc(bytes + 1);
     if (!send->packed)

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "os/compiler.h"
 #include "transport/ucx/devices.h"
@@ -11,7 +12,7 @@
 static const struct preference {
     const char *name;
     const char *value;
-    enum { ALWAYS, IN_USER_NAMESPACE, UNLESS_NAMED, WITH_INTERFACES, CONDITIONS } condition;
+    enum { ALWAYS, IN_USER_NAMESPACE, UNLESS_NAMED, WITH_OWN_DEVICES, WITH_SOFT_ROCE, CONDITIONS } condition;
 } preferences[] = {
     /* It would take over the program's handlers of these signals. */
     {"UCX_ERROR_SIGNALS", "", ALWAYS},
@@ -25,7 +26,13 @@ static const struct preference {
     {"UCX_MEM_MALLOC_RELOC", "n", ALWAYS},
     {"UCX_MEMTYPE_CACHE", "n", ALWAYS},
     {"UCX_RCACHE_ENABLE", "n", ALWAYS},
-    {"UCX_IB_REG_METHODS", "odp,direct", ALWAYS},
+
+    /* Its module for sending from kernels would make a context on each GPU. */
+    {"UCX_MODULES", "^gda", ALWAYS},
+
+    /* Soft-RoCE may report several times that a closed queue pair has drained, and UCX then frees it twice.
+     */
+    {"UCX_IB_ASYNC_EVENTS", "n", WITH_SOFT_ROCE},
 
     /* It would complain in the midst of the program's output. */
     {"UCX_LOG_FILE", "stderr", ALWAYS},
@@ -39,15 +46,15 @@ static const struct preference {
     {"UCX_TCP_KEEPIDLE", "inf", ALWAYS},
 
     /* The list of devices comes from the kernel, and UCX may have no use for some. */
-    {"UCX_WARN_INVALID_CONFIG", "n", WITH_INTERFACES},
+    {"UCX_WARN_INVALID_CONFIG", "n", WITH_OWN_DEVICES},
 
     /* Each release knows only some of these names. */
     {"UCX_WARN_UNUSED_ENV_VARS", "n", ALWAYS},
 
     /* From another user namespace, the kernel refuses a peer's segments through /proc, and its memory
-     * altogether. */
+     * altogether. System V's segments serve instead, and leave no file behind. */
     {"UCX_POSIX_USE_PROC_LINK", "n", IN_USER_NAMESPACE},
-    {"UCX_TLS", "^cma", IN_USER_NAMESPACE},
+    {"UCX_TLS", "^cma,posix", IN_USER_NAMESPACE},
 };
 
 /* The first user namespace maps every user to itself. */
@@ -65,14 +72,27 @@ static bool is_in_user_namespace(void)
     return count != UINT32_MAX;
 }
 
+static bool has_soft_roce(const struct rdma_ports *ports)
+{
+    for (int index = 0; index < ports->count; index++)
+        if (ports->items[index].is_software)
+            return true;
+    return false;
+}
+
 static const char *open_with_preferences(const char *folder, const struct fabric_user *user,
                                          struct fabric_port *port, const struct ucx_module **module)
 {
+    const struct rdma_ports *ports = rdma_usable_ports();
+    struct ucx_host host = {.filter_devices = ucx_devices_filter,
+                            .has_rdma_port = ports->count > 0,
+                            .has_gpu = access("/dev/nvidiactl", F_OK) == 0};
     bool is_ours[LENGTH_OF(preferences)] = {0};
     const bool holds[CONDITIONS] = {[ALWAYS] = true,
                                     [IN_USER_NAMESPACE] = is_in_user_namespace(),
                                     [UNLESS_NAMED] = !ucx_is_named(),
-                                    [WITH_INTERFACES] = settings.interfaces};
+                                    [WITH_OWN_DEVICES] = settings.interfaces || !getenv("UCX_NET_DEVICES"),
+                                    [WITH_SOFT_ROCE] = has_soft_roce(ports)};
     const char *failure = NULL;
     for (size_t index = 0; index < LENGTH_OF(preferences); index++) {
         const struct preference *preference = &preferences[index];
@@ -81,7 +101,7 @@ static const char *open_with_preferences(const char *folder, const struct fabric
             failure = "out of memory for UCX's settings";
     }
     if (!failure && (*module = fabric_module_load(&ucx_library, folder, &failure)))
-        failure = (*module)->open(ucx_devices_filter, user, port);
+        failure = (*module)->open(&host, user, port);
     for (size_t index = 0; index < LENGTH_OF(preferences); index++)
         if (is_ours[index])
             unsetenv(preferences[index].name);
@@ -97,7 +117,6 @@ static const char *start(const char *folder, const struct fabric_user *user, str
     if (failure)
         return failure;
     port->devices = rdma_ports_in_use(module);
-    port->is_offloaded = *port->devices;
     if (!user->is_named && !*port->devices)
         return "UCX can use none of the active RDMA ports; UCX_LOG_LEVEL=debug or ucx_info -d may say why";
     return NULL;
