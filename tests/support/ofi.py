@@ -4,7 +4,7 @@ import itertools
 
 import harness
 
-PROVIDERS = {"tcp": "tcp"}
+PROVIDERS = {"tcp": "tcp", "rxd": "udp;ofi_rxd"}
 RELEASES = ("system", "newest")
 VARIANTS = list(itertools.product(RELEASES, PROVIDERS))
 

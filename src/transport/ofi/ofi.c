@@ -32,6 +32,9 @@ static const struct preference {
 
     /* Each step of making a connection would wait for up to 10 ms. */
     {"FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"},
+
+    /* More datagrams would overflow the receiver's socket, and be sent again and again. */
+    {"FI_OFI_RXD_MAX_UNACKED", "16"},
 };
 
 /* Asking makes no context. */

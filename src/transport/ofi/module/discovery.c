@@ -33,7 +33,7 @@ static const struct traits providers[] = {
     {"tcp", SOCKETS, .notices_deaths = true},
     {"tcp;ofi_rxm", SOCKETS, .notices_deaths = true},
     {"net", SOCKETS, .notices_deaths = true},
-    {"udp;ofi_rxd", SOCKETS, .has_atomics = true, .waking = WAKES_MOSTLY},
+    {"udp;ofi_rxd", SOCKETS, .waking = WAKES_MOSTLY},
     {NULL, .waking = WAKES_NEVER, .message_limit = 16 * KIB, .eager_limit = 32 * KIB},
 };
 

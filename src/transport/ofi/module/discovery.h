@@ -9,7 +9,7 @@ struct traits {
     const char *name; /* NULL for any other provider that FI_PROVIDER names */
     bool is_card;
     bool is_offloaded; /* EFA says for itself whether it is */
-    bool has_atomics;  /* of the same nature as its gets and puts, and at no cost to those */
+    bool has_atomics;  /* in the card; those in software are slower than a message of Dunlin's own */
 
     /* Messages pass the wire in order, so when one has arrived, those before it have. Only then can they be
      * injected, which gives no completion to wait for. */

@@ -155,7 +155,7 @@ static void learn_abilities(void)
         ofi.traits->is_offloaded || is_efa_direct ||
         (is_efa && !is_emulated(OPTION_EFA_EMULATED_READ) && !is_emulated(OPTION_EFA_EMULATED_WRITE));
     ofi.put_completion = is_efa_direct ? FI_TRANSMIT_COMPLETE : FI_DELIVERY_COMPLETE;
-    ofi.has_atomics = has_both_atomics();
+    port->offloads_atomics = has_both_atomics();
     ofi.accesses_directly = port->is_offloaded || (!ofi.user->tolerates_faults &&
                                                    (ofi.traits->is_card || ofi.traits->notices_deaths));
     port->takes_gpu_memory &= ofi.accesses_directly;
@@ -166,7 +166,7 @@ static void learn_abilities(void)
 static bool has_atomics(struct fabric_handle *handle)
 {
     (void)handle;
-    return ofi.has_atomics;
+    return port->offloads_atomics;
 }
 
 /* The fabric of an IP network has its subnet's name, which routers make irrelevant. */
