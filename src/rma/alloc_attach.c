@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "memory/lasting_memory.h"
 #include "object/info.h"
 #include "rma/gpu_target.h"
 #include "rma/rma.h"
@@ -26,17 +27,20 @@ int memory_allocate(int64_t size, const struct info *info, void *base)
     /* The record is already there if the program gave the same address to free. */
     regions_remove(&allocations, (uintptr_t)memory);
     int error = regions_add(&allocations, (uintptr_t)memory, 1);
-    if (error)
+    if (error) {
         free(memory);
-    else
-        memcpy(base, &memory, sizeof memory);
-    return error;
+        return error;
+    }
+    lasting_allocation_begin(memory, size);
+    memcpy(base, &memory, sizeof memory);
+    return MPI_SUCCESS;
 }
 
 int memory_free(void *base)
 {
     if (base && !regions_remove(&allocations, (uintptr_t)base))
         return fail(MPI_ERR_BASE, "base, %p, did not come from MPI_Alloc_mem, or was already freed", base);
+    lasting_allocation_end(base);
     free(base);
     return MPI_SUCCESS;
 }

@@ -40,7 +40,10 @@ struct step {
         struct {
             struct payload payload; /* what is sent, or where a receive or a copy puts its data */
             union {
-                struct comm *comm;
+                struct {
+                    struct comm *comm;
+                    struct lasting_memory *lasting; /* only in a persistent schedule */
+                };
                 struct payload source;
             };
         };
