@@ -1,7 +1,11 @@
 #include "os/memory_limits.h"
 
+#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "os/kernel_file.h"
 
@@ -30,4 +34,23 @@ int64_t memory_available(void)
     int64_t group_use = read_number(version_2, "anon ", 0) + read_number(version_2, "\nshmem ", 0) +
                         read_number(version_1, "total_rss ", 0) + read_number(version_1, "total_shmem ", 0);
     return minimum(kibibytes * KIB, maximum(group_limit - group_use, 0));
+}
+
+/* A capability counts only in the first user namespace, which maps all users. */
+static bool may_pin_without_limit(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    char users[128];
+    kernel_file_read(users, sizeof users, "/proc/self/uid_map");
+    return syscall(SYS_capget, &header, sets) == 0 && (sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) &&
+           (!users[0] || strstr(users, " 4294967295"));
+}
+
+int64_t memory_lock_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= INT64_MAX || may_pin_without_limit())
+        return INT64_MAX;
+    return (int64_t)limit.rlim_cur;
 }

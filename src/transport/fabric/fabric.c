@@ -109,6 +109,8 @@ static int make_progress(void *unused)
         has_progressed |= fabric_serve_busy_endpoints();
     if (has_progressed)
         state.sleep_limit = 0;
+    else
+        registration_cache_poll();
     return has_progressed;
 }
 
@@ -134,6 +136,8 @@ static bool is_sending(const struct fabric_endpoint *endpoint)
 static bool flush_for_exit(void)
 {
     state.is_flushing = !fabric_flush_for_exit();
+    if (!state.is_flushing)
+        registration_cache_clear();
     return !state.is_flushing;
 }
 
