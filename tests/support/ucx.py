@@ -25,3 +25,19 @@ def settings(release="system", transport=None):
     if release != "system":
         result["LD_LIBRARY_PATH"] = str(harness.need_conda(CONDA_PREFIXES[release]) / "lib")
     return result | ({"UCX_TLS": TRANSPORTS[transport], "UCX_LOG_LEVEL": "warn"} if transport else {})
+
+
+DEATH_IN_TRANSFER = [
+    "--with-ft",
+    "ulfm",
+    "-hosts",
+    "node1:1,node2:2",
+    harness.program("ucx/death_in_transfer"),
+]
+
+
+def assert_survived(result):
+    """For DEATH_IN_TRANSFER. Only mpiexec speaks of the death."""
+    assert result.returncode == 0, result
+    assert "passed on rank 0" in result.stdout and "passed on rank 2" in result.stdout, result
+    assert result.stderr == "mpiexec: rank 1 on node2 was killed by signal 9 (Killed)\n"

@@ -213,10 +213,12 @@ def test_a_rank_that_allows_only_ucx_does_not_fall_back_to_tcp(cluster):
     assert re.search("DUNLIN_TRANSPORTS is (unset there and shm,ucx|shm,ucx there and unset)", result.stderr)
 
 
-@pytest.mark.parametrize("host", ["node1", "node2"])
-def test_children_that_have_gone_leave_no_endpoints(cluster, host):
+@pytest.mark.parametrize(
+    ("release", "host"), [("newest", "node1"), *((release, "node2") for release in ucx.ALL_RELEASES)]
+)
+def test_children_that_have_gone_leave_no_endpoints(cluster, release, host):
     command = [harness.MPIEXEC, "-hosts", "node1", "-n", 1, harness.program("ucx/spawner"), host, 20]
-    result = cluster.run(command, env=ucx.settings("newest") | growth.EXACT_HEAP)
+    result = cluster.run(command, env=ucx.settings(release) | growth.EXACT_HEAP)
     harness.assert_passed(result, 1)
     for measure in ("heap", "mapped"):
         held = [int(amount) for amount in re.findall(rf"{measure} (\d+)", result.stdout)]
@@ -232,6 +234,12 @@ def test_a_dead_peer_is_an_error(cluster, program):
     result = cluster.run(command, env=ucx.settings())
     assert result.returncode != 0
     assert "rank 1 on node2 is lost: " in result.stderr
+
+
+@pytest.mark.parametrize("release", ucx.ALL_RELEASES)
+def test_a_peer_may_die_in_the_midst_of_long_messages(cluster, release):
+    settings = ucx.settings(release) | {"UCX_TLS": "tcp", "UCX_RNDV_THRESH": "1"}
+    ucx.assert_survived(cluster.run([harness.MPIEXEC, *ucx.DEATH_IN_TRANSFER], env=settings))
 
 
 def test_a_copy_that_fails_is_an_error():
@@ -335,14 +343,14 @@ def test_nothing_is_left_waiting_for_a_host_that_fell_silent():
     assert sorted(output.splitlines()) == SURVIVORS
 
 
-def test_a_peer_may_die_before_its_endpoint_is_made(cluster, tmp_path):
-    """Debian's UCX 1.13 may fail an assertion of its own here, which later releases have dropped."""
+@pytest.mark.parametrize("release", ucx.ALL_RELEASES)
+def test_a_peer_may_die_before_its_endpoint_is_made(cluster, release, tmp_path):
     words = ["--with-ft", "ulfm", "--timeout", 20, "-hosts", "node1:2,node2:1", BEREAVED, "unmet"]
-    settings = ucx.settings("newest", "tcp") | preload(EARLY_DEATH, tmp_path)
+    settings = ucx.settings(release) | {"UCX_TLS": "tcp"} | preload(EARLY_DEATH, tmp_path)
     result = cluster.run([harness.MPIEXEC, *words], env=settings)
     assert result.returncode == 0, result
     assert sorted(result.stdout.splitlines()) == SURVIVORS, result.stderr
-    assert "WARN" not in result.stderr
+    assert "UCX" not in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,10 @@ struct ucx_host {
     ucx_device_filter *filter_devices;
     bool has_rdma_port; /* that is active and allowed */
     bool has_gpu;
+
+    /* Where UCX's tcp may listen. With a count of zero, anywhere. */
+    int first_tcp_port;
+    int tcp_ports;
 };
 
 struct ucx_module {

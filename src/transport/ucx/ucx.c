@@ -80,13 +80,25 @@ static bool has_soft_roce(const struct rdma_ports *ports)
     return false;
 }
 
+/* The last port of a range is kept for pings, as base/tcp_ports.c explains. */
+static struct ucx_host describe_host(const struct rdma_ports *ports)
+{
+    struct ucx_host host = {.filter_devices = ucx_devices_filter,
+                            .has_rdma_port = ports->count > 0,
+                            .has_gpu = access("/dev/nvidiactl", F_OK) == 0};
+    struct port_range range;
+    if (settings_port_range(&range)) {
+        host.first_tcp_port = range.first;
+        host.tcp_ports = (int)maximum(range.last - range.first, 1);
+    }
+    return host;
+}
+
 static const char *open_with_preferences(const char *folder, const struct fabric_user *user,
                                          struct fabric_port *port, const struct ucx_module **module)
 {
     const struct rdma_ports *ports = rdma_usable_ports();
-    struct ucx_host host = {.filter_devices = ucx_devices_filter,
-                            .has_rdma_port = ports->count > 0,
-                            .has_gpu = access("/dev/nvidiactl", F_OK) == 0};
+    struct ucx_host host = describe_host(ports);
     bool is_ours[LENGTH_OF(preferences)] = {0};
     const bool holds[CONDITIONS] = {[ALWAYS] = true,
                                     [IN_USER_NAMESPACE] = is_in_user_namespace(),

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <ucs/config/global_opts.h>
 
 #include "transport/ucx/module/internal.h"
 
@@ -20,6 +21,11 @@ const char *ucx_explain(const char *step, ucs_status_t status)
     static char text[256];
     snprintf(text, sizeof text, "UCX cannot %s: %s", step, ucs_status_string(status));
     return status == UCS_OK ? NULL : text;
+}
+
+void ucx_silence(void)
+{
+    (void)ucs_global_opts_set_value("LOG_LEVEL", "fatal");
 }
 
 static const char *refuse_release(void)
@@ -116,4 +122,38 @@ const char *ucx_make_context(const struct ucx_host *host)
     if (!failure)
         ucx.card_domains = ucx_find_card_domains();
     return failure;
+}
+
+static ucs_status_t create_worker(void)
+{
+    ucp_worker_params_t threads = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                   .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    return ucp_worker_create(ucx.context, &threads, &ucx.worker);
+}
+
+/* Given a range that is full, UCX's tcp would search it for ever. So it is given one port at a time, and each
+ * rank begins at another. */
+static ucs_status_t create_worker_within(const struct ucx_host *host)
+{
+    ucs_status_t status = UCS_ERR_BUSY;
+    if (!getenv("UCX_LOG_LEVEL"))
+        ucx_silence();
+    for (int tried = 0; tried < host->tcp_ports && status == UCS_ERR_BUSY; tried++) {
+        char port[16];
+        snprintf(port, sizeof port, "%d",
+                 host->first_tcp_port + (ucx.user->local_rank + tried) % host->tcp_ports);
+        status = setenv("UCX_TCP_PORT_RANGE", port, true) == 0 ? create_worker() : UCS_ERR_NO_MEMORY;
+    }
+    unsetenv("UCX_TCP_PORT_RANGE");
+    return status;
+}
+
+const char *ucx_make_worker(const struct ucx_host *host)
+{
+    bool is_confined = host->tcp_ports > 0 && !getenv("UCX_TCP_PORT_RANGE") && ucx_has_transport("tcp");
+    ucs_status_t status = is_confined ? create_worker_within(host) : create_worker();
+    if (is_confined && status == UCS_ERR_BUSY)
+        return "UCX's tcp finds no free port in DUNLIN_PORTS; it needs one for each rank, beside Dunlin's "
+               "own";
+    return ucx_explain("make a worker", status);
 }

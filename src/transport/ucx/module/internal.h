@@ -58,6 +58,10 @@ bool ucx_is_older_than(unsigned minor);
 const char *ucx_explain(const char *step, ucs_status_t status);
 
 const char *ucx_make_context(const struct ucx_host *host);
+const char *ucx_make_worker(const struct ucx_host *host);
+
+/* UCX logs nothing from now on. */
+void ucx_silence(void);
 
 /* printed.c */
 

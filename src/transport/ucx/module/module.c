@@ -1,6 +1,5 @@
 /* The module's entry: makes UCX's worker, polls it, and says what it can do. */
 #include <stdlib.h>
-#include <ucs/config/global_opts.h>
 #include <unistd.h>
 
 #include "transport/ucx/module/internal.h"
@@ -42,12 +41,10 @@ static const struct fabric_provider provider = {
 };
 
 /* The address lasts for good. */
-static const char *make_worker(struct fabric_port *port)
+static const char *open_worker(const struct ucx_host *host, struct fabric_port *port)
 {
-    ucp_worker_params_t threads = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                   .thread_mode = UCS_THREAD_MODE_SERIALIZED};
     ucp_address_t *address = NULL;
-    const char *failure = ucx_explain("make a worker", ucp_worker_create(ucx.context, &threads, &ucx.worker));
+    const char *failure = ucx_make_worker(host);
     if (!failure)
         failure = ucx_explain("take messages", ucx_receive_messages());
     if (!failure)
@@ -82,11 +79,6 @@ static void describe(struct fabric_port *port)
     port->takes_gpu_memory = port->is_offloaded && ucx.has_new_protocols && knows_cuda();
 }
 
-static void silence_ucx(void)
-{
-    (void)ucs_global_opts_set_value("LOG_LEVEL", "fatal");
-}
-
 /* Once UCX has started, what it would log are the ends of peers, which Dunlin explains itself. */
 static const char *open_port(const struct ucx_host *host, const struct fabric_user *user,
                              struct fabric_port *port)
@@ -95,14 +87,14 @@ static const char *open_port(const struct ucx_host *host, const struct fabric_us
     ucx.user = user;
     const char *failure = ucx_make_context(host);
     if (!failure)
-        failure = make_worker(port);
+        failure = open_worker(host, port);
     if (ucx.worker && getenv("UCX_POSIX_USE_PROC_LINK") && ucx_has_transport("posix"))
         owner_of_files = getpid();
     if (failure)
         return failure;
     describe(port);
     if (!getenv("UCX_LOG_LEVEL"))
-        silence_ucx();
+        ucx_silence();
     return NULL;
 }
 
@@ -113,7 +105,7 @@ __attribute__((destructor)) static void remove_files(void)
 {
     if (owner_of_files != getpid())
         return;
-    silence_ucx();
+    ucx_silence();
     ucp_worker_destroy(ucx.worker);
 }
 
