@@ -39,7 +39,7 @@ GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ni
 CMAKE_BUILD = cmake --build $(BUILD) --parallel $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure core programs demo bench test test-guest stress test-aarch64 lint format fuzz fuzz-build \
+.PHONY: all configure core programs demo bench test test-guest test-fabrics stress test-aarch64 lint format fuzz fuzz-build \
 	aarch64-build package-build install package test-package gpu-kernels gpu-stand-in check-gpu clean
 .NOTPARALLEL:
 
@@ -72,6 +72,17 @@ test: programs $(VENV)/test-packages
 
 test-guest: programs $(VENV)/test-packages
 	$(PYTEST) --guest $(PYTEST_OPTIONS)
+
+ON_FABRICS = $(addprefix tests/,p2p coll rma dynamic fault)
+
+# Guests take a core each, so their tests run one at a time.
+test-fabrics: programs $(VENV)/test-packages
+	$(PYTEST) --long -m long $(PYTEST_OPTIONS)
+	$(PYTEST) -m program --ucx $(PYTEST_OPTIONS)
+	$(PYTEST) -m program --ofi $(PYTEST_OPTIONS)
+	$(PYTEST) -n 0 -m program --verbs --ucx $(ON_FABRICS) $(PYTEST_OPTIONS)
+	$(PYTEST) -n 0 -m program --verbs --ofi $(ON_FABRICS) $(PYTEST_OPTIONS)
+	TEST_KILLS=2 $(PYTEST) -n 0 --guest --long -m long $(PYTEST_OPTIONS)
 
 stress: configure $(VENV)/test-packages
 	$(CMAKE_BUILD) mpi_abi mpiexec dunlin stress_stress

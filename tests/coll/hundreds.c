@@ -1,6 +1,6 @@
 /* Hundreds of ranks, and the windows and deep trees that only many ranks reach.
  *
- * over UCX at most 20 ranks: each pair needs an endpoint, which for hundreds takes minutes
+ * over a fabric at most 20 ranks: each pair needs an endpoint, which for hundreds takes minutes
  * with device buffers at most 20 ranks: more would add time and no path
  * run: 256
  * run: 70 DUNLIN_ALGORITHMS=barrier-dissemination,bcast-bushy,gather-tree,scatter-tree,allgather-bruck

@@ -4,10 +4,10 @@ import os
 import re
 import signal
 
+import fabrics
 import harness
 import pytest
 import rigs
-import ucx
 from launching import read_until, running
 
 TOLERANT = [harness.MPIEXEC, "--with-ft", "ulfm"]
@@ -40,11 +40,18 @@ def example(tmp_path_factory):
     return program
 
 
-@pytest.fixture(params=["shm", "tcp", "hosts"])
+ON_VERBS = [pytest.param(name, marks=[pytest.mark.guest, pytest.mark.long]) for name in fabrics.LIBRARIES]
+
+
+@pytest.fixture(params=["shm", "tcp", "hosts", *ON_VERBS])
 def run(request):
     """Runs mpiexec with the words that follow it."""
 
     def run_there(command, **env):
+        if request.param in fabrics.LIBRARIES:
+            words = [command[0], "-hosts", "node1:2,node2:3", *command[1:]]
+            settings = fabrics.on_verbs(request.param, "newest") | env
+            return request.getfixturevalue("rdma_guests").run(words, env=settings)
         if request.param == "hosts":
             words = [command[0], "-ppn", 2, "-f", hosts, *command[1:]]
             return cluster.run(words, env=env, timeout=60)
@@ -137,12 +144,14 @@ def test_random_kills_leave_the_right_answer(run, family):
         check_answer(run([*TOLERANT, "-n", ranks, CHAOS], TEST_SEED=seed, TEST_FAMILY=family), ranks)
 
 
-@pytest.mark.parametrize("release", ucx.RELEASES)
-def test_random_kills_over_ucx(cluster, release):
+@pytest.mark.parametrize("release", ["system", "newest"])
+@pytest.mark.parametrize("name", fabrics.LIBRARIES)
+def test_random_kills_over_a_fabric(cluster, name, release):
     """UCX may use all its transports, and ranks die on their own host and on others."""
-    for seed, ranks in seeds():
+    settings = fabrics.LIBRARIES[name].settings(release, "tcp" if name == "ofi" else None)
+    for seed, ranks in seeds()[release == "system" :: 2]:
         command = [*TOLERANT, "-hosts", "node1,node2,node3", "-ppn", 2, "-n", ranks, CHAOS]
-        result = cluster.run(command, env=ucx.settings(release) | {"TEST_SEED": seed})
+        result = cluster.run(command, env=settings | {"TEST_SEED": seed})
         # UCX says so if it connects to a rank that has just died.
         result.stderr = re.sub(r".* UCX +ERROR +(connect\(|try to increase).*\n", "", result.stderr)
         check_answer(result, ranks)

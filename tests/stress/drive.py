@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import growth
 import harness
+import ofi
 import pytest
 import rigs
 import ucx
@@ -37,6 +38,7 @@ JOBS = {
     "tcp-crowded": Job(3, "multiple", "DUNLIN_TRANSPORTS=tcp DUNLIN_PROGRESS_THREAD=on"),
     "ucx": Job(2, "single", "DUNLIN_TRANSPORTS=ucx UCX_TLS=posix,cma"),
     "ucx-hosts": Job(3, "multiple", "DUNLIN_TRANSPORTS=shm,ucx UCX_TLS=tcp", spans_hosts=True),
+    "ofi-hosts": Job(3, "single", "DUNLIN_TRANSPORTS=shm,ofi FI_PROVIDER=tcp", spans_hosts=True),
     "mixed-hosts": Job(5, "single", spans_hosts=True),
 }
 
@@ -45,6 +47,8 @@ def start(job, seed, rounds, stack):
     settings = dict(setting.split("=") for setting in job.settings.split())
     if "UCX_TLS" in settings:
         ucx.need_module()
+    if "FI_PROVIDER" in settings:
+        ofi.need_module()
     words = ["-n", job.ranks, PROGRAM, job.level, rounds]
     if not job.spans_hosts:
         return Supervisor([harness.MPIEXEC, *words], settings, seed)

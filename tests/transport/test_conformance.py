@@ -2,7 +2,7 @@
 
 import re
 
-import guest
+import fabrics
 import harness
 import pytest
 import ucx
@@ -43,12 +43,13 @@ def test_ucx(tmp_path, release, transport):
 
 @pytest.mark.guest
 @pytest.mark.timeout(300)
-def test_ucx_on_verbs():
-    """The pair starts on TCP, and switches. Soft-RoCE has no atomics that UCX would use."""
-    with guest.Guests(hosts=2) as guests:
-        guests.start_soft_roce()
-        guests.start_ssh()
-        program = harness.installed_in(guests.shared, CONFORMANCE)
-        for release in ucx.RELEASES:
-            result = guests.mpiexec(2, program, "ucx", env=ucx.settings(release) | {"DUNLIN_TRANSPORTS": ""})
-            assert summary_of(result)[1] == "get and put"
+@pytest.mark.parametrize(
+    ("name", "release"),
+    [pytest.param(*each, marks=[pytest.mark.long] * (each[1] == "system")) for each in fabrics.ON_VERBS],
+)
+def test_on_verbs(rdma_guests, name, release):
+    prefix = rdma_guests.shared / f"{name}-{release}"
+    prefix.mkdir()
+    program = harness.installed_in(prefix, CONFORMANCE)
+    result = rdma_guests.mpiexec(2, program, name, env=fabrics.on_verbs(name, release), timeout=200)
+    assert summary_of(result)[1] == "get and put"
