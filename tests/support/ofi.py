@@ -4,7 +4,11 @@ import itertools
 
 import harness
 
-PROVIDERS = {"tcp": "tcp", "rxd": "udp;ofi_rxd"}
+SOFTWARE = {"tcp": "tcp", "rxd": "udp;ofi_rxd"}
+# The profiles of tests/ofi/checker, and the provider that each poses as. Dunlin takes these for cards:
+CARDS = {"efa": "efa", "efa-direct": "efa", "cxi": "cxi"}
+PROFILES = CARDS | {"efa-old": "efa", "strict": "strict"}
+PROVIDERS = [*SOFTWARE, *CARDS]
 RELEASES = ("system", "newest")
 VARIANTS = list(itertools.product(RELEASES, PROVIDERS))
 
@@ -15,9 +19,18 @@ def need_module():
     )
 
 
+def behind_checker(profile):
+    """The layer itself needs the real tcp provider."""
+    checker = harness.program("ofi/checker.so")
+    assert checker.exists(), "the target ofi_checker builds it"
+    return {"LD_PRELOAD": str(checker), "CHECKER_PROFILE": profile, "FI_PROVIDER": f"{PROFILES[profile]},tcp"}
+
+
 def settings(release="system", provider=None):
     need_module()
     result = {"DUNLIN_TRANSPORTS": "ofi"}
     if release == "newest":
         result["LD_LIBRARY_PATH"] = str(harness.need_conda("libfabric") / "lib")
-    return result | ({"FI_PROVIDER": PROVIDERS[provider]} if provider else {})
+    if provider in PROFILES:
+        return result | behind_checker(provider)
+    return result | ({"FI_PROVIDER": SOFTWARE[provider]} if provider else {})

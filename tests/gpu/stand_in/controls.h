@@ -36,10 +36,12 @@ enum stand_in_counter {
 /* stand_in_calls counts the calls of a function, or of all for NULL.
  * stand_in_fail makes the nth call from now return `code`, and with `stays` all later ones. An nth of 0 ends
  * that. stand_in_limit_memory sets how much each device has, or the default for a negative number.
- * stand_in_share_queue puts the later work of all streams of a context in one hardware queue. */
+ * stand_in_share_queue puts the later work of all streams of a context in one hardware queue.
+ * stand_in_bus_address says where a network card finds device memory, or NULL for any other. */
 #define STAND_IN_FUNCTIONS(X)                                                                                \
     X(int64_t, stand_in_calls, (const char *function))                                                       \
     X(int64_t, stand_in_count, (enum stand_in_counter counter))                                              \
     X(void, stand_in_fail, (const char *function, int64_t nth, bool stays, unsigned code))                   \
     X(void, stand_in_limit_memory, (int64_t bytes))                                                          \
-    X(void, stand_in_share_queue, (bool is_shared))
+    X(void, stand_in_share_queue, (bool is_shared))                                                          \
+    X(void *, stand_in_bus_address, (const void *address))

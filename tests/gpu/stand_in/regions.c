@@ -144,6 +144,16 @@ struct span span_at(cuda_address address, cuda_context context)
                          region->kind == REGION_IMPORTED};
 }
 
+void *stand_in_bus_address(const void *address)
+{
+    pthread_mutex_lock(&driver_lock);
+    const struct region *region = region_at((uintptr_t)address);
+    bool is_on_device = region && region->kind < REGION_MANAGED;
+    void *contents = is_on_device ? span_at((uintptr_t)address, NULL).contents : NULL;
+    pthread_mutex_unlock(&driver_lock);
+    return contents;
+}
+
 /* Flags come in both of the widths that releases of the driver have used. */
 static cuda_result get_attribute(void *value, unsigned attribute, cuda_address address)
 {

@@ -1,0 +1,13 @@
+# The checking layer, for LD_PRELOAD, and a program that breaks its rules.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "offender\\.c$")
+add_library(ofi_checker MODULE ${sources})
+add_executable(ofi_offender offender.c)
+set_target_properties(ofi_checker PROPERTIES PREFIX "" OUTPUT_NAME checker LIBRARY_OUTPUT_DIRECTORY ..)
+set_target_properties(ofi_offender PROPERTIES OUTPUT_NAME offender RUNTIME_OUTPUT_DIRECTORY ..)
+target_link_libraries(ofi_checker PRIVATE ${CMAKE_DL_LIBS} -pthread)
+target_link_libraries(ofi_offender PRIVATE ${OFI_LIBRARY})
+foreach(target ofi_checker ofi_offender)
+    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+    target_include_directories(${target} SYSTEM PRIVATE ${OFI_INCLUDE})
+endforeach()
