@@ -15,7 +15,7 @@ struct common_settings {
 /* The closer two processes are, the more they must agree on. */
 enum closeness { OF_ANOTHER_JOB, OF_THIS_JOB, OF_THIS_JOB_AND_HOST };
 
-enum { CONFLICT_TEXT_LIMIT = 256, TRANSPORTS_TEXT_LIMIT = 16 };
+enum { CONFLICT_TEXT_LIMIT = 384, TRANSPORTS_TEXT_LIMIT = 16 };
 
 struct common_settings common_settings_own(void);
 

@@ -28,6 +28,11 @@ struct subnet {
     int bits;
 };
 
+#define IPV4_SUBNET(first, second, bits)                                                                     \
+    {                                                                                                        \
+        {.s6_addr = {[10] = 0xff, 0xff, (first), (second)}}, 8 * MAPPED_PREFIX_BYTES + (bits)                \
+    }
+
 struct interface {
     struct subnet subnet;
     enum preference preference;
@@ -235,6 +240,25 @@ bool address_is_own(const struct in6_addr *address)
     bool is_ipv4_loopback =
         IN6_IS_ADDR_V4MAPPED(address) && address->s6_addr[MAPPED_PREFIX_BYTES] == IN_LOOPBACKNET;
     return is_ipv4_loopback || IN6_IS_ADDR_LOOPBACK(address) || interface_with(address);
+}
+
+bool address_is_private(const struct in6_addr *address)
+{
+    static const struct subnet private[] = {
+        IPV4_SUBNET(10, 0, 8),           IPV4_SUBNET(172, 16, 12),
+        IPV4_SUBNET(192, 168, 16),       IPV4_SUBNET(169, 254, 16),
+        IPV4_SUBNET(127, 0, 8),          {{.s6_addr = {0xfc}}, 7},
+        {{.s6_addr = {0xfe, 0x80}}, 10}, {IN6ADDR_LOOPBACK_INIT, ADDRESS_BITS},
+    };
+    for (size_t index = 0; index < LENGTH_OF(private); index++)
+        if (subnet_holds(&private[index], address))
+            return true;
+    return false;
+}
+
+bool address_is_attached(const struct in6_addr *address)
+{
+    return interface_toward(address);
 }
 
 bool connection_stays_on_host(int socket)

@@ -34,6 +34,13 @@ bool interfaces_allow_device(const char *name);
 /* Loopback, and an address that this host has too, as with docker0, cannot lead to another host. */
 bool address_is_own(const struct in6_addr *address);
 
+/* Whether it is loopback, link-local, unique-local or of RFC 1918. Those of 100.64.0.0/10 are not private:
+ * they may lie across a carrier's network. */
+bool address_is_private(const struct in6_addr *address);
+
+/* Whether it lies in the subnet of one of this host's interfaces. */
+bool address_is_attached(const struct in6_addr *address);
+
 bool connection_stays_on_host(int socket);
 
 /* Higher for an address that is more likely to work. */

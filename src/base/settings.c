@@ -240,6 +240,9 @@ static const char *intended_name(const char *typed)
         if (strlen(typed) >= SHORTEST_FRAGMENT && strcasestr(name, typed))
             whole = name;
     }
+    /* To ignore DUNLIN_ENCRYPTION would leave traffic in the clear. */
+    if (strcasestr(typed, "ENCRYPT"))
+        whole = "ENCRYPT";
     return nearest_is_close(&nearest) ? nearest.word : whole;
 }
 

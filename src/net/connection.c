@@ -150,10 +150,20 @@ static void fail_for_silence(struct connection *connection)
                     (int)settings.link_timeout);
 }
 
+/* The first message may be the one that was lost, and a rank of this job may be waiting for it. */
+static void fail_for_encryption(struct connection *connection)
+{
+    connection->is_needed |= connection->process.job == boot.job;
+    connection_fail(connection, "is lost: its encrypted connection has failed: %s",
+                    stream_encryption_failure(&connection->frames.stream));
+}
+
 static void take_end(struct connection *connection)
 {
     int cause = connection->frames.stream.cause;
-    if (connection->frames.has_received_done)
+    if (stream_encryption_failure(&connection->frames.stream))
+        fail_for_encryption(connection);
+    else if (connection->frames.has_received_done)
         connection_close_in_order(connection);
     else if (cause == 0 || cause == ECONNRESET || cause == EPIPE)
         connection_fail(connection, "is lost: it ended without finalizing");
@@ -346,21 +356,16 @@ void connection_open(struct connection *connection, struct handshake_socket *att
     static struct timer liveness_check_timer = {.expire = liveness_check};
     char conflict[CONFLICT_TEXT_LIMIT];
     start_afresh(connection, attempt);
-    if (find_conflict(connection, &attempt->handshake, conflict)) {
+    if (handshake_socket_lacks_encryption(attempt, conflict) ||
+        find_conflict(connection, &attempt->handshake, conflict)) {
         handshake_socket_close(attempt);
         connection_refuse(connection, conflict);
         return;
     }
-
-    /* Each side's liveness check counts on the other's probes, so both use the shorter timeout.
-     */
-    int timeout = (int)minimum(settings.link_timeout, maximum(attempt->handshake.other.link_timeout, 1));
-    struct watch watch = {attempt->watch.descriptor, take_events};
-    watch_stop(&attempt->watch);
-    attempt->watch.descriptor = -1;
-    if (stream_open(&connection->frames.stream, watch, attempt->pipes, timeout) != MPI_SUCCESS) {
+    if (!handshake_socket_become_stream(attempt, &connection->frames.stream, take_events)) {
+        connection->is_needed |= connection->process.job == boot.job;
         connection->state = CONNECTION_BROKEN;
-        connection_fail(connection, "is lost: cannot watch its connection: %s", strerror(errno));
+        connection_fail(connection, "is lost: cannot set up its connection: %s", strerror(errno));
         return;
     }
     become_open(connection, true);

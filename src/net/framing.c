@@ -13,6 +13,8 @@ enum {
     SPINS_FOR_REST_OF_BODY = 30,
 };
 
+_Static_assert(STAGE_SIZE - sizeof(struct packet_frame) >= TLS_READ_ROOM, "a read has room for TLS");
+
 /* No buffer is this long. */
 #define LENGTH_LIMIT (UINT64_C(1) << 48)
 
@@ -54,6 +56,8 @@ void frames_send_control(struct frames *frames, int type, const void *body, size
 
 bool frames_flush(struct frames *frames)
 {
+    if (frames->stream.has_unsent && may_write(frames))
+        stream_write(&frames->stream, NULL, 0);
     while (write_controls(frames) && frames->queued_close_messages && may_write(frames)) {
         uint8_t message = 1 << __builtin_ctz(frames->queued_close_messages);
         if (stream_write(&frames->stream, &(struct iovec){&message, 1}, 1) == 0)

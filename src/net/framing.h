@@ -55,9 +55,12 @@ struct frames {
 
 void frames_free(struct frames *frames);
 
+/* What TLS has left unsent of a packet is for that packet's writer to send, who must know when it has gone.
+ */
 static inline bool frames_are_queued(const struct frames *frames)
 {
-    return frames->queued_close_messages || frames->queued_controls.length > 0;
+    return frames->queued_close_messages || frames->queued_controls.length > 0 ||
+           (frames->stream.has_unsent && !frames->is_writing);
 }
 
 /* Writes the control and close messages that are queued. True if none is left. */

@@ -57,6 +57,14 @@ struct greeting handshake_greeting(struct handshake *handshake, enum greeting_st
     return greeting;
 }
 
+struct token handshake_key(const struct handshake *handshake, bool is_client)
+{
+    struct token nonces[2];
+    nonces[is_client] = handshake->own.nonce;
+    nonces[!is_client] = handshake->other.nonce;
+    return siphash(handshake->secret, nonces, sizeof nonces);
+}
+
 bool handshake_is_decided_here(const struct handshake *handshake)
 {
     return compare_names(&handshake->own.sender, &handshake->own.receiver) < 0;

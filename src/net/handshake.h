@@ -10,10 +10,13 @@
  *
  * So the process with the lower name sends the last greeting, and it does that on one connection alone. This
  * decides which connection survives when both connect at once, or when one tries several routes.
+ *
+ * The challenge and the proof also settle whether TLS follows, so nobody in between can turn it off.
  */
 #pragma once
 
 #include "base/common_settings.h"
+#include "base/encryption.h"
 #include "net/address.h"
 
 enum greeting_step {
@@ -31,8 +34,10 @@ struct greeting {
     char magic[6];
     uint16_t version;
 
-    uint16_t step;
-    uint16_t fabric_offer;
+    uint8_t step;
+    uint8_t fabric_offer;
+    uint8_t encryption_wish;
+    uint8_t lacks_tls; /* known once encryption is due, which a client may learn only from the challenge */
     uint32_t link_timeout;
     struct name sender;
     struct name receiver;
@@ -67,5 +72,8 @@ enum greeting_result handshake_receive(struct handshake *handshake, size_t bytes
 
 /* The greeting to send for a step. The next step is then the expected one. */
 struct greeting handshake_greeting(struct handshake *handshake, enum greeting_step step);
+
+/* The key for TLS. Both ends of a finished handshake get the same one, and no other connection does. */
+struct token handshake_key(const struct handshake *handshake, bool is_client);
 
 bool handshake_is_decided_here(const struct handshake *handshake);

@@ -75,8 +75,27 @@ static bool send_greeting(struct handshake_socket *attempt, enum greeting_step s
            keep_errno(attempt);
 }
 
+static bool is_encryption_due(const struct handshake *handshake)
+{
+    return encryption_is_due(handshake->own.encryption_wish, handshake->other.encryption_wish);
+}
+
+/* The socket is connected by the first greeting, and a server has checked the hello before it loads anything.
+ */
+static void prepare_encryption(struct handshake_socket *attempt, enum greeting_step step)
+{
+    struct greeting *own = &attempt->handshake.own;
+    if (step == STEP_HELLO || step == STEP_CHALLENGE)
+        own->encryption_wish = encryption_wish_for(attempt->watch.descriptor);
+    if (step == STEP_CHALLENGE || step == STEP_PROOF)
+        own->lacks_tls =
+            own->encryption_wish != ENCRYPTION_NEVER && is_encryption_due(&attempt->handshake) && tls_load();
+}
+
 bool handshake_socket_send(struct handshake_socket *attempt, enum greeting_step step)
 {
+    if (!attempt->is_local)
+        prepare_encryption(attempt, step);
     if (step != STEP_PROOF || !attempt->is_local)
         return send_greeting(attempt, step, -1);
     int memory = pipes_create();
@@ -127,6 +146,42 @@ enum greeting_result handshake_socket_receive(struct handshake_socket *attempt)
     if (message.msg_control)
         accept_pipes(attempt, &message);
     return handshake_receive(handshake, bytes);
+}
+
+bool handshake_socket_lacks_encryption(const struct handshake_socket *attempt, char text[CONFLICT_TEXT_LIMIT])
+{
+    const struct greeting *own = &attempt->handshake.own;
+    const struct greeting *other = &attempt->handshake.other;
+    const char *obstacle = NULL;
+    if (!is_encryption_due(&attempt->handshake))
+        return false;
+    if (own->encryption_wish == ENCRYPTION_NEVER)
+        obstacle = "DUNLIN_ENCRYPT is off here";
+    else if (other->encryption_wish == ENCRYPTION_NEVER)
+        obstacle = "DUNLIN_ENCRYPT is off there";
+    else if (own->lacks_tls)
+        obstacle = tls_load();
+    else if (other->lacks_tls)
+        obstacle = "OpenSSL 3 or 1.1.1 cannot be loaded there";
+    if (obstacle)
+        snprintf(text, CONFLICT_TEXT_LIMIT, "cannot be reached: encryption is due, as %s, but %s",
+                 encryption_reason(own->encryption_wish, other->encryption_wish), obstacle);
+    return obstacle;
+}
+
+/* Each side's liveness check counts on the other's probes, so both use the shorter timeout. */
+bool handshake_socket_become_stream(struct handshake_socket *attempt, struct stream *stream,
+                                    void (*ready)(struct watch *watch, uint32_t events))
+{
+    const struct handshake *handshake = &attempt->handshake;
+    int timeout = (int)minimum(settings.link_timeout, maximum(handshake->other.link_timeout, 1));
+    bool is_client = handshake->other.step != STEP_PROOF;
+    struct watch watch = {attempt->watch.descriptor, ready};
+    watch_stop(&attempt->watch);
+    attempt->watch.descriptor = -1;
+    return stream_open(stream, watch, attempt->pipes, timeout) == MPI_SUCCESS &&
+           (!is_encryption_due(handshake) ||
+            stream_encrypt(stream, handshake_key(handshake, is_client), is_client));
 }
 
 void handshake_socket_close(struct handshake_socket *attempt)

@@ -28,4 +28,12 @@ bool handshake_socket_send(struct handshake_socket *attempt, enum greeting_step 
 /* Reads no further than the end of the next greeting. */
 enum greeting_result handshake_socket_receive(struct handshake_socket *attempt);
 
+/* For a finished handshake: as common_settings_conflict, if encryption is due and cannot be had. */
+bool handshake_socket_lacks_encryption(const struct handshake_socket *attempt,
+                                       char text[CONFLICT_TEXT_LIMIT]);
+
+/* Hands the socket of a finished handshake over to a stream, also if that fails. False with errno set. */
+bool handshake_socket_become_stream(struct handshake_socket *attempt, struct stream *stream,
+                                    void (*ready)(struct watch *watch, uint32_t events));
+
 void handshake_socket_close(struct handshake_socket *attempt);

@@ -72,6 +72,8 @@ int stream_open(struct stream *stream, struct watch watch, struct pipes pipes, i
 
 void stream_close(struct stream *stream)
 {
+    tls_close(stream->tls);
+    stream->tls = NULL;
     watch_stop(&stream->watch);
     close(stream->watch.descriptor);
     pipes_unmap(&stream->pipes);
@@ -81,7 +83,7 @@ void stream_set_watched(struct stream *stream, bool is_watched)
 {
     uint32_t events = is_watched ? EPOLLIN : 0;
     if (stream->is_full)
-        events = EPOLLIN | EPOLLOUT;
+        events = stream->tls && !tls_could_write(stream->tls) ? EPOLLIN : EPOLLIN | EPOLLOUT;
     if (events == stream->events)
         return;
     int error = MPI_SUCCESS;
@@ -120,6 +122,62 @@ static int64_t read_socket(struct stream *stream, struct iovec *parts, int count
     return bytes_or_keep_error(stream, result);
 }
 
+static void note_unsent(struct stream *stream)
+{
+    stream->has_unsent = tls_has_unsent(stream->tls);
+    if (stream->has_unsent)
+        set_full(stream, true);
+}
+
+bool stream_encrypt(struct stream *stream, struct token key, bool is_client)
+{
+    stream->tls = tls_open(stream->watch.descriptor, key, is_client);
+    if (!stream->tls) {
+        stream_close(stream);
+        errno = ENOMEM;
+        return false;
+    }
+    note_unsent(stream);
+    return true;
+}
+
+const char *stream_encryption_failure(const struct stream *stream)
+{
+    return stream->tls ? tls_failure(stream->tls) : NULL;
+}
+
+/* A writer that has waited for TLS's handshake goes on as after a full socket: when the watch reports room.
+ */
+static NEVER_INLINE int64_t read_encrypted(struct stream *stream, const struct iovec *parts, int count)
+{
+    bool was_established = tls_is_established(stream->tls);
+    int64_t bytes = tls_read(stream->tls, parts, count);
+    if (bytes < 0) {
+        stream->cause = errno;
+    } else if (!was_established) {
+        note_unsent(stream);
+        stream_set_watched(stream, true);
+    }
+    return bytes;
+}
+
+static int64_t length_of(const struct iovec *parts, int count)
+{
+    size_t length = 0;
+    for (int index = 0; index < count; index++)
+        length += parts[index].iov_len;
+    return (int64_t)length;
+}
+
+static NEVER_INLINE int64_t write_encrypted(struct stream *stream, const struct iovec *parts, int count)
+{
+    int64_t written = tls_write(stream->tls, parts, count);
+    note_unsent(stream);
+    if (written < length_of(parts, count))
+        set_full(stream, true);
+    return written;
+}
+
 void stream_handle_events(struct stream *stream, uint32_t events)
 {
     char wake_ups[64];
@@ -133,21 +191,22 @@ int64_t stream_write(struct stream *stream, struct iovec *parts, int count)
 {
     if (stream_is_local(stream))
         return pipes_write(&stream->pipes, parts, count);
+    if (unlikely(stream->tls))
+        return write_encrypted(stream, parts, count);
     int socket = stream->watch.descriptor;
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
     ssize_t result = count == 1 ? send(socket, parts->iov_base, parts->iov_len, MSG_NOSIGNAL)
                                 : sendmsg(socket, &message, MSG_NOSIGNAL);
     int64_t written = bytes_or_keep_error(stream, result);
-    size_t wanted = 0;
-    for (int index = 0; index < count; index++)
-        wanted += parts[index].iov_len;
-    if ((size_t)written < wanted)
+    if (written < length_of(parts, count))
         set_full(stream, true);
     return written;
 }
 
 int64_t stream_read(struct stream *stream, struct iovec *parts, int count)
 {
+    if (unlikely(stream->tls))
+        return read_encrypted(stream, parts, count);
     int64_t bytes = stream_is_local(stream) ? pipes_read(&stream->pipes, parts, count)
                                             : read_socket(stream, parts, count);
     return bytes == 0 && stream->has_ended ? -1 : bytes;

@@ -185,7 +185,7 @@ def test_silent_strangers_do_not_keep_an_agent_out(cluster):
         for _ in range(40):
             strangers.append(cluster.socket("node1"))
             strangers[-1].connect(("127.0.0.1", int(port)))
-        strangers[-1].sendall(bytes(16))
+        strangers[-1].sendall(bytes(24))
         assert strangers[-1].recv(16) == b""
     cluster.write("/run/rig/go", "")
     assert job.communicate() == ("[0] 2b\n", "")

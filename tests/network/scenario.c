@@ -2,6 +2,7 @@
  * that a test can change the network in between. */
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "check.h"
 
@@ -219,6 +220,41 @@ static void mix(void)
     MPI_Win_free(&window);
 }
 
+/* The last rank sends and prints what a test looks for on the wire. Rank 0 has had no message before. */
+static void show_marker(void)
+{
+    static const char marker[] = "marker in a message";
+    for (size_t position = 0; position + sizeof marker <= MESSAGE; position += sizeof marker)
+        memcpy(messages[0] + position, marker, sizeof marker);
+    if (world_rank == world_size - 1) {
+        MPI_Send(messages[0], MESSAGE, MPI_CHAR, 0, 0, MPI_COMM_WORLD);
+        printf("marker in the output\n");
+    } else if (world_rank == 0) {
+        MPI_Recv(messages[1], MESSAGE, MPI_CHAR, world_size - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        CHECK(memcmp(messages[0], messages[1], MESSAGE) == 0);
+    }
+}
+
+/* After each send, rank 1 stays outside MPI until rank 0 has the message. */
+static void hand_over(void)
+{
+    if (world_rank == 0)
+        CHECK(mkfifo("receipts", S_IRWXU) == 0);
+    greet();
+    FILE *receipts = fopen("receipts", world_rank == 0 ? "w" : "r");
+    CHECK(receipts);
+    for (int length = MESSAGE; length > 0; length /= 2) {
+        if (world_rank == 1) {
+            MPI_Send(messages[0], length, MPI_CHAR, 0, 0, MPI_COMM_WORLD);
+            CHECK_EQUAL(fgetc(receipts), '.');
+        } else {
+            MPI_Recv(messages[0], length, MPI_CHAR, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            CHECK(fputc('.', receipts) == '.' && fflush(receipts) == 0);
+        }
+    }
+    fclose(receipts);
+}
+
 /* All ranks live at the same time. */
 static void meet(void)
 {
@@ -250,6 +286,8 @@ static const struct {
     {"mix", mix},
     {"greet", greet},
     {"meet", meet},
+    {"marker", show_marker},
+    {"hand-over", hand_over},
 };
 
 int main(int argc, char **argv)

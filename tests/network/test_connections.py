@@ -7,9 +7,9 @@ import rigs
 pytestmark = pytest.mark.sanitize
 
 
-def play(scenario, rounds, transports, wrap=list):
+def play(scenario, rounds, transports, wrap=list, encrypt=""):
     command = wrap([harness.program("network/two_jobs"), scenario, rounds])
-    result = harness.run(command, env={"DUNLIN_TRANSPORTS": transports})
+    result = harness.run(command, env={"DUNLIN_TRANSPORTS": transports, "DUNLIN_ENCRYPT": encrypt})
     assert (result.returncode, result.stdout, result.stderr) == (0, "", ""), f"TEST_SEED={harness.SEED}"
 
 
@@ -19,6 +19,13 @@ def play(scenario, rounds, transports, wrap=list):
 )
 def test_two_jobs(scenario, rounds, transports):
     play(scenario, rounds, transports)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "rounds"), [("cross", 20), ("visit", 10), ("come-and-go", 300), ("die", 1), ("exit", 1)]
+)
+def test_two_jobs_with_encryption(scenario, rounds):
+    play(scenario, rounds, "tcp", encrypt="on")
 
 
 def test_only_the_true_card_gets_in():

@@ -64,6 +64,8 @@ def test_value_is_taken(setting, shown):
         ("DUNLIN_PORTS=65000-65536", "must be a range of ports"),
         ("DUNLIN_PORTS=20000-", "must be a range of ports"),
         ("DUNLIN_PORTS=20000,20100", "must be a range of ports"),
+        ("DUNLIN_ENCRYPT=yes", "none of auto|on|off"),
+        ("DUNLIN_ENCRYPTION=on", "did you mean DUNLIN_ENCRYPT?"),
         ("DUNLIN_TRANSPORT=tcp", "did you mean DUNLIN_TRANSPORTS?"),
         ("DUNLIN_spin_time=1", "did you mean DUNLIN_SPIN_TIME?"),
         ("DUNLIN_BUFFER=5", "did you mean DUNLIN_BUFFER_LIMIT?"),

@@ -268,14 +268,14 @@ class Cluster:
         file.write_text(text)
         file.chmod(0o755)
 
-    def socket(self, host=LOGIN, family=socket.AF_INET):
+    def socket(self, host=LOGIN, family=socket.AF_INET, kind=socket.SOCK_STREAM, protocol=0):
         """A socket for this Python process that lives in the host's network."""
         enter = ctypes.CDLL(None).setns
         there = f"/proc/{self.pid}/root/proc/{self.pids[host]}/ns/net"
         with open("/proc/thread-self/ns/net") as home, open(there) as away:
             assert enter(away.fileno(), 0) == 0
             try:
-                made = socket.socket(family)
+                made = socket.socket(family, kind, protocol)
             finally:
                 assert enter(home.fileno(), 0) == 0
         made.settimeout(30)

@@ -36,13 +36,22 @@ static const char *start_without_signals(const struct fabric_library *library, c
     return failure;
 }
 
-/* -1 if it is not to be tried. */
+/* -1 if it is not to be tried. No fabric is encrypted. */
 static int priority_of(const struct fabric_library *library)
 {
+    if (settings.encrypt == ENCRYPT_ON)
+        return -1;
     if (settings.transports)
         return settings_named_transports() & library->transport ? (int)library->fit() : -1;
     enum fabric_fit fit = library->fit();
     return fit == FIT_NONE ? -1 : (int)fit;
+}
+
+/* Where TCP is allowed too, it simply takes the fabric's place. */
+static bool is_needed_despite_encryption(const struct fabric_library *library)
+{
+    return settings.encrypt == ENCRYPT_ON && settings_named_transports() & library->transport &&
+           !settings_allow_transport("tcp");
 }
 
 void fabric_choose(const struct fabric_library *const libraries[FABRIC_LIBRARY_LIMIT], const char *folder,
@@ -52,6 +61,10 @@ void fabric_choose(const struct fabric_library *const libraries[FABRIC_LIBRARY_L
     for (int index = 0; index < FABRIC_LIBRARY_LIMIT; index++)
         priorities[index] = priority_of(libraries[index]);
     *choice = (struct fabric_choice){0};
+    for (int index = 0; index < FABRIC_LIBRARY_LIMIT; index++)
+        if (is_needed_despite_encryption(libraries[index]))
+            snprintf(choice->failures[index], sizeof choice->failures[index],
+                     "DUNLIN_ENCRYPT is on, and only TCP is encrypted; allow tcp, or unset one of the two");
     user->is_named = settings.transports;
     for (int priority = FIT_REQUIRED; priority >= FIT_NONE; priority--) {
         for (int index = 0; index < FABRIC_LIBRARY_LIMIT && !choice->library; index++) {

@@ -48,6 +48,7 @@ static bool write_some(struct frames *frames, struct transmission *transmission)
     return written == lead - lead_sent + bytes;
 }
 
+/* A packet is done only once the kernel has all of it: the program may not call MPI again for long. */
 bool write_packet(struct frames *frames, struct transmission *transmission)
 {
     if (unlikely(frames_are_queued(frames)) && !frames->is_writing && !frames_flush(frames))
@@ -55,11 +56,14 @@ bool write_packet(struct frames *frames, struct transmission *transmission)
     if (frames->stream.is_full)
         return false;
     int64_t total = lead_length(&transmission->body) + transmission->body.bytes;
-    while (write_some(frames, transmission) && transmission->progress < total)
+    if (unlikely(transmission->progress == total))
+        stream_write(&frames->stream, NULL, 0);
+    while (transmission->progress < total && write_some(frames, transmission))
         continue;
+    bool is_done = transmission->progress == total && !frames->stream.has_unsent;
     frames->has_sent_done = false;
-    frames->is_writing = transmission->progress > 0 && transmission->progress < total;
+    frames->is_writing = transmission->progress > 0 && !is_done;
     if (unlikely(frames_are_queued(frames)))
         frames_flush(frames);
-    return transmission->progress == total;
+    return is_done;
 }

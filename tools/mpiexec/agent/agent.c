@@ -1,6 +1,5 @@
 #include "mpiexec/agent/agent.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -177,8 +176,9 @@ void agent_run(int input, int output, bool is_remote)
 
 static void on_connected(struct callback *callback, int socket)
 {
-    (void)callback;
-    agent_link_connect(&uplink, socket, fcntl(socket, F_DUPFD_CLOEXEC, 0));
+    char *problem = agent_link_connect_back(&uplink, callback, socket, true);
+    if (problem)
+        quit(STATUS_FAILURE, "the agent cannot talk to mpiexec: %s", problem);
 }
 
 void agent_call_back(const char *invitation, const char *variable)
@@ -200,6 +200,9 @@ void agent_call_back(const char *invitation, const char *variable)
              "or use --ssh ssh",
              strerror(callback.cause));
     serve();
+    char *problem = agent_link_encryption_failure(&uplink);
+    if (problem)
+        quit(STATUS_FAILURE, "the agent has lost mpiexec: %s", problem);
     /* Closing a connection with unread heartbeats would reset it, and discard the last output. */
     shutdown(uplink.output.descriptor, SHUT_WR);
     while (has_parent())

@@ -1,6 +1,7 @@
 /* The link between an agent and its parent: frames over a pair of descriptors. Sending never blocks. */
 #pragma once
 
+#include "base/tls.h"
 #include "mpiexec/link/frame.h"
 #include "mpiexec/link/keepalive.h"
 
@@ -9,6 +10,7 @@ struct agent_link {
     struct watch output;
     struct queue incoming;
     struct queue outgoing; /* frames are put here */
+    struct tls *tls;       /* NULL unless it is an encrypted connection of its own */
     bool is_connected;
     bool awaits_greeting;
     int64_t silence; /* since the last input, counted in heartbeats so that a stop adds only one */
@@ -20,6 +22,14 @@ struct agent_link {
 void agent_link_open(struct agent_link *link, void (*deliver)(struct frame *frame));
 void agent_link_connect(struct agent_link *link, int input, int output);
 void agent_link_close(struct agent_link *link);
+
+/* Connects it to the socket that a callback has led to, with TLS if that is due. Returns NULL, or from malloc
+ * why TLS cannot be had; the link has then ended. */
+char *agent_link_connect_back(struct agent_link *link, const struct callback *callback, int socket,
+                              bool is_agent);
+
+/* NULL, or from malloc how encryption has failed on a link that has ended. */
+char *agent_link_encryption_failure(const struct agent_link *link);
 
 static inline bool agent_link_has_ended(const struct agent_link *link)
 {

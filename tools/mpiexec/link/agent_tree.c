@@ -38,6 +38,7 @@ struct branch {
     int64_t probed_silence;    /* the link's silence when the latest probe began */
     int unanswered_probes;
     bool is_unreachable;
+    char *problem; /* why its link could not be encrypted */
 };
 
 static struct list branches;
@@ -106,7 +107,8 @@ static void connect_branch(struct branch *branch, int descriptor)
 
 static void on_connected(struct callback *callback, int socket)
 {
-    connect_branch(CONTAINER_OF(callback, struct branch, callback), socket);
+    struct branch *branch = CONTAINER_OF(callback, struct branch, callback);
+    branch->problem = agent_link_connect_back(&branch->agent_link, callback, socket, false);
 }
 
 static struct branch *add_branch(int host, const char *program)
@@ -327,7 +329,8 @@ static void end_branch(struct branch *branch, int wait_status)
         continue;
     if (branch->errors.descriptor >= 0)
         read_errors(&branch->errors);
-    remove_branch(branch, explain_end(branch, wait_status));
+    char *problem = branch->problem ? branch->problem : agent_link_encryption_failure(&branch->agent_link);
+    remove_branch(branch, problem ? problem : explain_end(branch, wait_status));
 }
 
 void tree_child_ended(pid_t pid, int wait_status)

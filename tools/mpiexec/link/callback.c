@@ -8,19 +8,26 @@
 
 #include "base/error.h"
 #include "base/network_interfaces.h"
+#include "base/settings.h"
 #include "base/tcp_ports.h"
 
 enum role { CLIENT, SERVER };
 
 enum { ATTEMPTS_PER_INVITATION = 32 };
 
+struct proof {
+    uint64_t wish; /* the sender's, for encryption */
+    struct token signature;
+};
+
 /* A connection whose other end has yet to prove itself. */
 struct attempt {
     struct link link;
     struct watch watch;
     struct callback *callback; /* NULL at the parent, which learns it from the proof */
-    char destination[INET6_ADDRSTRLEN];
-    struct token proof;
+    struct in6_addr destination;
+    enum encryption_wish own_wish;
+    struct proof proof; /* the other end's */
     size_t received;
 };
 
@@ -46,11 +53,20 @@ static void derive_key(struct callback *callback, const char *secret, const char
     callback->key = siphash(master, invitation, strlen(invitation));
 }
 
-static struct token proof_of(const struct attempt *attempt, const struct callback *callback, enum role prover)
+static struct token signature_of(const struct attempt *attempt, const struct callback *callback,
+                                 enum role prover, uint64_t wish)
 {
-    char text[1 + sizeof attempt->destination] = {(char)prover};
-    memcpy(text + 1, attempt->destination, sizeof attempt->destination);
-    return siphash(callback->key, text, sizeof text);
+    struct {
+        uint64_t prover;
+        uint64_t wish;
+        struct in6_addr destination;
+    } text = {prover, wish, attempt->destination};
+    return siphash(callback->key, &text, sizeof text);
+}
+
+struct token callback_key_for_tls(const struct callback *callback)
+{
+    return siphash(callback->key, "TLS", strlen("TLS"));
 }
 
 static struct attempt *add_attempt(struct callback *callback, int socket, const struct in6_addr *destination,
@@ -58,7 +74,7 @@ static struct attempt *add_attempt(struct callback *callback, int socket, const 
 {
     struct attempt *attempt = allocate(1, sizeof *attempt);
     attempt->callback = callback;
-    address_print(destination, attempt->destination);
+    attempt->destination = *destination;
     list_append(callback ? &callback->attempts : &listener.attempts, &attempt->link);
     listener.attempt_count += !callback;
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -99,7 +115,8 @@ void callback_close(struct callback *callback)
 /* Like the next, it drops an attempt that has failed. */
 static bool send_proof(struct attempt *attempt, const struct callback *callback, enum role own_role)
 {
-    struct token proof = proof_of(attempt, callback, own_role);
+    attempt->own_wish = encryption_wish_for(attempt->watch.descriptor);
+    struct proof proof = {attempt->own_wish, signature_of(attempt, callback, own_role, attempt->own_wish)};
     if (send(attempt->watch.descriptor, &proof, sizeof proof, MSG_NOSIGNAL) == sizeof proof)
         return true;
     drop(attempt, errno);
@@ -118,12 +135,15 @@ static bool receive_proof(struct attempt *attempt)
 
 static bool is_proven(const struct attempt *attempt, const struct callback *callback, enum role prover)
 {
-    return tokens_are_equal(attempt->proof, proof_of(attempt, callback, prover));
+    return tokens_are_equal(attempt->proof.signature,
+                            signature_of(attempt, callback, prover, attempt->proof.wish));
 }
 
 static void succeed(struct attempt *attempt, struct callback *callback)
 {
     int socket = attempt->watch.descriptor;
+    callback->own_wish = attempt->own_wish;
+    callback->other_wish = attempt->proof.wish;
     watch_for(&attempt->watch, 0);
     attempt->watch.descriptor = -1;
     drop(attempt, 0);
@@ -190,7 +210,7 @@ char *callback_listen(struct callback *callback, const char *secret, char **invi
         return format_text("%s", explanation);
     char *nonce = callback_random_secret();
     FILE *text = text_open(invitation);
-    fprintf(text, "%s,%d", nonce, listener.port);
+    fprintf(text, "%s,%d,%d", nonce, settings.encrypt, listener.port);
     for (int i = 0; i < own.count; i++) {
         char address[INET6_ADDRSTRLEN];
         inet_ntop(AF_INET6, &own.items[i], address, sizeof address);
@@ -243,7 +263,8 @@ void callback_connect(struct callback *callback, const char *secret, const char 
     callback->cause = EINVAL;
     int port = 0;
     struct ip_addresses parent = {0};
-    if (rest && parse_integer(strsep(&rest, ","), 1, UINT16_MAX, &port))
+    if (rest && parse_integer(strsep(&rest, ","), ENCRYPT_AUTO, ENCRYPT_OFF, &settings.encrypt) && rest &&
+        parse_integer(strsep(&rest, ","), 1, UINT16_MAX, &port))
         while (rest && parent.count < ADDRESS_LIMIT)
             parent.count += inet_pton(AF_INET6, strsep(&rest, ","), &parent.items[parent.count]) == 1;
     free(copy);

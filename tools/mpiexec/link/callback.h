@@ -1,9 +1,9 @@
 /* An authenticated TCP connection from an agent back to its parent.
  *
- * The parent gives the agent an invitation: a nonce, a port, and the addresses that DUNLIN_INTERFACES allows.
- * The agent tries all addresses at once, and the first on which both ends prove the shared secret wins. A
- * proof is a keyed hash of the nonce and the destination address, so one that reaches the wrong host reveals
- * nothing and cannot be replayed at the right address.
+ * The parent gives the agent an invitation: a nonce, DUNLIN_ENCRYPT's value, a port, and the addresses that
+ * DUNLIN_INTERFACES allows. The agent tries all addresses at once, and the first on which both ends prove the
+ * shared secret wins. A proof is a keyed hash of the invitation, the destination address and the wishes for
+ * encryption, so one that reaches the wrong host reveals nothing and cannot be replayed at the right address.
  *
  * All invitations of a process share one port, which is open only while one of them is unanswered. The proof
  * tells which one a connection answers.
@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "base/encryption.h"
 #include "base/list.h"
 #include "base/siphash.h"
 #include "mpiexec/common/event_loop.h"
@@ -20,6 +21,8 @@
 struct callback {
     void (*connected)(struct callback *callback, int socket); /* takes ownership of the socket */
     struct token key;
+    enum encryption_wish own_wish; /* once it has connected */
+    enum encryption_wish other_wish;
 
     /* For the parent. */
     bool is_listening;
@@ -37,9 +40,13 @@ char *callback_random_secret(void);
  * change. */
 char *callback_listen(struct callback *callback, const char *secret, char **invitation);
 
+/* Sets DUNLIN_ENCRYPT's value to the parent's. */
 void callback_connect(struct callback *callback, const char *secret, const char *invitation);
 
 /* Whether a connection attempt is still in progress. */
 bool callback_is_connecting(const struct callback *callback);
+
+/* The key for TLS on the connection. */
+struct token callback_key_for_tls(const struct callback *callback);
 
 void callback_close(struct callback *callback);

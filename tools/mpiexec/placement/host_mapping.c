@@ -41,7 +41,9 @@ static void put_scheduler_command(struct writer *outbox, const struct options *o
     scheduler->add_arguments(&words, host);
     words_add(&words, options->own_program);
     words_take(&words, format_text(AGENT_OPTION "=%d", AGENT_VERSION));
-    put_number(outbox, scheduler->carries_streams ? LAUNCHER_STREAMS : LAUNCHER_CALL_BACK);
+    /* A scheduler relays streams in the clear. */
+    bool uses_streams = scheduler->carries_streams && settings.encrypt != ENCRYPT_ON;
+    put_number(outbox, uses_streams ? LAUNCHER_STREAMS : LAUNCHER_CALL_BACK);
     put_text(outbox, scheduler->secret_variable);
     put_words(outbox, &words);
     words_free(&words);
