@@ -7,9 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/settings.h"
+#include "os/link_speed.h"
 
 enum { ADDRESS_BITS = 128, MAPPED_PREFIX_BYTES = 12, WORD_LIMIT = 64 };
 
@@ -37,6 +39,7 @@ struct interface {
     struct subnet subnet;
     enum preference preference;
     bool is_allowed;
+    uint8_t speed;
     char name[IF_NAMESIZE];
 };
 
@@ -199,6 +202,63 @@ static const struct interface *interface_toward(const struct in6_addr *address)
         if (subnet_holds(&interfaces[index].subnet, address))
             return &interfaces[index];
     return NULL;
+}
+
+static uint8_t scale_speed(int64_t megabits)
+{
+    int doublings = 0;
+    for (; megabits >= 8; megabits /= 2)
+        doublings++;
+    return (uint8_t)minimum(4 * doublings + megabits, SPEED_LIMIT - 1);
+}
+
+static bool may_lead_elsewhere(const struct interface *interface)
+{
+    return interface->is_allowed && interface->preference < PREFERENCE_NO_CARRIER;
+}
+
+static const struct interface *first_named_like(const struct interface *interface)
+{
+    const struct interface *first = interfaces;
+    while (!may_lead_elsewhere(first) || strcmp(first->name, interface->name) != 0)
+        first++;
+    return first;
+}
+
+void interfaces_find_speeds(struct ip_addresses *own)
+{
+    int distinct = 0;
+    for (const struct interface *each = interfaces; each < interfaces + interface_count; each++)
+        distinct += may_lead_elsewhere(each) && first_named_like(each) == each;
+    for (struct interface *each = interfaces; each < interfaces + interface_count && distinct > 1; each++) {
+        const struct interface *first = may_lead_elsewhere(each) ? first_named_like(each) : NULL;
+        if (first)
+            each->speed = first == each ? scale_speed(link_speed_of(each->name)) : first->speed;
+    }
+    for (int index = 0; index < own->count; index++)
+        own->speeds[index] = interface_with(&own->items[index])->speed;
+}
+
+/* Connecting a datagram socket sends nothing, but looks up the route. */
+static const struct interface *interface_by_route(const struct in6_addr *address)
+{
+    union endpoint remote;
+    socklen_t length = endpoint_make(&remote, address, UINT16_MAX);
+    int descriptor = socket(remote.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (descriptor < 0)
+        return NULL;
+    bool has_route = connect(descriptor, &remote.any, length) == 0;
+    struct in6_addr source = socket_own_address(descriptor);
+    close(descriptor);
+    return has_route ? interface_with(&source) : NULL;
+}
+
+int address_speed(const struct in6_addr *address)
+{
+    const struct interface *interface = interface_toward(address);
+    if (!interface)
+        interface = interface_by_route(address);
+    return interface ? interface->speed : 0;
 }
 
 struct in6_addr socket_own_address(int socket)

@@ -7,9 +7,13 @@
 
 enum { ADDRESS_LIMIT = 24 };
 
+/* Link speeds are compared on a scale below this, with four steps for each doubling. Zero is unknown. */
+enum { SPEED_LIMIT = 128 };
+
 struct ip_addresses {
     int count;
     struct in6_addr items[ADDRESS_LIMIT]; /* the best first; those of IPv4 are mapped into IPv6 */
+    uint8_t speeds[ADDRESS_LIMIT];        /* see SPEED_LIMIT */
 };
 
 union endpoint {
@@ -20,6 +24,12 @@ union endpoint {
 
 /* Reads the interfaces, and lists in `own` the addresses that DUNLIN_INTERFACES allows. */
 int interfaces_load(struct ip_addresses *own);
+
+/* Adds the speeds to what interfaces_load has listed. A host that has no choice of interface knows none. */
+void interfaces_find_speeds(struct ip_addresses *own);
+
+/* The speed of the interface by which packets leave for the address. */
+int address_speed(const struct in6_addr *address);
 
 /* The two ends of a connection. All zeros if there is no such end. */
 struct in6_addr socket_own_address(int socket);

@@ -1,4 +1,5 @@
-/* A network address is a prefix, the host's name, and then each address after one byte with its length. */
+/* A network address is a prefix, the host's name, and then each address after one byte with its family and
+ * its speed. */
 #include "net/address.h"
 
 #include <string.h>
@@ -6,6 +7,8 @@
 /* The text has a digit for every six bits, lowest first. A host's name takes a sixth of a network address at
  * most. */
 enum { DIGIT_BITS = 6, HOST_SHARE = 6 };
+
+enum { IPV6_FLAG = SPEED_LIMIT };
 
 struct __attribute__((packed)) packed_address_prefix {
     uint16_t version;
@@ -66,10 +69,12 @@ void net_address_encode(const struct net_address *net_address, size_t limit,
     append(packed_address, net_address->host, prefix.host_length);
     for (int index = 0; index < net_address->ips.count; index++) {
         const struct in6_addr *address = &net_address->ips.items[index];
-        uint8_t length = IN6_IS_ADDR_V4MAPPED(address) ? sizeof(struct in_addr) : sizeof *address;
-        if (packed_address->length + sizeof length + length > limit)
+        bool is_ipv4 = IN6_IS_ADDR_V4MAPPED(address);
+        size_t length = is_ipv4 ? sizeof(struct in_addr) : sizeof *address;
+        uint8_t tag = net_address->ips.speeds[index] | (is_ipv4 ? 0 : IPV6_FLAG);
+        if (packed_address->length + sizeof tag + length > limit)
             continue;
-        append(packed_address, &length, sizeof length);
+        append(packed_address, &tag, sizeof tag);
         append(packed_address, address->s6_addr + sizeof *address - length, length);
     }
 }
@@ -92,12 +97,12 @@ const char *net_address_decode(const struct packed_address *packed_address, stru
     host_copy(net_address->host, packed_address->bytes + sizeof prefix, prefix.host_length);
     while (position < packed_address->length) {
         struct in6_addr address = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
-        size_t length = packed_address->bytes[position++];
-        bool is_address = length == sizeof(struct in_addr) || length == sizeof address;
-        if (!is_address || position + length > packed_address->length ||
-            net_address->ips.count == ADDRESS_LIMIT)
+        uint8_t tag = packed_address->bytes[position++];
+        size_t length = tag & IPV6_FLAG ? sizeof address : sizeof(struct in_addr);
+        if (position + length > packed_address->length || net_address->ips.count == ADDRESS_LIMIT)
             return damaged;
         memcpy(address.s6_addr + sizeof address - length, packed_address->bytes + position, length);
+        net_address->ips.speeds[net_address->ips.count] = tag % SPEED_LIMIT;
         net_address->ips.items[net_address->ips.count++] = address;
         position += length;
     }

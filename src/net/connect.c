@@ -1,5 +1,5 @@
-/* Routes are tried with the likeliest first, each a little after the one before, and race until one finishes
- * the handshake.
+/* Routes are tried with the fastest first, and among equals the likeliest, each a little after the one
+ * before, and race until one finishes the handshake.
  *
  * A route lasts as an open connection does: until the host at its end has been silent for the link timeout.
  * An attempt that gets no answer is started again, since the kernel's own pauses grow longer than an outage.
@@ -26,6 +26,11 @@
 #include "os/clock.h"
 
 #define HEAD_START (100 * MILLISECOND)
+/* A pair keeps the route that wins, so a faster one gets time to find its neighbour on a network that is busy
+ * starting. It gets little once it has lost a race, so that a dead network does not delay every connection.
+ */
+#define FASTER_HEAD_START (500 * MILLISECOND)
+#define DOUBTFUL_HEAD_START (20 * MILLISECOND)
 /* A route that has connected is nearly always the right one, to a server that is busy. */
 #define CONNECTED_HEAD_START (5 * SECOND)
 #define RETRY_PAUSE (10 * MILLISECOND)
@@ -41,6 +46,8 @@ struct route {
     struct connector *connector;
     enum { ROUTE_UNTRIED, ROUTE_CONNECTING, ROUTE_GREETING, ROUTE_INTERRUPTED, ROUTE_FAILED } state;
     const struct in6_addr *address; /* NULL for the local socket */
+    int speed;                      /* of the slower of its two ends */
+    int priority;
     struct handshake_socket attempt;
     int ping;                 /* the socket to the ping port, or -1 */
     const char *interruption; /* why the latest attempt failed, or NULL */
@@ -58,6 +65,8 @@ struct connector {
     int route_count;
     struct route routes[];
 };
+
+static bool has_fastest_lost; /* the latest race among routes of different speeds */
 
 static void report(struct connector *connector, const struct in6_addr *address, const char *outcome)
 {
@@ -160,6 +169,19 @@ static enum greeting_result answer_challenge(struct handshake_socket *attempt)
     return has_server_closed ? GREETING_INCOMPLETE : GREETING_CLOSED;
 }
 
+static bool has_slower_rival(const struct route *route)
+{
+    return route->speed > route->connector->routes[route->connector->route_count - 1].speed;
+}
+
+static void note_winner(const struct route *route)
+{
+    const struct route *fastest = &route->connector->routes[route->connector->routes->address ? 0 : 1];
+    address_worked(route->address);
+    if (has_slower_rival(fastest))
+        has_fastest_lost = route->speed < fastest->speed;
+}
+
 static void serve_route(struct watch *watch, uint32_t events)
 {
     (void)events;
@@ -174,7 +196,7 @@ static void serve_route(struct watch *watch, uint32_t events)
         result = answer_challenge(attempt);
     if (result == GREETING_VALID) {
         if (route->address)
-            address_worked(route->address);
+            note_winner(route);
         connection_open(route->connector->connection, attempt);
     } else if (result == GREETING_AGAIN) {
         route->resets = 0;
@@ -213,6 +235,16 @@ static int connect_route(const struct route *route, uint16_t port)
     return -1;
 }
 
+static int64_t head_start_of(const struct route *route)
+{
+    const struct connector *connector = route->connector;
+    bool is_next_slower =
+        route + 1 < connector->routes + connector->route_count && route[1].speed < route->speed;
+    if (!is_next_slower)
+        return HEAD_START;
+    return has_fastest_lost ? DOUBTFUL_HEAD_START : FASTER_HEAD_START;
+}
+
 static void start_route(struct route *route)
 {
     struct connector *connector = route->connector;
@@ -235,7 +267,7 @@ static void start_route(struct route *route)
     else if (!is_local && !interfaces_allow(watch.descriptor))
         interrupt_route(route, "the way there is outside DUNLIN_INTERFACES");
     else if (!is_local)
-        timer_set(&connector->next_attempt, HEAD_START);
+        timer_set(&connector->next_attempt, head_start_of(route));
     route->attempt.handshake.own.receiver = name_of(connector->connection->process);
 }
 
@@ -279,11 +311,6 @@ static void advance(struct connector *connector)
         give_up(connector);
 }
 
-static void attempt_next(struct timer *timer)
-{
-    advance(CONTAINER_OF(timer, struct connector, next_attempt));
-}
-
 static bool socket_is_connected(int socket)
 {
     union endpoint remote;
@@ -304,6 +331,22 @@ static bool is_ready(const struct route *route)
 {
     short events = route->state == ROUTE_CONNECTING ? POLLOUT : POLLIN;
     return poll(&(struct pollfd){route->attempt.watch.descriptor, events, 0}, 1, 0) > 0;
+}
+
+/* A head start may have passed while this process was outside MPI. A route that has connected by then keeps
+ * its lead. */
+static void attempt_next(struct timer *timer)
+{
+    struct connector *connector = CONTAINER_OF(timer, struct connector, next_attempt);
+    for (const struct route *route = connector->routes; route < connector->routes + connector->route_count;
+         route++) {
+        if (route->address && (route->state == ROUTE_CONNECTING || route->state == ROUTE_GREETING) &&
+            is_ready(route)) {
+            timer_set(timer, RETRY_PAUSE);
+            return;
+        }
+    }
+    advance(connector);
 }
 
 static void restart_route(struct route *route)
@@ -349,10 +392,25 @@ static void check_routes(struct timer *timer)
         advance(connector);
 }
 
-static void add_route(struct connector *connector, const struct in6_addr *address)
+static bool goes_before(const struct route *route, const struct route *other)
 {
-    connector->routes[connector->route_count++] =
-        (struct route){.connector = connector, .address = address, .ping = -1};
+    if (!other->address)
+        return false;
+    return route->speed != other->speed ? route->speed > other->speed : route->priority > other->priority;
+}
+
+/* Among equals the other process's order stays. */
+static void add_route(struct connector *connector, const struct in6_addr *address, int other_speed)
+{
+    struct route route = {.connector = connector, .address = address, .ping = -1};
+    if (address) {
+        route.speed = other_speed ? (int)minimum(other_speed, address_speed(address)) : 0;
+        route.priority = address_priority(address);
+    }
+    int position = connector->route_count++;
+    for (; position > 0 && goes_before(&route, &connector->routes[position - 1]); position--)
+        connector->routes[position] = connector->routes[position - 1];
+    connector->routes[position] = route;
 }
 
 /* A process with an address that this host lacks is elsewhere, and an address that both hosts have would lead
@@ -363,13 +421,9 @@ static void plan_network_routes(struct connector *connector)
     bool is_elsewhere = false;
     for (int index = 0; index < net_address->ips.count; index++)
         is_elsewhere |= !address_is_own(&net_address->ips.items[index]);
-    for (int priority = PRIORITY_PROVEN; priority >= PRIORITY_NONE; priority--) {
-        for (int index = 0; index < net_address->ips.count; index++) {
-            const struct in6_addr *address = &net_address->ips.items[index];
-            if (address_priority(address) == priority && !(is_elsewhere && address_is_own(address)))
-                add_route(connector, address);
-        }
-    }
+    for (int index = 0; index < net_address->ips.count; index++)
+        if (!is_elsewhere || !address_is_own(&net_address->ips.items[index]))
+            add_route(connector, &net_address->ips.items[index], net_address->ips.speeds[index]);
 }
 
 /* NULL, or why the process has no usable network address. */
@@ -409,7 +463,7 @@ void connector_start(struct connection *connection)
     connector->next_check.expire = check_routes;
     timer_set(&connector->next_check, CHECK_INTERVAL);
     if (net_address.shares_memory && settings_allow_transport("shm"))
-        add_route(connector, NULL);
+        add_route(connector, NULL, 0);
     if (settings_allow_network())
         plan_network_routes(connector);
     advance(connector);

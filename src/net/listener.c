@@ -246,6 +246,7 @@ static int listen_on_network(void)
         return error;
     }
     own_net_address.port = port;
+    interfaces_find_speeds(&own_net_address.ips);
     socket_keep_alive(descriptor, (int)settings.link_timeout);
     return MPI_SUCCESS;
 }

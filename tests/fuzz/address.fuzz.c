@@ -16,6 +16,7 @@ static void check_round_trips(const struct net_address *net_address)
     net_address_encode(net_address, PACKED_ADDRESS_LIMIT, &packed_address);
     if (net_address_decode(&packed_address, &again) || strcmp(again.host, net_address->host) != 0 ||
         again.port != net_address->port || again.ips.count != net_address->ips.count ||
+        memcmp(again.ips.speeds, net_address->ips.speeds, sizeof again.ips.speeds) != 0 ||
         memcmp(again.ips.items, net_address->ips.items, sizeof again.ips.items) != 0)
         abort();
 

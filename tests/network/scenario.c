@@ -63,6 +63,13 @@ static void connect_late(void)
     greet();
 }
 
+static void stay_connected(void)
+{
+    greet();
+    await_cue();
+    greet();
+}
+
 /* In the next three, rank 1 never calls MPI again, so it is rank 0 that reports. */
 static void connect_and_lose_rank_1(void)
 {
@@ -271,6 +278,7 @@ static const struct {
     void (*play)(void);
 } scenarios[] = {
     {"connect-late", connect_late},
+    {"connected", stay_connected},
     {"idle", wait_idle},
     {"sending", wait_sending},
     {"full", wait_with_full_buffers},
