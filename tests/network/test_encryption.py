@@ -191,6 +191,15 @@ def test_a_send_that_has_returned_has_left_the_process(tmp_path):
     harness.assert_passed(harness.run(rigs.isolated(command), env=env, cwd=tmp_path), 2)
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("name", "ranks"), [("p2p/protocols", 2), ("p2p/threads", 2), ("p2p/departed", 4), ("dynamic/spawn", 1)]
+)
+def test_programs_miss_no_wake_up(name, ranks):
+    env = ON_ONE_HOST | {"DUNLIN_SPIN_TIME": "0", "DUNLIN_WAKEUPS": "strict"}
+    harness.assert_passed(harness.mpiexec(ranks, harness.program(name), env=env), ranks)
+
+
 def openssl_settings(release, folder):
     if release == "3":
         return {}

@@ -1,4 +1,4 @@
-"""With several networks, TCP takes the fastest that works. The hosts' sysfs describes cards that they lack."""
+"""With several networks, TCP takes the fastest that works. The hosts get a sysfs that describes cards."""
 
 import os
 import re
