@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "boot/boot.h"
 #include "net/connect.h"
+#include "net/listener.h"
 #include "node/node.h"
 
 /* How long the fabric has to itself. Once it has reached some host, silence is far more likely a busy peer.
@@ -89,7 +90,9 @@ bool fabric_route_start(struct connection *connection)
     enum fabric_offer offer = process.job == boot.job && !connection->is_needed && net_callbacks.fabric
                                   ? net_callbacks.fabric->offer()
                                   : FABRIC_UNABLE;
-    if (offer == FABRIC_UNABLE || boot_look_up_address(process.rank) != MPI_SUCCESS ||
+    /* A job that lies on one host publishes no addresses. */
+    if (offer == FABRIC_UNABLE || own_net_address.fabric_length == 0 ||
+        boot_look_up_address(process.rank) != MPI_SUCCESS ||
         net_address_decode(job_address(process), &other) || other.fabric_length == 0)
         return false;
     connection->is_on_this_host = is_on_this_host(process.rank);

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "coll/algorithms/internal.h"
-#include "engine/send_queue.h"
 #include "object/group_operations.h"
 #include "rma/gpu_target.h"
 #include "rma/origin_queue.h"
+#include "rma/rdma.h"
 #include "rma/rma.h"
 
 /* An operation may be sent as soon as its access epoch is open, since the barrier or the post has shown that
@@ -21,6 +21,7 @@ int window_fence(int assertions, struct win *win)
     if (error)
         return error;
     error = window_await_gpus(win);
+    error = first_error(error, rdma_complete(win, 0, win->size, COMPLETE_AT_TARGET));
     error = first_error(error, origin_queues_flush(win, 0, win->size, NULL));
     window_order_memory(win);
     error = first_error(error, internal_barrier(win->comm));
@@ -95,13 +96,6 @@ int window_start(const struct group *group, int assertions, struct win *win)
     return error;
 }
 
-static bool has_sent_all(const struct win *win, int rank, uint64_t unused)
-{
-    (void)unused;
-    const struct peer *peer = window_peer(win, rank);
-    return !peer || !peer_is_sending(peer);
-}
-
 /* The packet follows the operations, so a reply is needed only from a target at which one may fail. The call
  * waits until the packet is sent, or the target would wait while this process computes. */
 static int complete_at(struct win *win, int rank)
@@ -110,14 +104,14 @@ static int complete_at(struct win *win, int rank)
     int error = may_fail ? origin_queues_flush(win, rank, rank + 1, NULL) : origin_queue_drain(win, rank);
     win->targets[rank].is_open = false;
     error = first_error(error, window_send_packet(win, rank, RMA_PACKET_COMPLETE, NULL, 0));
-    return first_error(error, window_await(win, rank, has_sent_all, 0, "for one-sided operations to leave"));
+    return first_error(error, window_await_departure(win, rank));
 }
 
 int window_complete(struct win *win)
 {
     if (win->epoch != EPOCH_START)
         return window_explain_epoch(win, "an epoch opened by MPI_Win_start");
-    int error = MPI_SUCCESS;
+    int error = rdma_complete(win, 0, win->size, COMPLETE_AT_TARGET);
     window_order_memory(win);
     for (int index = 0; index < win->accessed.count; index++)
         error = first_error(error, complete_at(win, win->accessed.ranks[index]));

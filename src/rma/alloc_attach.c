@@ -5,6 +5,7 @@
 #include "memory/lasting_memory.h"
 #include "object/info.h"
 #include "rma/gpu_target.h"
+#include "rma/rdma.h"
 #include "rma/rma.h"
 
 enum { ALIGNMENT_LIMIT = 1024 * MIB };
@@ -26,7 +27,7 @@ int memory_allocate(int64_t size, const struct info *info, void *base)
         return fail(MPI_ERR_NO_MEM, "out of memory for %" PRId64 " bytes", size);
     /* The record is already there if the program gave the same address to free. */
     regions_remove(&allocations, (uintptr_t)memory);
-    int error = regions_add(&allocations, (uintptr_t)memory, 1);
+    int error = regions_add(&allocations, (uintptr_t)memory, 1, NULL);
     if (error) {
         free(memory);
         return error;
@@ -63,9 +64,11 @@ int window_attach(struct win *win, void *base, int64_t size)
     }
     if (!base)
         return fail(MPI_ERR_BASE, "base is a null pointer, but size is %" PRId64, size);
-    error = regions_add(&win->attached, (uintptr_t)base, size);
+    error = regions_add(&win->attached, (uintptr_t)base, size, NULL);
     if (!error && (error = window_add_gpu_memory(win, base, size)))
         regions_remove(&win->attached, (uintptr_t)base);
+    if (!error && win->rdma)
+        rdma_attach(win, base, size);
     return error;
 }
 
@@ -75,8 +78,11 @@ int window_detach(struct win *win, const void *base)
     if (error)
         return error;
     window_remove_gpu_memory(win, base);
-    if (regions_remove(&win->attached, (uintptr_t)base))
+    if (regions_remove(&win->attached, (uintptr_t)base)) {
+        if (win->rdma)
+            rdma_detach(win, base);
         return MPI_SUCCESS;
+    }
     if (win->empty_attachments == 0)
         return fail(MPI_ERR_RMA_ATTACH, "no memory is attached to the window at %p", base);
     win->empty_attachments--;

@@ -33,7 +33,7 @@ int window_add_gpu_memory(struct win *win, const void *base, int64_t size)
     if (error)
         return error;
     struct window_gpu *entry = find_or_add(win, gpu);
-    return entry ? regions_add(&entry->regions, (uintptr_t)base, size) : fail_no_memory("a window");
+    return entry ? regions_add(&entry->regions, (uintptr_t)base, size, NULL) : fail_no_memory("a window");
 }
 
 void window_remove_gpu_memory(struct win *win, const void *base)

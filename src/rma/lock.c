@@ -6,6 +6,7 @@
 #include "engine/peer.h"
 #include "node/node.h"
 #include "os/clock.h"
+#include "rma/rdma.h"
 
 enum { SPINS_PER_YIELD = 100 };
 
@@ -109,6 +110,8 @@ static void drop_dead(const struct win *win, struct lock_queue *queue)
 
 static int change_request(struct win *win, int rank, enum lock_state state)
 {
+    if (win->has_rdma_atomics)
+        return rdma_lock_change(win, rank, state);
     if (!win->is_direct)
         return window_send_packet(win, rank, RMA_PACKET_LOCK, &(int32_t){state}, sizeof(int32_t));
     lock_queue_change(begin_edit(win, rank), win->rank, state);
@@ -207,7 +210,10 @@ int lock_acquire(struct win *win, int rank)
 int lock_withdraw(struct win *win, int rank)
 {
     struct target *target = &win->targets[rank];
-    bool was_requested = target->grant != GRANT_NOT_ASKED;
+    /* By RDMA only a holder can leave. A request is still pending here only after its connection has failed.
+     */
+    bool was_requested =
+        win->has_rdma_atomics ? target->grant == GRANT_RECEIVED : target->grant != GRANT_NOT_ASKED;
     target->grant = GRANT_NOT_ASKED;
     target->is_open = false;
     return was_requested ? change_request(win, rank, LOCK_UNUSED) : MPI_SUCCESS;

@@ -1,8 +1,8 @@
 /* The passive-target lock on each rank's memory, and the spin lock that makes accumulates atomic.
  *
  * In a direct window each lock's queue (lock_queue.h) is in shared memory, and whoever changes it grants the
- * lock to the next. In other windows the owner of the memory keeps the queue, and is sent the changes. A dead
- * rank's locks and requests are dropped.
+ * lock to the next. In other windows the owner of the memory keeps the queue, and is sent the changes, unless
+ * the window has a card's atomics (rdma_lock.c). A dead rank's locks and requests are dropped.
  */
 #pragma once
 

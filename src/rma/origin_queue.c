@@ -270,9 +270,8 @@ void origin_queues_destroy(struct win *win)
     free(win->origin_queues);
 }
 
-/* Single copy, without the target's help. It cannot serve a dynamic window, since only the target knows what
- * is attached. */
-static bool try_single_copy(struct win *win, int rank, const struct operation *operation)
+/* It cannot serve a dynamic window, since only the target knows what is attached. */
+bool origin_try_single_copy(struct win *win, int rank, const struct operation *operation)
 {
     bool is_put = operation->op == OP_REPLACE;
     const struct payload *local = is_put ? &operation->operand : &operation->result;
@@ -296,12 +295,10 @@ static bool has_room(const struct win *win, int rank, uint64_t limit)
     return queue_to(win, rank)->unsent_count < (int)limit;
 }
 
-static const struct request_class request_class = {.noun = "a one-sided operation"};
-
 int origin_queue_issue(struct win *win, int rank, const struct operation *operation, struct request **request)
 {
     struct origin_queue *queue = queue_to(win, rank);
-    if (try_single_copy(win, rank, operation))
+    if (origin_try_single_copy(win, rank, operation))
         return MPI_SUCCESS;
     int error = window_await(win, rank, has_room, UNSENT_LIMIT, "for a target to take earlier operations");
     if (error || queue->failure)
@@ -313,7 +310,7 @@ int origin_queue_issue(struct win *win, int rank, const struct operation *operat
     if (operation->compare)
         pending->operation.compare = memcpy(pending->compare, operation->compare, operation->target.bytes);
     if (request) {
-        error = request_create(&request_class, win->comm, NULL, &pending->request);
+        error = request_create(&window_request_class, win->comm, NULL, &pending->request);
         if (error) {
             free(pending);
             return error;
@@ -407,10 +404,25 @@ static bool is_acknowledged(const struct win *win, int rank, uint64_t mark)
     return queue->acknowledged >= mark || queue->failure;
 }
 
+static int await_reply(struct win *win, int rank)
+{
+    return window_await(win, rank, is_acknowledged, queue_to(win, rank)->asked,
+                        "for a target to confirm operations");
+}
+
+int origin_queue_settle(struct win *win, int rank)
+{
+    int error = drain(win, rank);
+    if (error)
+        return error;
+    request_ack(win, rank);
+    return await_reply(win, rank);
+}
+
 static int await_ack(struct win *win, int rank)
 {
     struct origin_queue *queue = queue_to(win, rank);
-    int error = window_await(win, rank, is_acknowledged, queue->asked, "for a target to confirm operations");
+    int error = await_reply(win, rank);
     if (!error)
         error = explain(win, rank);
     queue->was_refused = false;

@@ -38,6 +38,9 @@ struct slice_reply {
 int origin_queues_create(struct win *win);
 void origin_queues_destroy(struct win *win);
 
+/* Does a long put or get by single copy, without the target's help, if it can. */
+bool origin_try_single_copy(struct win *win, int rank, const struct operation *operation);
+
 /* Waits only if the queue has many operations yet to send. `request` may be NULL. */
 int origin_queue_issue(struct win *win, int rank, const struct operation *operation,
                        struct request **request);
@@ -47,6 +50,9 @@ void origin_queue_handle_reply(struct win *win, int rank, const struct slice_rep
 /* Waits until the operations issued so far are complete at the origin. Whatever is sent to the rank
  * afterwards finds them complete there. */
 int origin_queue_drain(struct win *win, int rank);
+
+/* Waits until they are complete at the target, and leaves what went wrong there for a flush to report. */
+int origin_queue_settle(struct win *win, int rank);
 
 typedef int origin_queue_follow_up(struct win *win, int rank);
 

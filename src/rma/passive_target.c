@@ -2,6 +2,7 @@
 #include "rma/gpu_target.h"
 #include "rma/lock.h"
 #include "rma/origin_queue.h"
+#include "rma/rdma.h"
 #include "rma/rma.h"
 
 int window_lock(int type, int rank, int assertions, struct win *win)
@@ -35,6 +36,19 @@ static COLD int explain_not_locked(const struct win *win, int rank)
     return fail(MPI_ERR_RMA_SYNC, "this process has not locked rank %d of the window", rank);
 }
 
+/* A release that is a packet follows the operations that are, and so need not wait for their replies. */
+static int unlock(struct win *win, int first, int end)
+{
+    window_order_memory(win);
+    int error = rdma_complete(win, first, end, COMPLETE_AT_TARGET);
+    if (!win->has_rdma_atomics)
+        return first_error(error, origin_queues_flush(win, first, end, lock_release));
+    error = first_error(error, origin_queues_flush(win, first, end, NULL));
+    for (int rank = first; rank < end; rank++)
+        error = first_error(error, lock_release(win, rank));
+    return error;
+}
+
 int window_unlock(int rank, struct win *win)
 {
     if (!window_has_locked(win, rank))
@@ -42,8 +56,7 @@ int window_unlock(int rank, struct win *win)
     if (win->epoch != EPOCH_LOCK)
         return window_explain_epoch(win, "an epoch opened by MPI_Win_lock");
     int error = rank == win->rank ? window_await_gpus(win) : MPI_SUCCESS;
-    window_order_memory(win);
-    error = first_error(error, origin_queues_flush(win, rank, rank + 1, lock_release));
+    error = first_error(error, unlock(win, rank, rank + 1));
     if (--win->lock_count == 0)
         win->epoch = EPOCH_NONE;
     window_poll(win);
@@ -100,8 +113,7 @@ int window_unlock_all(struct win *win)
     if (win->epoch != EPOCH_LOCK_ALL)
         return window_explain_epoch(win, "an epoch opened by MPI_Win_lock_all");
     int error = window_await_gpus(win);
-    window_order_memory(win);
-    error = first_error(error, origin_queues_flush(win, 0, win->size, lock_release));
+    error = first_error(error, unlock(win, 0, win->size));
     win->epoch = EPOCH_NONE;
     window_poll(win);
     return error;
@@ -109,10 +121,10 @@ int window_unlock_all(struct win *win)
 
 static int flush(struct win *win, int first, int end, enum completion completion)
 {
-    int error = MPI_SUCCESS;
     window_order_memory(win);
+    int error = rdma_complete(win, first, end, completion);
     if (completion == COMPLETE_AT_TARGET)
-        error = origin_queues_flush(win, first, end, NULL);
+        error = first_error(error, origin_queues_flush(win, first, end, NULL));
     else
         for (int rank = first; rank < end && !win->is_direct; rank++)
             error = first_error(error, origin_queue_drain(win, rank));

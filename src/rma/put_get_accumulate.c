@@ -1,10 +1,11 @@
-/* Puts, gets and accumulates: checks each, and hands it to mapped memory or to an origin queue. */
+/* Puts, gets and accumulates: checks each, and hands it to mapped memory, the card or an origin queue. */
 #include <inttypes.h>
 
 #include "rma/atomic_fast_path.h"
 #include "rma/gpu_target.h"
 #include "rma/lock.h"
 #include "rma/origin_queue.h"
+#include "rma/rdma.h"
 #include "rma/rma.h"
 
 static int open_target(struct win *win, int rank, bool has_request)
@@ -140,6 +141,16 @@ static NEVER_INLINE int execute_near_gpu(struct win *win, const struct operation
     return error;
 }
 
+static ALWAYS_INLINE int apply_mapped(struct win *win, int rank, const struct operation *operation)
+{
+    return unlikely(win->gpu_count) ? execute_near_gpu(win, operation) : execute(win, rank, operation);
+}
+
+int window_apply_mapped(struct win *win, int rank, const struct operation *operation)
+{
+    return apply_mapped(win, rank, operation);
+}
+
 /* Outside a direct window, only the memory's owner can keep accumulates atomic. */
 static ALWAYS_INLINE bool needs_owner(const struct win *win, int rank, const struct operation *operation)
 {
@@ -163,9 +174,12 @@ static ALWAYS_INLINE int issue(struct win *win, const struct target_buffer *targ
         error = open_target(win, rank, request != NULL);
     if (error || operation->target.bytes == 0)
         return error;
-    if (needs_owner(win, rank, operation))
-        return origin_queue_issue(win, rank, operation, request);
-    return unlikely(win->gpu_count) ? execute_near_gpu(win, operation) : execute(win, rank, operation);
+    if (operation->basic && rdma_does_accumulates(win))
+        return rdma_accumulate(win, rank, operation, request);
+    if (!needs_owner(win, rank, operation))
+        return apply_mapped(win, rank, operation);
+    return win->rdma && !operation->basic ? rdma_transfer(win, rank, operation, request)
+                                          : origin_queue_issue(win, rank, operation, request);
 }
 
 static ALWAYS_INLINE int start(struct win *win, const struct target_buffer *target_buffer,

@@ -6,10 +6,11 @@
 
 #include "base/error.h"
 
-struct region {
-    uintptr_t first;
-    uintptr_t last;
-};
+/* twalk passes no argument, and twalk_r needs glibc 2.30. */
+static struct {
+    region_visitor *visit;
+    void *context;
+} visitor;
 
 /* Overlapping ranges compare as equal. This is a total order, since the ranges of one set never overlap. */
 static int compare(const void *left_pointer, const void *right_pointer)
@@ -21,11 +22,16 @@ static int compare(const void *left_pointer, const void *right_pointer)
 
 static struct region *find(const struct regions *regions, uintptr_t first, uintptr_t last)
 {
-    struct region **node = tfind(&(struct region){first, last}, &regions->root, compare);
+    struct region **node = tfind(&(struct region){first, last, NULL}, &regions->root, compare);
     return node ? *node : NULL;
 }
 
-int regions_add(struct regions *regions, uintptr_t start, int64_t length)
+const struct region *regions_find(const struct regions *regions, uintptr_t address)
+{
+    return find(regions, address, address);
+}
+
+int regions_add(struct regions *regions, uintptr_t start, int64_t length, void *value)
 {
     uintptr_t last;
     if (__builtin_add_overflow(start, length - 1, &last))
@@ -36,7 +42,7 @@ int regions_add(struct regions *regions, uintptr_t start, int64_t length)
                     other->last - other->first + 1, other->first);
     struct region *region = malloc(sizeof *region);
     if (region) {
-        *region = (struct region){start, last};
+        *region = (struct region){start, last, value};
         if (tsearch(region, &regions->root, compare))
             return MPI_SUCCESS;
     }
@@ -64,6 +70,20 @@ bool regions_cover(const struct regions *regions, uintptr_t start, int64_t lengt
         start = region->last + 1;
     }
     return true;
+}
+
+static void visit_node(const void *node, VISIT order, int depth)
+{
+    (void)depth;
+    if (order == postorder || order == leaf)
+        visitor.visit(*(struct region *const *)node, visitor.context);
+}
+
+void regions_visit(const struct regions *regions, region_visitor *visit, void *context)
+{
+    visitor.visit = visit;
+    visitor.context = context;
+    twalk(regions->root, visit_node);
 }
 
 void regions_clear(struct regions *regions)

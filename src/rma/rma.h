@@ -46,6 +46,11 @@ struct target_buffer {
 #define TARGET_BUFFER(rank, displacement, count, datatype)                                                   \
     (&(const struct target_buffer){rank, displacement, count, datatype})
 
+struct operation;
+
+/* Does a checked operation on memory that is mapped in this process. */
+int window_apply_mapped(struct win *win, int rank, const struct operation *operation);
+
 /* `request` is NULL except in MPI_Rput and the other request-based calls. */
 int window_put(struct win *win, const struct target_buffer *target_buffer, const struct buffer *origin,
                struct request **request);

@@ -7,6 +7,7 @@
 #include "rma/gpu_target.h"
 #include "rma/lock.h"
 #include "rma/origin_queue.h"
+#include "rma/rdma.h"
 
 /* A transfer to or from a GPU. It can fail at this end alone, so it is kept until its outcome is known. */
 struct gpu_transfer {
@@ -159,6 +160,18 @@ void target_handle_packet(struct win *win, int origin, enum rma_packet type, con
     case RMA_PACKET_COMPLETE:
         win->targets[origin].completions++;
         break;
+    case RMA_PACKET_HANDOVER:
+        if (length == sizeof(int32_t) && window_has_rank(win, *(const int32_t *)body))
+            lock_handle_grant(win, *(const int32_t *)body, 0);
+        break;
+    case RMA_PACKET_RELAY:
+        if (win->rdma)
+            rdma_handle_relay(win, origin, body, length);
+        break;
+    case RMA_PACKET_RELAY_REPLY:
+        if (win->rdma)
+            rdma_handle_relay_reply(win, origin, body, length);
+        break;
     }
 }
 
@@ -176,9 +189,12 @@ static void handle_packet(struct peer *peer, const struct header *header, const 
 static void handle_peer_loss(void)
 {
     struct win *win;
-    for (uint32_t index = 0; (win = object_next(OBJECT_WIN, &index));)
+    for (uint32_t index = 0; (win = object_next(OBJECT_WIN, &index));) {
         if (win->lock_queue && win->comm && win->comm->host)
             lock_handle_losses(win);
+        if (win->rdma)
+            rdma_handle_losses(win);
+    }
 }
 
 void target_handlers_install(void)

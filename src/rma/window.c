@@ -6,12 +6,14 @@
 #include "coll/algorithms/internal.h"
 #include "engine/message.h"
 #include "engine/revocation.h"
+#include "engine/send_queue.h"
 #include "rma/target_handlers.h"
 
 /* A poll costs several operations on a direct window, and a yield hundreds. */
 enum { DIRECT_CALLS_PER_POLL = 256 };
 
 struct win *recent_window;
+const struct request_class window_request_class = {.noun = "a one-sided operation"};
 
 struct window_wait {
     struct wait wait;
@@ -100,6 +102,18 @@ int window_await_until(struct win *win, int rank, window_condition *holds, int64
                        const char *purpose)
 {
     return await(win, rank, holds, deadline, deadline, purpose);
+}
+
+static bool has_sent_all(const struct win *win, int rank, uint64_t unused)
+{
+    (void)unused;
+    const struct peer *peer = window_peer(win, rank);
+    return !peer || !peer_is_sending(peer);
+}
+
+int window_await_departure(struct win *win, int rank)
+{
+    return window_await(win, rank, has_sent_all, 0, "for one-sided operations to leave");
 }
 
 void window_poll_now(struct win *win)

@@ -3,7 +3,8 @@
  * A window is direct if the library allocated its memory and all its processes use the shared-memory
  * transport. Every operation is then complete when its call returns, and locks are words in shared memory. In
  * any other window the owner of the memory grants the locks and applies the accumulates, and operations go
- * through origin_queue.h, except puts and gets on memory that is mapped in the origin.
+ * through origin_queue.h, except puts and gets on memory that is mapped in the origin. Where a
+ * network card can do that work instead, it does (rdma.h).
  */
 #pragma once
 
@@ -34,8 +35,9 @@ struct target {
     char *memory; /* in this process, if it is mapped */
     int64_t size;
     int64_t unit;
-    uint64_t address;             /* of the memory in its own process */
-    struct memory_span lock_free; /* as this process last saw it; see shared_accumulate.h */
+    uint64_t address;              /* of the memory in its own process */
+    struct memory_span lock_free;  /* as this process last saw it; see shared_accumulate.h */
+    struct rdma_queue *rdma_queue; /* NULL until it is needed */
     bool is_mapped;
     bool is_on_gpu;
     bool is_open;        /* a start or a lock lets operations go to it */
@@ -95,6 +97,8 @@ struct win {
     int empty_attachments;
     struct lock_queue *lock_queue; /* for this process's memory */
     bool uses_progress_thread;
+    bool has_rdma_atomics;    /* on all ranks, or none */
+    struct rdma_window *rdma; /* NULL unless this rank uses RDMA */
 
     /* For memory of this process that CUDA knows; see gpu_target.h. */
     struct window_gpu *gpus;
@@ -113,6 +117,8 @@ struct win {
 /* The direct window that polled last, or NULL. */
 extern INTERNAL struct win *recent_window;
 
+extern INTERNAL const struct request_class window_request_class;
+
 /* The kinds of PACKET_WINDOW, in the header's `window.type`. */
 enum rma_packet {
     RMA_PACKET_SLICE,
@@ -123,6 +129,9 @@ enum rma_packet {
     RMA_PACKET_GRANT, /* with the queue's `dead_writer` */
     RMA_PACKET_POST,
     RMA_PACKET_COMPLETE,
+    RMA_PACKET_HANDOVER, /* of a lock by RDMA, with the rank whose lock it is, as an int32_t */
+    RMA_PACKET_RELAY,
+    RMA_PACKET_RELAY_REPLY,
 };
 
 static inline struct target *window_self(const struct win *win)
@@ -132,7 +141,7 @@ static inline struct target *window_self(const struct win *win)
 
 /* NULL until this process has a peer for the rank. The communicator's table would not do: it has only the
  * ranks that it has reached, and a failed collective empties it. */
-static inline const struct peer *window_peer(const struct win *win, int rank)
+static inline struct peer *window_peer(const struct win *win, int rank)
 {
     struct process process = group_process(win->comm->group, rank);
     return process.job->peers[process.rank];
@@ -169,6 +178,9 @@ int window_await(struct win *win, int rank, window_condition *holds, uint64_t va
  * it. */
 int window_await_until(struct win *win, int rank, window_condition *holds, int64_t deadline,
                        const char *purpose);
+
+/* Blocks until all that was sent to the rank has left this process. */
+int window_await_departure(struct win *win, int rank);
 
 void window_poll_now(struct win *win);
 

@@ -18,6 +18,7 @@
 #include "rma/lock_queue.h"
 #include "rma/origin_queue.h"
 #include "rma/progress_thread.h"
+#include "rma/rdma.h"
 #include "rma/rma.h"
 #include "rma/target_handlers.h"
 #include "rma/window_memory.h"
@@ -29,6 +30,7 @@ struct rank_record {
     int64_t unit;
     uint64_t address;
     int64_t is_on_gpu;
+    int64_t key_length;
 };
 
 /* After a failure other ranks may go on using the window, and must not wait for this one. */
@@ -37,9 +39,13 @@ static void destroy(struct win *win, int error)
     if (win->comm)
         comm_give_up(win->comm, error);
     bool uses_progress_thread = win->uses_progress_thread;
+    bool is_in_use = win->rdma && win->flavor == MPI_WIN_FLAVOR_ALLOCATE && error &&
+                     (lost_peer_count > 0 || win->comm->closed_lanes);
     if (recent_window == win)
         recent_window = NULL;
-    window_memory_destroy(win);
+    rdma_destroy(win, is_in_use);
+    if (!is_in_use)
+        window_memory_destroy(win);
     target_abandon_transfers(win);
     window_clear_gpu_memory(win);
     gpu_failure_clear(&win->failure);
@@ -107,17 +113,19 @@ static int exchange_records(struct win *win, int error)
     if (!all)
         return fail_no_memory("a window");
     const struct target *self = window_self(win);
-    all[win->rank] =
-        (struct rank_record){0, self->size, self->unit, (uintptr_t)self->memory, self->is_on_gpu};
+    int64_t longest_key = error ? 0 : rdma_prepare(win);
+    all[win->rank] = (struct rank_record){
+        0, self->size, self->unit, (uintptr_t)self->memory, self->is_on_gpu, longest_key};
     error = window_exchange(win, all, sizeof *all, error);
     for (int rank = 0; rank < win->size && !error; rank++) {
         win->targets[rank].size = all[rank].size;
         win->targets[rank].unit = all[rank].unit;
         win->targets[rank].address = all[rank].address;
         win->targets[rank].is_on_gpu = all[rank].is_on_gpu;
+        longest_key = maximum(longest_key, all[rank].key_length);
     }
     free(all);
-    return error;
+    return error ? error : rdma_exchange_keys(win, longest_key);
 }
 
 static int build(struct win *win, const struct target *self, const struct info *info, struct comm *comm)

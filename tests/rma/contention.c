@@ -8,7 +8,7 @@
 
 #include "windows.h"
 
-enum { TURNS = 200, LONG_TURNS = 10, LONG_COUNT = 5000 };
+enum { TURNS = 200, LONG_TURNS = 10, LONG_COUNT = 5000, MOST_RANKS = 8 };
 
 struct short_pair {
     short value;
@@ -25,6 +25,8 @@ struct counters {
     int8_t narrow;
     char unaligned[1 + sizeof(int32_t)];
     int32_t integers[LONG_COUNT];
+    int64_t words[LONG_COUNT];
+    int64_t own_words[MOST_RANKS];
     double reals[LONG_COUNT];
     struct short_pair pairs[LONG_COUNT];
 };
@@ -121,6 +123,73 @@ static void test_long_accumulates(const struct window *window)
     }
 }
 
+/* A counter in the middle of 64-bit integers, which is a card's one kind of atomic, races with accumulates on
+ * all of them and on every other one. */
+static void test_counter_among_words(const struct window *window)
+{
+    enum { COUNTER = LONG_COUNT / 2 };
+    static int64_t ones[LONG_COUNT];
+    static int64_t fetched[LONG_COUNT];
+    MPI_Datatype alternate;
+    MPI_Type_vector(LONG_COUNT / 2, 1, 2, MPI_INT64_T, &alternate);
+    MPI_Type_commit(&alternate);
+    for (int index = 0; index < LONG_COUNT; index++)
+        ones[index] = 1;
+    MPI_Win_lock_all(0, window->win);
+    for (int64_t turn = 0, ticket; turn < LONG_TURNS; turn++) {
+        MPI_Accumulate(ones, LONG_COUNT / 2, MPI_INT64_T, AT(0, words), 1, alternate, MPI_SUM, window->win);
+        MPI_Fetch_and_op(ones, &ticket, MPI_INT64_T, AT(0, words[COUNTER]), MPI_SUM, window->win);
+        MPI_Get_accumulate(ones, LONG_COUNT, MPI_INT64_T, fetched, LONG_COUNT, MPI_INT64_T, AT(0, words),
+                           LONG_COUNT, MPI_INT64_T, MPI_SUM, window->win);
+        for (int count = 0; count < LONG_TURNS; count++)
+            MPI_Accumulate(ones, 1, MPI_INT64_T, AT(0, words[COUNTER]), 1, MPI_INT64_T, MPI_SUM, window->win);
+        MPI_Win_flush(0, window->win);
+        CHECK(fetched[COUNTER] > ticket && fetched[0] > 2 * turn && fetched[LONG_COUNT - 1] >= turn);
+    }
+    MPI_Win_unlock_all(window->win);
+    window_settle(window);
+
+    const struct counters *counters = window->memory;
+    for (int index = 0; index < LONG_COUNT && window->rank == 0; index++)
+        CHECK_EQUAL(counters->words[index],
+                    (2 - index % 2 + (index == COUNTER ? 1 + LONG_TURNS : 0)) * LONG_TURNS * window->size);
+    MPI_Type_free(&alternate);
+}
+
+/* Operations that do not commute follow each other on one word with no flush between them. */
+static void test_order_on_one_word(const struct window *window)
+{
+    enum { STEPS = 60 };
+    const MPI_Op ops[] = {MPI_SUM, MPI_REPLACE, MPI_SUM, MPI_BXOR, MPI_MAX, MPI_PROD};
+    int64_t operands[STEPS];
+    int64_t fetched[STEPS];
+    int64_t expected[STEPS + 1] = {0};
+    uint64_t seed = test_seed() + window->rank;
+    MPI_Aint at = window->starts[0] + (MPI_Aint)offsetof(struct counters, own_words[window->rank]);
+    CHECK(window->size <= MOST_RANKS);
+    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window->win);
+    for (int step = 0; step < STEPS; step++) {
+        MPI_Op op = ops[step % LENGTH_OF(ops)];
+        operands[step] = 1 + random_below(&seed, 1000);
+        expected[step + 1] = op == MPI_REPLACE ? operands[step] : expected[step];
+        if (op != MPI_REPLACE)
+            MPI_Reduce_local(&operands[step], &expected[step + 1], 1, MPI_INT64_T, op);
+        fetched[step] = expected[step];
+        if (random_below(&seed, 2))
+            MPI_Accumulate(&operands[step], 1, MPI_INT64_T, 0, at, 1, MPI_INT64_T, op, window->win);
+        else
+            MPI_Fetch_and_op(&operands[step], &fetched[step], MPI_INT64_T, 0, at, op, window->win);
+    }
+    int64_t last;
+    MPI_Request request;
+    MPI_Rget_accumulate(NULL, 0, MPI_INT64_T, &last, 1, MPI_INT64_T, 0, at, 1, MPI_INT64_T, MPI_NO_OP,
+                        window->win, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQUAL(last, expected[STEPS]);
+    MPI_Win_unlock(0, window->win);
+    CHECK(memcmp(fetched, expected, sizeof fetched) == 0);
+}
+
 /* A writer raises two values in separate steps, and no reader may find them apart. */
 static void test_locks_exclude(const struct window *window)
 {
@@ -199,6 +268,8 @@ int main(void)
     test_start();
     for_each_flavor(sizeof(struct counters), test_single_elements);
     for_each_flavor(sizeof(struct counters), test_long_accumulates);
+    for_each_flavor(sizeof(struct counters), test_counter_among_words);
+    for_each_flavor(sizeof(struct counters), test_order_on_one_word);
     for_each_flavor(sizeof(struct counters), test_locks_exclude);
     for_each_flavor(sizeof(struct counters), test_writer_gets_its_turn);
     for_each_flavor(sizeof(struct counters), test_spinning);
