@@ -35,8 +35,8 @@ def test_manual_gives_every_setting_with_its_default():
         ("DUNLIN_SPIN_TIME=0", "DUNLIN_SPIN_TIME=0  (default: "),
         ("DUNLIN_SINGLE_COPY=OFF", "DUNLIN_SINGLE_COPY=off  (default: auto)"),
         ("DUNLIN_SINGLE_COPY=", "DUNLIN_SINGLE_COPY=auto  ["),
-        ("DUNLIN_TRANSPORTS=tcp", "transports: shm (turned off), tcp, ucx (turned off)\n"),
-        ("DUNLIN_TRANSPORTS=tcp, shm", "transports: shm, tcp, ucx (turned off)\n"),
+        ("DUNLIN_TRANSPORTS=tcp", "transports: shm (turned off), tcp, ucx (turned off), ofi (turned off)\n"),
+        ("DUNLIN_TRANSPORTS=tcp, shm", "transports: shm, tcp, ucx (turned off), ofi (turned off)\n"),
         ("DUNLIN_ROOT=/opt/dunlin", "DUNLIN_ROOT is set, but is not a setting"),
     ],
 )
