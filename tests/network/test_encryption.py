@@ -168,6 +168,7 @@ def test_changed_data_is_an_error(cluster):
     assert not output.stdout.strip("\0")
 
 
+@pytest.mark.long
 def test_a_changed_wish_does_not_turn_it_off(cluster):
     """A greeting has 224 bytes after 52 of headers, and its eleventh is the wish."""
     with recording(cluster) as seen, faulty_router(cluster, "ip length 276 @th,336,8 set 0"):
@@ -193,7 +194,13 @@ def test_a_send_that_has_returned_has_left_the_process(tmp_path):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize(
-    ("name", "ranks"), [("p2p/protocols", 2), ("p2p/threads", 2), ("p2p/departed", 4), ("dynamic/spawn", 1)]
+    ("name", "ranks"),
+    [
+        ("p2p/protocols", 2),
+        pytest.param("p2p/threads", 2, marks=pytest.mark.long),
+        ("p2p/departed", 4),
+        ("dynamic/spawn", 1),
+    ],
 )
 def test_programs_miss_no_wake_up(name, ranks):
     env = ON_ONE_HOST | {"DUNLIN_SPIN_TIME": "0", "DUNLIN_WAKEUPS": "strict"}
@@ -225,6 +232,7 @@ def test_a_small_stack_and_another_openssl_do_no_harm(preload):
     harness.assert_passed(harness.mpiexec(2, *command, env=ON_ONE_HOST), 2)
 
 
+@pytest.mark.long
 def test_a_connection_after_openssl_has_shut_down_is_an_error():
     result = harness.mpiexec(5, harness.program("network/own_openssl"), env=ON_ONE_HOST)
     assert result.returncode != 0 and "the program has shut OpenSSL down" in result.stderr
