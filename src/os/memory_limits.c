@@ -54,3 +54,11 @@ int64_t memory_lock_limit(void)
         return INT64_MAX;
     return (int64_t)limit.rlim_cur;
 }
+
+/* After a failure, the old limit holds. */
+void memory_raise_lock_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}

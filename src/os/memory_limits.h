@@ -8,3 +8,6 @@ int64_t memory_available(void);
 
 /* The bytes that it may pin, by `ulimit -l`; INT64_MAX if that is unlimited, or it is exempt, as root is. */
 int64_t memory_lock_limit(void);
+
+/* To the hard limit. */
+void memory_raise_lock_limit(void);

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "os/memory_limits.h"
+
 const void *fabric_module_load(const struct fabric_library *library, const char *folder, const char **failure)
 {
     static char text[PATH_MAX + 128];
@@ -70,6 +72,7 @@ void fabric_choose(const struct fabric_library *const libraries[FABRIC_LIBRARY_L
         for (int index = 0; index < FABRIC_LIBRARY_LIMIT && !choice->library; index++) {
             if (priorities[index] != priority)
                 continue;
+            memory_raise_lock_limit();
             const char *failure = start_without_signals(libraries[index], folder, user, port);
             if (failure)
                 snprintf(choice->failures[index], sizeof choice->failures[index], "%s", failure);
