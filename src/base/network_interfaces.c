@@ -274,6 +274,13 @@ struct in6_addr socket_peer_address(int socket)
                                                                           : in6addr_any;
 }
 
+const char *socket_interface(int socket)
+{
+    struct in6_addr address = socket_own_address(socket);
+    const struct interface *interface = interface_with(&address);
+    return interface ? interface->name : "";
+}
+
 bool interfaces_allow(int socket)
 {
     if (!settings.interfaces)

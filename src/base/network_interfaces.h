@@ -35,6 +35,9 @@ int address_speed(const struct in6_addr *address);
 struct in6_addr socket_own_address(int socket);
 struct in6_addr socket_peer_address(int socket);
 
+/* The name of the interface that has the local end's address. Empty if none has. */
+const char *socket_interface(int socket);
+
 /* Whether DUNLIN_INTERFACES allows the local end of a connection. */
 bool interfaces_allow(int socket);
 

@@ -1,13 +1,19 @@
-/* Categories. Each holds all the items of one kind, and none ever changes. */
+/* Categories. Each holds a run of items of one kind, and none ever changes. */
+#include <limits.h>
+
+#include "base/setting_table.h"
 #include "mpit/catalogue.h"
 
 static const struct category {
     struct item_label label;
     const struct catalogue *members;
+    int first;
+    int end; /* at most */
 } category_table[] = {
-    {{"settings", "The DUNLIN_ environment variables."}, &cvars},
-    {{"counters", "Totals of traffic, and the depths of the queues."}, &pvars},
-    {{"events", "What happens to messages."}, &events},
+    {{"settings", "The DUNLIN_ environment variables."}, &cvars, 0, SETTING_COUNT},
+    {{"counters", "Totals of traffic, and the depths of the queues."}, &pvars, 0, INT_MAX},
+    {{"events", "What happens to messages."}, &events, 0, INT_MAX},
+    {{"network", "How this process reaches others."}, &cvars, SETTING_COUNT, INT_MAX},
 };
 
 static struct item_label category_label(int index)
@@ -19,7 +25,8 @@ const struct catalogue categories = {LENGTH_OF(category_table), category_label};
 
 static int members_of(int index, const struct catalogue *kind)
 {
-    return category_table[index].members == kind ? kind->count : 0;
+    const struct category *category = &category_table[index];
+    return category->members == kind ? (int)minimum(category->end, kind->count) - category->first : 0;
 }
 
 int category_describe(int index, struct tool_labels labels, int *cvar_count, int *pvar_count,
@@ -46,7 +53,7 @@ int category_list(int index, const struct catalogue *kind, int room, int *indice
 {
     int error = catalogue_check(&categories, index);
     for (int member = 0; !error && member < minimum(room, members_of(index, kind)); member++)
-        indices[member] = member;
+        indices[member] = category_table[index].first + member;
     return error;
 }
 

@@ -73,7 +73,8 @@ static void test_every_control_is_found_by_name(void)
         int length = TEXT, bind;
         OK(MPI_T_cvar_get_info(index, name, &length, NULL, NULL, NULL, NULL, NULL, &bind, NULL));
         OK(MPI_T_cvar_get_index(name, &found));
-        CHECK(found == index && bind == MPI_T_BIND_NO_OBJECT);
+        CHECK(found == index &&
+              bind == (strstr(name, "peer_") ? MPI_T_BIND_MPI_GROUP : MPI_T_BIND_NO_OBJECT));
     }
     CHECK_EQUAL(MPI_T_cvar_get_info(count, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
                 MPI_T_ERR_INVALID_INDEX);
@@ -100,7 +101,7 @@ static void test_every_gauge_is_found_by_name(void)
 
 static void test_categories_hold_everything(void)
 {
-    int count, cvars, pvars, events, update;
+    int count, cvars, pvars, events, update, earlier[4] = {0};
     OK(MPI_T_category_get_num(&count));
     OK(MPI_T_cvar_get_num(&cvars));
     OK(MPI_T_pvar_get_num(&pvars));
@@ -115,9 +116,10 @@ static void test_categories_hold_everything(void)
         for (int kind = 0; kind < LENGTH_OF(list); kind++) {
             int members[3] = {-1, -1, -1};
             OK(list[kind](index, 2, members));
-            CHECK_EQUAL(members[0], held[kind] > 0 ? 0 : -1);
-            CHECK_EQUAL(members[1], held[kind] > 1 ? 1 : -1);
+            CHECK_EQUAL(members[0], held[kind] > 0 ? earlier[kind] : -1);
+            CHECK_EQUAL(members[1], held[kind] > 1 ? earlier[kind] + 1 : -1);
             CHECK_EQUAL(members[2], -1);
+            earlier[kind] += held[kind];
         }
         cvars -= held[0];
         pvars -= held[1];

@@ -74,7 +74,12 @@ static int start(void *unused)
     return error;
 }
 
-static int start_once(void)
+bool fabric_was_tried(void)
+{
+    return state.was_tried;
+}
+
+int fabric_start(void)
 {
     bool was_tried = state.was_tried;
     state.was_tried = true;
@@ -83,7 +88,7 @@ static int start_once(void)
 
 static enum fabric_offer own_offer(void)
 {
-    (void)start_once();
+    (void)fabric_start();
     if (!provider)
         return FABRIC_UNABLE;
     return settings.transports ? FABRIC_NAMED : FABRIC_ABLE;
@@ -168,7 +173,7 @@ static int fabric_open(void)
     net_callbacks.fabric = &fabric;
     if (!(settings_named_transports() & TRANSPORT_FABRICS))
         return MPI_SUCCESS;
-    int error = start_once();
+    int error = fabric_start();
     return error || provider ? error : explain_named_failure();
 }
 

@@ -18,6 +18,11 @@ extern INTERNAL const struct fabric_library *fabric_libraries[FABRIC_LIBRARY_LIM
 extern INTERNAL struct fabric_choice fabric_choice;
 extern INTERNAL struct fabric_port fabric_port;
 
+/* Chooses and starts a library, once. That happens unasked when another host is first needed. It is no error
+ * if none starts. */
+int fabric_start(void);
+bool fabric_was_tried(void);
+
 /* It also reaches the ranks of this host, this one included, whatever carries their packets. NULL if no
  * library has started. */
 const struct remote_access *fabric_remote_access(void);
