@@ -3,6 +3,7 @@
 import os
 import re
 
+import fabrics
 import gpu
 import guest
 import harness
@@ -84,8 +85,6 @@ def test_other_kernels_report_the_same(kernel):
 
 @pytest.mark.guest
 @pytest.mark.long
-def test_verbs_deliver_no_old_data():
-    with guest.Guests(hosts=2) as guests:
-        guests.start_soft_roce()
-        guests.start_ssh()
-        assert_counts(guests.mpiexec(2, EXCHANGES, 10, env=ucx.settings() | {"DUNLIN_TRANSPORTS": ""}))
+@pytest.mark.parametrize("library", fabrics.LIBRARIES)
+def test_verbs_deliver_no_old_data(rdma_guests, library):
+    assert_counts(rdma_guests.mpiexec(2, EXCHANGES, 10, env=fabrics.on_verbs(library, "system")))
