@@ -7,7 +7,9 @@ _dunlin_offer() {
 _dunlin() {
     if ((COMP_CWORD == 1)); then
         _dunlin_offer -W "$("$1" help 2>/dev/null | awk '/^  [a-z]/ { print $1 }')"
-    elif [[ $3 == doctor ]]; then
+    elif [[ ${COMP_WORDS[1]} == doctor && $2 == -* ]]; then
+        _dunlin_offer -W '--hosts --all'
+    elif [[ $3 == doctor || $3 == --hosts ]]; then
         _dunlin_offer -A hostname
     elif [[ $3 == env ]]; then
         _dunlin_offer -W 'mpich openmpi standard'

@@ -20,6 +20,9 @@ SUBJECTS = [
     "libdw",
     "GPU",
     "UCX",
+    "libfabric",
+    "locked memory",
+    "registrations",
 ]
 
 
@@ -27,7 +30,7 @@ def findings(output):
     """For each host, the verdict and the sentence on each subject."""
     hosts = {}
     for host, lines in re.findall(r"^(\S+)\n((?:  .*\n)+)", output, re.MULTILINE):
-        rows = re.findall(r"  (\w+) +(single copy|\w+) +(.*)", lines)
+        rows = re.findall(r"  (\w+) +(single copy|locked memory|\w+) +(.*)", lines)
         hosts[host] = {subject: (verdict, sentence) for verdict, subject, sentence in rows}
     return hosts
 
@@ -126,3 +129,18 @@ def test_a_dead_route():
     verdict, sentence = findings(result.stdout)["node1"]["routes"]
     assert (result.returncode, verdict) == (1, "broken")
     assert sentence.startswith("rank 2 on node2 cannot be reached")
+
+
+def test_limits_count_on_a_host_with_an_rdma_device(cluster):
+    script = 'mount -t tmpfs rig /sys/class; mkdir -p /sys/class/infiniband/$1; shift; exec "$@"'
+    limited = ["prlimit", "--memlock=65536:1048576", "setpriv", "--bounding-set=-ipc_lock", *DOCTOR]
+
+    def examine(device):
+        command = ["unshare", "-m", "sh", "-ec", script, "-", device, *limited]
+        return findings(cluster.run(command, env={"DUNLIN_REGISTRATION_CACHE": "off"}).stdout)["login"]
+
+    found = examine("fake0")
+    assert found["locked memory"][1].startswith("ulimit -l allows only 1 MiB, so RDMA may not start")
+    assert found["registrations"][1] == "are not cached, since DUNLIN_REGISTRATION_CACHE is off"
+    assert {found[subject][0] for subject in ("UCX", "locked memory", "registrations")} == {"slow"}
+    assert examine("")["locked memory"] == ("ok", "ulimit -l allows 0.0625 MiB; only RDMA needs more")

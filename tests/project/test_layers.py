@@ -21,13 +21,8 @@ TRANSPORTS = ["transport/shm", "transport/tcp", "transport/fabric"]
 FABRIC_LIBRARIES = ["transport/ucx", "transport/ofi"]
 GENERATED = ["api", "include"]
 
-# The doctor must choose UCX's devices, and judge NVIDIA's driver, exactly as a job would.
-DOCTOR_MAY_INCLUDE = [
-    "transport/ucx/ucx.h",
-    "transport/ucx/devices.h",
-    "memory/cuda_abi.h",
-    "memory/cuda_probe.h",
-]
+# The doctor must judge NVIDIA's driver exactly as a job would.
+DOCTOR_MAY_INCLUDE = ["memory/cuda_abi.h", "memory/cuda_probe.h"]
 
 
 def includes(root):

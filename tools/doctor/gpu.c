@@ -1,8 +1,11 @@
 /* The doctor's check of NVIDIA's driver, and of Dunlin's kernels on each GPU. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "doctor/doctor.h"
 #include "memory/cuda_abi.h"
@@ -149,13 +152,13 @@ static void start_cuda(const char *release)
         examine_devices(release, count);
 }
 
-static bool try_gpus(void)
+static void try_gpus(void)
 {
     void *library = dlopen(CUDA_LIBRARY, RTLD_LAZY);
     if (!library) {
         report(VERDICT_ABSENT, "GPU", "NVIDIA's %s does not load; only buffers on a GPU need it",
                CUDA_LIBRARY);
-        return false;
+        return;
     }
     int version = 0;
     enum cuda_fitness fitness = cuda_judge(library, &version);
@@ -171,10 +174,19 @@ static bool try_gpus(void)
                "%s is too old for buffers on a GPU; install release 525 (CUDA 12.0) or later", release);
     else
         start_cuda(release);
-    return fitness == CUDA_IS_FIT;
 }
 
+/* A child tries them, since a driver that does not suit the host may crash. */
 void examine_gpus(void)
 {
-    try_in_child("GPU", try_gpus, "see whether nvidia-smi works");
+    pid_t child = fork();
+    if (child == 0) {
+        try_gpus();
+        _exit(0);
+    }
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) != child)
+        report(VERDICT_BROKEN, "GPU", "cannot be tried: %s", strerror(errno));
+    else if (status != 0)
+        report(VERDICT_BROKEN, "GPU", "crashes as it starts; see whether nvidia-smi works");
 }

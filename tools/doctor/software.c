@@ -1,8 +1,5 @@
 /* The programs and libraries that Dunlin uses if they are there. */
 #include <dlfcn.h>
-#include <errno.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,10 +7,8 @@
 #include <unistd.h>
 
 #include "doctor/doctor.h"
-#include "transport/ucx/devices.h"
-#include "transport/ucx/ucx.h"
 
-enum { STATUS_UNUSED = 100, STATUS_NOT_FOUND = 127 };
+enum { STATUS_NOT_FOUND = 127 };
 
 #define BRIEFLY(command) "timeout 10 " command " 2>&1 </dev/null"
 
@@ -101,52 +96,4 @@ void examine_libdw(void)
     else
         report(VERDICT_ABSENT, "libdw",
                "libdw.so.1 does not load, so reports name no source lines; install libdw1 or elfutils-libs");
-}
-
-static void ignore_arrival(const void *label, size_t label_length, const void *data, size_t length)
-{
-    (void)label;
-    (void)label_length;
-    (void)data;
-    (void)length;
-}
-
-/* Decides on UCX with the library's own code. Its module lies beside this program. True if it has started. */
-static bool try_ucx(void)
-{
-    char path[PATH_MAX] = "";
-    static struct fabric_user user = {.job_size = 1, .local_size = 1, .arrived = ignore_arrival};
-    struct fabric_port port;
-    user.is_named = ucx_is_named();
-    bool is_found = readlink("/proc/self/exe", path, sizeof path - 1) > 0;
-    const char *failure = !settings_allow_transport("ucx") ? "DUNLIN_TRANSPORTS leaves out ucx"
-                          : is_found                       ? ucx_library.start(dirname(path), &user, &port)
-                                                           : "its module cannot be found without /proc";
-    const char *ports = failure ? "" : port.devices;
-    if (failure)
-        report(host_lists_rdma_device() ? VERDICT_SLOW : VERDICT_ABSENT, "UCX",
-               "%s, so traffic between hosts takes TCP", failure);
-    else if (*ports)
-        report(VERDICT_OK, "UCX", "starts on the RDMA ports %s", ports);
-    else
-        report(VERDICT_OK, "UCX", "starts because DUNLIN_TRANSPORTS names it, but has no RDMA port");
-    return !failure;
-}
-
-bool try_in_child(const char *subject, bool (*attempt)(void), const char *advice)
-{
-    pid_t child = fork();
-    if (child == 0)
-        _exit(attempt() ? 0 : STATUS_UNUSED);
-    int status = -1;
-    if (child < 0 || waitpid(child, &status, 0) != child)
-        report(VERDICT_BROKEN, subject, "cannot be tried: %s", strerror(errno));
-    else if (status != 0 && !(WIFEXITED(status) && WEXITSTATUS(status) == STATUS_UNUSED))
-        report(VERDICT_BROKEN, subject, "crashes as it starts; %s", advice);
-    return status == 0;
-}
-
-bool examine_ucx(void)
-{
-    return try_in_child("UCX", try_ucx, "leave it out with DUNLIN_TRANSPORTS=shm,tcp");
 }

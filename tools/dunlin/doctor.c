@@ -1,7 +1,8 @@
-/* `dunlin doctor` runs tools/doctor as an ordinary job, with two ranks on each host, and sorts its output by
- * host. So whatever works for the doctor works for a program. */
+/* `dunlin doctor` runs tools/doctor as an ordinary job, with two ranks on each host. So whatever works for
+ * the doctor works for a program. */
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,8 +12,8 @@
 
 #include "abi_loader/abi_loader.h"
 #include "base/error.h"
-#include "doctor/verdict.h"
 #include "dunlin/commands.h"
+#include "dunlin/doctor_results.h"
 #include "os/clock.h"
 
 enum { OWN_WORDS = 10 };
@@ -21,28 +22,25 @@ enum { OWN_WORDS = 10 };
 #define LINK_SECONDS "10"
 #define JOB_SECONDS "300"
 
-struct line {
-    long host;
-    long number;
-    char *text;
-};
-
-struct report {
-    struct line *lines;
-    int count;
-    int hosts;
-    int verdicts[VERDICTS];
-};
-
-static void *require(void *memory)
+static int show_usage(void)
 {
-    if (!memory)
-        error_fatal("out of memory");
-    return memory;
+    printf(
+        "usage: dunlin doctor [--hosts HOST,...] [--all] [MPIEXEC_OPTION...]\n\n"
+        "Runs a trial job on this machine, on the hosts given or on those of a scheduler's allocation, and\n"
+        "says what works, what is slow and why.\n\n"
+        "  --hosts HOST,...  Check these hosts, and the links between them.\n"
+        "  -f FILE           Read the hosts from a file.\n"
+        "  --all             Print each host and each link, however many there are.\n");
+    return 0;
+}
+
+static bool is_option(const char *argument, const char *name)
+{
+    return argument[0] == '-' && strcmp(argument + strspn(argument, "-"), name) == 0;
 }
 
 /* The first argument may name hosts, and the others are mpiexec's. */
-static char **make_command(char **arguments, char *mpiexec, char *doctor)
+static char **make_command(char **arguments, char *mpiexec, char *doctor, bool *prints_all)
 {
     int count = 0;
     while (arguments[count])
@@ -53,10 +51,20 @@ static char **make_command(char **arguments, char *mpiexec, char *doctor)
     *next++ = "--timeout=" JOB_SECONDS;
     *next++ = "-ppn=2";
     *next++ = "-initial-errhandler=mpi_errors_return";
-    if (count > 0 && arguments[0][0] != '-')
-        *next++ = "-hosts";
-    memcpy(next, arguments, count * sizeof *next);
-    next[count] = doctor;
+    for (char **first = next; *arguments; arguments++) {
+        if (is_option(*arguments, "all")) {
+            *prints_all = true;
+            continue;
+        }
+        if (is_option(*arguments, "hosts") && !arguments[1]) {
+            error_print("--hosts needs the names of hosts, with commas between");
+            exit(EXIT_USAGE);
+        }
+        if (next == first && **arguments != '-')
+            *next++ = "-hosts";
+        *next++ = *arguments;
+    }
+    *next = doctor;
     return command;
 }
 
@@ -75,77 +83,71 @@ static FILE *start(char **command, pid_t *pid)
     return require(fdopen(ends[0], "r"));
 }
 
-static void read_report(FILE *job, struct report *report)
+/* Messages on a dead link would keep the job from ending by itself. */
+static bool must_end_job(const struct results *results)
 {
-    char *text = NULL;
-    for (size_t capacity = 0; getline(&text, &capacity, job) > 0;) {
-        char *rest;
-        long host = strtol(text, &rest, 10);
-        report->lines = require(reallocarray(report->lines, report->count + 1, sizeof *report->lines));
-        report->lines[report->count] =
-            (struct line){host, report->count, require(strdup(rest + (*rest == ' ')))};
-        report->count++;
+    return results->is_stuck || (results->has_broken_link && results->hosts_done == results->host_count);
+}
+
+/* Other lines are those of some library, such as UCX's log. */
+static void read_results(FILE *job, pid_t mpiexec, struct results *results)
+{
+    char *line = NULL;
+    bool has_ended_job = false;
+    for (size_t capacity = 0; getline(&line, &capacity, job) > 0;) {
+        if (!results_take(results, line))
+            fputs(line, stdout);
+        if (!has_ended_job && must_end_job(results))
+            has_ended_job = kill(mpiexec, SIGTERM) == 0;
     }
-    free(text);
+    free(line);
 }
 
-static int by_host(const void *first, const void *second)
+static void print_summary(const struct results *results, bool has_job_failed, int64_t time)
 {
-    const struct line *left = first;
-    const struct line *right = second;
-    return left->host != right->host ? (left->host > right->host) - (left->host < right->host)
-                                     : (int)(left->number - right->number);
-}
-
-static void print_report(struct report *report)
-{
-    if (report->count > 0)
-        qsort(report->lines, report->count, sizeof *report->lines, by_host);
-    for (int index = 0; index < report->count; index++) {
-        char *text = report->lines[index].text;
-        report->hosts += text[0] != ' ';
-        for (int verdict = 0; verdict < VERDICTS && text[0] == ' '; verdict++)
-            report->verdicts[verdict] +=
-                strncmp(text + strspn(text, " "), verdict_name(verdict), strlen(verdict_name(verdict))) == 0;
-        fputs(text, stdout);
-        free(text);
-    }
-    free(report->lines);
-}
-
-static void print_summary(const struct report *report, bool has_job_failed, int64_t time)
-{
-    if (has_job_failed)
+    if (results->is_stuck)
+        printf("The trial job was ended early, because of what is broken above.\n");
+    else if (has_job_failed)
         printf("The trial job failed, for the reason that mpiexec gave above. Each host must be reachable by "
                "ssh without a password, or by srun, and have Dunlin at the same path.\n");
     else
-        printf("The trial job ran on %d host%s in %.2f s: %d broken, %d slow.\n", report->hosts,
-               report->hosts == 1 ? "" : "s", (double)time / (double)SECOND, report->verdicts[VERDICT_BROKEN],
-               report->verdicts[VERDICT_SLOW]);
+        printf("The trial job ran on %d host%s in %.2f s: %d broken, %d slow.\n", results->host_count,
+               results->host_count == 1 ? "" : "s", (double)time / (double)SECOND,
+               results->printed[VERDICT_BROKEN], results->printed[VERDICT_SLOW]);
 }
 
-int run_doctor(char **arguments)
+static int run_job(char **command, struct results *results)
 {
-    char mpiexec[PATH_MAX];
-    char doctor[PATH_MAX];
-    if (!abi_loader_find_installed("bin/mpiexec", mpiexec) ||
-        !abi_loader_find_installed("lib/dunlin/doctor", doctor))
-        error_fatal("this Dunlin was installed without bin/mpiexec or lib/dunlin/doctor");
-    setenv("DUNLIN_LINK_TIMEOUT", LINK_SECONDS, false);
-    char **command = make_command(arguments, mpiexec, doctor);
-    int64_t began = clock_now();
     pid_t pid;
     FILE *job = start(command, &pid);
-    free(command);
-    struct report report = {0};
-    read_report(job, &report);
+    read_results(job, pid, results);
     fclose(job);
     int status;
     if (waitpid(pid, &status, 0) != pid)
         error_fatal("cannot wait for mpiexec: %s", strerror(errno));
-    if (report.count == 0 && WIFEXITED(status) && WEXITSTATUS(status) == EXIT_USAGE)
+    return status;
+}
+
+int run_doctor(char **arguments)
+{
+    static struct results results;
+    char mpiexec[PATH_MAX];
+    char doctor[PATH_MAX];
+    if (arguments[0] && (is_option(arguments[0], "help") || is_option(arguments[0], "h")))
+        return show_usage();
+    if (!abi_loader_find_installed("bin/mpiexec", mpiexec) ||
+        !abi_loader_find_installed("lib/dunlin/doctor", doctor))
+        error_fatal("this Dunlin was installed without bin/mpiexec or lib/dunlin/doctor");
+    setenv("DUNLIN_LINK_TIMEOUT", LINK_SECONDS, false);
+    char **command = make_command(arguments, mpiexec, doctor, &results.prints_all);
+    int64_t began = clock_now();
+    int status = run_job(command, &results);
+    free(command);
+    if (results.host_count == 0 && WIFEXITED(status) && WEXITSTATUS(status) == EXIT_USAGE)
         return EXIT_USAGE;
-    print_report(&report);
-    print_summary(&report, status != 0, clock_now() - began);
-    return status != 0 || report.verdicts[VERDICT_BROKEN] > 0;
+    print_findings(&results);
+    print_links(&results);
+    bool has_job_failed = status != 0 && !must_end_job(&results);
+    print_summary(&results, has_job_failed, clock_now() - began);
+    return has_job_failed || results.printed[VERDICT_BROKEN] > 0;
 }
