@@ -20,10 +20,14 @@ def need_module():
 
 
 def behind_checker(profile):
-    """The layer itself needs the real tcp provider."""
+    """The layer itself needs the real provider for TCP, which 1.17 calls "net"."""
     checker = harness.program("ofi/checker.so")
     assert checker.exists(), "the target ofi_checker builds it"
-    return {"LD_PRELOAD": str(checker), "CHECKER_PROFILE": profile, "FI_PROVIDER": f"{PROFILES[profile]},tcp"}
+    return {
+        "LD_PRELOAD": str(checker),
+        "CHECKER_PROFILE": profile,
+        "FI_PROVIDER": f"{PROFILES[profile]},tcp,net",
+    }
 
 
 def settings(release="system", provider=None):

@@ -21,6 +21,10 @@ struct ofi_choices {
     /* The position of the domain to use, or -1 if none may be used. */
     int (*choose_domain)(const struct ofi_domain *domains, int count, int local_rank);
     enum ofi_gpu_use gpu_use; /* by the program */
+
+    /* Where a provider that uses sockets may listen. With a count of zero, anywhere. */
+    int first_port;
+    int ports;
 };
 
 struct ofi_module {

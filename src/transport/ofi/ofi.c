@@ -32,9 +32,6 @@ static const struct preference {
 
     /* Each step of making a connection would wait for up to 10 ms. */
     {"FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"},
-
-    /* More datagrams would overflow the receiver's socket, and be sent again and again. */
-    {"FI_OFI_RXD_MAX_UNACKED", "16"},
 };
 
 /* Asking makes no context. */
@@ -74,7 +71,13 @@ static const char *start(const char *folder, const struct fabric_user *user, str
     const char *failure = user->is_named ? NULL : ofi_obstacle();
     if (failure)
         return failure;
-    struct ofi_choices choices = {ofi_choose_domain, gpu_use()};
+    struct ofi_choices choices = {.choose_domain = ofi_choose_domain, .gpu_use = gpu_use()};
+    /* The last port is for pings; see base/tcp_ports.c. */
+    struct port_range range;
+    if (settings_port_range(&range) && !getenv("FI_TCP_PORT_LOW_RANGE")) {
+        choices.first_port = range.first;
+        choices.ports = (int)maximum(range.last - range.first, 1);
+    }
     struct process_state before;
     failure = "out of memory for libfabric's settings";
     if (!process_state_save(&before))

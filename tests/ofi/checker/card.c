@@ -12,7 +12,13 @@
 
 #include "checker.h"
 
-enum { MOST_POLLS = 12, MISSED_WAKE_UPS = 16, BUSY_MILLISECONDS = 1, IDLE_MILLISECONDS = 500 };
+enum {
+    MOST_POLLS = 12,
+    MOST_BACKLOG = 64,
+    MISSED_WAKE_UPS = 16,
+    BUSY_MILLISECONDS = 1,
+    IDLE_MILLISECONDS = 500
+};
 
 static struct {
     pid_t owner;
@@ -111,8 +117,14 @@ static int access_memory(int memory, const struct operation *operation)
 
 /* Operations */
 
-static int send_message(const struct operation *operation)
+/* A receiver that falls behind is not ready for more. */
+static int send_message(int memory, const struct operation *operation)
 {
+    uint64_t backlog;
+    if (read_at(memory, &backlog, sizeof backlog,
+                operation->peer->name.exposed + offsetof(struct exposed, backlog)) &&
+        backlog > MOST_BACKLOG)
+        return FI_EAGAIN;
     size_t prefix = checker.profile->prefix_size;
     return wire_send(operation->peer->on_wire, operation->copy + prefix, operation->length - prefix)
                ? 0
@@ -131,7 +143,7 @@ static bool carry_out(struct operation *operation)
 {
     int memory = open_memory(&operation->peer->name);
     int error = memory < 0                ? FI_EHOSTUNREACH
-                : operation->kind == SEND ? send_message(operation)
+                : operation->kind == SEND ? send_message(memory, operation)
                                           : access_memory(memory, operation);
     if (memory >= 0)
         close(memory);

@@ -55,6 +55,7 @@ struct region {
 /* What the cards of other processes read of this one. A key's remainder is its region's slot. */
 struct exposed {
     uint64_t identity;
+    uint64_t backlog;         /* of messages for which no receive is posted */
     pid_t known[KNOWN_LIMIT]; /* the address vector */
     struct region regions[REGION_LIMIT];
 };
@@ -86,6 +87,7 @@ struct operation {
     struct link link;
     enum operation_kind kind;
     void *context;
+    bool is_injected; /* only its failure has a completion, with no context */
     bool is_reported; /* its completion is out, or it has none */
     int polls_to_wait;
     int error;

@@ -108,14 +108,15 @@ static bool send_two(void)
 static bool put(void)
 {
     bool is_virtual = !(info->domain_attr->mr_mode & FI_MR_VIRT_ADDR) == makes("wrong base");
-    struct fi_rma_iov target = {is_virtual ? (uintptr_t)memory[1] : SLOT, 1, fi_mr_key(region)};
+    struct fi_rma_iov target = {is_virtual ? (uintptr_t)&memory[1][1] : SLOT + 1, 1, fi_mr_key(region)};
     struct fi_msg_rma message = {
         &(struct iovec){memory[0], 1}, &(void *){fi_mr_desc(region)}, 1, self, &target, 1, contexts, 0};
     bool asks_for_delivery = strcmp(info->fabric_attr->name, "efa-direct") != 0 && !makes("early");
     memory[0][0] = 3;
+    memory[1][1] = 0;
     POST(fi_writemsg(ep, &message, asks_for_delivery || makes("delivery") ? FI_DELIVERY_COMPLETE : 0));
     await(1);
-    return *(volatile char *)memory[1] != 3;
+    return *(volatile char *)&memory[1][1] != 3;
 }
 
 int main(int count, char **arguments)

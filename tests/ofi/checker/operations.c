@@ -40,6 +40,11 @@ static void borrow(struct operation *operation)
 
 void report(struct operation *operation, int error)
 {
+    if (operation->is_injected && error) {
+        struct operation *completion = allocate(sizeof *completion);
+        *completion = (struct operation){.is_injected = true, .error = error};
+        list_append(&checker.completions, &completion->link);
+    }
     if (operation->is_reported)
         return;
     REQUIRE(!operation->copy || memcmp(operation->copy, operation->buffer, operation->length) == 0 ||
@@ -52,7 +57,7 @@ void report(struct operation *operation, int error)
     operation->is_reported = true;
 }
 
-void retire(struct operation *completion)
+static void give_back(const struct operation *completion)
 {
     REQUIRE(is_marked(completion->context), "FI_CONTEXT: a context has changed before its completion");
     if (context_size() > 0)
@@ -62,6 +67,12 @@ void retire(struct operation *completion)
     if (completion->peer)
         completion->peer->operations--;
     --*(completion->kind == RECEIVE ? &checker.posted_receives : &checker.transmits);
+}
+
+void retire(struct operation *completion)
+{
+    if (!completion->is_injected)
+        give_back(completion);
     list_remove(&checker.completions, &completion->link);
     free(completion);
 }
@@ -154,7 +165,7 @@ static ssize_t inject(struct fid_ep *ep, const void *buffer, size_t length, fi_a
 {
     REQUIRE(length <= checker.profile->inject_size, "a message is longer than inject_size");
     struct operation operation = {
-        .kind = SEND, .is_reported = true, .buffer = (char *)buffer, .length = length};
+        .kind = SEND, .is_injected = true, .is_reported = true, .buffer = (char *)buffer, .length = length};
     return post(ep, &(struct posting){.operation = operation, .address = address});
 }
 

@@ -33,23 +33,24 @@ static void post_receive(void *buffer)
     check(fi_recv(wire.ep, buffer, LONGEST_MESSAGE, NULL, FI_ADDR_UNSPEC, buffer));
 }
 
-/* From 1.18 on it needs no rxm. */
+/* In 1.17 the provider that needs no rxm is called "net". */
 static struct fi_info *find_provider(void)
 {
     __typeof__(&fi_dupinfo) duplicate = real_function("fi_dupinfo", "FABRIC_1.3");
     __typeof__(&fi_getinfo) query = real_function("fi_getinfo", "FABRIC_1.3");
+    __typeof__(&fi_version) version = real_function("fi_version", NULL);
     static struct fi_info *hints, *list;
     REQUIRE((hints = duplicate(NULL)), "out of memory");
     hints->caps = FI_MSG;
     hints->addr_format = FI_SOCKADDR_IN;
     hints->ep_attr->type = FI_EP_RDM;
-    hints->fabric_attr->prov_name = "tcp";
+    hints->fabric_attr->prov_name = version() < FI_VERSION(1, 18) ? "net" : "tcp";
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     hints->tx_attr->op_flags = FI_TRANSMIT_COMPLETE;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
     check(query(FI_VERSION(1, 17), NULL, NULL, 0, hints, &list));
     for (struct fi_info *info = list; info; info = info->next)
-        if (strcmp(info->fabric_attr->prov_name, "tcp") == 0)
+        if (strcmp(info->fabric_attr->prov_name, hints->fabric_attr->prov_name) == 0)
             return info;
     return list;
 }
@@ -109,6 +110,7 @@ static void take_completion(char *context, bool has_failed, size_t length)
         message->length = length;
         memcpy(message->bytes, context, length);
         list_append(&wire.arrived, &message->link);
+        checker.exposed.backlog++;
     }
     post_receive(context);
 }
@@ -136,6 +138,7 @@ ssize_t wire_receive(void *buffer, size_t capacity)
     size_t length = message->length;
     memcpy(buffer, message->bytes, minimum(length, capacity));
     list_remove(&wire.arrived, &message->link);
+    checker.exposed.backlog--;
     free(message);
     return (ssize_t)length;
 }

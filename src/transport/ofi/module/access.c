@@ -87,9 +87,9 @@ static bool complete_atomic(struct request *request)
 
 static struct fabric_operation start_flush(struct fabric_handle *handle)
 {
-    const char *failure = handle->failure ? handle->failure : confirm_messages(handle);
-    if (failure || !handle->requests.first)
-        return (struct fabric_operation){.failure = failure};
+    confirm_messages(handle);
+    if (handle->failure || !handle->requests.first)
+        return (struct fabric_operation){.failure = handle->failure};
     struct request *request = request_make(handle, NULL);
     return request ? request_start(request) : (struct fabric_operation){.failure = "out of memory"};
 }

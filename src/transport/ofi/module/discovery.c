@@ -1,5 +1,6 @@
 #include "transport/ofi/module/discovery.h"
 
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,7 +34,10 @@ static const struct traits providers[] = {
     {"tcp", SOCKETS, .notices_deaths = true},
     {"tcp;ofi_rxm", SOCKETS, .notices_deaths = true},
     {"net", SOCKETS, .notices_deaths = true},
-    {"udp;ofi_rxd", SOCKETS, .waking = WAKES_MOSTLY},
+    /* It can hang for good once its window of 128 datagrams is full, and sooner overflows the receiver's
+     * socket. Injected messages could not be counted. */
+    {"udp;ofi_rxd", .waking = WAKES_MOSTLY, .message_limit = FABRIC_COPY_LIMIT, .eager_limit = 32 * KIB,
+     .window = 6},
     {NULL, .waking = WAKES_NEVER, .message_limit = 16 * KIB, .eager_limit = 32 * KIB},
 };
 
@@ -133,6 +137,26 @@ static struct fi_info *choose_domain(const struct search *search, const struct t
     return chosen >= 0 ? infos[chosen] : NULL;
 }
 
+/* Libfabric's own setting covers only tcp, and lets two processes bind one port. Each rank begins at another.
+ */
+static const char *open_within_ports(const struct search *search, const struct traits *traits,
+                                     struct fi_info *info)
+{
+    const struct ofi_choices *choices = search->choices;
+    bool is_port_taken;
+    if (choices->ports == 0 || traits->is_card || !has_ip_address(info))
+        return search->open(traits, info, &is_port_taken);
+    for (int tried = 0; tried < choices->ports; tried++) {
+        /* The port lies at the same place in an address of IPv6. */
+        ((struct sockaddr_in *)info->src_addr)->sin_port =
+            htons(choices->first_port + (search->user->local_rank + tried) % choices->ports);
+        const char *failure = search->open(traits, info, &is_port_taken);
+        if (!failure || !is_port_taken)
+            return failure;
+    }
+    return "it finds no free port in DUNLIN_PORTS; it needs one for each rank, beside Dunlin's own";
+}
+
 /* True if it has started. Its list then stays, since some providers go on reading it. */
 static bool try_provider(struct search *search, const struct traits *traits)
 {
@@ -140,7 +164,8 @@ static bool try_provider(struct search *search, const struct traits *traits)
     struct fi_info *list = list_domains(traits, search->choices->gpu_use);
     bool is_offered;
     struct fi_info *info = choose_domain(search, traits, list, &is_offered);
-    const char *failure = info ? search->open(traits, info) : "DUNLIN_INTERFACES allows none of its devices";
+    const char *failure =
+        info ? open_within_ports(search, traits, info) : "DUNLIN_INTERFACES allows none of its devices";
     if (!failure)
         return true;
     if (is_offered && (!search->failure || (info && traits->is_card && !search->has_card_failed))) {

@@ -27,10 +27,11 @@ struct traits {
 
     size_t message_limit;
     size_t eager_limit;
+    int window; /* zero, or the most operations to one peer, of which none is then longer than a message */
 };
 
 /* Starts on a domain. NULL, or a sentence that says why it cannot. */
-typedef const char *domain_opener(const struct traits *traits, struct fi_info *info);
+typedef const char *domain_opener(const struct traits *traits, struct fi_info *info, bool *is_port_taken);
 
 /* Tries the providers, the best first. NULL once one has started, or else a sentence. */
 const char *discover(const struct ofi_choices *choices, const struct fabric_user *user, domain_opener *open);

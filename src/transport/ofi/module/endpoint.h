@@ -149,6 +149,7 @@ const char *connect_to(const void *address, size_t length, bool is_on_this_host,
 void disconnect(struct fabric_handle *handle);
 void handle_fail(struct fabric_handle *handle, const char *reason);
 void handles_fail_all(const char *reason);
+void handles_confirm_all(void);
 void handle_set_waiting(struct fabric_handle *handle, bool is_waiting);
 
 /* Frees it if it is disconnected and the provider has nothing of it. */
@@ -186,8 +187,8 @@ bool send_at_once(struct fabric_handle *handle, const void *label, size_t label_
 const char *send_copy(struct fabric_handle *handle, const void *label, size_t label_length, const void *data,
                       size_t length);
 
-/* Starts a request that ends once all earlier messages have left this host for good. NULL, or a failure. */
-const char *confirm_messages(struct fabric_handle *handle);
+/* Starts a request that ends once all earlier messages have left this host for good. */
+void confirm_messages(struct fabric_handle *handle);
 
 /* access.c */
 

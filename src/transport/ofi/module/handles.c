@@ -80,6 +80,12 @@ void handles_fail_all(const char *reason)
         handle_fail(handle_at(link), reason);
 }
 
+void handles_confirm_all(void)
+{
+    for (struct link *link = connected.first; link; link = link->next)
+        confirm_messages(handle_at(link));
+}
+
 void handle_collect(struct fabric_handle *handle)
 {
     if (handle->peer || handle->requests.first)

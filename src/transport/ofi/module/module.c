@@ -26,11 +26,13 @@ struct ofi_endpoint ofi;
 
 static struct fabric_port *port;
 static char own_address[ADDRESS_LIMIT];
+static int last_result; /* that was explained */
 
 /* NULL for success. The sentence lasts until the next call. */
 static const char *explain(const char *step, int result)
 {
     static char text[160];
+    last_result = result;
     snprintf(text, sizeof text, "it cannot %s: %s", step, fi_strerror(-result));
     return result == 0 ? NULL : text;
 }
@@ -120,11 +122,13 @@ static const char *learn_limits(void)
     if (ofi.prefix > PREFIX_LIMIT || longest < FABRIC_COPY_LIMIT + overhead)
         return "its messages are too short";
     ofi.message_limit = (longest - overhead) / KIB * KIB;
-    ofi.access_limit = limit_of(OPTION_MAX_RMA_SIZE, info->ep_attr->max_msg_size, INT32_MAX);
+    int window = ofi.traits->window;
+    ofi.access_limit =
+        limit_of(OPTION_MAX_RMA_SIZE, info->ep_attr->max_msg_size, window ? ofi.message_limit : INT32_MAX);
     if (ofi.traits->is_ordered && ofi.prefix == 0)
         ofi.inject_limit = limit_of(OPTION_INJECT_MSG_SIZE, info->tx_attr->inject_size, INJECT_LIMIT);
     ofi.queue_limit = (int)minimum(maximum(info->tx_attr->size, 1), QUEUE_LIMIT);
-    ofi.peer_limit = (int)minimum(maximum(ofi.queue_limit / 4, 1), PEER_LIMIT);
+    ofi.peer_limit = (int)minimum(maximum(ofi.queue_limit / 4, 1), window ? window : PEER_LIMIT);
     return ofi.access_limit > 0 ? NULL : "it has no gets and puts";
 }
 
@@ -189,10 +193,11 @@ static void describe(void)
     port->least_to_register = LONGEST_COPY;
 }
 
-static const char *open_domain(const struct traits *traits, struct fi_info *info)
+static const char *open_domain(const struct traits *traits, struct fi_info *info, bool *is_port_taken)
 {
     ofi = (struct ofi_endpoint){.info = info, .traits = traits, .user = ofi.user};
     const char *failure = open_objects(info);
+    *is_port_taken = last_result == -FI_EADDRINUSE;
     if (!failure)
         failure = learn_limits();
     if (!failure)

@@ -23,8 +23,8 @@ static int64_t monotonic_time(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
-/* An injected message has no context, so its failure names no peer. The peer's next request fails too, or the
- * launcher tells of its death. */
+/* An injected message has no context, so its failure names no peer. Asking each for a confirmation finds it.
+ */
 static NEVER_INLINE bool take_error(void)
 {
     struct fi_cq_err_entry entry = {0};
@@ -36,6 +36,8 @@ static NEVER_INLINE bool take_error(void)
     else if (context)
         request_complete(CONTAINER_OF(context, struct request, context),
                          fi_strerror(entry.err < 0 ? -entry.err : entry.err));
+    else
+        handles_confirm_all();
     return true;
 }
 

@@ -102,12 +102,13 @@ const char *send_copy(struct fabric_handle *handle, const void *label, size_t la
 }
 
 /* The receiver drops a message without a label. */
-const char *confirm_messages(struct fabric_handle *handle)
+void confirm_messages(struct fabric_handle *handle)
 {
     if (!handle->has_unconfirmed_messages)
-        return NULL;
+        return;
     struct fabric_operation sending = start_message(handle, NULL, 0, NULL, 0, FI_TRANSMIT_COMPLETE);
-    handle->has_unconfirmed_messages = sending.failure;
+    handle->has_unconfirmed_messages = false;
     abandon(&sending);
-    return sending.failure;
+    if (sending.failure)
+        handle_fail(handle, sending.failure);
 }
