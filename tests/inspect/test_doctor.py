@@ -18,6 +18,7 @@ SUBJECTS = [
     "Slurm",
     "PMIx",
     "libdw",
+    "OpenSSL",
     "GPU",
     "UCX",
     "libfabric",
@@ -47,10 +48,13 @@ def test_one_host(cluster):
     assert re.search(r"\nThe trial job ran on 1 host in [\d.]+ s: 0 broken, \d slow.\n$", result.stdout)
 
 
-def test_a_host_without_libdw(cluster, tmp_path):
-    (tmp_path / "libdw.so.1").touch()
-    found = findings(cluster.run(DOCTOR, env={"LD_LIBRARY_PATH": str(tmp_path)}).stdout)["login"]
-    assert found["libdw"][0] == "absent"
+@pytest.mark.parametrize(("encrypt", "verdict"), [("auto", "absent"), ("on", "broken")])
+def test_a_host_without_libdw_and_openssl(cluster, tmp_path, encrypt, verdict):
+    for name in ("libdw.so.1", "libssl.so.3", "libssl.so.1.1"):
+        (tmp_path / name).touch()
+    result = cluster.run(DOCTOR, env={"LD_LIBRARY_PATH": str(tmp_path), "DUNLIN_ENCRYPT": encrypt})
+    found = findings(result.stdout)["login"]
+    assert (found["libdw"][0], found["OpenSSL"][0]) == ("absent", verdict)
 
 
 def test_it_says_what_is_slow_and_why(cluster):

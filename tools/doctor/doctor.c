@@ -67,6 +67,7 @@ static void examine_host(void)
     examine_slurm();
     examine_pmix();
     examine_libdw();
+    examine_openssl();
     examine_gpus();
     examine_fabrics();
     bool do_all_work = examine_links();

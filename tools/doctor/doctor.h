@@ -81,3 +81,4 @@ void examine_ssh(void);
 void examine_slurm(void);
 void examine_pmix(void);
 void examine_libdw(void);
+void examine_openssl(void);

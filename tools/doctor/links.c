@@ -250,7 +250,7 @@ static void report_routes(int reached)
     report(is_slow ? VERDICT_SLOW : VERDICT_OK, "routes",
            "reach %d of %d other hosts; the slowest is %s, at %.1f us and %.2f GB/s%s", reached, route_count,
            slowest->greeting.host, slowest->speed.microseconds, slowest->speed.gigabytes_per_second,
-           is_slow ? "; if there is a faster network, name it in DUNLIN_INTERFACES" : "");
+           is_slow ? "; DUNLIN_INTERFACES can choose another network" : "");
 }
 
 static void report_fabric(int reached)

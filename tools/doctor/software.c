@@ -1,11 +1,13 @@
 /* The programs and libraries that Dunlin uses if they are there. */
 #include <dlfcn.h>
+#include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/tls.h"
 #include "doctor/doctor.h"
 
 enum { STATUS_NOT_FOUND = 127 };
@@ -96,4 +98,15 @@ void examine_libdw(void)
     else
         report(VERDICT_ABSENT, "libdw",
                "libdw.so.1 does not load, so reports name no source lines; install libdw1 or elfutils-libs");
+}
+
+void examine_openssl(void)
+{
+    const char *obstacle = tls_load();
+    if (!obstacle)
+        report(VERDICT_OK, "OpenSSL", "loads, so TCP traffic can be encrypted");
+    else if (settings.encrypt == ENCRYPT_ON)
+        report(VERDICT_BROKEN, "OpenSSL", "%s, and DUNLIN_ENCRYPT is on", obstacle);
+    else
+        report(VERDICT_ABSENT, "OpenSSL", "%s; only encrypted links need it", obstacle);
 }
