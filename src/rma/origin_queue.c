@@ -36,6 +36,11 @@ struct origin_queue {
     uint64_t asked;
     uint64_t acknowledged;
 
+    /* A program that has flushed after a single slice will likely do so again, so the next one asks for its
+     * reply at once, which saves the flush a packet. */
+    int slices_since_flush; /* counts up to 2 */
+    bool expects_flush;
+
     int failure;                    /* fails all later operations */
     struct gpu_failure gpu_failure; /* at either end */
     bool was_refused;
@@ -49,6 +54,8 @@ struct origin_queues {
     struct win *win;
     struct origin_queue to[];
 };
+
+static union slice_space space;
 
 static struct origin_queue *queue_to(const struct win *win, int rank)
 {
@@ -112,8 +119,10 @@ static int send_slice(struct win *win, int rank, struct slice *slice)
     struct origin_queue *queue = queue_to(win, rank);
     int64_t length = slice_length(slice);
     queue->spent += SLICE_OVERHEAD + length + (slice->flags & SLICE_FETCHES ? slice->bytes : 0);
-    if ((slice->flags & SLICE_FETCHES) || queue->spent - queue->asked >= CREDIT / 4)
+    if ((slice->flags & SLICE_FETCHES) || queue->expects_flush || queue->spent - queue->asked >= CREDIT / 4)
         slice->flags |= SLICE_WANTS_REPLY;
+    queue->expects_flush = false;
+    queue->slices_since_flush += slice->bytes > 0 && queue->slices_since_flush < 2;
     if (slice->flags & SLICE_WANTS_REPLY)
         queue->asked = queue->spent;
     slice->mark = queue->spent;
@@ -149,7 +158,6 @@ static int start_transfer(struct win *win, int rank, struct pending *pending)
 /* An operation whose operand cannot be read ends with what was sent of it. */
 static int send_next_slice(struct win *win, int rank, struct pending *pending)
 {
-    static union slice_space space;
     int error = slice_cut(&pending->operation, pending->sent, &pending->operand_staging, &space);
     if (unlikely(error)) {
         gpu_failure_keep(&queue_to(win, rank)->gpu_failure, error);
@@ -295,9 +303,31 @@ static bool has_room(const struct win *win, int rank, uint64_t limit)
     return queue_to(win, rank)->unsent_count < (int)limit;
 }
 
+/* Such an operation is complete at the origin once its slice is sent, so the queue need not keep it. */
+static bool can_send_at_once(const struct win *win, int rank, const struct operation *operation)
+{
+    const struct origin_queue *queue = queue_to(win, rank);
+    return !queue->unsent && queue->spent - queue->acknowledged < CREDIT && !queue->failure &&
+           !win->comm->closed_lanes && operation->result.bytes == 0 && !operation->target.layout &&
+           !operation->operand.kind && operation->target.bytes <= SLICE_BYTES;
+}
+
+static void send_whole(struct win *win, int rank, const struct operation *operation)
+{
+    int error = slice_cut(operation, 0, &(struct staging){0}, &space);
+    if (!error)
+        error = send_slice(win, rank, &space.slice);
+    if (error)
+        fail_queue(win, rank, error);
+}
+
 int origin_queue_issue(struct win *win, int rank, const struct operation *operation, struct request **request)
 {
     struct origin_queue *queue = queue_to(win, rank);
+    if (!request && can_send_at_once(win, rank, operation)) {
+        send_whole(win, rank, operation);
+        return MPI_SUCCESS;
+    }
     if (origin_try_single_copy(win, rank, operation))
         return MPI_SUCCESS;
     int error = window_await(win, rank, has_room, UNSENT_LIMIT, "for a target to take earlier operations");
@@ -426,6 +456,9 @@ static int await_ack(struct win *win, int rank)
     if (!error)
         error = explain(win, rank);
     queue->was_refused = false;
+    if (queue->slices_since_flush > 0)
+        queue->expects_flush = queue->slices_since_flush == 1;
+    queue->slices_since_flush = 0;
     if (unlikely(queue->gpu_failure.error))
         gpu_failure_clear(&queue->gpu_failure);
     return error;
