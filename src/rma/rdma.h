@@ -1,14 +1,14 @@
 /* Windows over RDMA: the network card does the operations, so that their target's CPU need not.
  *
- * Each rank registers its memory and a control block, and the ranks exchange the keys of those blocks. All
- * else is read from a block on first use. Puts and gets choose between the card and messages one by one.
+ * Each rank registers its memory, and for atomics or a dynamic window a control block. The ranks exchange the
+ * keys, and open each at its first use. Puts and gets choose between the card and messages one by one.
  * Locks and passive-target accumulates are a matter for the whole window, since a card's atomics are not
  * atomic with a CPU's: either every rank uses the card's, on its own memory too, or none does.
  *
  *     rdma_window.c      what a window uses, its control block, and the exchange of keys
  *     rdma_queue.c       the operations in flight to one rank, and their completion
  *     rdma_relay.c       atomics for an origin whose card does not reach the target
- *     rdma_directory.c   which memory a rank exposes, and its keys
+ *     rdma_directory.c   the memory that a rank has attached, and its keys
  *     rdma_transfer.c    puts and gets
  *     rdma_lock.c        the passive-target lock
  *     rdma_accumulate.c  accumulates
@@ -22,11 +22,11 @@
 #include "rma/slice.h"
 #include "rma/window.h"
 
-/* Sets `rdma` if this rank can use it, and returns the length of its key, or else zero. */
+/* Sets `rdma` if this rank can use it, and returns the length of its keys. */
 int64_t rdma_prepare(struct win *win);
 
 /* Collective, for any window. Sets `has_rdma_atomics` if the ranks agree. */
-int rdma_exchange_keys(struct win *win, int64_t longest_key);
+int rdma_exchange_keys(struct win *win, int64_t longest_keys);
 
 /* For any window. If it is in use, other ranks may still access it, so its memory stays registered. */
 void rdma_destroy(struct win *win, bool is_in_use);

@@ -49,38 +49,19 @@ static void write_record(struct region_record *record, int64_t place, struct reg
     record->checksum = checksum_of(record, place);
 }
 
-static struct registration *register_exposed(const struct win *win, void *base, int64_t size)
-{
-    struct payload memory = payload_of(&(struct buffer){base, size, datatype_predefined(DATATYPE_BYTE)});
-    return rdma_register(win, &memory);
-}
-
-void directory_open(struct win *win)
-{
-    const struct target *self = window_self(win);
-    struct directory *directory = &win->rdma->directory;
-    directory->registration = register_exposed(win, self->memory, self->size);
-    write_record(&win->rdma->control->directory.record, PLACE_OF_CONTROL_BLOCK,
-                 (struct region_record){.start = (uintptr_t)self->memory, .bytes = self->size},
-                 directory->registration);
-}
-
 static void deregister(const struct region *region, void *win)
 {
-    if (region->value)
-        ((struct win *)win)->rdma->access->deregister(region->value);
+    rdma_deregister(win, region->value);
 }
 
 void directory_close(struct win *win)
 {
     struct directory *directory = &win->rdma->directory;
-    if (directory->registration)
-        win->rdma->access->deregister(directory->registration);
     regions_visit(&directory->attached, deregister, win);
     regions_clear(&directory->attached);
     for (struct region_log *log; (log = directory->log); free(log)) {
         directory->log = log->outgrown;
-        win->rdma->access->deregister(log->registration);
+        rdma_deregister(win, log->registration);
     }
 }
 
@@ -131,8 +112,7 @@ static void grow_log(struct win *win)
     struct region_log *log = calloc(1, sizeof *log + capacity);
     if (!log)
         return;
-    struct payload memory = payload_of_bytes(log->records, capacity);
-    *log = (struct region_log){directory->log, rdma_register(win, &memory), capacity};
+    *log = (struct region_log){directory->log, rdma_register(win, log->records, capacity), capacity};
     if (log->registration)
         directory->log = log;
     else
@@ -157,15 +137,15 @@ static bool make_room(struct win *win, int64_t bytes)
 void rdma_attach(struct win *win, void *base, int64_t size)
 {
     struct directory *directory = &win->rdma->directory;
-    struct registration *registration = register_exposed(win, base, size);
+    struct registration *registration = rdma_register(win, base, size);
     int64_t bytes = record_bytes(key_length_of(registration));
     if (make_room(win, bytes) &&
         regions_add(&directory->attached, (uintptr_t)base, size, registration) == MPI_SUCCESS) {
         directory->attached_record_bytes += bytes;
         append(directory, (uintptr_t)base, size, registration);
         publish_log(win);
-    } else if (registration) {
-        win->rdma->access->deregister(registration);
+    } else {
+        rdma_deregister(win, registration);
     }
 }
 
@@ -203,8 +183,7 @@ void rdma_detach(struct win *win, const void *base)
         rewrite_log(directory);
     publish_log(win);
     mark_readers_stale(win);
-    if (registration)
-        win->rdma->access->deregister(registration);
+    rdma_deregister(win, registration);
 }
 
 /* The origin's side */
@@ -218,16 +197,21 @@ void remote_region_release(struct remote_region *region)
     free(region);
 }
 
+static struct remote_region *make_region(const struct rdma_queue *queue, uint64_t start, int64_t bytes,
+                                         const void *key, int64_t key_length)
+{
+    struct remote_region *region = malloc(sizeof *region + key_length);
+    if (region) {
+        *region = (struct remote_region){1, start, bytes, queue->access, NULL, key_length};
+        memcpy(region->packed_key, key, key_length);
+    }
+    return region;
+}
+
 static struct remote_region *region_of_record(const struct rdma_queue *queue,
                                               const struct region_record *record)
 {
-    struct remote_region *region = malloc(sizeof *region + record->key_length);
-    if (region) {
-        *region =
-            (struct remote_region){1, record->start, record->bytes, queue->access, NULL, record->key_length};
-        memcpy(region->packed_key, record + 1, record->key_length);
-    }
-    return region;
+    return make_region(queue, record->start, record->bytes, record + 1, record->key_length);
 }
 
 static bool open_key(const struct rdma_queue *queue, struct remote_region *region)
@@ -326,11 +310,8 @@ static bool read_log(struct rdma_queue *queue, const struct region_record *head)
 static bool read_once(struct rdma_queue *queue)
 {
     union region_record_space head;
-    if (rdma_read(queue, offsetof(struct control_block, directory), &head, sizeof head) != MPI_SUCCESS ||
-        !is_whole(&head.record, sizeof head, PLACE_OF_CONTROL_BLOCK))
-        return false;
-    return queue->win->flavor == MPI_WIN_FLAVOR_DYNAMIC ? read_log(queue, &head.record)
-                                                        : take_record(queue, &head.record);
+    return rdma_read(queue, offsetof(struct control_block, directory), &head, sizeof head) == MPI_SUCCESS &&
+           is_whole(&head.record, sizeof head, PLACE_OF_CONTROL_BLOCK) && read_log(queue, &head.record);
 }
 
 static _Atomic uint8_t *stale_mark_of(const struct rdma_queue *queue)
@@ -355,7 +336,7 @@ static bool become_reader(struct rdma_queue *queue)
 static void read_directory(struct rdma_queue *queue)
 {
     struct directory_cache *cache = &queue->directory;
-    bool is_reader = queue->win->flavor != MPI_WIN_FLAVOR_DYNAMIC || is_current(queue);
+    bool is_reader = is_current(queue);
     cache->is_current = false;
     cache->is_being_read = true;
     set_latest(cache, NULL);
@@ -377,14 +358,11 @@ static bool covers(const struct remote_region *region, uint64_t address, int64_t
 }
 
 /* A mark that comes during the read is for a detach that has not returned, which no operation may race. */
-static NEVER_INLINE struct remote_region *look_up(struct rdma_queue *queue, uint64_t address, int64_t bytes)
+static struct remote_region *look_up(struct rdma_queue *queue, uint64_t address, int64_t bytes)
 {
     struct directory_cache *cache = &queue->directory;
-    if (!rdma_reaches(queue) || queue->failure)
-        return NULL;
     rdma_await(queue, is_at_rest, 0);
-    bool is_dynamic = queue->win->flavor == MPI_WIN_FLAVOR_DYNAMIC;
-    if (!is_current(queue) || (is_dynamic && !regions_find(&cache->regions, address)))
+    if (!is_current(queue) || !regions_find(&cache->regions, address))
         read_directory(queue);
     const struct region *found = cache->is_current ? regions_find(&cache->regions, address) : NULL;
     if (!found || !covers(found->value, address, bytes) || !open_key(queue, found->value))
@@ -393,10 +371,25 @@ static NEVER_INLINE struct remote_region *look_up(struct rdma_queue *queue, uint
     return cache->latest;
 }
 
+static struct remote_region *open_only_region(struct rdma_queue *queue)
+{
+    const struct target *target = &queue->win->targets[queue->rank];
+    const struct rank_keys *keys = keys_of(queue->win, queue->rank);
+    struct remote_region *region = make_region(queue, target->address, target->size,
+                                               keys->bytes + keys->control_length, keys->memory_length);
+    if (region && open_key(queue, region))
+        set_latest(&queue->directory, region);
+    remote_region_release(region);
+    return queue->directory.latest;
+}
+
 struct remote_region *directory_find(struct rdma_queue *queue, uint64_t address, int64_t bytes)
 {
     struct remote_region *latest = queue->directory.latest;
-    return likely(latest && covers(latest, address, bytes) && is_current(queue))
-               ? latest
-               : look_up(queue, address, bytes);
+    bool is_dynamic = queue->win->flavor == MPI_WIN_FLAVOR_DYNAMIC;
+    if (likely(latest && (!is_dynamic || (covers(latest, address, bytes) && is_current(queue)))))
+        return latest;
+    if (!rdma_reaches(queue) || queue->failure)
+        return NULL;
+    return is_dynamic ? look_up(queue, address, bytes) : open_only_region(queue);
 }

@@ -1,9 +1,10 @@
-/* Which memory a rank exposes, with its keys. Origins read that with gets, and cache it.
+/* The memory that a rank has attached to a dynamic window, with its keys. Origins read that with gets, and
+ * cache it. Any other window has one region, whose key came when the window was made.
  *
- * The control block has one record. In a window that is not dynamic, it describes the rank's memory. In a
- * dynamic one it describes a log, with a record for each attach and detach, of which an origin reads what is
- * new to it when it misses an address. A full log is rewritten with the attached regions alone, under a new
- * generation. Each record has a checksum, so a reader that meets a writer notices, and takes no lock.
+ * The control block has a record that describes a log, with a record for each attach and detach. An origin
+ * that misses an address reads what is new to it. A full log is rewritten with the attached regions alone,
+ * under a new generation. Each record has a checksum, so a reader that meets a writer notices, and takes no
+ * lock.
  *
  * A cached key must not outlive its detach, and asking would cost each operation a round trip. So an origin
  * sets its byte among the rank's readers before it reads. A detach clears those bytes, and puts a stale mark
@@ -33,8 +34,7 @@ union region_record_space {
 
 /* The owner's side. */
 struct directory {
-    struct registration *registration; /* of the memory of a window that is not dynamic */
-    struct regions attached;           /* those that the log lists; each has its registration, or NULL */
+    struct regions attached; /* those that the log lists; each has its registration, or NULL */
     int64_t attached_record_bytes;
     struct region_log *log;
     int64_t log_length;
@@ -63,7 +63,6 @@ struct directory_cache {
     bool is_being_read;
 };
 
-void directory_open(struct win *win);
 void directory_close(struct win *win);
 
 /* The registered region that has all these bytes, with its key open, or NULL. It may wait for the card, and

@@ -14,6 +14,12 @@ enum { QUEUE_LIMIT = 64, SPARE_DATA_BYTES = 64 };
 /* Most short operations end at once, so one is kept for the next. */
 static struct rdma_operation *spare;
 
+static bool has_keys(const struct rdma_queue *queue)
+{
+    const struct rank_keys *keys = keys_of(queue->win, queue->rank);
+    return keys->control_length > 0 || keys->memory_length > 0;
+}
+
 static bool is_connected_or_late(const struct wait *wait)
 {
     const struct rdma_queue *queue = wait->subject;
@@ -50,30 +56,21 @@ struct rdma_queue *rdma_queue_create(struct win *win, int rank)
                                  .is_on_this_host = node_is_local(process)};
     list_append(&win->rdma->queues, &queue->link);
     win->targets[rank].rdma_queue = queue;
-    if (rank == win->rank ||
-        (queue->is_on_this_host && window_is_in_passive_epoch(win) && control_key_of(win, rank)->length > 0))
+    if (rank == win->rank || (queue->is_on_this_host && window_is_in_passive_epoch(win) && has_keys(queue)))
         connect_within_host(queue);
     return queue;
 }
 
-bool rdma_open_control_key(struct rdma_queue *queue)
+bool rdma_try_to_reach(struct rdma_queue *queue)
 {
-    const struct control_key *key = control_key_of(queue->win, queue->rank);
-    if (key->length == 0 || queue->peer->error || queue->access->reach(queue->peer) != REACH_NOW)
+    const struct rank_keys *keys = keys_of(queue->win, queue->rank);
+    if (!has_keys(queue) || queue->peer->error || queue->access->reach(queue->peer) != REACH_NOW)
         return false;
-    queue->control_key = queue->access->open_key(queue->peer, key->bytes, key->length);
+    if (keys->control_length > 0)
+        queue->control_key = queue->access->open_key(queue->peer, keys->bytes, keys->control_length);
     queue->has_atomics = queue->control_key && queue->access->has_atomics(queue->peer);
-    return queue->control_key;
-}
-
-struct registration *rdma_register(const struct win *win, const struct payload *memory)
-{
-    const struct remote_access *access = win->rdma->access;
-    struct registration *registration = memory->bytes > 0 ? access->register_memory(memory, true) : NULL;
-    if (!registration || (registration->key_length > 0 && registration->key_length <= KEY_LIMIT))
-        return registration;
-    access->deregister(registration);
-    return NULL;
+    queue->is_reached = true;
+    return true;
 }
 
 /* The end of an operation */
@@ -286,7 +283,7 @@ struct rdma_operation *rdma_operation_on_control_block(struct rdma_queue *queue,
     struct rdma_operation *operation = rdma_operation_create(queue, kind, 0);
     operation->is_on_control_block = true;
     operation->remote.local = buffer;
-    operation->remote.remote = control_key_of(queue->win, queue->rank)->address + offset;
+    operation->remote.remote = keys_of(queue->win, queue->rank)->control_address + offset;
     operation->remote.bytes = bytes;
     operation->remote.key = rdma_reaches(queue) ? queue->control_key : NULL;
     return operation;
@@ -335,6 +332,7 @@ void rdma_await(struct rdma_queue *queue, rdma_condition *holds, uint64_t value)
                              holds,
                              value};
     engine_wait(&wait.wait);
+    window_note_poll(queue->win);
 }
 
 static bool is_shorter(const struct rdma_queue *queue, uint64_t limit)

@@ -14,7 +14,9 @@ struct rdma_queue {
     int rank;
     struct peer *peer;
     const struct remote_access *access;
-    struct remote_key *control_key; /* NULL until the card reaches the rank */
+    struct remote_key
+        *control_key; /* NULL until the card reaches the rank, or if that has no control block */
+    bool is_reached;
     bool has_atomics;
     bool is_on_this_host;
     bool has_unflushed_puts;
@@ -70,16 +72,13 @@ static inline struct rdma_queue *rdma_queue_to(struct win *win, int rank)
 /* Waits for the operations in flight. */
 void rdma_queues_destroy(struct win *win);
 
-bool rdma_open_control_key(struct rdma_queue *queue);
+bool rdma_try_to_reach(struct rdma_queue *queue);
 
 /* It starts to connect if need be, and does not wait. */
 static inline bool rdma_reaches(struct rdma_queue *queue)
 {
-    return likely(queue->control_key) || rdma_open_control_key(queue);
+    return likely(queue->is_reached) || rdma_try_to_reach(queue);
 }
-
-/* NULL unless the memory can be registered, with a key of at most KEY_LIMIT bytes. */
-struct registration *rdma_register(const struct win *win, const struct payload *memory);
 
 /* With that many bytes of `data`. Lack of memory is fatal, since part of an operation may have been done, and
  * a lock may be held. */

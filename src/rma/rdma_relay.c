@@ -134,10 +134,10 @@ static bool is_valid(const struct win *win, const struct relay *relay, int64_t l
         length - (int64_t)sizeof *relay != (relay->kind == RDMA_PUT ? relay->bytes : 0))
         return false;
     if (relay->kind == RDMA_ATOMIC &&
-        (!win->rdma->own_key->accepts_atomics || relay->bytes != sizeof(uint64_t)))
+        (!win->rdma->own_keys->accepts_atomics || relay->bytes != sizeof(uint64_t)))
         return false;
     if (relay->is_on_control_block)
-        return lies_within(relay, win->rdma->control, control_block_bytes(win));
+        return win->rdma->control && lies_within(relay, win->rdma->control, control_block_bytes(win));
     return relay->kind == RDMA_ATOMIC && self->rdma_queue->directory.latest &&
            lies_within(relay, self->memory, self->size);
 }

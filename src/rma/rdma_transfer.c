@@ -1,5 +1,6 @@
 #include "rma/rdma_transfer.h"
 
+#include "node/node.h"
 #include "rma/origin_queue.h"
 
 /* Each run costs the card an operation, where a packet takes up to SLICE_RUNS of them. */
@@ -171,8 +172,18 @@ static bool try_card(struct rdma_queue *queue, const struct operation *operation
     return false;
 }
 
+/* MPI_Win_complete waits for no reply to packets, and a flush in software would be one. */
+static bool pays_in_software(const struct win *win, int rank, const struct operation *operation)
+{
+    return operation->target.bytes >= LEAST_IN_SOFTWARE && win->epoch != EPOCH_START &&
+           !operation->target.layout && !operation->operand.layout && !operation->result.layout &&
+           !node_is_local(group_process(win->comm->group, rank));
+}
+
 int rdma_transfer(struct win *win, int rank, const struct operation *operation, struct request **request)
 {
+    if (win->rdma->is_in_software && !pays_in_software(win, rank, operation))
+        return origin_queue_issue(win, rank, operation, request);
     if (origin_try_single_copy(win, rank, operation))
         return MPI_SUCCESS;
     struct rdma_queue *queue = rdma_queue_to(win, rank);

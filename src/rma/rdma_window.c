@@ -9,6 +9,29 @@
 #include "rma/rdma_queue.h"
 #include "transport/fabric/fabric.h"
 
+struct registration *rdma_register(const struct win *win, void *base, int64_t size)
+{
+    if (size == 0)
+        return NULL;
+    struct payload memory = payload_of(&(struct buffer){base, size, datatype_predefined(DATATYPE_BYTE)});
+    struct registration *registration = win->rdma->access->register_memory(&memory, true);
+    if (!registration || (registration->key_length > 0 && registration->key_length <= KEY_LIMIT))
+        return registration;
+    rdma_deregister(win, registration);
+    return NULL;
+}
+
+void rdma_deregister(const struct win *win, struct registration *registration)
+{
+    if (registration)
+        win->rdma->access->deregister(registration);
+}
+
+static bool is_in_software(const struct remote_access *access)
+{
+    return !access->is_offloaded && settings.window_rdma == WINDOW_RDMA_AUTO;
+}
+
 static bool spans_hosts(const struct win *win)
 {
     for (int rank = 0; rank < win->size; rank++)
@@ -26,14 +49,17 @@ static bool may_outlive_a_rank(const struct win *win)
 }
 
 /* After a death MPI_Win_free waits for nobody, and no card can be stopped from writing without breaking its
- * connection. So a window that may see one uses RDMA only on memory that the library can keep. */
+ * connection. So a window that may see one uses RDMA only on memory that the library can keep.
+ *
+ * In software, keeping a dynamic window's directory would make each side wait for the other's CPU. */
 static bool is_worth_using(const struct win *win, const struct remote_access *access)
 {
-    if (!access || !spans_hosts(win) || win->flavor == MPI_WIN_FLAVOR_SHARED ||
-        (win->flavor != MPI_WIN_FLAVOR_ALLOCATE && may_outlive_a_rank(win)))
+    if (!access || settings.window_rdma == WINDOW_RDMA_OFF || win->flavor == MPI_WIN_FLAVOR_SHARED ||
+        !spans_hosts(win))
         return false;
-    return settings.window_rdma == WINDOW_RDMA_AUTO ? access->is_offloaded
-                                                    : settings.window_rdma != WINDOW_RDMA_OFF;
+    if (is_in_software(access))
+        return win->flavor != MPI_WIN_FLAVOR_DYNAMIC && !may_outlive_a_rank(win);
+    return win->flavor == MPI_WIN_FLAVOR_ALLOCATE || !may_outlive_a_rank(win);
 }
 
 /* Nothing could take a lock word back from a dead rank, whose atomics may still be on their way. */
@@ -66,60 +92,77 @@ static bool lacks_atomics_to_a_peer(const struct win *win)
     return false;
 }
 
-static bool make_control_block(struct rdma_window *rdma)
+/* Returns the key's length. */
+static int16_t copy_key(char *to, const struct registration *registration)
 {
-    int64_t bytes = control_block_bytes(rdma->win);
-    rdma->control = calloc(1, bytes);
-    rdma->own_key = calloc(1, sizeof *rdma->own_key + KEY_LIMIT);
-    struct payload memory = payload_of_bytes(rdma->control, bytes);
-    if (rdma->control && rdma->own_key)
-        rdma->registration = rdma_register(rdma->win, &memory);
-    if (!rdma->registration)
-        return false;
-    rdma->own_key->address = (uintptr_t)rdma->control;
-    rdma->own_key->length = (int32_t)rdma->registration->key_length;
-    memcpy(rdma->own_key->bytes, rdma->registration->key, rdma->own_key->length);
-    return true;
+    if (!registration)
+        return 0;
+    memcpy(to, registration->key, registration->key_length);
+    return (int16_t)registration->key_length;
+}
+
+static void register_own(struct win *win, bool needs_control_block)
+{
+    struct rdma_window *rdma = win->rdma;
+    struct rank_keys *keys = rdma->own_keys;
+    const struct target *self = window_self(win);
+    rdma->control = needs_control_block ? calloc(1, control_block_bytes(win)) : NULL;
+    if (rdma->control)
+        rdma->control_registration = rdma_register(win, rdma->control, control_block_bytes(win));
+    if (!rdma->is_in_software || (self->size >= LEAST_IN_SOFTWARE && !self->is_on_gpu))
+        rdma->memory_registration = rdma_register(win, self->memory, self->size);
+    keys->control_address = (uintptr_t)rdma->control;
+    keys->control_length = copy_key(keys->bytes, rdma->control_registration);
+    keys->memory_length = copy_key(keys->bytes + keys->control_length, rdma->memory_registration);
 }
 
 /* This process serves relays from the moment that another has its key, and cannot wait for a key then. */
 static void prepare_atomics(struct win *win)
 {
-    const struct target *self = window_self(win);
-    win->rdma->own_key->accepts_atomics = true;
+    struct target *self = window_self(win);
+    self->address = (uintptr_t)self->memory;
+    win->rdma->own_keys->accepts_atomics = true;
     win->rdma->control->accumulate_lock =
         initial_accumulate_lock(win->flavor != MPI_WIN_FLAVOR_DYNAMIC && !self->is_on_gpu &&
                                 directory_find(self->rdma_queue, (uintptr_t)self->memory, self->size));
 }
 
+enum { LONGEST_KEYS = sizeof(struct rank_keys) + 2 * (size_t)KEY_LIMIT };
+
 int64_t rdma_prepare(struct win *win)
 {
     const struct remote_access *access = fabric_remote_access();
-    win->rdma = is_worth_using(win, access) ? malloc(sizeof *win->rdma) : NULL;
-    if (!win->rdma)
+    struct rdma_window *rdma = win->rdma = is_worth_using(win, access) ? malloc(sizeof *rdma) : NULL;
+    if (!rdma)
         return 0;
-    *win->rdma = (struct rdma_window){.win = win, .access = access};
-    if (!make_control_block(win->rdma)) {
+    *rdma = (struct rdma_window){
+        .access = access, .is_in_software = is_in_software(access), .own_keys = calloc(1, LONGEST_KEYS)};
+    bool is_dynamic = win->flavor == MPI_WIN_FLAVOR_DYNAMIC;
+    bool tries_atomics = wants_atomics(win) && !lacks_atomics_to_a_peer(win);
+    if (rdma->own_keys)
+        register_own(win, is_dynamic || tries_atomics);
+    if (!rdma->own_keys || (is_dynamic && !rdma->control_registration)) {
         rdma_destroy(win, false);
         return 0;
     }
-    directory_open(win);
-    if (wants_atomics(win) && !lacks_atomics_to_a_peer(win) && has_own_atomics(win))
+    if (tries_atomics && rdma->control_registration && has_own_atomics(win))
         prepare_atomics(win);
-    return round_up(win->rdma->own_key->length, sizeof(uint64_t));
+    return round_up(rdma->own_keys->control_length + rdma->own_keys->memory_length, sizeof(uint64_t));
 }
 
-int rdma_exchange_keys(struct win *win, int64_t longest_key)
+int rdma_exchange_keys(struct win *win, int64_t longest_keys)
 {
-    static const char no_key[sizeof(struct control_key) + KEY_LIMIT];
-    if (longest_key == 0)
+    static const char no_keys[LONGEST_KEYS];
+    if (longest_keys == 0) {
+        rdma_destroy(win, false);
         return MPI_SUCCESS;
+    }
     struct rdma_window *rdma = win->rdma;
-    int64_t stride = (int64_t)sizeof(struct control_key) + longest_key;
+    int64_t stride = (int64_t)sizeof(struct rank_keys) + longest_keys;
     char *keys = malloc(win->size * stride);
     if (!keys)
         return fail_no_memory("the keys of a window");
-    int error = internal_allgather(win->comm, rdma ? (void *)rdma->own_key : no_key, keys, stride);
+    int error = internal_allgather(win->comm, rdma ? (void *)rdma->own_keys : no_keys, keys, stride);
     if (error || !rdma) {
         free(keys);
         return error;
@@ -128,7 +171,7 @@ int rdma_exchange_keys(struct win *win, int64_t longest_key)
     rdma->key_stride = stride;
     win->has_rdma_atomics = true;
     for (int rank = 0; rank < win->size; rank++)
-        win->has_rdma_atomics &= control_key_of(win, rank)->accepts_atomics != 0;
+        win->has_rdma_atomics &= keys_of(win, rank)->accepts_atomics != 0;
     return MPI_SUCCESS;
 }
 
@@ -142,13 +185,13 @@ void rdma_destroy(struct win *win, bool is_in_use)
         return;
     rdma_queues_destroy(win);
     free(rdma->keys);
-    free(rdma->own_key);
+    free(rdma->own_keys);
     if (is_in_use) {
         list_append(&kept_windows, &rdma->link);
     } else {
         directory_close(win);
-        if (rdma->registration)
-            rdma->access->deregister(rdma->registration);
+        rdma_deregister(win, rdma->memory_registration);
+        rdma_deregister(win, rdma->control_registration);
         free(rdma->control);
         free(rdma);
     }

@@ -32,21 +32,23 @@ static inline int64_t control_block_bytes(const struct win *win)
     return stale_marks_offset(win) + win->size;
 }
 
-/* What each rank tells the others of its control block. */
-struct control_key {
-    uint64_t address;
-    int32_t length; /* zero if the rank does without RDMA */
+/* What each rank tells the others. A length is zero if there is no such key. */
+struct rank_keys {
+    uint64_t control_address;
+    int16_t control_length;
+    int16_t memory_length;
     int32_t accepts_atomics;
-    char bytes[];
+    char bytes[]; /* the two keys, in that order */
 };
 
 struct rdma_window {
     struct link link; /* once the window is gone */
-    struct win *win;
     const struct remote_access *access;
-    struct control_block *control;
-    struct registration *registration; /* of the control block */
-    struct control_key *own_key;
+    bool is_in_software;           /* so it is used only where it is faster than messages */
+    struct control_block *control; /* NULL if the window needs none */
+    struct registration *control_registration;
+    struct registration *memory_registration;
+    struct rank_keys *own_keys;
     char *keys; /* of all ranks */
     int64_t key_stride;
     struct directory directory;
@@ -56,11 +58,20 @@ struct rdma_window {
     struct task relay_task;
 };
 
-static inline const struct control_key *control_key_of(const struct win *win, int rank)
+static inline const struct rank_keys *keys_of(const struct win *win, int rank)
 {
     const struct rdma_window *rdma = win->rdma;
-    return rank == win->rank ? rdma->own_key : (struct control_key *)(rdma->keys + rank * rdma->key_stride);
+    return rank == win->rank ? rdma->own_keys : (struct rank_keys *)(rdma->keys + rank * rdma->key_stride);
 }
+
+/* From this length on, a library's put or get in software is faster than packets, which it copies more. */
+enum { LEAST_IN_SOFTWARE = 8 * KIB };
+
+/* NULL unless the memory can be registered, with a key of at most KEY_LIMIT bytes. */
+struct registration *rdma_register(const struct win *win, void *base, int64_t size);
+
+/* Accepts NULL. */
+void rdma_deregister(const struct win *win, struct registration *registration);
 
 /* The word that a new window's accumulate lock has; see rdma_accumulate.c. */
 uint64_t initial_accumulate_lock(bool allows_atomics);

@@ -88,8 +88,7 @@ static int await(struct win *win, int rank, window_condition *holds, uint64_t va
                                rank,
                                value};
     engine_wait(&wait.wait);
-    win->calls_until_poll +=
-        win->calls_until_poll < 2; /* this call has polled, so its window_poll need not */
+    window_note_poll(win);
     return holds(win, rank, value) ? MPI_SUCCESS : window_check_alive(win, rank);
 }
 

@@ -191,6 +191,12 @@ static inline void window_poll(struct win *win)
         window_poll_now(win);
 }
 
+/* The call has polled, so its window_poll need not. */
+static inline void window_note_poll(struct win *win)
+{
+    win->calls_until_poll += win->calls_until_poll < 2;
+}
+
 /* Orders this process's operations on mapped memory before whatever it does next. On x86-64, only plain
  * stores need a fence for that. */
 static inline void window_order_memory(struct win *win)

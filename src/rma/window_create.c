@@ -30,7 +30,7 @@ struct rank_record {
     int64_t unit;
     uint64_t address;
     int64_t is_on_gpu;
-    int64_t key_length;
+    int64_t keys_length;
 };
 
 /* After a failure other ranks may go on using the window, and must not wait for this one. */
@@ -113,19 +113,19 @@ static int exchange_records(struct win *win, int error)
     if (!all)
         return fail_no_memory("a window");
     const struct target *self = window_self(win);
-    int64_t longest_key = error ? 0 : rdma_prepare(win);
+    int64_t longest_keys = error ? 0 : rdma_prepare(win);
     all[win->rank] = (struct rank_record){
-        0, self->size, self->unit, (uintptr_t)self->memory, self->is_on_gpu, longest_key};
+        0, self->size, self->unit, (uintptr_t)self->memory, self->is_on_gpu, longest_keys};
     error = window_exchange(win, all, sizeof *all, error);
     for (int rank = 0; rank < win->size && !error; rank++) {
         win->targets[rank].size = all[rank].size;
         win->targets[rank].unit = all[rank].unit;
         win->targets[rank].address = all[rank].address;
         win->targets[rank].is_on_gpu = all[rank].is_on_gpu;
-        longest_key = maximum(longest_key, all[rank].key_length);
+        longest_keys = maximum(longest_keys, all[rank].keys_length);
     }
     free(all);
-    return error ? error : rdma_exchange_keys(win, longest_key);
+    return error ? error : rdma_exchange_keys(win, longest_keys);
 }
 
 static int build(struct win *win, const struct target *self, const struct info *info, struct comm *comm)
