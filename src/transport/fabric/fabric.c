@@ -24,14 +24,17 @@ static struct {
     bool was_tried;
     struct watch watch;
     bool is_flushing;
+    bool may_serve_accesses;
     int64_t sleep_limit; /* see fabric_prepare_sleep */
 } state;
 
-/* The poll that follows does the work. */
-static void wake_only(struct watch *watch, uint32_t events)
+/* The poll that follows does the work. A provider may serve a peer's get or put in it and report nothing, and
+ * a rank that went straight back to sleep would have to be woken for each. */
+static void note_wake_up(struct watch *watch, uint32_t events)
 {
     (void)watch;
     (void)events;
+    state.may_serve_accesses = registrations_in_use > 0 && !fabric_port.is_offloaded;
 }
 
 static void take_failure(void *endpoint, const char *reason)
@@ -44,7 +47,7 @@ static void adopt_port(void)
     put_wide(&own_fabric_address,
              siphash((struct token){0}, fabric_port.network, strlen(fabric_port.network)).words[0]);
     put_raw(&own_fabric_address, fabric_port.address, fabric_port.address_length);
-    state.watch = (struct watch){fabric_port.descriptor, wake_only};
+    state.watch = (struct watch){fabric_port.descriptor, note_wake_up};
     if (own_fabric_address.failed ||
         (fabric_port.descriptor >= 0 && watch_start(&state.watch, EPOLLIN | EPOLLET) != MPI_SUCCESS))
         error_fatal("out of memory for starting %s", fabric_choice.library->title);
@@ -107,7 +110,8 @@ const struct remote_access *fabric_remote_access(void)
 static int make_progress(void *unused)
 {
     (void)unused;
-    bool has_progressed = provider->progress();
+    bool has_progressed = provider->progress() || state.may_serve_accesses;
+    state.may_serve_accesses = false;
     if (unlikely(fabric_greetings.first))
         has_progressed |= fabric_serve_greetings();
     if (fabric_busy_endpoints.first)
