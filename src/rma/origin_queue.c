@@ -314,7 +314,7 @@ static bool can_send_at_once(const struct win *win, int rank, const struct opera
 
 static void send_whole(struct win *win, int rank, const struct operation *operation)
 {
-    int error = slice_cut(operation, 0, &(struct staging){0}, &space);
+    int error = slice_cut(operation, operation->start, &(struct staging){0}, &space);
     if (!error)
         error = send_slice(win, rank, &space.slice);
     if (error)
@@ -336,7 +336,10 @@ int origin_queue_issue(struct win *win, int rank, const struct operation *operat
     struct pending *pending = malloc(sizeof *pending);
     if (!pending)
         return fail_no_memory("a one-sided operation");
-    *pending = (struct pending){.operation = *operation, .number = ++queue->issued};
+    *pending = (struct pending){.operation = *operation,
+                                .number = ++queue->issued,
+                                .sent = operation->start,
+                                .received = operation->start};
     if (operation->compare)
         pending->operation.compare = memcpy(pending->compare, operation->compare, operation->target.bytes);
     if (request) {

@@ -36,14 +36,20 @@ static COLD int explain_not_locked(const struct win *win, int rank)
     return fail(MPI_ERR_RMA_SYNC, "this process has not locked rank %d of the window", rank);
 }
 
+static int complete_at_targets(struct win *win, int first, int end, origin_queue_follow_up *then)
+{
+    window_order_memory(win);
+    int error = win->has_rdma_atomics ? rdma_apply_batches(win, first, end) : MPI_SUCCESS;
+    error = first_error(error, rdma_complete(win, first, end, COMPLETE_AT_TARGET));
+    return first_error(error, origin_queues_flush(win, first, end, then));
+}
+
 /* A release that is a packet follows the operations that are, and so need not wait for their replies. */
 static int unlock(struct win *win, int first, int end)
 {
-    window_order_memory(win);
-    int error = rdma_complete(win, first, end, COMPLETE_AT_TARGET);
     if (!win->has_rdma_atomics)
-        return first_error(error, origin_queues_flush(win, first, end, lock_release));
-    error = first_error(error, origin_queues_flush(win, first, end, NULL));
+        return complete_at_targets(win, first, end, lock_release);
+    int error = complete_at_targets(win, first, end, NULL);
     for (int rank = first; rank < end; rank++)
         error = first_error(error, lock_release(win, rank));
     return error;
@@ -119,15 +125,19 @@ int window_unlock_all(struct win *win)
     return error;
 }
 
-static int flush(struct win *win, int first, int end, enum completion completion)
+static int complete_at_origin(struct win *win, int first, int end)
 {
     window_order_memory(win);
-    int error = rdma_complete(win, first, end, completion);
-    if (completion == COMPLETE_AT_TARGET)
-        error = first_error(error, origin_queues_flush(win, first, end, NULL));
-    else
-        for (int rank = first; rank < end && !win->is_direct; rank++)
-            error = first_error(error, origin_queue_drain(win, rank));
+    int error = rdma_complete(win, first, end, COMPLETE_AT_ORIGIN);
+    for (int rank = first; rank < end && !win->is_direct; rank++)
+        error = first_error(error, origin_queue_drain(win, rank));
+    return error;
+}
+
+static int flush(struct win *win, int first, int end, enum completion completion)
+{
+    int error = completion == COMPLETE_AT_TARGET ? complete_at_targets(win, first, end, NULL)
+                                                 : complete_at_origin(win, first, end);
     window_poll(win);
     return error;
 }

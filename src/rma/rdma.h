@@ -12,6 +12,7 @@
  *     rdma_transfer.c    puts and gets
  *     rdma_lock.c        the passive-target lock
  *     rdma_accumulate.c  accumulates
+ *     rdma_batch.c       short accumulates that share a lock
  *
  * Except where it says otherwise, a function needs a window whose `rdma` is set.
  */
@@ -47,6 +48,9 @@ static inline bool rdma_does_accumulates(const struct win *win)
 }
 
 int rdma_accumulate(struct win *win, int rank, const struct operation *operation, struct request **request);
+
+/* Applies the accumulates that have been kept back, for the ranks from `first` to before `end`. */
+int rdma_apply_batches(struct win *win, int first, int end);
 
 /* Requests the lock, marks the request overdue, or with LOCK_UNUSED gives the lock up. A grant sets the
  * target's `grant`, at once or with RMA_PACKET_HANDOVER. */

@@ -9,6 +9,8 @@
  * the aligned integers that start in that span by the card's atomics alone. The span is the value of the spin
  * lock, so whoever takes that knows it.
  */
+#include "rma/rdma_accumulate.h"
+
 #include <stdlib.h>
 
 #include "rma/origin_queue.h"
@@ -37,19 +39,21 @@ static int64_t granule_of(const struct rdma_queue *queue)
     return SMALLEST_GRANULE + (target_of(queue)->size >> (SPAN_BITS - 1));
 }
 
-static struct memory_span span_of(const struct rdma_queue *queue, uint64_t value)
+static struct memory_span span_of(const struct rdma_queue *queue)
 {
+    uint64_t value = queue->accumulate_lock;
     int64_t granule = granule_of(queue);
     return (struct memory_span){(int64_t)(value & SPAN_MASK) * granule,
                                 (int64_t)(value >> SPAN_BITS & SPAN_MASK) * granule};
 }
 
-static uint64_t widen(const struct rdma_queue *queue, uint64_t value, int64_t offset)
+static void widen_span(struct rdma_queue *queue, int64_t offset)
 {
+    uint64_t value = queue->accumulate_lock;
     int64_t place = offset / granule_of(queue);
     int64_t first = value ? minimum((int64_t)(value & SPAN_MASK), place) : place;
     int64_t end = maximum((int64_t)(value >> SPAN_BITS), place + 1);
-    return (uint64_t)end << SPAN_BITS | (uint64_t)first;
+    queue->accumulate_lock = (uint64_t)end << SPAN_BITS | (uint64_t)first;
 }
 
 static bool has_words(const struct operation *operation)
@@ -63,9 +67,9 @@ static bool is_aligned_word(const struct rdma_queue *queue, int64_t offset)
 }
 
 /* How many of the run's first bytes are lock-free words, or if there are none, come before such a word. */
-static int64_t measure_start(const struct rdma_queue *queue, struct memory_span span, struct run run,
-                             bool *is_lock_free)
+static int64_t measure_start(const struct rdma_queue *queue, struct run run, bool *is_lock_free)
 {
+    struct memory_span span = span_of(queue);
     *is_lock_free = false;
     if (!is_aligned_word(queue, run.offset) || run.offset >= span.end)
         return run.length;
@@ -188,7 +192,8 @@ static int apply_chunk(struct rdma_queue *queue, struct remote_region *region,
 
 static int64_t chunk_bytes(const struct operation *operation)
 {
-    return minimum(operation->target.bytes, CHUNK_BYTES - CHUNK_BYTES % operation->basic->size);
+    return minimum(operation->target.bytes - operation->start,
+                   CHUNK_BYTES - CHUNK_BYTES % operation->basic->size);
 }
 
 static int apply_by_card(struct rdma_queue *queue, struct remote_region *region,
@@ -199,7 +204,7 @@ static int apply_by_card(struct rdma_queue *queue, struct remote_region *region,
     char *values = malloc(2 * step);
     int error = values ? MPI_SUCCESS : fail_no_memory("the operands of an accumulate");
     region->references++;
-    for (int64_t position = 0; position < target->bytes && !error; position += step)
+    for (int64_t position = operation->start; position < target->bytes && !error; position += step)
         error = apply_chunk(queue, region, operation,
                             (struct run_cursor){.target = target,
                                                 .position = position,
@@ -219,103 +224,103 @@ static int apply(struct rdma_queue *queue, const struct operation *operation, st
         window_order_memory(win);
         return error;
     }
-    struct remote_region *region = rdma_region_of(queue, &operation->target);
+    struct remote_region *region = rdma_region_of(queue, operation);
     if (region)
         return apply_by_card(queue, region, operation);
     int error = origin_queue_issue(win, queue->rank, operation, request);
     return error ? error : origin_queue_settle(win, queue->rank);
 }
 
-/* The same for one run of the operation, of up to CHUNK_BYTES, which starts at its byte `position`. */
-static int apply_run(struct rdma_queue *queue, const struct operation *operation, int64_t position,
-                     struct run run)
+/* The same for the operation's bytes from `start` to `end`. */
+static int apply_part(struct rdma_queue *queue, const struct operation *operation, int64_t start, int64_t end)
 {
-    char *values = malloc(2 * run.length);
-    if (!values)
-        return fail_no_memory("the operands of an accumulate");
     struct operation part = *operation;
-    part.target = payload_of_bytes(address_add(NULL, run.offset), run.length);
-    part.operand =
-        payload_of_bytes(values, maximum(minimum(operation->operand.bytes - position, run.length), 0));
-    part.result = payload_of_bytes(values + run.length, operation->result.bytes > 0 ? run.length : 0);
-    int error = part.operand.bytes > 0
-                    ? payload_read(&operation->operand, position, values, part.operand.bytes)
-                    : MPI_SUCCESS;
-    if (!error)
-        error = apply(queue, &part, NULL);
-    if (!error && part.result.bytes > 0)
-        error = payload_write(&operation->result, position, part.result.address, run.length);
-    free(values);
-    return error;
+    part.start = start;
+    part.target.bytes = end;
+    part.operand.bytes = minimum(part.operand.bytes, end);
+    part.result.bytes = minimum(part.result.bytes, end);
+    return start < end ? apply(queue, &part, NULL) : MPI_SUCCESS;
 }
 
-static int apply_around_span(struct rdma_queue *queue, const struct operation *operation,
-                             struct memory_span span)
+static int apply_around_span(struct rdma_queue *queue, const struct operation *operation)
 {
     struct run_cursor cursor = {.target = &operation->target, .end = operation->target.bytes};
+    int64_t done = 0;
     int error = MPI_SUCCESS;
     for (struct run run; !error && run_cursor_next(&cursor, &run);) {
-        while (!error && run.length > 0) {
+        for (int64_t bytes; !error && run.length > 0;
+             run = (struct run){run.offset + bytes, run.length - bytes}) {
             bool is_lock_free;
+            bytes = measure_start(queue, run, &is_lock_free);
+            if (!is_lock_free)
+                continue;
             int64_t position = cursor.position - run.length;
-            int64_t bytes = measure_start(queue, span, run, &is_lock_free);
-            bytes = minimum(bytes, is_lock_free ? WORD : CHUNK_BYTES);
-            error = is_lock_free ? update_word(queue, operation, position, run.offset)
-                                 : apply_run(queue, operation, position, (struct run){run.offset, bytes});
-            run = (struct run){run.offset + bytes, run.length - bytes};
+            error = apply_part(queue, operation, done, position);
+            for (int64_t word = 0; word < bytes && !error; word += WORD)
+                error = update_word(queue, operation, position + word, run.offset + word);
+            done = position + bytes;
         }
     }
-    return error;
+    return error ? error : apply_part(queue, operation, done, operation->target.bytes);
 }
 
-static bool touches_span(const struct rdma_queue *queue, const struct operation *operation,
-                         struct memory_span span)
+bool rdma_touches_span(const struct rdma_queue *queue, const struct operation *operation)
 {
-    struct run_cursor cursor = {.target = &operation->target, .end = operation->target.bytes};
+    struct memory_span span = span_of(queue);
     if (span.end == 0 || !has_words(operation))
         return false;
+    struct run_cursor cursor = {.target = &operation->target, .end = operation->target.bytes};
     for (struct run run; run_cursor_next(&cursor, &run);) {
         bool is_lock_free;
-        if (measure_start(queue, span, run, &is_lock_free) < run.length || is_lock_free)
+        if (measure_start(queue, run, &is_lock_free) < run.length || is_lock_free)
             return true;
     }
     return false;
 }
 
-static bool is_one_word(const struct rdma_queue *queue, const struct operation *operation)
+/* Its atomics are still in flight on return, and end before the lock's release does. */
+int rdma_apply_locked(struct rdma_queue *queue, const struct operation *operation, struct request **request)
+{
+    return rdma_touches_span(queue, operation) ? apply_around_span(queue, operation)
+                                               : apply(queue, operation, request);
+}
+
+/* It also waits for this process's earlier atomics. */
+int rdma_lock_accumulates(struct rdma_queue *queue)
+{
+    uint64_t value = queue->accumulate_lock;
+    int error = rdma_spin_lock(queue, offsetof(struct control_block, accumulate_lock), &value);
+    if (!error)
+        queue->accumulate_lock = queue->taken_accumulate_lock = value;
+    return error;
+}
+
+int rdma_unlock_accumulates(struct rdma_queue *queue)
+{
+    return rdma_spin_unlock(queue, offsetof(struct control_block, accumulate_lock),
+                            queue->taken_accumulate_lock, queue->accumulate_lock);
+}
+
+bool rdma_is_one_word(const struct rdma_queue *queue, const struct operation *operation)
 {
     const struct payload *target = &operation->target;
     return has_words(operation) && target->bytes == WORD && !target->layout &&
            is_aligned_word(queue, (intptr_t)target->address);
 }
 
-/* Taking the lock also waits for this process's earlier atomics, which keeps their order. */
-static int accumulate_with_lock(struct rdma_queue *queue, const struct operation *operation,
-                                struct request **request)
+int rdma_accumulate_now(struct rdma_queue *queue, const struct operation *operation, struct request **request)
 {
-    int64_t offset = offsetof(struct control_block, accumulate_lock);
-    uint64_t value = queue->accumulate_lock;
-    int error = rdma_spin_lock(queue, offset, &value);
+    bool is_one_word = rdma_is_one_word(queue, operation);
+    int64_t offset = (intptr_t)operation->target.address;
+    if (is_one_word && rdma_touches_span(queue, operation)) {
+        int error = update_word(queue, operation, 0, offset);
+        return error || !request ? error : rdma_make_request(queue, request);
+    }
+    int error = rdma_lock_accumulates(queue);
     if (error)
         return error;
-    bool widens = is_one_word(queue, operation) && !(value & HAS_NO_SPAN);
-    uint64_t new_value = widens ? widen(queue, value, (intptr_t)operation->target.address) : value;
-    struct memory_span span = span_of(queue, new_value);
-    queue->accumulate_lock = new_value;
-    error = touches_span(queue, operation, span) ? apply_around_span(queue, operation, span)
-                                                 : apply(queue, operation, request);
-    return first_error(error, rdma_spin_unlock(queue, offset, value, new_value));
-}
-
-int rdma_accumulate(struct win *win, int rank, const struct operation *operation, struct request **request)
-{
-    struct rdma_queue *queue = rdma_queue_to(win, rank);
-    if (!queue)
-        return fail_no_memory("a one-sided operation");
-    struct memory_span span = span_of(queue, queue->accumulate_lock);
-    int64_t offset = (intptr_t)operation->target.address;
-    if (offset < span.first || offset >= span.end || !is_one_word(queue, operation))
-        return accumulate_with_lock(queue, operation, request);
-    int error = update_word(queue, operation, 0, offset);
-    return error || !request ? error : rdma_make_request(queue, request);
+    if (is_one_word && !(queue->accumulate_lock & HAS_NO_SPAN))
+        widen_span(queue, offset);
+    error = rdma_apply_locked(queue, operation, request);
+    return first_error(error, rdma_unlock_accumulates(queue));
 }

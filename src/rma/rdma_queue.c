@@ -7,12 +7,13 @@
 #include "node/node.h"
 #include "os/clock.h"
 
-enum { QUEUE_LIMIT = 64, SPARE_DATA_BYTES = 64 };
+enum { QUEUE_LIMIT = 64, SPARE_COUNT = 8, SPARE_DATA_BYTES = 64 };
 
 #define LONGEST_BACKOFF (200 * MICROSECOND)
 
-/* Most short operations end at once, so one is kept for the next. */
-static struct rdma_operation *spare;
+/* Short operations that have ended, for the next ones. */
+static struct rdma_operation *spares[SPARE_COUNT];
+static int spare_count;
 
 static bool has_keys(const struct rdma_queue *queue)
 {
@@ -94,8 +95,8 @@ void rdma_operation_destroy(struct rdma_operation *operation)
         remote_region_release(operation->region);
     if (operation->result.layout)
         datatype_release(operation->result.layout);
-    if (!spare && operation->remote.bytes <= SPARE_DATA_BYTES)
-        spare = operation;
+    if (spare_count < SPARE_COUNT && operation->is_short)
+        spares[spare_count++] = operation;
     else
         free(operation);
 }
@@ -255,13 +256,17 @@ void rdma_start(struct rdma_operation *operation)
 struct rdma_operation *rdma_operation_create(struct rdma_queue *queue, enum rdma_kind kind,
                                              int64_t data_bytes)
 {
-    struct rdma_operation *operation = spare;
-    if (likely(operation && data_bytes <= SPARE_DATA_BYTES))
-        spare = NULL;
-    else if (!(operation = malloc(sizeof *operation + maximum(data_bytes, SPARE_DATA_BYTES))))
+    bool is_short = data_bytes <= SPARE_DATA_BYTES;
+    struct rdma_operation *operation =
+        likely(is_short && spare_count > 0)
+            ? spares[--spare_count]
+            : malloc(sizeof *operation + maximum(data_bytes, SPARE_DATA_BYTES));
+    if (!operation)
         error_fatal("out of memory for operations on rank %d of a window", queue->rank);
-    *operation = (struct rdma_operation){
-        .remote = {.local = operation->data, .complete = take_outcome}, .queue = queue, .kind = kind};
+    *operation = (struct rdma_operation){.remote = {.local = operation->data, .complete = take_outcome},
+                                         .queue = queue,
+                                         .kind = kind,
+                                         .is_short = is_short};
     return operation;
 }
 

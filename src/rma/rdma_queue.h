@@ -32,6 +32,13 @@ struct rdma_queue {
     /* The rank's two spin locks, as this process last saw them free. */
     uint64_t waiters_lock;
     uint64_t accumulate_lock;
+    uint64_t taken_accumulate_lock; /* its value before this process, which has it, changed that */
+
+    /* See rdma_batch.c. */
+    struct list batch;
+    int batch_length;
+    bool is_applying_batch;
+
     uint64_t held_lock; /* what this process's request counts for in the rank's lock word */
 };
 
@@ -45,6 +52,7 @@ struct rdma_operation {
     uint64_t number;
     uint8_t kind;
     uint8_t state;
+    bool is_short; /* its data */
     bool is_on_control_block;
     bool only_adds; /* its order among others that do makes no difference */
     struct remote_atomic atomic;

@@ -30,10 +30,12 @@ static uint64_t address_of(const struct rdma_queue *queue, int64_t offset)
     return queue->win->targets[queue->rank].address + (uint64_t)offset;
 }
 
-static struct remote_region *region_of_runs(struct rdma_queue *queue, const struct payload *target)
+static NEVER_INLINE struct remote_region *region_of_runs(struct rdma_queue *queue,
+                                                         const struct operation *operation)
 {
-    struct run_cursor cursor = {.target = target, .end = target->bytes};
-    int64_t runs_left = maximum(FEW_RUNS, target->bytes / SHORTEST_MEAN_RUN);
+    struct run_cursor cursor = {
+        .target = &operation->target, .position = operation->start, .end = operation->target.bytes};
+    int64_t runs_left = maximum(FEW_RUNS, (cursor.end - cursor.position) / SHORTEST_MEAN_RUN);
     struct memory_span span = {INT64_MAX, INT64_MIN};
     for (struct run run; run_cursor_next(&cursor, &run);) {
         if (runs_left-- == 0)
@@ -44,10 +46,11 @@ static struct remote_region *region_of_runs(struct rdma_queue *queue, const stru
     return directory_find(queue, address_of(queue, span.first), span.end - span.first);
 }
 
-struct remote_region *rdma_region_of(struct rdma_queue *queue, const struct payload *target)
+struct remote_region *rdma_region_of(struct rdma_queue *queue, const struct operation *operation)
 {
+    const struct payload *target = &operation->target;
     return target->layout
-               ? region_of_runs(queue, target)
+               ? region_of_runs(queue, operation)
                : directory_find(queue, address_of(queue, (intptr_t)target->address), target->bytes);
 }
 
@@ -160,7 +163,7 @@ static bool try_card(struct rdma_queue *queue, const struct operation *operation
     if (queue->is_on_this_host && (transfer.local->kind || queue->win->targets[queue->rank].is_on_gpu))
         return false;
     rdma_await_room(queue);
-    transfer.region = rdma_region_of(queue, target);
+    transfer.region = rdma_region_of(queue, operation);
     if (!transfer.region)
         return false;
     if (likely(!target->layout && !transfer.local->layout))

@@ -16,8 +16,9 @@ struct run_cursor {
 /* The run's offset is one in the window. False at the end. */
 bool run_cursor_next(struct run_cursor *cursor, struct run *run);
 
-/* As directory_find, and also NULL if the buffer has so many short runs that messages are faster. */
-struct remote_region *rdma_region_of(struct rdma_queue *queue, const struct payload *target);
+/* As directory_find for the target buffer, and also NULL if that has so many short runs that messages are
+ * faster. */
+struct remote_region *rdma_region_of(struct rdma_queue *queue, const struct operation *operation);
 
 /* Starts to move that part of the target buffer, to or from the start of a buffer of the host's. That is not
  * registered, so only the connection can fail. */

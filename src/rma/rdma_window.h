@@ -53,6 +53,7 @@ struct rdma_window {
     int64_t key_stride;
     struct directory directory;
     struct list queues;         /* to the ranks that this process has accessed; it only grows */
+    int64_t deferred_bytes;     /* see rdma_batch.c */
     struct timer failure_timer; /* see rdma_queue.c */
     struct list relays;         /* the atomics that other ranks have asked for, until they start */
     struct task relay_task;

@@ -84,7 +84,8 @@ static NEVER_INLINE int apply_in_slices(const struct operation *operation, char 
     struct staging operands = {0};
     struct staging results = {0};
     int error = MPI_SUCCESS;
-    for (int64_t position = 0; position < operation->target.bytes && !error; position += slice->bytes) {
+    for (int64_t position = operation->start; position < operation->target.bytes && !error;
+         position += slice->bytes) {
         error = slice_cut(operation, position, &operands, &space);
         if (error)
             break;
@@ -106,7 +107,7 @@ int shared_accumulate(struct win *win, int rank, const struct operation *operati
     const struct datatype *basic = operation->basic;
     struct run run = {(intptr_t)operation->target.address, operation->target.bytes};
     struct accumulate_lock *lock = win->is_direct ? accumulate_lock_acquire(win, rank) : NULL;
-    bool is_one_run = !operation->target.layout && !operation->operand.layout;
+    bool is_one_run = !operation->target.layout && !operation->operand.layout && operation->start == 0;
     int error;
     if (!is_one_run || operation->compare || needs_atomics(lock, basic, &run, 1)) {
         error = apply_in_slices(operation, target->memory, lock);

@@ -16,6 +16,7 @@ struct operation {
     struct payload result;  /* empty, or as long as `target` */
     const void *compare;    /* for MPI_Compare_and_swap, else NULL; in the host's memory */
     struct datatype *basic;
+    int64_t start; /* of an accumulate on the host's memory: the bytes before it are left out */
     uint32_t op;
 };
 

@@ -190,6 +190,43 @@ static void test_order_on_one_word(const struct window *window)
     CHECK(memcmp(fetched, expected, sizeof fetched) == 0);
 }
 
+/* Many short accumulates between two flushes, which lie within, across and apart from each other, and in part
+ * on a counter. Each rank also replaces and multiplies elements of its own, which shows their order. */
+static void test_many_short_accumulates(const struct window *window)
+{
+    enum { STEPS = 150, RANGE = 100, LONGEST = 6 };
+    static const int64_t ones[LONGEST] = {1, 1, 1, 1, 1, 1};
+    int64_t sums[RANGE + LONGEST] = {0};
+    int32_t own[RANGE + LONGEST] = {0};
+    uint64_t seed = test_seed() + window->rank;
+    MPI_Aint lane = (MPI_Aint)(window->rank * sizeof own);
+    MPI_Win_lock_all(0, window->win);
+    MPI_Fetch_and_op(NULL, &(int64_t){0}, MPI_INT64_T, AT(0, words[RANGE / 2]), MPI_NO_OP, window->win);
+    for (int step = 0; step < STEPS; step++) {
+        int first = random_below(&seed, RANGE);
+        int count = 2 + random_below(&seed, LONGEST - 1);
+        int32_t operands[LONGEST];
+        for (int index = 0; index < count; index++) {
+            sums[first + index]++;
+            operands[index] = step % 2 ? step : 2;
+            own[first + index] = step % 2 ? step : 2 * own[first + index];
+        }
+        MPI_Accumulate(ones, count, MPI_INT64_T, AT(0, words[first]), count, MPI_INT64_T, MPI_SUM,
+                       window->win);
+        MPI_Accumulate(operands, count, MPI_INT32_T, AT(0, integers[first]) + lane, count, MPI_INT32_T,
+                       step % 2 ? MPI_REPLACE : MPI_PROD, window->win);
+        MPI_Win_flush_local(0, window->win);
+    }
+    int32_t fetched[LENGTH_OF(own)];
+    MPI_Get_accumulate(NULL, 0, MPI_INT32_T, fetched, LENGTH_OF(own), MPI_INT32_T, AT(0, integers) + lane,
+                       LENGTH_OF(own), MPI_INT32_T, MPI_NO_OP, window->win);
+    MPI_Win_unlock_all(window->win);
+    CHECK(memcmp(fetched, own, sizeof own) == 0);
+    MPI_Allreduce(MPI_IN_PLACE, sums, LENGTH_OF(sums), MPI_INT64_T, MPI_SUM, window->comm);
+    const struct counters *counters = window->memory;
+    CHECK(window->rank > 0 || memcmp(counters->words, sums, sizeof sums) == 0);
+}
+
 /* A writer raises two values in separate steps, and no reader may find them apart. */
 static void test_locks_exclude(const struct window *window)
 {
@@ -263,15 +300,30 @@ static void test_spinning(const struct window *window)
     MPI_Win_unlock_all(window->win);
 }
 
-int main(void)
+/* With an argument it runs the one test of that name. */
+int main(int argc, char **argv)
 {
+    static const struct {
+        const char *name;
+        void (*run)(const struct window *window);
+    } tests[] = {
+        {"single-elements", test_single_elements},
+        {"long-accumulates", test_long_accumulates},
+        {"counter-among-words", test_counter_among_words},
+        {"order-on-one-word", test_order_on_one_word},
+        {"many-short-accumulates", test_many_short_accumulates},
+        {"locks-exclude", test_locks_exclude},
+        {"writer-gets-its-turn", test_writer_gets_its_turn},
+        {"spinning", test_spinning},
+    };
+    int count = 0;
     test_start();
-    for_each_flavor(sizeof(struct counters), test_single_elements);
-    for_each_flavor(sizeof(struct counters), test_long_accumulates);
-    for_each_flavor(sizeof(struct counters), test_counter_among_words);
-    for_each_flavor(sizeof(struct counters), test_order_on_one_word);
-    for_each_flavor(sizeof(struct counters), test_locks_exclude);
-    for_each_flavor(sizeof(struct counters), test_writer_gets_its_turn);
-    for_each_flavor(sizeof(struct counters), test_spinning);
+    for (int index = 0; index < LENGTH_OF(tests); index++) {
+        if (argc == 1 || strcmp(argv[1], tests[index].name) == 0) {
+            for_each_flavor(sizeof(struct counters), tests[index].run);
+            count++;
+        }
+    }
+    CHECK(count > 0);
     return test_end();
 }

@@ -23,7 +23,7 @@ IN_CI = [
     ("card", "lock_cycles"),
     ("card", "model"),
     ("card without atomics", "errors"),
-    ("software", "errors"),
+    ("software", "contention"),
     ("relay", "lock_cycles"),
 ]
 
