@@ -5,7 +5,7 @@ project(DunlinWheel LANGUAGES C)
 set(DUNLIN_BUILD ${PROJECT_BINARY_DIR}/dunlin CACHE PATH "Dunlin's build folder; what it already holds is reused")
 if(NOT EXISTS ${DUNLIN_BUILD}/CMakeCache.txt)
     execute_process(COMMAND ${CMAKE_COMMAND} -S ${PROJECT_SOURCE_DIR}/.. -B ${DUNLIN_BUILD} -G ${CMAKE_GENERATOR}
-        -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM} -DPython3_EXECUTABLE=${Python_EXECUTABLE} -DDUNLIN_UCX=OFF -DDUNLIN_OFI=OFF
+        -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM} -DPython3_EXECUTABLE=${Python_EXECUTABLE}
         RESULT_VARIABLE status)
     if(status)
         message(FATAL_ERROR "Dunlin could not be configured.")

@@ -6,9 +6,6 @@ if(status)
     message(FATAL_ERROR "Dunlin could not be installed into the wheel.")
 endif()
 
-# A wheel may need no library beyond libc's.
-file(REMOVE ${prefix}/lib/dunlin/libdunlin-ucx.so ${prefix}/lib/dunlin/libdunlin-ofi.so)
-
 file(GLOB_RECURSE files RELATIVE ${prefix} ${prefix}/*)
 foreach(file ${files})
     if(NOT IS_SYMLINK ${prefix}/${file})

@@ -15,6 +15,9 @@ WORKLOAD = harness.ROOT / "tests/exhaustion/workload.c"
 RANK = harness.ROOT / "tests/launcher/rank.c"
 # The versions that RHEL 8's libraries define, apart from those of glibc.
 OTHER_VERSIONS = {"GFORTRAN_8", "GCC_3.0", "GCC_3.3", "GCC_4.3.0"}
+OTHER_VERSIONS |= {f"FABRIC_1.{minor}" for minor in range(7)}  # those of libfabric 1.17
+# Each value of DUNLIN_TRANSPORTS for a fabric, and conda-forge's package of its library.
+FABRICS = {"ucx": "ucx", "ofi": "libfabric"}
 
 
 def package(pattern):
@@ -110,18 +113,43 @@ def test_the_sysroot_has_cost_no_feature(tarball):
     for name in ("bin/mpiexec", "lib/libmpi_abi.so.1"):
         assert b"libhwloc.so.15" in (tarball / name).read_bytes()
     assert (tarball / "include/mpi_f08.mod").exists()
-    assert (tarball / "lib/dunlin/libdunlin-ucx.so").exists()
 
 
 def test_the_sandbox_has_the_old_glibc(rhel8):
     assert "stable release version 2.28" in rhel8("/lib64/libc.so.6").stdout
 
 
-@pytest.mark.parametrize("transport", ["shm", "tcp", "ucx"])
+@pytest.mark.parametrize("transport", ["shm", "tcp", *FABRICS])
 def test_every_family_of_calls(rhel8, build, transport):
-    libraries = [harness.need_conda("ucx") / "lib"] if transport == "ucx" else []
-    result = rhel8("mpiexec", "-n", 3, build(WORKLOAD), libraries=libraries, DUNLIN_TRANSPORTS=transport)
-    harness.assert_passed(result, 3)
+    libraries = [harness.need_conda(FABRICS[transport]) / "lib"] if transport in FABRICS else []
+    settings = {"DUNLIN_TRANSPORTS": transport, "FI_PROVIDER": "tcp"}
+    harness.assert_passed(rhel8("mpiexec", "-n", 3, build(WORKLOAD), libraries=libraries, **settings), 3)
+
+
+@pytest.mark.parametrize("fabric", FABRICS)
+def test_a_fabric_whose_library_is_missing_is_explained(rhel8, build, fabric):
+    result = rhel8("mpiexec", "-n", 2, build(WORKLOAD), DUNLIN_TRANSPORTS=fabric)
+    assert result.returncode != 0
+    assert re.search(r"cannot be loaded: lib(ucp|fabric)\.so\.\d: cannot open", result.stderr), result.stderr
+
+
+@pytest.mark.parametrize("fabric", FABRICS)
+def test_the_wheel_uses_the_systems_library_for_a_fabric(wheel, build, fabric):
+    assert not [path for path in wheel.rglob("*") if re.match("lib(uc[mpst]|fabric|ibverbs)", path.name)]
+    (libraries,) = wheel.glob("*.data/data/lib")
+    settings = {"DUNLIN_TRANSPORTS": fabric, "FI_PROVIDER": "tcp", "LD_DEBUG": "files"}
+    settings["LD_PRELOAD"] = str(libraries / "libmpi_abi.so.1")
+    words = [f"{name}={value}" for name, value in settings.items()]
+    result = harness.mpiexec(2, "env", *words, build(WORKLOAD))
+    assert (result.returncode, result.stdout.count("passed on rank")) == (0, 2), result.stdout
+    assert f"calling init: {libraries}/dunlin/libdunlin-{fabric}.so" in result.stderr
+    assert re.search(r"calling init: (/usr)?/lib/\S*lib(ucp|fabric)\.so", result.stderr)
+
+
+def test_the_deb_requires_no_library_for_a_fabric():
+    assert harness.output_of(["dpkg-deb", "-f", package("*.deb"), "Depends"]).count("lib") == 1
+    contents = harness.output_of(["dpkg-deb", "-c", package("*.deb")])
+    assert all(f"libdunlin-{fabric}.so" in contents for fabric in FABRICS)
 
 
 def test_a_death_is_noticed(rhel8, build):
@@ -131,7 +159,7 @@ def test_a_death_is_noticed(rhel8, build):
 
 def test_every_library_loads(rhel8, tarball):
     """conda-forge's MPICH brings a Fortran runtime that was built for an old glibc."""
-    libraries = [harness.need_conda(name) / "lib" for name in ("mpich", "ucx")]
+    libraries = [harness.need_conda(name) / "lib" for name in ("mpich", *FABRICS.values())]
     for path in elf_files(tarball / "lib"):
         if path.name.startswith("lib"):
             result = rhel8("dunlin", "version", libraries=[path.parent, *libraries], LD_PRELOAD=path)
