@@ -2,6 +2,7 @@
  * that the link stays full and messages still pass. */
 #include <stdlib.h>
 
+#include "boot/boot.h"
 #include "os/large_stack.h"
 #include "transport/fabric/endpoint.h"
 #include "transport/fabric/registration_cache.h"
@@ -44,6 +45,15 @@ static enum reach reach(struct peer *peer)
                           ? connection->endpoint && !connection->endpoint->failure[0]
                           : connection->awaits_fabric;
     return is_pending ? REACH_PERHAPS_LATER : REACH_NEVER;
+}
+
+/* In shared memory, two cores that copy in and out together are twice as fast as the kernel's one copy. */
+static bool get_pays(struct peer *peer, int64_t bytes, bool is_exchange)
+{
+    (void)peer;
+    (void)bytes;
+    (void)is_exchange;
+    return !fabric_port.is_shared_memory || boot.is_oversubscribed;
 }
 
 static struct registration *register_memory(const struct payload *memory, bool is_writable)
@@ -244,6 +254,7 @@ void fabric_fail_accesses(struct fabric_endpoint *endpoint)
 const struct remote_access *fabric_accesses_open(void)
 {
     static struct remote_access calls = {.reach = reach,
+                                         .get_pays = get_pays,
                                          .register_memory = register_memory,
                                          .deregister = deregister,
                                          .open_key = open_key,

@@ -68,10 +68,11 @@ static bool knows_cuda(void)
 static void describe(struct fabric_port *port)
 {
     bool has_card = ucx.card_domains;
-    bool is_on_tcp = !has_card && ucx.user->local_size < ucx.user->job_size;
+    port->is_shared_memory = !has_card && ucx.user->local_size == ucx.user->job_size &&
+                             (ucx_has_transport("sysv") || ucx_has_transport("posix"));
     port->eager_limit = 32 << 10;
     port->segment_bytes = 64 << 10;
-    port->message_limit = is_on_tcp ? 0 : FRAGMENT_BYTES;
+    port->message_limit = has_card || port->is_shared_memory ? FRAGMENT_BYTES : 0;
     port->reads_data_later = true;
     port->least_to_register = has_card ? ZERO_COPY_BYTES : 128 << 10;
     port->is_offloaded = has_card && (ucx.has_new_protocols ? !ucx_is_older_than(19) : ucx_is_older_than(22));
