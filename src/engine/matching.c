@@ -6,6 +6,7 @@
 #include "engine/gpu_message.h"
 #include "engine/message.h"
 #include "engine/peer.h"
+#include "engine/receive_by_polling.h"
 #include "engine/revocation.h"
 #include "engine/unexpected.h"
 #include "engine/wait.h"
@@ -97,6 +98,8 @@ static NEVER_INLINE void take_in(struct peer *peer, const struct header *header,
 /* The usual packet is a short message for the oldest receive, and needs no call. */
 void packet_arrived(struct peer *peer, const struct header *header, const void *body, int64_t length)
 {
+    if (peer->polled_receive && polled_receive_take(peer, header, body, length))
+        return;
     struct lane_queues *queues =
         header->kind == PACKET_EAGER && (uint64_t)length <= COPY_INLINE_LIMIT ? queues_of(header) : NULL;
     struct match_entry *oldest =

@@ -94,6 +94,7 @@ static ALWAYS_INLINE bool poll_transports(void)
 
 bool engine_progress(void)
 {
+    progress.narrow_polls = 0;
     bool has_progressed = poll_transports();
     if (progress.tasks.first)
         has_progressed |= step_tasks();
@@ -101,14 +102,10 @@ bool engine_progress(void)
     return has_progressed;
 }
 
-/* The turn of the other transports goes by calls: a poll takes several packets, so their count may step over
- * every multiple. */
 bool engine_poll_for(const struct request *receive)
 {
-    static unsigned calls;
     const struct peer *peer = receive->entry.source < 0 ? NULL : receive->comm->peers[receive->entry.source];
-    if (!peer || !peer->transport || !peer->transport->deserves_own_polls || boot.is_oversubscribed ||
-        sending_peers.first || progress.tasks.first || ++calls % FAST_PATH_RECEIVES_IN_A_ROW == 0)
+    if (!progress_may_poll_only(peer))
         return false;
     bool (*poll)(void) = peer->transport->poll;
     bool has_progressed = false;

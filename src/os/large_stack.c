@@ -1,10 +1,9 @@
 #include "os/large_stack.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
-
-#include "os/compiler.h"
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* The guard is a multiple of every page size. */
 enum { ROOM_NEEDED = MIB, STACK_BYTES = 8 * MIB, GUARD_BYTES = 64 * KIB };
@@ -17,6 +16,8 @@ struct bounds {
 };
 
 static _Thread_local struct bounds bounds;
+
+_Atomic uintptr_t large_main_stack_top;
 
 /* Kept for the next call, from whichever thread. */
 static _Atomic(char *) spare_stack;
@@ -117,8 +118,11 @@ static NEVER_INLINE int call_elsewhere(int (*function)(void *argument), void *ar
 
 int large_stack_call(int (*function)(void *argument), void *argument)
 {
-    if (unlikely(!bounds.is_known))
+    if (unlikely(!bounds.is_known)) {
         bounds = measure_own_stack();
+        if (bounds.bytes >= SHALLOW_STACK_BYTES + ROOM_NEEDED && syscall(SYS_gettid) == getpid())
+            atomic_store_explicit(&large_main_stack_top, bounds.bottom + bounds.bytes, memory_order_relaxed);
+    }
     uintptr_t room = (uintptr_t)__builtin_frame_address(0) - bounds.bottom;
     bool has_room = room >= ROOM_NEEDED && room <= bounds.bytes;
     return likely(has_room) ? function(argument) : call_elsewhere(function, argument);

@@ -1,6 +1,7 @@
 /* Sends and receives that miss the fast paths of p2p.h. */
 #include "p2p/p2p.h"
 
+#include "engine/receive_by_polling.h"
 #include "engine/revocation.h"
 
 struct p2p_callbacks p2p_callbacks;
@@ -58,7 +59,13 @@ int p2p_start_receive(const struct envelope *envelope, const struct payload *pay
 int p2p_receive_slowly(struct comm *comm, int source, int tag, MPI_Status *status,
                        const struct payload *payload)
 {
+    struct envelope envelope = {comm, LANE_USER, source, tag};
+    int64_t bytes = 0;
+    if (receive_by_polling(&envelope, payload, &tag, &bytes)) {
+        status_fill(status, source, tag, bytes);
+        return MPI_SUCCESS;
+    }
     struct request *request;
-    int error = p2p_start_receive(&(struct envelope){comm, LANE_USER, source, tag}, payload, &request);
+    int error = p2p_start_receive(&envelope, payload, &request);
     return error ? error : request_finish(request, status);
 }

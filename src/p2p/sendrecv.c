@@ -46,9 +46,24 @@ static int finish(struct exchange *exchange, MPI_Status *status)
     return first_error(receive_error, send_error);
 }
 
+/* For a short message to a peer that has no ring. True if it has left. */
+static bool send_short(const struct buffer *outgoing, int dest, int tag, struct comm *comm)
+{
+    const struct peer *peer = dest == MPI_PROC_NULL ? NULL : comm->peers[dest];
+    if (!peer || peer->ring_body_limit >= 0 || p2p_callbacks.start_send)
+        return false;
+    struct payload data = payload_of(outgoing);
+    return data.bytes <= COPY_INLINE_LIMIT && !data.layout &&
+           send_at_once(comm, LANE_USER, dest, tag, data.address, data.bytes);
+}
+
 int p2p_exchange(const struct buffer *outgoing, int dest, int send_tag, const struct buffer *incoming,
                  int source, int receive_tag, struct comm *comm, MPI_Status *status)
 {
+    if (send_short(outgoing ? outgoing : incoming, dest, send_tag, comm)) {
+        struct payload target = payload_of(incoming);
+        return p2p_receive_slowly(comm, source, receive_tag, status, &target);
+    }
     struct exchange exchange;
     int error = start(&exchange, outgoing, dest, send_tag, incoming, source, receive_tag, comm);
     return error ? error : finish(&exchange, status);

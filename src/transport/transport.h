@@ -62,6 +62,7 @@ struct peer {
     uint64_t packets_received;
 
     /* The remainder is the engine's. */
+    struct polled_receive *polled_receive; /* usually NULL */
     struct list send_queue;
     struct list sends_in_flight; /* the requests whose last packet is in flight, oldest first */
     int packets_in_flight;

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#undef LENGTH_OF
 #include "check.h"
 
 enum { HUNGER = 512 * 1024, SMALL_STACK = 128 * 1024, THREADS = 3, CALLS = 200, LEVELS = 3 };
@@ -22,6 +23,7 @@ static int fill_stack(void *argument)
 
 static void *call_often(void *unused)
 {
+    CHECK(!large_stack_is_current());
     for (int call = 0; call < CALLS; call++)
         CHECK_EQUAL(large_stack_call(fill_stack, &(int){LEVELS}), LEVELS * (LEVELS + 1) / 2);
     return unused;
@@ -41,6 +43,10 @@ int main(void)
         CHECK(pthread_create(&threads[index], &attributes, call_often, NULL) == 0);
     for (int index = 0; index < THREADS; index++)
         CHECK(pthread_join(threads[index], NULL) == 0);
+    CHECK(!large_stack_is_current());
     CHECK(large_stack_call(is_near, __builtin_frame_address(0)));
+    CHECK(large_stack_is_current());
+    CHECK(pthread_create(&threads[0], &attributes, call_often, NULL) == 0);
+    CHECK(pthread_join(threads[0], NULL) == 0);
     return 0;
 }

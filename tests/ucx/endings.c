@@ -122,6 +122,21 @@ static void send_and_exit(void)
     MPI_Session_finalize(&session);
 }
 
+/* Rank 1 finalizes and exits between two polls of rank 0, whose own last words then find nobody. */
+static void finalize_too_late(void)
+{
+    enum { NAP_MICROSECONDS = 50000 };
+    if (world_rank == 1)
+        lock("alive", 0);
+    pass(1, 0);
+    pass(0, 0);
+    while (world_rank == 0 && lock("alive", LOCK_NB) < 0) {
+        MPI_Iprobe(1, 0, comm, &(int){0}, MPI_STATUS_IGNORE);
+        usleep(NAP_MICROSECONDS);
+    }
+    MPI_Session_finalize(&session);
+}
+
 /* That rank 1 has finalized once does not excuse its death. */
 static void return_and_die(void)
 {
@@ -167,6 +182,8 @@ int main(int count, char **arguments)
         send_and_exit();
     else if (strcmp(arguments[1], "send-too-late") == 0)
         send_too_late();
+    else if (strcmp(arguments[1], "finalize-too-late") == 0)
+        finalize_too_late();
     else if (strcmp(arguments[1], "free-receive") == 0)
         free_receive();
     else

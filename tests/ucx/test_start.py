@@ -88,7 +88,7 @@ def test_the_address_stays_short_on_a_host_with_many_interfaces():
 @pytest.mark.parametrize("release", ucx.RELEASES)
 def test_ucxs_tcp_listens_within_the_ports(cluster, release):
     """The first port is taken."""
-    settings = ucx.settings(release) | {"UCX_TLS": "tcp", "DUNLIN_PORTS": "21000-21020"}
+    settings = ucx.settings(release, "tcp") | {"DUNLIN_PORTS": "21000-21020"}
     with cluster.socket("node1") as taken:
         taken.bind(("0.0.0.0", 21000))
         taken.listen()

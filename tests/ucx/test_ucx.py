@@ -15,6 +15,8 @@ SURVIVORS = ["passed on rank 0 of 3", "passed on rank 1 of 3"]
 ENDINGS = harness.program("ucx/endings")
 # UCX then says which of its transports each new endpoint has.
 VERBOSE = {"UCX_LOG_LEVEL": "info", "UCX_LOG_FILE": "stdout"}
+# Dunlin turns them off, since an ordinary exit may cause one over tcp.
+WARNINGS = {"UCX_LOG_LEVEL": "warn"}
 # All that the kernel would show of a RoCE port on eth0, with nothing behind it.
 FAKE_DEVICE = """
 mount -t tmpfs rig /sys/class
@@ -132,7 +134,7 @@ def test_remapped_buffers_arrive_whole_and_the_process_is_left_alone(release, tr
     harness.assert_passed(result, 3)
     assert ucx.TRANSPORTS[transport].split(",")[0] in endpoints(result)
     assert ("/ucx/lib/libucp" in result.stdout) == (release == "newest")
-    quiet = on_this_host(3, PROBE, env=ucx.settings(release, transport))
+    quiet = on_this_host(3, PROBE, env=ucx.settings(release, transport) | (WARNINGS if transport != "tcp" else {}))
     harness.assert_passed(quiet, 3)
     assert not re.search("was replaced|was patched|UCX ", quiet.stdout)
 
@@ -238,21 +240,30 @@ def test_a_dead_peer_is_an_error(cluster, program):
 
 @pytest.mark.parametrize("release", ucx.ALL_RELEASES)
 def test_a_peer_may_die_in_the_midst_of_long_messages(cluster, release):
-    settings = ucx.settings(release) | {"UCX_TLS": "tcp", "UCX_RNDV_THRESH": "1"}
+    settings = ucx.settings(release, "tcp") | {"UCX_RNDV_THRESH": "1"}
     ucx.assert_survived(cluster.run([harness.MPIEXEC, *ucx.DEATH_IN_TRANSFER], env=settings))
+
+
+def refused_on_one_cpu(release):
+    """With a core each, ranks would stream their long messages."""
+    command = ["taskset", "-c", min(os.sched_getaffinity(0)), harness.MPIEXEC, "-n", 2, harness.program("p2p/refusal")]
+    return harness.run(rigs.isolated(command), env=ucx.settings(release, "cma"))
 
 
 def test_a_copy_that_fails_is_an_error():
     """To UCX, a copy that the kernel refuses is the same as one from a process that has died."""
-    result = on_this_host(2, harness.program("p2p/refusal"), env=ucx.settings("newest", "cma"))
+    result = refused_on_one_cpu("newest")
     assert re.search(r"rank \d on \S+ is lost: .*\[MPI_ERR_PROC_ABORTED\]", result.stderr), result
     assert "signal" not in result.stderr
 
 
 def test_a_ucx_that_gets_by_messages_needs_no_copy():
-    harness.assert_passed(
-        on_this_host(2, harness.program("p2p/refusal"), env=ucx.settings("system", "cma")), 2
-    )
+    harness.assert_passed(refused_on_one_cpu("system"), 2)
+
+
+def test_a_short_message_does_not_overtake_in_a_receive_that_polls():
+    result = on_this_host(2, harness.program("ucx/overtaking"), env=ucx.settings("newest", "posix"))
+    harness.assert_passed(result, 2)
 
 
 @pytest.mark.parametrize("transport", ["tcp", "posix"])
@@ -315,6 +326,12 @@ def test_finalizing_does_not_wait_for_a_rank_that_has_finalized_to_exit(cluster,
     harness.assert_passed(result, 2)
 
 
+@pytest.mark.parametrize("release", ucx.ALL_RELEASES)
+def test_a_peer_that_exits_in_order_first_causes_no_complaint(cluster, release, tmp_path):
+    words = ["--timeout", 20, ENDINGS, "finalize-too-late", tmp_path]
+    harness.assert_passed(cluster.mpiexec(2, *words, env=ucx.settings(release, "tcp")), 2)
+
+
 @pytest.mark.parametrize("release", ucx.RELEASES)
 def test_finalizing_completes_the_get_of_a_freed_receive(release, tmp_path):
     result = on_this_host(2, ENDINGS, "free-receive", tmp_path, env=ucx.settings(release, "tcp"))
@@ -346,7 +363,7 @@ def test_nothing_is_left_waiting_for_a_host_that_fell_silent():
 @pytest.mark.parametrize("release", ucx.ALL_RELEASES)
 def test_a_peer_may_die_before_its_endpoint_is_made(cluster, release, tmp_path):
     words = ["--with-ft", "ulfm", "--timeout", 20, "-hosts", "node1:2,node2:1", BEREAVED, "unmet"]
-    settings = ucx.settings(release) | {"UCX_TLS": "tcp"} | preload(EARLY_DEATH, tmp_path)
+    settings = ucx.settings(release, "tcp") | preload(EARLY_DEATH, tmp_path)
     result = cluster.run([harness.MPIEXEC, *words], env=settings)
     assert result.returncode == 0, result
     assert sorted(result.stdout.splitlines()) == SURVIVORS, result.stderr

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/library_lock.h"
+#include "engine/receive_by_polling.h"
 #include "engine/receive_fast_path.h"
 #include "engine/revocation.h"
 
@@ -248,7 +249,8 @@ void schedule_receive_last(struct schedule *schedule, const struct team *team, i
     int64_t bytes = payload->bytes;
     int spins = schedule->request ? NONBLOCKING_SPINS : FAST_PATH_SPINS;
     if (!schedule->is_recording && schedule->transfer_count == 0 && !schedule->error &&
-        receive_fast_path(&envelope, payload, spins, &tag, &bytes))
+        (receive_fast_path(&envelope, payload, spins, &tag, &bytes) ||
+         (!schedule->request && receive_by_polling(&envelope, payload, &tag, &bytes))))
         return;
     schedule_receive(schedule, team, from, payload);
     schedule_wait(schedule);

@@ -126,7 +126,8 @@ static int make_progress(void *unused)
 /* UCX answers a new connection from inside its progress call, with over 26 KiB of stack. */
 static bool fabric_poll(void)
 {
-    return provider && large_stack_call(make_progress, NULL);
+    return provider &&
+           (likely(large_stack_is_current()) ? make_progress(NULL) : large_stack_call(make_progress, NULL));
 }
 
 /* The limit keeps other traffic from holding the caller. */

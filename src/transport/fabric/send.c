@@ -81,7 +81,7 @@ enum send_result fabric_send(struct peer *peer)
     if (!endpoint->may_send || connection->has_sent_leave ||
         (unlikely(connection->frames.has_sent_done) && !frames_retract_done(&connection->frames)))
         return SEND_BLOCKED;
-    return large_stack_call(start_packet, peer);
+    return likely(large_stack_is_current()) ? start_packet(peer) : large_stack_call(start_packet, peer);
 }
 
 static bool differ_in_tag_at_most(const struct header *one, const struct header *other)
