@@ -83,9 +83,9 @@ static bool wants_get(struct peer *peer, const struct request *receive, const st
     const struct remote_access *access = rendezvous_access_to(peer, &receive->payload);
     if (!access || !offer->address || !offer->key_length != !access->register_memory)
         return false;
-    bool pays = has_unexpected_backlog() ? !peer->send_queue.first
-                                         : !access->get_pays || access->get_pays(peer, receive->payload.bytes,
-                                                                                 is_exchanging(peer));
+    bool pays = !access->get_pays || access->get_pays(peer, receive->payload.bytes, is_exchanging(peer));
+    if (has_unexpected_backlog())
+        pays = !peer->send_queue.first && (pays || !offer->key_length);
     return pays && access->reach(peer) == REACH_NOW;
 }
 

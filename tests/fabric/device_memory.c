@@ -120,6 +120,7 @@ static void install_model(void)
     model.is_done = is_done_on_device;
     provider = &model;
     fabric_port.takes_gpu_memory = true;
+    fabric_port.prefers_streaming = false;
     fabric_port.least_to_register = MIB;
     fabric_accesses_open();
 }

@@ -75,32 +75,6 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h endpoint, unsigned id, const void *lab
     return REAL(ucp_am_send_nbx)(endpoint, id, label, label_length, data, length, parameters);
 }
 """
-# The process on node2 dies once it has introduced itself, and the others take their time to connect to it.
-EARLY_DEATH = """
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/utsname.h>
-#include <ucp/api/ucp.h>
-#include <unistd.h>
-#define REAL(function) ((__typeof__(&function))dlsym(dlopen("libucp.so.0", RTLD_LAZY), #function))
-
-unsigned ucp_worker_progress(ucp_worker_h worker)
-{
-    static int polls;
-    struct utsname host;
-    if (++polls == 2 && uname(&host) == 0 && strcmp(host.nodename, "node2") == 0)
-        raise(SIGKILL);
-    return REAL(ucp_worker_progress)(worker);
-}
-
-ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *parameters, ucp_ep_h *endpoint)
-{
-    usleep(300000);
-    return REAL(ucp_ep_create)(worker, parameters, endpoint);
-}
-"""
 
 
 @pytest.fixture(scope="module")
@@ -128,13 +102,21 @@ def on_this_host(ranks, *command, **options):
     return harness.run(rigs.isolated([harness.MPIEXEC, "-n", ranks, *command]), **options)
 
 
+def on_one_cpu(*command, **options):
+    """Long messages then go by a get. With a core each, the ranks would stream them."""
+    launch = ["taskset", "-c", min(os.sched_getaffinity(0)), harness.MPIEXEC, "-n", 2]
+    return harness.run(rigs.isolated([*launch, *command]), **options)
+
+
 @pytest.mark.parametrize(("release", "transport"), ucx.VARIANTS)
 def test_remapped_buffers_arrive_whole_and_the_process_is_left_alone(release, transport):
     result = on_this_host(3, PROBE, env=ucx.settings(release, transport) | VERBOSE)
     harness.assert_passed(result, 3)
     assert ucx.TRANSPORTS[transport].split(",")[0] in endpoints(result)
     assert ("/ucx/lib/libucp" in result.stdout) == (release == "newest")
-    quiet = on_this_host(3, PROBE, env=ucx.settings(release, transport) | (WARNINGS if transport != "tcp" else {}))
+    quiet = on_this_host(
+        3, PROBE, env=ucx.settings(release, transport) | (WARNINGS if transport != "tcp" else {})
+    )
     harness.assert_passed(quiet, 3)
     assert not re.search("was replaced|was patched|UCX ", quiet.stdout)
 
@@ -244,21 +226,15 @@ def test_a_peer_may_die_in_the_midst_of_long_messages(cluster, release):
     ucx.assert_survived(cluster.run([harness.MPIEXEC, *ucx.DEATH_IN_TRANSFER], env=settings))
 
 
-def refused_on_one_cpu(release):
-    """With a core each, ranks would stream their long messages."""
-    command = ["taskset", "-c", min(os.sched_getaffinity(0)), harness.MPIEXEC, "-n", 2, harness.program("p2p/refusal")]
-    return harness.run(rigs.isolated(command), env=ucx.settings(release, "cma"))
-
-
 def test_a_copy_that_fails_is_an_error():
     """To UCX, a copy that the kernel refuses is the same as one from a process that has died."""
-    result = refused_on_one_cpu("newest")
+    result = on_one_cpu(harness.program("p2p/refusal"), env=ucx.settings("newest", "cma"))
     assert re.search(r"rank \d on \S+ is lost: .*\[MPI_ERR_PROC_ABORTED\]", result.stderr), result
     assert "signal" not in result.stderr
 
 
 def test_a_ucx_that_gets_by_messages_needs_no_copy():
-    harness.assert_passed(refused_on_one_cpu("system"), 2)
+    harness.assert_passed(on_one_cpu(harness.program("p2p/refusal"), env=ucx.settings("system", "cma")), 2)
 
 
 def test_a_short_message_does_not_overtake_in_a_receive_that_polls():
@@ -334,7 +310,7 @@ def test_a_peer_that_exits_in_order_first_causes_no_complaint(cluster, release, 
 
 @pytest.mark.parametrize("release", ucx.RELEASES)
 def test_finalizing_completes_the_get_of_a_freed_receive(release, tmp_path):
-    result = on_this_host(2, ENDINGS, "free-receive", tmp_path, env=ucx.settings(release, "tcp"))
+    result = on_one_cpu(ENDINGS, "free-receive", tmp_path, env=ucx.settings(release, "tcp"))
     harness.assert_passed(result, 2)
 
 
@@ -361,10 +337,11 @@ def test_nothing_is_left_waiting_for_a_host_that_fell_silent():
 
 
 @pytest.mark.parametrize("release", ucx.ALL_RELEASES)
-def test_a_peer_may_die_before_its_endpoint_is_made(cluster, release, tmp_path):
+@pytest.mark.parametrize("moment", [{}, {"DIE_WHILE_CONNECTING": "1"}], ids=["before", "while"])
+def test_a_peer_may_die_as_its_endpoint_is_made(cluster, release, moment):
     words = ["--with-ft", "ulfm", "--timeout", 20, "-hosts", "node1:2,node2:1", BEREAVED, "unmet"]
-    settings = ucx.settings(release, "tcp") | preload(EARLY_DEATH, tmp_path)
-    result = cluster.run([harness.MPIEXEC, *words], env=settings)
+    settings = ucx.settings(release, "tcp") | {"LD_PRELOAD": str(harness.program("ucx/early_death.so"))}
+    result = cluster.run([harness.MPIEXEC, *words], env=settings | moment)
     assert result.returncode == 0, result
     assert sorted(result.stdout.splitlines()) == SURVIVORS, result.stderr
     assert "UCX" not in result.stderr

@@ -47,13 +47,13 @@ static enum reach reach(struct peer *peer)
     return is_pending ? REACH_PERHAPS_LATER : REACH_NEVER;
 }
 
-/* In shared memory, two cores that copy in and out together are twice as fast as the kernel's one copy. */
 static bool get_pays(struct peer *peer, int64_t bytes, bool is_exchange)
 {
-    (void)peer;
     (void)bytes;
     (void)is_exchange;
-    return !fabric_port.is_shared_memory || boot.is_oversubscribed;
+    const struct fabric_endpoint *endpoint = endpoint_to(peer);
+    return !fabric_port.prefers_streaming ||
+           (boot.is_oversubscribed && endpoint && endpoint->connection->is_on_this_host);
 }
 
 static struct registration *register_memory(const struct payload *memory, bool is_writable)

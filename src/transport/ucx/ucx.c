@@ -34,6 +34,12 @@ static const struct preference {
      */
     {"UCX_IB_ASYNC_EVENTS", "n", WITH_SOFT_ROCE},
 
+    /* With a blocking connect, it aborts if the peer dies just then, and stalls if the host is silent. */
+    {"UCX_TCP_CONN_NB", "y", ALWAYS},
+
+    /* A fragment of a message then takes one write. */
+    {"UCX_TCP_TX_SEG_SIZE", "33k", ALWAYS},
+
     /* It would complain in the midst of the program's output. */
     {"UCX_LOG_FILE", "stderr", ALWAYS},
 

@@ -78,7 +78,7 @@ static bool prefer_card(ucp_config_t *settings, const struct ucx_host *host)
 
     /* Dunlin has its own rendezvous. For UCX's, it would shun a card that cannot revoke a key. */
     prefer(settings, "UCX_RNDV_THRESH", "inf");
-    return prefer(settings, "UCX_ZCOPY_THRESH", TEXT_OF(ZERO_COPY_BYTES));
+    return prefer(settings, "UCX_ZCOPY_THRESH", TEXT_OF(CARD_ZERO_COPY_BYTES));
 }
 
 static bool is_on(const ucp_config_t *settings, const char *name)
@@ -101,6 +101,8 @@ static ucs_status_t init(ucp_config_t *settings, const struct ucx_host *host)
         .estimated_num_eps = ucx.user->job_size,
         .estimated_num_ppn = ucx.user->local_size};
     bool registers_nothing_else = host->has_rdma_port && prefer_card(settings, host);
+    if (!host->has_rdma_port)
+        prefer(settings, "UCX_ZCOPY_THRESH", TEXT_OF(SOFTWARE_ZERO_COPY_BYTES));
     ucx.has_new_protocols = is_on(settings, "PROTO_ENABLE");
     if (registers_nothing_else && ucx_is_older_than(14))
         return ucx_init_with_own_cache(&parameters, settings);

@@ -11,13 +11,14 @@ static void take_failure(void *argument, ucp_ep_h unused, ucs_status_t status)
         ucx.user->failed(handle->peer, ucs_status_string(status));
 }
 
-/* UCX maps a local peer's buffers at the first message that is too long for its queue, and complains if the
- * peer has exited by then. So one is sent now. */
-static void map_buffers(struct fabric_handle *handle)
+/* A message that the receiver drops has two uses. UCX maps a local peer's buffers at the first one that is
+ * too long for its queue, which fails if the peer has exited by then. And before 1.14, UCX fails an assertion
+ * if it closes an endpoint that the peer has not answered, which is so while this message has not left. */
+static void send_first(struct fabric_handle *handle)
 {
     static const char padding[512];
-    struct fabric_operation sending = ucx_send(handle, NULL, 0, padding, sizeof padding);
-    ucx_abandon(&sending);
+    if (handle->is_on_this_host || ucx_is_older_than(14))
+        handle->first_send = ucx_send(handle, NULL, 0, padding, sizeof padding);
 }
 
 /* The new protocols fail an endpoint that survives its peer's failure if it is given an atomic, and abort on
@@ -51,21 +52,26 @@ const char *ucx_connect(const void *address, size_t length, bool is_on_this_host
         free(handle);
         return ucx_explain("reach it", status);
     }
-    if (is_on_this_host)
-        map_buffers(handle);
+    send_first(handle);
     handle->has_atomics = offers_atomics(handle);
+
+    /* In a large job, a card without DC sends datagrams alone, and UCX would serve gets in software. */
+    handle->refuses_keys = ucx.card_domains && !is_on_this_host && !ucx_has_card_lane(handle->endpoint);
     *result = handle;
     return NULL;
 }
 
 /* UCX keeps an endpoint as long as the worker unless it is closed by force, which it allows only for one that
- * survives its peer's failure. The others lead to ranks of this job, so they are few. */
+ * survives its peer's failure. The others lead to ranks of this job, so they are few. An endpoint that
+ * has not been answered holds only copies of greetings. */
 void ucx_disconnect(struct fabric_handle *handle)
 {
     static const ucp_request_param_t by_force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                                  .flags = UCP_EP_CLOSE_FLAG_FORCE};
     handle->peer = NULL;
-    if (handle->is_on_this_host)
+    bool is_answered = ucx_is_done(&handle->first_send);
+    ucx_abandon(&handle->first_send);
+    if (handle->is_on_this_host || !is_answered)
         return;
     struct fabric_operation closing = ucx_operation_of(ucp_ep_close_nbx(handle->endpoint, &by_force), false);
     ucx_abandon(&closing);

@@ -18,8 +18,10 @@ _Static_assert(
     "Dunlin needs UCX 1." TEXT_OF(OLDEST_MINOR) " or later, but these headers are those of " TEXT_OF(
         UCP_API_MAJOR) "." TEXT_OF(UCP_API_MINOR));
 
-/* With a card, UCX copies what is shorter, and so registers nothing by itself. */
-#define ZERO_COPY_BYTES 16384
+/* UCX copies what is shorter, which every message is. So it registers nothing by itself, and its tcp keeps
+ * off a path on which a peer's death completes a send twice. */
+#define CARD_ZERO_COPY_BYTES 16384
+#define SOFTWARE_ZERO_COPY_BYTES 131072
 
 struct ucx {
     ucp_context_h context;
@@ -37,9 +39,11 @@ extern INTERNAL struct ucx ucx;
 
 struct fabric_handle {
     ucp_ep_h endpoint;
-    void *peer; /* NULL once it is disconnected */
+    void *peer;                         /* NULL once it is disconnected */
+    struct fabric_operation first_send; /* see endpoints.c */
     bool is_on_this_host;
     bool has_atomics;
+    bool refuses_keys;
 };
 
 /* The `handle` of registered memory. */
@@ -71,6 +75,7 @@ char *ucx_setting(const ucp_config_t *settings, const char *name);
 bool ucx_uses_device(const char *name);
 bool ucx_has_transport(const char *name);
 uint64_t ucx_find_card_domains(void);
+bool ucx_has_card_lane(ucp_ep_h endpoint);
 bool ucx_has_atomic_lane(ucp_ep_h endpoint);
 
 /* operations.c */

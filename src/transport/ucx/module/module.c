@@ -4,10 +4,10 @@
 
 #include "transport/ucx/module/internal.h"
 
-/* With its label and UCX's header, this fits one of UCX's buffers on a card or in shared memory. */
-enum { FRAGMENT_BYTES = 8 << 10 };
+/* With its label and UCX's header, a fragment fits one of UCX's buffers. Those of its tcp are longer. */
+enum { FRAGMENT_BYTES = 8 * KIB, TCP_FRAGMENT_BYTES = 32 * KIB };
 
-_Static_assert(FRAGMENT_BYTES + FABRIC_LABEL_LIMIT < ZERO_COPY_BYTES, "UCX must not register a message");
+_Static_assert(FRAGMENT_BYTES + FABRIC_LABEL_LIMIT < CARD_ZERO_COPY_BYTES, "UCX must not register a message");
 
 /* The process that has to remove UCX's files, or 0. */
 static pid_t owner_of_files;
@@ -63,19 +63,22 @@ static bool knows_cuda(void)
            (attributes.memory_types & UINT64_C(1) << UCS_MEMORY_TYPE_CUDA);
 }
 
-/* Left to cut a long message itself, UCX would put it together again in a buffer from malloc. Only its tcp
- * gains more from long writes than that copy costs. */
-static void describe(struct fabric_port *port)
+/* Left to cut a long message itself, UCX would put it together again in a buffer from malloc. */
+static void describe(const struct ucx_host *host, struct fabric_port *port)
 {
-    bool has_card = ucx.card_domains;
-    port->is_shared_memory = !has_card && ucx.user->local_size == ucx.user->job_size &&
-                             (ucx_has_transport("sysv") || ucx_has_transport("posix"));
-    port->eager_limit = 32 << 10;
-    port->segment_bytes = 64 << 10;
-    port->message_limit = has_card || port->is_shared_memory ? FRAGMENT_BYTES : 0;
+    bool is_shared_memory = ucx.user->local_size == ucx.user->job_size &&
+                            (ucx_has_transport("sysv") || ucx_has_transport("posix"));
+    port->eager_limit = 32 * KIB;
+    port->segment_bytes = 64 * KIB;
+    port->message_limit = host->has_rdma_port || is_shared_memory ? FRAGMENT_BYTES : TCP_FRAGMENT_BYTES;
     port->reads_data_later = true;
-    port->least_to_register = has_card ? ZERO_COPY_BYTES : 128 << 10;
-    port->is_offloaded = has_card && (ucx.has_new_protocols ? !ucx_is_older_than(19) : ucx_is_older_than(22));
+    port->least_to_register = host->has_rdma_port ? CARD_ZERO_COPY_BYTES : SOFTWARE_ZERO_COPY_BYTES;
+    port->is_offloaded =
+        ucx.card_domains && (ucx.has_new_protocols ? !ucx_is_older_than(19) : ucx_is_older_than(22));
+
+    /* In shared memory, two cores that copy in and out together are twice as fast as the kernel's one copy.
+     * Between hosts, UCX aborts if it serves a get in software and the peer has died. */
+    port->prefers_streaming = !port->is_offloaded;
     port->offloads_atomics = port->is_offloaded && !ucx.has_new_protocols;
     port->takes_gpu_memory = port->is_offloaded && ucx.has_new_protocols && knows_cuda();
 }
@@ -93,7 +96,7 @@ static const char *open_port(const struct ucx_host *host, const struct fabric_us
         owner_of_files = getpid();
     if (failure)
         return failure;
-    describe(port);
+    describe(host, port);
     if (!getenv("UCX_LOG_LEVEL"))
         ucx_silence();
     return NULL;

@@ -81,10 +81,15 @@ uint64_t ucx_find_card_domains(void)
     return domains;
 }
 
-/* A lane's line ends in its uses, as in "rma_bw#0 amo#0 am". */
+/* A lane's line is like "# lane[0]: 5:rc_mlx5/mlx5_0:1.0 md[4] -> md[4]/ib rma_bw#0 amo#0 am". */
 static void print_lanes(const void *endpoint, FILE *stream)
 {
     ucp_ep_print_info((ucp_ep_h)endpoint, stream);
+}
+
+bool ucx_has_card_lane(ucp_ep_h endpoint)
+{
+    return prints(print_lanes, endpoint, ":rc_") || prints(print_lanes, endpoint, ":dc_");
 }
 
 bool ucx_has_atomic_lane(ucp_ep_h endpoint)

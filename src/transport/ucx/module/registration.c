@@ -2,8 +2,8 @@
  *
  * Before 1.14, a get or a put ignores the registration that it is given, and makes another. There UCX keeps
  * its own cache, and is told to forget a range whenever Dunlin registers or deregisters it. That is safe
- * because UCX copies all that is shorter than ZERO_COPY_BYTES, and all else lies in a valid registration of
- * Dunlin's: whatever UCX has cached of that range is then no older than the registration.
+ * because UCX copies all that is shorter than CARD_ZERO_COPY_BYTES, and all else lies in a valid registration
+ * of Dunlin's: whatever UCX has cached of that range is then no older than the registration.
  */
 #include <stdlib.h>
 #include <string.h>

@@ -7,7 +7,9 @@ struct remote_key *ucx_open_key(struct fabric_handle *handle, const void *packed
 {
     (void)length;
     ucp_rkey_h key;
-    return ucp_ep_rkey_unpack(handle->endpoint, packed, &key) == UCS_OK ? (struct remote_key *)key : NULL;
+    if (handle->refuses_keys || ucp_ep_rkey_unpack(handle->endpoint, packed, &key) != UCS_OK)
+        return NULL;
+    return (struct remote_key *)key;
 }
 
 void ucx_close_key(struct remote_key *key)
