@@ -249,7 +249,7 @@ static int64_t cost_of(int flavor, enum allocator allocator, struct round round)
     return cost;
 }
 
-static void test_costs(void)
+static void test_costs(bool has_card)
 {
     enum { ONE_SLICE = 500, CREATE = MPI_WIN_FLAVOR_CREATE };
     int length = world_size > 2 ? MOST : 270000;
@@ -260,7 +260,7 @@ static void test_costs(void)
     CHECK_AT_MOST(cost_of(CREATE, FROM_HOST, strided), 5);
     strided.count = MOST;
     CHECK_AT_MOST(cost_of(MPI_WIN_FLAVOR_ALLOCATE, FROM_HOST, strided), 5);
-    int64_t per_message = cost_of_exchange(length * sizeof(int));
+    int64_t per_message = has_card ? 0 : cost_of_exchange(length * sizeof(int));
     int64_t by_ipc = has_stand_in() ? stand_in_count(STAND_IN_IPC_BYTES) : 0;
     CHECK_AT_MOST(cost_of(CREATE, FROM_DEVICE, (struct round){PUT, .count = length}), per_message);
     CHECK_AT_MOST(cost_of(MPI_WIN_FLAVOR_DYNAMIC, FROM_DEVICE, (struct round){GET, .count = length}),
@@ -269,8 +269,12 @@ static void test_costs(void)
         CHECK_EQUAL(stand_in_count(STAND_IN_IPC_BYTES) - by_ipc, 2 * sizeof(int) * length);
 }
 
-int main(void)
+/* The argument says that a network card takes device memory. It does only if the driver comes before MPI. */
+int main(int argc, char **argv)
 {
+    bool has_card = argc > 1 && strcmp(argv[1], "card") == 0;
+    if (has_card)
+        device_count();
     test_start();
     device_start(world_rank);
     state = test_seed();
@@ -285,6 +289,6 @@ int main(void)
     test_mixed_attachments();
     test_default_stream(MPI_WIN_FLAVOR_CREATE, FROM_DEVICE);
     test_default_stream(MPI_WIN_FLAVOR_DYNAMIC, FROM_PINNED);
-    test_costs();
+    test_costs(has_card);
     return test_end();
 }

@@ -1,13 +1,16 @@
 """Windows over RDMA, on libfabric's checking layer, which poses as a card, and on UCX's software."""
 
 import fabrics
+import gpu
 import harness
 import ofi
 import pytest
+import rigs
 import ucx
 
 STOPPED_TARGET = harness.program("rma/stopped_target")
 FAILURES = harness.program("rma/failures")
+GPU_WINDOWS = harness.program("gpu/windows")
 RANKS = {"attachments": 3, "errors": 2, "lock_cycles": 4, "objects": 3}
 RANKS |= {"contention": 3, "model": 3, "threads": 3}
 FORCED = {"DUNLIN_WINDOW_RDMA": "all"}
@@ -121,3 +124,22 @@ def test_a_targets_death_is_an_error(cluster):
 
 def test_a_dead_ranks_locks_are_dropped(cluster):
     with_faults(cluster, 5, 2, harness.program("fault/deaths"), "allocated-locks")
+
+
+def test_a_card_accesses_windows_on_a_gpu():
+    """Dunlin asks for device memory only on a host that lists a card."""
+    script = 'mount -t tmpfs rig /sys/class; mkdir -p /sys/class/net /sys/class/cxi/cxi0; exec "$@"'
+    settings = [f"{name}={value}" for name, value in gpu.added_to(WAYS["card"]()).items()]
+    job = [harness.MPIEXEC, "-n", 2, "env", *settings, GPU_WINDOWS, "card"]
+    harness.assert_passed(harness.run(rigs.isolated(["unshare", "-m", "sh", "-ec", script, "-", *job])), 2)
+
+
+@pytest.mark.long
+def test_device_memory_is_copied_for_a_fabric_that_does_not_take_it():
+    harness.assert_passed(harness.mpiexec(2, GPU_WINDOWS, env=gpu.added_to(WAYS["software"]())), 2)
+
+
+@pytest.mark.long
+def test_checks_find_nothing():
+    result = harness.mpiexec(3, "--check", harness.program("rma/model"), env=WAYS["card"]())
+    assert (result.returncode, result.stderr) == (0, "mpiexec: the check found 0 errors and 0 warnings\n")
