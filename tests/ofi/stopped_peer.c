@@ -58,7 +58,8 @@ static void disconnect_from_stopped(const struct card *card, bool is_fatal)
     struct fabric_handle *handle;
     CHECK(!provider->connect(card->address, card->address_length, true, &handle, &handle));
     struct remote_key *key = provider->open_key(handle, card->key, card->key_length);
-    struct fabric_access get = {FABRIC_GET, buffer, &memory, card->memory, BYTES, key, 0, 0};
+    const struct fabric_memory *local = fabric_port.least_to_register <= BYTES ? &memory : NULL;
+    struct fabric_access get = {FABRIC_GET, buffer, local, card->memory, BYTES, key, 0, 0};
     stop(card->process);
     if (!is_fatal) {
         struct fabric_handle *flooded;

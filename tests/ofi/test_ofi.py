@@ -118,8 +118,9 @@ def test_a_peer_may_die_in_the_midst_of_long_messages(cluster, release, provider
 
 @variants("newest tcp", "newest cxi")
 def test_a_peer_may_exit_at_a_bad_moment(cluster, tmp_path, release, provider):
-    """Software acknowledges only inside MPI, so there a rank cannot exit while its receiver is elsewhere."""
-    endings = ["linger", "send-and-exit", "free-receive"]
+    """Software acknowledges only inside MPI, so there a rank cannot exit while its receiver is elsewhere.
+    Only a get completes a freed receive."""
+    endings = ["linger", "send-and-exit"] + ([] if provider == "rxd" else ["free-receive"])
     for ending in endings + (["answer-and-exit", "send-too-late"] if provider in ofi.CARDS else []):
         words = ["--timeout", 40, ENDINGS, ending, tmp_path]
         harness.assert_passed(cluster.mpiexec(2, *words, env=ofi.settings(release, provider)), 2)
@@ -147,7 +148,8 @@ def test_nothing_is_left_waiting_for_a_host_that_fell_silent(release, provider):
     assert (job.returncode, output.count("passed")) == (0, 2), output + errors
 
 
-@variants(providers=["tcp", "efa"])
+@pytest.mark.long
+@pytest.mark.parametrize(("release", "provider"), [("system", "tcp"), ("newest", "tcp"), ("newest", "efa")])
 def test_children_that_have_gone_leave_nothing(cluster, release, provider):
     command = [harness.MPIEXEC, "-hosts", "node1", "-n", 1, harness.program("ucx/spawner"), "node2", 20]
     result = cluster.run(command, env=ofi.settings(release, provider) | growth.EXACT_HEAP)

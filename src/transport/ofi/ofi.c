@@ -32,6 +32,9 @@ static const struct preference {
 
     /* Each step of making a connection would wait for up to 10 ms. */
     {"FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"},
+
+    /* 16 KiB of data and their label would take two packets. */
+    {"FI_OFI_RXM_BUFFER_SIZE", "16448"},
 };
 
 /* Asking makes no context. */

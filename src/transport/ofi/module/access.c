@@ -108,7 +108,7 @@ struct fabric_operation start_access(struct fabric_handle *handle, const struct 
     request->access = *access;
     request->access.remote -= access->key->base;
     request->key = access->key->key;
-    request->is_direct = is_transfer && access->local_memory && ofi.accesses_directly;
+    request->is_direct = is_transfer && access->local_memory;
     if (request->is_direct)
         request->descriptor = fi_mr_desc(access->local_memory->handle);
     return request_start(request);

@@ -25,20 +25,20 @@ __asm__(".symver fi_getinfo,fi_getinfo@FABRIC_1.3\n"
  * "tcp", and "tcp" works only under rxm. */
 static const struct traits providers[] = {
     {"efa", CARD, .least_gpu_use = OFI_FIRST_GPU},
-    {"cxi", CARD, .is_offloaded = true, .has_atomics = true, .is_ordered = true, .notices_deaths = true,
-     .waking = WAKES_MOSTLY, .least_gpu_use = OFI_ANY_GPU},
+    {"cxi", CARD, .is_offloaded = true, .has_atomics = true, .is_ordered = true, .waking = WAKES_MOSTLY,
+     .least_gpu_use = OFI_ANY_GPU},
     {"psm2", CARD, .is_ordered = true, .waking = WAKES_NEVER},
     {"opx", CARD, .is_ordered = true, .waking = WAKES_NEVER},
-    {"verbs;ofi_rxm", CARD, .is_offloaded = true, .is_ordered = true, .notices_deaths = true,
-     .least_gpu_use = OFI_FIRST_GPU},
-    {"tcp", SOCKETS, .notices_deaths = true},
-    {"tcp;ofi_rxm", SOCKETS, .notices_deaths = true},
-    {"net", SOCKETS, .notices_deaths = true},
+    {"verbs;ofi_rxm", CARD, .is_offloaded = true, .is_ordered = true, .least_gpu_use = OFI_FIRST_GPU},
+    {"tcp", SOCKETS},
+    {"tcp;ofi_rxm", SOCKETS},
+    {"net", SOCKETS},
     /* It can hang for good once its window of 128 datagrams is full, and sooner overflows the receiver's
      * socket. Injected messages could not be counted. */
-    {"udp;ofi_rxd", .waking = WAKES_MOSTLY, .message_limit = FABRIC_COPY_LIMIT, .eager_limit = 32 * KIB,
-     .window = 6},
-    {NULL, .waking = WAKES_NEVER, .message_limit = 16 * KIB, .eager_limit = 32 * KIB},
+    {"udp;ofi_rxd", .prefers_messages = true, .waking = WAKES_MOSTLY, .message_limit = FABRIC_COPY_LIMIT,
+     .eager_limit = 32 * KIB, .window = 6},
+    {NULL, .prefers_messages = true, .waking = WAKES_NEVER, .message_limit = 16 * KIB,
+     .eager_limit = 32 * KIB},
 };
 
 struct search {

@@ -15,8 +15,8 @@ struct traits {
      * injected, which gives no completion to wait for. */
     bool is_ordered;
 
-    /* An access to a process that has died ends, with an error. */
-    bool notices_deaths;
+    /* A get from a process that has died may never end, and messages are as fast. */
+    bool prefers_messages;
 
     enum {
         WAKES_ALWAYS,

@@ -41,9 +41,6 @@ extern INTERNAL struct ofi_endpoint {
     int queue_limit; /* of all posted requests */
     int peer_limit;  /* of those to one peer, so that one which takes nothing leaves room for the others */
     uint64_t put_completion; /* the flag for one that says that the data is in place */
-
-    /* The provider gets the program's own buffers. Otherwise all data is copied. */
-    bool accesses_directly;
 } ofi;
 
 struct fabric_handle {

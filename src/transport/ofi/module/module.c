@@ -146,10 +146,7 @@ static bool has_both_atomics(void)
 }
 
 /* Older EFA cards lack gets or puts, which the fabric "efa" then emulates. "efa-direct" emulates nothing, and
- * has one level of completion: the card acknowledges a put once it has written it.
- *
- * An access to the program's own memory cannot be taken back, except by losing all peers (handles.c).
- * Software never ends one to a silent host, so a job that must survive that has the data copied. */
+ * has one level of completion: the card acknowledges a put once it has written it. */
 static void learn_abilities(void)
 {
     const struct fi_fabric_attr *fabric = ofi.info->fabric_attr;
@@ -160,9 +157,6 @@ static void learn_abilities(void)
         (is_efa && !is_emulated(OPTION_EFA_EMULATED_READ) && !is_emulated(OPTION_EFA_EMULATED_WRITE));
     ofi.put_completion = is_efa_direct ? FI_TRANSMIT_COMPLETE : FI_DELIVERY_COMPLETE;
     port->offloads_atomics = has_both_atomics();
-    ofi.accesses_directly = port->is_offloaded || (!ofi.user->tolerates_faults &&
-                                                   (ofi.traits->is_card || ofi.traits->notices_deaths));
-    port->takes_gpu_memory &= ofi.accesses_directly;
     if (ofi.traits->waking == WAKES_NEVER || fi_control(&ofi.cq->fid, FI_GETWAIT, &ofi.descriptor) != 0)
         ofi.descriptor = -1;
 }
@@ -171,6 +165,13 @@ static bool has_atomics(struct fabric_handle *handle)
 {
     (void)handle;
     return port->offloads_atomics;
+}
+
+/* An access to the program's own memory cannot be taken back, except by losing all peers (handles.c).
+ * Software never ends one to a silent host, so a job that must survive that sends messages instead. */
+static bool uses_programs_memory(void)
+{
+    return port->is_offloaded || !(ofi.user->tolerates_faults || ofi.traits->prefers_messages);
 }
 
 /* The fabric of an IP network has its subnet's name, which routers make irrelevant. */
@@ -190,7 +191,8 @@ static void describe(void)
     port->eager_limit = ofi.traits->eager_limit;
     port->segment_bytes = SEGMENT_BYTES;
     port->message_limit = ofi.message_limit;
-    port->least_to_register = LONGEST_COPY;
+    port->least_to_register = uses_programs_memory() ? LONGEST_COPY : INT64_MAX;
+    port->takes_gpu_memory &= uses_programs_memory();
 }
 
 static const char *open_domain(const struct traits *traits, struct fi_info *info, bool *is_port_taken)

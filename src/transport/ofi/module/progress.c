@@ -112,12 +112,14 @@ bool progress(void)
     return has_progressed;
 }
 
-/* The descriptor is watched for changes, so it must not be readable already. */
-static bool may_wait(void)
+/* The descriptor is watched for changes, so it must not be readable already. Libfabric's result. */
+static int arm_descriptor(void)
 {
     struct fid *queue = &ofi.cq->fid;
-    return fi_trywait(ofi.fabric, &queue, 1) != -FI_EAGAIN &&
-           poll(&(struct pollfd){.fd = ofi.descriptor, .events = POLLIN}, 1, 0) <= 0;
+    int result = ofi.descriptor < 0 ? -FI_ENOSYS : fi_trywait(ofi.fabric, &queue, 1);
+    bool is_readable =
+        result == 0 && poll(&(struct pollfd){.fd = ofi.descriptor, .events = POLLIN}, 1, 0) > 0;
+    return is_readable ? -FI_EAGAIN : result;
 }
 
 static int64_t limit_for_polling(int64_t now, int64_t longest)
@@ -139,9 +141,11 @@ int64_t prepare_sleep(void)
     }
     if (!ofi.ep)
         return limit;
-    if (receives_post() != 0 || ofi.descriptor < 0)
-        return earlier(limit, limit_for_polling(now, LONGEST_SLEEP_UNWOKEN));
-    if (!may_wait())
+    bool are_all_posted = receives_post() == 0;
+    int result = arm_descriptor();
+    if (result == -FI_EAGAIN)
         return 0;
+    if (result != 0 || !are_all_posted)
+        return earlier(limit, limit_for_polling(now, LONGEST_SLEEP_UNWOKEN));
     return ofi.traits->waking == WAKES_ALWAYS ? limit : earlier(limit, limit_for_polling(now, LONGEST_SLEEP));
 }
