@@ -25,16 +25,15 @@ static struct {
     struct watch watch;
     bool is_flushing;
     bool may_serve_accesses;
+    int64_t early_until; /* see fabric_wake_up */
     int64_t sleep_limit; /* see fabric_prepare_sleep */
 } state;
 
-/* The poll that follows does the work. A provider may serve a peer's get or put in it and report nothing, and
- * a rank that went straight back to sleep would have to be woken for each. */
-static void note_wake_up(struct watch *watch, uint32_t events)
+/* The poll that follows does the work. */
+static void wake_only(struct watch *watch, uint32_t events)
 {
     (void)watch;
     (void)events;
-    state.may_serve_accesses = registrations_in_use > 0 && !fabric_port.is_offloaded;
 }
 
 static void take_failure(void *endpoint, const char *reason)
@@ -47,7 +46,7 @@ static void adopt_port(void)
     put_wide(&own_fabric_address,
              siphash((struct token){0}, fabric_port.network, strlen(fabric_port.network)).words[0]);
     put_raw(&own_fabric_address, fabric_port.address, fabric_port.address_length);
-    state.watch = (struct watch){fabric_port.descriptor, note_wake_up};
+    state.watch = (struct watch){fabric_port.descriptor, wake_only};
     if (own_fabric_address.failed ||
         (fabric_port.descriptor >= 0 && watch_start(&state.watch, EPOLLIN | EPOLLET) != MPI_SUCCESS))
         error_fatal("out of memory for starting %s", fabric_choice.library->title);
@@ -202,7 +201,16 @@ static int64_t fabric_prepare_sleep(void)
     if (registrations_in_use == 0 || fabric_port.is_offloaded)
         return limit;
     state.sleep_limit = minimum(maximum(2 * state.sleep_limit, MILLISECOND), SECOND);
+    state.early_until = clock_now() + earlier(limit, MILLISECOND);
     return earlier(limit, state.sleep_limit);
+}
+
+/* A provider may serve a peer's get or put in software and report nothing. A sleep that ends at once is the
+ * only sign of that, and counts as progress, or the rank would have to be woken for each access. */
+static void fabric_wake_up(void)
+{
+    state.may_serve_accesses = state.early_until && clock_now() < state.early_until;
+    state.early_until = 0;
 }
 
 struct transport fabric_transport = {
@@ -214,4 +222,5 @@ struct transport fabric_transport = {
     .send_at_once = fabric_send_at_once,
     .poll = fabric_poll,
     .prepare_sleep = fabric_prepare_sleep,
+    .wake_up = fabric_wake_up,
 };
