@@ -46,6 +46,11 @@ bool host_has_efa(void)
     return has_rdma_driver("efa");
 }
 
+bool host_has_soft_roce(void)
+{
+    return any_file(RDMA_FOLDER "/*/parent", NULL, NULL);
+}
+
 enum fabric_fit ofi_fit(void)
 {
     if (any_file(SLINGSHOT_FOLDER "/*", NULL, NULL))

@@ -2,6 +2,7 @@
 #include "transport/ofi/ofi.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "transport/ofi/devices.h"
@@ -60,6 +61,18 @@ static enum ofi_gpu_use gpu_use(void)
     return is_first ? OFI_FIRST_GPU : host_has_efa() ? OFI_NO_GPU : OFI_ANY_GPU;
 }
 
+/* Rxm gives its completion queue 256 entries for each peer that it is told to expect, and fails if the device
+ * has no queue that long. Soft-RoCE's have 32767 entries, and those of mlx5 4 million. */
+static bool set_expected_peers(int job_size)
+{
+    enum { ON_SOFT_ROCE = 127, LIBFABRICS_DEFAULT = 1024, ON_MLX5 = 16383 };
+    char text[16];
+    int64_t peers =
+        minimum(maximum(job_size, LIBFABRICS_DEFAULT), host_has_soft_roce() ? ON_SOFT_ROCE : ON_MLX5);
+    snprintf(text, sizeof text, "%d", (int)peers);
+    return setenv("FI_UNIVERSE_SIZE", text, false) == 0;
+}
+
 /* Left to itself, libfabric loads and starts the driver of every kind of GPU. */
 static bool set_preferences(const struct ofi_choices *choices)
 {
@@ -85,8 +98,9 @@ static const char *start(const char *folder, const struct fabric_user *user, str
     failure = "out of memory for libfabric's settings";
     if (!process_state_save(&before))
         return failure;
-    const struct ofi_module *module =
-        set_preferences(&choices) ? fabric_module_load(&ofi_library, folder, &failure) : NULL;
+    const struct ofi_module *module = set_preferences(&choices) && set_expected_peers(user->job_size)
+                                          ? fabric_module_load(&ofi_library, folder, &failure)
+                                          : NULL;
     if (module)
         failure = module->open(&choices, user, port);
     process_state_restore(&before);
