@@ -7,6 +7,7 @@
  *
  *     rdma_window.c      what a window uses, its control block, and the exchange of keys
  *     rdma_queue.c       the operations in flight to one rank, and their completion
+ *     rdma_control.c     reads, writes, atomics and spin locks in a rank's control block
  *     rdma_relay.c       atomics for an origin whose card does not reach the target
  *     rdma_directory.c   the memory that a rank has attached, and its keys
  *     rdma_transfer.c    puts and gets

@@ -14,6 +14,7 @@
 #include <stdlib.h>
 
 #include "rma/origin_queue.h"
+#include "rma/rdma_control.h"
 #include "rma/rdma_transfer.h"
 #include "rma/shared_accumulate.h"
 

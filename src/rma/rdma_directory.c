@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/siphash.h"
-#include "rma/rdma_queue.h"
+#include "rma/rdma_control.h"
 
 enum { FIRST_LOG_BYTES = 4 * KIB, READ_ATTEMPTS = 4, PLACE_OF_CONTROL_BLOCK = -1 };
 

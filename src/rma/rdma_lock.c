@@ -12,7 +12,7 @@
  */
 #include <stdlib.h>
 
-#include "rma/rdma_queue.h"
+#include "rma/rdma_control.h"
 
 #define ONE_SHARED UINT64_C(1)
 #define SHARED_COUNT UINT64_C(0xffffffff)

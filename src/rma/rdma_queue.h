@@ -95,10 +95,6 @@ struct rdma_operation *rdma_operation_create(struct rdma_queue *queue, enum rdma
 struct rdma_operation *rdma_operation_on_region(struct rdma_queue *queue, enum rdma_kind kind,
                                                 int64_t data_bytes, struct remote_region *region);
 
-/* The buffer must last until the operation is done. */
-struct rdma_operation *rdma_operation_on_control_block(struct rdma_queue *queue, enum rdma_kind kind,
-                                                       int64_t offset, void *buffer, int64_t bytes);
-
 /* For one that has not started. */
 void rdma_operation_destroy(struct rdma_operation *operation);
 
@@ -131,16 +127,6 @@ int rdma_flush(struct rdma_queue *queue);
 
 /* The latter for all ranks. A failure stays in its queue. */
 void rdma_flush_all(struct win *win);
-
-/* These work on the rank's control block, and wait until that is done there. */
-int rdma_read(struct rdma_queue *queue, int64_t offset, void *buffer, int64_t bytes);
-int rdma_write(struct rdma_queue *queue, int64_t offset, const void *buffer, int64_t bytes);
-int rdma_update(struct rdma_queue *queue, int64_t offset, struct remote_atomic atomic, uint64_t *old);
-
-/* A spin lock is the lowest bit of a word in the control block. The other bits are a value that its holder
- * may change. `*value` is a guess of it on entry, and right on return. */
-int rdma_spin_lock(struct rdma_queue *queue, int64_t offset, uint64_t *value);
-int rdma_spin_unlock(struct rdma_queue *queue, int64_t offset, uint64_t value, uint64_t new_value);
 
 /* rdma_relay.c. It fails only if the rank is lost. */
 int rdma_send_relay(const struct rdma_operation *operation);

@@ -51,14 +51,16 @@ static bool may_outlive_a_rank(const struct win *win)
 /* After a death MPI_Win_free waits for nobody, and no card can be stopped from writing without breaking its
  * connection. So a window that may see one uses RDMA only on memory that the library can keep.
  *
- * In software, keeping a dynamic window's directory would make each side wait for the other's CPU. */
+ * In software, keeping a dynamic window's directory would make each side wait for the other's CPU. A provider
+ * for which no message is worth registering does not want the program's memory at all. */
 static bool is_worth_using(const struct win *win, const struct remote_access *access)
 {
     if (!access || settings.window_rdma == WINDOW_RDMA_OFF || win->flavor == MPI_WIN_FLAVOR_SHARED ||
         !spans_hosts(win))
         return false;
     if (is_in_software(access))
-        return win->flavor != MPI_WIN_FLAVOR_DYNAMIC && !may_outlive_a_rank(win);
+        return access->least_to_register < INT64_MAX && win->flavor != MPI_WIN_FLAVOR_DYNAMIC &&
+               !may_outlive_a_rank(win);
     return win->flavor == MPI_WIN_FLAVOR_ALLOCATE || !may_outlive_a_rank(win);
 }
 

@@ -17,6 +17,7 @@ FORCED = {"DUNLIN_WINDOW_RDMA": "all"}
 WAYS = {
     "card": lambda: ofi.settings("newest", "cxi"),
     "card without atomics": lambda: ofi.settings("newest", "efa-direct"),
+    "long transfers in software": lambda: ofi.settings("newest", "tcp"),
     "software": lambda: ucx.settings("system", "tcp") | FORCED,
     # It has atomics within a host alone, so those from other hosts are relayed.
     "relay": lambda: ucx.settings("newest", "tcp") | FORCED,
@@ -26,8 +27,7 @@ IN_CI = [
     ("card", "lock_cycles"),
     ("card", "model"),
     ("card without atomics", "errors"),
-    ("software", "contention"),
-    ("relay", "lock_cycles"),
+    ("long transfers in software", "threads"),
 ]
 
 
@@ -46,6 +46,22 @@ def test_on_mixed_hosts(cluster, way, name):
     settings = with_shared_memory(WAYS[way]())
     result = cluster.mpiexec(RANKS[name], harness.program(f"rma/{name}"), env=settings, timeout=300)
     harness.assert_passed(result, RANKS[name])
+
+
+@pytest.mark.parametrize(
+    ("way", "part"),
+    [
+        ("card", "counter-among-words"),
+        ("card", "order-on-one-word"),
+        ("card", "many-short-accumulates"),
+        ("software", "long-accumulates"),
+        ("software", "locks-exclude"),
+        ("relay", "order-on-one-word"),
+    ],
+)
+def test_contention(cluster, way, part):
+    settings = with_shared_memory(WAYS[way]())
+    harness.assert_passed(cluster.mpiexec(3, harness.program("rma/contention"), part, env=settings), 3)
 
 
 @pytest.mark.long
