@@ -142,7 +142,8 @@ def test_the_wheel_uses_the_systems_library_for_a_fabric(wheel, build, fabric):
     words = [f"{name}={value}" for name, value in settings.items()]
     result = harness.mpiexec(2, "env", *words, build(WORKLOAD))
     assert (result.returncode, result.stdout.count("passed on rank")) == (0, 2), result.stdout
-    assert f"calling init: {libraries}/dunlin/libdunlin-{fabric}.so" in result.stderr
+    modules = re.findall(r"calling init: (\S*libdunlin-\w+\.so)", result.stderr)
+    assert {Path(path).resolve() for path in modules} == {libraries / f"dunlin/libdunlin-{fabric}.so"}
     assert re.search(r"calling init: (/usr)?/lib/\S*lib(ucp|fabric)\.so", result.stderr)
 
 

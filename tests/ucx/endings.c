@@ -122,18 +122,23 @@ static void send_and_exit(void)
     MPI_Session_finalize(&session);
 }
 
-/* Rank 1 finalizes and exits between two polls of rank 0, whose own last words then find nobody. */
+/* Rank 1 has finalized, and exits as rank 0 begins to. */
 static void finalize_too_late(void)
 {
-    enum { NAP_MICROSECONDS = 50000 };
-    if (world_rank == 1)
-        lock("alive", 0);
+    enum { NAP_MICROSECONDS = 10000 };
+    int in_mpi = lock(world_rank == 1 ? "first" : "second", 0);
     pass(1, 0);
     pass(0, 0);
-    while (world_rank == 0 && lock("alive", LOCK_NB) < 0) {
-        MPI_Iprobe(1, 0, comm, &(int){0}, MPI_STATUS_IGNORE);
+    if (world_rank == 1) {
+        MPI_Session_finalize(&session);
+        close(in_mpi);
+        lock("second", 0);
         usleep(NAP_MICROSECONDS);
+        return;
     }
+    while (lock("first", LOCK_NB) < 0)
+        MPI_Iprobe(1, 0, comm, &(int){0}, MPI_STATUS_IGNORE);
+    close(in_mpi);
     MPI_Session_finalize(&session);
 }
 

@@ -56,6 +56,19 @@ ucs_status_t ucp_request_check_status(void *request)
     return polls_to_wait-- > 0 ? UCS_INPROGRESS : REAL(ucp_request_check_status)(request);
 }
 """
+# A peer that is about to exit has then done so.
+LATE_FLUSH = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <unistd.h>
+
+void *ucp_ep_flush_nbx(void *endpoint, const void *parameters)
+{
+    __typeof__(&ucp_ep_flush_nbx) real = dlsym(dlopen("libucp.so.0", RTLD_LAZY), "ucp_ep_flush_nbx");
+    usleep(60000);
+    return real(endpoint, parameters);
+}
+"""
 # As on a fabric that does not lead to the peer, UCX makes an endpoint and nothing arrives.
 LOST_MESSAGES = """
 #define _GNU_SOURCE
@@ -303,9 +316,10 @@ def test_finalizing_does_not_wait_for_a_rank_that_has_finalized_to_exit(cluster,
 
 
 @pytest.mark.parametrize("release", ucx.ALL_RELEASES)
-def test_a_peer_that_exits_in_order_first_causes_no_complaint(cluster, release, tmp_path):
+def test_a_peer_that_exits_in_order_first_causes_no_complaint(release, tmp_path):
     words = ["--timeout", 20, ENDINGS, "finalize-too-late", tmp_path]
-    harness.assert_passed(cluster.mpiexec(2, *words, env=ucx.settings(release, "tcp")), 2)
+    settings = ucx.settings(release, "tcp") | preload(LATE_FLUSH, tmp_path)
+    harness.assert_passed(on_this_host(2, *words, env=settings), 2)
 
 
 @pytest.mark.parametrize("release", ucx.RELEASES)
