@@ -14,7 +14,7 @@
 #include "os/kernel_file.h"
 #include "transport/fabric/endpoint.h"
 
-enum { BYTES = MIB, FLOOD = 1500, FLOOD_BYTES = 4 * KIB, POLLS = 2000, UNTOUCHED = 7 };
+enum { BYTES = MIB, FLOOD = 4000, FLOOD_BYTES = 4 * KIB, POLLS = 2000, UNTOUCHED = 7 };
 
 struct card {
     pid_t process;
@@ -51,6 +51,8 @@ static void flood(struct fabric_handle *handle)
     static const char zeros[FLOOD_BYTES];
     for (int index = 0; index < FLOOD; index++)
         CHECK(!provider->send_copy(handle, zeros, LABEL_PIECE, zeros, sizeof zeros));
+    for (int idle_polls = 0; idle_polls < POLLS;)
+        idle_polls = provider->progress() ? 0 : idle_polls + 1;
 }
 
 static void disconnect_from_stopped(const struct card *card, bool is_fatal)

@@ -73,6 +73,19 @@ def test_remapped_buffers_arrive_whole_and_the_process_is_left_alone(release, pr
     assert not re.search("was replaced|was patched", result.stdout)
 
 
+@variants("newest efa", "newest cxi", providers=[*ofi.SOFTWARE, *ofi.PROFILES])
+def test_a_flush_ends_after_the_puts_have_arrived(tmp_path, release, provider):
+    program = harness.installed_in(tmp_path, "ofi/flush")
+    harness.assert_passed(on_this_host(1, program, env=ofi.settings(release, provider)), 1)
+
+
+@pytest.mark.long
+def test_a_flood_does_not_pile_up_in_rxm():
+    harness.assert_passed(
+        on_this_host(2, harness.program("rma/progress"), env=ofi.settings("system", "tcp")), 2
+    )
+
+
 def test_little_locked_memory_only_slows_it():
     settings = ofi.settings("newest", "efa-direct") | {"CHECKER_LOCKED_KIB": "800"}
     harness.assert_passed(on_this_host(3, PROBE, env=settings), 3)
@@ -85,7 +98,7 @@ def test_a_waiting_rank_sleeps(release, provider):
     assert max(map(int, re.findall(r"processor microseconds (\d+)", result.stdout))) < 30_000
 
 
-@variants("newest tcp", "newest cxi", providers=["tcp", *ofi.CARDS])
+@variants("newest tcp", "newest efa-direct", providers=["tcp", *ofi.CARDS])
 def test_a_stopped_peer_holds_up_no_other_and_a_disconnect_frees_the_buffers(tmp_path, release, provider):
     program = harness.installed_in(tmp_path, "ofi/stopped_peer")
     tolerance = ["--with-ft", "ulfm"] if provider == "tcp" else []

@@ -19,7 +19,7 @@ __asm__(".symver fi_getinfo,fi_getinfo@FABRIC_1.3\n"
 #define WANTED_VERSION FI_VERSION(1, 18)
 
 #define CARD .is_card = true, .message_limit = 16 * KIB, .eager_limit = 32 * KIB
-#define SOCKETS .is_ordered = true, .message_limit = 64 * KIB, .eager_limit = 64 * KIB
+#define SOCKETS .is_ordered = true, .receives = 8, .message_limit = 64 * KIB, .eager_limit = 64 * KIB
 
 /* In order of preference. Omni-Path's cards leave gets and puts to the CPU. In 1.17, "net" is what became
  * "tcp", and "tcp" works only under rxm. */
@@ -31,7 +31,7 @@ static const struct traits providers[] = {
     {"opx", CARD, .is_ordered = true, .waking = WAKES_NEVER},
     {"verbs;ofi_rxm", CARD, .is_offloaded = true, .is_ordered = true, .least_gpu_use = OFI_FIRST_GPU},
     {"tcp", SOCKETS},
-    {"tcp;ofi_rxm", SOCKETS},
+    {"tcp;ofi_rxm", .is_ordered = true, .message_limit = 16 * KIB, .eager_limit = 64 * KIB},
     {"net", SOCKETS},
     /* It can hang for good once its window of 128 datagrams is full, and sooner overflows the receiver's
      * socket. Injected messages could not be counted. */

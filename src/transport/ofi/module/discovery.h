@@ -27,6 +27,10 @@ struct traits {
 
     size_t message_limit;
     size_t eager_limit;
+
+    /* Zero, unless it leaves a message in its socket until there is a buffer. Few buffers stay in the cache.
+     */
+    int receives;
     int window; /* zero, or the most operations to one peer, of which none is then longer than a message */
 };
 

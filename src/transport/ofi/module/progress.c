@@ -6,7 +6,8 @@
 #include "os/clock.h"
 #include "transport/ofi/module/endpoint.h"
 
-enum { BATCH = 16 };
+/* No fewer than a provider takes in at one poll, or a flood would pile up there. */
+enum { BATCH = 64 };
 
 /* What nothing announces is looked for after this share of the time that has passed without it. */
 enum { BACK_OFF = 16 };

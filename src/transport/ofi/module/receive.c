@@ -5,9 +5,8 @@
 
 #include "transport/ofi/module/endpoint.h"
 
-/* A card has only these to put messages in. TCP leaves them in its sockets, and is faster with few
- * buffers, which stay in the cache. */
-enum { CARD_BYTES = 2 * MIB, STREAM_RECEIVES = 8, RECEIVE_LIMIT = 256 };
+/* A card has only these to put messages in. Rxm takes in 32 at a poll, and piles up those that find none. */
+enum { RECEIVE_BYTES = 2 * MIB, RECEIVE_LIMIT = 256 };
 
 struct receive {
     struct context context;
@@ -51,7 +50,7 @@ int receives_open(void)
     receives.unposted = NULL;
     receives.capacity = ofi.prefix + ofi.message_limit + MESSAGE_OVERHEAD;
     size_t stride = round_up(receives.capacity, CACHE_LINE);
-    size_t count = ofi.traits->is_card || !ofi.traits->is_ordered ? CARD_BYTES / stride : STREAM_RECEIVES;
+    size_t count = ofi.traits->receives ? (size_t)ofi.traits->receives : RECEIVE_BYTES / stride;
     count = minimum(minimum(count, RECEIVE_LIMIT), maximum(ofi.info->rx_attr->size, 1));
     int error;
     char *bytes = buffers_allocate(count * stride, &receives.descriptor, &error);
