@@ -197,6 +197,8 @@ static ALWAYS_INLINE int start(struct win *win, const struct target_buffer *targ
 int window_put(struct win *win, const struct target_buffer *target_buffer, const struct buffer *origin,
                struct request **request)
 {
+    if (win->rdma && !request && rdma_try_short_put(win, target_buffer, origin))
+        return MPI_SUCCESS;
     return start(win, target_buffer, &(struct operation){.operand = payload_of(origin), .op = OP_REPLACE},
                  false, request);
 }

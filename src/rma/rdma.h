@@ -38,6 +38,11 @@ void rdma_destroy(struct win *win, bool is_in_use);
 void rdma_attach(struct win *win, void *base, int64_t size);
 void rdma_detach(struct win *win, const void *base);
 
+/* The fast path of MPI_Put: a short run of the host's memory, with one datatype at both ends, to a rank that
+ * the card has accessed before. False for every other case, errors included. */
+bool rdma_try_short_put(struct win *win, const struct target_buffer *target_buffer,
+                        const struct buffer *origin);
+
 /* Starts a put or a get, by the card if it can do that well, and otherwise as origin_queue_issue. */
 int rdma_transfer(struct win *win, int rank, const struct operation *operation, struct request **request);
 

@@ -161,6 +161,14 @@ static COLD void keep_as_failed(struct rdma_operation *operation)
 
 /* Its start */
 
+static enum access_result put_by_card(struct rdma_operation *put)
+{
+    struct rdma_queue *queue = put->queue;
+    enum access_result result = queue->access->put(queue->peer, &put->remote);
+    queue->has_unflushed_puts |= result != ACCESS_FAILED;
+    return result;
+}
+
 static enum access_result hand_to_card(struct rdma_operation *operation)
 {
     struct rdma_queue *queue = operation->queue;
@@ -171,11 +179,7 @@ static enum access_result hand_to_card(struct rdma_operation *operation)
         return ACCESS_FAILED;
     if (operation->kind == RDMA_ATOMIC)
         return queue->access->atomic(queue->peer, remote, operation->atomic);
-    if (operation->kind == RDMA_GET)
-        return queue->access->get(queue->peer, remote);
-    enum access_result result = queue->access->put(queue->peer, remote);
-    queue->has_unflushed_puts |= result != ACCESS_FAILED;
-    return result;
+    return operation->kind == RDMA_GET ? queue->access->get(queue->peer, remote) : put_by_card(operation);
 }
 
 static enum access_result attempt(struct rdma_operation *operation)
@@ -236,6 +240,27 @@ bool rdma_try(struct rdma_operation *operation)
         enqueue(operation);
     else
         rdma_operation_destroy(operation);
+    return result != ACCESS_FAILED;
+}
+
+/* Most end at once, and then the same operation serves the next. */
+bool rdma_try_put(struct rdma_queue *queue, void *buffer, uint64_t address, int64_t bytes)
+{
+    static struct rdma_operation *put;
+    if (unlikely(queue->length >= QUEUE_LIMIT))
+        return false;
+    if (unlikely(!put))
+        put = rdma_operation_create(queue, RDMA_PUT, 0);
+    put->queue = queue;
+    put->remote.local = buffer;
+    put->remote.remote = address;
+    put->remote.bytes = bytes;
+    put->remote.key = queue->short_put_key;
+    enum access_result result = put_by_card(put);
+    if (result == ACCESS_IN_FLIGHT) {
+        enqueue(put);
+        put = NULL;
+    }
     return result != ACCESS_FAILED;
 }
 

@@ -16,6 +16,7 @@ struct rdma_queue {
     const struct remote_access *access;
     struct remote_key
         *control_key; /* NULL until the card reaches the rank, or if that has no control block */
+    struct remote_key *short_put_key; /* that of the memory, once the fast path may use it */
     bool is_reached;
     bool has_atomics;
     bool is_on_this_host;
@@ -107,6 +108,9 @@ bool rdma_deliver(struct rdma_operation *operation);
  * cannot be registered. With the second, the queue fails then, unless the operation can be relayed. */
 bool rdma_try(struct rdma_operation *operation);
 void rdma_start(struct rdma_operation *operation);
+
+/* As rdma_try, for a put with `short_put_key`. Also false if the queue has no room. */
+bool rdma_try_put(struct rdma_queue *queue, void *buffer, uint64_t address, int64_t bytes);
 
 /* For an operation in the queue, whose card or relay has done it. */
 void rdma_succeed(struct rdma_operation *operation);

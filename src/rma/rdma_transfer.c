@@ -6,7 +6,7 @@
 /* Each run costs the card an operation, where a packet takes up to SLICE_RUNS of them. */
 enum { FEW_RUNS = 64, SHORTEST_MEAN_RUN = KIB };
 
-enum { LONGEST_COPY = 64 * KIB };
+enum { LONGEST_COPY = 64 * KIB, LONGEST_SHORT_PUT = 16 * KIB };
 
 bool run_cursor_next(struct run_cursor *cursor, struct run *run)
 {
@@ -166,6 +166,8 @@ static bool try_card(struct rdma_queue *queue, const struct operation *operation
     transfer.region = rdma_region_of(queue, operation);
     if (!transfer.region)
         return false;
+    if (queue->win->flavor != MPI_WIN_FLAVOR_DYNAMIC && !queue->win->rdma->is_in_software)
+        queue->short_put_key = transfer.region->key;
     if (likely(!target->layout && !transfer.local->layout))
         return move_in_place(&transfer, (struct run){(intptr_t)target->address, target->bytes}, 0);
     if (move_runs(&transfer, target))
@@ -173,6 +175,26 @@ static bool try_card(struct rdma_queue *queue, const struct operation *operation
     /* Messages do it all again, and their request covers none of what the card has begun. */
     (void)rdma_drain(queue);
     return false;
+}
+
+bool rdma_try_short_put(struct win *win, const struct target_buffer *target_buffer,
+                        const struct buffer *origin)
+{
+    int rank = target_buffer->rank;
+    const struct datatype *datatype = origin->datatype;
+    if (unlikely(!window_has_rank(win, rank) || !window_is_open(win, rank) ||
+                 datatype != target_buffer->datatype || origin->count != target_buffer->count ||
+                 !datatype->is_contiguous || datatype->true_lower_bound != 0 || cuda_may_be_loaded()))
+        return false;
+    const struct target *target = &win->targets[rank];
+    struct rdma_queue *queue = target->rdma_queue;
+    int64_t bytes = origin->count * datatype->size;
+    int64_t offset;
+    if (unlikely(!queue || !queue->short_put_key || bytes == 0 || bytes > LONGEST_SHORT_PUT ||
+                 __builtin_mul_overflow(target_buffer->displacement, target->unit, &offset) || offset < 0 ||
+                 offset > target->size - bytes))
+        return false;
+    return rdma_try_put(queue, origin->address, target->address + offset, bytes);
 }
 
 /* MPI_Win_complete waits for no reply to packets, and a flush in software would be one. */

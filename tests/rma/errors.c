@@ -117,6 +117,9 @@ static void test_ranges(const struct window *window)
     memset(values, 1, sizeof values);
     for (int rank = 0; rank < window->size; rank++) {
         MPI_Aint at = window->starts[rank];
+        /* A first access opens any fast path. */
+        CHECK_ERROR(MPI_Put("", 1, MPI_CHAR, rank, at + window->rank, 1, MPI_CHAR, win), MPI_SUCCESS);
+        MPI_Win_flush(rank, win);
         check_out_of_range(window, rank, MPI_Put(values, 1, MPI_INT, rank, at + BYTES - 3, 1, MPI_INT, win));
         check_out_of_range(window, rank, MPI_Put(values, 2, MPI_INT, rank, at + 4, 1, backwards, win));
         check_out_of_range(window, rank,
