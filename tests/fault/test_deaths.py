@@ -152,8 +152,6 @@ def test_random_kills_over_a_fabric(cluster, name, release):
     for seed, ranks in seeds()[release == "system" :: 2]:
         command = [*TOLERANT, "-hosts", "node1,node2,node3", "-ppn", 2, "-n", ranks, CHAOS]
         result = cluster.run(command, env=settings | {"TEST_SEED": seed})
-        # UCX says so if it connects to a rank that has just died.
-        result.stderr = re.sub(r".* UCX +ERROR +(connect\(|try to increase).*\n", "", result.stderr)
         check_answer(result, ranks)
 
 

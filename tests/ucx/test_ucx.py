@@ -251,7 +251,7 @@ def test_a_ucx_that_gets_by_messages_needs_no_copy():
 
 
 def test_a_short_message_does_not_overtake_in_a_receive_that_polls():
-    result = on_this_host(2, harness.program("ucx/overtaking"), env=ucx.settings("newest", "posix"))
+    result = on_this_host(2, harness.program("ucx/overtaking"), env=ucx.settings("newest", "tcp"))
     harness.assert_passed(result, 2)
 
 
