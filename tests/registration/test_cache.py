@@ -70,7 +70,7 @@ def test_device_memory_is_known_by_its_buffer_id():
 
 def test_a_thousand_exchanges_of_one_buffer_register_it_once():
     need_userfaultfd()
-    assert_counts(harness.mpiexec(2, EXCHANGES, 1000, env=ucx.settings("system", "cma")))
+    assert_counts(harness.run(ucx.two_ranks_on_one_cpu(EXCHANGES, 1000), env=ucx.settings("system", "cma")))
 
 
 @pytest.mark.guest

@@ -1,6 +1,7 @@
 """The ways of running over UCX that a machine without RDMA hardware has."""
 
 import itertools
+import os
 
 import harness
 
@@ -40,3 +41,8 @@ def assert_survived(result):
     assert result.returncode == 0, result
     assert "passed on rank 0" in result.stdout and "passed on rank 2" in result.stdout, result
     assert result.stderr == "mpiexec: rank 1 on node2 was killed by signal 9 (Killed)\n"
+
+
+def two_ranks_on_one_cpu(*command):
+    """Without a card, long messages go by a get only then. With a core each, the ranks stream them."""
+    return ["taskset", "-c", min(os.sched_getaffinity(0)), harness.MPIEXEC, "-n", 2, *command]

@@ -116,9 +116,7 @@ def on_this_host(ranks, *command, **options):
 
 
 def on_one_cpu(*command, **options):
-    """Long messages then go by a get. With a core each, the ranks would stream them."""
-    launch = ["taskset", "-c", min(os.sched_getaffinity(0)), harness.MPIEXEC, "-n", 2]
-    return harness.run(rigs.isolated([*launch, *command]), **options)
+    return harness.run(rigs.isolated(ucx.two_ranks_on_one_cpu(*command)), **options)
 
 
 @pytest.mark.parametrize(("release", "transport"), ucx.VARIANTS)
