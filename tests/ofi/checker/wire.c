@@ -4,10 +4,12 @@
 
 #include "checker.h"
 
-enum { RECEIVES = 4 };
+/* A process that is stopped acknowledges nothing, and so takes only as much as a card would. */
+enum { RECEIVES = 4, MOST_UNACKNOWLEDGED = 128 };
 
 struct message {
     struct link link;
+    fi_addr_t peer; /* that it is sent to */
     size_t length;
     char bytes[];
 };
@@ -19,6 +21,7 @@ static struct {
     struct fid_ep *ep;
     int descriptor;
     int unacknowledged;
+    int unacknowledged_by[KNOWN_LIMIT];
     struct list arrived;
     char buffers[RECEIVES][LONGEST_MESSAGE];
 } wire;
@@ -90,18 +93,26 @@ void wire_disconnect(fi_addr_t peer)
 bool wire_send(fi_addr_t peer, const void *data, size_t length)
 {
     REQUIRE(length <= LONGEST_MESSAGE, "a message that is too long to be modelled");
-    void *copy = memcpy(allocate(length), data, length);
-    bool is_taken = fi_send(wire.ep, copy, length, NULL, peer, copy) == 0;
+    REQUIRE(peer < KNOWN_LIMIT, "too many addresses");
+    if (wire.unacknowledged_by[peer] == MOST_UNACKNOWLEDGED)
+        return false;
+    struct message *copy = allocate(sizeof *copy + length);
+    copy->peer = peer;
+    bool is_taken = fi_send(wire.ep, memcpy(copy->bytes, data, length), length, NULL, peer, copy) == 0;
+    wire.unacknowledged_by[peer] += is_taken;
     wire.unacknowledged += is_taken;
     if (!is_taken)
         free(copy);
     return is_taken;
 }
 
-static void take_completion(char *context, bool has_failed, size_t length)
+static void take_completion(void *context, bool has_failed, size_t length)
 {
+    if (!context)
+        return;
     if ((uintptr_t)context - (uintptr_t)wire.buffers >= sizeof wire.buffers) {
-        wire.unacknowledged -= context != NULL;
+        wire.unacknowledged_by[((struct message *)context)->peer]--;
+        wire.unacknowledged--;
         free(context);
         return;
     }
