@@ -124,6 +124,6 @@ void dynamic_finish(void)
     }
     /* A wait for a dead peer ends only while mpiexec's announcements are read, so it comes first. */
     if (boot.tolerates_faults)
-        engine_flush();
+        engine_flush_for_exit();
     jobs_await_children();
 }

@@ -139,13 +139,26 @@ def test_a_peer_may_exit_at_a_bad_moment(cluster, tmp_path, release, provider):
         harness.assert_passed(cluster.mpiexec(2, *words, env=ofi.settings(release, provider)), 2)
 
 
-@variants(providers=ofi.SOFTWARE)
-def test_finalizing_loses_nothing_on_a_slow_link(release, provider, tmp_path):
+@pytest.fixture
+def slow_link(cluster):
     harness.need_program("tc")
-    with rigs.Cluster(["node1", "node2"]) as cluster:
-        cluster.shell("tc qdisc add dev eth0 root tbf rate 100mbit burst 32k limit 64k", "node2")
-        words = ["--timeout", 40, ENDINGS, "send-and-exit", tmp_path]
-        harness.assert_passed(cluster.mpiexec(2, *words, env=ofi.settings(release, provider)), 2)
+    cluster.shell("tc qdisc add dev eth0 root tbf rate 100mbit burst 32k limit 64k", "node2")
+    yield cluster
+    cluster.shell("tc qdisc del dev eth0 root", "node2")
+
+
+@variants(providers=ofi.SOFTWARE)
+def test_finalizing_loses_nothing_on_a_slow_link(slow_link, release, provider, tmp_path):
+    result = slow_link.mpiexec(2, ENDINGS, "send-and-exit", tmp_path, env=ofi.settings(release, provider))
+    harness.assert_passed(result, 2)
+
+
+@variants("newest rxd", providers=ofi.SOFTWARE)
+def test_finalizing_ends_when_a_peer_dies(cluster, release, provider):
+    """Rxd does not notice, so only mpiexec can tell."""
+    words = ["--with-ft", "ulfm", "--timeout", 20, harness.program("ofi/death_in_finalize")]
+    result = cluster.mpiexec(2, *words, env=ofi.settings(release, provider))
+    assert result.returncode == 0 and "rank 1 on node2 was killed" in result.stderr, result
 
 
 @variants(providers=["tcp"])
