@@ -174,6 +174,12 @@ static int read_interfaces(void)
 int interfaces_load(struct ip_addresses *own)
 {
     int error = read_interfaces();
+    return error ? error : interfaces_list(own);
+}
+
+int interfaces_list(struct ip_addresses *own)
+{
+    int error = interfaces ? MPI_SUCCESS : read_interfaces();
     if (error)
         return error;
     for (enum preference preference = 0; preference < PREFERENCES; preference++)

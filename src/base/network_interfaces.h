@@ -25,6 +25,9 @@ union endpoint {
 /* Reads the interfaces, and lists in `own` the addresses that DUNLIN_INTERFACES allows. */
 int interfaces_load(struct ip_addresses *own);
 
+/* The same, but it keeps what has been read before, and with that the speeds. */
+int interfaces_list(struct ip_addresses *own);
+
 /* Adds the speeds to what interfaces_load has listed. A host that has no choice of interface knows none. */
 void interfaces_find_speeds(struct ip_addresses *own);
 

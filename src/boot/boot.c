@@ -175,18 +175,20 @@ static int look_up_from_mpiexec(int rank, struct writer *fabric_address, bool *h
     return job_set_address((struct process){boot.job, rank}, &address);
 }
 
-int boot_look_up_address(int rank)
+int boot_look_up_address(int rank, struct writer *fabric_address)
 {
     if (job_address((struct process){boot.job, rank}))
         return MPI_SUCCESS;
     if (origin == ORIGIN_ALONE)
         return fail(MPI_ERR_INTERN, "this process has not published its network address");
     return origin == ORIGIN_PMI ? pmi_bootstrap_look_up_address(rank)
-                                : look_up_from_mpiexec(rank, NULL, NULL);
+                                : look_up_from_mpiexec(rank, fabric_address, NULL);
 }
 
 int boot_look_up_fabric_address(int rank, size_t length, struct writer *address)
 {
+    if (address->length == length)
+        return MPI_SUCCESS;
     int error = origin == ORIGIN_PMI ? pmi_bootstrap_look_up_fabric_address(rank, length, address)
                                      : look_up_from_mpiexec(rank, address, NULL);
     return !error && address->failed ? fail_no_memory("an address") : error;

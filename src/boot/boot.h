@@ -47,9 +47,12 @@ _Noreturn void boot_abort(int code, const char *reason);
 /* In a job that needs the network from the start, every rank publishes its address once, during
  * initialization. A lookup blocks until the address is published, and stores it with job_set_address. */
 int boot_publish_address(const struct packed_address *address, struct reader fabric_address);
-int boot_look_up_address(int rank);
 
-/* Appends it to `address`. The rank's network address gives its length, which is not zero. */
+/* `fabric_address` may be NULL. It is filled if the same reply has that. */
+int boot_look_up_address(int rank, struct writer *fabric_address);
+
+/* Fills `address`, unless that has been done. The rank's network address gives its length, which is not zero.
+ */
 int boot_look_up_fabric_address(int rank, size_t length, struct writer *address);
 
 /* Whether mpiexec has seen the end of a rank that has published its address. Other launchers do not tell. */

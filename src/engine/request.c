@@ -36,19 +36,6 @@ int request_create(const struct request_class *class, struct comm *comm, void *s
     return MPI_SUCCESS;
 }
 
-static bool is_active(const void *request)
-{
-    return ((const struct request *)request)->state != REQUEST_INACTIVE;
-}
-
-struct lasting_memory *request_keep_buffer(const struct request *request, const struct payload *buffer)
-{
-    ASSERT(request_is_persistent(request));
-    if (buffer->kind || !payload_is_one_run(buffer))
-        return NULL;
-    return lasting_memory_begin(payload_start(buffer), buffer->bytes, is_active, request);
-}
-
 int request_destroy(struct request *request)
 {
     if (request == request_already_complete)

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "engine/comm_state.h"
-#include "memory/lasting_memory.h"
 
 enum request_kind { REQUEST_SEND, REQUEST_RECEIVE, REQUEST_PACKET, REQUEST_COMPOUND };
 
@@ -156,9 +155,6 @@ static inline bool request_is_persistent(const struct request *request)
 /* A compound request: REQUEST_INACTIVE if its class is persistent, else REQUEST_ACTIVE. */
 int request_create(const struct request_class *class, struct comm *comm, void *subject,
                    struct request **request);
-
-/* For a buffer that a persistent request uses at each start. Give the result to lasting_memory_end. */
-struct lasting_memory *request_keep_buffer(const struct request *request, const struct payload *buffer);
 
 /* Frees a request at once. The engine must be done with it. Returns the error of the class's `destroy`. */
 int request_destroy(struct request *request);

@@ -46,6 +46,18 @@ int send_queue_detach_first(struct peer *peer)
     return MPI_SUCCESS;
 }
 
+/* A request to send that is not in `short_body` holds a registration or an IPC handle. */
+void send_queue_reconsider_first(struct peer *peer)
+{
+    if (!peer->is_transmitting || peer->transmission.progress > 0)
+        return;
+    const struct request *request = request_of_entry(peer->send_queue.first);
+    const struct transmission *packet = &peer->transmission;
+    if (request->kind == REQUEST_SEND && !(request->flags & REQUEST_CANCELLING) &&
+        (packet->header.kind == PACKET_EAGER || packet->body.address == (char *)peer->short_body))
+        peer->is_transmitting = false;
+}
+
 /* The transport has taken the request's last packet. */
 static void complete_after_flight(struct peer *peer, struct request *request)
 {

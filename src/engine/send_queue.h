@@ -24,6 +24,10 @@ void send_queue_remove(struct peer *peer, struct request *request);
 /* Takes out the send that the transport is in the middle of, and leaves a copy of its packet in its place. */
 int send_queue_detach_first(struct peer *peer);
 
+/* For a peer that has another transport now, with other limits and keys. A message of which nothing has been
+ * sent chooses its protocol again. */
+void send_queue_reconsider_first(struct peer *peer);
+
 /* The transport calls this when the oldest packet in flight has been sent. */
 void send_queue_complete_oldest(struct peer *peer);
 

@@ -2,6 +2,7 @@
 
 #include "engine/peer.h"
 #include "engine/protocol.h"
+#include "engine/send_queue.h"
 #include "engine/wait.h"
 #include "net/callbacks.h"
 #include "net/liveness.h"
@@ -39,8 +40,11 @@ int transports_choose(struct peer *peer)
 /* The peer has a connection, so at least TCP takes it. */
 static void choose_again(struct peer *peer)
 {
-    if (peer->transport)
+    const struct transport *before = peer->transport;
+    if (before)
         (void)transports_choose(peer);
+    if (peer->transport != before)
+        send_queue_reconsider_first(peer);
     engine_mark_changed();
 }
 

@@ -59,6 +59,8 @@ static const char *obstacle_of(uint8_t transport)
         snprintf(text, sizeof text, "DUNLIN_TRANSPORTS leaves out %s", asked->name);
     else if (!settings.transports && asked->fit() == FIT_NONE)
         return "there is no RDMA device for it here";
+    else if (settings.encrypt == ENCRYPT_ON)
+        return "DUNLIN_ENCRYPT is on, and no fabric is encrypted";
     else if (fabric_choice.library)
         snprintf(text, sizeof text, "%s suits this host better", fabric_choice.library->title);
     else

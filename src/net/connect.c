@@ -430,8 +430,8 @@ static void plan_network_routes(struct connector *connector)
 static const char *read_packed_address(struct process process, struct net_address *net_address,
                                        char text[MPI_MAX_ERROR_STRING])
 {
-    int error =
-        process.job == boot.job && !job_address(process) ? boot_look_up_address(process.rank) : MPI_SUCCESS;
+    int error = process.job == boot.job && !job_address(process) ? boot_look_up_address(process.rank, NULL)
+                                                                 : MPI_SUCCESS;
     if (error) {
         error_explanation(error, text);
         return text;

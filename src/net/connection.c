@@ -394,6 +394,7 @@ void connection_switch_to_fabric(struct connection *connection)
     net_callbacks.stream->closed(connection);
     stream_set_watched(&connection->frames.stream, true);
     connection->carrier = CARRIER_FABRIC;
+    fabric_route_has_worked(connection);
 }
 
 void connection_forget(struct connection *connection)

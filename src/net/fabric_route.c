@@ -7,6 +7,7 @@
 #include "net/connect.h"
 #include "net/listener.h"
 #include "node/node.h"
+#include "os/clock.h"
 
 /* How long the fabric has to itself. Once it has reached some host, silence is far more likely a busy peer.
  */
@@ -14,7 +15,11 @@
 #define PROVEN_HEAD_START (10 * SECOND)
 #define CHECK_INTERVAL (4 * SECOND)
 
+/* Asking mpiexec holds this rank up, and a large job has millions of connections that wait. */
+#define ASKING_INTERVAL (100 * MILLISECOND)
+
 static bool has_fabric_worked;
+static int64_t last_asked;
 
 static bool is_on_this_host(int rank)
 {
@@ -42,7 +47,9 @@ static void warn_once(struct connection *connection)
 
 static bool fail_if_ended(struct connection *connection)
 {
-    if (!boot_has_ended(connection->process.rank))
+    bool has_ended = boot_has_ended(connection->process.rank);
+    last_asked = clock_now();
+    if (!has_ended)
         return false;
     fabric_route_stop(connection);
     connection_fail(connection, "cannot be reached: it has ended");
@@ -53,7 +60,7 @@ static void check(struct timer *timer)
 {
     struct connection *connection = CONTAINER_OF(timer, struct connection, fabric_timer);
     timer_set(timer, CHECK_INTERVAL);
-    if (fail_if_ended(connection))
+    if (clock_now() - last_asked >= ASKING_INTERVAL && fail_if_ended(connection))
         return;
     if (connection->may_try_tcp)
         start_tcp(connection);
@@ -61,25 +68,30 @@ static void check(struct timer *timer)
         warn_once(connection);
 }
 
-/* An open connection that still tests the fabric suggests that TCP will win again. */
+/* While the fabric has reached no host, an open connection that still tests it suggests that TCP will win
+ * again. */
 static int64_t head_start(void)
 {
+    if (has_fabric_worked)
+        return PROVEN_HEAD_START;
     const struct connection *latest =
         open_connections.last ? CONTAINER_OF(open_connections.last, struct connection, open) : NULL;
-    if (latest && latest->carrier == CARRIER_STREAM_UNTIL_FABRIC_WORKS)
-        return 0;
-    return has_fabric_worked ? PROVEN_HEAD_START : HEAD_START;
+    return latest && latest->carrier == CARRIER_STREAM_UNTIL_FABRIC_WORKS ? 0 : HEAD_START;
 }
 
-static bool greet(struct connection *connection, const struct net_address *other)
+static bool greet(struct connection *connection, enum fabric_offer offer, struct net_address *other,
+                  struct writer *fabric_address)
 {
-    struct writer address = {0};
-    bool is_greeted =
-        boot_look_up_fabric_address(connection->process.rank, other->fabric_length, &address) ==
-            MPI_SUCCESS &&
-        net_callbacks.fabric->connect(connection, reader_of(address.bytes, address.length), other->secret);
-    free(address.bytes);
-    return is_greeted;
+    int rank = connection->process.rank;
+    if (boot_look_up_address(rank, fabric_address) != MPI_SUCCESS ||
+        net_address_decode(job_address(connection->process), other) || other->fabric_length == 0)
+        return false;
+    connection->is_on_this_host = is_on_this_host(rank);
+    memcpy(connection->host, other->host, sizeof connection->host);
+    return connection_may_use_fabric(connection, offer, other->transports ? FABRIC_NAMED : FABRIC_ABLE) &&
+           boot_look_up_fabric_address(rank, other->fabric_length, fabric_address) == MPI_SUCCESS &&
+           net_callbacks.fabric->connect(connection, reader_of(fabric_address->bytes, fabric_address->length),
+                                         other->secret);
 }
 
 /* A connection that must tell of a death, for want of a launcher that does, is a stream. */
@@ -91,14 +103,12 @@ bool fabric_route_start(struct connection *connection)
                                   ? net_callbacks.fabric->offer()
                                   : FABRIC_UNABLE;
     /* A job that lies on one host publishes no addresses. */
-    if (offer == FABRIC_UNABLE || own_net_address.fabric_length == 0 ||
-        boot_look_up_address(process.rank) != MPI_SUCCESS ||
-        net_address_decode(job_address(process), &other) || other.fabric_length == 0)
+    if (offer == FABRIC_UNABLE || own_net_address.fabric_length == 0)
         return false;
-    connection->is_on_this_host = is_on_this_host(process.rank);
-    memcpy(connection->host, other.host, sizeof connection->host);
-    if (!connection_may_use_fabric(connection, offer, other.transports ? FABRIC_NAMED : FABRIC_ABLE) ||
-        !greet(connection, &other))
+    struct writer fabric_address = {0};
+    bool is_greeted = greet(connection, offer, &other, &fabric_address);
+    free(fabric_address.bytes);
+    if (!is_greeted)
         return false;
     connection->awaits_fabric = true;
     connection->may_try_tcp = settings_allow_transport("tcp") &&
@@ -109,10 +119,15 @@ bool fabric_route_start(struct connection *connection)
     return true;
 }
 
+void fabric_route_has_worked(const struct connection *connection)
+{
+    has_fabric_worked |= !connection->is_on_this_host;
+}
+
 void fabric_route_stop(struct connection *connection)
 {
-    has_fabric_worked |=
-        connection->state == CONNECTION_OPEN && !connection->has_stream && !connection->is_on_this_host;
+    if (connection->state == CONNECTION_OPEN && !connection->has_stream)
+        fabric_route_has_worked(connection);
     connection->awaits_fabric = false;
     timer_cancel(&connection->fabric_timer);
 }

@@ -11,6 +11,9 @@
 bool fabric_route_start(struct connection *connection);
 void fabric_route_stop(struct connection *connection);
 
+/* The connection has moved to the fabric, so later ones wait longer for it. */
+void fabric_route_has_worked(const struct connection *connection);
+
 /* The fabric has failed before the connection was open. */
 void fabric_route_fail(struct connection *connection, const char *reason);
 

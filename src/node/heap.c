@@ -44,14 +44,14 @@ int node_heap_map(int64_t offset, int64_t bytes, void **address)
     if (mapped == MAP_FAILED)
         return fail(MPI_ERR_NO_MEM, "cannot map %" PRId64 " bytes of shared memory: %s", bytes,
                     strerror(errno));
-    lasting_allocation_begin(mapped, bytes);
+    lasting_memory_begin(mapped, bytes);
     *address = mapped;
     return MPI_SUCCESS;
 }
 
 void node_heap_unmap(void *address, int64_t bytes)
 {
-    lasting_allocation_end(address);
+    lasting_memory_end(address);
     if (munmap(address, whole_pages(bytes)) != 0)
         error_print("cannot unmap shared memory: %s", strerror(errno));
 }

@@ -25,7 +25,6 @@ struct partitioned {
     struct envelope envelope;
     struct datatype *datatype; /* retained */
     struct payload whole;
-    struct lasting_memory *lasting;
     int partitions;
     struct request *setup_request;
     struct request *batches[BATCH_LIMIT];
@@ -278,7 +277,6 @@ static int destroy(struct request *request)
     struct partitioned *transfer = request->subject;
     for (int batch = 0; batch < BATCH_LIMIT; batch++)
         request_abandon(transfer->batches[batch]);
-    lasting_memory_end(transfer->lasting);
     datatype_release(transfer->datatype);
     free(transfer->bounce_buffer);
     /* A pending setup message still needs its memory, and must match so that later ones stay in order. */
@@ -362,7 +360,6 @@ static int create(const struct request_class *class, struct buffer buffer, int p
     transfer->envelope = *envelope;
     transfer->datatype = buffer.datatype;
     transfer->whole = payload_of(&buffer);
-    transfer->lasting = request_keep_buffer(*request, &transfer->whole);
     transfer->partitions = partitions;
     datatype_retain(buffer.datatype);
     error = class == &send_class ? send_setup(transfer, count) : receive_setup(transfer);

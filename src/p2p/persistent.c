@@ -9,7 +9,6 @@ struct persistent {
     struct envelope envelope;
     struct payload payload;
     struct request *current; /* kept until the next start */
-    struct lasting_memory *lasting;
 };
 
 static int start(struct request *request)
@@ -50,7 +49,6 @@ static int destroy(struct request *request)
 {
     struct persistent *persistent = request->subject;
     request_abandon(persistent->current);
-    lasting_memory_end(persistent->lasting);
     if (persistent->payload.layout)
         datatype_release(persistent->payload.layout);
     free(persistent);
@@ -74,7 +72,6 @@ static int create(const struct persistent *model, struct request **request)
         return error;
     }
     *persistent = *model;
-    persistent->lasting = request_keep_buffer(*request, &persistent->payload);
     if (p2p_callbacks.keep_type)
         p2p_callbacks.keep_type(&persistent->payload);
     if (persistent->payload.layout)

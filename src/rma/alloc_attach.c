@@ -32,7 +32,7 @@ int memory_allocate(int64_t size, const struct info *info, void *base)
         free(memory);
         return error;
     }
-    lasting_allocation_begin(memory, size);
+    lasting_memory_begin(memory, size);
     memcpy(base, &memory, sizeof memory);
     return MPI_SUCCESS;
 }
@@ -41,7 +41,7 @@ int memory_free(void *base)
 {
     if (base && !regions_remove(&allocations, (uintptr_t)base))
         return fail(MPI_ERR_BASE, "base, %p, did not come from MPI_Alloc_mem, or was already freed", base);
-    lasting_allocation_end(base);
+    lasting_memory_end(base);
     free(base);
     return MPI_SUCCESS;
 }

@@ -315,6 +315,9 @@ int rdma_accumulate_now(struct rdma_queue *queue, const struct operation *operat
     int64_t offset = (intptr_t)operation->target.address;
     if (is_one_word && rdma_touches_span(queue, operation)) {
         int error = update_word(queue, operation, 0, offset);
+        /* The caller may be waiting for another rank's atomic, which software serves only in a poll. */
+        if (operation->result.bytes > 0)
+            window_poll(queue->win);
         return error || !request ? error : rdma_make_request(queue, request);
     }
     int error = rdma_lock_accumulates(queue);

@@ -74,16 +74,17 @@ int boot_publish_address(const struct packed_address *packed_address, struct rea
 
 int boot_look_up_fabric_address(int rank, size_t length, struct writer *address)
 {
-    return boot_look_up_address(rank + (int)(length + address->length));
+    return boot_look_up_address(rank + (int)length, address);
 }
 
 bool boot_has_ended(int rank)
 {
-    return boot_look_up_address(rank);
+    return boot_look_up_address(rank, NULL);
 }
 
-int boot_look_up_address(int rank)
+int boot_look_up_address(int rank, struct writer *fabric_address)
 {
+    (void)fabric_address;
     error_fatal("a job of one rank looked up rank %d", rank);
 }
 

@@ -43,8 +43,10 @@ def test_never_calls_its_own_exports():
 
 
 def test_installs_no_signal_handler():
-    imported = {name.partition("@")[0] for name in symbols("--undefined-only")}
-    assert not imported & {"signal", "sigaction", "bsd_signal", "__sysv_signal"}
+    """One file puts back the handlers that libfabric's providers replace."""
+    setters = re.compile(r"\b(signal|sigaction)\(")
+    sources = (harness.ROOT / "src").rglob("*.[ch]")
+    assert [path.name for path in sources if setters.search(path.read_text())] == ["process_state.c"]
 
 
 def test_stack_is_not_executable():

@@ -490,22 +490,16 @@ static bool start_registers(MPI_Request *request, char *buffer)
     return registers;
 }
 
-/* The buffer of a request that is not started again may be freed, and its address reused. */
+/* Between two starts, the program may map other pages at a request's buffer. */
 static void persistent(void)
 {
     for (int is_partitioned = 0; is_partitioned < 2; is_partitioned++) {
         char *buffer = map_apart(LENGTH);
-        MPI_Request first = make_request(buffer, is_partitioned);
-        MPI_Request twin = make_request(buffer, is_partitioned);
-        CHECK(start_registers(&first, buffer) && !start_registers(&twin, buffer));
-        CHECK(!start_registers(&first, buffer));
-        CHECK(refill_registers(map_at(buffer, LENGTH, ANONYMOUS, -1), LENGTH));
-        MPI_Request later = make_request(buffer, is_partitioned);
-        CHECK(start_registers(&later, buffer) && !start_registers(&later, buffer));
-        MPI_Request_free(&first);
-        MPI_Request_free(&twin);
-        MPI_Request_free(&later);
-        CHECK_EQUAL(card.registered, 0);
+        MPI_Request request = make_request(buffer, is_partitioned);
+        CHECK(start_registers(&request, buffer));
+        memset(map_at(buffer, LENGTH, ANONYMOUS, -1), 'n', LENGTH);
+        CHECK(start_registers(&request, buffer));
+        MPI_Request_free(&request);
     }
 }
 

@@ -107,8 +107,8 @@ int main(int count, char **arguments)
     test_start();
     CHECK(count == 2 && world_size == 2);
     start_counting();
-    report("nothing");
     int64_t *buffer = map_at(NULL, MAP_PRIVATE);
+    exchange_often("first", buffer, 1, NULL); /* it starts before there is a connection */
     exchange_often("same", buffer, strtol(arguments[1], NULL, 10), NULL);
     exchange_changing(buffer);
     exchange_shared();

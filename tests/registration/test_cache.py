@@ -35,7 +35,7 @@ def assert_counts(result):
     harness.assert_passed(result, 2)
     counts = {way: int(count) for way, count in re.findall(r"^([a-z ]+): (\d+)$", result.stdout, re.M)}
     assert counts.pop("window") <= 3
-    assert counts == {"nothing": 0, "same": 2, "changing": 12, "shared": 12, "persistent collective": 2}
+    assert counts == {"first": 2, "same": 0, "changing": 12, "shared": 12, "persistent collective": 12}
 
 
 @pytest.mark.parametrize("step", WATCHED)

@@ -384,26 +384,10 @@ static int destroy(struct request *request)
     return MPI_SUCCESS;
 }
 
-static NEVER_INLINE void keep_buffers(struct schedule *schedule)
-{
-    for (struct step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++)
-        if (step->kind <= STEP_RECEIVE)
-            step->lasting = request_keep_buffer(schedule->request, &step->payload);
-}
-
-static int destroy_persistent(struct request *request)
-{
-    const struct schedule *schedule = request->subject;
-    for (const struct step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++)
-        if (step->kind <= STEP_RECEIVE)
-            lasting_memory_end(step->lasting);
-    return destroy(request);
-}
-
 static const struct request_class nonblocking_class = {
     .noun = "a nonblocking collective", .destroy = destroy, .must_complete = true};
 static const struct request_class persistent_class = {
-    .noun = "a persistent collective", .start = replay, .destroy = destroy_persistent, .must_complete = true};
+    .noun = "a persistent collective", .start = replay, .destroy = destroy, .must_complete = true};
 
 static ALWAYS_INLINE struct schedule *create_with_request(struct comm *comm,
                                                           const struct request_class *class)
@@ -555,8 +539,6 @@ static NEVER_INLINE int return_request(struct schedule *schedule, const struct f
     *form->request = schedule->request;
     if (form->kind == FORM_NONBLOCKING)
         launch(schedule);
-    else
-        keep_buffers(schedule);
     return MPI_SUCCESS;
 }
 

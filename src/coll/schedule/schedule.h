@@ -40,10 +40,7 @@ struct step {
         struct {
             struct payload payload; /* what is sent, or where a receive or a copy puts its data */
             union {
-                struct {
-                    struct comm *comm;
-                    struct lasting_memory *lasting; /* only in a persistent schedule */
-                };
+                struct comm *comm;
                 struct payload source;
             };
         };

@@ -19,7 +19,7 @@ enum { ENTRY_LIMIT = 512 };
 /* Why the pages at some addresses are known to be the same as before. */
 struct evidence {
     enum { NO_EVIDENCE, BY_MONITOR, BY_LIFETIME, BY_BUFFER_ID } kind;
-    uint64_t number; /* a time of lasting_memory_clock, or the buffer id */
+    uint64_t buffer_id;
 };
 
 struct cache_entry {
@@ -156,17 +156,9 @@ static struct evidence evidence_for_host(struct address_range buffer)
     enum watch_result watch = memory_monitor_watch(buffer);
     if (watch != WATCH_IMPOSSIBLE)
         return (struct evidence){watch == WATCH_STANDS ? BY_MONITOR : NO_EVIDENCE, 0};
-    if (lasting_memory_containing(buffer))
-        return (struct evidence){BY_LIFETIME, lasting_memory_clock};
+    if (lasting_memory_contains(buffer))
+        return (struct evidence){BY_LIFETIME, 0};
     return evidence_of_buffer_id(buffer, MEMORY_PINNED);
-}
-
-static bool is_within_lifetime(const struct cache_entry *entry, struct address_range buffer)
-{
-    if (entry->evidence.kind != BY_LIFETIME)
-        return false;
-    const struct lasting_memory *lasting = lasting_memory_containing(buffer);
-    return lasting && lasting->began <= entry->evidence.number;
 }
 
 /* Registering */
@@ -268,13 +260,13 @@ static struct cache_entry *find_or_create(struct fabric_memory wanted)
     if (fork_has_happened())
         registrations_invalidate(all_addresses);
     struct cache_entry *entry = find(buffer, wanted.is_writable);
-    if (entry && is_within_lifetime(entry, buffer))
+    if (entry && entry->evidence.kind == BY_LIFETIME)
         return reuse(entry);
     struct evidence evidence =
         wanted.gpu == NO_GPU ? evidence_for_host(buffer) : evidence_of_buffer_id(buffer, MEMORY_DEVICE);
     entry = find(buffer, wanted.is_writable);
     bool is_valid =
-        entry && entry->evidence.kind == evidence.kind && entry->evidence.number == evidence.number;
+        entry && entry->evidence.kind == evidence.kind && entry->evidence.buffer_id == evidence.buffer_id;
     return is_valid ? reuse(entry) : create(wanted, evidence);
 }
 

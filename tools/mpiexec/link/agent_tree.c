@@ -329,8 +329,10 @@ static void end_branch(struct branch *branch, int wait_status)
         continue;
     if (branch->errors.descriptor >= 0)
         read_errors(&branch->errors);
-    char *problem = branch->problem ? branch->problem : agent_link_encryption_failure(&branch->agent_link);
-    remove_branch(branch, problem ? problem : explain_end(branch, wait_status));
+    char *encryption = agent_link_encryption_failure(&branch->agent_link);
+    char *problem = branch->problem ? branch->problem : explain_end(branch, wait_status);
+    remove_branch(branch, encryption && !branch->problem ? explain(problem, "%s", encryption) : problem);
+    free(encryption);
 }
 
 void tree_child_ended(pid_t pid, int wait_status)
