@@ -44,6 +44,8 @@ def test_it_takes_the_providers_liberties(profile, mistake, liberties):
         ("efa", "region closed", "closed while an operation uses it"),
         ("efa", "address removed", "removed while it has operations"),
         ("efa", "read-only", "not registered for this access"),
+        ("efa", "no event queue", "an error aborts"),
+        ("cxi", "default mode", "descriptors would be ignored"),
         ("cxi", "wrong base", "starts at zero"),
         ("cxi", "not bound", "enabled before it is bound"),
         ("cxi", "not enabled", "a region is not enabled"),

@@ -113,6 +113,12 @@ def test_it_says_why_a_card_is_not_used(run, devices, settings, reason):
     assert re.search(f"ofi fails: .*{reason}", output) and "uses ofi" not in output, output
 
 
+@pytest.mark.parametrize(("device", "monitor"), [("null", "disabled"), ("kdreg2", "kdreg2")])
+def test_slingshot_has_libfabrics_cache_only_with_its_drivers_monitor(run, device, monitor):
+    settings = behind("cxi", "cxi0") | {"CHECKER_MONITOR": monitor}
+    assert cards_in(run(f"{SLINGSHOT}; touch /dev/{device}", settings)) == ["cxi0"]
+
+
 def test_ranks_share_out_the_nearest_cards(run):
     efas = "; ".join(f"rdma efa_{n} efa {cpus}" for n, cpus in (("1", FAR), ("10", NEAR), ("11", NEAR)))
     output = run(efas, behind("efa", "efa_1-rdm,efa_10-rdm,efa_11-rdm"), ranks=3)

@@ -1,5 +1,7 @@
 """Messages and accesses over libfabric's providers, and how their peers end."""
 
+import errno
+import os
 import re
 
 import fabrics
@@ -96,6 +98,16 @@ def test_a_waiting_rank_sleeps(release, provider):
     result = on_this_host(2, harness.program("p2p/limits"), "idle", env=ofi.settings(release, provider))
     harness.assert_passed(result, 2)
     assert max(map(int, re.findall(r"processor microseconds (\d+)", result.stdout))) < 30_000
+
+
+def test_an_error_of_no_operation_is_reported_unless_it_means_that_a_peer_is_gone():
+    def run(error):
+        settings = ofi.settings("newest", "efa") | {"CHECKER_EVENT": str(error)}
+        return on_this_host(2, harness.program("p2p/limits"), "idle", env=settings)
+
+    harness.assert_passed(run(errno.EHOSTUNREACH), 2)
+    result = run(errno.ENOBUFS)
+    assert result.returncode != 0 and os.strerror(errno.ENOBUFS) in result.stderr
 
 
 @variants("newest tcp", "newest efa-direct", providers=["tcp", *ofi.CARDS])

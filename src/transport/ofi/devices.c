@@ -46,6 +46,11 @@ bool host_has_efa(void)
     return has_rdma_driver("efa");
 }
 
+bool host_has_slingshot(void)
+{
+    return any_file(SLINGSHOT_FOLDER "/*", NULL, NULL);
+}
+
 bool host_has_soft_roce(void)
 {
     return any_file(RDMA_FOLDER "/*/parent", NULL, NULL);
@@ -53,7 +58,7 @@ bool host_has_soft_roce(void)
 
 enum fabric_fit ofi_fit(void)
 {
-    if (any_file(SLINGSHOT_FOLDER "/*", NULL, NULL))
+    if (host_has_slingshot())
         return FIT_REQUIRED;
     if (!host_lists_rdma_device())
         return FIT_NONE;
@@ -158,7 +163,7 @@ static int choose_card(const struct ofi_domain *domains, int count, const struct
 int ofi_choose_domain(const struct ofi_domain *domains, int count, int local_rank)
 {
     struct ip_addresses own = {0};
-    if (interfaces_load(&own) != MPI_SUCCESS)
+    if (interfaces_list(&own) != MPI_SUCCESS)
         own.count = 0;
     if (domains[0].is_card)
         return choose_card(domains, count, &own, local_rank);

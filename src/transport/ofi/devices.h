@@ -8,6 +8,7 @@
 enum fabric_fit ofi_fit(void);
 
 bool host_has_efa(void);
+bool host_has_slingshot(void);
 bool host_has_soft_roce(void);
 
 /* NULL if a card is ready and DUNLIN_INTERFACES allows it, or else a sentence that says what is in the way.

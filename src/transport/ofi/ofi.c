@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "transport/ofi/devices.h"
 #include "transport/ofi/process_state.h"
@@ -13,9 +14,7 @@ static const struct preference {
     const char *name;
     const char *value;
 } preferences[] = {
-    /* Its cache of registrations patches libc's code, or takes the userfaultfd that Dunlin's own needs. */
-    {"FI_MR_CACHE_MONITOR", "disabled"},
-    {"FI_MR_CACHE_MAX_COUNT", "0"},
+    /* See set_cache. */
     {"FI_MR_CUDA_CACHE_MONITOR_ENABLED", "0"},
     {"FI_EFA_MR_CACHE_ENABLE", "0"},
 
@@ -27,6 +26,9 @@ static const struct preference {
     {"IPATH_NO_BACKTRACE", "1"},
     {"HFI_NO_CPUAFFINITY", "1"},
     {"FI_PSM2_NAME_SERVER", "0"},
+
+    /* Before Linux 5.13 or rdma-core 35, a fork would abort the process. Later, this has no effect. */
+    {"FI_EFA_FORK_SAFE", "1"},
 
     /* It would make a CUDA context, to pin its own buffers. */
     {"FI_CXI_DISABLE_HOST_REGISTER", "1"},
@@ -61,16 +63,29 @@ static enum ofi_gpu_use gpu_use(void)
     return is_first ? OFI_FIRST_GPU : host_has_efa() ? OFI_NO_GPU : OFI_ANY_GPU;
 }
 
+/* Libfabric's cache of registrations patches libc's code, or takes the userfaultfd that Dunlin's own needs.
+ * But without one, Slingshot pins a buffer for each message. There it gets its driver's monitor, which does
+ * neither. */
+static bool set_cache(void)
+{
+    if (host_has_slingshot() && access("/dev/kdreg2", R_OK | W_OK) == 0)
+        return setenv("FI_MR_CACHE_MONITOR", "kdreg2", false) == 0;
+    return setenv("FI_MR_CACHE_MONITOR", "disabled", false) == 0 &&
+           setenv("FI_MR_CACHE_MAX_COUNT", "0", false) == 0;
+}
+
 /* Rxm gives its completion queue 256 entries for each peer that it is told to expect, and fails if the device
- * has no queue that long. Soft-RoCE's have 32767 entries, and those of mlx5 4 million. */
+ * has no queue that long. Soft-RoCE's have 32767 entries, and those of mlx5 4 million.
+ * Without a shared receive queue, it also pins 2 MiB for each peer. */
 static bool set_expected_peers(int job_size)
 {
-    enum { ON_SOFT_ROCE = 127, LIBFABRICS_DEFAULT = 1024, ON_MLX5 = 16383 };
+    enum { ON_SOFT_ROCE = 127, LIBFABRICS_DEFAULT = 1024, ON_MLX5 = 16383, LARGE_JOB = 64 };
     char text[16];
     int64_t peers =
         minimum(maximum(job_size, LIBFABRICS_DEFAULT), host_has_soft_roce() ? ON_SOFT_ROCE : ON_MLX5);
     snprintf(text, sizeof text, "%d", (int)peers);
-    return setenv("FI_UNIVERSE_SIZE", text, false) == 0;
+    return setenv("FI_UNIVERSE_SIZE", text, false) == 0 &&
+           (job_size <= LARGE_JOB || setenv("FI_OFI_RXM_USE_SRX", "1", false) == 0);
 }
 
 /* Left to itself, libfabric loads and starts the driver of every kind of GPU. */
@@ -79,7 +94,7 @@ static bool set_preferences(const struct ofi_choices *choices)
     for (size_t index = 0; index < LENGTH_OF(preferences); index++)
         if (setenv(preferences[index].name, preferences[index].value, false) != 0)
             return false;
-    return setenv("FI_HMEM", choices->gpu_use == OFI_NO_GPU ? "system" : "cuda", false) == 0;
+    return set_cache() && setenv("FI_HMEM", choices->gpu_use == OFI_NO_GPU ? "system" : "cuda", false) == 0;
 }
 
 static const char *start(const char *folder, const struct fabric_user *user, struct fabric_port *port)

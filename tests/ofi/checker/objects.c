@@ -14,7 +14,8 @@ static struct peer *peers[KNOWN_LIMIT];
 static struct name own_name;
 static struct fid_av vector;
 static struct fid_cq queue;
-static bool has_vector, has_descriptor;
+static struct fid_eq events;
+static bool has_vector, has_descriptor, has_events, uses_descriptors;
 static uint64_t queue_directions;
 
 static int close_nothing(struct fid *object)
@@ -152,6 +153,46 @@ static int try_wait(struct fid_fabric *fabric, struct fid **objects, int count)
     return has_work ? -FI_EAGAIN : 0;
 }
 
+/* The event queue. CHECKER_EVENT is the number of the one error that it reports. */
+
+static ssize_t read_event_error(struct fid_eq *eq, struct fi_eq_err_entry *entry, uint64_t flags)
+{
+    static bool has_reported;
+    REQUIRE(eq == &events && !flags && entry->err_data_size == 0, "a read that is not modelled");
+    if (has_reported || !getenv("CHECKER_EVENT"))
+        return -FI_EAGAIN;
+    has_reported = true;
+    entry->err = atoi(getenv("CHECKER_EVENT"));
+    return sizeof *entry;
+}
+
+static int open_events(struct fid_fabric *fabric, struct fi_eq_attr *attributes, struct fid_eq **result,
+                       void *context)
+{
+    static struct fi_ops_eq operations = {sizeof operations, .readerr = read_event_error};
+    REQUIRE(fabric && attributes->wait_obj == FI_WAIT_NONE, "an event queue that is not modelled");
+    events = (struct fid_eq){{FI_CLASS_EQ, context, &plain}, &operations};
+    *result = &events;
+    return 0;
+}
+
+/* Slingshot's own calls */
+
+static int use_descriptors(struct fid *domain, bool enable)
+{
+    REQUIRE(domain && !checker.endpoint, "an endpoint takes the mode that its domain had when it was made");
+    uses_descriptors = enable;
+    return 0;
+}
+
+static int open_operations(struct fid *domain, const char *name, uint64_t flags, void **result, void *context)
+{
+    static int (*operations[3])(struct fid *, bool) = {[2] = use_descriptors};
+    REQUIRE(domain && !flags && !context, "a call that is not modelled");
+    *result = operations;
+    return strcmp(checker.profile->provider, "cxi") == 0 && strcmp(name, "dom_ops_v3") == 0 ? 0 : -FI_EINVAL;
+}
+
 /* The endpoint */
 
 static int bind_to_endpoint(struct fid *ep, struct fid *object, uint64_t flags)
@@ -159,6 +200,7 @@ static int bind_to_endpoint(struct fid *ep, struct fid *object, uint64_t flags)
     (void)ep;
     REQUIRE(!checker.is_enabled, "an object is bound to an endpoint that is enabled");
     has_vector |= object == &vector.fid;
+    has_events |= object == &events.fid;
     queue_directions |= object == &queue.fid ? flags : 0;
     return 0;
 }
@@ -168,6 +210,10 @@ static int control_endpoint(struct fid *ep, int command, void *argument)
     REQUIRE(command == FI_ENABLE && !argument, "a control that is not modelled");
     REQUIRE(has_vector && queue_directions == (FI_TRANSMIT | FI_RECV),
             "the endpoint lacks a vector or a queue");
+    REQUIRE(has_events || strcmp(checker.profile->provider, "efa") != 0,
+            "without an event queue, an error aborts");
+    REQUIRE(uses_descriptors || strcmp(checker.profile->provider, "cxi") != 0,
+            "descriptors would be ignored");
     checker.endpoint = ep;
     checker.is_enabled = true;
     card_start(&own_name);
@@ -242,7 +288,8 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
                        void *context)
 {
     (void)fabric;
-    static struct fi_ops general = {sizeof general, .close = close_nothing, .control = control_domain};
+    static struct fi_ops general = {sizeof general, .close = close_nothing, .control = control_domain,
+                                    .ops_open = open_operations};
     static struct fi_ops_domain operations = {sizeof operations, .av_open = open_vector,
                                               .cq_open = open_queue, .endpoint = open_endpoint};
     static struct fid_domain domain;
@@ -256,7 +303,8 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
 
 int open_fabric(struct fid_fabric **result)
 {
-    static struct fi_ops_fabric operations = {sizeof operations, .domain = open_domain, .trywait = try_wait};
+    static struct fi_ops_fabric operations = {sizeof operations, .domain = open_domain,
+                                              .eq_open = open_events, .trywait = try_wait};
     static struct fid_fabric fabric = {.fid = {FI_CLASS_FABRIC, NULL, &plain}, .ops = &operations};
     *result = &fabric;
     return 0;

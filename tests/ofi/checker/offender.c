@@ -48,7 +48,14 @@ static void open_endpoint(void)
     CHECK(fi_av_open(domain, &(struct fi_av_attr){0}, &av, NULL));
     struct fi_cq_attr queue = {.size = makes("short queue") ? 1 : 1024, .format = FI_CQ_FORMAT_MSG};
     CHECK(fi_cq_open(domain, &queue, &cq, NULL));
+    int (**cxi_operations)(struct fid *, bool);
+    if (!makes("default mode") &&
+        fi_open_ops(&domain->fid, "dom_ops_v3", 0, (void **)&cxi_operations, NULL) == 0)
+        CHECK(cxi_operations[2](&domain->fid, true));
     CHECK(fi_endpoint(domain, info, &ep, NULL));
+    struct fid_eq *eq;
+    CHECK(fi_eq_open(fabric, &(struct fi_eq_attr){0}, &eq, NULL));
+    CHECK(!makes("no event queue") && fi_ep_bind(ep, &eq->fid, 0));
     CHECK(fi_ep_bind(ep, &av->fid, 0) || fi_ep_bind(ep, &cq->fid, FI_TRANSMIT | FI_RECV) || fi_enable(ep));
     CHECK(fi_getname(&ep->fid, name, &(size_t){sizeof name}));
     CHECK(fi_av_insert(av, name, 1, &self, 0, NULL) != 1);

@@ -139,6 +139,8 @@ EXPORT int fi_getinfo(uint32_t version, const char *node, const char *service, u
     const struct profile *profile = checker.profile = chosen_profile();
     if (getenv("CHECKER_MEDDLES"))
         meddle();
+    const char *monitor = getenv("FI_MR_CACHE_MONITOR") ?: "memhooks";
+    REQUIRE(strcmp(monitor, getenv("CHECKER_MONITOR") ?: monitor) == 0, "the monitor is %s", monitor);
     *list = NULL;
     if (!suits(profile, hints))
         return -FI_ENODATA;

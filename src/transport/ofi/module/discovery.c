@@ -25,11 +25,12 @@ __asm__(".symver fi_getinfo,fi_getinfo@FABRIC_1.3\n"
  * "tcp", and "tcp" works only under rxm. */
 static const struct traits providers[] = {
     {"efa", CARD, .least_gpu_use = OFI_FIRST_GPU},
-    {"cxi", CARD, .is_offloaded = true, .has_atomics = true, .is_ordered = true, .waking = WAKES_MOSTLY,
-     .least_gpu_use = OFI_ANY_GPU},
+    {"cxi", CARD, .is_offloaded = true, .has_atomics = true, .is_ordered = true, .may_lose_injected = true,
+     .waking = WAKES_MOSTLY, .least_gpu_use = OFI_ANY_GPU},
     {"psm2", CARD, .is_ordered = true, .waking = WAKES_NEVER},
     {"opx", CARD, .is_ordered = true, .waking = WAKES_NEVER},
-    {"verbs;ofi_rxm", CARD, .is_offloaded = true, .is_ordered = true, .least_gpu_use = OFI_FIRST_GPU},
+    {"verbs;ofi_rxm", CARD, .is_offloaded = true, .is_ordered = true, .may_lose_injected = true,
+     .least_gpu_use = OFI_FIRST_GPU},
     {"tcp", SOCKETS},
     {"tcp;ofi_rxm", .is_ordered = true, .message_limit = 16 * KIB, .eager_limit = 64 * KIB},
     {"net", SOCKETS},

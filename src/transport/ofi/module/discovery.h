@@ -15,6 +15,9 @@ struct traits {
      * injected, which gives no completion to wait for. */
     bool is_ordered;
 
+    /* It goes on after an outage has cost a message, and only a completion says whose that was. */
+    bool may_lose_injected;
+
     /* A get from a process that has died may never end, and messages are as fast. */
     bool prefers_messages;
 

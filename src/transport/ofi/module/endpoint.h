@@ -25,6 +25,7 @@ enum {
 extern INTERNAL struct ofi_endpoint {
     struct fid_ep *ep; /* NULL once it has been given up */
     struct fid_cq *cq;
+    struct fid_eq *eq; /* NULL except on EFA */
     struct fid_av *av;
     struct fid_domain *domain;
     struct fid_fabric *fabric;

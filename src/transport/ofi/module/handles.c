@@ -96,14 +96,18 @@ void handle_collect(struct fabric_handle *handle)
     free(handle);
 }
 
-/* Closing the endpoint is the one way that libfabric has to take back an operation. It loses every peer. */
-static void give_up_endpoint(void)
+/* Closing the endpoint is the one way that libfabric has to take back an operation. It loses every peer.
+ * Slingshot refuses while regions are bound to it, and then only the card's own timeout ends the operation.
+ */
+static bool give_up_endpoint(void)
 {
-    fi_close(&ofi.ep->fid);
+    if (fi_close(&ofi.ep->fid) != 0)
+        return false;
     ofi.ep = NULL;
     handles_fail_all("libfabric had to be closed, to end a transfer with a lost process");
     for (struct link *link = connected.first; link; link = link->next)
         requests_fail(handle_at(link), true);
+    return true;
 }
 
 /* The provider may write to the program's buffers until it has ended the accesses to them. The time is
@@ -112,11 +116,12 @@ static void drain(const struct fabric_handle *handle)
 {
     for (int64_t left = DRAIN_LIMIT; handle->posted_directly > 0;) {
         receives_post();
-        if (left <= 0)
-            give_up_endpoint();
-        else if (!take_completions(true))
-            nanosleep(&(struct timespec){.tv_nsec = DRAIN_STEP}, NULL);
+        if (take_completions(true))
+            continue;
+        nanosleep(&(struct timespec){.tv_nsec = DRAIN_STEP}, NULL);
         left -= DRAIN_STEP;
+        if (left <= 0 && !give_up_endpoint())
+            left = DRAIN_LIMIT;
     }
 }
 

@@ -37,6 +37,34 @@ static const char *explain(const char *step, int result)
     return result == 0 ? NULL : text;
 }
 
+static bool is_provider(const char *name)
+{
+    return strcmp(ofi.info->fabric_attr->prov_name, name) == 0;
+}
+
+/* Unless it is told, Slingshot's provider ignores descriptors, and pins the buffer of each get and put anew.
+ * The struct is the start of its fi_cxi_dom_ops, whose header comes only with that provider. */
+static int have_descriptors_used(void)
+{
+    struct {
+        void (*before[2])(void);
+        int (*enable_hybrid_mr_desc)(struct fid *domain, bool enable);
+    } * operations;
+    if (!is_provider("cxi"))
+        return 0;
+    int result = fi_open_ops(&ofi.domain->fid, "dom_ops_v3", 0, (void **)&operations, NULL);
+    return result ? result : operations->enable_hybrid_mr_desc(&ofi.domain->fid, true);
+}
+
+/* EFA's provider aborts the process if it has nowhere to report an error that belongs to no operation. */
+static int bind_event_queue(void)
+{
+    if (!is_provider("efa"))
+        return 0;
+    int result = fi_eq_open(ofi.fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_NONE}, &ofi.eq, NULL);
+    return result ? result : fi_ep_bind(ofi.ep, &ofi.eq->fid, 0);
+}
+
 /* Completions must have room for all that can be posted, since not every provider guards against overrun. */
 static int open_queue(void)
 {
@@ -66,6 +94,8 @@ static int enable_endpoint(void)
     int result = fi_ep_bind(ofi.ep, &ofi.av->fid, 0);
     if (result == 0)
         result = fi_ep_bind(ofi.ep, &ofi.cq->fid, FI_TRANSMIT | FI_RECV);
+    if (result == 0)
+        result = bind_event_queue();
     port->takes_gpu_memory = takes_gpu_memory();
     if (result == 0)
         result = fi_enable(ofi.ep);
@@ -79,6 +109,8 @@ static const char *open_objects(struct fi_info *info)
     const char *failure = explain("open its fabric", fi_fabric(info->fabric_attr, &ofi.fabric, NULL));
     if (!failure)
         failure = explain("open the device", fi_domain(ofi.fabric, info, &ofi.domain, NULL));
+    if (!failure)
+        failure = explain("set up the device", have_descriptors_used());
     if (!failure)
         failure = explain("make an address vector", fi_av_open(ofi.domain, &vector, &ofi.av, NULL));
     if (!failure)
@@ -96,7 +128,7 @@ static void close_objects(void)
     if (ofi.ep)
         fi_close(&ofi.ep->fid);
     buffers_close();
-    void *objects[] = {ofi.cq, ofi.av, ofi.domain, ofi.fabric};
+    void *objects[] = {ofi.cq, ofi.eq, ofi.av, ofi.domain, ofi.fabric};
     for (size_t index = 0; index < LENGTH_OF(objects); index++)
         if (objects[index])
             fi_close(objects[index]);
@@ -125,7 +157,7 @@ static const char *learn_limits(void)
     int window = ofi.traits->window;
     ofi.access_limit =
         limit_of(OPTION_MAX_RMA_SIZE, info->ep_attr->max_msg_size, window ? ofi.message_limit : INT32_MAX);
-    if (ofi.traits->is_ordered && ofi.prefix == 0)
+    if (ofi.traits->is_ordered && !ofi.traits->may_lose_injected && ofi.prefix == 0)
         ofi.inject_limit = limit_of(OPTION_INJECT_MSG_SIZE, info->tx_attr->inject_size, INJECT_LIMIT);
     ofi.queue_limit = (int)minimum(maximum(info->tx_attr->size, 1), QUEUE_LIMIT);
     ofi.peer_limit = (int)minimum(maximum(ofi.queue_limit / 4, 1), window ? window : PEER_LIMIT);
@@ -150,7 +182,7 @@ static bool has_both_atomics(void)
 static void learn_abilities(void)
 {
     const struct fi_fabric_attr *fabric = ofi.info->fabric_attr;
-    bool is_efa = strcmp(fabric->prov_name, "efa") == 0;
+    bool is_efa = is_provider("efa");
     bool is_efa_direct = is_efa && strcmp(fabric->name, "efa-direct") == 0;
     port->is_offloaded =
         ofi.traits->is_offloaded || is_efa_direct ||
@@ -179,10 +211,9 @@ static void describe(void)
 {
     static char network[128];
     const struct fi_info *info = ofi.info;
-    bool is_efa = strcmp(info->fabric_attr->prov_name, "efa") == 0;
     snprintf(network, sizeof network, "%s, protocol %u.%u, address format %u",
-             is_efa ? info->fabric_attr->name : info->fabric_attr->prov_name, info->ep_attr->protocol,
-             info->ep_attr->protocol_version, info->addr_format);
+             is_provider("efa") ? info->fabric_attr->name : info->fabric_attr->prov_name,
+             info->ep_attr->protocol, info->ep_attr->protocol_version, info->addr_format);
     port->network = network;
     port->devices = info->domain_attr->name;
     port->address = own_address;

@@ -1,6 +1,7 @@
 /* Polls the completion queue, retries what the provider has refused, and says how long the process may sleep.
  */
 #include <poll.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "os/clock.h"
@@ -113,6 +114,18 @@ bool progress(void)
     return has_progressed;
 }
 
+/* A peer that is gone also fails the operations to it, or the launcher tells of it. Any other error may have
+ * cost a message from anyone. */
+static void take_events(void)
+{
+    for (struct fi_eq_err_entry entry = {0}; ofi.eq && fi_eq_readerr(ofi.eq, &entry, 0) > 0;
+         entry = (struct fi_eq_err_entry){0}) {
+        int error = abs(entry.err);
+        if (error != FI_EHOSTUNREACH && error != FI_ECONNABORTED && error != FI_ENOTCONN)
+            handles_fail_all(fi_strerror(error));
+    }
+}
+
 /* The descriptor is watched for changes, so it must not be readable already. Libfabric's result. */
 static int arm_descriptor(void)
 {
@@ -134,6 +147,7 @@ int64_t prepare_sleep(void)
 {
     if (receives_are_kept())
         return 0;
+    take_events();
     int64_t now = monotonic_time();
     int64_t limit = FOREVER;
     for (struct link *link = waiting_handles.first; link; link = link->next) {

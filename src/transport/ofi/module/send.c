@@ -80,15 +80,15 @@ static struct fabric_operation start_message(struct fabric_handle *handle, const
     return request_start(request);
 }
 
-/* Where messages keep their order, one acknowledgement at a flush stands for all. */
+/* Where messages may be injected, one acknowledgement at a flush stands for all. */
 struct fabric_operation send_message(struct fabric_handle *handle, const void *label, size_t label_length,
                                      const void *data, size_t length)
 {
     if (send_at_once(handle, label, label_length, data, length))
         return (struct fabric_operation){0};
-    handle->has_unconfirmed_messages = ofi.traits->is_ordered;
+    handle->has_unconfirmed_messages = ofi.inject_limit > 0;
     return start_message(handle, label, label_length, data, length,
-                         ofi.traits->is_ordered ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
+                         ofi.inject_limit > 0 ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
 }
 
 const char *send_copy(struct fabric_handle *handle, const void *label, size_t label_length, const void *data,
