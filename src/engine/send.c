@@ -5,6 +5,7 @@
 #include "engine/protocol.h"
 #include "engine/revocation.h"
 #include "engine/wait.h"
+#include "memory/gpu_buffer.h"
 
 /* A process that only sends must still poll, to learn that it should pause. Each call here counts for some
  * bytes, since it may follow a whole ring of fast-path messages. */
@@ -109,7 +110,9 @@ static struct transmission next_segment(const struct peer *peer, struct request 
                                                          .receive_token = request->token},
                                    .body = request->payload};
     int64_t offset = (int64_t)request->units_sent * SEGMENT_UNIT;
-    segment.body.bytes = minimum(segment.body.bytes - offset, peer->transport->segment_bytes);
+    /* A receiver makes a copy to its GPU for each segment. */
+    int64_t limit = unlikely(segment.body.kind) ? GPU_STAGING_BYTES : peer->transport->segment_bytes;
+    segment.body.bytes = minimum(segment.body.bytes - offset, limit);
     if (unlikely(segment.body.kind))
         stage_segment(request, offset, &segment);
     else if (segment.body.layout)
