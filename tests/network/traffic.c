@@ -1,5 +1,6 @@
 /* Every rank connects to every other at once, and they exchange messages of all sizes and layouts in order.
- * At the end each has exactly one TCP connection to every rank that it cannot reach through shared memory.
+ * At the end each has exactly one TCP connection to every rank that it cannot reach through shared memory or
+ * a fabric.
  *
  * run: 2 5 DUNLIN_TRANSPORTS=tcp
  * run: 3
@@ -104,9 +105,10 @@ int main(void)
 
     /* A connection that lost a race ends when its end has been read. */
     int remote_ranks = count_remote_ranks();
-    for (double start = MPI_Wtime(); count_sockets(false) > remote_ranks && MPI_Wtime() < start + 30;)
+    int sockets = test_names_fabric() ? 0 : remote_ranks;
+    for (double start = MPI_Wtime(); count_sockets(false) > sockets && MPI_Wtime() < start + 30;)
         MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &(int){0}, MPI_STATUS_IGNORE);
-    CHECK_EQUAL(count_sockets(false), remote_ranks);
+    CHECK_EQUAL(count_sockets(false), sockets);
     CHECK_EQUAL(count_sockets(true), remote_ranks > 0);
     return test_end();
 }

@@ -81,9 +81,8 @@ int main(void)
     CHECK(MPI_Wtime() > start && MPI_Wtick() > 0);
     read_handlers(after);
     CHECK(memcmp(before, after, sizeof before) == 0);
-    const char *transports = getenv("DUNLIN_TRANSPORTS");
-    int threads_of_ucx = transports && strstr(transports, "ucx");
-    CHECK_EQUAL(count_threads(), threads + threads_of_ucx);
+    /* A fabric's library may have a thread, and so does the registration cache. */
+    CHECK(count_threads() <= threads + 2 * test_names_fabric());
     int status = test_end();
     check_life_cycle(true, true);
     return status;

@@ -66,6 +66,12 @@ static inline void test_start(void)
     test_start_threads(MPI_THREAD_SINGLE);
 }
 
+static inline bool test_names_fabric(void)
+{
+    const char *transports = getenv("DUNLIN_TRANSPORTS");
+    return transports && (strstr(transports, "ucx") || strstr(transports, "ofi"));
+}
+
 static inline void test_return_errors(void)
 {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
