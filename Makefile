@@ -39,8 +39,8 @@ GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ni
 CMAKE_BUILD = cmake --build $(BUILD) --parallel $(JOBS) --target
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all configure core programs demo bench test test-guest test-fabrics stress test-aarch64 lint format fuzz fuzz-build \
-	aarch64-build package-build install package test-package gpu-kernels gpu-stand-in check-gpu clean
+.PHONY: all configure core programs demo bench test test-long test-guest test-fabrics stress test-aarch64 lint format \
+	fuzz fuzz-build aarch64-build package-build install package test-package gpu-kernels gpu-stand-in check-gpu clean
 .NOTPARALLEL:
 
 all: configure
@@ -70,6 +70,9 @@ endif
 test: programs $(VENV)/test-packages
 	$(PYTEST) $(PYTEST_OPTIONS)
 
+test-long: programs $(VENV)/test-packages
+	$(PYTEST) --long -m long $(PYTEST_OPTIONS)
+
 test-guest: programs $(VENV)/test-packages
 	$(PYTEST) --guest $(PYTEST_OPTIONS)
 
@@ -77,7 +80,6 @@ ON_FABRICS = $(addprefix tests/,p2p coll rma dynamic fault)
 
 # Guests take a core each, so their tests run one at a time.
 test-fabrics: programs $(VENV)/test-packages
-	$(PYTEST) --long -m long $(PYTEST_OPTIONS)
 	$(PYTEST) -m program --ucx $(PYTEST_OPTIONS)
 	$(PYTEST) -m program --ofi $(PYTEST_OPTIONS)
 	$(PYTEST) -n 0 -m program --verbs --ucx $(ON_FABRICS) $(PYTEST_OPTIONS)

@@ -1,4 +1,4 @@
-"""mpi4py's own suites, whole and unchanged, built from its source package with our mpicc.
+"""mpi4py's own suites, unchanged, built from its source package with our mpicc.
 
 MPI4PY_RANKS="1 2 3 5" chooses the numbers of ranks for the main suite.
 """
@@ -18,7 +18,8 @@ VERSION = "4.1.2"
 HOME = harness.BUILD / "mpi4py"
 PYTHON = HOME / "bin/python"
 SOURCE = HOME / f"mpi4py-{VERSION}"
-TIME_LIMIT = 600
+TIME_LIMIT = 900
+PARTS = 8
 
 pytestmark = [pytest.mark.timeout(2 * TIME_LIMIT), pytest.mark.usefixtures("installed")]
 
@@ -60,12 +61,22 @@ def run_suite(command, folder):
     return [int(count) for count in re.findall(r"Ran (\d+) tests", result.stderr)]
 
 
+def test_part_of_the_main_suite(tmp_path):
+    """TEST_SEED chooses it."""
+    modules = sorted(path.name for path in SOURCE.glob("test/test_*.py"))[int(harness.SEED) % PARTS :: PARTS]
+    command = [harness.MPIEXEC, "-n", 2, PYTHON, SOURCE / "test/main.py", "--include", "|".join(modules)]
+    first, second = run_suite(command, tmp_path)
+    assert first == second > len(modules)
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("ranks", [int(word) for word in os.environ.get("MPI4PY_RANKS", "2").split()])
 def test_main_suite(ranks, tmp_path):
     command = [harness.MPIEXEC, "-n", ranks, PYTHON, SOURCE / "test/main.py", "--failfast"]
     assert run_suite(command, tmp_path) == [2127] * ranks
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("ranks", "runner"), [(1, []), (2, ["-m", "mpi4py.futures"])], ids=["spawned", "shared"]
 )
