@@ -76,6 +76,9 @@ def pytest_collection_modifyitems(config, items):
     """
     chosen = {True: [], False: []}
     for item in items:
+        # Whichever test comes first also fetches the kernel and boots the guests.
+        if item.get_closest_marker("guest"):
+            item.add_marker(pytest.mark.timeout(GUEST_SECONDS + 100), append=False)
         fits = [
             bool(item.get_closest_marker(name)) == config.getoption(name) for name in ("guest", "package")
         ]

@@ -49,7 +49,6 @@ def test_conformance(tmp_path, release, provider):
 
 
 @pytest.mark.guest
-@pytest.mark.timeout(400)
 @pytest.mark.parametrize("release", [pytest.param("system", marks=pytest.mark.long), "newest"])
 def test_verbs_is_chosen_where_ucx_cannot_start(rdma_guests, release):
     settings = ofi.settings(release) | {"DUNLIN_TRANSPORTS": "", "UCX_NET_DEVICES": "none"}
@@ -59,7 +58,6 @@ def test_verbs_is_chosen_where_ucx_cannot_start(rdma_guests, release):
 
 @pytest.mark.guest
 @pytest.mark.long
-@pytest.mark.timeout(600)
 @pytest.mark.parametrize("release", ofi.RELEASES)
 def test_conformance_on_verbs(rdma_guests, release):
     (prefix := rdma_guests.shared / f"ofi-{release}").mkdir()

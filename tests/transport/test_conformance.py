@@ -42,7 +42,6 @@ def test_ucx(tmp_path, release, transport):
 
 
 @pytest.mark.guest
-@pytest.mark.timeout(300)
 @pytest.mark.parametrize(
     ("name", "release"),
     [pytest.param(*each, marks=[pytest.mark.long] * (each[1] == "system")) for each in fabrics.ON_VERBS],
