@@ -84,7 +84,7 @@ struct fabric_port {
     bool is_offloaded;        /* a card does gets and puts, without the peer's CPU */
     bool offloads_atomics;    /* it does atomics too, with the peers that have them */
     bool takes_gpu_memory;
-    bool prefers_streaming; /* of long messages to gets, unless a peer on this host has to share its core */
+    bool prefers_streaming; /* of long messages to gets, unless a core on this host has both ends to copy */
 };
 
 struct fabric_provider {

@@ -47,13 +47,13 @@ static enum reach reach(struct peer *peer)
     return is_pending ? REACH_PERHAPS_LATER : REACH_NEVER;
 }
 
+/* Streaming on one host wins only while each side has a core for its half of the copying. */
 static bool get_pays(struct peer *peer, int64_t bytes, bool is_exchange)
 {
     (void)bytes;
-    (void)is_exchange;
     const struct fabric_endpoint *endpoint = endpoint_to(peer);
     return !fabric_port.prefers_streaming ||
-           (boot.is_oversubscribed && endpoint && endpoint->connection->is_on_this_host);
+           ((is_exchange || boot.is_oversubscribed) && endpoint && endpoint->connection->is_on_this_host);
 }
 
 static struct registration *register_memory(const struct payload *memory, bool is_writable)
