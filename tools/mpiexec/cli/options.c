@@ -56,10 +56,10 @@ static void ignore(struct parser *parser)
     (void)parser;
 }
 
-static void ignore_two_values(struct parser *parser)
+static void set_mca(struct parser *parser)
 {
-    take_value(parser);
-    take_value(parser);
+    const char *name = take_value(parser);
+    words_set(&parser->mca, name, take_value(parser));
 }
 
 static void print_version(struct parser *parser)
@@ -72,7 +72,8 @@ static void print_version(struct parser *parser)
 static const struct known_option others[] = {
     {"-configfile --app", "FILE", read_config_file, "Read the programs from a file, one on each line.", NULL},
     {"--oversubscribe --allow-run-as-root -genvall -envall", "", ignore, "Never needed, and ignored.", NULL},
-    {"--mca --gmca --prtemca --pmixmca", "NAME VALUE", ignore_two_values, "Ignored.", NULL},
+    {"--mca --gmca --prtemca --pmixmca", "NAME VALUE", set_mca, "Set a parameter of Open MPI's launcher.",
+     NULL},
     {"--version -V", "", print_version, "Print the version.", NULL},
     {"--help -h", "", print_help, "Print this.", NULL},
 };
@@ -185,4 +186,5 @@ void options_parse(char **arguments, struct options *options, struct job_spec *s
     for (size_t i = 0; i < LENGTH_OF(groups); i++)
         if (groups[i]->finish)
             groups[i]->finish(&parser);
+    words_free(&parser.mca);
 }

@@ -11,6 +11,8 @@ struct parser {
     struct options *options;
     struct job_spec *spec;
     struct app *app;
+    struct words mca; /* "name=value", from --mca and its kin */
+    char source[96];  /* of the last parameter or variable that was looked up (parameters.h) */
     bool is_in_file;
     bool is_unbound;
 };

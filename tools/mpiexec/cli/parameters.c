@@ -1,0 +1,67 @@
+#include "mpiexec/cli/parameters.h"
+
+#include "mpiexec/common/text.h"
+
+static const char *variable_value(const struct parser *parser, const char *name)
+{
+    const char *value = words_value(&parser->options->environment, name);
+    if (!value && parser->spec->count > 0)
+        value = words_value(&parser->spec->apps[0].environment, name);
+    return value ? value : getenv(name);
+}
+
+static const char *mca_option_value(const struct parser *parser, const char *name)
+{
+    return words_value(&parser->mca, name);
+}
+
+static const char *find(struct parser *parser, const char *names, const char *prefix,
+                        const char *(*look_up)(const struct parser *, const char *))
+{
+    struct words synonyms = {0};
+    split_line(names, &synonyms);
+    const char *value = NULL;
+    for (int i = 0; i < synonyms.count && !value; i++) {
+        snprintf(parser->source, sizeof parser->source, "%s%s", prefix, synonyms.items[i]);
+        value = look_up(parser, look_up == variable_value ? parser->source : synonyms.items[i]);
+        value = value && value[0] ? value : NULL;
+    }
+    words_free(&synonyms);
+    static const struct known_option any = {.value = "a value"};
+    parser->known = &any;
+    parser->typed = parser->source;
+    parser->attached = value;
+    return value;
+}
+
+const char *find_variable(struct parser *parser, const char *names)
+{
+    return find(parser, names, "", variable_value);
+}
+
+const char *find_mca(struct parser *parser, const char *names)
+{
+    static const char *const prefixes[] = {"OMPI_MCA_", "PRTE_MCA_", "PMIX_MCA_"};
+    const char *value = find(parser, names, "--mca ", mca_option_value);
+    for (size_t i = 0; i < LENGTH_OF(prefixes) && !value; i++)
+        value = find(parser, names, prefixes[i], variable_value);
+    return value;
+}
+
+bool take_truth(struct parser *parser)
+{
+    static const char *const words[][2] = {{"0", "1"},
+                                           {"false", "true"},
+                                           {"no", "yes"},
+                                           {"off", "on"},
+                                           {"disable", "enable"},
+                                           {"disabled", "enabled"},
+                                           {"n", "y"},
+                                           {"f", "t"}};
+    const char *value = take_value(parser);
+    for (size_t i = 0; i < LENGTH_OF(words); i++)
+        for (int truth = 0; truth <= 1; truth++)
+            if (strcasecmp(value, words[i][truth]) == 0)
+                return truth;
+    quit(STATUS_USAGE, "%s needs 1 or 0, not \"%s\"", parser->typed, value);
+}

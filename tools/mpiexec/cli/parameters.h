@@ -1,0 +1,21 @@
+/* Open MPI's MCA parameters, and the variables that other launchers read.
+ *
+ * Call these from a group's `finish`, when the whole command line is known, and let an option win over them.
+ * `names` has spaces between synonyms, and the first that is set wins. An empty value counts as unset, and
+ * the result is then NULL.
+ *
+ * A value that is found becomes the parser's current one: `typed` says where it came from, for messages, and
+ * take_value returns it. So `if (find_variable(parser, "I_MPI_PERHOST")) set_ranks_per_host(parser);` works.
+ */
+#pragma once
+
+#include "mpiexec/cli/parser.h"
+
+/* From -genv, from the first program's -env or -x, or from mpiexec's environment. */
+const char *find_variable(struct parser *parser, const char *names);
+
+/* From --mca and its kin, or else from a variable with OMPI_MCA_, PRTE_MCA_ or PMIX_MCA_ before the name. */
+const char *find_mca(struct parser *parser, const char *names);
+
+/* Takes the current value as a truth value: 1, true, yes, on or enable, or their opposites. */
+bool take_truth(struct parser *parser);
