@@ -26,20 +26,24 @@ static int compare_names(const void *left, const void *right)
 static char *add_host(struct host_list *list, const char *name)
 {
     if (!is_host_name(name))
-        return format_text("\"%.*s\" is not a host name", NAME_LIMIT, name);
+        return format_text("\"%.*s\" is not a host name%s", NAME_LIMIT, name,
+                           name[0] && strchr("+^!", name[0]) ? "; list the hosts to use by their names" : "");
     if (list->count >= ENTRY_LIMIT)
         return format_text("there are more than %d hosts", list->count);
     char *copy = copy_unless_empty(name);
     char *const *first = tsearch(copy, &list->names, compare_names);
     require(first, "get memory");
     list->entries = grow(list->entries, list->count, sizeof *list->entries);
-    list->entries[list->count++] = (struct host_entry){.name = copy, .slots = 1, .is_repeat = *first != copy};
+    list->entries[list->count++] =
+        (struct host_entry){.name = copy, .slots = 1, .is_bare = true, .is_repeat = *first != copy};
     return NULL;
 }
 
 static char *set_slots(struct host_list *list, const char *text)
 {
-    if (parse_integer(text, 1, RANK_LIMIT, &list->entries[list->count - 1].slots))
+    struct host_entry *entry = &list->entries[list->count - 1];
+    entry->is_bare = false;
+    if (parse_integer(text, 1, RANK_LIMIT, &entry->slots))
         return NULL;
     return format_text("\"%s\" is not a number of slots", text);
 }
@@ -80,6 +84,55 @@ char *host_list_parse(struct host_list *list, const char *text)
     return problem;
 }
 
+/* The keys have spaces around each. */
+static bool is_one_of(const char *key, const char *keys)
+{
+    char *spaced = format_text(" %s ", key);
+    bool is_found = strstr(keys, spaced);
+    free(spaced);
+    return is_found;
+}
+
+static char *set_user(struct host_entry *entry, const char *user)
+{
+    if (!is_host_name(user))
+        return format_text("\"%.*s\" is not a user's name", NAME_LIMIT, user);
+    free(entry->user);
+    entry->user = copy_unless_empty(user);
+    return NULL;
+}
+
+static char *set_key(struct host_list *list, const char *key, const char *value)
+{
+    struct host_entry *entry = &list->entries[list->count - 1];
+    if (is_one_of(key, " slots cpu count "))
+        return set_slots(list, value);
+    if (is_one_of(key, " max_slots max-slots slots_max slots-max max_cpu max-cpu cpu_max cpu-max max_count "
+                       "max-count count_max count-max "))
+        return parse_integer(value, 1, RANK_LIMIT, &entry->max_slots)
+                   ? NULL
+                   : format_text("\"%s\" is not a number of slots", value);
+    if (is_one_of(key, " user username user_name user-name "))
+        return set_user(entry, value);
+    if (strcmp(key, "port") == 0)
+        return parse_integer(value, 1, UINT16_MAX, &entry->port) ? NULL
+                                                                 : format_text("\"%s\" is not a port", value);
+    if (strcmp(key, "ifhn") == 0)
+        return format_text("ifhn= is not supported; name the network with -iface");
+    if (strcmp(key, "binding") == 0)
+        return format_text("binding= is not supported; use -bind-to user:CPU,... or --rankfile");
+    return format_text("\"%s\" is not understood; the keys are slots, max_slots, user and port", key);
+}
+
+/* As in Open MPI, max_slots is also the default for slots. */
+static char *apply_max_slots(struct host_entry *entry)
+{
+    if (entry->is_bare)
+        entry->slots = entry->max_slots;
+    entry->is_bare = false;
+    return entry->slots > entry->max_slots ? format_text("there are more slots than max_slots allows") : NULL;
+}
+
 char *host_list_parse_line(struct host_list *list, char *line)
 {
     char *rest;
@@ -87,11 +140,11 @@ char *host_list_parse_line(struct host_list *list, char *line)
     char *problem = host ? add_host_and_slots(list, host) : NULL;
     for (const char *key; host && !problem && (key = strtok_r(NULL, BLANKS "=", &rest));) {
         const char *value = strtok_r(NULL, BLANKS "=", &rest);
-        if (value && (strcmp(key, "slots") == 0 || strcmp(key, "cpu") == 0))
-            problem = set_slots(list, value);
-        else if (!value || (strcmp(key, "max_slots") != 0 && strcmp(key, "max-slots") != 0))
-            problem = format_text("\"%s\" is not understood; write HOST, HOST:N or HOST slots=N", key);
+        problem = value ? set_key(list, key, value)
+                        : format_text("\"%s\" is not understood; write HOST, HOST:N or HOST slots=N", key);
     }
+    if (host && !problem && list->entries[list->count - 1].max_slots)
+        problem = apply_max_slots(&list->entries[list->count - 1]);
     return problem;
 }
 
@@ -113,9 +166,11 @@ static void merge_last_entries(struct host_list *list)
         return;
     struct host_entry *last = &list->entries[list->count - 1];
     struct host_entry *before = last - 1;
-    if (strcasecmp(before->name, last->name) != 0 || before->slots > RANK_LIMIT - last->slots)
+    if (strcasecmp(before->name, last->name) != 0 || before->slots > RANK_LIMIT - last->slots ||
+        before->max_slots || last->max_slots || last->user || last->port)
         return;
     before->slots += last->slots;
+    before->is_bare = false;
     free(last->name);
     list->count--;
 }
@@ -134,6 +189,8 @@ char *host_list_parse_lines(struct host_list *list, const char *text, size_t len
         char *line = cut_line(&rest);
         int count_before = list->count;
         line[strcspn(line, "#")] = '\0';
+        if (strstr(line, "//"))
+            *strstr(line, "//") = '\0';
         problem = parse_line(list, line);
         names_host |= list->count > count_before;
         merge_last_entries(list);
@@ -245,13 +302,25 @@ const struct host_entry *host_list_find(const struct host_list *list, const char
     return similar_count == 1 ? similar : NULL;
 }
 
+struct host_entry *host_list_add_copy(struct host_list *list, const struct host_entry *entry)
+{
+    const char *problem = add_host(list, entry->name);
+    if (problem)
+        quit(STATUS_USAGE, "%s", problem);
+    struct host_entry *added = &list->entries[list->count - 1];
+    struct host_entry copy = *entry;
+    copy.name = added->name;
+    copy.is_repeat = added->is_repeat;
+    copy.user = copy_unless_empty(entry->user);
+    *added = copy;
+    return added;
+}
+
 void host_list_remove_first(struct host_list *list)
 {
     struct host_list rest = {0};
-    for (int index = 1; index < list->count; index++) {
-        free(add_host(&rest, list->entries[index].name));
-        rest.entries[index - 1].slots = list->entries[index].slots;
-    }
+    for (int index = 1; index < list->count; index++)
+        host_list_add_copy(&rest, &list->entries[index]);
     host_list_free(list);
     *list = rest;
 }
@@ -264,8 +333,10 @@ static void keep_name(void *name)
 void host_list_free(struct host_list *list)
 {
     tdestroy(list->names, keep_name);
-    for (int i = 0; i < list->count; i++)
+    for (int i = 0; i < list->count; i++) {
         free(list->entries[i].name);
+        free(list->entries[i].user);
+    }
     free(list->entries);
     *list = (struct host_list){0};
 }
