@@ -38,7 +38,8 @@ struct subnet {
 struct interface {
     struct subnet subnet;
     enum preference preference;
-    bool is_allowed;
+    bool is_allowed; /* for TCP */
+    bool is_allowed_for_fabrics;
     uint8_t speed;
     char name[IF_NAMESIZE];
 };
@@ -92,11 +93,9 @@ static bool subnet_parse(char *word, struct subnet *subnet)
 }
 
 /* With no address, only the name can match. */
-static bool setting_allows(const char *name, const struct in6_addr *address)
+static bool list_holds(const char *list, const char *name, const struct in6_addr *address)
 {
-    if (!settings.interfaces)
-        return true;
-    for (const char *next = settings.interfaces; *next; next += strspn(next, ", ")) {
+    for (const char *next = list; *next; next += strspn(next, ", ")) {
         char word[WORD_LIMIT];
         struct subnet subnet;
         int length = (int)strcspn(next, ", ");
@@ -107,6 +106,17 @@ static bool setting_allows(const char *name, const struct in6_addr *address)
         next += length;
     }
     return false;
+}
+
+static bool setting_allows(const char *name, const struct in6_addr *address)
+{
+    return !settings.interfaces || list_holds(settings.interfaces, name, address);
+}
+
+static bool tcp_setting_allows(const char *name, const struct in6_addr *address)
+{
+    const char *list = settings.tcp_interfaces;
+    return !list || (list[0] == '^' ? !list_holds(list + 1, name, address) : list_holds(list, name, address));
 }
 
 /* The address at which ssh reached this host is known to work, at least for the launcher. */
@@ -143,9 +153,12 @@ static void add_interface(const struct ifaddrs *entry)
     for (int byte = subnet.bits / 8; byte < ADDRESS_BITS / 8; byte++)
         subnet.bits += __builtin_popcount(mask.s6_addr[byte]);
     struct interface *interface = &interfaces[interface_count++];
-    *interface = (struct interface){.subnet = subnet,
-                                    .preference = preference_of(entry->ifa_flags, &subnet.address),
-                                    .is_allowed = setting_allows(entry->ifa_name, &subnet.address)};
+    *interface =
+        (struct interface){.subnet = subnet,
+                           .preference = preference_of(entry->ifa_flags, &subnet.address),
+                           .is_allowed_for_fabrics = setting_allows(entry->ifa_name, &subnet.address)};
+    interface->is_allowed =
+        interface->is_allowed_for_fabrics && tcp_setting_allows(entry->ifa_name, &subnet.address);
     /* What follows a colon only labels an address. */
     snprintf(interface->name, sizeof interface->name, "%.*s", (int)strcspn(entry->ifa_name, ":"),
              entry->ifa_name);
@@ -186,6 +199,12 @@ int interfaces_list(struct ip_addresses *own)
         for (int index = 0; index < interface_count && own->count < ADDRESS_LIMIT; index++)
             if (interfaces[index].preference == preference && interfaces[index].is_allowed)
                 own->items[own->count++] = interfaces[index].subnet.address;
+    if (settings.tcp_interfaces && own->count == 0)
+        return fail(
+            MPI_ERR_ARG,
+            "DUNLIN_TCP_INTERFACES, which -iface and btl_tcp_if_include set, is \"%s\", and allows no "
+            "interface that is up%s",
+            settings.tcp_interfaces, settings.interfaces ? " and within DUNLIN_INTERFACES" : "");
     if (settings.interfaces && own->count == 0)
         return fail(MPI_ERR_ARG,
                     "DUNLIN_INTERFACES is \"%s\", but no interface that is up has such a name or lies in "
@@ -289,7 +308,7 @@ const char *socket_interface(int socket)
 
 bool interfaces_allow(int socket)
 {
-    if (!settings.interfaces)
+    if (!settings.interfaces && !settings.tcp_interfaces)
         return true;
     struct in6_addr address = socket_own_address(socket);
     const struct interface *interface = interface_with(&address);
@@ -303,7 +322,7 @@ bool interfaces_allow_device(const char *name)
     if (!interfaces && read_interfaces() != MPI_SUCCESS)
         return false;
     for (int index = 0; index < interface_count; index++)
-        if (interfaces[index].is_allowed && strcmp(interfaces[index].name, name) == 0)
+        if (interfaces[index].is_allowed_for_fabrics && strcmp(interfaces[index].name, name) == 0)
             return true;
     return false;
 }

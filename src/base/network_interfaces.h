@@ -22,7 +22,7 @@ union endpoint {
     struct sockaddr_in6 version6;
 };
 
-/* Reads the interfaces, and lists in `own` the addresses that DUNLIN_INTERFACES allows. */
+/* Reads the interfaces, and lists in `own` the addresses that the settings allow for TCP. */
 int interfaces_load(struct ip_addresses *own);
 
 /* The same, but it keeps what has been read before, and with that the speeds. */
@@ -41,10 +41,10 @@ struct in6_addr socket_peer_address(int socket);
 /* The name of the interface that has the local end's address. Empty if none has. */
 const char *socket_interface(int socket);
 
-/* Whether DUNLIN_INTERFACES allows the local end of a connection. */
+/* Whether they allow the local end of a connection. */
 bool interfaces_allow(int socket);
 
-/* Whether it allows an interface or an RDMA device, by its name or by one of its addresses. */
+/* Whether DUNLIN_INTERFACES allows an interface or an RDMA device, by its name or by one of its addresses. */
 bool interfaces_allow_device(const char *name);
 
 /* Loopback, and an address that this host has too, as with docker0, cannot lead to another host. */

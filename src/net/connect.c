@@ -265,7 +265,8 @@ static void start_route(struct route *route)
     if (!handshake_socket_start(&route->attempt, watch, EPOLLOUT, connector->net_address.secret, is_local))
         fail_route(route, strerror(route->attempt.cause));
     else if (!is_local && !interfaces_allow(watch.descriptor))
-        interrupt_route(route, "the way there is outside DUNLIN_INTERFACES");
+        interrupt_route(route, settings.tcp_interfaces ? "the way there is outside DUNLIN_TCP_INTERFACES"
+                                                       : "the way there is outside DUNLIN_INTERFACES");
     else if (!is_local)
         timer_set(&connector->next_attempt, head_start_of(route));
     route->attempt.handshake.own.receiver = name_of(connector->connection->process);

@@ -58,6 +58,7 @@ static void set_up(struct frame *frame)
     heartbeat_interval = get_number(&frame->fields, 1, INT32_MAX) * MILLISECOND;
     settings.link_timeout = get_number(&frame->fields, 1, INT32_MAX);
     settings.interfaces = copy_unless_empty(get_text(&frame->fields));
+    settings.tcp_interfaces = copy_unless_empty(get_text(&frame->fields));
     settings.ports = copy_unless_empty(get_text(&frame->fields));
     if (agent.host != LOCAL_HOST)
         loop_start_ticks(heartbeat_interval, send_heartbeats);

@@ -17,13 +17,22 @@ static const char *const granted_variables[] = {
     "TMPDIR=", "TMP=", "CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=", "HIP_VISIBLE_DEVICES=",
 };
 
-static void put_ssh_command(struct writer *outbox, const struct options *options, const char *name)
+static void put_ssh_command(struct writer *outbox, const struct options *options,
+                            const struct host_entry *host)
 {
     struct words words = {0};
     char *program = quote_word(options->own_program);
     for (int i = 0; i < options->remote_shell.count; i++)
         words_add(&words, options->remote_shell.items[i]);
-    words_add(&words, name);
+    if (host->user) {
+        words_add(&words, "-l");
+        words_add(&words, host->user);
+    }
+    if (host->port) {
+        words_add(&words, "-p");
+        words_take(&words, format_text("%d", host->port));
+    }
+    words_add(&words, host->name);
     words_take(&words, format_text("exec %s " AGENT_OPTION "=%d", program, AGENT_VERSION));
     put_number(outbox, LAUNCHER_SSH);
     put_text(outbox, NULL);
@@ -38,6 +47,8 @@ static void put_scheduler_command(struct writer *outbox, const struct options *o
     const struct scheduler *scheduler = options->allocation.scheduler;
     struct words words = {0};
     words_add(&words, options->allocation.launcher);
+    for (int i = 0; i < options->launcher_arguments.count; i++)
+        words_add(&words, options->launcher_arguments.items[i]);
     scheduler->add_arguments(&words, host);
     words_add(&words, options->own_program);
     words_take(&words, format_text(AGENT_OPTION "=%d", AGENT_VERSION));
@@ -85,6 +96,7 @@ static void send_setup(struct cluster *cluster, int host, const struct scheduler
     put_number(outbox, options->heartbeat_interval);
     put_number(outbox, (int32_t)settings.link_timeout);
     put_text(outbox, settings.interfaces);
+    put_text(outbox, settings.tcp_interfaces);
     put_text(outbox, settings.ports);
     put_environment(outbox, host, scheduler);
     put_capture(outbox, &capture);
@@ -145,7 +157,7 @@ static int open_host(struct cluster *cluster, const struct host_entry *entry, bo
     if (scheduler)
         put_scheduler_command(&cluster->outbox, options, entry);
     else
-        put_ssh_command(&cluster->outbox, options, entry->name);
+        put_ssh_command(&cluster->outbox, options, entry);
     frame_end(&cluster->outbox, start);
     send_setup(cluster, host, scheduler);
     return host;
@@ -169,7 +181,10 @@ static int find_host(struct cluster *cluster, const struct host_entry *named)
     for (int host = FIRST_REMOTE_HOST; host < cluster->count; host++)
         if (!cluster->hosts[host].is_lost && strcasecmp(cluster->hosts[host].name, entry->name) == 0)
             return host;
-    return open_host(cluster, entry, allocated);
+    struct host_entry login = *entry;
+    login.user = named->user;
+    login.port = named->port;
+    return open_host(cluster, &login, allocated);
 }
 
 static int slots_of(const struct options *options, const struct host_list *list, int index)

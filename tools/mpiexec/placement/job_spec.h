@@ -38,9 +38,11 @@ struct options {
     struct capture capture;
 
     char *own_name;    /* of the head's host */
-    char *own_program; /* the path of mpiexec, which is the same on every host */
+    char *own_program; /* the path of mpiexec, on the other hosts */
     struct allocation allocation;
-    struct words remote_shell; /* for hosts that the allocation's launcher does not reach */
+    struct words remote_shell;       /* for hosts that the allocation's launcher does not reach */
+    bool prefers_remote_shell;       /* also for those that it reaches */
+    struct words launcher_arguments; /* the user's, for the allocation's launcher */
     int fanout;
     int heartbeat_interval; /* milliseconds */
     int cpus;
