@@ -14,8 +14,17 @@
 #include "os/clock.h"
 
 /* The info keys that travel as "key=value". */
-static const char *const passed_keys[] = {"soft", "arch", "file", "mpi_initial_errhandler",
-                                          "mpi_memory_alloc_kinds"};
+static const char *const passed_keys[] = {"soft",
+                                          "arch",
+                                          "file",
+                                          "mpi_initial_errhandler",
+                                          "mpi_memory_alloc_kinds",
+                                          "env",
+                                          "ompi_param",
+                                          "hosts",
+                                          "add-host",
+                                          "hostfile",
+                                          "add-hostfile"};
 
 /* The program's arguments, which mean something at the root alone. */
 struct spawn_arguments {

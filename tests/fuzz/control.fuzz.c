@@ -7,6 +7,7 @@
  * sources: tools/mpiexec/placement/host_mapping.c tools/mpiexec/head/failure_coordinator.c
  * sources: tools/mpiexec/head/deadlock_detector.c tools/mpiexec/head/status_report.c
  * sources: tools/mpiexec/head/wait_state.c tools/mpiexec/report/merged_output.c tools/mpiexec/link/frame.c
+ * sources: tools/mpiexec/head/spawn_keys.c tools/mpiexec/allocation/host_file.c
  * sources: tools/mpiexec/placement/job_spec.c tools/mpiexec/allocation/hostlist.c
  * sources: tools/mpiexec/common/support.c tools/mpiexec/common/text.c tools/mpiexec/head/pmi_server.c
  * sources: tools/mpiexec/head/observations.c tools/mpiexec/report/profile_tables.c

@@ -62,6 +62,7 @@ static void set_up(struct frame *frame)
     settings.ports = copy_unless_empty(get_text(&frame->fields));
     if (agent.host != LOCAL_HOST)
         loop_start_ticks(heartbeat_interval, send_heartbeats);
+    agent.own_environment = environment_without((const char *const[]){NULL});
     set_environment(&frame->fields, true);
     set_environment(&frame->fields, false);
     agent.capture = get_capture(&frame->fields);

@@ -95,6 +95,24 @@ static const char *relative_if_current(const char *folder)
     return getcwd(here, sizeof here) && strcmp(here, folder) == 0 ? "." : folder;
 }
 
+/* A variable that mpiexec withholds from the program keeps the value that it has on this host. */
+static struct words inherited_environment(const struct words *withheld)
+{
+    struct words all = environment_without(launcher_variables);
+    struct words inherited = {0};
+    for (int i = 0; i < all.count; i++) {
+        const char *assignment = all.items[i];
+        bool is_withheld = words_value(withheld, assignment);
+        const char *value = is_withheld ? words_value(&agent.own_environment, assignment) : NULL;
+        if (!is_withheld)
+            words_add(&inherited, assignment);
+        else if (value)
+            words_take(&inherited, format_text("%.*s=%s", (int)strcspn(assignment, "="), assignment, value));
+    }
+    words_free(&all);
+    return inherited;
+}
+
 static void read_command(struct reader *fields, struct command *command)
 {
     command->description = get_bytes(fields);
@@ -105,7 +123,9 @@ static void read_command(struct reader *fields, struct command *command)
     command->words = get_words(fields);
     fields->failed |= command->words.count == 0;
     struct words assignments = get_words(fields);
-    command->environment = environment_without(launcher_variables);
+    struct words withheld = get_words(fields);
+    command->environment = inherited_environment(&withheld);
+    words_free(&withheld);
     words_assign_all(&command->environment, &assignments);
     words_free(&assignments);
     command->description_file = -1;

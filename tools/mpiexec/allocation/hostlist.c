@@ -6,7 +6,6 @@
 #include "mpiexec/link/frame.h"
 
 #define DIGITS "0123456789"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum { NAME_LIMIT = 255, DIGIT_LIMIT = 9, ENTRY_LIMIT = HOST_LIMIT / 8 };
 
@@ -84,15 +83,6 @@ char *host_list_parse(struct host_list *list, const char *text)
     return problem;
 }
 
-/* The keys have spaces around each. */
-static bool is_one_of(const char *key, const char *keys)
-{
-    char *spaced = format_text(" %s ", key);
-    bool is_found = strstr(keys, spaced);
-    free(spaced);
-    return is_found;
-}
-
 static char *set_user(struct host_entry *entry, const char *user)
 {
     if (!is_host_name(user))
@@ -105,14 +95,14 @@ static char *set_user(struct host_entry *entry, const char *user)
 static char *set_key(struct host_list *list, const char *key, const char *value)
 {
     struct host_entry *entry = &list->entries[list->count - 1];
-    if (is_one_of(key, " slots cpu count "))
+    if (is_among(key, "slots cpu count"))
         return set_slots(list, value);
-    if (is_one_of(key, " max_slots max-slots slots_max slots-max max_cpu max-cpu cpu_max cpu-max max_count "
-                       "max-count count_max count-max "))
+    if (is_among(key, "max_slots max-slots slots_max slots-max max_cpu max-cpu cpu_max cpu-max max_count "
+                      "max-count count_max count-max"))
         return parse_integer(value, 1, RANK_LIMIT, &entry->max_slots)
                    ? NULL
                    : format_text("\"%s\" is not a number of slots", value);
-    if (is_one_of(key, " user username user_name user-name "))
+    if (is_among(key, "user username user_name user-name"))
         return set_user(entry, value);
     if (strcmp(key, "port") == 0)
         return parse_integer(value, 1, UINT16_MAX, &entry->port) ? NULL
@@ -181,7 +171,7 @@ char *host_list_parse_lines(struct host_list *list, const char *text, size_t len
     if (memchr(text, '\0', length))
         return format_text("it is not plain text; save it as UTF-8");
     char *copy = memcpy(allocate(length + 1, 1), text, length);
-    char *rest = copy + (starts_with(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    char *rest = copy + (skip_byte_order_mark(copy) - copy);
     bool names_host = false;
     int number = 0;
     char *problem = NULL;
@@ -196,7 +186,7 @@ char *host_list_parse_lines(struct host_list *list, const char *text, size_t len
         merge_last_entries(list);
     }
     free(copy);
-    return problem || names_host ? explain(problem, "line %d", number) : format_text("it names no host");
+    return problem || names_host ? explain(problem, "line %d", number) : format_text(NAMES_NO_HOST);
 }
 
 static bool read_digits(const char **text, int *value)

@@ -8,6 +8,7 @@
 #include "mpiexec/common/support.h"
 
 #define BLANKS " \t\r"
+#define NAMES_NO_HOST "it names no host"
 
 /* What a host has one slot for, where Open MPI's rule makes that depend on its hardware. */
 enum slot_unit { SLOTS_COUNTED, SLOT_PER_HWTHREAD, SLOT_PER_CORE, SLOT_PER_NUMA, SLOT_PER_SOCKET };

@@ -41,7 +41,9 @@ int main(int argc, char **argv)
         return keepalive_probe(argv[2], seconds) ? 0 : PROBE_UNANSWERED;
     bool adopts = argc == 3 && strcmp(argv[1], CONTROL_ADOPT_OPTION) == 0 &&
                   parse_integer(argv[2], 1, INT_MAX, &options.adopted_job_size);
-    if (!adopts)
+    if (adopts)
+        options_read_variables(&options, &spec);
+    else
         options_parse(argv + (argc > 0), &options, &spec);
     defaults_read(&options, &spec);
     return head_run(&options, &spec);

@@ -1,10 +1,12 @@
 #include "mpiexec/cli/options.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/spelling.h"
 #include "mpiexec/cli/parser.h"
+#include "mpiexec/cli/tune_files.h"
 #include "mpiexec/common/text.h"
 
 static void parse_apps(struct parser *parser);
@@ -34,7 +36,7 @@ static void read_config_file(struct parser *parser)
         quit(STATUS_USAGE, "%s cannot be used within such a file", parser->typed);
     struct writer text = read_whole_file(take_value(parser));
     struct words words = {0};
-    for (const char *rest = (char *)text.bytes; *rest;) {
+    for (const char *rest = skip_byte_order_mark((char *)text.bytes); *rest;) {
         int count_before = words.count;
         rest = split_line(rest, &words);
         if (words.count > count_before)
@@ -51,15 +53,21 @@ static void read_config_file(struct parser *parser)
     free(text.bytes);
 }
 
-static void ignore(struct parser *parser)
-{
-    (void)parser;
-}
-
 static void set_mca(struct parser *parser)
 {
     const char *name = take_value(parser);
     words_set(&parser->mca, name, take_value(parser));
+}
+
+/* The value is - for standard output, + for standard error, or a file. */
+static void report_pid(struct parser *parser)
+{
+    const char *path = take_value(parser);
+    FILE *file = strcmp(path, "-") == 0 ? stdout : strcmp(path, "+") == 0 ? stderr : fopen(path, "we");
+    if (!file || fprintf(file, "%d\n", getpid()) < 0 || fflush(file) != 0)
+        quit(STATUS_USAGE, "%s: cannot write %s: %s", parser->typed, path, strerror(errno));
+    if (file != stdout && file != stderr)
+        fclose(file);
 }
 
 static void print_version(struct parser *parser)
@@ -71,26 +79,28 @@ static void print_version(struct parser *parser)
 
 static const struct known_option others[] = {
     {"-configfile --app", "FILE", read_config_file, "Read the programs from a file, one on each line.", NULL},
-    {"--oversubscribe --allow-run-as-root -genvall -envall", "", ignore, "Never needed, and ignored.", NULL},
-    {"--mca --gmca --prtemca --pmixmca", "NAME VALUE", set_mca, "Set a parameter of Open MPI's launcher.",
-     NULL},
-    {"--version -V", "", print_version, "Print the version.", NULL},
+    {"--mca --gmca --prtemca --pmixmca --gpmixmca --omca", "NAME VALUE", set_mca,
+     "Set a parameter of Open MPI's launcher.", NULL},
+    {"--tune -am", "FILE,...", read_tune_files, "Read such parameters, and -x, from files.", NULL},
+    {"--report-pid", "FILE", report_pid, "Write mpiexec's process id there; - is standard output.", NULL},
+    {"--version -V -info", "", print_version, "Print the version.", NULL},
     {"--help -h", "", print_help, "Print this.", NULL},
 };
 
 static const struct option_group other_options = {"Other", others, LENGTH_OF(others), NULL};
 
-static const struct option_group *const groups[] = {&program_options,   &environment_options, &host_options,
-                                                    &placement_options, &output_options,      &job_options,
-                                                    &other_options};
+static const struct option_group *const groups[] = {
+    &program_options,   &environment_options, &host_options, &launcher_options, &network_options,
+    &placement_options, &output_options,      &job_options,  &other_options,    &foreign_options};
 
 static void print_help(struct parser *parser)
 {
     (void)parser;
     puts("Usage: mpiexec [OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM [ARGUMENT...]]...\n\n"
          "Runs the programs as one MPI job. Each option may be written with one dash or two.\n"
+         "Other options of Open MPI, MPICH and Intel MPI are ignored where they cannot matter, or refused.\n"
          "`dunlin info` lists the library's settings.");
-    for (size_t i = 0; i < LENGTH_OF(groups); i++) {
+    for (size_t i = 0; i < LENGTH_OF(groups) && groups[i]->title; i++) {
         printf("\n%s:\n", groups[i]->title);
         for (const struct known_option *known = groups[i]->known; known < groups[i]->known + groups[i]->count;
              known++) {
@@ -137,8 +147,9 @@ static const struct known_option *find_option(const char *typed)
         if (nearest.word == without_dashes(spellings.items[each]))
             suggestion = spellings.items[each];
     }
-    quit(STATUS_USAGE, "there is no option %s; did you mean %s? (--help lists them all)", typed,
-         suggestion ? suggestion : "--help");
+    if (nearest_is_close(&nearest))
+        quit(STATUS_USAGE, "there is no option %s; did you mean %s?", typed, suggestion);
+    quit(STATUS_USAGE, "there is no option %s; --help lists them all", typed);
 }
 
 static void parse_option(struct parser *parser)
@@ -165,6 +176,10 @@ static void parse_apps(struct parser *parser)
     for (;;) {
         while (*parser->next && **parser->next == '-' && !is_next(parser, "--"))
             parse_option(parser);
+        if (parser->is_in_file && is_next(parser, ":") && parser->next[1]) {
+            parser->next++; /* Intel MPI's files may have a line of options alone. */
+            continue;
+        }
         parser->next += is_next(parser, "--");
         while (*parser->next && !is_next(parser, ":"))
             words_add(&parser->app->words, *parser->next++);
@@ -187,4 +202,16 @@ void options_parse(char **arguments, struct options *options, struct job_spec *s
         if (groups[i]->finish)
             groups[i]->finish(&parser);
     words_free(&parser.mca);
+    words_free(&parser.tuned_mca);
+    words_free(&parser.variables);
+    words_free(&parser.tuned_variables);
+    free(parser.prefix);
+}
+
+void options_read_variables(struct options *options, struct job_spec *spec)
+{
+    struct parser parser = {.options = options, .spec = spec};
+    host_options.finish(&parser);
+    launcher_options.finish(&parser);
+    network_options.finish(&parser);
 }

@@ -4,7 +4,9 @@
 
 static const char *variable_value(const struct parser *parser, const char *name)
 {
-    const char *value = words_value(&parser->options->environment, name);
+    const char *value = words_value(&parser->variables, name);
+    if (!value)
+        value = words_value(&parser->options->environment, name);
     if (!value && parser->spec->count > 0)
         value = words_value(&parser->spec->apps[0].environment, name);
     return value ? value : getenv(name);
@@ -13,6 +15,11 @@ static const char *variable_value(const struct parser *parser, const char *name)
 static const char *mca_option_value(const struct parser *parser, const char *name)
 {
     return words_value(&parser->mca, name);
+}
+
+static const char *tuned_value(const struct parser *parser, const char *name)
+{
+    return words_value(&parser->tuned_mca, name);
 }
 
 static const char *find(struct parser *parser, const char *names, const char *prefix,
@@ -45,7 +52,18 @@ const char *find_mca(struct parser *parser, const char *names)
     const char *value = find(parser, names, "--mca ", mca_option_value);
     for (size_t i = 0; i < LENGTH_OF(prefixes) && !value; i++)
         value = find(parser, names, prefixes[i], variable_value);
-    return value;
+    return value ? value : find(parser, names, "--tune's ", tuned_value);
+}
+
+bool excludes_scheduler(const char *components, const struct allocation *allocation)
+{
+    static const char *const names[][2] = {
+        {"Slurm", "slurm"}, {"PBS", "tm"}, {"PBS", "pbs"}, {"LSF", "lsf"}, {"Grid Engine", "gridengine"}};
+    for (size_t i = 0; i < LENGTH_OF(names) && allocation->scheduler && components && components[0] == '^';
+         i++)
+        if (strcmp(allocation->scheduler->name, names[i][0]) == 0 && is_among(names[i][1], components + 1))
+            return true;
+    return false;
 }
 
 bool take_truth(struct parser *parser)

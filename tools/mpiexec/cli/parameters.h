@@ -14,8 +14,12 @@
 /* From -genv, from the first program's -env or -x, or from mpiexec's environment. */
 const char *find_variable(struct parser *parser, const char *names);
 
-/* From --mca and its kin, or else from a variable with OMPI_MCA_, PRTE_MCA_ or PMIX_MCA_ before the name. */
+/* From --mca and its kin, or else from a variable with OMPI_MCA_, PRTE_MCA_ or PMIX_MCA_ before the name, or
+ * else from --tune. */
 const char *find_mca(struct parser *parser, const char *names);
+
+/* Whether an MCA list of components, such as "^slurm,tm", rules out those for the allocation's scheduler. */
+bool excludes_scheduler(const char *components, const struct allocation *allocation);
 
 /* Takes the current value as a truth value: 1, true, yes, on or enable, or their opposites. */
 bool take_truth(struct parser *parser);

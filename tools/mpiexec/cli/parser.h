@@ -11,9 +11,22 @@ struct parser {
     struct options *options;
     struct job_spec *spec;
     struct app *app;
-    struct words mca; /* "name=value", from --mca and its kin */
-    char source[96];  /* of the last parameter or variable that was looked up (parameters.h) */
     bool is_in_file;
+
+    /* For parameters.h. */
+    struct words mca;       /* "name=value", from --mca and its kin */
+    struct words tuned_mca; /* likewise, from --tune */
+    struct words variables; /* from the options that stand for a launcher's variable */
+    char source[96];        /* of the last one that was looked up */
+
+    /* What the groups keep for their `finish`. */
+    struct words common_info;
+    struct words tuned_variables; /* as -x takes them */
+    struct words withheld;        /* for the programs that do not choose */
+    bool chooses_inherited;
+    bool has_open_mpi_hosts; /* a bare name in the job's host file has more than one slot */
+    const char *display_flag;
+    char *prefix;
     bool is_unbound;
 };
 
@@ -22,18 +35,18 @@ struct known_option {
     const char *value; /* for the help */
     void (*act)(struct parser *parser);
     const char *help;
-    const char *info_key;
+    const char *info_key; /* or whatever else `act` needs to tell its options apart */
 };
 
 struct option_group {
-    const char *title; /* in the help */
+    const char *title; /* in the help, or NULL to leave the group out */
     const struct known_option *known;
     size_t count;
     void (*finish)(struct parser *parser); /* optional; runs after the whole command line */
 };
 
-extern const struct option_group program_options, environment_options, host_options, placement_options,
-    output_options, job_options;
+extern const struct option_group program_options, environment_options, host_options, launcher_options,
+    network_options, foreign_options, placement_options, output_options, job_options;
 
 /* The next value of the current option. They quit if it is missing or wrong. */
 const char *take_value(struct parser *parser);

@@ -12,6 +12,20 @@ static void set_info(struct parser *parser)
     words_set(&parser->app->info, parser->known->info_key, take_value(parser));
 }
 
+static void set_info_for_all(struct parser *parser)
+{
+    words_set(&parser->common_info, parser->known->info_key, take_value(parser));
+}
+
+static void share_info(struct parser *parser)
+{
+    for (struct app *app = parser->spec->apps; app < parser->spec->apps + parser->spec->count; app++)
+        for (int i = 0; i < parser->common_info.count; i++)
+            if (!words_value(&app->info, parser->common_info.items[i]))
+                words_assign(&app->info, parser->common_info.items[i]);
+    words_free(&parser->common_info);
+}
+
 static void set_abi(struct parser *parser)
 {
     const char *abi = take_value(parser);
@@ -25,6 +39,8 @@ static const struct known_option known[] = {
     {"-n -np -c", "N", set_count, "Run N ranks. By default one, or one for each slot of the hosts.", NULL},
     {"-wdir -wd", "FOLDER", set_info, "Run them in this folder.", "wdir"},
     {"-path", "FOLDER:...", set_info, "Look for the program here first.", "path"},
+    {"-gwdir", "FOLDER", set_info_for_all, "The -wdir of all programs that have none.", "wdir"},
+    {"-gpath", "FOLDER:...", set_info_for_all, "Likewise, their -path.", "path"},
     {"--abi", "NAME", set_abi, "Supply mpich, openmpi or standard to an interpreter or wrapper.", NULL},
     {"-soft", "A[:B[:STEP]],...", set_info, "Run the most ranks of these numbers that -n allows.", "soft"},
     {"-initial-errhandler", "NAME", set_info, "Use this error handler from the start.",
@@ -34,4 +50,4 @@ static const struct known_option known[] = {
     {"-file", "TEXT", set_info, "Pass this on in MPI_INFO_ENV.", "file"},
 };
 
-const struct option_group program_options = {"Each program", known, LENGTH_OF(known), NULL};
+const struct option_group program_options = {"Each program", known, LENGTH_OF(known), share_info};

@@ -127,6 +127,20 @@ bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+bool is_among(const char *word, const char *list)
+{
+    for (size_t length; (length = strcspn(list += strspn(list, " ,"), " ,")) > 0; list += length)
+        if (length == strlen(word) && strncmp(list, word, length) == 0)
+            return true;
+    return false;
+}
+
+const char *skip_byte_order_mark(const char *text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    return text + (starts_with(text, mark) ? strlen(mark) : 0);
+}
+
 bool parse_integer(const char *text, int least, int greatest, int *value)
 {
     char *end;
@@ -205,7 +219,7 @@ void words_set(struct words *words, const char *name, const char *value)
 const char *words_value(const struct words *words, const char *name)
 {
     char **entry = find_assignment(words, name);
-    return entry ? *entry + strlen(name) + 1 : NULL;
+    return entry ? strchr(*entry, '=') + 1 : NULL;
 }
 
 struct words environment_without(const char *const *prefixes)

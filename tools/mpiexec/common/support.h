@@ -36,6 +36,12 @@ void text_close(FILE *stream);
 
 bool starts_with(const char *text, const char *prefix);
 
+/* Whether the word is one of those in the list, which has spaces or commas between them. */
+bool is_among(const char *word, const char *list);
+
+/* Editors on Windows put that mark before UTF-8. */
+const char *skip_byte_order_mark(const char *text);
+
 /* Whether the whole text is a decimal number within the bounds. */
 bool parse_integer(const char *text, int least, int greatest, int *value);
 
@@ -51,7 +57,7 @@ void words_free(struct words *words);
 void put_words(struct writer *writer, const struct words *words);
 struct words get_words(struct reader *reader);
 
-/* For lists of "NAME=VALUE". Assigning replaces an earlier value. */
+/* For lists of "NAME=VALUE". Assigning replaces an earlier value. A name ends at any "=". */
 void words_assign(struct words *words, const char *assignment);
 void words_assign_all(struct words *words, const struct words *assignments);
 void words_set(struct words *words, const char *name, const char *value);

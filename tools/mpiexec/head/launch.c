@@ -87,7 +87,8 @@ static void put_hosts(struct writer *writer, const struct launch *launch)
         put_number(writer, launch->members[rank].host);
 }
 
-/* A command is its description (wire/control_protocol.h), home, folder, path, ABI, words and variables. */
+/* A command is its description (wire/control_protocol.h), home, folder, path, ABI, words, variables and
+ * withheld variables. */
 static void put_command(struct writer *writer, const struct options *options, const struct launch *launch,
                         int index, int universe_size, const char *parent_text)
 {
@@ -120,6 +121,7 @@ static void put_command(struct writer *writer, const struct options *options, co
     put_text(writer, app->abi);
     put_words(writer, &app->words);
     put_words(writer, &variables);
+    put_words(writer, &app->withheld);
     free(description.bytes);
     words_free(&variables);
     free(folder);

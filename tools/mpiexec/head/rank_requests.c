@@ -4,6 +4,7 @@
 
 #include "mpiexec/head/observations.h"
 #include "mpiexec/head/pmi_server.h"
+#include "mpiexec/head/spawn_keys.h"
 #include "wire/control_protocol.h"
 #include "wire/name_service.h"
 
@@ -134,7 +135,8 @@ static void read_info(struct reader *message, struct app *app, const char *key)
 }
 
 /* Children get the variables that mpiexec set for their parent, and its ABI. */
-static char *read_job_spec(struct reader *message, const struct app *parent, struct job_spec *spec)
+static char *read_job_spec(struct reader *message, const struct options *options, const struct app *parent,
+                           struct job_spec *spec)
 {
     const char *abi = get_text(message);
     spec->home = format_text("%s", get_text(message));
@@ -142,6 +144,7 @@ static char *read_job_spec(struct reader *message, const struct app *parent, str
     for (int count = get_number(message, 1, SPAWN_LIMIT); count > 0 && !message->failed; count--) {
         struct app *app = job_spec_add_app(spec);
         words_assign_all(&app->environment, &parent->environment);
+        words_assign_all(&app->withheld, &parent->withheld);
         app->abi = copy_unless_empty(*abi ? abi : parent->abi);
         app->count = get_number(message, 1, INT32_MAX);
         app->words = get_words(message);
@@ -151,8 +154,7 @@ static char *read_job_spec(struct reader *message, const struct app *parent, str
         read_info(message, app, "host");
         message->failed |= app->words.count == 0;
         size += app->count;
-        const char *hosts = words_value(&app->info, "host");
-        char *problem = hosts ? host_list_parse(&app->hosts, hosts) : NULL;
+        char *problem = spawn_keys_apply(app, spec->home, options);
         if (problem)
             return problem;
     }
@@ -178,7 +180,8 @@ static void spawn(struct supervisor *supervisor, const struct launch *parent, in
     int ticket = get_number(message, 1, INT32_MAX);
     const char *text = get_text(message);
     struct job_spec spec = {0};
-    char *problem = read_job_spec(message, &parent->spec.apps[parent->members[rank].app], &spec);
+    char *problem = read_job_spec(message, supervisor->cluster.options,
+                                  &parent->spec.apps[parent->members[rank].app], &spec);
     if (!problem)
         problem = launch_count_ranks(&supervisor->cluster, &spec);
     if (problem) {

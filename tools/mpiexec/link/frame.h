@@ -10,7 +10,7 @@
 #include "mpiexec/common/support.h"
 
 #define AGENT_OPTION "--agent"
-enum { AGENT_VERSION = 3 };
+enum { AGENT_VERSION = 4 };
 
 /* An agent's first bytes. Anything before them is the output of a login script, and is skipped. */
 #define AGENT_GREETING "\001Dunlin agent\n"

@@ -11,6 +11,7 @@ void job_spec_free(struct job_spec *spec)
     for (struct app *app = spec->apps; spec->count-- > 0; app++) {
         words_free(&app->words);
         words_free(&app->environment);
+        words_free(&app->withheld);
         words_free(&app->info);
         free(app->abi);
         host_list_free(&app->hosts);

@@ -9,6 +9,8 @@ struct app {
     int count; /* 0 for as many as there are slots */
     struct words words;
     struct words environment; /* what differs from mpiexec's */
+    struct words withheld;    /* "NAME=" for each variable of mpiexec's that other hosts do not get */
+    bool chooses_inherited;   /* an option of this program has set `withheld` */
     struct words info;      /* "key=value" for MPI_INFO_ENV; "wdir", "path" and "soft" take effect here too */
     struct host_list hosts; /* empty for those of the options */
     char *abi; /* for a program in which none is seen (mpiexec/agent/elf_dependencies.h), or NULL */
@@ -38,10 +40,9 @@ struct options {
     struct capture capture;
 
     char *own_name;    /* of the head's host */
-    char *own_program; /* the path of mpiexec, on the other hosts */
+    char *own_program; /* the path of mpiexec on the other hosts */
     struct allocation allocation;
     struct words remote_shell;       /* for hosts that the allocation's launcher does not reach */
-    bool prefers_remote_shell;       /* also for those that it reaches */
     struct words launcher_arguments; /* the user's, for the allocation's launcher */
     int fanout;
     int heartbeat_interval; /* milliseconds */
