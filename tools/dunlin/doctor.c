@@ -22,18 +22,6 @@ enum { OWN_WORDS = 10 };
 #define LINK_SECONDS "10"
 #define JOB_SECONDS "300"
 
-static int show_usage(void)
-{
-    printf(
-        "usage: dunlin doctor [--hosts HOST,...] [--all] [MPIEXEC_OPTION...]\n\n"
-        "Runs a trial job on this machine, on the hosts given or on those of a scheduler's allocation, and\n"
-        "says what works, what is slow and why.\n\n"
-        "  --hosts HOST,...  Check these hosts, and the links between them.\n"
-        "  -f FILE           Read the hosts from a file.\n"
-        "  --all             Print each host and each link, however many there are.\n");
-    return 0;
-}
-
 static bool is_option(const char *argument, const char *name)
 {
     return argument[0] == '-' && strcmp(argument + strspn(argument, "-"), name) == 0;
@@ -133,8 +121,6 @@ int run_doctor(char **arguments)
     static struct results results;
     char mpiexec[PATH_MAX];
     char doctor[PATH_MAX];
-    if (arguments[0] && (is_option(arguments[0], "help") || is_option(arguments[0], "h")))
-        return show_usage();
     if (!abi_loader_find_installed("bin/mpiexec", mpiexec) ||
         !abi_loader_find_installed("lib/dunlin/doctor", doctor))
         error_fatal("this Dunlin was installed without bin/mpiexec or lib/dunlin/doctor");
