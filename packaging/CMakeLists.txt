@@ -20,13 +20,16 @@ if(TARGET mpifort)
     add_data(dunlin.pc lib/pkgconfig dunlin-fort.pc mpi-fort.pc)
 endif()
 
-# The page's list of options is the table that mpiexec itself reads.
-set(options_file ${PROJECT_SOURCE_DIR}/tools/mpiexec/cli/options.c)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${options_file})
-execute_process(COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/man/options.py ${options_file}
+# The page's list of options comes from the tables that mpiexec itself reads.
+set(options_folder ${PROJECT_SOURCE_DIR}/tools/mpiexec/cli)
+file(GLOB options_files CONFIGURE_DEPENDS ${options_folder}/*options.c)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${options_files} man/options.py)
+execute_process(COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/man/options.py ${options_folder}
     OUTPUT_VARIABLE mpiexec_options OUTPUT_STRIP_TRAILING_WHITESPACE)
 
 add_data(man/mpicc.1 share/man/man1 mpicc.1 ${wrapper_pages})
 add_data(man/mpiexec.1 share/man/man1 mpiexec.1 mpirun.1)
 add_data(man/dunlin.1 share/man/man1 dunlin.1)
 add_data(completion.bash share/bash-completion/completions dunlin mpiexec mpirun)
+add_data(completion.zsh share/zsh/site-functions _dunlin)
+add_data(modulefile share/modulefiles/dunlin ${PROJECT_VERSION})

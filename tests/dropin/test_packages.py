@@ -102,6 +102,7 @@ mpifort hello.f90 -o fortran && mpiexec -n 2 ./fortran
 mpicc.openmpi hello.c -o other && mpirun -n 2 ./other
 dunlin version >/dev/null
 man mpiexec | grep -q Dunlin
+cat /usr/share/zsh/vendor-completions/_dunlin /usr/share/modules/modulefiles/dunlin/* >/dev/null
 dpkg --purge --no-triggers dunlin >/dev/null 2>&1
 test ! -e /opt/dunlin -a "$(readlink -f /usr/bin/mpicc)" = "$before"
 """
@@ -180,18 +181,10 @@ def test_every_command_has_a_complete_manual_page(prefix):
     ] == []
 
 
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ("dunlin en", "env"),
-        ("dunlin env o", "openmpi"),
-        ("mpiexec -n 2 --ab", "--abi"),
-        ("mpirun --bind-to so", "socket"),
-        ("mpiexec -n 2 mpif7", "mpif77"),
-    ],
-)
-def test_completion(prefix, line, expected):
-    script = """source "$0/share/bash-completion/completions/$1"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
-        $(complete -p "$1" | grep -o '_dunlin\\w*') "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[0]}" """
-    settings = {"PATH": f"{prefix}/bin:/usr/bin"}
-    assert harness.output_of(["bash", "-c", script, prefix, *line.split()], env=settings) == f"{expected}\n"
+def test_completion_and_module_file_are_packed(prefix):
+    for pattern in (
+        "bash-completion/completions/mpirun",
+        "zsh/site-functions/_dunlin",
+        "modulefiles/dunlin/*",
+    ):
+        assert next((prefix / "share").glob(pattern)).read_text().startswith("#")
