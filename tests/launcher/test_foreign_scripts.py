@@ -111,6 +111,8 @@ def test_in_an_allocation(cluster, line, expected, by_ssh):
         ("OMPI_MCA_plm_rsh_agent=rsh --prtemca plm_ssh_agent other", "other"),
         ("OMPI_MCA_plm_rsh_args='-o ConnectionAttempts=10'", "ssh -o ConnectionAttempts=10"),
         ("HYDRA_LAUNCHER_EXEC=other HYDRA_LAUNCHER_EXTRA_ARGS=-q", "other -q"),
+        ("HYDRA_BOOTSTRAP=slurm I_MPI_HYDRA_BOOTSTRAP=rsh", "rsh"),
+        ("HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=-q", "ssh -q"),
         ("HYDRA_LAUNCHER_EXEC=other --ssh rsh", "rsh"),
         ("I_MPI_HYDRA_BOOTSTRAP=rsh I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS='-p 22'", "rsh -p 22"),
         ("I_MPI_HYDRA_BOOTSTRAP=rsh -bootstrap ssh -bootstrap-exec-args -q -enable-x", "ssh -X -q"),

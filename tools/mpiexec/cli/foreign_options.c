@@ -48,6 +48,9 @@ static const struct known_option known[] = {
         "--leave-session-attached -enable-auto-cleanup -disable-hostname-propagation "
         "-enable-hostname-propagation",
         ""),
+    IGNORED("-ordered-output -noconf", ""),
+    /* Dunlin finds the fabric by itself. */
+    IGNORED("-IB -ib -RDMA -rdma -DAPL -dapl -OFI -ofi -PSM -psm -PSM2 -psm2 -TMI -tmi", ""),
     /* These make a launcher say more, or less, about itself. */
     IGNORED("--verbose -v --quiet -q -d -debug --debug-devel --debug-daemons --debug-daemons-file "
             "--show-progress "

@@ -108,6 +108,15 @@ static bool read_launcher_name(struct parser *parser)
     return true;
 }
 
+/* Slurm sets both BOOTSTRAP variables to its own name, and a script changes only one of them. */
+static bool names_remote_shell(struct parser *parser)
+{
+    if (find_variable(parser, "HYDRA_LAUNCHER"))
+        return read_launcher_name(parser);
+    return (find_variable(parser, "HYDRA_BOOTSTRAP") && read_launcher_name(parser)) ||
+           (find_variable(parser, "I_MPI_HYDRA_BOOTSTRAP") && read_launcher_name(parser));
+}
+
 /* Returns whether the user prefers the remote shell to a scheduler's command. Open MPI's agent alone does not
  * displace that. */
 static bool choose_remote_shell(struct parser *parser)
@@ -119,8 +128,7 @@ static bool choose_remote_shell(struct parser *parser)
     bool is_preferred = shell->count > 0;
     if (shell->count == 0 && find_mca(parser, "plm_ssh_agent plm_rsh_agent orte_rsh_agent pls_rsh_agent"))
         choose_installed_shell(parser);
-    if (find_variable(parser, "HYDRA_LAUNCHER HYDRA_BOOTSTRAP I_MPI_HYDRA_BOOTSTRAP"))
-        is_preferred |= read_launcher_name(parser);
+    is_preferred |= names_remote_shell(parser);
     const char *components = find_mca(parser, "plm");
     is_preferred |= (components && is_among(components, "ssh rsh")) ||
                     excludes_scheduler(components, &parser->options->allocation);
@@ -128,14 +136,12 @@ static bool choose_remote_shell(struct parser *parser)
                             take_truth(parser) && allocation_variable("PE_HOSTFILE"));
 }
 
-/* Slurm puts --external-launcher into these variables by itself. It is not the user's wish, and ssh would
- * refuse it. */
 static void add_arguments(struct words *command, const char *text)
 {
     struct words arguments = {0};
     split_line(text ? text : "", &arguments);
     for (int i = 0; i < arguments.count; i++)
-        if (strcmp(arguments.items[i], "--external-launcher") != 0)
+        if (strcmp(arguments.items[i], SLURMS_OWN_ARGUMENT) != 0)
             words_add(command, arguments.items[i]);
     words_free(&arguments);
 }
@@ -188,7 +194,7 @@ static void choose_launcher(struct parser *parser)
 }
 
 static const struct known_option known[] = {
-    {"--ssh -launcher-exec -bootstrap-exec", "COMMAND", set_remote_shell,
+    {"--ssh -launcher-exec -bootstrap-exec -rsh -r", "COMMAND", set_remote_shell,
      "Reach other hosts with this command.", NULL},
     {"-launcher -bootstrap", "NAME", set_variable, "Use ssh, rsh or fork even in an allocation.",
      "HYDRA_LAUNCHER"},

@@ -31,7 +31,7 @@ static const char *find(struct parser *parser, const char *names, const char *pr
     for (int i = 0; i < synonyms.count && !value; i++) {
         snprintf(parser->source, sizeof parser->source, "%s%s", prefix, synonyms.items[i]);
         value = look_up(parser, look_up == variable_value ? parser->source : synonyms.items[i]);
-        value = value && value[0] ? value : NULL;
+        value = value && value[0] && strcmp(value, SLURMS_OWN_ARGUMENT) != 0 ? value : NULL;
     }
     words_free(&synonyms);
     static const struct known_option any = {.value = "a value"};

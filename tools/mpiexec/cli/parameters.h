@@ -11,6 +11,9 @@
 
 #include "mpiexec/cli/parser.h"
 
+/* Slurm puts this into other launchers' variables for extra arguments. It is not the user's wish. */
+#define SLURMS_OWN_ARGUMENT "--external-launcher"
+
 /* From -genv, from the first program's -env or -x, or from mpiexec's environment. */
 const char *find_variable(struct parser *parser, const char *names);
 
