@@ -5,6 +5,7 @@
  *
  * sources: tools/mpiexec/head/supervisor.c tools/mpiexec/head/rank_requests.c tools/mpiexec/head/launch.c
  * sources: tools/mpiexec/placement/host_mapping.c tools/mpiexec/head/failure_coordinator.c
+ * sources: tools/mpiexec/head/ending.c
  * sources: tools/mpiexec/head/deadlock_detector.c tools/mpiexec/head/status_report.c
  * sources: tools/mpiexec/head/wait_state.c tools/mpiexec/report/merged_output.c tools/mpiexec/link/frame.c
  * sources: tools/mpiexec/head/spawn_keys.c tools/mpiexec/allocation/host_file.c
@@ -106,7 +107,7 @@ static void take_step(struct supervisor *supervisor, int choice, struct reader b
     if (step == STEP_TIME)
         supervisor->now += 50 * MILLISECOND * (choice / STEPS);
     else if (step == STEP_SIGNAL)
-        supervisor_signal(supervisor, choice / STEPS);
+        ending_take_signal(supervisor, HEAD, choice / STEPS + 1);
     else if (step == STEP_RAW)
         put_raw(&frames, bytes.next, bytes.left);
     else

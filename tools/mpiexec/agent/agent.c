@@ -12,6 +12,7 @@
 #include "mpiexec/agent/start_ranks.h"
 #include "mpiexec/allocation/allocation.h"
 #include "mpiexec/common/process.h"
+#include "mpiexec/common/signals.h"
 #include "mpiexec/link/agent_link.h"
 #include "mpiexec/link/agent_tree.h"
 
@@ -26,6 +27,7 @@ static struct agent_link uplink;
 static int64_t heartbeat_interval;
 static int64_t stop_deadline = FOREVER;
 static bool has_bad_frame;
+static bool has_reaped; /* in this turn of the event loop */
 
 size_t agent_begin_frame(enum frame_kind kind, int job, int rank)
 {
@@ -66,19 +68,21 @@ static void set_up(struct frame *frame)
     set_environment(&frame->fields, true);
     set_environment(&frame->fields, false);
     agent.capture = get_capture(&frame->fields);
+    agent.keeps_detached = get_number(&frame->fields, false, true);
     agent.binding = get_binding(&frame->fields);
 }
 
-static void signal_ranks(struct reader *fields)
+static void signal_ranks(struct reader *fields, void (*send)(int job, int number))
 {
     int job = get_number(fields, ALL_JOBS, INT32_MAX);
-    int number = get_number(fields, 0, NSIG);
-    ranks_signal(job, number);
+    int number = get_number(fields, 1, NSIG - 1);
+    if (!fields->failed)
+        send(job, number);
 }
 
 static void stop(void)
 {
-    ranks_signal(ALL_JOBS, SIGKILL);
+    rank_signals_send(ALL_JOBS, SIGKILL);
     tree_expect_end();
     stop_deadline = loop_now() + OUTPUT_GRACE_PERIOD;
 }
@@ -97,7 +101,9 @@ static void handle_frame(struct frame *frame)
     else if (frame->kind == FRAME_ADOPT)
         ranks_adopt();
     else if (frame->kind == FRAME_SIGNAL)
-        signal_ranks(fields);
+        signal_ranks(fields, rank_signals_send);
+    else if (frame->kind == FRAME_TERMINATE)
+        signal_ranks(fields, rank_signals_terminate);
     else if (frame->kind == FRAME_TO_RANK)
         ranks_pass_message(fields);
     else if (frame->kind == FRAME_PMI_REPLY)
@@ -118,14 +124,27 @@ static void pass_up(struct frame *frame)
     put_raw(agent.to_head, frame->whole.next, frame->whole.left);
 }
 
-/* Only SIGCHLD is handled. A batch system sends the other signals to every process of a job, and the head
- * then shuts the job down. */
-static void handle_signal(int number)
+static void reap(void)
 {
     int wait_status;
-    for (pid_t pid; number == SIGCHLD && (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;)
+    for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0; has_reaped = true)
         if (!ranks_child_ended(pid, wait_status))
             tree_child_ended(pid, wait_status);
+}
+
+/* A scheduler may signal the agents and not the head, so the head is told, and acts for the whole job. An
+ * agent that does not know its host yet has no ranks. */
+static void handle_signal(int number)
+{
+    if (number == SIGCHLD) {
+        reap();
+    } else if (agent.host != HEAD) {
+        size_t start = frame_begin(agent.to_head, FRAME_SIGNALLED, agent.host);
+        put_number(agent.to_head, number);
+        frame_end(agent.to_head, start);
+        if (signal_ends_job(number))
+            rank_signals_expect_end();
+    }
 }
 
 static bool is_done(int64_t now)
@@ -143,25 +162,24 @@ static void serve(void)
 {
     while (has_parent()) {
         int64_t now = loop_now();
-        int64_t deadline = tree_progress(now);
+        int64_t deadline = earlier(rank_signals_progress(now, has_reaped), tree_progress(now));
+        has_reaped = false;
         streams_progress();
         if (agent_link_flush(&uplink) && is_done(now))
             break;
         loop_turn(has_passed(stop_deadline, now) ? deadline : earlier(deadline, stop_deadline));
     }
-    ranks_signal(ALL_JOBS, SIGKILL);
-    process_kill_descendants(0);
+    rank_signals_clean_up();
 }
 
 static void prepare(bool is_remote)
 {
-    static const int signals[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, 0};
     setsid();
     prctl(PR_SET_PDEATHSIG, 0);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     /* Under another name it survives a `killall -9 mpiexec`, and cleans up after it. */
     prctl(PR_SET_NAME, "dunlin-agent");
-    loop_open(signals, handle_signal);
+    loop_open(signals_from_schedulers() | signal_bit(SIGCHLD), handle_signal);
     agent_link_open(&uplink, handle_frame);
     agent.to_head = &uplink.outgoing.writer;
     if (is_remote)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/socket.h>
 
 #include "base/assert.h"
@@ -19,6 +18,7 @@ struct rank {
     int job;
     int number;
     pid_t pid; /* 0 if adopted */
+    struct rank_processes processes;
     struct vitals vitals;
     struct join_state join_state;
     struct watch control;
@@ -61,6 +61,8 @@ void ranks_abort(struct join_state *state, const char *reason)
 static void end_rank(struct rank *rank, int wait_status)
 {
     singletons_end_watch(&rank->join_state, wait_status == 0);
+    if (rank->pid)
+        rank_signals_remove(&rank->processes, rank->join_state.is_in_mpi);
     int status;
     char *what_happened = process_describe_end(wait_status, &status);
     ranks_report_end(rank->job, rank->number, status, what_happened);
@@ -94,6 +96,8 @@ static void read_messages(struct rank *rank)
             return;
         if (length > 0) {
             update_join_state(&rank->join_state, reader_of(message, length));
+            if (rank->vitals.pid)
+                rank->processes.program = rank->vitals.pid;
             pass_to_head(rank, FRAME_FROM_RANK, message, length);
         } else if (length == 0 || errno != ECONNRESET) {
             watch_close(&rank->control);
@@ -149,6 +153,8 @@ struct join_state *ranks_add(int job, int number, pid_t pid, int socket, int pmi
         watch_open(&rank->pmi, pmi_socket, read_pmi_requests);
     watch_open(&rank->control, socket, control_socket_ready);
     list_append(&ranks, &rank->link);
+    if (pid)
+        rank_signals_add(&rank->processes, job, number, pid);
     rank_count++;
     child_count += pid != 0;
     return &rank->join_state;
@@ -199,22 +205,23 @@ void ranks_send_process_states(void)
     }
 }
 
-void ranks_signal(int job, int signal_number)
+/* The rank's messages and output are forwarded first, so that they reach the head before its exit does. */
+void ranks_end(struct rank_processes *processes)
 {
-    FOR_EACH (struct rank, rank, &ranks)
-        if (rank->pid && (job == ALL_JOBS || job == rank->job) && killpg(rank->pid, signal_number) != 0)
-            kill(rank->pid, signal_number);
+    struct rank *rank = CONTAINER_OF(processes, struct rank, processes);
+    streams_drain(rank->job, rank->number);
+    read_messages(rank);
+    read_pmi_requests(&rank->pmi);
+    end_rank(rank, processes->wait_status);
 }
 
-/* The rank's messages and output are forwarded first, so that they reach the head before its exit does. */
 bool ranks_child_ended(pid_t pid, int wait_status)
 {
     FOR_EACH (struct rank, rank, &ranks) {
-        if (rank->pid == pid) {
-            streams_drain(rank->job, rank->number);
+        if (rank->pid == pid && !rank->processes.has_command_ended) {
             read_messages(rank);
-            read_pmi_requests(&rank->pmi);
-            end_rank(rank, wait_status);
+            if (rank_signals_command_ended(&rank->processes, wait_status))
+                ranks_end(&rank->processes);
             return true;
         }
     }

@@ -1,8 +1,9 @@
-/* The ranks on this host: forwards messages on their sockets, signals them and reports their exits. */
+/* The ranks on this host: forwards messages on their sockets, and reports their exits. */
 #pragma once
 
 #include <sys/types.h>
 
+#include "mpiexec/agent/rank_signals.h"
 #include "mpiexec/agent/singletons.h"
 #include "mpiexec/link/frame.h"
 
@@ -30,7 +31,8 @@ void ranks_pass_pmi_reply(struct reader *fields);
 /* Sends the head a FRAME_PROCESS_STATE for each rank. */
 void ranks_send_process_states(void);
 
-void ranks_signal(int job, int signal_number);
+/* Reports the end of a rank whose command has ended. */
+void ranks_end(struct rank_processes *processes);
 
 /* Handles a child that has been reaped. Returns false if it was not a rank. */
 bool ranks_child_ended(pid_t pid, int wait_status);

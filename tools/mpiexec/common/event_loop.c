@@ -7,6 +7,8 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "mpiexec/common/signals.h"
+
 #define SHORTEST_SLICE (25 * MILLISECOND)
 #define LONGEST_SLICE SECOND
 #define WORK_ALLOWANCE (200 * MILLISECOND)
@@ -60,13 +62,15 @@ static void read_signals(struct watch *watch)
         signal_handler((int)details[i].ssi_signo);
 }
 
-void loop_open(const int *signals, void (*handle_signal)(int number))
+void loop_open(uint64_t signals, void (*handle_signal)(int number))
 {
     sigset_t set;
     sigemptyset(&set);
-    for (struct sigaction action; *signals; signals++)
-        if (sigaction(*signals, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&set, *signals);
+    struct sigaction action;
+    for (int number = 1; number < NSIG; number++)
+        if (signals & signal_bit(number) && sigaction(number, NULL, &action) == 0 &&
+            action.sa_handler != SIG_IGN)
+            sigaddset(&set, number);
     sigprocmask(SIG_BLOCK, &set, NULL);
     poller = epoll_create1(EPOLL_CLOEXEC);
     int descriptor = poller < 0 ? -1 : signalfd(-1, &set, SFD_CLOEXEC);

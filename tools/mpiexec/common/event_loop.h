@@ -11,9 +11,9 @@ struct watch {
     void (*ready)(struct watch *watch); /* may close and free any watch; NULL just ends the wait */
 };
 
-/* Blocks the signals in the 0-terminated list and passes them to the handler. Ignored signals stay
+/* Blocks the signals in the set (signals.h) and passes them to the handler. Ignored signals stay
  * ignored. */
-void loop_open(const int *signals, void (*handle_signal)(int number));
+void loop_open(uint64_t signals, void (*handle_signal)(int number));
 
 /* The clock for all deadlines, in nanoseconds. During a wait with a deadline it does not count the time for
  * which the process is stopped or frozen, except for at most an eighth of the remaining wait. */

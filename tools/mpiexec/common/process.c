@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "mpiexec/common/signals.h"
 #include "wire/control_protocol.h"
 
 static sigset_t original_mask;
@@ -17,9 +18,10 @@ static struct rlimit original_limit;
 
 static void set_group_signal_handlers(sighandler_t handler)
 {
-    static const int numbers[] = {SIGINT, SIGQUIT, SIGTSTP, SIGHUP, SIGTERM, SIGUSR1, SIGUSR2};
-    for (size_t i = 0; i < LENGTH_OF(numbers); i++)
-        signal(numbers[i], handler);
+    uint64_t signals = signals_from_schedulers() | signal_bit(SIGTSTP);
+    for (int number = 1; number < NSIG; number++)
+        if (signals & signal_bit(number))
+            signal(number, handler);
 }
 
 void process_prepare(bool is_remote)
@@ -113,15 +115,15 @@ char *process_describe_end(int wait_status, int *status)
     return format_text("was killed by signal %d (%s)", number, strsignal(number));
 }
 
-static int kill_if_child(pid_t pid, pid_t spared_session)
+static int kill_if_child(pid_t pid, bool (*is_spared)(pid_t pid))
 {
     siginfo_t details;
     bool is_child = waitid(P_PID, pid, &details, WEXITED | WNOHANG | WNOWAIT) == 0;
-    return is_child && getsid(pid) != spared_session && kill(pid, SIGKILL) == 0;
+    return is_child && !is_spared(pid) && kill(pid, SIGKILL) == 0;
 }
 
 /* Not every kernel lists a process's children in /proc, so this tries waitid on every process. */
-static int kill_children(pid_t spared_session)
+static int kill_children(bool (*is_spared)(pid_t pid))
 {
     DIR *processes = opendir("/proc");
     if (!processes)
@@ -130,16 +132,16 @@ static int kill_children(pid_t spared_session)
     int pid;
     for (const struct dirent *entry; (entry = readdir(processes));)
         if (parse_integer(entry->d_name, 1, INT32_MAX, &pid))
-            killed += kill_if_child(pid, spared_session);
+            killed += kill_if_child(pid, is_spared);
     closedir(processes);
     return killed;
 }
 
-void process_kill_descendants(pid_t spared_session)
+void process_kill_descendants(bool (*is_spared)(pid_t pid))
 {
     for (;;) {
         pid_t reaped = waitpid(-1, NULL, WNOHANG);
-        int killed = reaped == 0 ? kill_children(spared_session) : 0;
+        int killed = reaped == 0 ? kill_children(is_spared) : 0;
         if (reaped <= 0 && killed == 0)
             return;
         while (killed-- > 0)

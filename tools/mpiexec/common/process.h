@@ -37,6 +37,6 @@ pid_t process_start(const struct process_spec *spec);
 /* As in "exited with status 3", from malloc. Gives the status that a shell would. */
 char *process_describe_end(int wait_status, int *status);
 
-/* Kills and reaps all descendants, except the children in the spared session and their descendants. The
+/* Kills and reaps all descendants, except the children that `is_spared` picks and their descendants. The
  * caller must be a subreaper, so that none escapes by leaving its group, session or parent. */
-void process_kill_descendants(pid_t spared_session);
+void process_kill_descendants(bool (*is_spared)(pid_t pid));

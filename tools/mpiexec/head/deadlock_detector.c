@@ -138,26 +138,37 @@ static bool add_balances(const struct supervisor *supervisor, const struct rank_
     return true;
 }
 
+/* A job is watched through its grace period, since a rank that handles SIGTERM may wait for one that has
+ * died. The balances do not show what became of the packets of such a rank. */
+static bool is_in_grace_period(const struct supervisor *supervisor, const struct launch *launch)
+{
+    return supervisor->is_ending && launch->wants_time && launch->signal_time != FOREVER;
+}
+
 /* DEADLOCK_ACTION_UNKNOWN unless all ranks wait and no packet is in flight. */
 static enum deadlock_action common_action(const struct supervisor *supervisor)
 {
     enum deadlock_action action = DEADLOCK_ACTION_ABORT;
     uint64_t sum = 0;
     bool is_any_waiting = false;
+    bool has_any_ended = false;
     FOR_EACH (struct launch, launch, &supervisor->launches) {
+        if (launch->running > 0 && launch->is_ending && !is_in_grace_period(supervisor, launch))
+            return DEADLOCK_ACTION_UNKNOWN;
         for (int rank = 0; launch->running > 0 && rank < launch->size; rank++) {
             const struct member *member = &launch->members[rank];
             bool is_present = member->phase != PHASE_ENDED;
-            if (launch->is_ending || (is_present && !member->wait.call) ||
-                !add_balances(supervisor, &member->wait, &sum))
+            if ((is_present && !member->wait.call) || !add_balances(supervisor, &member->wait, &sum))
                 return DEADLOCK_ACTION_UNKNOWN;
             if (is_present && member->wait.action < action)
                 action = member->wait.action;
             is_any_waiting |= is_present;
+            has_any_ended |= !is_present;
         }
     }
-    return is_any_waiting && sum == 0 && action > supervisor->detector.reported ? action
-                                                                                : DEADLOCK_ACTION_UNKNOWN;
+    bool is_stuck = supervisor->is_ending ? (sum == 0 || has_any_ended) && action >= DEADLOCK_ACTION_WARN
+                                          : sum == 0 && action > supervisor->detector.reported;
+    return is_any_waiting && is_stuck ? action : DEADLOCK_ACTION_UNKNOWN;
 }
 
 static void probe(struct supervisor *supervisor, const struct launch *launch, int rank, int request)
@@ -249,6 +260,9 @@ static void end_wave(struct supervisor *supervisor, bool is_answered)
     if (++detector->snapshots_done == detector->timeout_snapshot) {
         print_snapshot(supervisor, "at the timeout:");
         supervisor_fail(supervisor, STATUS_TIMEOUT, NULL);
+    } else if (detector->clean_waves > deadlock_action_waves(action) && supervisor->is_ending) {
+        supervisor_report(supervisor, "cut the grace period short, as the remaining ranks are stuck in MPI");
+        ending_kill(supervisor);
     } else if (detector->clean_waves > deadlock_action_waves(action)) {
         report_deadlock(supervisor, action);
     }

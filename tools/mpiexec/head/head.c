@@ -137,11 +137,11 @@ static void suspend(void)
 static void handle_signal(int number)
 {
     supervisor.now = loop_now();
-    must_exit_soon |= number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+    must_exit_soon |= number == SIGINT || signal_ends_job(number);
     if (number == SIGCHLD)
         reap();
     else if (!has_finished)
-        supervisor_signal(&supervisor, number);
+        ending_take_signal(&supervisor, HEAD, number);
     if (number == SIGTSTP)
         suspend();
 }
@@ -247,10 +247,15 @@ static void supervise(void)
     }
 }
 
+static bool is_in_own_session(pid_t pid)
+{
+    return getsid(pid) == getsid(0);
+}
+
 static void finish(void)
 {
     if (was_local_agent_killed)
-        process_kill_descendants(getsid(0));
+        process_kill_descendants(is_in_own_session);
     watch_for(&input, 0);
     supervisor_finish(&supervisor);
     supervisor.cluster = (struct cluster){0};
@@ -283,8 +288,6 @@ static int fork_local_agent(void)
 
 int head_run(const struct options *options, struct job_spec *spec)
 {
-    static const int signals[] = {SIGCHLD, SIGINT,  SIGTERM, SIGHUP,  SIGQUIT,
-                                  SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, 0};
     supervisor.now = loop_now();
     renew_seed();
     const char *problem = supervisor_start(&supervisor, options, spec);
@@ -296,7 +299,9 @@ int head_run(const struct options *options, struct job_spec *spec)
     if (supervisor.serves_adopted)
         close(CONTROL_DESCRIPTOR);
     renew_seed();
-    loop_open(signals, handle_signal);
+    loop_open(signals_from_schedulers() | options->signals.added | signal_bit(SIGCHLD) | signal_bit(SIGTSTP) |
+                  signal_bit(SIGCONT),
+              handle_signal);
     tree_open(receive);
     tree_add_local(local_agent, agent_link);
     input.ready = read_input;

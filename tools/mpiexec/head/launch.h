@@ -50,6 +50,7 @@ struct launch {
     bool is_ending;
     int next_signal;
     int64_t signal_time;
+    bool wants_time; /* a rank handles the signal */
 };
 
 /* Works out the number of ranks of each app. Returns NULL, or an error message from malloc. */

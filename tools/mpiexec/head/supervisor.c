@@ -9,8 +9,6 @@
 #include "wire/control_protocol.h"
 
 #define TIME_TO_EXPLAIN (100 * MILLISECOND)
-#define TIME_TO_TERMINATE (500 * MILLISECOND)
-#define TIME_TO_STOP SECOND /* after which a host that has not answered is no longer waited for */
 
 static struct sink *error_sink(struct supervisor *supervisor)
 {
@@ -67,7 +65,6 @@ char *supervisor_start(struct supervisor *supervisor, const struct options *opti
     for (int stream = 0; stream < STREAMS; stream++)
         supervisor->sinks[stream] = (struct sink){.tags_lines = options->tags_output, .break_time = FOREVER};
     supervisor->start_time = supervisor->now;
-    supervisor->stop_time = FOREVER;
     supervisor->timeout_time =
         options->timeout && spec->count ? supervisor->now + options->timeout * SECOND : FOREVER;
     int slots = options->hosts.count > 0 ? cluster_count_slots(cluster, &options->hosts) : options->cpus;
@@ -86,37 +83,19 @@ char *supervisor_start(struct supervisor *supervisor, const struct options *opti
     return NULL;
 }
 
-static void send_signal(struct supervisor *supervisor, int job, int number)
+static int failure_signal(const struct supervisor *supervisor)
 {
-    struct cluster *cluster = &supervisor->cluster;
-    for (int host = LOCAL_HOST; host < cluster->count; host++) {
-        size_t start = frame_begin(&cluster->outbox, FRAME_SIGNAL, host);
-        put_number(&cluster->outbox, job);
-        put_number(&cluster->outbox, number);
-        frame_end(&cluster->outbox, start);
-    }
+    const struct signal_options *chosen = &supervisor->cluster.options->signals;
+    int number = supervisor->status == STATUS_TIMEOUT ? chosen->at_timeout : chosen->at_failure;
+    return number ? number : SIGTERM;
 }
 
-static void end_job(const struct supervisor *supervisor, struct launch *launch, int signal_number,
-                    int64_t delay)
+static void end_all(struct supervisor *supervisor, int64_t delay)
 {
-    if (launch->is_ending)
-        return;
-    launch->is_ending = true;
-    launch->next_signal = signal_number;
-    launch->signal_time = supervisor->now + delay;
+    ending_start(supervisor, failure_signal(supervisor), delay);
 }
 
-static void end_all(struct supervisor *supervisor, int signal_number, int64_t delay)
-{
-    supervisor->is_ending = true;
-    supervisor->stop_time = earlier(supervisor->stop_time, supervisor->now + TIME_TO_STOP);
-    FOR_EACH (struct launch, launch, &supervisor->launches)
-        end_job(supervisor, launch, signal_number, delay);
-}
-
-/* Only the first failure is recorded. Takes ownership of the message. */
-static void record_failure(struct supervisor *supervisor, int status, char *message)
+void supervisor_record_failure(struct supervisor *supervisor, int status, char *message)
 {
     if (supervisor->has_failed && !supervisor->is_cause_in_doubt) {
         free(message);
@@ -130,8 +109,8 @@ static void record_failure(struct supervisor *supervisor, int status, char *mess
 
 void supervisor_fail(struct supervisor *supervisor, int status, char *message)
 {
-    record_failure(supervisor, status, message);
-    end_all(supervisor, SIGTERM, 0);
+    supervisor_record_failure(supervisor, status, message);
+    end_all(supervisor, 0);
 }
 
 static char *describe(const struct supervisor *supervisor, const struct launch *launch, int rank,
@@ -158,7 +137,7 @@ static bool pass_failure_on(struct supervisor *supervisor, struct launch *launch
             return false;
         supervisor_report(supervisor, description);
     }
-    end_job(supervisor, launch, SIGTERM, 0);
+    ending_start_job(supervisor, launch, failure_signal(supervisor), 0);
     return true;
 }
 
@@ -170,10 +149,10 @@ static void fail_rank(struct supervisor *supervisor, struct launch *launch, int 
         free(description);
         return;
     }
-    record_failure(supervisor, status, description);
+    supervisor_record_failure(supervisor, status, description);
     /* After Ctrl-C the others may take their time, to save their work. */
     if (!supervisor->was_interrupted)
-        end_all(supervisor, SIGTERM, status > STATUS_SIGNAL ? 0 : TIME_TO_EXPLAIN);
+        end_all(supervisor, status > STATUS_SIGNAL ? 0 : TIME_TO_EXPLAIN);
 }
 
 /* An empty reason means that the library has printed one. That is often the loss of a peer whose exit has not
@@ -190,12 +169,12 @@ void supervisor_abort(struct supervisor *supervisor, struct launch *launch, int 
         return;
     }
     if (*reason) {
-        record_failure(supervisor, status, describe(supervisor, launch, rank, reason));
+        supervisor_record_failure(supervisor, status, describe(supervisor, launch, rank, reason));
     } else if (!supervisor->has_failed) {
-        record_failure(supervisor, status, NULL);
+        supervisor_record_failure(supervisor, status, NULL);
         supervisor->is_cause_in_doubt = true;
     }
-    end_all(supervisor, SIGTERM, TIME_TO_EXPLAIN);
+    end_all(supervisor, TIME_TO_EXPLAIN);
 }
 
 /* Fails a job in which one rank exited without MPI_Init while others call it, since they would hang. */
@@ -216,7 +195,7 @@ static void handle_exit(struct supervisor *supervisor, struct launch *launch, in
         fail_rank(supervisor, launch, rank, STATUS_FAILURE, event);
     } else if (phase == PHASE_LEFT && status != 0 && !launch->is_ending) {
         /* Nobody waits for it, so the others may finish their work. */
-        record_failure(supervisor, status, describe(supervisor, launch, rank, event));
+        supervisor_record_failure(supervisor, status, describe(supervisor, launch, rank, event));
     } else if (phase != PHASE_LEFT && status != 0) {
         fail_rank(supervisor, launch, rank, status, event);
     } else if (phase == PHASE_STARTED && launch->rank_without_init < 0) {
@@ -315,6 +294,8 @@ static void receive_about_rank(struct supervisor *supervisor, struct frame *fram
         pmi_server_receive(supervisor, launch, rank, get_bytes(fields));
     } else if (frame->kind == FRAME_PROCESS_STATE) {
         deadlock_detector_receive_sample(&launch->members[rank].process, fields);
+    } else if (frame->kind == FRAME_TIME_WANTED) {
+        launch->wants_time = true;
     } else if (frame->kind == FRAME_ENDED) {
         int status = get_number(fields, 0, UINT8_MAX);
         end_rank(supervisor, launch, rank, launch->members[rank].phase, status, get_text(fields));
@@ -329,28 +310,12 @@ void supervisor_receive(struct supervisor *supervisor, struct frame *frame)
         lose_host(supervisor, frame->host, get_text(&frame->fields));
     else if (frame->kind == FRAME_INPUT_WANTED)
         supervisor->input_host = frame->host;
+    else if (frame->kind == FRAME_SIGNALLED)
+        ending_take_signal(supervisor, frame->host, get_number(&frame->fields, 1, NSIG - 1));
     else
         receive_about_rank(supervisor, frame);
 }
 
-void supervisor_signal(struct supervisor *supervisor, int number)
-{
-    if (number == SIGINT && !supervisor->was_interrupted) {
-        supervisor->was_interrupted = true;
-    } else if (number == SIGINT) {
-        record_failure(supervisor, STATUS_SIGNAL + number,
-                       format_text("killed the job at the second interrupt"));
-        end_all(supervisor, SIGKILL, 0);
-        number = SIGKILL;
-    } else if (number == SIGTERM || number == SIGHUP || number == SIGQUIT) {
-        record_failure(supervisor, STATUS_SIGNAL + number,
-                       format_text("ended the job on signal %d (%s)", number, strsignal(number)));
-        end_all(supervisor, SIGKILL, TIME_TO_TERMINATE);
-    }
-    send_signal(supervisor, ALL_JOBS, number);
-}
-
-/* Once mpiexec has sent a signal, no later death can be the cause of the failure. */
 static int64_t progress_job(struct supervisor *supervisor, struct launch *launch)
 {
     if (launch->running == 0) {
@@ -358,13 +323,7 @@ static int64_t progress_job(struct supervisor *supervisor, struct launch *launch
         launch_free(launch);
         return FOREVER;
     }
-    if (has_passed(launch->signal_time, supervisor->now)) {
-        supervisor->is_cause_in_doubt = false;
-        send_signal(supervisor, launch->number, launch->next_signal);
-        launch->signal_time = launch->next_signal == SIGKILL ? FOREVER : supervisor->now + TIME_TO_TERMINATE;
-        launch->next_signal = SIGKILL;
-    }
-    return launch->signal_time;
+    return ending_progress(supervisor, launch);
 }
 
 static void give_credit(struct supervisor *supervisor)
@@ -386,10 +345,12 @@ static void give_credit(struct supervisor *supervisor)
 
 int64_t supervisor_progress(struct supervisor *supervisor)
 {
+    if (supervisor->is_ending)
+        supervisor->timeout_time = FOREVER;
     if (has_passed(supervisor->timeout_time, supervisor->now) && !supervisor->has_stopped) {
         supervisor->timeout_time = FOREVER;
         supervisor->detector.timeout_snapshot = deadlock_detector_request_snapshot(&supervisor->detector);
-        record_failure(
+        supervisor_record_failure(
             supervisor, STATUS_TIMEOUT,
             format_text("ended the job at its timeout of %d s", supervisor->cluster.options->timeout));
     }
@@ -399,14 +360,13 @@ int64_t supervisor_progress(struct supervisor *supervisor)
     for (int stream = 0; stream < STREAMS; stream++)
         deadline = earlier(deadline, sink_progress(&supervisor->sinks[stream], supervisor->now));
     give_credit(supervisor);
-    if (!supervisor->has_stopped &&
-        (!supervisor->launches.first || has_passed(supervisor->stop_time, supervisor->now))) {
+    int64_t stop_time = ending_stop_time(supervisor);
+    if (!supervisor->has_stopped && (!supervisor->launches.first || has_passed(stop_time, supervisor->now))) {
         cluster_broadcast(&supervisor->cluster, FRAME_STOP);
         supervisor->has_stopped = true;
     }
-    return supervisor->has_stopped
-               ? deadline
-               : earlier(deadline, earlier(supervisor->timeout_time, supervisor->stop_time));
+    return supervisor->has_stopped ? deadline
+                                   : earlier(deadline, earlier(supervisor->timeout_time, stop_time));
 }
 
 void supervisor_finish(struct supervisor *supervisor)

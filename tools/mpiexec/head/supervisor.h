@@ -4,10 +4,11 @@
  * text for the user, in the sinks.
  *
  * A job fails when a rank aborts, or exits abnormally before MPI_Finalize. Its other ranks get a moment to
- * exit by themselves, since one may be about to print the cause. Then they get SIGTERM, and then SIGKILL.
+ * exit by themselves, since one may be about to print the cause. Then they are ended (ending.h).
  */
 #pragma once
 
+#include "mpiexec/head/ending.h"
 #include "mpiexec/head/failure_coordinator.h"
 #include "mpiexec/head/launch.h"
 #include "mpiexec/report/merged_output.h"
@@ -34,7 +35,7 @@ struct supervisor {
     char *failure_message; /* printed last */
     int64_t start_time;
     int64_t timeout_time;
-    int64_t stop_time;
+    struct ending ending;
     struct list observed_jobs; /* observations.h */
 };
 
@@ -43,9 +44,6 @@ char *supervisor_start(struct supervisor *supervisor, const struct options *opti
 
 /* A malformed frame is dropped. */
 void supervisor_receive(struct supervisor *supervisor, struct frame *frame);
-
-/* For a signal that mpiexec got. */
-void supervisor_signal(struct supervisor *supervisor, int number);
 
 /* Ends all jobs because of an error in mpiexec. Takes ownership of the message, which may be NULL. */
 void supervisor_fail(struct supervisor *supervisor, int status, char *message);
@@ -56,7 +54,10 @@ int64_t supervisor_progress(struct supervisor *supervisor);
 /* Once all agents are gone: leaves the last of the text in the sinks' queues, and frees everything else. */
 void supervisor_finish(struct supervisor *supervisor);
 
-/* For rank_requests.c, pmi_server.c and deadlock_detector.c. */
+/* For the other files of this folder. */
+
+/* Only the first failure is recorded. Takes ownership of the message. */
+void supervisor_record_failure(struct supervisor *supervisor, int status, char *message);
 
 /* Prints a text of mpiexec's own. */
 void supervisor_report(struct supervisor *supervisor, const char *text);

@@ -33,10 +33,12 @@ enum frame_kind {
     /* From the head. */
     FRAME_OPEN,      /* a new host's number and name, enum launcher, secret's variable, command */
     FRAME_SETUP,     /* heartbeat interval in ms, link timeout, interfaces, ports, variables to set,
-                        defaults for variables, struct capture, struct binding */
+                        defaults for variables, struct capture, whether to keep detached helpers, struct binding
+                      */
     FRAME_START,     /* job, size, list of commands (head/launch.c), list of (rank, command) */
     FRAME_ADOPT,     /* the process at CONTROL_DESCRIPTOR is the first job */
     FRAME_SIGNAL,    /* job or ALL_JOBS, signal */
+    FRAME_TERMINATE, /* the same, for a signal that ends the job (agent/rank_signals.h) */
     FRAME_TO_RANK,   /* job, rank, a message of wire/control_protocol.h */
     FRAME_PMI_REPLY, /* job, rank, bytes */
     FRAME_INPUT,     /* bytes for the first rank; none at their end */
@@ -51,6 +53,8 @@ enum frame_kind {
     FRAME_ENDED,         /* job, rank, exit status, what happened, as in "exited with status 3" */
     FRAME_PROCESS_STATE, /* job, rank, pid, state, time, CPU time, messages, is waiting, latest call */
     FRAME_INPUT_WANTED,  /* answered by one FRAME_INPUT */
+    FRAME_SIGNALLED,     /* a signal that the agent itself got */
+    FRAME_TIME_WANTED,   /* job, rank; it handles the signal of FRAME_TERMINATE */
     FRAME_HOST_SILENT,   /* duration, whether the agent has started; from its parent, at each heartbeat */
     FRAME_HOST_LOST,     /* why; the host's parent sends it on the host's behalf */
 };

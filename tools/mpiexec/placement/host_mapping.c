@@ -100,6 +100,7 @@ static void send_setup(struct cluster *cluster, int host, const struct scheduler
     put_text(outbox, settings.ports);
     put_environment(outbox, host, scheduler);
     put_capture(outbox, &capture);
+    put_number(outbox, options->signals.keeps_detached);
     put_binding(outbox, &options->binding);
     frame_end(outbox, start);
 }

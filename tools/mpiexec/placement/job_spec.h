@@ -23,6 +23,16 @@ struct job_spec {
     char *home; /* the working directory of the user, or of the spawning rank */
 };
 
+/* How jobs are signalled and ended. Zero stands for each default. */
+struct signal_options {
+    int64_t grace_period;
+    int at_failure; /* the signal that ends a job */
+    int at_timeout;
+    uint64_t added; /* to the signals that are passed on (common/signals.h) */
+    uint64_t withheld;
+    bool keeps_detached;
+};
+
 /* The options that apply to all jobs. */
 struct options {
     struct host_list hosts;
@@ -35,6 +45,7 @@ struct options {
     bool profiles;
     char *trace_path; /* or NULL */
     bool tolerates_faults;
+    struct signal_options signals;
     struct words environment;
     struct binding binding;
     struct capture capture;
