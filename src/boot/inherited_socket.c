@@ -1,7 +1,8 @@
 /* The process that takes a rank's bootstrap record locks the socket and sets close-on-exec. That classifies
- * the rank's other descendants. One that starts while the lock is held is a job of its own. These must fail
- * instead of silently running as singletons: one that starts after the rank has ended, one whose wrapper
- * closed the socket, and one that a daemon started with the rank's variables. */
+ * the rank's other descendants. One that starts while the lock is held is a job of its own. One that
+ * starts afterwards is the rank's next program, and asks for a new record. These must fail instead of
+ * silently running as singletons: one whose wrapper closed the socket, and one that a daemon started with the
+ * rank's variables. */
 #include "boot/inherited_socket.h"
 
 #include <errno.h>
@@ -126,12 +127,34 @@ static bool descends_from_joined_rank(void)
     return socket && !*socket;
 }
 
+/* Whether the descriptor is the rank's socket, and was kept by exec. */
+static bool is_inherited(int descriptor)
+{
+    return fcntl(descriptor, F_GETFD) == 0 && is_expected_socket(descriptor);
+}
+
 /* A wrapper may have cleared the variables too, but the ranks are in their agent's session. */
 static bool may_have_lost_control_socket(void)
 {
     if (!getenv(CONTROL_VARIABLE))
         return ancestors_session_is_led_by("dunlin-agent");
-    return has_multi_rank_variables() && !descends_from_joined_rank();
+    return (has_multi_rank_variables() || is_inherited(CONTROL_DESCRIPTOR)) && !descends_from_joined_rank();
+}
+
+/* Waits until all ranks have asked. What mpiexec sent to the previous program may come first. */
+static int ask_for_next_record(int control_socket)
+{
+    uint8_t bytes[sizeof(int32_t)];
+    struct writer request = {.bytes = bytes, .capacity = sizeof bytes};
+    put_number(&request, CONTROL_NEXT_PROGRAM);
+    bool is_open = TEMP_FAILURE_RETRY(send(control_socket, bytes, request.length, MSG_NOSIGNAL)) > 0;
+    while (is_open && TEMP_FAILURE_RETRY(recv(control_socket, bytes, sizeof bytes, MSG_PEEK)) > 0) {
+        if (has_bootstrap_record(control_socket))
+            return MPI_SUCCESS;
+        is_open = recv(control_socket, bytes, sizeof bytes, MSG_DONTWAIT) > 0;
+    }
+    return fail(MPI_ERR_OTHER,
+                "the rank that started this program has ended; have its script wait for the program");
 }
 
 /* For a process that has no bootstrap record at the usual descriptor, though mpiexec started it or gave it
@@ -139,21 +162,19 @@ static bool may_have_lost_control_socket(void)
 static int find_lost_control_socket(int *control_socket)
 {
     int candidate = CONTROL_DESCRIPTOR;
-    bool is_inherited = fcntl(candidate, F_GETFD) == 0 && is_expected_socket(candidate); /* kept by exec */
-    int error = is_inherited ? MPI_SUCCESS : copy_from_wrapper(&candidate);
+    int error = is_inherited(candidate) ? MPI_SUCCESS : copy_from_wrapper(&candidate);
     if (candidate < 0)
         return error;
-    bool is_free = try_to_lock(candidate);
-    if (is_free && has_bootstrap_record(candidate)) {
-        *control_socket = candidate;
-        return MPI_SUCCESS;
+    bool is_rank = try_to_lock(candidate);
+    if (is_rank && !has_bootstrap_record(candidate)) {
+        is_rank = !control_allows_singletons(getenv(CONTROL_SINGLETONS_SETTING));
+        error = is_rank ? ask_for_next_record(candidate) : MPI_SUCCESS;
     }
-    close(candidate);
-    if (!is_free || !has_multi_rank_variables() ||
-        control_allows_singletons(getenv(CONTROL_SINGLETONS_SETTING)))
-        return MPI_SUCCESS;
-    return fail(MPI_ERR_OTHER, "an earlier program has already run as this rank; give each MPI program an "
-                               "mpiexec of its own");
+    if (is_rank && !error)
+        *control_socket = candidate;
+    else
+        close(candidate);
+    return error;
 }
 
 int inherited_socket_find(int *control_socket)

@@ -20,6 +20,9 @@ enum { DESCRIPTOR_LIMIT = BOOTSTRAP_RECORD_FIRST_WAKEUP_FD + WAKEUP_FD_LIMIT };
 /* Never freed, since `boot` and the environment point into it. */
 static uint8_t *description;
 
+/* Only the first program of a spawned rank has parents. */
+static bool is_first_program;
+
 static int fail_malformed(void)
 {
     return fail(MPI_ERR_INTERN, "cannot read mpiexec's description of the job");
@@ -60,7 +63,7 @@ static int parse_description(struct reader reader)
     boot.app_number = get_number(&reader, 0, INT32_MAX);
     boot.universe_size = get_number(&reader, 1, INT32_MAX);
     const char *parent_text = get_text(&reader);
-    boot.parent_text = *parent_text ? parent_text : NULL;
+    boot.parent_text = *parent_text && is_first_program ? parent_text : NULL;
     const char **assignments = get_texts(&reader);
     boot.info = get_texts(&reader);
     int error;
@@ -99,6 +102,7 @@ static int parse_bootstrap_record(struct reader reader)
                     version, CONTROL_VERSION);
     boot.rank = get_number(&reader, 0, INT32_MAX - 1);
     boot.is_oversubscribed = get_number(&reader, false, true);
+    is_first_program = get_number(&reader, false, true);
     return reader.failed ? fail_malformed() : MPI_SUCCESS;
 }
 

@@ -16,7 +16,7 @@ enum {
     CONTROL_DESCRIPTOR = 219,     /* out of the way of those that shells and scripts pick */
     CONTROL_PMI_DESCRIPTOR = 220, /* PMI_FD, which is for other MPIs' libraries alone */
     CONTROL_MAGIC = 0x6c6e7544,
-    CONTROL_VERSION = 1,
+    CONTROL_VERSION = 2,
     CONTROL_MESSAGE_LIMIT = 128 * KIB,
     CONTROL_REPLY_LIMIT = 2 * KIB, /* for messages to a rank */
 };
@@ -65,8 +65,8 @@ static inline bool control_allows_singletons(const char *setting)
 /* This key is in a rank's info under --with-ft. */
 #define CONTROL_TOLERANCE_KEY "with_ft"
 
-/* The bootstrap record holds CONTROL_MAGIC, CONTROL_VERSION, the rank and whether the host is oversubscribed.
- * These descriptors come with it. */
+/* The bootstrap record holds CONTROL_MAGIC, CONTROL_VERSION, the rank, whether the host is oversubscribed,
+ * and whether it is for the rank's first MPI program. These descriptors come with it. */
 enum { BOOTSTRAP_RECORD_DESCRIPTION, BOOTSTRAP_RECORD_MEMORY, BOOTSTRAP_RECORD_FIRST_WAKEUP_FD };
 
 /* The description is a memfd that holds: the job's id, its size, the command's number, the universe size, the
@@ -80,13 +80,14 @@ enum control_kind {
     /* From a rank. */
     CONTROL_JOINED,
     CONTROL_LEFT,
-    CONTROL_OBSERVED, /* entries (wire/observation_protocol.h) */
-    CONTROL_ABORT,    /* exit status, reason */
-    CONTROL_PUBLISH,  /* network address, fabric address */
-    CONTROL_LOOK_UP,  /* rank */
-    CONTROL_SPAWN,    /* ticket, text, ABI, home, count; for each: ranks, words, info, folder, path, host */
-    CONTROL_LISTEN,   /* asks for CONTROL_JOB_LOST from now on */
-    CONTROL_NAME,     /* action (name_service.h), service, port */
+    CONTROL_NEXT_PROGRAM, /* answered by a bootstrap record, once all ranks have asked */
+    CONTROL_OBSERVED,     /* entries (wire/observation_protocol.h) */
+    CONTROL_ABORT,        /* exit status, reason */
+    CONTROL_PUBLISH,      /* network address, fabric address */
+    CONTROL_LOOK_UP,      /* rank */
+    CONTROL_SPAWN,  /* ticket, text, ABI, home, count; for each: ranks, words, info, folder, path, host */
+    CONTROL_LISTEN, /* asks for CONTROL_JOB_LOST from now on */
+    CONTROL_NAME,   /* action (name_service.h), service, port */
     CONTROL_FAULT_MESSAGE,    /* both ways: whether it is the last part, bytes (fault_protocol.h) */
     CONTROL_SAMPLE_ADDRESSES, /* the addresses of enum vital, for the agent */
     CONTROL_WAIT_STATE,       /* wave, action, activity, time waited, is alone, balances, call, location, wait

@@ -55,13 +55,6 @@ def test_a_wrapper_that_closes_descriptors_never_makes_lone_ranks():
         assert "close_fds=False" in result.stderr
 
 
-def test_a_second_program_in_one_rank_is_refused():
-    result = mpiexec("-n", 2, "sh", "-c", '"$0" && "$0"', RANK)
-    assert result.returncode != 0
-    assert "an earlier program has already run as this rank" in result.stderr
-    assert worlds(mpiexec("sh", "-c", '"$0" && "$0"', RANK)) == ["0/1", "0/1"]
-
-
 @pytest.mark.parametrize("wrapper", [[], ["sh", "-c", '"$@"; true', "-"]])
 def test_a_program_that_a_rank_starts_is_a_job_of_its_own(wrapper):
     assert worlds(mpiexec("-n", 2, *wrapper, RANK, "system", shlex.quote(str(RANK)))) == ["0/1", "0/1"]

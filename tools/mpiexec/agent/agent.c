@@ -100,6 +100,8 @@ static void handle_frame(struct frame *frame)
         start_job(fields);
     else if (frame->kind == FRAME_ADOPT)
         ranks_adopt();
+    else if (frame->kind == FRAME_NEXT_PROGRAM)
+        ranks_start_next_program(fields);
     else if (frame->kind == FRAME_SIGNAL)
         signal_ranks(fields, rank_signals_send);
     else if (frame->kind == FRAME_TERMINATE)

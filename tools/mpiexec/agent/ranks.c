@@ -18,6 +18,7 @@ struct rank {
     int job;
     int number;
     pid_t pid; /* 0 if adopted */
+    struct bootstrap bootstrap;
     struct rank_processes processes;
     struct vitals vitals;
     struct join_state join_state;
@@ -73,16 +74,19 @@ static void end_rank(struct rank *rank, int wait_status)
     watch_close(&rank->control);
     watch_close(&rank->pmi);
     queue_free(&rank->unsent);
+    description_release(rank->bootstrap.description);
     free(rank);
 }
 
-static void update_join_state(struct join_state *state, struct reader message)
+static void update_join_state(struct rank *rank, struct reader message)
 {
     int kind = get_number(&message, 0, INT32_MAX);
-    if (kind == CONTROL_JOINED || kind == CONTROL_LEFT) {
-        state->has_joined = true;
-        state->is_in_mpi = kind == CONTROL_JOINED;
+    if (kind == CONTROL_JOINED || kind == CONTROL_LEFT || kind == CONTROL_NEXT_PROGRAM) {
+        rank->join_state.has_joined = true;
+        rank->join_state.is_in_mpi = kind == CONTROL_JOINED;
     }
+    if (kind == CONTROL_NEXT_PROGRAM)
+        rank->vitals = (struct vitals){0};
 }
 
 /* If a rank exits with unread messages, recv gives ECONNRESET once, before those that it sent. */
@@ -95,7 +99,7 @@ static void read_messages(struct rank *rank)
         if (length < 0 && errno == EAGAIN)
             return;
         if (length > 0) {
-            update_join_state(&rank->join_state, reader_of(message, length));
+            update_join_state(rank, reader_of(message, length));
             if (rank->vitals.pid)
                 rank->processes.program = rank->vitals.pid;
             pass_to_head(rank, FRAME_FROM_RANK, message, length);
@@ -145,16 +149,20 @@ static void read_pmi_requests(struct watch *watch)
     }
 }
 
-struct join_state *ranks_add(int job, int number, pid_t pid, int socket, int pmi_socket)
+struct join_state *ranks_add(int job, const struct bootstrap *bootstrap, pid_t pid, int socket,
+                             int pmi_socket)
 {
     struct rank *rank = allocate(1, sizeof *rank);
-    *rank = (struct rank){.job = job, .number = number, .pid = pid, .pmi.descriptor = -1};
+    *rank = (struct rank){
+        .job = job, .number = bootstrap->rank, .pid = pid, .bootstrap = *bootstrap, .pmi.descriptor = -1};
     if (pmi_socket >= 0)
         watch_open(&rank->pmi, pmi_socket, read_pmi_requests);
     watch_open(&rank->control, socket, control_socket_ready);
     list_append(&ranks, &rank->link);
-    if (pid)
-        rank_signals_add(&rank->processes, job, number, pid);
+    if (pid) {
+        description_retain(bootstrap->description);
+        rank_signals_add(&rank->processes, job, rank->number, pid);
+    }
     rank_count++;
     child_count += pid != 0;
     return &rank->join_state;
@@ -163,7 +171,36 @@ struct join_state *ranks_add(int job, int number, pid_t pid, int socket, int pmi
 void ranks_adopt(void)
 {
     require(fcntl(CONTROL_DESCRIPTOR, F_SETFD, FD_CLOEXEC) == 0, "find the socket of the process to serve");
-    ranks_add(FIRST_JOB, 0, 0, CONTROL_DESCRIPTOR, -1);
+    ranks_add(FIRST_JOB, &(struct bootstrap){0}, 0, CONTROL_DESCRIPTOR, -1);
+}
+
+/* What is left of the messages for the previous program must not follow the record. */
+static void send_next_record(struct rank *rank, struct job_id id, struct host_share *share)
+{
+    queue_free(&rank->unsent);
+    description_set_id(rank->bootstrap.description, id);
+    if ((share->wakeup_fd_count > 0 || host_share_create(share, rank->bootstrap.wakeup_fd_count)) &&
+        bootstrap_send_record(&rank->bootstrap, share, rank->control.descriptor))
+        return;
+    char *reason = format_text("cannot start its next MPI program: %s", strerror(errno));
+    ranks_abort(&rank->join_state, reason);
+    free(reason);
+}
+
+void ranks_start_next_program(struct reader *fields)
+{
+    int job = get_number(fields, 0, INT32_MAX);
+    struct job_id id;
+    get_raw(fields, &id, sizeof id);
+    struct host_share share = {0};
+    FOR_EACH (struct rank, rank, &ranks)
+        if (rank->pid && rank->job == job && rank->control.descriptor >= 0 && !fields->failed)
+            send_next_record(rank, id, &share);
+    FOR_EACH (struct rank, rank, &ranks)
+        if (rank->pid)
+            description_close_file(rank->bootstrap.description);
+    if (share.wakeup_fd_count > 0)
+        host_share_close(&share);
 }
 
 /* Finds the rank that a frame names. NULL if it has ended. */

@@ -3,13 +3,15 @@
 
 #include <sys/types.h>
 
+#include "mpiexec/agent/bootstrap_record.h"
 #include "mpiexec/agent/rank_signals.h"
 #include "mpiexec/agent/singletons.h"
 #include "mpiexec/link/frame.h"
 
 /* Takes ownership of the sockets; the one for PMI may be -1. The process must lead its own process group. The
  * caller passes the result to singletons_watch. */
-struct join_state *ranks_add(int job, int number, pid_t pid, int socket, int pmi_socket);
+struct join_state *ranks_add(int job, const struct bootstrap *bootstrap, pid_t pid, int socket,
+                             int pmi_socket);
 
 /* Reads the rank's pending messages, which updates has_joined and is_in_mpi. */
 void ranks_update_join_state(struct join_state *state);
@@ -24,7 +26,8 @@ void ranks_adopt(void);
 /* Reports a rank's end to the head, and frees the text. */
 void ranks_report_end(int job, int number, int status, char *what_happened);
 
-/* These handle FRAME_TO_RANK and FRAME_PMI_REPLY. */
+/* These handle FRAME_NEXT_PROGRAM, FRAME_TO_RANK and FRAME_PMI_REPLY. */
+void ranks_start_next_program(struct reader *fields);
 void ranks_pass_message(struct reader *fields);
 void ranks_pass_pmi_reply(struct reader *fields);
 

@@ -3,12 +3,10 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/assert.h"
 #include "mpiexec/agent/agent.h"
 #include "mpiexec/agent/elf_dependencies.h"
 #include "mpiexec/agent/ranks.h"
@@ -50,14 +48,14 @@ static const char *const launcher_variables[] = {"PMI_", "PMIX_", (CONTROL_GUARD
 
 struct command {
     struct reader description;
+    struct description *shared_description;
     const char *launch_folder; /* the working directory of mpiexec */
     const char *folder;
     const char *path;
     const char *abi;
     struct words words;
     struct words environment;
-    char *program; /* NULL until its first rank here starts, when description_file is made too */
-    int description_file;
+    char *program;     /* NULL until its first rank here starts */
     bool loads_dunlin; /* for certain, so it needs no PMI */
     bool is_guarded;   /* against running as a singleton of another MPI (singletons.h) */
 };
@@ -128,7 +126,7 @@ static void read_command(struct reader *fields, struct command *command)
     words_free(&withheld);
     words_assign_all(&command->environment, &assignments);
     words_free(&assignments);
-    command->description_file = -1;
+    command->shared_description = description_create(command->description);
 }
 
 static void free_command(struct command *command)
@@ -136,8 +134,8 @@ static void free_command(struct command *command)
     words_free(&command->words);
     words_free(&command->environment);
     free(command->program);
-    if (command->description_file >= 0)
-        close(command->description_file);
+    description_close_file(command->shared_description);
+    description_release(command->shared_description);
 }
 
 /* Keeps the first executable file, or else the first that exists, so that exec reports why it cannot run. */
@@ -230,39 +228,7 @@ static bool prepare_command(struct start *start, struct command *command)
         words_take(&command->environment, format_text("PMI_FD=%d", CONTROL_PMI_DESCRIPTOR));
     if (command->is_guarded)
         set_guard(command);
-    struct reader bytes = command->description;
-    command->description_file = memfd_create("dunlin-job", MFD_CLOEXEC);
-    if (command->description_file < 0 ||
-        write(command->description_file, bytes.next, bytes.left) != (ssize_t)bytes.left)
-        return refuse_for_errno(start, "describe the job");
     return true;
-}
-
-static bool send_bootstrap_record(const struct start *start, const struct command *command, int socket)
-{
-    struct writer record = {0};
-    put_number(&record, CONTROL_MAGIC);
-    put_number(&record, CONTROL_VERSION);
-    put_number(&record, start->quantities[RANK]);
-    put_number(&record, start->is_oversubscribed);
-
-    ASSERT(start->share.wakeup_fd_count <= WAKEUP_FD_LIMIT);
-    int files[BOOTSTRAP_RECORD_FIRST_WAKEUP_FD + WAKEUP_FD_LIMIT] = {
-        [BOOTSTRAP_RECORD_DESCRIPTION] = command->description_file,
-        [BOOTSTRAP_RECORD_MEMORY] = start->share.memory};
-    memcpy(files + BOOTSTRAP_RECORD_FIRST_WAKEUP_FD, start->share.wakeup_fds, sizeof start->share.wakeup_fds);
-    size_t length = (BOOTSTRAP_RECORD_FIRST_WAKEUP_FD + start->share.wakeup_fd_count) * sizeof(int);
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)] = {0};
-    struct iovec part = {record.bytes, record.length};
-    struct msghdr message = {
-        .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = CMSG_SPACE(length)};
-    struct cmsghdr *rights = (struct cmsghdr *)control;
-    *rights =
-        (struct cmsghdr){.cmsg_len = CMSG_LEN(length), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), files, length);
-    bool is_sent = !record.failed && sendmsg(socket, &message, 0) >= 0;
-    free(record.bytes);
-    return is_sent;
 }
 
 static void set_rank_variables(const struct start *start, struct command *command)
@@ -312,19 +278,21 @@ static bool start_rank(struct start *start, struct command *command)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return refuse_for_errno(start, "make its socket");
     process_state_prepare(ends[0]);
+    struct bootstrap bootstrap = {command->shared_description, start->quantities[RANK],
+                                  start->is_oversubscribed, start->share.wakeup_fd_count};
     int pmi[2] = {-1, -1};
     pid_t pid = -1;
     if (!command->loads_dunlin && start->has_descriptors_for_pmi &&
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pmi) != 0)
         refuse_for_errno(start, "make its socket for PMI");
-    else if (send_bootstrap_record(start, command, ends[0]))
+    else if (bootstrap_send_record(&bootstrap, &start->share, ends[0]))
         pid = run_program(start, command, ends[1], pmi[1]);
     else
         refuse_for_errno(start, "pass it descriptors");
     if (pid < 0)
         close_sockets(ends[0], pmi[0]);
     else
-        singletons_watch(ranks_add(start->job, start->quantities[RANK], pid, ends[0], pmi[0]), pid, ends[1],
+        singletons_watch(ranks_add(start->job, &bootstrap, pid, ends[0], pmi[0]), pid, ends[1],
                          command->is_guarded);
     close_sockets(ends[1], pmi[1]);
     return pid >= 0;

@@ -94,10 +94,15 @@ void deadlock_detector_end_rank(struct supervisor *supervisor, struct launch *la
     wait->since = supervisor->now;
     if (detector->reported == DEADLOCK_ACTION_ABORT)
         supervisor_fail(supervisor, STATUS_FAILURE, NULL);
-    if (launch->running > 0)
-        return;
-    detector->ended_jobs = grow(detector->ended_jobs, detector->ended_count, sizeof launch->id);
-    detector->ended_jobs[detector->ended_count++] = launch->id;
+    if (launch->running == 0)
+        deadlock_detector_end_world(detector, launch->id);
+}
+
+void deadlock_detector_end_world(struct deadlock_detector *detector, struct job_id id)
+{
+    deadlock_detector_reset(detector);
+    detector->ended_jobs = grow(detector->ended_jobs, detector->ended_count, sizeof id);
+    detector->ended_jobs[detector->ended_count++] = id;
 }
 
 int deadlock_detector_request_snapshot(struct deadlock_detector *detector)
@@ -157,7 +162,7 @@ static enum deadlock_action common_action(const struct supervisor *supervisor)
             return DEADLOCK_ACTION_UNKNOWN;
         for (int rank = 0; launch->running > 0 && rank < launch->size; rank++) {
             const struct member *member = &launch->members[rank];
-            bool is_present = member->phase != PHASE_ENDED;
+            bool is_present = !member_is_gone(member);
             if ((is_present && !member->wait.call) || !add_balances(supervisor, &member->wait, &sum))
                 return DEADLOCK_ACTION_UNKNOWN;
             if (is_present && member->wait.action < action)

@@ -74,6 +74,9 @@ void deadlock_detector_receive_sample(struct process_state *process, struct read
 void deadlock_detector_end_rank(struct supervisor *supervisor, struct launch *launch, int rank,
                                 bool has_left);
 
+/* For a job's id that no running rank has any more. */
+void deadlock_detector_end_world(struct deadlock_detector *detector, struct job_id id);
+
 /* The snapshot is complete when `snapshots_done` has reached the number returned. */
 int deadlock_detector_request_snapshot(struct deadlock_detector *detector);
 

@@ -41,7 +41,7 @@ void ending_start(struct supervisor *supervisor, int number, int64_t delay)
         ending_start_job(supervisor, launch, number, delay);
 }
 
-static void kill_job(struct supervisor *supervisor, struct launch *launch)
+void ending_kill_job(struct supervisor *supervisor, struct launch *launch)
 {
     send_signal(supervisor, FRAME_SIGNAL, launch->number, SIGKILL);
     launch->next_signal = SIGKILL;
@@ -53,7 +53,7 @@ void ending_kill(struct supervisor *supervisor)
 {
     ending_start(supervisor, SIGKILL, 0);
     FOR_EACH (struct launch, launch, &supervisor->launches)
-        kill_job(supervisor, launch);
+        ending_kill_job(supervisor, launch);
 }
 
 /* Whether this is a signal that another process of mpiexec has reported already. */
@@ -125,7 +125,7 @@ int64_t ending_progress(struct supervisor *supervisor, struct launch *launch)
     if (launch->next_signal == SIGKILL) {
         if (launch->wants_time)
             report_overdue(supervisor, launch);
-        kill_job(supervisor, launch);
+        ending_kill_job(supervisor, launch);
     } else {
         send_signal(supervisor, FRAME_TERMINATE, launch->number, launch->next_signal);
         deadlock_detector_reset(&supervisor->detector);

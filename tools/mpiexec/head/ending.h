@@ -29,7 +29,8 @@ struct ending {
 void ending_start_job(const struct supervisor *supervisor, struct launch *launch, int number, int64_t delay);
 void ending_start(struct supervisor *supervisor, int number, int64_t delay);
 
-/* Cuts the grace period short. */
+/* These cut the grace period short. */
+void ending_kill_job(struct supervisor *supervisor, struct launch *launch);
 void ending_kill(struct supervisor *supervisor);
 
 /* For a signal that the head got, or the agent of a host. */

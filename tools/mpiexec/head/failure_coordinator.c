@@ -51,7 +51,7 @@ static int size_of(const struct supervisor *supervisor, struct job_id job)
 static struct launch *launch_of(const struct supervisor *supervisor, const struct voter *voter)
 {
     struct launch *launch = find_launch(supervisor, voter->job);
-    return launch && launch->members[voter->rank].phase != PHASE_ENDED ? launch : NULL;
+    return launch && !member_is_gone(&launch->members[voter->rank]) ? launch : NULL;
 }
 
 static void send_fault_message(struct supervisor *supervisor, const struct launch *launch, int rank,
@@ -66,7 +66,7 @@ static void send_fault_message(struct supervisor *supervisor, const struct launc
 static void send_deaths(struct supervisor *supervisor, struct launch *launch, int rank)
 {
     struct member *member = &launch->members[rank];
-    while (member->phase != PHASE_ENDED && member->deaths_sent < supervisor->coordinator.death_count)
+    while (!member_is_gone(member) && member->deaths_sent < supervisor->coordinator.death_count)
         send_fault_message(supervisor, launch, rank,
                            &supervisor->coordinator.deaths[member->deaths_sent++].message);
 }
@@ -253,6 +253,18 @@ bool failure_coordinator_end_rank(struct supervisor *supervisor, const struct la
     if (!coordinator->first_status)
         coordinator->first_status = status ? status : STATUS_FAILURE;
     return true;
+}
+
+void failure_coordinator_start_world(struct supervisor *supervisor, const struct launch *launch)
+{
+    supervisor->coordinator.has_survivor &= launch->number != FIRST_JOB;
+    for (int rank = 0; rank < launch->size; rank++) {
+        if (launch->members[rank].phase != PHASE_ENDED)
+            continue;
+        char *description = format_text("rank %d died before this program began", rank);
+        announce_death(supervisor, launch, rank, description);
+        free(description);
+    }
 }
 
 void failure_coordinator_finish(struct supervisor *supervisor)

@@ -22,9 +22,12 @@ struct failure_coordinator {
 void failure_coordinator_receive(struct supervisor *supervisor, struct launch *launch, int rank,
                                  struct reader *fields);
 
-/* Call it for each rank that ends, with its last phase. True for a death that the job survives. */
+/* Call it for each rank that is gone, with its last phase. True for a death that the job survives. */
 bool failure_coordinator_end_rank(struct supervisor *supervisor, const struct launch *launch, int rank,
                                   enum phase phase, int status, const char *description);
+
+/* For the world of a launch's next program, in which the ranks that have died are dead from the start. */
+void failure_coordinator_start_world(struct supervisor *supervisor, const struct launch *launch);
 
 /* Fails the run if nobody survived, and frees everything. */
 void failure_coordinator_finish(struct supervisor *supervisor);

@@ -6,7 +6,9 @@
 #include "mpiexec/placement/host_mapping.h"
 #include "wire/names.h"
 
-enum phase { PHASE_STARTED, PHASE_JOINED, PHASE_LEFT, PHASE_ENDED };
+/* A rank is queued between two MPI programs (next_program.h). From that phase on, it is gone from its world.
+ */
+enum phase { PHASE_STARTED, PHASE_JOINED, PHASE_LEFT, PHASE_QUEUED, PHASE_ENDED };
 
 struct member {
     int host;
@@ -29,6 +31,11 @@ struct member {
     struct process_state process;
 };
 
+static inline bool member_is_gone(const struct member *member)
+{
+    return member->phase >= PHASE_QUEUED;
+}
+
 struct launch {
     struct link link;
     int number;
@@ -40,6 +47,12 @@ struct launch {
     int joined;
     struct pmi_server *pmi; /* NULL until a rank uses it */
     int rank_without_init;  /* a rank that exited with 0 without calling MPI_Init, or -1 */
+
+    /* For ranks that run several MPI programs in turn. */
+    struct job_id first_id;
+    int program; /* the number of earlier ones */
+    int queued;
+    int absent_rank; /* one that has ended or failed, unless that is tolerated; or -1 */
 
     /* The rank that spawned it. The ticket is 0 if there is none, or once that rank has its reply. */
     int parent_job;

@@ -17,6 +17,7 @@ struct observed_rank {
 struct observed_job {
     struct link link;
     int number;
+    int earlier_programs; /* of the same ranks */
     int size;
     int first_track; /* in the trace */
     char *program;
@@ -29,13 +30,14 @@ static struct observed_job *job_of(struct supervisor *supervisor, const struct l
 {
     int tracks = 0;
     FOR_EACH (struct observed_job, job, &supervisor->observed_jobs) {
-        if (job->number == launch->number)
+        if (job->number == launch->number && job->earlier_programs == launch->program)
             return job;
         tracks += job->size;
     }
     const struct words *words = &launch->spec.apps[0].words;
     struct observed_job *job = allocate(1, sizeof *job);
     *job = (struct observed_job){.number = launch->number,
+                                 .earlier_programs = launch->program,
                                  .size = launch->size,
                                  .first_track = tracks,
                                  .program = format_text("%s", words->count > 0 ? words->items[0] : ""),
@@ -105,7 +107,11 @@ static void read_entry(struct observed_job *job, int rank, struct reader *entry)
 
 static char *name_job(const struct observed_job *job)
 {
-    return job->number == FIRST_JOB ? format_text("%s", "") : format_text(" of the spawned %s", job->program);
+    bool is_spawned = job->number != FIRST_JOB;
+    if (job->earlier_programs > 0)
+        return format_text(" of program %d%s%s", job->earlier_programs + 1,
+                           is_spawned ? " of the spawned " : "", is_spawned ? job->program : "");
+    return is_spawned ? format_text(" of the spawned %s", job->program) : format_text("%s", "");
 }
 
 void observations_receive(struct supervisor *supervisor, const struct launch *launch, int rank,

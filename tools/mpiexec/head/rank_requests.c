@@ -69,7 +69,7 @@ static void send_address(struct supervisor *supervisor, const struct launch *lau
     const struct writer *address = &owner->address;
     struct writer message = {0};
     put_number(&message, CONTROL_ADDRESS);
-    put_number(&message, owner->phase == PHASE_ENDED && !launch->is_ending);
+    put_number(&message, member_is_gone(owner) && !launch->is_ending);
     put_number(&message, address->length > 0);
     put_raw(&message, address->bytes, address->length);
     requests_send(supervisor, launch, rank, message);
@@ -227,7 +227,7 @@ void requests_withdraw_names(const struct launch *launch, int rank)
 void requests_handle(struct supervisor *supervisor, struct launch *launch, int rank, struct reader message)
 {
     enum control_kind kind = get_number(&message, CONTROL_JOINED, CONTROL_NUDGE);
-    if (message.failed)
+    if (message.failed || (launch->members[rank].phase == PHASE_QUEUED && kind != CONTROL_ABORT))
         return;
     if (kind != CONTROL_WAIT_STATE)
         deadlock_detector_reset(&supervisor->detector);
@@ -237,6 +237,8 @@ void requests_handle(struct supervisor *supervisor, struct launch *launch, int r
         launch->members[rank].phase = PHASE_LEFT;
         launch->members[rank].listens = false;
         requests_withdraw_names(launch, rank);
+    } else if (kind == CONTROL_NEXT_PROGRAM) {
+        supervisor_queue_rank(supervisor, launch, rank);
     } else if (kind == CONTROL_ABORT) {
         int status = get_number(&message, 0, UINT8_MAX);
         supervisor_abort(supervisor, launch, rank, status, get_text(&message));

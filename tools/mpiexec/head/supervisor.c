@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "base/assert.h"
+#include "mpiexec/head/next_program.h"
 #include "mpiexec/head/observations.h"
 #include "mpiexec/head/pmi_server.h"
 #include "mpiexec/head/rank_requests.h"
@@ -43,6 +44,8 @@ struct launch *supervisor_add(struct supervisor *supervisor, struct job_spec *sp
 {
     struct launch *launch =
         launch_create(&supervisor->cluster, spec, take_job_number(supervisor), supervisor->seed);
+    launch->first_id = launch->id;
+    launch->absent_rank = -1;
     list_append(&supervisor->launches, &launch->link);
     for (int rank = 0; rank < launch->size; rank++)
         launch->members[rank].wait.since = supervisor->now;
@@ -204,23 +207,49 @@ static void handle_exit(struct supervisor *supervisor, struct launch *launch, in
     }
 }
 
-static void end_rank(struct supervisor *supervisor, struct launch *launch, int rank, enum phase phase,
-                     int status, const char *event)
+/* Takes a rank out of its world, after its phase has been changed. True for a death that the job survives. */
+static bool leave_world(struct supervisor *supervisor, struct launch *launch, int rank, enum phase phase,
+                        int status, const char *event)
 {
-    ASSERT(launch->members[rank].phase != PHASE_ENDED && launch->running > 0);
-    launch->members[rank].phase = PHASE_ENDED;
-    launch->running--;
+    ASSERT(member_is_gone(&launch->members[rank]));
     deadlock_detector_end_rank(supervisor, launch, rank, phase == PHASE_LEFT);
     requests_withdraw_names(launch, rank);
-    if (phase == PHASE_JOINED && status == 0)
-        event = "exited without calling MPI_Finalize";
     char *description = describe(supervisor, launch, rank, event);
-    if (failure_coordinator_end_rank(supervisor, launch, rank, phase, status, description))
+    bool is_tolerated = failure_coordinator_end_rank(supervisor, launch, rank, phase, status, description);
+    if (is_tolerated)
         supervisor_report(supervisor, description);
     else if (!launch->members[rank].has_aborted)
         handle_exit(supervisor, launch, rank, phase, status, event);
     free(description);
     requests_release_waiters(supervisor, launch, rank);
+    return is_tolerated;
+}
+
+static void end_rank(struct supervisor *supervisor, struct launch *launch, int rank, enum phase phase,
+                     int status, const char *event)
+{
+    ASSERT(launch->members[rank].phase != PHASE_ENDED && launch->running > 0);
+    launch->queued -= launch->members[rank].phase == PHASE_QUEUED;
+    launch->members[rank].phase = PHASE_ENDED;
+    launch->running--;
+    if (phase == PHASE_JOINED && status == 0)
+        event = "exited without calling MPI_Finalize";
+    /* A program that was queued has not joined, and the others would wait for it. */
+    if (!leave_world(supervisor, launch, rank, phase == PHASE_QUEUED ? PHASE_STARTED : phase, status, event))
+        launch->absent_rank = rank;
+}
+
+void supervisor_queue_rank(struct supervisor *supervisor, struct launch *launch, int rank)
+{
+    enum phase phase = launch->members[rank].phase;
+    launch->members[rank].phase = PHASE_QUEUED;
+    launch->queued++;
+    bool is_tolerated = leave_world(
+        supervisor, launch, rank, phase, phase == PHASE_LEFT ? 0 : STATUS_FAILURE,
+        phase == PHASE_JOINED ? "went on to another MPI program after one that did not call MPI_Finalize"
+                              : "went on to another MPI program after one that failed to join");
+    if (phase != PHASE_LEFT && !is_tolerated)
+        launch->absent_rank = rank;
 }
 
 /* A host's number is greater than its parent's. */
@@ -252,10 +281,11 @@ static void detect_guard_error(struct supervisor *supervisor, struct launch *lau
                                struct reader output)
 {
     static const char label[] = "Component: ";
-    if (rank >= launch->size || launch->members[rank].phase != PHASE_STARTED || output.left == 0)
+    if (rank >= launch->size || launch->members[rank].phase == PHASE_JOINED ||
+        launch->members[rank].phase == PHASE_ENDED || output.left == 0)
         return;
     char error_text[sizeof label + CONTROL_GUARD_SIZE];
-    control_name_guard(stpcpy(error_text, label), &launch->id);
+    control_name_guard(stpcpy(error_text, label), &launch->first_id);
     if (memmem(output.next, output.left, error_text, strlen(error_text)))
         supervisor_abort(
             supervisor, launch, rank, STATUS_FAILURE,
@@ -290,7 +320,7 @@ static void receive_about_rank(struct supervisor *supervisor, struct frame *fram
         return;
     if (frame->kind == FRAME_FROM_RANK) {
         requests_handle(supervisor, launch, rank, get_bytes(fields));
-    } else if (frame->kind == FRAME_PMI_REQUEST) {
+    } else if (frame->kind == FRAME_PMI_REQUEST && launch->members[rank].phase != PHASE_QUEUED) {
         pmi_server_receive(supervisor, launch, rank, get_bytes(fields));
     } else if (frame->kind == FRAME_PROCESS_STATE) {
         deadlock_detector_receive_sample(&launch->members[rank].process, fields);
@@ -323,6 +353,7 @@ static int64_t progress_job(struct supervisor *supervisor, struct launch *launch
         launch_free(launch);
         return FOREVER;
     }
+    next_program_progress(supervisor, launch);
     return ending_progress(supervisor, launch);
 }
 

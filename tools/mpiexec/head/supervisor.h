@@ -66,4 +66,5 @@ struct launch *supervisor_find(const struct supervisor *supervisor, int number);
 struct launch *supervisor_add(struct supervisor *supervisor, struct job_spec *spec);
 void supervisor_abort(struct supervisor *supervisor, struct launch *launch, int rank, int status,
                       const char *reason);
+void supervisor_queue_rank(struct supervisor *supervisor, struct launch *launch, int rank);
 void supervisor_check_missing_init(struct supervisor *supervisor, struct launch *launch);

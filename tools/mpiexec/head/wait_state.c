@@ -11,6 +11,8 @@ static const char *state_of(const struct member *member, bool is_waiting)
         return "ended";
     if (process_state_is_stopped(process))
         return "stopped";
+    if (member->phase == PHASE_QUEUED)
+        return "starting its next program";
     if (is_waiting)
         return "waiting";
     if (member->phase != PHASE_JOINED)

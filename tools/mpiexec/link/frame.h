@@ -31,19 +31,20 @@ enum frame_kind {
     FRAME_KEEPALIVE, /* the parent's invitation to a connection (keepalive.h) */
 
     /* From the head. */
-    FRAME_OPEN,      /* a new host's number and name, enum launcher, secret's variable, command */
-    FRAME_SETUP,     /* heartbeat interval in ms, link timeout, interfaces, ports, variables to set,
-                        defaults for variables, struct capture, whether to keep detached helpers, struct binding
-                      */
-    FRAME_START,     /* job, size, list of commands (head/launch.c), list of (rank, command) */
-    FRAME_ADOPT,     /* the process at CONTROL_DESCRIPTOR is the first job */
-    FRAME_SIGNAL,    /* job or ALL_JOBS, signal */
-    FRAME_TERMINATE, /* the same, for a signal that ends the job (agent/rank_signals.h) */
-    FRAME_TO_RANK,   /* job, rank, a message of wire/control_protocol.h */
-    FRAME_PMI_REPLY, /* job, rank, bytes */
-    FRAME_INPUT,     /* bytes for the first rank; none at their end */
-    FRAME_CREDIT,    /* the number of bytes of output that the head has dealt with */
-    FRAME_SAMPLE,    /* asks for a FRAME_PROCESS_STATE of each rank */
+    FRAME_OPEN,         /* a new host's number and name, enum launcher, secret's variable, command */
+    FRAME_SETUP,        /* heartbeat interval in ms, link timeout, interfaces, ports, variables to set,
+                           defaults for variables, struct capture, whether to keep detached helpers, struct binding
+                         */
+    FRAME_START,        /* job, size, list of commands (head/launch.c), list of (rank, command) */
+    FRAME_ADOPT,        /* the process at CONTROL_DESCRIPTOR is the first job */
+    FRAME_NEXT_PROGRAM, /* job, its new id (head/next_program.h) */
+    FRAME_SIGNAL,       /* job or ALL_JOBS, signal */
+    FRAME_TERMINATE,    /* the same, for a signal that ends the job (agent/rank_signals.h) */
+    FRAME_TO_RANK,      /* job, rank, a message of wire/control_protocol.h */
+    FRAME_PMI_REPLY,    /* job, rank, bytes */
+    FRAME_INPUT,        /* bytes for the first rank; none at their end */
+    FRAME_CREDIT,       /* the number of bytes of output that the head has dealt with */
+    FRAME_SAMPLE,       /* asks for a FRAME_PROCESS_STATE of each rank */
     FRAME_STOP,
 
     /* To the head. */
