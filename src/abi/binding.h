@@ -34,7 +34,9 @@ static ALWAYS_INLINE int call_begin_transfer(const char *function, uintptr_t sen
     library_mark((uintptr_t)&caller);
     if (unlikely(atomic_load_explicit(&library.is_threaded, memory_order_relaxed))) {
         library_unmark();
-        library_enter(function, __builtin_return_address(0), sent_type, received_type);
+        int error = library_enter(function, __builtin_return_address(0), sent_type, received_type);
+        if (unlikely(error))
+            return error;
     }
     return call_begin_query(function);
 }
@@ -46,9 +48,9 @@ static ALWAYS_INLINE int call_begin_running(const char *function)
 
 static inline int call_begin_anytime(const char *function)
 {
-    library_enter(function, NULL, 0, 0);
+    int error = library_enter(function, NULL, 0, 0);
     caller.function = function;
-    return runtime_prepare();
+    return error ? error : runtime_prepare();
 }
 
 /* A threaded program tries the fast path again once it holds the lock. With --check or --profile it does not,

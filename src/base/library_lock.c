@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "api/mpi_types.h"
 #include "base/assert.h"
 #include "os/futex.h"
 
@@ -49,17 +50,31 @@ void library_unlock(void)
         futex_wake(&library.lock);
 }
 
-void library_enter(const char *function, const void *origin, uintptr_t sent_type, uintptr_t received_type)
+int library_enter(const char *function, const void *origin, uintptr_t sent_type, uintptr_t received_type)
 {
     library_lock();
+    if (unlikely(library_callbacks.screen)) {
+        caller.function = function;
+        return library_callbacks.screen(function);
+    }
     if (likely(!library_callbacks.calls))
-        return;
+        return MPI_SUCCESS;
     caller = (struct caller){.function = function,
                              .holds_lock = true,
                              .origin = origin,
                              .sent_type = sent_type,
                              .received_type = received_type};
     library_callbacks.calls->begin();
+    return MPI_SUCCESS;
+}
+
+void library_restart_in_child(int (*screen)(const char *function))
+{
+    library_callbacks = (struct library_callbacks){.screen = screen};
+    library.lock = caller.holds_lock ? LOCKED : UNLOCKED;
+    library.contenders = 0;
+    library_unmark();
+    library_set_threaded();
 }
 
 void library_leave(const void *made, const void *also_made)

@@ -53,7 +53,12 @@ struct library_callbacks {
     /* Set while threads are waiting, since the holder of the lock may have completed their requests. */
     void (*before_unlock)(void);
     const struct call_observer *calls;
+    /* Set in a child of fork. Returns MPI_SUCCESS if the call may run, or else an error or CALL_SKIPPED. */
+    int (*screen)(const char *function);
 };
+
+/* The error of a call that is to do nothing, and to succeed. */
+enum { CALL_SKIPPED = INT32_MIN };
 
 extern INTERNAL struct library_callbacks library_callbacks;
 
@@ -96,9 +101,13 @@ static inline void library_unmark(void)
 void library_lock(void);
 void library_unlock(void);
 
-/* Lock and unlock at the start and the end of an MPI call, and run the observer. */
-void library_enter(const char *function, const void *origin, uintptr_t sent_type, uintptr_t received_type);
+/* Lock and unlock at the start and the end of an MPI call, and run the observer. The error is the screen's.
+ */
+int library_enter(const char *function, const void *origin, uintptr_t sent_type, uintptr_t received_type);
 void library_leave(const void *made, const void *also_made);
+
+/* For a child of fork, whose other threads are gone. All its calls take the lock, and pass the screen. */
+void library_restart_in_child(int (*screen)(const char *function));
 
 /* Replaces this thread's mark by the lock if `is_threaded` has been set. True if it holds the lock. */
 static inline bool library_lock_if_threaded(void)

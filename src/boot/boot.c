@@ -104,6 +104,15 @@ int boot_finish(void)
     return error;
 }
 
+void boot_abandon_launcher(void)
+{
+    origin = ORIGIN_ALONE;
+    spawn_abandon();
+    if (control_socket_descriptor >= 0)
+        close(control_socket_descriptor);
+    control_socket_descriptor = -1;
+}
+
 static bool send_abort(int status, const char *reason)
 {
     struct writer message = control_socket_message(CONTROL_ABORT);

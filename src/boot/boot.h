@@ -40,6 +40,9 @@ int boot_start(void);
 /* Tells the launcher that this process has finalized, so that its exit is not a failure. */
 int boot_finish(void);
 
+/* For a child of fork, which from now on tells no launcher anything. */
+void boot_abandon_launcher(void);
+
 /* Ends the job with the code as its exit status. `reason` is one line for the launcher's report, such as
  * "called MPI_Abort with code 3", or NULL if this process has printed why. Works before boot_start. */
 _Noreturn void boot_abort(int code, const char *reason);

@@ -142,6 +142,12 @@ bool spawn_hang_up(void)
     return own_launcher;
 }
 
+void spawn_abandon(void)
+{
+    is_listening = false;
+    own_launcher = 0;
+}
+
 void spawn_finish(void)
 {
     is_listening = false;

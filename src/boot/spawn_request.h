@@ -52,3 +52,6 @@ bool spawn_hang_up(void);
 
 /* For boot_finish: waits for the mpiexec that this process started, if any. */
 void spawn_finish(void);
+
+/* For a child of fork: the mpiexec that its parent started is not its own. */
+void spawn_abandon(void);

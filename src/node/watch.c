@@ -1,13 +1,17 @@
 #include "node/watch.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "node/doorbell.h"
 #include "os/clock.h"
 
-enum { BATCH = 64 };
+enum { BATCH = 64, DESCRIPTOR_LIMIT = 1 << 20 };
 
 static struct {
     struct event_sets sets;
@@ -17,6 +21,36 @@ static struct {
 } watches;
 
 int watch_count;
+
+/* A bit for each watched descriptor. It never moves, since another thread may fork at any time. */
+static uint8_t watched[DESCRIPTOR_LIMIT / CHAR_BIT];
+static int watched_end;
+
+static void set_watched(int descriptor, bool is_watched)
+{
+    if (descriptor >= DESCRIPTOR_LIMIT)
+        return;
+    uint8_t bit = 1 << descriptor % CHAR_BIT;
+    uint8_t *byte = &watched[descriptor / CHAR_BIT];
+    *byte = is_watched ? *byte | bit : *byte & ~bit;
+    watched_end = (int)maximum(watched_end, descriptor + 1);
+}
+
+/* Each is replaced rather than closed, so that its owner cannot come to use a file of the program's. */
+void watch_abandon_all(void)
+{
+    int inert = watched_end > 0 ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1;
+    for (int descriptor = 0; descriptor < watched_end; descriptor++) {
+        if (watched[descriptor / CHAR_BIT] >> descriptor % CHAR_BIT & 1 &&
+            dup3(inert, descriptor, O_CLOEXEC) < 0)
+            close(descriptor);
+        set_watched(descriptor, false);
+    }
+    if (inert >= 0)
+        close(inert);
+    watches.is_open = false;
+    watch_count = watched_end = 0;
+}
 
 static int control(int operation, struct watch *watch, uint32_t events)
 {
@@ -31,6 +65,8 @@ int watch_start(struct watch *watch, uint32_t events)
         return fail(MPI_ERR_OTHER, "cannot make an epoll set: %s", strerror(errno));
     watches.is_open = true;
     int error = control(EPOLL_CTL_ADD, watch, events);
+    if (!error)
+        set_watched(watch->descriptor, true);
     /* A thread that sleeps on the futex must move to epoll. */
     if (!error && watch_count++ == 0)
         doorbell_wake_self();
@@ -44,8 +80,10 @@ int watch_change(struct watch *watch, uint32_t events)
 
 void watch_stop(struct watch *watch)
 {
-    if (watches.is_open && event_sets_change(&watches.sets, EPOLL_CTL_DEL, watch->descriptor, 0, NULL))
+    if (watches.is_open && event_sets_change(&watches.sets, EPOLL_CTL_DEL, watch->descriptor, 0, NULL)) {
         watch_count--;
+        set_watched(watch->descriptor, false);
+    }
     for (int index = 0; index < watches.batch_size; index++)
         if (watches.batch[index].data.ptr == watch)
             watches.batch[index].data.ptr = NULL;

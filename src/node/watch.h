@@ -15,6 +15,9 @@ int watch_change(struct watch *watch, uint32_t events);
 /* Call it before closing the descriptor. */
 void watch_stop(struct watch *watch);
 
+/* For a child of fork. It must not keep its parent's connections open, or peers would miss their end. */
+void watch_abandon_all(void);
+
 extern INTERNAL int watch_count;
 
 static inline bool watch_is_any(void)

@@ -144,6 +144,8 @@ static void call_function(const struct action *action, int code)
 
 int errhandler_raise(struct owner *owner, int error)
 {
+    if (error == CALL_SKIPPED)
+        return MPI_SUCCESS;
     /* A bad file handle counts as MPI_FILE_NULL. */
     if (!owner && error == MPI_ERR_FILE)
         owner = &file_default;

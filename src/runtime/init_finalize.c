@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/library_lock.h"
 #include "base/settings.h"
@@ -24,6 +23,7 @@
 #include "node/node.h"
 #include "p2p/buffered.h"
 #include "rma/progress_thread.h"
+#include "runtime/forked_child.h"
 #include "runtime/inspection.h"
 #include "runtime/predefined_comms.h"
 #include "runtime/session_imports.h"
@@ -35,7 +35,6 @@ static struct {
     int users;
     bool is_first_serialized; /* the level of the user that started the library is SERIALIZED */
     bool is_finalizing;
-    pid_t finalizer; /* the caller of MPI_Finalize, as opposed to a child that it forks */
 
     /* Queries read these without the lock. */
     _Atomic int thread_level; /* sessions raise it, until MPI_Init has returned it */
@@ -73,7 +72,8 @@ int runtime_prepare(void)
 /* The settings are read again, since the program or the launcher may have added some. */
 static int start_engine(void)
 {
-    static int (*const steps[])(void) = {settings_load, coll_prepare, comm_prepare, transports_open};
+    static int (*const steps[])(void) = {forked_child_prepare, settings_load, coll_prepare, comm_prepare,
+                                         transports_open};
     int error = boot_start();
     if (error || runtime.has_engine)
         return error;
@@ -225,7 +225,7 @@ static int synchronize_world(void)
  * keeps running, since a later exit handler may still close that. */
 static void finish_at_exit(void)
 {
-    if (getpid() != runtime.finalizer || caller.holds_lock)
+    if (is_forked_child() || caller.holds_lock)
         return;
     caller.function = "exit";
     library_lock();
@@ -242,6 +242,10 @@ int runtime_finalize(void)
 {
     if (!runtime.was_initialized)
         return fail(MPI_ERR_OTHER, "it was called before MPI_Init");
+    if (is_forked_child()) {
+        runtime.was_finalized = true;
+        return MPI_SUCCESS;
+    }
     if (runtime.is_finalizing)
         return fail(MPI_ERR_OTHER, "it was called before");
     runtime.is_finalizing = true;
@@ -250,7 +254,6 @@ int runtime_finalize(void)
     error = first_error(error, synchronize_world());
     error = first_error(error, remove_user());
     runtime.was_finalized = true;
-    runtime.finalizer = getpid();
     if (runtime.users > 0 && atexit(finish_at_exit) != 0)
         error = first_error(error, fail_no_memory("an exit handler"));
     return error;
