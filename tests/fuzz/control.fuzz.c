@@ -6,6 +6,7 @@
  * sources: tools/mpiexec/head/supervisor.c tools/mpiexec/head/rank_requests.c tools/mpiexec/head/launch.c
  * sources: tools/mpiexec/placement/host_mapping.c tools/mpiexec/head/failure_coordinator.c
  * sources: tools/mpiexec/head/ending.c tools/mpiexec/head/next_program.c
+ * sources: tools/mpiexec/head/output_routing.c tools/mpiexec/report/output_*.c
  * sources: tools/mpiexec/head/deadlock_detector.c tools/mpiexec/head/status_report.c
  * sources: tools/mpiexec/head/wait_state.c tools/mpiexec/report/merged_output.c tools/mpiexec/link/frame.c
  * sources: tools/mpiexec/head/spawn_keys.c tools/mpiexec/allocation/host_file.c
@@ -88,6 +89,10 @@ static void put_frame(struct writer *frames, int step, int subject, struct reade
     put_number(frames, subject % RANKS);
     if (step == STEP_OUTPUT || step == STEP_END)
         put_number(frames, next_byte(&bytes));
+    if (step == STEP_OUTPUT) {
+        put_number(frames, next_byte(&bytes) % RANKS + 1);
+        put_number(frames, 1);
+    }
     struct writer message = {0};
     if (step == STEP_SPAWN)
         put_spawn(&message, bytes);
@@ -144,8 +149,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
                               .own_program = "mpiexec",
                               .fanout = 1,
                               .cpus = 2,
-                              .tags_output = flags & 1,
-                              .capture.is_merged = flags & 2,
+                              .output.label = flags & 1 ? "%l %n %R" : NULL,
+                              .output.has_one_destination = flags & 2,
                               .timeout = flags & 4,
                               .tolerates_faults = flags & 64,
                               .ranks_per_host = flags >> 4 & 3};

@@ -63,7 +63,7 @@ def test_unfinished_last_lines_are_kept_apart():
     assert mpiexec("-n", 3, "printf", "end").stdout == "end\nend\nend"
 
 
-@pytest.mark.parametrize("option", ["--tag-output", "-prepend-rank"])
+@pytest.mark.parametrize("option", ["-l", "-prepend-rank"])
 def test_tags(option):
     result = mpiexec(option, "-n", 2, "sh", "-c", r"printf 'a\nb'; printf 'c\n'; echo d >&2")
     assert sorted(result.stdout.splitlines()) == ["[0] a", "[0] bc", "[1] a", "[1] bc"]

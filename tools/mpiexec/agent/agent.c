@@ -8,6 +8,7 @@
 
 #include "base/settings.h"
 #include "mpiexec/agent/ranks.h"
+#include "mpiexec/agent/standard_input.h"
 #include "mpiexec/agent/standard_streams.h"
 #include "mpiexec/agent/start_ranks.h"
 #include "mpiexec/allocation/allocation.h"
@@ -111,7 +112,7 @@ static void handle_frame(struct frame *frame)
     else if (frame->kind == FRAME_PMI_REPLY)
         ranks_pass_pmi_reply(fields);
     else if (frame->kind == FRAME_INPUT)
-        streams_take_input(get_bytes(fields));
+        input_take(get_bytes(fields));
     else if (frame->kind == FRAME_CREDIT)
         streams_take_credit(get_number(fields, 0, INT32_MAX));
     else if (frame->kind == FRAME_SAMPLE)
@@ -166,7 +167,7 @@ static void serve(void)
         int64_t now = loop_now();
         int64_t deadline = earlier(rank_signals_progress(now, has_reaped), tree_progress(now));
         has_reaped = false;
-        streams_progress();
+        input_progress();
         if (agent_link_flush(&uplink) && is_done(now))
             break;
         loop_turn(has_passed(stop_deadline, now) ? deadline : earlier(deadline, stop_deadline));

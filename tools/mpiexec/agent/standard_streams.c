@@ -8,6 +8,7 @@
 
 #include "base/list.h"
 #include "mpiexec/agent/agent.h"
+#include "mpiexec/agent/standard_input.h"
 #include "mpiexec/common/event_loop.h"
 
 /* Draining reads more than a pipe holds, but is limited because another process may keep writing. */
@@ -19,15 +20,13 @@ struct output {
     int job;
     int rank;
     int stream;
+    int job_size;
+    pid_t pid; /* 0 while the rank starts */
 };
 
 static struct list outputs;
 static int64_t credit = OUTPUT_WINDOW;
 static bool is_any_stalled;
-
-static struct watch input = {.descriptor = -1};
-static struct queue pending_input;
-static bool has_asked_for_input;
 
 /* Returns false if there is nothing more to read for now. Frees the output at end of file, which a terminal
  * reports as EIO. */
@@ -40,6 +39,8 @@ static bool forward(struct output *output)
     length = maximum(length, 0);
     size_t start = agent_begin_frame(FRAME_OUTPUT, output->job, output->rank);
     put_number(agent.to_head, output->stream);
+    put_number(agent.to_head, output->job_size);
+    put_number(agent.to_head, (int)maximum(output->pid, 0));
     put_bytes(agent.to_head, chunk, length);
     frame_end(agent.to_head, start);
     credit -= length;
@@ -106,67 +107,35 @@ static bool open_terminal(int ends[2])
     return true;
 }
 
-static int connect_output(int job, int rank, int stream)
+static int connect_output(int job, int rank, int job_size, int stream)
 {
     int ends[2];
     if (!(agent.capture.is_terminal[stream] && open_terminal(ends)) && pipe2(ends, O_CLOEXEC) != 0)
         return -1;
     struct output *output = allocate(1, sizeof *output);
-    *output = (struct output){.job = job, .rank = rank, .stream = stream};
+    *output = (struct output){.job = job, .rank = rank, .stream = stream, .job_size = job_size};
     watch_open(&output->watch, ends[0], output_ready);
     list_append(&outputs, &output->link);
     return ends[1];
 }
 
-/* All ranks but the first get an empty, closed pipe. */
-static int connect_input(bool is_first)
+bool streams_connect(int job, int rank, int job_size, int ends[3])
 {
-    if (is_first && agent.capture.inherits_input)
-        return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return -1;
-    if (is_first)
-        watch_open(&input, ends[1], NULL);
-    else
-        close(ends[1]);
-    return ends[0];
-}
-
-bool streams_connect(int job, int rank, int ends[3])
-{
-    ends[STDIN_FILENO] = connect_input(job == FIRST_JOB && rank == 0);
-    ends[STDOUT_FILENO] = connect_output(job, rank, STREAM_OUTPUT);
+    ends[STDIN_FILENO] = input_connect(job, rank);
+    ends[STDOUT_FILENO] = connect_output(job, rank, job_size, STREAM_OUTPUT);
     ends[STDERR_FILENO] = agent.capture.is_merged ? fcntl(ends[STDOUT_FILENO], F_DUPFD_CLOEXEC, 0)
-                                                  : connect_output(job, rank, STREAM_ERROR);
+                                                  : connect_output(job, rank, job_size, STREAM_ERROR);
     return ends[STDIN_FILENO] >= 0 && ends[STDOUT_FILENO] >= 0 && ends[STDERR_FILENO] >= 0;
 }
 
-void streams_close_ends(const int ends[3])
+void streams_close_ends(const int ends[3], pid_t pid)
 {
+    for (struct output *output = LIST_ELEMENT(struct output, outputs.last); output && !output->pid;
+         output = LIST_ELEMENT(struct output, output->link.previous))
+        output->pid = pid;
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
         if (ends[stream] >= 0)
             close(ends[stream]);
-}
-
-void streams_take_input(struct reader bytes)
-{
-    has_asked_for_input = false;
-    put_raw(&pending_input.writer, bytes.next, bytes.left);
-    if (bytes.left == 0)
-        watch_close(&input);
-}
-
-void streams_progress(void)
-{
-    if (input.descriptor < 0 || has_asked_for_input)
-        return;
-    if (!watch_write(&input, &pending_input)) {
-        watch_close(&input);
-    } else if (!input.events) {
-        frame_end(agent.to_head, frame_begin(agent.to_head, FRAME_INPUT_WANTED, agent.host));
-        has_asked_for_input = true;
-    }
 }
 
 bool streams_have_ended(void)

@@ -254,12 +254,12 @@ static pid_t run_program(struct start *start, struct command *command, int contr
                                 .has_own_group = true,
                                 .dies_with_parent = true};
     pid_t pid = -1;
-    if (!streams_connect(start->job, start->quantities[RANK], spec.streams))
+    if (!streams_connect(start->job, start->quantities[RANK], start->quantities[SIZE], spec.streams))
         refuse_for_errno(start, "connect its output");
     else if ((pid = process_start(&spec)) < 0)
         refuse(start, errno == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE,
                format_text("cannot run %s: %s", command->words.items[0], describe_failure_to_start(errno)));
-    streams_close_ends(spec.streams);
+    streams_close_ends(spec.streams, pid);
     return pid;
 }
 

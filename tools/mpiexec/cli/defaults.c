@@ -1,13 +1,12 @@
 #include "mpiexec/cli/defaults.h"
 
 #include <limits.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/setting_table.h"
 #include "base/settings.h"
+#include "mpiexec/cli/capture.h"
 #include "mpiexec/common/process.h"
 #include "os/cpu_limits.h"
 
@@ -58,24 +57,6 @@ static int choose_heartbeat_interval(int timeout)
                  MILLISECOND);
 }
 
-static struct capture read_capture(void)
-{
-    struct capture capture = {.is_terminal = {isatty(STDOUT_FILENO), isatty(STDERR_FILENO)}};
-    struct stat output;
-    struct stat error;
-    capture.is_merged = fstat(STDOUT_FILENO, &output) == 0 && fstat(STDERR_FILENO, &error) == 0 &&
-                        output.st_dev == error.st_dev && output.st_ino == error.st_ino;
-    /* Ranks are outside the terminal's job control, so a background job could steal the shell's input. */
-    pid_t foreground = tcgetpgrp(STDIN_FILENO);
-    capture.inherits_input = foreground < 0 || foreground == getpgrp();
-    struct winsize size = {0};
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0)
-        ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    capture.rows = size.ws_row;
-    capture.columns = size.ws_col;
-    return capture;
-}
-
 void defaults_read(struct options *options, struct job_spec *spec)
 {
     char path[PATH_MAX];
@@ -83,7 +64,7 @@ void defaults_read(struct options *options, struct job_spec *spec)
     ssize_t length = readlink("/proc/self/exe", path, sizeof path);
     if (!options->own_program)
         options->own_program = length > 0 ? format_text("%.*s", (int)length, path) : format_text("mpiexec");
-    options->capture = read_capture();
+    capture_choose(options);
     options->cpus = cpus_available();
     options->descriptor_limit = process_descriptor_limit();
     read_settings(options, spec);

@@ -18,6 +18,8 @@
 #include "mpiexec/agent/agent.h"
 #include "mpiexec/common/event_loop.h"
 #include "mpiexec/common/process.h"
+#include "mpiexec/head/input_relay.h"
+#include "mpiexec/head/output_routing.h"
 #include "mpiexec/head/status_server.h"
 #include "mpiexec/head/supervisor.h"
 #include "mpiexec/link/agent_tree.h"
@@ -25,8 +27,6 @@
 #include "os/start_failure.h"
 #include "wire/control_protocol.h"
 
-/* No signal tells a process that it is in the foreground again, so it retries reading at this interval. */
-#define BACKGROUND_PAUSE (250 * MILLISECOND)
 #define FINAL_OUTPUT_TIMEOUT (200 * MILLISECOND)
 
 enum { LINK_TIMEOUTS_BEFORE_WARNING = 3 }; /* a lost host has been detected by then */
@@ -39,8 +39,6 @@ struct destination {
 
 static struct supervisor supervisor;
 static struct destination destinations[STREAMS];
-static struct watch input = {.descriptor = STDIN_FILENO};
-static int64_t input_pause = FOREVER;
 static int64_t heartbeat_interval;
 static pid_t local_agent;
 static bool was_local_agent_killed;
@@ -94,6 +92,8 @@ static void receive(struct frame *frame)
     supervisor.now = loop_now();
     if (frame->kind == FRAME_HOST_SILENT)
         handle_silent_host(frame);
+    else if (frame->kind == FRAME_INPUT_WANTED)
+        input_relay_receive(frame);
     else
         supervisor_receive(&supervisor, frame);
     if (supervisor.next_number != jobs_before)
@@ -146,30 +146,6 @@ static void handle_signal(int number)
         suspend();
 }
 
-static void read_input(struct watch *watch)
-{
-    static uint8_t chunk[CHUNK_LIMIT];
-    watch_for(watch, 0);
-    ssize_t length = read(watch->descriptor, chunk, sizeof chunk);
-    if (length < 0 && errno == EIO && tcgetpgrp(watch->descriptor) > 0) {
-        input_pause = loop_now() + BACKGROUND_PAUSE;
-    } else if (length >= 0 || errno != EAGAIN) {
-        struct writer *outbox = &supervisor.cluster.outbox;
-        size_t start = frame_begin(outbox, FRAME_INPUT, supervisor.input_host);
-        put_bytes(outbox, chunk, maximum(length, 0));
-        frame_end(outbox, start);
-        supervisor.input_host = HEAD;
-    }
-}
-
-static void forward_input(void)
-{
-    if (has_passed(input_pause, supervisor.now))
-        input_pause = FOREVER;
-    if (supervisor.input_host != HEAD && input_pause == FOREVER && !watch_for(&input, EPOLLIN))
-        read_input(&input);
-}
-
 static void open_destination(struct destination *destination, int descriptor)
 {
     struct stat status;
@@ -184,6 +160,8 @@ static void lose_destination(struct destination *destination, int cause)
     destination->is_broken = true;
     int status = cause == EPIPE ? STATUS_SIGNAL + SIGPIPE : STATUS_FAILURE;
     char *message = cause == EPIPE ? NULL : format_text("cannot write the job's output: %s", strerror(cause));
+    if (!has_finished && message && supervisor.has_failed)
+        supervisor_report(&supervisor, message);
     if (!has_finished)
         supervisor_fail(&supervisor, status, message);
     else if (message)
@@ -228,7 +206,7 @@ static void supervise(void)
             loop_start_ticks(heartbeat_interval, send_heartbeats);
             sends_heartbeats = true;
         }
-        forward_input();
+        int64_t input_pause = input_relay_progress();
         write_output();
         int64_t deadline;
         do
@@ -256,7 +234,7 @@ static void finish(void)
 {
     if (was_local_agent_killed)
         process_kill_descendants(is_in_own_session);
-    watch_for(&input, 0);
+    input_relay_close();
     supervisor_finish(&supervisor);
     supervisor.cluster = (struct cluster){0};
     has_finished = true;
@@ -293,6 +271,10 @@ int head_run(const struct options *options, struct job_spec *spec)
     const char *problem = supervisor_start(&supervisor, options, spec);
     if (problem)
         quit(STATUS_USAGE, "%s", problem);
+    input_relay_open(&supervisor);
+    const char *output_problem = output_prepare(&supervisor);
+    if (output_problem)
+        quit(STATUS_FAILURE, "%s", output_problem);
     if (options->trace_path)
         trace_open(options->trace_path);
     int agent_link = fork_local_agent();
@@ -304,7 +286,6 @@ int head_run(const struct options *options, struct job_spec *spec)
               handle_signal);
     tree_open(receive);
     tree_add_local(local_agent, agent_link);
-    input.ready = read_input;
     open_destination(&destinations[STREAM_OUTPUT], STDOUT_FILENO);
     open_destination(&destinations[STREAM_ERROR], STDERR_FILENO);
     status_server_open(&supervisor);

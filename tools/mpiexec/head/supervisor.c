@@ -5,20 +5,22 @@
 #include "base/assert.h"
 #include "mpiexec/head/next_program.h"
 #include "mpiexec/head/observations.h"
+#include "mpiexec/head/output_routing.h"
 #include "mpiexec/head/pmi_server.h"
 #include "mpiexec/head/rank_requests.h"
 #include "wire/control_protocol.h"
 
 #define TIME_TO_EXPLAIN (100 * MILLISECOND)
 
-static struct sink *error_sink(struct supervisor *supervisor)
+struct sink *supervisor_sink(struct supervisor *supervisor, int stream)
 {
-    return &supervisor->sinks[supervisor->cluster.options->capture.is_merged ? STREAM_OUTPUT : STREAM_ERROR];
+    return &supervisor
+                ->sinks[supervisor->cluster.options->output.has_one_destination ? STREAM_OUTPUT : stream];
 }
 
 void supervisor_report(struct supervisor *supervisor, const char *text)
 {
-    sink_report(error_sink(supervisor), text);
+    sink_report(supervisor_sink(supervisor, STREAM_ERROR), text);
 }
 
 struct launch *supervisor_find(const struct supervisor *supervisor, int number)
@@ -47,8 +49,11 @@ struct launch *supervisor_add(struct supervisor *supervisor, struct job_spec *sp
     launch->first_id = launch->id;
     launch->absent_rank = -1;
     list_append(&supervisor->launches, &launch->link);
-    for (int rank = 0; rank < launch->size; rank++)
+    for (int rank = 0; rank < launch->size; rank++) {
         launch->members[rank].wait.since = supervisor->now;
+        supervisor->uses_local_host |=
+            launch->number == FIRST_JOB && launch->members[rank].host == LOCAL_HOST;
+    }
     return launch;
 }
 
@@ -66,7 +71,7 @@ char *supervisor_start(struct supervisor *supervisor, const struct options *opti
     struct cluster *cluster = &supervisor->cluster;
     cluster_open(cluster, options);
     for (int stream = 0; stream < STREAMS; stream++)
-        supervisor->sinks[stream] = (struct sink){.tags_lines = options->tags_output, .break_time = FOREVER};
+        supervisor->sinks[stream] = (struct sink){.break_time = FOREVER};
     supervisor->start_time = supervisor->now;
     supervisor->timeout_time =
         options->timeout && spec->count ? supervisor->now + options->timeout * SECOND : FOREVER;
@@ -295,7 +300,9 @@ static void detect_guard_error(struct supervisor *supervisor, struct launch *lau
 
 static void receive_output(struct supervisor *supervisor, struct frame *frame, int job, int rank)
 {
-    int stream = get_number(&frame->fields, 0, STREAMS - 1);
+    struct origin origin = {.job = job, .rank = rank, .stream = get_number(&frame->fields, 0, STREAMS - 1)};
+    origin.job_size = get_number(&frame->fields, 1, RANK_LIMIT);
+    origin.pid = get_number(&frame->fields, 0, INT32_MAX);
     struct reader bytes = get_bytes(&frame->fields);
     if (frame->fields.failed)
         return;
@@ -303,7 +310,7 @@ static void receive_output(struct supervisor *supervisor, struct frame *frame, i
     if (launch)
         detect_guard_error(supervisor, launch, rank, bytes);
     supervisor->cluster.hosts[frame->host].credit_owed += (int64_t)bytes.left;
-    sink_add(&supervisor->sinks[stream], job, rank, bytes, launch && launch->size == 1);
+    output_route(supervisor, origin, frame->host, bytes);
 }
 
 static void receive_about_rank(struct supervisor *supervisor, struct frame *frame)
@@ -338,8 +345,6 @@ void supervisor_receive(struct supervisor *supervisor, struct frame *frame)
         return;
     if (frame->kind == FRAME_HOST_LOST)
         lose_host(supervisor, frame->host, get_text(&frame->fields));
-    else if (frame->kind == FRAME_INPUT_WANTED)
-        supervisor->input_host = frame->host;
     else if (frame->kind == FRAME_SIGNALLED)
         ending_take_signal(supervisor, frame->host, get_number(&frame->fields, 1, NSIG - 1));
     else
@@ -385,7 +390,8 @@ int64_t supervisor_progress(struct supervisor *supervisor)
             supervisor, STATUS_TIMEOUT,
             format_text("ended the job at its timeout of %d s", supervisor->cluster.options->timeout));
     }
-    int64_t deadline = deadlock_detector_progress(supervisor);
+    int64_t deadline = output_progress(supervisor);
+    deadline = earlier(deadline, deadlock_detector_progress(supervisor));
     FOR_EACH (struct launch, launch, &supervisor->launches)
         deadline = earlier(deadline, progress_job(supervisor, launch));
     for (int stream = 0; stream < STREAMS; stream++)
@@ -402,9 +408,8 @@ int64_t supervisor_progress(struct supervisor *supervisor)
 
 void supervisor_finish(struct supervisor *supervisor)
 {
-    for (int stream = 0; stream < STREAMS; stream++)
-        sink_finish(&supervisor->sinks[stream]);
-    observations_finish(supervisor, error_sink(supervisor));
+    output_finish(supervisor);
+    observations_finish(supervisor, supervisor_sink(supervisor, STREAM_ERROR));
     failure_coordinator_finish(supervisor);
     if (supervisor->failure_message)
         supervisor_report(supervisor, supervisor->failure_message);

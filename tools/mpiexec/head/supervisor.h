@@ -23,8 +23,8 @@ struct supervisor {
     struct job_id seed; /* random */
     int next_number;
     int universe_size;
-    bool serves_adopted; /* the first job is the process that started mpiexec */
-    int input_host;      /* whose agent waits for a FRAME_INPUT, or HEAD */
+    bool serves_adopted;  /* the first job is the process that started mpiexec */
+    bool uses_local_host; /* for the first job */
 
     int status;
     bool has_failed;
@@ -58,6 +58,9 @@ void supervisor_finish(struct supervisor *supervisor);
 
 /* Only the first failure is recorded. Takes ownership of the message. */
 void supervisor_record_failure(struct supervisor *supervisor, int status, char *message);
+
+/* Both streams have one sink if they go to one place. */
+struct sink *supervisor_sink(struct supervisor *supervisor, int stream);
 
 /* Prints a text of mpiexec's own. */
 void supervisor_report(struct supervisor *supervisor, const char *text);

@@ -39,6 +39,7 @@ void put_capture(struct writer *writer, const struct capture *capture)
 {
     put_number(writer, capture->is_merged);
     put_number(writer, capture->inherits_input);
+    put_text(writer, capture->input_ranks);
     put_number(writer, capture->is_terminal[STREAM_OUTPUT]);
     put_number(writer, capture->is_terminal[STREAM_ERROR]);
     put_number(writer, capture->rows);
@@ -50,6 +51,7 @@ struct capture get_capture(struct reader *reader)
     struct capture capture;
     capture.is_merged = get_number(reader, false, true);
     capture.inherits_input = get_number(reader, false, true);
+    capture.input_ranks = format_text("%s", get_text(reader));
     capture.is_terminal[STREAM_OUTPUT] = get_number(reader, false, true);
     capture.is_terminal[STREAM_ERROR] = get_number(reader, false, true);
     capture.rows = get_number(reader, 0, UINT16_MAX);

@@ -21,8 +21,9 @@ enum { STREAM_OUTPUT, STREAM_ERROR, STREAMS };
 
 enum {
     FRAME_LIMIT = 256 * MIB,
-    CHUNK_LIMIT = 64 * KIB,    /* of input or output in one frame */
-    OUTPUT_WINDOW = 512 * KIB, /* that an agent sends before it waits for credit */
+    CHUNK_LIMIT = 64 * KIB,          /* of input or output in one frame */
+    INPUT_BACKLOG_LIMIT = 256 * MIB, /* that an agent keeps for ranks which read less than others */
+    OUTPUT_WINDOW = 512 * KIB,       /* that an agent sends before it waits for credit */
 };
 
 enum frame_kind {
@@ -42,7 +43,7 @@ enum frame_kind {
     FRAME_TERMINATE,    /* the same, for a signal that ends the job (agent/rank_signals.h) */
     FRAME_TO_RANK,      /* job, rank, a message of wire/control_protocol.h */
     FRAME_PMI_REPLY,    /* job, rank, bytes */
-    FRAME_INPUT,        /* bytes for the first rank; none at their end */
+    FRAME_INPUT,        /* bytes for the ranks that read; none at their end */
     FRAME_CREDIT,       /* the number of bytes of output that the head has dealt with */
     FRAME_SAMPLE,       /* asks for a FRAME_PROCESS_STATE of each rank */
     FRAME_STOP,
@@ -50,10 +51,10 @@ enum frame_kind {
     /* To the head. */
     FRAME_FROM_RANK,     /* job, rank, a message of wire/control_protocol.h */
     FRAME_PMI_REQUEST,   /* job, rank, bytes */
-    FRAME_OUTPUT,        /* job, rank, stream, bytes; none at their end */
+    FRAME_OUTPUT,        /* job, rank, stream, the job's size, pid, bytes; none at their end */
     FRAME_ENDED,         /* job, rank, exit status, what happened, as in "exited with status 3" */
     FRAME_PROCESS_STATE, /* job, rank, pid, state, time, CPU time, messages, is waiting, latest call */
-    FRAME_INPUT_WANTED,  /* answered by one FRAME_INPUT */
+    FRAME_INPUT_WANTED,  /* whether a rank has read all, whether the host's backlog is full */
     FRAME_SIGNALLED,     /* a signal that the agent itself got */
     FRAME_TIME_WANTED,   /* job, rank; it handles the signal of FRAME_TERMINATE */
     FRAME_HOST_SILENT,   /* duration, whether the agent has started; from its parent, at each heartbeat */
@@ -77,7 +78,8 @@ struct frame {
 /* How the ranks' standard streams are connected. */
 struct capture {
     bool is_merged;      /* both outputs go to one place, so one descriptor keeps their order */
-    bool inherits_input; /* the first rank reads mpiexec's own input, not a relay of it */
+    bool inherits_input; /* one rank reads, and gets mpiexec's own input, not a relay of it */
+    char *input_ranks;   /* common/rank_set.h */
     bool is_terminal[STREAMS];
     int rows;
     int columns;

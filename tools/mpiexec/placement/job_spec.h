@@ -23,6 +23,15 @@ struct job_spec {
     char *home; /* the working directory of the user, or of the spawning rank */
 };
 
+/* Where the ranks' output goes. The texts are patterns (report/output_pattern.h), or NULL. */
+struct output_options {
+    char *label;
+    char *paths[STREAMS];
+    bool copies_files; /* to mpiexec's own streams */
+    bool makes_empty_files;
+    bool has_one_destination; /* mpiexec's own streams go to one place */
+};
+
 /* How jobs are signalled and ended. Zero stands for each default. */
 struct signal_options {
     int64_t grace_period;
@@ -40,7 +49,7 @@ struct options {
     bool maps_by_node;  /* consecutive ranks go to different hosts */
     int universe_size;  /* 0 to work it out */
     int timeout;        /* seconds, or 0 */
-    bool tags_output;
+    struct output_options output;
     bool checks;
     bool profiles;
     char *trace_path; /* or NULL */

@@ -1,7 +1,5 @@
 #include "mpiexec/report/merged_output.h"
 
-#include <stdio.h>
-
 #include "mpiexec/link/frame.h"
 
 #define LINE_TIMEOUT SECOND
@@ -12,6 +10,8 @@ struct source {
     struct link link;
     int job;
     int rank;
+    int stream;
+    char *label; /* or NULL */
     struct queue held;
     bool has_ended;
     bool was_broken; /* a line break was inserted into its current line */
@@ -20,23 +20,15 @@ struct source {
     bool ends_at_buffer_boundary;
 };
 
-static struct source *find_source(struct sink *sink, int job, int rank)
+static struct source *find_source(struct sink *sink, const struct piece *piece)
 {
     FOR_EACH (struct source, source, &sink->sources)
-        if (source->job == job && source->rank == rank)
+        if (source->job == piece->job && source->rank == piece->rank && source->stream == piece->stream)
             return source;
     struct source *source = allocate(1, sizeof *source);
-    *source = (struct source){.job = job, .rank = rank};
+    *source = (struct source){.job = piece->job, .rank = piece->rank, .stream = piece->stream};
     list_append(&sink->sources, &source->link);
     return source;
-}
-
-static void put_tag(struct writer *writer, const struct source *source)
-{
-    char tag[32];
-    int length = source->job == FIRST_JOB ? snprintf(tag, sizeof tag, "[%d] ", source->rank)
-                                          : snprintf(tag, sizeof tag, "[%d,%d] ", source->job, source->rank);
-    put_raw(writer, tag, length);
 }
 
 static void emit(struct sink *sink, struct source *source, size_t length)
@@ -48,13 +40,12 @@ static void emit(struct sink *sink, struct source *source, size_t length)
         put_raw(writer, "\n", 1);
         sink->is_mid_line = false;
     }
-    bool is_tagged = sink->tags_lines && source->job != OWN_JOB;
     const uint8_t *next = queue_contents(&source->held).next;
     for (const uint8_t *end = next + length; next < end;) {
-        const uint8_t *newline = is_tagged ? memchr(next, '\n', end - next) : NULL;
+        const uint8_t *newline = source->label ? memchr(next, '\n', end - next) : NULL;
         const uint8_t *stop = newline ? newline + 1 : end;
-        if (is_tagged && !sink->is_mid_line)
-            put_tag(writer, source);
+        if (source->label && !sink->is_mid_line)
+            put_raw(writer, source->label, strlen(source->label));
         put_raw(writer, next, stop - next);
         sink->is_mid_line = stop[-1] != '\n';
         next = stop;
@@ -104,6 +95,7 @@ static void emit_waiting(struct sink *sink)
         if (!is_needed && queue_contents(&source->held).left == 0) {
             list_remove(&sink->sources, &source->link);
             queue_free(&source->held);
+            free(source->label);
             free(source);
         }
     }
@@ -117,11 +109,14 @@ static void advance(struct sink *sink)
         emit_waiting(sink);
 }
 
-void sink_add(struct sink *sink, int job, int rank, struct reader bytes, bool is_alone)
+void sink_add(struct sink *sink, const struct piece *piece)
 {
-    struct source *source = find_source(sink, job, rank);
+    struct source *source = find_source(sink, piece);
+    struct reader bytes = piece->bytes;
+    free(source->label);
+    source->label = copy_unless_empty(piece->label);
     source->has_ended = bytes.left == 0;
-    source->ends_at_buffer_boundary = !is_alone && bytes.left > 0 && bytes.left % STDIO_BLOCK == 0;
+    source->ends_at_buffer_boundary = !piece->is_alone && bytes.left > 0 && bytes.left % STDIO_BLOCK == 0;
     size_t skipped = source->was_broken && bytes.left > 0 && bytes.next[0] == '\n';
     source->was_broken = false;
     if (bytes.left > 0)
@@ -133,7 +128,7 @@ void sink_add(struct sink *sink, int job, int rank, struct reader bytes, bool is
 void sink_report(struct sink *sink, const char *text)
 {
     char *line = format_text("mpiexec: %s\n", text);
-    sink_add(sink, OWN_JOB, 0, reader_of(line, strlen(line)), true);
+    sink_add(sink, &(struct piece){.job = OWN_JOB, .bytes = reader_of(line, strlen(line)), .is_alone = true});
     free(line);
 }
 

@@ -11,7 +11,6 @@
 
 struct sink {
     struct queue queue; /* ready to be written */
-    bool tags_lines;
     bool is_mid_line;
     struct source *owner; /* of the unfinished line, while it may still finish it */
     struct list sources;  /* the ranks with held output or an unfinished line */
@@ -19,8 +18,17 @@ struct sink {
     int64_t break_time; /* FOREVER at first */
 };
 
-/* Empty `bytes` end the rank's output. `is_alone` is true for the only rank of a job. */
-void sink_add(struct sink *sink, int job, int rank, struct reader bytes, bool is_alone);
+/* Some output from one stream of one rank. */
+struct piece {
+    int job;
+    int rank;
+    int stream;
+    struct reader bytes; /* none at the end of the stream */
+    const char *label;   /* to start each line, or NULL */
+    bool is_alone;       /* the job has no other rank */
+};
+
+void sink_add(struct sink *sink, const struct piece *piece);
 
 /* Adds a line of mpiexec's own. */
 void sink_report(struct sink *sink, const char *text);
