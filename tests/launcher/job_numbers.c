@@ -4,6 +4,7 @@
  * sources: tools/mpiexec/placement/host_mapping.c tools/mpiexec/head/failure_coordinator.c
  * sources: tools/mpiexec/head/ending.c tools/mpiexec/head/next_program.c
  * sources: tools/mpiexec/head/output_routing.c tools/mpiexec/report/output_*.c
+ * sources: tools/mpiexec/head/spawn_keys.c tools/mpiexec/allocation/host_file.c
  * sources: tools/mpiexec/head/deadlock_detector.c tools/mpiexec/head/status_report.c
  * sources: tools/mpiexec/head/wait_state.c tools/mpiexec/report/merged_output.c tools/mpiexec/link/frame.c
  * sources: tools/mpiexec/placement/job_spec.c tools/mpiexec/allocation/hostlist.c
