@@ -4,13 +4,13 @@
  * bytes in a sound frame, so that the search gets past the framing.
  *
  * sources: tools/mpiexec/head/supervisor.c tools/mpiexec/head/rank_requests.c tools/mpiexec/head/launch.c
- * sources: tools/mpiexec/placement/host_mapping.c tools/mpiexec/head/failure_coordinator.c
+ * sources: tools/mpiexec/placement/[a-z]*.c tools/mpiexec/head/failure_coordinator.c
  * sources: tools/mpiexec/head/ending.c tools/mpiexec/head/next_program.c
  * sources: tools/mpiexec/head/output_routing.c tools/mpiexec/report/output_*.c
  * sources: tools/mpiexec/head/deadlock_detector.c tools/mpiexec/head/status_report.c
  * sources: tools/mpiexec/head/wait_state.c tools/mpiexec/report/merged_output.c tools/mpiexec/link/frame.c
  * sources: tools/mpiexec/head/spawn_keys.c tools/mpiexec/allocation/host_file.c
- * sources: tools/mpiexec/placement/job_spec.c tools/mpiexec/allocation/hostlist.c
+ * sources: tools/mpiexec/head/first_job.c tools/mpiexec/allocation/hostlist.c
  * sources: tools/mpiexec/common/support.c tools/mpiexec/common/text.c tools/mpiexec/head/pmi_server.c
  * sources: tools/mpiexec/head/observations.c tools/mpiexec/report/profile_tables.c
  * sources: tools/mpiexec/report/trace.c tools/mpiexec/report/check_findings.c
@@ -153,7 +153,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
                               .output.has_one_destination = flags & 2,
                               .timeout = flags & 4,
                               .tolerates_faults = flags & 64,
-                              .ranks_per_host = flags >> 4 & 3};
+                              .mapping.ranks_per_object = flags >> 4 & 3};
     words_add(&options.remote_shell, "ssh");
     host_list_parse(&options.hosts, "head,one,two");
     struct job_spec spec = {.home = format_text("/")};

@@ -2,6 +2,7 @@
  * shell.
  *
  * sources: tools/mpiexec/allocation/hostlist.c tools/mpiexec/common/support.c src/wire/codec.c
+ * sources: tools/mpiexec/common/text.c
  */
 #include "mpiexec/allocation/hostlist.h"
 

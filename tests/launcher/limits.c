@@ -1,6 +1,7 @@
 /* mpiexec's lengths and counts, from just below their limits.
  *
  * sources: tools/mpiexec/link/frame.c tools/mpiexec/allocation/hostlist.c tools/mpiexec/common/support.c
+ * sources: tools/mpiexec/common/text.c
  */
 #include "mpiexec/allocation/hostlist.h"
 #include "mpiexec/link/frame.h"

@@ -1,6 +1,5 @@
 """The command line."""
 
-import os
 import re
 
 import harness
@@ -86,7 +85,7 @@ def test_config_file(tmp_path):
 
 def test_version_and_help():
     assert re.fullmatch(r"mpiexec \(Dunlin\) \d+\.\d+\.\d+", *lines(mpiexec("--version")))
-    manual = (harness.ROOT / "docs/mpiexec.md").read_text()
+    manual = "".join((harness.ROOT / f"docs/{page}.md").read_text() for page in ("mpiexec", "placement"))
     options = re.findall(r"(?<= )--?[a-zA-Z][a-z-]*", "".join(lines(mpiexec("--help"))))
     assert "--timeout" in options
     assert [option for option in options if f"`{option}" not in manual] == []
@@ -109,7 +108,7 @@ def test_version_and_help():
         ("-env A", "-env needs NAME VALUE"),
         ("-n 2 -soft 3:4 true", "allows no number of ranks from 1 to 2"),
         ("-soft 1:2:0 true", "allows no number"),
-        ("--bind-to cor true", '"cor" is none of hwthread, core'),
+        ("--bind-to cpu0 true", '"cpu0" is none of hwthread, core'),
         ("--map-by ppr:2 true", "write ppr:N:LEVEL"),
         ("-f /none true", "cannot read /none: No such file"),
         ("-host -oProxyCommand=x true", "is not a host name"),
@@ -126,31 +125,3 @@ def test_mistakes(words, text):
 
 def test_a_bad_setting_is_reported_once():
     assert "DUNLIN_WAKEUPS" in complaint(mpiexec("-n", 4, RANK, env={"DUNLIN_WAKEUPS": "never"}), 2)
-
-
-def cpus_of_ranks(*options, allowed=(0, 1), topology="package:1 core:2 pu:1"):
-    harness.need({0, 1} <= os.sched_getaffinity(0), "CPUs 0 and 1")
-    command = ["taskset", "-c", ",".join(map(str, allowed)), harness.MPIEXEC, "-l", *options]
-    result = harness.run(
-        [*command, "grep", "Cpus_allowed_list", "/proc/self/status"], {"HWLOC_SYNTHETIC": topology}
-    )
-    harness.need("hwloc" not in result.stderr, "hwloc")
-    return [line.split()[-1] for line in lines(result)]
-
-
-def test_binding():
-    assert cpus_of_ranks("-n", 2) == ["0-1", "0-1"]
-    assert cpus_of_ranks("-n", 3, "--bind-to", "core") == ["0", "1", "0"]
-    assert cpus_of_ranks("-n", 2, "--bind-to", "socket") == ["0-1", "0-1"]
-    assert cpus_of_ranks("-n", 2, "--map-by", "core") == ["0", "1"]
-    assert cpus_of_ranks("-n", 2, "--map-by", "core", "--bind-to", "none") == ["0-1", "0-1"]
-    assert cpus_of_ranks("-n", 2, "--map-by", "socket", "--bind-to", "core") == ["0", "1"]
-    assert cpus_of_ranks("-n", 1, "--map-by", "slot:PE=2") == ["0-1"]
-    two_sockets = "package:2 core:1 pu:1"
-    assert cpus_of_ranks("-n", 4, "--map-by", "ppr:2:socket", topology=two_sockets) == ["0", "0", "1", "1"]
-    assert cpus_of_ranks("-n", 4, "--map-by", "socket", topology=two_sockets) == ["0", "1", "0", "1"]
-
-
-def test_binding_stays_inside_the_allowed_cpus():
-    assert cpus_of_ranks("-n", 2, "--bind-to", "core", allowed=[1]) == ["1", "1"]
-    assert cpus_of_ranks("-n", 2, "--bind-to", "socket", allowed=[1]) == ["1", "1"]

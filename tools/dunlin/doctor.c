@@ -16,7 +16,7 @@
 #include "dunlin/doctor_results.h"
 #include "os/clock.h"
 
-enum { OWN_WORDS = 10 };
+enum { OWN_WORDS = 11 };
 
 /* The timeouts for a route that drops packets, and for the whole job. */
 #define LINK_SECONDS "10"
@@ -38,6 +38,7 @@ static char **make_command(char **arguments, char *mpiexec, char *doctor, bool *
     *next++ = mpiexec;
     *next++ = "--timeout=" JOB_SECONDS;
     *next++ = "-ppn=2";
+    *next++ = "--bind-to=none"; /* the ranks examine all the CPUs that a job gets */
     *next++ = "-initial-errhandler=mpi_errors_return";
     for (char **first = next; *arguments; arguments++) {
         if (is_option(*arguments, "all")) {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "mpiexec/agent/rank_binding.h"
 #include "mpiexec/agent/ranks.h"
 #include "mpiexec/agent/standard_input.h"
 #include "mpiexec/agent/standard_streams.h"
@@ -70,7 +71,6 @@ static void set_up(struct frame *frame)
     set_environment(&frame->fields, false);
     agent.capture = get_capture(&frame->fields);
     agent.keeps_detached = get_number(&frame->fields, false, true);
-    agent.binding = get_binding(&frame->fields);
 }
 
 static void signal_ranks(struct reader *fields, void (*send)(int job, int number))
@@ -99,6 +99,8 @@ static void handle_frame(struct frame *frame)
         tree_start_agent(fields);
     else if (frame->kind == FRAME_START)
         start_job(fields);
+    else if (frame->kind == FRAME_SURVEY)
+        rank_binding_answer_survey(fields);
     else if (frame->kind == FRAME_ADOPT)
         ranks_adopt();
     else if (frame->kind == FRAME_NEXT_PROGRAM)

@@ -12,7 +12,6 @@ struct agent {
     struct words own_environment; /* as it was before mpiexec's variables were added */
     struct capture capture;
     bool keeps_detached;
-    struct binding binding;
     struct writer *to_head; /* the queue of outgoing frames */
 };
 

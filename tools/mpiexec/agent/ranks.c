@@ -270,6 +270,14 @@ int ranks_count(void)
     return rank_count;
 }
 
+bool ranks_include_job(int job)
+{
+    FOR_EACH (struct rank, rank, &ranks)
+        if (rank->job == job)
+            return true;
+    return false;
+}
+
 bool ranks_have_ended(void)
 {
     return child_count == 0;

@@ -41,6 +41,7 @@ void ranks_end(struct rank_processes *processes);
 bool ranks_child_ended(pid_t pid, int wait_status);
 
 int ranks_count(void);
+bool ranks_include_job(int job);
 
 /* Whether all ranks that this agent started have ended. */
 bool ranks_have_ended(void);

@@ -9,13 +9,12 @@
 
 #include "mpiexec/agent/agent.h"
 #include "mpiexec/agent/elf_dependencies.h"
+#include "mpiexec/agent/rank_binding.h"
 #include "mpiexec/agent/ranks.h"
 #include "mpiexec/agent/singletons.h"
 #include "mpiexec/agent/standard_streams.h"
 #include "mpiexec/common/process.h"
 #include "mpiexec/link/process_state.h"
-#include "mpiexec/placement/binding.h"
-#include "os/cpu_limits.h"
 #include "os/shared_descriptors.h"
 #include "os/start_failure.h"
 #include "wire/control_protocol.h"
@@ -57,6 +56,7 @@ struct command {
     struct words environment;
     char *program;     /* NULL until its first rank here starts */
     bool loads_dunlin; /* for certain, so it needs no PMI */
+    bool takes_gpus;   /* from its ranks' seats */
     bool is_guarded;   /* against running as a singleton of another MPI (singletons.h) */
 };
 
@@ -66,7 +66,8 @@ struct start {
     struct command *commands;
     int command_count;
     struct host_share share;
-    struct cpu_mask *cpus; /* by local rank, if they are bound */
+    struct host_job here;
+    struct seat *seats; /* by local rank */
     bool is_oversubscribed;
     bool has_descriptors_for_pmi;
     char *problem;
@@ -242,7 +243,10 @@ static void set_rank_variables(const struct start *start, struct command *comman
 
 static pid_t run_program(struct start *start, struct command *command, int control, int pmi)
 {
+    const struct seat *seat = &start->seats[start->quantities[LOCAL_RANK]];
     set_rank_variables(start, command);
+    if (command->takes_gpus)
+        rank_binding_set_gpus(&command->environment, seat);
     singletons_set_variables(&command->environment, &command->words, control, command->is_guarded);
     struct process_spec spec = {.program = command->program,
                                 .words = command->words.items,
@@ -250,7 +254,7 @@ static pid_t run_program(struct start *start, struct command *command, int contr
                                 .folder = relative_if_current(command->folder),
                                 .control = control,
                                 .pmi = pmi,
-                                .cpus = start->cpus ? &start->cpus[start->quantities[LOCAL_RANK]] : NULL,
+                                .cpus = cpu_mask_count(&seat->cpus) > 0 ? &seat->cpus : NULL,
                                 .has_own_group = true,
                                 .dies_with_parent = true};
     pid_t pid = -1;
@@ -298,6 +302,23 @@ static bool start_rank(struct start *start, struct command *command)
     return pid >= 0;
 }
 
+/* The GPUs are chosen among those of the first program. Another that was given different ones keeps them. */
+static void choose_seats(struct start *start)
+{
+    const char *visible = words_value(&start->commands[start->here.ranks[0].app].environment, GPU_VARIABLE);
+    for (struct command *command = start->commands; command < start->commands + start->command_count;
+         command++) {
+        const char *own = words_value(&command->environment, GPU_VARIABLE);
+        command->takes_gpus = binding_has_gpus(&start->here.binding) &&
+                              (own && visible ? strcmp(own, visible) == 0 : own == visible);
+    }
+    start->seats = allocate(start->here.count, sizeof *start->seats);
+    char *problem = rank_binding_choose(start->job, &start->here, visible, start->seats);
+    if (problem)
+        refuse(start, STATUS_USAGE, problem);
+    start->is_oversubscribed = rank_binding_is_oversubscribed(start->seats, start->here.count);
+}
+
 /* Descriptors in flight in unread bootstrap records count against RLIMIT_NOFILE, so their number is limited.
  */
 static bool prepare_host(struct start *start)
@@ -316,24 +337,19 @@ static bool prepare_host(struct start *start)
     /* Without a socket PMI_FD is still set, so that another MPI fails at once instead of running alone. */
     start->has_descriptors_for_pmi =
         (ranks_count() + count) * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS < process_descriptor_limit();
-    int cpus = cpus_available();
-    if (agent.binding.bind_level) {
-        start->cpus = allocate(count, sizeof *start->cpus);
-        start->problem = binding_choose(&agent.binding, ranks_count(), count, start->cpus);
-        cpus = (int)minimum(cpus, binding_count_cpus(start->cpus, count) + ranks_count());
-    }
-    start->is_oversubscribed = ranks_count() + count > cpus;
+    choose_seats(start);
     return true;
 }
 
-static void start_ranks(struct start *start, struct reader *fields)
+static void start_ranks(struct start *start)
 {
     int *quantities = start->quantities;
     bool has_share = prepare_host(start);
     for (; quantities[LOCAL_RANK] < quantities[LOCAL_SIZE]; quantities[LOCAL_RANK]++) {
-        quantities[RANK] = get_number(fields, 0, quantities[SIZE] - 1);
-        struct command *command = &start->commands[get_number(fields, 0, start->command_count - 1)];
-        if (!fields->failed && !start_rank(start, command))
+        const struct local_rank *rank = &start->here.ranks[quantities[LOCAL_RANK]];
+        quantities[RANK] = rank->rank;
+        struct command *command = &start->commands[rank->app];
+        if (!start_rank(start, command))
             ranks_report_end(start->job, quantities[RANK], start->status,
                              format_text("could not start: %s", start->problem));
     }
@@ -349,12 +365,14 @@ void start_job(struct reader *fields)
         start.commands = grow(start.commands, start.command_count, sizeof *start.commands);
         read_command(fields, &start.commands[start.command_count++]);
     }
-    start.quantities[LOCAL_SIZE] = get_number(fields, 1, start.quantities[SIZE]);
+    start.here = get_host_job(fields, start.quantities[SIZE], start.command_count);
+    start.quantities[LOCAL_SIZE] = start.here.count;
     if (!fields->failed)
-        start_ranks(&start, fields);
+        start_ranks(&start);
     for (int i = 0; i < start.command_count; i++)
         free_command(&start.commands[i]);
     free(start.commands);
-    free(start.cpus);
+    seats_free(start.seats, start.here.count);
+    free(start.here.ranks);
     free(start.problem);
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <search.h>
 
+#include "mpiexec/common/text.h"
 #include "mpiexec/link/frame.h"
 
 #define DIGITS "0123456789"
@@ -138,17 +139,6 @@ char *host_list_parse_line(struct host_list *list, char *line)
     return problem;
 }
 
-/* A line ends with LF, CRLF or CR. */
-static char *cut_line(char **rest)
-{
-    char *line = *rest;
-    bool has_crlf = starts_with(line + strcspn(line, "\r\n"), "\r\n");
-    strsep(rest, "\r\n");
-    if (has_crlf)
-        ++*rest;
-    return line;
-}
-
 /* Merges consecutive lines for one host, so that a file with a line per slot stays below ENTRY_LIMIT. */
 static void merge_last_entries(struct host_list *list)
 {
@@ -160,6 +150,7 @@ static void merge_last_entries(struct host_list *list)
         before->max_slots || last->max_slots || last->user || last->port)
         return;
     before->slots += last->slots;
+    before->merged_lines++;
     before->is_bare = false;
     free(last->name);
     list->count--;
@@ -176,9 +167,8 @@ char *host_list_parse_lines(struct host_list *list, const char *text, size_t len
     int number = 0;
     char *problem = NULL;
     for (; rest && !problem; number++) {
-        char *line = cut_line(&rest);
+        char *line = text_cut_line(&rest);
         int count_before = list->count;
-        line[strcspn(line, "#")] = '\0';
         if (strstr(line, "//"))
             *strstr(line, "//") = '\0';
         problem = parse_line(list, line);

@@ -18,6 +18,7 @@ struct host_entry {
     int slots;
     enum slot_unit slot_unit; /* unless it is SLOTS_COUNTED, `slots` is 1 until the topology is known */
     bool is_bare;             /* no number of slots was given */
+    int merged_lines;         /* of the file, after its first */
     int max_slots;            /* the most ranks that it may get, or 0 for any number */
     char *user;               /* for the remote shell, or NULL */
     int port;                 /* likewise, or 0 */

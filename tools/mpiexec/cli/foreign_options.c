@@ -43,7 +43,7 @@ static void refuse(struct parser *parser)
 static const struct known_option known[] = {
     /* mpiexec does this anyway. */
     IGNORED(
-        "--allow-run-as-root --oversubscribe --noprefix --no-app-prefix --get-stack-traces "
+        "--allow-run-as-root --noprefix --no-app-prefix --get-stack-traces "
         "--report-state-on-timeout --disable-recovery --novm --do-not-resolve --hetero-nodes --hetero-apps "
         "--leave-session-attached -enable-auto-cleanup -disable-hostname-propagation "
         "-enable-hostname-propagation",

@@ -30,7 +30,7 @@ static int run_remote_agent(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    static struct options options = {.binding = {.ranks_per_object = 1, .width = 1}};
+    static struct options options;
     static struct job_spec spec;
     bool is_remote = argc >= 2 && starts_with(argv[1], AGENT_OPTION "=");
     process_prepare(is_remote);

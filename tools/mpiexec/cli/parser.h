@@ -27,7 +27,6 @@ struct parser {
     bool has_open_mpi_hosts; /* a bare name in the job's host file has more than one slot */
     const char *display_flag;
     char *prefix;
-    bool is_unbound;
 };
 
 struct known_option {

@@ -96,3 +96,14 @@ int utf8_length(const unsigned char *text)
     }
     return code >= least[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
 }
+
+char *text_cut_line(char **rest)
+{
+    char *line = *rest;
+    bool has_crlf = starts_with(line + strcspn(line, "\r\n"), "\r\n");
+    strsep(rest, "\r\n");
+    if (has_crlf)
+        ++*rest;
+    line[strcspn(line, "#")] = '\0';
+    return line;
+}

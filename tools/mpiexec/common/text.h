@@ -11,6 +11,10 @@ char *text_read_file(const char *path, struct writer *text);
 /* The same, but quits if the file cannot be read. */
 struct writer read_whole_file(const char *path);
 
+/* Cuts off the first line, which ends with LF, CRLF or CR, and returns it without its # comment. After the
+ * last one, `*rest` is NULL. */
+char *text_cut_line(char **rest);
+
 /* Adds the words of the first line, split as a shell would but with nothing expanded. Returns the rest. */
 const char *split_line(const char *text, struct words *words);
 

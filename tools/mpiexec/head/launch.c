@@ -16,6 +16,13 @@ static char *apply_soft_limit(struct app *app, const char *soft)
     return NULL;
 }
 
+int launch_universe_size(const struct cluster *cluster, int size)
+{
+    const struct options *options = cluster->options;
+    int slots = options->hosts.count > 0 ? job_map_count_slots(cluster, &options->hosts) : options->cpus;
+    return options->universe_size ? options->universe_size : (int)maximum(slots, size);
+}
+
 char *launch_count_ranks(const struct cluster *cluster, struct job_spec *spec)
 {
     int64_t size = 0;
@@ -24,7 +31,7 @@ char *launch_count_ranks(const struct cluster *cluster, struct job_spec *spec)
         const char *soft = words_value(&app->info, "soft");
         if (app->count == 0)
             app->count =
-                spec->count > 1 && app->hosts.count == 0 ? 1 : cluster_count_slots(cluster, &app->hosts);
+                spec->count > 1 && app->hosts.count == 0 ? 1 : job_map_count_slots(cluster, &app->hosts);
         if (!words_value(&app->info, "maxprocs"))
             words_take(&app->info, format_text("maxprocs=%d", app->count));
         if (cluster->options->tolerates_faults)
@@ -42,7 +49,7 @@ char *launch_count_ranks(const struct cluster *cluster, struct job_spec *spec)
     if (limit && local_size > limit)
         return format_text("%d ranks on one host need more than the %d descriptors that `ulimit -Hn` allows",
                            (int)local_size, limit);
-    return NULL;
+    return job_map_check(cluster, spec);
 }
 
 struct launch *launch_create(struct cluster *cluster, struct job_spec *spec, int number, struct job_id id)
@@ -50,15 +57,12 @@ struct launch *launch_create(struct cluster *cluster, struct job_spec *spec, int
     struct launch *launch = allocate(1, sizeof *launch);
     *launch = (struct launch){
         .number = number, .id = id, .spec = *spec, .rank_without_init = -1, .signal_time = FOREVER};
-    for (int index = 0; index < spec->count; index++) {
-        const struct app *app = &spec->apps[index];
-        int *hosts = allocate(app->count, sizeof(int));
-        cluster_place(cluster, &app->hosts, app->count, hosts);
-        for (int i = 0; i < app->count; i++) {
-            launch->members = grow(launch->members, launch->size, sizeof *launch->members);
-            launch->members[launch->size++] = (struct member){.host = hosts[i], .app = index, .awaited = -1};
-        }
-        free(hosts);
+    launch->map = job_map_create(cluster, spec);
+    launch->size = launch->map.size;
+    launch->members = allocate(launch->size, sizeof *launch->members);
+    for (int rank = 0; rank < launch->size; rank++) {
+        const struct place *place = &launch->map.places[rank];
+        launch->members[rank] = (struct member){.host = place->host, .app = place->app, .awaited = -1};
     }
     launch->running = launch->size;
     *spec = (struct job_spec){0};
@@ -137,24 +141,17 @@ void launch_start(struct cluster *cluster, const struct launch *launch, int univ
     for (int index = 0; index < launch->spec.count; index++)
         put_command(&common, cluster->options, launch, index, universe_size, parent_text);
 
-    struct writer *ranks_by_host = allocate(cluster->count, sizeof *ranks_by_host);
-    for (int rank = 0; rank < launch->size; rank++) {
-        put_number(&ranks_by_host[launch->members[rank].host], rank);
-        put_number(&ranks_by_host[launch->members[rank].host], launch->members[rank].app);
-    }
+    require(!common.failed, "get memory");
+    struct host_job *jobs = job_map_split(cluster, &launch->map, launch->number != FIRST_JOB);
     for (int host = LOCAL_HOST; host < cluster->count; host++) {
-        const struct writer *ranks = &ranks_by_host[host];
-        require(!common.failed && !ranks->failed, "get memory");
-        if (ranks->length == 0)
+        if (jobs[host].count == 0)
             continue;
         size_t start = frame_begin(&cluster->outbox, FRAME_START, host);
         put_raw(&cluster->outbox, common.bytes, common.length);
-        put_number(&cluster->outbox, (int32_t)(ranks->length / (2 * sizeof(int32_t))));
-        put_raw(&cluster->outbox, ranks->bytes, ranks->length);
+        put_host_job(&cluster->outbox, &jobs[host]);
         frame_end(&cluster->outbox, start);
-        free(ranks->bytes);
     }
-    free(ranks_by_host);
+    job_map_free_split(cluster, jobs);
     free(common.bytes);
 }
 
@@ -168,6 +165,7 @@ void launch_free(struct launch *launch)
     }
     pmi_server_free(launch);
     free(launch->members);
+    free(launch->map.places);
     job_spec_free(&launch->spec);
     free(launch);
 }

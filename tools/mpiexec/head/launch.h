@@ -3,7 +3,7 @@
 
 #include "base/list.h"
 #include "mpiexec/head/deadlock_detector.h"
-#include "mpiexec/placement/host_mapping.h"
+#include "mpiexec/placement/job_map.h"
 #include "wire/names.h"
 
 /* A rank is queued between two MPI programs (next_program.h). From that phase on, it is gone from its world.
@@ -42,6 +42,7 @@ struct launch {
     struct job_id id;
     struct job_spec spec;
     struct member *members; /* by rank */
+    struct job_map map;
     int size;
     int running;
     int joined;
@@ -66,7 +67,11 @@ struct launch {
     bool wants_time; /* a rank handles the signal */
 };
 
-/* Works out the number of ranks of each app. Returns NULL, or an error message from malloc. */
+/* MPI_UNIVERSE_SIZE for a first job of this size. */
+int launch_universe_size(const struct cluster *cluster, int size);
+
+/* Works out the number of ranks of each app, and checks that the hosts have room for them. Returns NULL, or
+ * an error message from malloc. */
 char *launch_count_ranks(const struct cluster *cluster, struct job_spec *spec);
 
 /* Takes ownership of a specification whose ranks have been counted, and maps them to hosts. */

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "base/assert.h"
+#include "mpiexec/head/first_job.h"
 #include "mpiexec/head/next_program.h"
 #include "mpiexec/head/observations.h"
 #include "mpiexec/head/output_routing.h"
@@ -75,19 +76,10 @@ char *supervisor_start(struct supervisor *supervisor, const struct options *opti
     supervisor->start_time = supervisor->now;
     supervisor->timeout_time =
         options->timeout && spec->count ? supervisor->now + options->timeout * SECOND : FOREVER;
-    int slots = options->hosts.count > 0 ? cluster_count_slots(cluster, &options->hosts) : options->cpus;
-    supervisor->universe_size = options->universe_size ? options->universe_size : slots;
-    if (spec->count == 0) {
-        adopt(supervisor, spec);
-        return NULL;
-    }
-    char *problem = launch_count_ranks(cluster, spec);
-    if (problem)
-        return problem;
-    const struct launch *launch = supervisor_add(supervisor, spec);
-    if (!options->universe_size)
-        supervisor->universe_size = (int)maximum(slots, launch->size);
-    launch_start(cluster, launch, supervisor->universe_size, NULL);
+    if (spec->count > 0)
+        return first_job_start(supervisor, spec);
+    supervisor->universe_size = launch_universe_size(cluster, 1);
+    adopt(supervisor, spec);
     return NULL;
 }
 
@@ -260,6 +252,7 @@ void supervisor_queue_rank(struct supervisor *supervisor, struct launch *launch,
 /* A host's number is greater than its parent's. */
 static void lose_host(struct supervisor *supervisor, int lost, const char *reason)
 {
+    first_job_lose_host(supervisor, lost, reason);
     struct host *hosts = supervisor->cluster.hosts;
     hosts[lost].is_lost = true;
     for (int host = lost + 1; host < supervisor->cluster.count; host++)
@@ -313,6 +306,14 @@ static void receive_output(struct supervisor *supervisor, struct frame *frame, i
     output_route(supervisor, origin, frame->host, bytes);
 }
 
+static void report_binding(struct supervisor *supervisor, const struct launch *launch, int rank,
+                           const char *seat)
+{
+    char *report = describe(supervisor, launch, rank, seat);
+    supervisor_report(supervisor, report);
+    free(report);
+}
+
 static void receive_about_rank(struct supervisor *supervisor, struct frame *frame)
 {
     struct reader *fields = &frame->fields;
@@ -333,6 +334,8 @@ static void receive_about_rank(struct supervisor *supervisor, struct frame *fram
         deadlock_detector_receive_sample(&launch->members[rank].process, fields);
     } else if (frame->kind == FRAME_TIME_WANTED) {
         launch->wants_time = true;
+    } else if (frame->kind == FRAME_BOUND) {
+        report_binding(supervisor, launch, rank, get_text(fields));
     } else if (frame->kind == FRAME_ENDED) {
         int status = get_number(fields, 0, UINT8_MAX);
         end_rank(supervisor, launch, rank, launch->members[rank].phase, status, get_text(fields));
@@ -347,6 +350,8 @@ void supervisor_receive(struct supervisor *supervisor, struct frame *frame)
         lose_host(supervisor, frame->host, get_text(&frame->fields));
     else if (frame->kind == FRAME_SIGNALLED)
         ending_take_signal(supervisor, frame->host, get_number(&frame->fields, 1, NSIG - 1));
+    else if (frame->kind == FRAME_TOPOLOGY)
+        first_job_receive_topology(supervisor, frame);
     else
         receive_about_rank(supervisor, frame);
 }
@@ -398,7 +403,8 @@ int64_t supervisor_progress(struct supervisor *supervisor)
         deadline = earlier(deadline, sink_progress(&supervisor->sinks[stream], supervisor->now));
     give_credit(supervisor);
     int64_t stop_time = ending_stop_time(supervisor);
-    if (!supervisor->has_stopped && (!supervisor->launches.first || has_passed(stop_time, supervisor->now))) {
+    if (!supervisor->has_stopped && !first_job_is_waiting(supervisor) &&
+        (!supervisor->launches.first || has_passed(stop_time, supervisor->now))) {
         cluster_broadcast(&supervisor->cluster, FRAME_STOP);
         supervisor->has_stopped = true;
     }
@@ -417,5 +423,6 @@ void supervisor_finish(struct supervisor *supervisor)
     free(supervisor->detector.ended_jobs);
     FOR_EACH (struct launch, launch, &supervisor->launches)
         launch_free(launch);
+    job_spec_free(&supervisor->first_job);
     cluster_close(&supervisor->cluster);
 }

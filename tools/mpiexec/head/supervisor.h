@@ -17,7 +17,8 @@ struct supervisor {
     struct cluster cluster;
     struct sink sinks[STREAMS];
     struct deadlock_detector detector;
-    struct list launches; /* those with a rank that runs */
+    struct job_spec first_job; /* until it starts (first_job.h) */
+    struct list launches;      /* those with a rank that runs */
     struct failure_coordinator coordinator;
     int64_t now;        /* kept up to date by the caller, as is the seed */
     struct job_id seed; /* random */

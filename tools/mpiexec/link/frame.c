@@ -58,21 +58,3 @@ struct capture get_capture(struct reader *reader)
     capture.columns = get_number(reader, 0, UINT16_MAX);
     return capture;
 }
-
-void put_binding(struct writer *writer, const struct binding *binding)
-{
-    put_text(writer, binding->bind_level);
-    put_text(writer, binding->map_level);
-    put_number(writer, binding->ranks_per_object);
-    put_number(writer, binding->width);
-}
-
-struct binding get_binding(struct reader *reader)
-{
-    struct binding binding;
-    binding.bind_level = copy_unless_empty(get_text(reader));
-    binding.map_level = copy_unless_empty(get_text(reader));
-    binding.ranks_per_object = get_number(reader, 1, RANK_LIMIT);
-    binding.width = get_number(reader, 1, RANK_LIMIT);
-    return binding;
-}

@@ -34,9 +34,9 @@ enum frame_kind {
     /* From the head. */
     FRAME_OPEN,         /* a new host's number and name, enum launcher, secret's variable, command */
     FRAME_SETUP,        /* heartbeat interval in ms, link timeout, interfaces, ports, variables to set,
-                           defaults for variables, struct capture, whether to keep detached helpers, struct binding
-                         */
-    FRAME_START,        /* job, size, list of commands (head/launch.c), list of (rank, command) */
+                           defaults for variables, struct capture, whether to keep detached helpers */
+    FRAME_START,        /* job, size, list of commands (head/launch.c), struct host_job */
+    FRAME_SURVEY,       /* whether to list GPUs, whether the job sets CUDA_VISIBLE_DEVICES, its value */
     FRAME_ADOPT,        /* the process at CONTROL_DESCRIPTOR is the first job */
     FRAME_NEXT_PROGRAM, /* job, its new id (head/next_program.h) */
     FRAME_SIGNAL,       /* job or ALL_JOBS, signal */
@@ -54,6 +54,8 @@ enum frame_kind {
     FRAME_OUTPUT,        /* job, rank, stream, the job's size, pid, bytes; none at their end */
     FRAME_ENDED,         /* job, rank, exit status, what happened, as in "exited with status 3" */
     FRAME_PROCESS_STATE, /* job, rank, pid, state, time, CPU time, messages, is waiting, latest call */
+    FRAME_TOPOLOGY,      /* struct topology; answers FRAME_SURVEY */
+    FRAME_BOUND,         /* job, rank, its CPUs and GPUs for --report-bindings */
     FRAME_INPUT_WANTED,  /* whether a rank has read all, whether the host's backlog is full */
     FRAME_SIGNALLED,     /* a signal that the agent itself got */
     FRAME_TIME_WANTED,   /* job, rank; it handles the signal of FRAME_TERMINATE */
@@ -85,14 +87,6 @@ struct capture {
     int columns;
 };
 
-/* Which CPUs a host's ranks get. The levels are hwloc's names, or NULL. */
-struct binding {
-    char *bind_level;
-    char *map_level;
-    int ranks_per_object; /* consecutive ranks that go to one object of the map's level */
-    int width;            /* objects of the binding's level for each rank */
-};
-
 /* Adds a frame to a writer: the fields are put between these two calls. */
 size_t frame_begin(struct writer *writer, enum frame_kind kind, int host);
 void frame_end(struct writer *writer, size_t start);
@@ -102,5 +96,3 @@ bool frame_next(struct reader *stream, struct frame *frame);
 
 void put_capture(struct writer *writer, const struct capture *capture);
 struct capture get_capture(struct reader *reader);
-void put_binding(struct writer *writer, const struct binding *binding);
-struct binding get_binding(struct reader *reader);

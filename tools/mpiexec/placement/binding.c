@@ -1,120 +1,220 @@
 #include "mpiexec/placement/binding.h"
 
-int binding_count_cpus(const struct cpu_mask *masks, int count)
+#include "mpiexec/common/text.h"
+#include "mpiexec/placement/cpu_lists.h"
+#include "mpiexec/placement/domains.h"
+#include "mpiexec/placement/gpus.h"
+#include "mpiexec/placement/objects.h"
+#include "mpiexec/placement/shares.h"
+
+/* Gives the CPUs that the user leaves to the job. */
+static char *narrow(const struct binding *binding, const struct topology *topology, struct topology *usable)
 {
-    struct cpu_mask all = {0};
-    for (int i = 0; i < count; i++)
-        CPU_OR_S(sizeof all, all.sets, all.sets, masks[i].sets);
-    return CPU_COUNT_S(sizeof all, all.sets);
+    struct cpu_mask kept = {0};
+    struct cpu_mask excluded = {0};
+    char *problem = cpu_list_add_slot(topology, binding_cpu_level(binding),
+                                      binding->cpu_set ? binding->cpu_set : "*", &kept);
+    if (binding->excluded)
+        cpu_mask_parse(&excluded, binding->excluded);
+    for (int position = 0; binding->uses_first_threads && position < topology->count; position++)
+        if (topology_object_at(topology, LEVEL_CORE, position).first < position)
+            cpu_mask_add(&excluded, cpu_number(topology, position));
+    struct topology chosen = topology_filter(topology, &kept, true);
+    *usable = topology_filter(&chosen, &excluded, false);
+    topology_free(&chosen);
+    return problem || usable->count > 0 ? problem : format_text("every CPU is excluded");
 }
 
-/* A cross compiler may find hwloc.h, but not the part of it that belongs to one architecture. */
-#if __has_include(<hwloc/autogen/config.h>)
-
-#include <dlfcn.h>
-#include <hwloc.h>
-
-#define HWLOC(function) ((__typeof__(&hwloc_##function))find_function("hwloc_" #function))
-
-struct objects {
-    struct cpu_mask *masks;
-    int count;
-};
-
-static void *library;
-static hwloc_topology_t topology;
-
-static void *find_function(const char *name)
+static char *bind_to_list(const struct host_job *job, const struct topology *topology, struct cpu_mask *masks)
 {
-    void *function = dlsym(library, name);
-    if (!function)
-        quit(STATUS_FAILURE, "the hwloc library has no %s", name);
-    return function;
+    const struct binding *binding = &job->binding;
+    struct words items = {0};
+    split_line(binding->list ? binding->list : "", &items);
+    char *problem = NULL;
+    for (int i = 0; i < job->count && !problem; i++) {
+        const char *item = job->ranks[i].cpus;
+        if (items.count > 0 && (i < items.count || binding->repeats_list))
+            item = items.items[i % items.count];
+        if (!item || strcmp(item, UNBOUND_ITEM) == 0)
+            continue;
+        problem = binding->kind == BIND_SLOTS
+                      ? cpu_list_add_slot(topology, binding->level, item, &masks[i])
+                      : cpu_list_add_numbers(topology, binding->level, item, &masks[i]);
+    }
+    words_free(&items);
+    return problem;
 }
 
-static char *load_topology(void)
+static char *bind_within(const struct host_job *job, const struct topology *vacant, bool has_room,
+                         struct cpu_mask *masks)
 {
-    library = dlopen("libhwloc.so.15", RTLD_LAZY);
-    if (!library)
-        return format_text("binding needs hwloc 2: %s", dlerror());
-    hwloc_topology_t loading;
-    if (HWLOC(topology_init)(&loading) != 0 || HWLOC(topology_load)(loading) != 0)
-        return format_text("hwloc cannot read this host's topology");
-    topology = loading;
+    const struct binding *binding = &job->binding;
+    enum level levels[] = {binding->level, binding->group_level, binding->order_level};
+    for (size_t i = 0; i < LENGTH_OF(levels); i++)
+        if (topology_count(vacant, levels[i]) == 0)
+            return format_text("Linux shows no %s here; choose another level", level_names[levels[i]]);
+    if (binding->is_optional && job->count > topology_count(vacant, binding_cpu_level(binding)))
+        return NULL;
+    if (binding->kind == BIND_OBJECTS)
+        objects_bind(job, vacant, masks);
+    else if (binding->kind == BIND_DOMAINS)
+        domains_bind(binding, vacant, job->count, masks);
+    else if (binding->kind == BIND_SHARES && has_room)
+        shares_divide(vacant, job->count, masks);
     return NULL;
 }
 
-/* Adds the object's allowed CPUs, if it has any that are also in `within`. */
-static void add_object(struct objects *objects, hwloc_const_cpuset_t cpus, const struct cpu_mask *allowed,
-                       const struct cpu_mask *within)
+/* A spawned job is bound only if the CPUs that no rank is bound to suffice. Otherwise the kernel knows best
+ * where a CPU is idle. */
+static char *choose_cpus(const struct host_job *job, const struct topology *topology,
+                         const struct topology *usable, const struct neighbors *neighbors,
+                         struct cpu_mask *masks)
 {
-    struct cpu_mask mask = {0};
-    bool is_within = false;
-    __typeof__(&hwloc_bitmap_next) next = HWLOC(bitmap_next);
-    for (int cpu = next(cpus, -1); cpu >= 0; cpu = next(cpus, cpu)) {
-        if (CPU_ISSET_S(cpu, sizeof mask, allowed->sets))
-            CPU_SET_S(cpu, sizeof mask, mask.sets);
-        is_within |= CPU_ISSET_S(cpu, sizeof mask, within->sets);
+    if (job->binding.kind == BIND_NUMBERS || job->binding.kind == BIND_SLOTS)
+        return bind_to_list(job, topology, masks);
+    struct topology vacant = topology_filter(usable, &neighbors->cpus, false);
+    char *problem = NULL;
+    if (vacant.count == usable->count || vacant.count >= job->count)
+        problem = bind_within(job, &vacant, neighbors->ranks + job->count <= usable->count, masks);
+    topology_free(&vacant);
+    return problem;
+}
+
+static char *choose_gpus(const struct host_job *job, const struct topology *topology,
+                         const struct cpu_mask *masks, int earlier_ranks, struct seat *seats)
+{
+    int each = (int)maximum(job->binding.gpus_per_rank, 1);
+    if (topology->gpu_count < each)
+        return format_text("each rank is to have %d of NVIDIA's GPUs, and the job may use %d here", each,
+                           topology->gpu_count);
+    int *firsts = allocate(job->count, sizeof *firsts);
+    for (int i = 0; i < job->count; i++)
+        firsts[i] = (int)((int64_t)(earlier_ranks + i) * each % topology->gpu_count);
+    if (job->binding.takes_nearest_gpu)
+        gpus_choose_nearest(topology, masks, job->count, earlier_ranks, firsts);
+    for (int i = 0; i < job->count; i++) {
+        FILE *stream = text_open(&seats[i].gpus);
+        for (int gpu = 0; gpu < each; gpu++)
+            fprintf(stream, "%s%s", gpu ? "," : "",
+                    topology->gpus[(firsts[i] + gpu) % topology->gpu_count].name);
+        text_close(stream);
     }
-    if (!is_within)
-        return;
-    objects->masks = grow(objects->masks, objects->count, sizeof mask);
-    objects->masks[objects->count++] = mask;
+    free(firsts);
+    return NULL;
 }
 
-static struct objects find_objects(const char *level, const struct cpu_mask *allowed,
-                                   const struct cpu_mask *within)
+char *binding_choose(const struct host_job *job, const struct topology *topology,
+                     const struct neighbors *neighbors, struct seat *seats)
 {
-    struct objects objects = {0};
-    hwloc_obj_type_t type;
-    if (HWLOC(type_sscanf)(level, &type, NULL, 0) != 0)
-        return objects;
-    int depth = HWLOC(get_type_depth)(topology, type);
-    for (hwloc_obj_t object = HWLOC(get_obj_by_depth)(topology, depth, 0); object;
-         object = object->next_cousin)
-        add_object(&objects, object->cpuset, allowed, within);
-    return objects;
+    struct cpu_mask *masks = allocate(job->count, sizeof *masks);
+    struct topology usable;
+    char *problem = narrow(&job->binding, topology, &usable);
+    if (!problem)
+        problem = choose_cpus(job, topology, &usable, neighbors, masks);
+    for (int i = 0; i < job->count; i++) {
+        if (cpu_mask_count(&masks[i]) == 0)
+            topology_add_to_mask(&usable, topology_whole(&usable), &masks[i]);
+        if (cpu_mask_count(&masks[i]) < topology->count)
+            seats[i].cpus = masks[i];
+    }
+    if (!problem && binding_has_gpus(&job->binding))
+        problem = choose_gpus(job, topology, masks, neighbors->ranks, seats);
+    topology_free(&usable);
+    free(masks);
+    return problem;
 }
 
-/* Ranks go round-robin to the objects of the mapping level. The ranks of one such object then take the
- * objects of the binding level within it in turn. */
-static bool choose_one(const struct binding *binding, const struct objects *map,
-                       const struct cpu_mask *allowed, int64_t position, struct cpu_mask *mask)
+void seats_free(struct seat *seats, int count)
 {
-    int64_t group = position / binding->ranks_per_object;
-    int64_t turn = group / map->count * binding->ranks_per_object + position % binding->ranks_per_object;
-    struct objects parts = find_objects(binding->bind_level, allowed, &map->masks[group % map->count]);
-    for (int i = 0; i < minimum(binding->width, parts.count); i++)
-        CPU_OR_S(sizeof *mask, mask->sets, mask->sets,
-                 parts.masks[(turn * binding->width + i) % parts.count].sets);
-    free(parts.masks);
-    return parts.count > 0;
+    for (int i = 0; seats && i < count; i++)
+        free(seats[i].gpus);
+    free(seats);
 }
 
-char *binding_choose(const struct binding *binding, int first, int count, struct cpu_mask *masks)
+struct binding binding_for_children(const struct binding *parents)
 {
-    char *problem = topology ? NULL : load_topology();
-    if (problem)
-        return problem;
-    struct cpu_mask allowed;
-    require(sched_getaffinity(0, sizeof allowed, allowed.sets) == 0, "read the allowed CPUs");
-    const char *map_level = binding->map_level ? binding->map_level : "machine";
-    struct objects map = find_objects(map_level, &allowed, &allowed);
-    const char *missing = map.count > 0 ? NULL : map_level;
-    for (int i = 0; i < count && !missing; i++)
-        if (!choose_one(binding, &map, &allowed, first + i, &masks[i]))
-            missing = binding->bind_level;
-    free(map.masks);
-    return missing ? format_text("hwloc finds no %s among the allowed CPUs", missing) : NULL;
+    struct binding binding = *parents;
+    if (binding.kind == BIND_NUMBERS || binding.kind == BIND_SLOTS)
+        binding.kind = BIND_NONE;
+    return binding;
 }
 
-#else
-
-char *binding_choose(const struct binding *binding, int first, int count, struct cpu_mask *masks)
+void put_host_job(struct writer *writer, const struct host_job *job)
 {
-    (void)first, (void)count, (void)masks;
-    return format_text("binding to a %s needs a Dunlin that was built with hwloc's headers",
-                       binding->bind_level);
+    const struct binding *binding = &job->binding;
+    put_number(writer, binding->kind);
+    put_number(writer, binding->level);
+    put_number(writer, binding->width);
+    put_number(writer, binding->group_level);
+    put_number(writer, binding->group_width);
+    put_number(writer, binding->ranks_per_turn);
+    put_number(writer, binding->fills_objects);
+    put_number(writer, binding->keeps_to_sockets);
+    put_number(writer, binding->order);
+    put_number(writer, binding->order_level);
+    put_number(writer, binding->layout);
+    put_number(writer, binding->domain_order);
+    put_text(writer, binding->list);
+    put_number(writer, binding->repeats_list);
+    put_text(writer, binding->cpu_set);
+    put_text(writer, binding->excluded);
+    put_number(writer, binding->counts_hwthreads);
+    put_number(writer, binding->uses_first_threads);
+    put_number(writer, binding->takes_nearest_gpu);
+    put_number(writer, binding->gpus_per_rank);
+    put_number(writer, binding->is_optional);
+    put_number(writer, binding->is_reported);
+    put_number(writer, job->count);
+    for (const struct local_rank *rank = job->ranks; rank < job->ranks + job->count; rank++) {
+        put_number(writer, rank->rank);
+        put_number(writer, rank->app);
+        put_text(writer, rank->cpus);
+    }
 }
 
-#endif
+static const char *get_optional_text(struct reader *reader)
+{
+    const char *text = get_text(reader);
+    return *text ? text : NULL;
+}
+
+static struct binding get_binding(struct reader *reader)
+{
+    struct binding binding;
+    binding.kind = get_number(reader, BIND_SHARES, BIND_SLOTS);
+    binding.level = get_number(reader, LEVEL_HOST, LEVEL_HWTHREAD);
+    binding.width = get_number(reader, 0, RANK_LIMIT);
+    binding.group_level = get_number(reader, LEVEL_HOST, LEVEL_HWTHREAD);
+    binding.group_width = get_number(reader, 0, RANK_LIMIT);
+    binding.ranks_per_turn = get_number(reader, 0, RANK_LIMIT);
+    binding.fills_objects = get_number(reader, false, true);
+    binding.keeps_to_sockets = get_number(reader, false, true);
+    binding.order = get_number(reader, RANKS_AS_MAPPED, RANKS_TAKE_TURNS);
+    binding.order_level = get_number(reader, LEVEL_HOST, LEVEL_HWTHREAD);
+    binding.layout = get_number(reader, LAYOUT_COMPACT, LAYOUT_SCATTER);
+    binding.domain_order = get_number(reader, ORDER_BUNCH, ORDER_SPREAD);
+    binding.list = get_optional_text(reader);
+    binding.repeats_list = get_number(reader, false, true);
+    binding.cpu_set = get_optional_text(reader);
+    binding.excluded = get_optional_text(reader);
+    binding.counts_hwthreads = get_number(reader, false, true);
+    binding.uses_first_threads = get_number(reader, false, true);
+    binding.takes_nearest_gpu = get_number(reader, false, true);
+    binding.gpus_per_rank = get_number(reader, 0, RANK_LIMIT);
+    binding.is_optional = get_number(reader, false, true);
+    binding.is_reported = get_number(reader, false, true);
+    return binding;
+}
+
+struct host_job get_host_job(struct reader *reader, int job_size, int app_count)
+{
+    struct host_job job = {.binding = get_binding(reader)};
+    job.count = get_number(reader, 1, job_size);
+    job.ranks = allocate(job.count, sizeof *job.ranks);
+    for (struct local_rank *rank = job.ranks; rank < job.ranks + job.count; rank++) {
+        rank->rank = get_number(reader, 0, job_size - 1);
+        rank->app = get_number(reader, 0, app_count - 1);
+        rank->cpus = get_optional_text(reader);
+    }
+    return job;
+}

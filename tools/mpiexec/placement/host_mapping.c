@@ -101,7 +101,6 @@ static void send_setup(struct cluster *cluster, int host, const struct scheduler
     put_environment(outbox, host, scheduler);
     put_capture(outbox, &capture);
     put_number(outbox, options->signals.keeps_detached);
-    put_binding(outbox, &options->binding);
     frame_end(outbox, start);
 }
 
@@ -122,8 +121,10 @@ void cluster_open(struct cluster *cluster, const struct options *options)
 
 void cluster_close(struct cluster *cluster)
 {
-    for (int host = 0; host < cluster->count; host++)
+    for (int host = 0; host < cluster->count; host++) {
         free(cluster->hosts[host].name);
+        topology_free(&cluster->hosts[host].topology);
+    }
     free(cluster->hosts);
     free(cluster->outbox.bytes);
 }
@@ -172,7 +173,7 @@ static bool is_own_name(const char *own, const char *name)
 }
 
 /* A host of the allocation is known by the scheduler's name for it. */
-static int find_host(struct cluster *cluster, const struct host_entry *named)
+int cluster_find_host(const struct cluster *cluster, const struct host_entry *named)
 {
     const struct options *options = cluster->options;
     const struct host_entry *allocated = host_list_find(&options->allocation.hosts, named->name);
@@ -182,68 +183,17 @@ static int find_host(struct cluster *cluster, const struct host_entry *named)
     for (int host = FIRST_REMOTE_HOST; host < cluster->count; host++)
         if (!cluster->hosts[host].is_lost && strcasecmp(cluster->hosts[host].name, entry->name) == 0)
             return host;
-    struct host_entry login = *entry;
+    return HEAD;
+}
+
+int cluster_use_host(struct cluster *cluster, const struct host_entry *named)
+{
+    int host = cluster_find_host(cluster, named);
+    if (host != HEAD)
+        return host;
+    const struct host_entry *allocated = host_list_find(&cluster->options->allocation.hosts, named->name);
+    struct host_entry login = allocated ? *allocated : *named;
     login.user = named->user;
     login.port = named->port;
     return open_host(cluster, &login, allocated);
-}
-
-static int slots_of(const struct options *options, const struct host_list *list, int index)
-{
-    if (!options->ranks_per_host)
-        return list->entries[index].slots;
-    return list->entries[index].is_repeat ? 0 : options->ranks_per_host;
-}
-
-int cluster_count_slots(const struct cluster *cluster, const struct host_list *list)
-{
-    list = list->count > 0 ? list : &cluster->options->hosts;
-    int64_t slots = list->count > 0 ? 0 : maximum(cluster->options->ranks_per_host, 1);
-    for (int index = 0; index < list->count; index++)
-        slots += slots_of(cluster->options, list, index);
-    return (int)minimum(slots, RANK_LIMIT);
-}
-
-static int ranks_per_round(const struct options *options, const struct host_list *list, int index)
-{
-    return options->maps_by_node ? !list->entries[index].is_repeat : slots_of(options, list, index);
-}
-
-/* A spawned job starts at the slot after the last one of the previous job. */
-static int64_t take_slots(struct cluster *cluster, int count)
-{
-    const struct options *options = cluster->options;
-    int64_t round = 0;
-    for (int index = 0; index < options->hosts.count; index++)
-        round += ranks_per_round(options, &options->hosts, index);
-    int64_t first = cluster->next_slot;
-    cluster->next_slot = (first + count) % maximum(round, 1);
-    return first;
-}
-
-void cluster_place(struct cluster *cluster, const struct host_list *list, int count, int *hosts)
-{
-    const struct options *options = cluster->options;
-    if (options->adopted_job_size && !cluster->has_adopted) {
-        cluster->has_adopted = true;
-        take_slots(cluster, options->adopted_job_size);
-        hosts[0] = LOCAL_HOST;
-        return;
-    }
-    int64_t to_skip = 0;
-    if (list->count == 0) {
-        list = &options->hosts;
-        to_skip = take_slots(cluster, count);
-    }
-    int placed = 0;
-    while (list->count == 0 && placed < count)
-        hosts[placed++] = LOCAL_HOST;
-    for (int index = 0; placed < count; index = (index + 1) % list->count) {
-        int64_t turn = ranks_per_round(options, list, index);
-        int64_t taken = minimum(turn - to_skip, count - placed);
-        to_skip = maximum(to_skip - turn, 0);
-        int host = taken > 0 ? find_host(cluster, &list->entries[index]) : HEAD;
-        while (taken-- > 0)
-            hosts[placed++] = host;
-    }
 }

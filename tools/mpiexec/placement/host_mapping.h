@@ -1,5 +1,5 @@
-/* Maps ranks to hosts. Nothing here does I/O: the first use of a host puts the frames that start its agent in
- * the outbox. */
+/* The hosts that have agents. Nothing here does I/O: the first use of a host puts the frames that start its
+ * agent in the outbox. */
 #pragma once
 
 #include "mpiexec/placement/job_spec.h"
@@ -9,6 +9,8 @@ struct host {
     int parent; /* the host whose agent started this one's, or HEAD */
     bool is_lost;
     int64_t credit_owed;
+    bool is_surveyed;
+    struct topology topology; /* without CPUs until it has answered the survey */
 };
 
 struct cluster {
@@ -17,7 +19,8 @@ struct cluster {
     struct writer outbox;               /* frames to the agents */
     struct host *hosts;                 /* by number; the entry for HEAD is unused */
     int count;
-    bool has_adopted;  /* the process that started mpiexec has been given its slot */
+    int open_surveys;
+    bool has_mapped;   /* the first job */
     int64_t next_slot; /* of the options' hosts */
 };
 
@@ -27,8 +30,7 @@ void cluster_close(struct cluster *cluster);
 /* Sends a frame without fields to every agent. */
 void cluster_broadcast(struct cluster *cluster, enum frame_kind kind);
 
-/* The slots of a list, or of the options' hosts if it is empty. */
-int cluster_count_slots(const struct cluster *cluster, const struct host_list *list);
-
-/* Chooses hosts for `count` ranks from such a list, going round it as often as it takes. */
-void cluster_place(struct cluster *cluster, const struct host_list *list, int count, int *hosts);
+/* The number of the host that an entry names. If it has no agent, the first gives HEAD, and the second starts
+ * one. */
+int cluster_find_host(const struct cluster *cluster, const struct host_entry *named);
+int cluster_use_host(struct cluster *cluster, const struct host_entry *named);

@@ -3,6 +3,8 @@
 
 #include "mpiexec/allocation/allocation.h"
 #include "mpiexec/link/frame.h"
+#include "mpiexec/placement/binding.h"
+#include "mpiexec/placement/mapping.h"
 
 /* One program of a job: a part of the command line between colons. Its index is MPI_APPNUM. */
 struct app {
@@ -45,10 +47,9 @@ struct signal_options {
 /* The options that apply to all jobs. */
 struct options {
     struct host_list hosts;
-    int ranks_per_host; /* 0 for each host's slots */
-    bool maps_by_node;  /* consecutive ranks go to different hosts */
-    int universe_size;  /* 0 to work it out */
-    int timeout;        /* seconds, or 0 */
+    struct mapping mapping;
+    int universe_size; /* 0 to work it out */
+    int timeout;       /* seconds, or 0 */
     struct output_options output;
     bool checks;
     bool profiles;
@@ -57,6 +58,9 @@ struct options {
     struct signal_options signals;
     struct words environment;
     struct binding binding;
+    struct binding *program_bindings; /* in its place, for each program of the first job; or NULL */
+    bool displays_map;
+    bool is_dry_run;
     struct capture capture;
 
     char *own_name;    /* of the head's host */

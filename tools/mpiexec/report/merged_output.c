@@ -125,10 +125,16 @@ void sink_add(struct sink *sink, const struct piece *piece)
     advance(sink);
 }
 
+void sink_print(struct sink *sink, const char *lines)
+{
+    sink_add(sink,
+             &(struct piece){.job = OWN_JOB, .bytes = reader_of(lines, strlen(lines)), .is_alone = true});
+}
+
 void sink_report(struct sink *sink, const char *text)
 {
     char *line = format_text("mpiexec: %s\n", text);
-    sink_add(sink, &(struct piece){.job = OWN_JOB, .bytes = reader_of(line, strlen(line)), .is_alone = true});
+    sink_print(sink, line);
     free(line);
 }
 

@@ -30,7 +30,8 @@ struct piece {
 
 void sink_add(struct sink *sink, const struct piece *piece);
 
-/* Adds a line of mpiexec's own. */
+/* These add text of mpiexec's own: whole lines as they are, or one after mpiexec's name. */
+void sink_print(struct sink *sink, const char *lines);
 void sink_report(struct sink *sink, const char *text);
 
 /* Breaks a line that has kept others waiting. Returns when to call it again at the latest. */
