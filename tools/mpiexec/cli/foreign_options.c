@@ -46,9 +46,8 @@ static const struct known_option known[] = {
         "--allow-run-as-root --noprefix --no-app-prefix --get-stack-traces "
         "--report-state-on-timeout --disable-recovery --novm --do-not-resolve --hetero-nodes --hetero-apps "
         "--leave-session-attached -enable-auto-cleanup -disable-hostname-propagation "
-        "-enable-hostname-propagation",
+        "-enable-hostname-propagation -noconf",
         ""),
-    IGNORED("-ordered-output -noconf", ""),
     /* Dunlin finds the fabric by itself. */
     IGNORED("-IB -ib -RDMA -rdma -DAPL -dapl -OFI -ofi -PSM -psm -PSM2 -psm2 -TMI -tmi", ""),
     /* These make a launcher say more, or less, about itself. */

@@ -1,14 +1,29 @@
+#include <elf.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "mpiexec/cli/parameters.h"
 #include "mpiexec/common/signals.h"
 
+/* 0, or one of the words, stands for the default. */
+static int take_count_or_default(struct parser *parser, const char *words)
+{
+    const char *value = take_value(parser);
+    if (strcmp(value, "0") == 0 || is_among(value, words))
+        return 0;
+    parser->attached = value;
+    return take_count(parser);
+}
+
+/* A job may always spawn more than the size says, so there is no limit to lift for INFINITE. */
 static void set_universe_size(struct parser *parser)
 {
-    parser->options->universe_size = take_count(parser);
+    parser->options->universe_size = take_count_or_default(parser, "SYSTEM INFINITE");
 }
 
 static void set_timeout(struct parser *parser)
 {
-    parser->options->timeout = take_count(parser);
+    parser->options->timeout = take_count_or_default(parser, "");
 }
 
 static void set_tolerance(struct parser *parser)
@@ -32,10 +47,26 @@ static void profile(struct parser *parser)
         words_set(&parser->options->environment, "DUNLIN_PROFILE", "on");
 }
 
+/* Some file systems call every file executable, so the first bytes decide. */
+static bool is_program_file(const char *path)
+{
+    char start[SELFMAG + 1] = "";
+    int file = access(path, X_OK) == 0 ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (file < 0)
+        return false;
+    bool is_read = pread(file, start, SELFMAG, 0) > 0;
+    close(file);
+    return is_read && (starts_with(start, ELFMAG) || starts_with(start, "#!"));
+}
+
+/* Intel MPI's -trace takes no file, so its scripts have an option or the program next. */
 static void set_trace_path(struct parser *parser)
 {
+    const char *path = take_value(parser);
+    if (path[0] == '-' || is_program_file(path))
+        quit(STATUS_USAGE, "%s needs a file to write the timeline to, not \"%s\"", parser->typed, path);
     free(parser->options->trace_path);
-    parser->options->trace_path = format_text("%s", take_value(parser));
+    parser->options->trace_path = format_text("%s", path);
     words_set(&parser->options->environment, "DUNLIN_PROFILE", "timeline");
 }
 
@@ -115,7 +146,7 @@ static const struct known_option known[] = {
     {"--forward-signals", "SIGNAL,...|none", forward_signals, "Pass on these signals too, or none.", NULL},
     {"--keep-detached", "", keep_detached, "Spare what the ranks start with setsid or nohup.", NULL},
     {"--with-ft", "ulfm|no", set_tolerance, "Let the other ranks go on when one dies.", NULL},
-    {"--check", "", check, "Check types, send buffers, reliance on buffering and leaks.", NULL},
+    {"--check -check_mpi", "", check, "Check types, send buffers, reliance on buffering and leaks.", NULL},
     {"--profile", "", profile, "Print where the time went, and who waited for whom.", NULL},
     {"--trace", "FILE", set_trace_path, "Write a timeline of all calls, in Chrome's trace format.", NULL},
 };
