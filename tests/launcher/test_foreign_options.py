@@ -53,7 +53,8 @@ def test_no_option_is_defined_twice():
 
 
 def test_ignored_options_take_their_values():
-    options = "-v --get-stack-traces -demux poll --personality ompi --tmpdir=/tmp -silent-abort -usize INFINITE --timeout 0 -n 2"
+    options = "-v --get-stack-traces -demux poll --personality ompi --tmpdir=/tmp -silent-abort"
+    options += " -usize INFINITE --timeout 0 -n 2"
     assert lines(mpiexec(*options.split(), "echo", "a")) == ["a", "a"]
 
 

@@ -45,6 +45,21 @@ void host_file_fill_slots(struct host_list *list, struct default_slots slots, co
     }
 }
 
+void host_file_group(struct host_list *list)
+{
+    struct host_list grouped = {0};
+    for (const struct host_entry *entry = list->entries; entry < list->entries + list->count; entry++) {
+        if (!entry->is_repeat) {
+            host_list_add_copy(&grouped, entry);
+            continue;
+        }
+        struct host_entry *first = &grouped.entries[host_list_find(&grouped, entry->name) - grouped.entries];
+        first->slots = (int)minimum((int64_t)first->slots + entry->slots, RANK_LIMIT);
+    }
+    host_list_free(list);
+    *list = grouped;
+}
+
 void host_file_copy_logins(struct host_list *list, const struct host_list *file)
 {
     for (struct host_entry *entry = list->entries; entry < list->entries + list->count; entry++) {

@@ -18,5 +18,8 @@ char *host_file_read(struct host_list *list, const char *path);
 void host_file_fill_slots(struct host_list *list, struct default_slots slots,
                           const struct host_list *granted);
 
+/* Leaves one entry for each host, with the slots of all its lines. */
+void host_file_group(struct host_list *list);
+
 /* Gives each host of the list the user and the port that it has in the file. */
 void host_file_copy_logins(struct host_list *list, const struct host_list *file);

@@ -46,14 +46,14 @@ static const struct known_option known[] = {
         "--allow-run-as-root --noprefix --no-app-prefix --get-stack-traces "
         "--report-state-on-timeout --disable-recovery --novm --do-not-resolve --hetero-nodes --hetero-apps "
         "--leave-session-attached -enable-auto-cleanup -disable-hostname-propagation "
-        "-enable-hostname-propagation -noconf",
+        "-enable-hostname-propagation -noconf --fwd-environment",
         ""),
     /* Dunlin finds the fabric by itself. */
     IGNORED("-IB -ib -RDMA -rdma -DAPL -dapl -OFI -ofi -PSM -psm -PSM2 -psm2 -TMI -tmi", ""),
     /* These make a launcher say more, or less, about itself. */
     IGNORED("--verbose -v --quiet -q -d -debug --debug-devel --debug-daemons --debug-daemons-file "
             "--show-progress "
-            "--no-ready-msg -silent-abort",
+            "--no-ready-msg -silent-abort --no-aggregate-help --parsable --parseable",
             ""),
     /* These tune parts that Dunlin does not have. */
     IGNORED("--use-regexp --fwd-mpirun-port --enable-instant-on-support --set-sid -pmi-port -pmi-aggregate "
@@ -76,7 +76,10 @@ static const struct known_option known[] = {
     REFUSED("--report-child-jobs-separately", "let the spawned program exit with 0"),
     REFUSED("-print-all-exitcodes",
             "mpiexec names the first failure; for each rank's, run sh -c './program; echo $?'"),
-    REFUSED("-prot", "`dunlin doctor` shows the transport between each pair of hosts"),
+    REFUSED("-gpu-subdevs-per-proc", "use --gpu-bind closest, or -gpus-per-proc"),
+    REFUSED("-output-from", "write each rank's output to a file of its own with -outfile-pattern"),
+    REFUSED("-prot --display-comm --display-comm-finalize",
+            "`dunlin doctor` shows the transport between each pair of hosts"),
     REFUSED("--preload-binary --preload-files",
             "put the files on a shared file system, or copy them with sbcast or scp"),
     REFUSED("--set-cwd-to-session-dir", "name a folder with -wdir"),

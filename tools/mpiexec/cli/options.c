@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/spelling.h"
+#include "mpiexec/allocation/host_file.h"
 #include "mpiexec/cli/parser.h"
 #include "mpiexec/cli/tune_files.h"
 #include "mpiexec/common/text.h"
@@ -79,9 +80,9 @@ static void print_version(struct parser *parser)
 
 static const struct known_option others[] = {
     {"-configfile --app", "FILE", read_config_file, "Read the programs from a file, one on each line.", NULL},
-    {"--mca --gmca --prtemca --pmixmca --gpmixmca --omca", "NAME VALUE", set_mca,
+    {"--mca --gmca --prtemca --pmixmca --gpmixmca --omca --gomca", "NAME VALUE", set_mca,
      "Set a parameter of Open MPI's launcher.", NULL},
-    {"--tune -am", "FILE,...", read_tune_files, "Read such parameters, and -x, from files.", NULL},
+    {"--tune -am --amca", "FILE,...", read_tune_files, "Read such parameters, and -x, from files.", NULL},
     {"--report-pid", "FILE", report_pid, "Write mpiexec's process id there; - is standard output.", NULL},
     {"--version -V -info", "", print_version, "Print the version.", NULL},
     {"--help -h", "", print_help, "Print this.", NULL},
@@ -201,6 +202,9 @@ void options_parse(char **arguments, struct options *options, struct job_spec *s
     for (size_t i = 0; i < LENGTH_OF(groups); i++)
         if (groups[i]->finish)
             groups[i]->finish(&parser);
+    /* Open MPI gives a host consecutive ranks wherever its lines are, unless it maps by those lines. */
+    if (parser.has_open_mpi_hosts && !options->mapping.counts_lines)
+        host_file_group(&options->hosts);
     words_free(&parser.mca);
     words_free(&parser.tuned_mca);
     words_free(&parser.variables);

@@ -98,21 +98,9 @@ char *first_job_start(struct supervisor *supervisor, struct job_spec *spec)
     return try_to_start(supervisor);
 }
 
-static bool awaits(const struct host *host)
+void first_job_resume(struct supervisor *supervisor)
 {
-    return host->is_surveyed && host->topology.count == 0;
-}
-
-void first_job_receive_topology(struct supervisor *supervisor, struct frame *frame)
-{
-    struct host *host = &supervisor->cluster.hosts[frame->host];
-    if (!first_job_is_waiting(supervisor) || !awaits(host))
-        return;
-    host->topology = get_topology(&frame->fields);
-    supervisor->cluster.open_surveys--;
-    char *problem = frame->fields.failed
-                        ? format_text("cannot read the topology that %s has sent", host->name)
-                        : try_to_start(supervisor);
+    char *problem = try_to_start(supervisor);
     if (problem)
         supervisor_fail(supervisor, STATUS_USAGE, problem);
 }

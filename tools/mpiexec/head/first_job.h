@@ -10,7 +10,8 @@
 /* Takes ownership of the specification. Returns NULL, or an error message from malloc. */
 char *first_job_start(struct supervisor *supervisor, struct job_spec *spec);
 
-void first_job_receive_topology(struct supervisor *supervisor, struct frame *frame);
+/* Call it when a topology has come while the job waits. */
+void first_job_resume(struct supervisor *supervisor);
 void first_job_lose_host(struct supervisor *supervisor, int host, const char *reason);
 
 /* Whether it waits for topologies still. It gives up once mpiexec is to end. */

@@ -5,6 +5,7 @@
 #include "mpiexec/head/observations.h"
 #include "mpiexec/head/pmi_server.h"
 #include "mpiexec/head/spawn_keys.h"
+#include "mpiexec/placement/job_map.h"
 #include "wire/control_protocol.h"
 #include "wire/name_service.h"
 
@@ -174,28 +175,101 @@ static int universe_of_children(const struct supervisor *supervisor, const struc
     return (int)maximum(supervisor->universe_size, least);
 }
 
+/* A spawn waits for the topologies of the hosts whose slots depend on them. */
+struct waiting_spawn {
+    struct link link;
+    int parent_job;
+    int parent_rank;
+    int ticket;
+    char *text; /* for the children, to find their parents */
+    struct job_spec spec;
+    int *hosts;
+    int host_count;
+};
+
+static void await_topologies(struct cluster *cluster, struct waiting_spawn *spawn)
+{
+    job_map_survey(cluster, &spawn->spec);
+    for (int index = 0; index < spawn->spec.count && cluster->open_surveys > 0; index++) {
+        const struct host_list *list = &spawn->spec.apps[index].hosts;
+        list = list->count > 0 ? list : &cluster->options->hosts;
+        for (int i = 0; i < maximum(list->count, 1); i++) {
+            int host = list->count > 0 ? cluster_find_host(cluster, &list->entries[i]) : LOCAL_HOST;
+            if (host_awaits_topology(&cluster->hosts[host])) {
+                spawn->hosts = grow(spawn->hosts, spawn->host_count, sizeof host);
+                spawn->hosts[spawn->host_count++] = host;
+            }
+        }
+    }
+}
+
+static void free_spawn(struct supervisor *supervisor, struct waiting_spawn *spawn)
+{
+    list_remove(&supervisor->waiting_spawns, &spawn->link);
+    job_spec_free(&spawn->spec);
+    free(spawn->text);
+    free(spawn->hosts);
+    free(spawn);
+}
+
+/* Starts the children, unless there is a problem. Frees both. */
+static void finish_spawn(struct supervisor *supervisor, struct waiting_spawn *spawn, char *problem)
+{
+    const struct launch *parent = supervisor_find(supervisor, spawn->parent_job);
+    if (!problem)
+        problem = launch_count_ranks(&supervisor->cluster, &spawn->spec);
+    if (problem && parent) {
+        requests_send(supervisor, parent, spawn->parent_rank,
+                      job_event(CONTROL_SPAWN_FAILED, &(struct launch){.ticket = spawn->ticket}, problem));
+    } else if (parent && !parent->is_ending) {
+        struct launch *launch = supervisor_add(supervisor, &spawn->spec);
+        launch->parent_job = parent->number;
+        launch->parent_rank = spawn->parent_rank;
+        launch->ticket = spawn->ticket;
+        launch_start(&supervisor->cluster, launch, universe_of_children(supervisor, parent, launch),
+                     spawn->text);
+    }
+    free_spawn(supervisor, spawn);
+    free(problem);
+}
+
+void requests_resume_spawns(struct supervisor *supervisor, const char *reason_for_loss)
+{
+    FOR_EACH (struct waiting_spawn, spawn, &supervisor->waiting_spawns) {
+        const struct host *lost = NULL;
+        bool is_ready = true;
+        for (int i = 0; i < spawn->host_count; i++) {
+            const struct host *host = &supervisor->cluster.hosts[spawn->hosts[i]];
+            lost = host->is_lost ? host : lost;
+            is_ready &= !host_awaits_topology(host);
+        }
+        if (lost || is_ready)
+            finish_spawn(supervisor, spawn,
+                         lost ? format_text("%s is lost: %s", lost->name, reason_for_loss) : NULL);
+    }
+}
+
+void requests_drop_spawns(struct supervisor *supervisor)
+{
+    FOR_EACH (struct waiting_spawn, spawn, &supervisor->waiting_spawns)
+        free_spawn(supervisor, spawn);
+}
+
 static void spawn(struct supervisor *supervisor, const struct launch *parent, int rank,
                   struct reader *message)
 {
-    int ticket = get_number(message, 1, INT32_MAX);
-    const char *text = get_text(message);
-    struct job_spec spec = {0};
+    struct waiting_spawn *request = allocate(1, sizeof *request);
+    request->parent_job = parent->number;
+    request->parent_rank = rank;
+    request->ticket = get_number(message, 1, INT32_MAX);
+    request->text = format_text("%s", get_text(message));
+    list_append(&supervisor->waiting_spawns, &request->link);
     char *problem = read_job_spec(message, supervisor->cluster.options,
-                                  &parent->spec.apps[parent->members[rank].app], &spec);
-    if (!problem)
-        problem = launch_count_ranks(&supervisor->cluster, &spec);
-    if (problem) {
-        requests_send(supervisor, parent, rank,
-                      job_event(CONTROL_SPAWN_FAILED, &(struct launch){.ticket = ticket}, problem));
-    } else if (!parent->is_ending) {
-        struct launch *launch = supervisor_add(supervisor, &spec);
-        launch->parent_job = parent->number;
-        launch->parent_rank = rank;
-        launch->ticket = ticket;
-        launch_start(&supervisor->cluster, launch, universe_of_children(supervisor, parent, launch), text);
-    }
-    job_spec_free(&spec);
-    free(problem);
+                                  &parent->spec.apps[parent->members[rank].app], &request->spec);
+    if (!problem && !parent->is_ending)
+        await_topologies(&supervisor->cluster, request);
+    if (request->host_count == 0)
+        finish_spawn(supervisor, request, problem);
 }
 
 static uint64_t publisher_id(const struct launch *launch, int rank)

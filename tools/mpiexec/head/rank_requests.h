@@ -24,3 +24,8 @@ bool requests_answer_parent(struct supervisor *supervisor, struct launch *launch
 
 /* Sends CONTROL_JOB_LOST to the ranks of other jobs that have asked for it. False if there are none. */
 bool requests_announce_loss(struct supervisor *supervisor, const struct launch *lost, const char *reason);
+
+/* Call it when a topology has come, or with the reason when a host is lost. Starts or fails the spawns that
+ * have waited for that host. */
+void requests_resume_spawns(struct supervisor *supervisor, const char *reason_for_loss);
+void requests_drop_spawns(struct supervisor *supervisor);

@@ -269,6 +269,7 @@ static void lose_host(struct supervisor *supervisor, int lost, const char *reaso
     }
     free(own);
     free(behind);
+    requests_resume_spawns(supervisor, reason);
     if (lost == LOCAL_HOST && !supervisor->has_stopped)
         supervisor_fail(supervisor, STATUS_FAILURE, format_text("%s", reason));
 }
@@ -342,6 +343,22 @@ static void receive_about_rank(struct supervisor *supervisor, struct frame *fram
     }
 }
 
+static void receive_topology(struct supervisor *supervisor, struct frame *frame)
+{
+    struct host *host = &supervisor->cluster.hosts[frame->host];
+    if (!host_awaits_topology(host))
+        return;
+    host->topology = get_topology(&frame->fields);
+    supervisor->cluster.open_surveys--;
+    if (frame->fields.failed)
+        supervisor_fail(supervisor, STATUS_FAILURE,
+                        format_text("cannot read the topology that %s has sent", host->name));
+    else if (first_job_is_waiting(supervisor))
+        first_job_resume(supervisor);
+    else
+        requests_resume_spawns(supervisor, "");
+}
+
 void supervisor_receive(struct supervisor *supervisor, struct frame *frame)
 {
     if (frame->host < LOCAL_HOST || frame->host >= supervisor->cluster.count)
@@ -351,7 +368,7 @@ void supervisor_receive(struct supervisor *supervisor, struct frame *frame)
     else if (frame->kind == FRAME_SIGNALLED)
         ending_take_signal(supervisor, frame->host, get_number(&frame->fields, 1, NSIG - 1));
     else if (frame->kind == FRAME_TOPOLOGY)
-        first_job_receive_topology(supervisor, frame);
+        receive_topology(supervisor, frame);
     else
         receive_about_rank(supervisor, frame);
 }
@@ -423,6 +440,7 @@ void supervisor_finish(struct supervisor *supervisor)
     free(supervisor->detector.ended_jobs);
     FOR_EACH (struct launch, launch, &supervisor->launches)
         launch_free(launch);
+    requests_drop_spawns(supervisor);
     job_spec_free(&supervisor->first_job);
     cluster_close(&supervisor->cluster);
 }

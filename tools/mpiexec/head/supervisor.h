@@ -17,8 +17,9 @@ struct supervisor {
     struct cluster cluster;
     struct sink sinks[STREAMS];
     struct deadlock_detector detector;
-    struct job_spec first_job; /* until it starts (first_job.h) */
-    struct list launches;      /* those with a rank that runs */
+    struct job_spec first_job;  /* until it starts (first_job.h) */
+    struct list launches;       /* those with a rank that runs */
+    struct list waiting_spawns; /* rank_requests.h */
     struct failure_coordinator coordinator;
     int64_t now;        /* kept up to date by the caller, as is the seed */
     struct job_id seed; /* random */

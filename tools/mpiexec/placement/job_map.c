@@ -45,20 +45,23 @@ void job_map_survey_host(struct cluster *cluster, const struct job_spec *spec, i
     frame_end(&cluster->outbox, start);
 }
 
-/* Each host takes a rank at least, so a job of a few leaves the end of a long list alone. */
+/* Each host takes a rank at least, so a job of a few leaves the end of a long list alone. But
+ * MPI_UNIVERSE_SIZE counts the slots of all of the job's hosts, and so needs those that a host file leaves
+ * open. */
 void job_map_survey(struct cluster *cluster, const struct job_spec *spec)
 {
     const struct mapping *mapping = &cluster->options->mapping;
-    int64_t ranks = 0;
+    int64_t ranks = cluster->next_slot;
     for (const struct app *app = spec->apps; app < spec->apps + spec->count; app++)
         ranks += app->count ? app->count : HOST_LIMIT;
     for (const struct app *app = spec->apps; !mapping->fixed && app < spec->apps + spec->count; app++) {
         struct sites sites = find_sites(cluster, &app->hosts);
-        for (int64_t i = 0, left = ranks; i < sites.count && left > 0; i++) {
+        for (int64_t i = 0, left = ranks; i < sites.count; i++) {
             const struct site *site = &sites.items[i];
             if (mapping->avoids_own_host && site->is_own_host)
                 continue;
-            if (mapping_needs_topology(mapping, site->entry))
+            bool is_counted = !cluster->has_mapped && site->entry->slot_unit != SLOTS_COUNTED;
+            if ((left > 0 || is_counted) && mapping_needs_topology(mapping, site->entry))
                 job_map_survey_host(cluster, spec, cluster_use_host(cluster, site->entry));
             left -= !site->entry->is_repeat;
         }

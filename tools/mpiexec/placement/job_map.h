@@ -14,6 +14,11 @@ struct job_map {
     int size;
 };
 
+static inline bool host_awaits_topology(const struct host *host)
+{
+    return host->is_surveyed && host->topology.count == 0;
+}
+
 /* Puts a FRAME_SURVEY in the outbox for a host that has not had one. */
 void job_map_survey_host(struct cluster *cluster, const struct job_spec *spec, int host);
 
