@@ -174,3 +174,10 @@ def test_every_command_of_dunlin_has_help():
         text = harness.output_of([harness.DUNLIN, name, "--help"])
         assert text.startswith(f"usage: dunlin {name}")
         assert text == harness.output_of([harness.DUNLIN, "help", name])
+
+
+def test_the_manual_lists_what_is_ignored_or_refused():
+    manual = (harness.ROOT / "docs/migrating.md").read_text().lower()
+    variables = " ".join(re.findall(r'\{find_\w+,\s*"([^"]*)"', tables()["foreign_options.c"])).split()
+    names = foreign_names() + [name for name in variables if not name.startswith(("prte_", "plm_ssh_"))]
+    assert [name for name in names if not re.search(f"`{name.lower()}[` ]", manual)] == []

@@ -10,6 +10,7 @@
 #define FOR_NAMES                                                                                            \
     "names are published without a server to jobs that share a host; give others the port's name"
 #define FOR_WRAPPERS "put the tool's command before the program, with colons between ranks that differ"
+#define FOR_AGENTS "name Dunlin's folder on the other hosts with --prefix"
 #define FOR_PROFILES "use --profile, or --trace FILE"
 
 /* The value has a word for each one that follows the option. */
@@ -31,29 +32,23 @@ static void refuse(struct parser *parser)
     refuse_with(parser, parser->known->help);
 }
 
-#define IGNORED(names, value)                                                                                \
-    {                                                                                                        \
-        names, value, ignore, NULL, NULL                                                                     \
-    }
-#define REFUSED(names, advice)                                                                               \
-    {                                                                                                        \
-        names, "any value", refuse, advice, NULL                                                             \
-    }
+/* clang-format off */
+#define IGNORED(names, value) {names, value, ignore, NULL, NULL}
+#define REFUSED(names, advice) {names, "any value", refuse, advice, NULL}
+/* clang-format on */
 
 static const struct known_option known[] = {
     /* mpiexec does this anyway. */
-    IGNORED(
-        "--allow-run-as-root --noprefix --no-app-prefix --get-stack-traces "
-        "--report-state-on-timeout --disable-recovery --novm --do-not-resolve --hetero-nodes --hetero-apps "
-        "--leave-session-attached -enable-auto-cleanup -disable-hostname-propagation "
-        "-enable-hostname-propagation -noconf --fwd-environment",
-        ""),
+    IGNORED("--allow-run-as-root --noprefix --no-app-prefix --get-stack-traces --report-state-on-timeout "
+            "--disable-recovery --novm --do-not-resolve --hetero-nodes --hetero-apps "
+            "--leave-session-attached -enable-auto-cleanup -disable-hostname-propagation "
+            "-enable-hostname-propagation -noconf --fwd-environment",
+            ""),
     /* Dunlin finds the fabric by itself. */
     IGNORED("-IB -ib -RDMA -rdma -DAPL -dapl -OFI -ofi -PSM -psm -PSM2 -psm2 -TMI -tmi", ""),
     /* These make a launcher say more, or less, about itself. */
     IGNORED("--verbose -v --quiet -q -d -debug --debug-devel --debug-daemons --debug-daemons-file "
-            "--show-progress "
-            "--no-ready-msg -silent-abort --no-aggregate-help --parsable --parseable",
+            "--show-progress --no-ready-msg -silent-abort --no-aggregate-help --parsable --parseable",
             ""),
     /* These tune parts that Dunlin does not have. */
     IGNORED("--use-regexp --fwd-mpirun-port --enable-instant-on-support --set-sid -pmi-port -pmi-aggregate "
@@ -83,7 +78,7 @@ static const struct known_option known[] = {
     REFUSED("--preload-binary --preload-files",
             "put the files on a shared file system, or copy them with sbcast or scp"),
     REFUSED("--set-cwd-to-session-dir", "name a folder with -wdir"),
-    REFUSED("--launch-agent -hybrid-hosts", "name Dunlin's folder on the other hosts with --prefix"),
+    REFUSED("--launch-agent -hybrid-hosts", FOR_AGENTS),
     REFUSED("--add-host --add-hostfile --max-vm-size -order-nodes",
             "list the hosts with -host or --hostfile"),
     REFUSED("--spawn-timeout", "use --timeout, or DUNLIN_LINK_TIMEOUT for hosts that do not answer"),
@@ -104,6 +99,7 @@ static const struct {
     const char *advice;
 } refused_variables[] = {
     {find_mca, "orte_fork_agent prte_fork_agent prte_exec_agent odls_base_exec_agent", ALWAYS, FOR_WRAPPERS},
+    {find_mca, "orte_launch_agent prte_launch_agent", ALWAYS, FOR_AGENTS},
     {find_mca, "orte_xterm", ALWAYS, FOR_DEBUGGERS},
     {find_mca, "orte_enable_recovery prte_enable_recovery", IF_TRUE, FOR_FAILURES},
     {find_mca, "orte_abort_on_non_zero_status prte_abort_on_non_zero_status", IF_FALSE, FOR_FAILURES},
