@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "boot/pmi_local_ranks.h"
+#include "boot/slurm_step.h"
 #include "os/ancestors.h"
 #include "os/memfd.h"
 #include "wire/control_protocol.h"
@@ -71,6 +72,15 @@ static int pmi_descriptor(void)
     return descriptor == CONTROL_PMI_DESCRIPTOR && getenv(CONTROL_VARIABLE) ? -1 : descriptor;
 }
 
+/* Hydra or Open MPI's launcher may have been started in a step, and their ranks inherit Slurm's variables. */
+static bool is_offered_by_slurm(bool has_pmi1)
+{
+    const char *name = getenv(has_pmi1 ? "PMI_JOBID" : "PMIX_NAMESPACE");
+    if (!name || getenv("MPI_LOCALNRANKS") || getenv("OMPI_COMM_WORLD_SIZE"))
+        return false;
+    return has_pmi1 ? slurm_is_step(name) : strncmp(name, "slurm.", strlen("slurm.")) == 0;
+}
+
 /* If this is one of several tasks that cannot find each other, the reason and the cure. Otherwise NULL. */
 static const char *find_obstacle(void)
 {
@@ -81,7 +91,7 @@ static const char *find_obstacle(void)
         return "the launcher offers PMI on a port only; leave out -pmi-port, or use Dunlin's mpiexec";
     if (getenv(CONTROL_VARIABLE))
         return NULL;
-    if (pmi_variable("SLURM_STEP_NUM_TASKS") > 1)
+    if (pmi_variable("SLURM_STEP_NUM_TASKS") > 1 && !slurm_is_run_by_hand(false))
         return "srun gave them no way to find each other; use srun --mpi=pmi2, srun --mpi=pmix, or Dunlin's "
                "mpiexec";
     if (pmi_variable("PMI_SIZE") > 1 || pmi_variable("OMPI_COMM_WORLD_SIZE") > 1)
@@ -153,6 +163,9 @@ int pmi_bootstrap_start(bool *is_joined)
     bool has_pmix = getenv("PMIX_NAMESPACE") && getenv("PMIX_RANK");
     const char *obstacle = has_pmi1 || has_pmix ? NULL : find_obstacle();
     if (!has_pmi1 && !has_pmix && !obstacle)
+        return MPI_SUCCESS;
+
+    if (!obstacle && is_offered_by_slurm(has_pmi1) && slurm_is_run_by_hand(true))
         return MPI_SUCCESS;
 
     /* A task closes PMI_FD on exec, so one that is open is this process's own. */

@@ -1,5 +1,6 @@
 #include "boot/slurm_step.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,11 +9,38 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "boot/pmi.h"
+#include "os/kernel_file.h"
 
 enum { STEP_NAME_LIMIT = 24, FIRST_CHECK_SECONDS = 2, LINK_TIMEOUTS_TO_START = 2 };
 
 #define DIGITS "0123456789"
 #define SUCCESS_LINE "succeeded"
+
+static bool has_terminal(void)
+{
+    int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return terminal >= 0 && close(terminal) == 0;
+}
+
+/* A shell that runs a script or a command has it as an operand. */
+static bool has_only_options(pid_t process)
+{
+    char words[4 * KIB];
+    size_t length = kernel_file_read(words, sizeof words, "/proc/%d/cmdline", process);
+    for (size_t next = strlen(words) + 1; next < length; next += strlen(words + next) + 1)
+        if (words[next] != '-')
+            return false;
+    return length > 0;
+}
+
+/* A step that is started from that shell inherits SLURM_PTY_PORT, but not the terminal. */
+bool slurm_is_run_by_hand(bool offers_pmi)
+{
+    pid_t task = pmi_variable("SLURM_TASK_PID");
+    if (!getenv("SLURM_PTY_PORT") || pmi_variable("SLURM_PROCID") != 0 || task == getpid() || !has_terminal())
+        return false;
+    return !offers_pmi || (getpgrp() != task && has_only_options(task));
+}
 
 bool slurm_is_step(const char *name)
 {
