@@ -119,6 +119,11 @@ int tcp_port_listen(int *descriptor, uint16_t *port)
     return read_port(*descriptor, port);
 }
 
+int tcp_port_listen_at(int port)
+{
+    return listen_within((struct port_range){port, port});
+}
+
 /* Without a range, a socket that is bound but does not listen keeps others off the port. */
 int tcp_port_for_pings(uint16_t listening_port, uint16_t *port)
 {

@@ -150,15 +150,6 @@ def test_ranks_that_cannot_pass_memory_are_different_hosts(cluster):
     harness.assert_passed(cluster.run([hydra, "-n", 4, "sh", "-c", enter, TRAFFIC]), 4)
 
 
-@pytest.mark.parametrize(("setting", "calls_back"), [("on", True), ("auto", False)])
-def test_with_encryption_an_agent_does_not_use_the_streams_of_srun(cluster, slurm, setting, calls_back):
-    script = r"cat; tr '\0' ' ' < /proc/$PPID/cmdline"
-    command = ["salloc", "-Q", "-N", 1, harness.MPIEXEC, "sh", "-c", script]
-    result = cluster.run(command, env={"DUNLIN_ENCRYPT": setting}, stdin="input ")
-    assert (result.returncode, result.stderr) == (0, "")
-    assert result.stdout.startswith("input ") and ("10.77.0.4" in result.stdout) == calls_back
-
-
 def test_srun_without_pmi_fails_and_says_what_to_do(cluster, slurm):
     result = cluster.run(["srun", "--mpi=none", "-n", 2, SCENARIO, "greet"])
     assert (result.returncode != 0, result.stdout) == (True, "")

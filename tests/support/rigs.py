@@ -90,7 +90,7 @@ StateSaveLocation=/run/rig/slurm
 SlurmdSpoolDir=/run/rig/slurm/%n
 SlurmctldPidFile=/run/rig/slurm/control.pid
 SlurmdPidFile=/run/rig/slurm/%n.pid
-NodeName={hosts} CPUs=4
+NodeName={hosts} CPUs=4 {resources}
 PartitionName=all Nodes=ALL Default=YES
 """
 
@@ -340,11 +340,13 @@ class Cluster:
             self.shell(f"{server} -f /run/rig/sshd_config -E /run/rig/sshd.log", host)
             self.await_condition("ss -Hltn sport = 22 | grep -q .", host)
 
-    def start_slurm(self):
-        """After this, srun and salloc work on "login". Each host has four CPUs."""
+    def start_slurm(self, settings="", resources=""):
+        """After this, srun and salloc work on "login". Each host has four CPUs, and these resources."""
         for name in ("munged", "slurmctld", "slurmd", "srun"):
             harness.need_program(name)
-        self.write("/run/rig/slurm.conf", SLURM.format(hosts=",".join(self.hosts)))
+        self.write(
+            "/run/rig/slurm.conf", SLURM.format(hosts=",".join(self.hosts), resources=resources) + settings
+        )
         self.write("/run/rig/cgroup.conf", "CgroupPlugin=cgroup/v1\n")
         self.shell("""
             cd /run/rig

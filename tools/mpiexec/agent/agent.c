@@ -12,7 +12,6 @@
 #include "mpiexec/agent/standard_input.h"
 #include "mpiexec/agent/standard_streams.h"
 #include "mpiexec/agent/start_ranks.h"
-#include "mpiexec/allocation/allocation.h"
 #include "mpiexec/common/process.h"
 #include "mpiexec/common/signals.h"
 #include "mpiexec/link/agent_link.h"
@@ -20,8 +19,6 @@
 
 /* The time that processes which outlive the ranks, such as a `tee`, get to finish their output. */
 #define OUTPUT_GRACE_PERIOD (500 * MILLISECOND)
-
-enum { SECRET_LIMIT = 256 };
 
 struct agent agent;
 
@@ -206,17 +203,11 @@ static void on_connected(struct callback *callback, int socket)
         quit(STATUS_FAILURE, "the agent cannot talk to mpiexec: %s", problem);
 }
 
-void agent_call_back(const char *invitation, const char *variable)
+void agent_call_back(const char *invitation, const char *secret)
 {
     static struct callback callback = {.connected = on_connected};
-    char line[SECRET_LIMIT];
-    const char *secret = variable ? getenv(variable) : scanf("%255s", line) == 1 ? line : NULL;
-    if (!secret)
-        quit(STATUS_FAILURE, "the agent got no secret in %s; try --ssh ssh",
-             variable ? variable : "its input");
     prepare(true);
     callback_connect(&callback, secret, invitation);
-    unsetenv(SECRET_VARIABLE);
     while (callback_is_connecting(&callback))
         loop_turn(FOREVER);
     if (!uplink.is_connected)

@@ -19,9 +19,8 @@ extern struct agent agent;
 
 void agent_run(int input, int output, bool is_remote);
 
-/* Runs an agent that connects back to its parent (mpiexec/link/callback.h). It reads the secret from the
- * environment variable, or from standard input if `variable` is NULL. */
-void agent_call_back(const char *invitation, const char *variable);
+/* Runs an agent that connects back to its parent (mpiexec/link/callback.h). */
+void agent_call_back(const char *invitation, const char *secret);
 
 /* Begins a frame to the head whose first fields are a job and a rank. */
 size_t agent_begin_frame(enum frame_kind kind, int job, int rank);

@@ -13,6 +13,7 @@
 #include "mpiexec/agent/ranks.h"
 #include "mpiexec/agent/singletons.h"
 #include "mpiexec/agent/standard_streams.h"
+#include "mpiexec/allocation/slurm.h"
 #include "mpiexec/common/process.h"
 #include "mpiexec/link/process_state.h"
 #include "os/shared_descriptors.h"
@@ -53,6 +54,7 @@ struct command {
     const char *path;
     const char *abi;
     struct words words;
+    struct words assignments; /* the user's */
     struct words environment;
     char *program;     /* NULL until its first rank here starts */
     bool loads_dunlin; /* for certain, so it needs no PMI */
@@ -65,6 +67,7 @@ struct start {
     int quantities[QUANTITIES];
     struct command *commands;
     int command_count;
+    int *ranks; /* by local rank */
     struct host_share share;
     struct host_job here;
     struct seat *seats; /* by local rank */
@@ -121,18 +124,18 @@ static void read_command(struct reader *fields, struct command *command)
     command->abi = get_text(fields);
     command->words = get_words(fields);
     fields->failed |= command->words.count == 0;
-    struct words assignments = get_words(fields);
+    command->assignments = get_words(fields);
     struct words withheld = get_words(fields);
     command->environment = inherited_environment(&withheld);
     words_free(&withheld);
-    words_assign_all(&command->environment, &assignments);
-    words_free(&assignments);
+    words_assign_all(&command->environment, &command->assignments);
     command->shared_description = description_create(command->description);
 }
 
 static void free_command(struct command *command)
 {
     words_free(&command->words);
+    words_free(&command->assignments);
     words_free(&command->environment);
     free(command->program);
     description_close_file(command->shared_description);
@@ -239,6 +242,9 @@ static void set_rank_variables(const struct start *start, struct command *comman
         snprintf(value, sizeof value, "%d", start->quantities[rank_variables[i].quantity]);
         words_set(&command->environment, rank_variables[i].name, value);
     }
+    struct slurm_task task = {start->quantities[LOCAL_RANK], ranks_count(), start->ranks,
+                              start->quantities[LOCAL_SIZE]};
+    slurm_set_task_variables(&command->environment, &command->assignments, &task);
 }
 
 static pid_t run_program(struct start *start, struct command *command, int control, int pmi)
@@ -345,6 +351,9 @@ static void start_ranks(struct start *start)
 {
     int *quantities = start->quantities;
     bool has_share = prepare_host(start);
+    start->ranks = allocate(quantities[LOCAL_SIZE], sizeof *start->ranks);
+    for (int i = 0; i < quantities[LOCAL_SIZE]; i++)
+        start->ranks[i] = start->here.ranks[i].rank;
     for (; quantities[LOCAL_RANK] < quantities[LOCAL_SIZE]; quantities[LOCAL_RANK]++) {
         const struct local_rank *rank = &start->here.ranks[quantities[LOCAL_RANK]];
         quantities[RANK] = rank->rank;
@@ -374,5 +383,6 @@ void start_job(struct reader *fields)
     free(start.commands);
     seats_free(start.seats, start.here.count);
     free(start.here.ranks);
+    free(start.ranks);
     free(start.problem);
 }

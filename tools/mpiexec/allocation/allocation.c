@@ -40,6 +40,12 @@ char *allocation_read(struct allocation *allocation, const char *own_name)
     return NULL;
 }
 
+/* The second is the MPI operator's. */
+bool allocation_is_kubernetes(void)
+{
+    return allocation_variable("KUBERNETES_SERVICE_HOST") || allocation_variable("K_MPI_JOB_ROLE");
+}
+
 const char *allocation_variable(const char *name)
 {
     const char *value = getenv(name);

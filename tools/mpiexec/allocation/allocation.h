@@ -6,6 +6,7 @@
 #pragma once
 
 #include "mpiexec/allocation/hostlist.h"
+#include "mpiexec/link/agent_group.h"
 
 /* Carries the agent's secret if the scheduler's command forwards its environment. */
 #define SECRET_VARIABLE "MPIEXEC_AGENT_SECRET"
@@ -14,6 +15,10 @@ struct allocation {
     const struct scheduler *scheduler; /* NULL outside an allocation */
     struct host_list hosts;
     char *launcher; /* the program that starts a process on one of them, or NULL for ssh */
+
+    /* This host, if mpiexec has only one task's share of it, so that the launcher must start its agent too.
+     */
+    const struct host_entry *confined_host;
 };
 
 struct scheduler {
@@ -26,9 +31,16 @@ struct scheduler {
     /* Adds the launcher's arguments that precede the agent's program. The launcher must not use a shell. */
     void (*add_arguments)(struct words *command, const struct host_entry *host);
 
-    /* True if the launcher relays the agent's standard streams unbuffered and unchanged, and forwards
-     * mpiexec's environment. Otherwise the agent connects back over TCP (link/callback.h). */
-    bool carries_streams;
+    /* NULL if the launcher is run once for each host. Either way agents connect back (link/callback.h). */
+    const struct group_launcher *group_launcher;
+
+    /* True if an agent starts with the environment that its ranks are to have. */
+    bool provides_environment;
+
+    /* Optional. Adds variables for a host's ranks, however its agent starts. The host is NULL outside the
+     * allocation. */
+    void (*add_variables)(struct words *variables, const struct allocation *allocation,
+                          const struct host_entry *host);
 
     /* Where an agent that calls back finds the secret that it shares with mpiexec: a variable that the
      * scheduler sets, SECRET_VARIABLE, or NULL for a line on its standard input. */
@@ -43,6 +55,9 @@ struct scheduler {
 
 /* Returns NULL, or an error message from malloc; the allocation is then empty. */
 char *allocation_read(struct allocation *allocation, const char *own_name);
+
+/* Whether this is a pod. Kubernetes grants no hosts, but those of a host file may still be starting. */
+bool allocation_is_kubernetes(void);
 
 /* Helpers for the schedulers. */
 

@@ -91,8 +91,9 @@ static const struct known_option others[] = {
 static const struct option_group other_options = {"Other", others, LENGTH_OF(others), NULL};
 
 static const struct option_group *const groups[] = {
-    &program_options,   &environment_options, &host_options, &launcher_options, &network_options,
-    &placement_options, &output_options,      &job_options,  &other_options,    &foreign_options};
+    &program_options,   &environment_options, &host_options,      &launcher_options,
+    &container_options, &network_options,     &placement_options, &output_options,
+    &job_options,       &other_options,       &foreign_options};
 
 static void print_help(struct parser *parser)
 {

@@ -45,7 +45,7 @@ struct option_group {
 };
 
 extern const struct option_group program_options, environment_options, host_options, launcher_options,
-    network_options, foreign_options, placement_options, output_options, job_options;
+    container_options, network_options, foreign_options, placement_options, output_options, job_options;
 
 /* The next value of the current option. They quit if it is missing or wrong. */
 const char *take_value(struct parser *parser);

@@ -62,6 +62,17 @@ static void read_signals(struct watch *watch)
         signal_handler((int)details[i].ssi_signo);
 }
 
+/* A child of fork shares its parent's epoll instance, and must leave it alone. */
+static void open_poller(void)
+{
+    static pid_t owner;
+    if (owner == getpid())
+        watch_close(&signal_watch);
+    else
+        poller = epoll_create1(EPOLL_CLOEXEC);
+    owner = getpid();
+}
+
 void loop_open(uint64_t signals, void (*handle_signal)(int number))
 {
     sigset_t set;
@@ -72,7 +83,7 @@ void loop_open(uint64_t signals, void (*handle_signal)(int number))
             action.sa_handler != SIG_IGN)
             sigaddset(&set, number);
     sigprocmask(SIG_BLOCK, &set, NULL);
-    poller = epoll_create1(EPOLL_CLOEXEC);
+    open_poller();
     int descriptor = poller < 0 ? -1 : signalfd(-1, &set, SFD_CLOEXEC);
     require(descriptor >= 0, "set up the event loop");
     loop_now();

@@ -12,7 +12,7 @@ struct watch {
 };
 
 /* Blocks the signals in the set (signals.h) and passes them to the handler. Ignored signals stay
- * ignored. */
+ * ignored. A second call in one process keeps its watches. */
 void loop_open(uint64_t signals, void (*handle_signal)(int number));
 
 /* The clock for all deadlines, in nanoseconds. During a wait with a deadline it does not count the time for

@@ -51,6 +51,14 @@ int process_descriptor_limit(void)
     return original_limit.rlim_max < INT32_MAX ? (int)original_limit.rlim_max : INT32_MAX;
 }
 
+int process_input_of(const char *line)
+{
+    int ends[2];
+    require(pipe2(ends, O_CLOEXEC) == 0 && dprintf(ends[1], "%s\n", line) > 0, "make a pipe");
+    close(ends[1]);
+    return ends[0];
+}
+
 static bool move_descriptor(int descriptor, int number)
 {
     return descriptor == number ? fcntl(number, F_SETFD, 0) == 0 : dup2(descriptor, number) == number;

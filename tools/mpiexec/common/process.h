@@ -31,6 +31,9 @@ void process_prepare(bool is_remote);
 
 int process_descriptor_limit(void);
 
+/* The read end of a pipe that holds one short line. */
+int process_input_of(const char *line);
+
 /* Returns once the program runs; -1 with errno set if it cannot. */
 pid_t process_start(const struct process_spec *spec);
 

@@ -8,6 +8,13 @@
 
 #include "base/assert.h"
 
+static void (*notify_of_quit)(int status, const char *text);
+
+void before_quit(void (*notify)(int status, const char *text))
+{
+    notify_of_quit = notify;
+}
+
 void quit(int status, const char *format, ...)
 {
     char text[4 * KIB];
@@ -16,6 +23,8 @@ void quit(int status, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     fprintf(stderr, "mpiexec: %s\n", text);
+    if (notify_of_quit)
+        notify_of_quit(status, text);
     _exit(status);
 }
 

@@ -14,6 +14,9 @@ enum { RANK_LIMIT = 1 << 24 };
 /* Prints "mpiexec: TEXT" and exits. */
 _Noreturn void quit(int status, const char *format, ...) PRINTF_LIKE(2);
 
+/* Has quit call the function first. */
+void before_quit(void (*notify)(int status, const char *text));
+
 /* Quits, with errno's text after "cannot ACTION", unless the step succeeded. */
 void require(bool succeeded, const char *action);
 

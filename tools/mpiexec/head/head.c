@@ -86,6 +86,21 @@ static void handle_silent_host(struct frame *frame)
     free(warning);
 }
 
+/* Thousands of hosts may be late, so only one is named now and then. */
+static void handle_late_host(struct frame *frame)
+{
+    static int64_t quiet_until;
+    const char *reason = get_text(&frame->fields);
+    if (frame->fields.failed || frame->host >= supervisor.cluster.count || supervisor.now < quiet_until)
+        return;
+    quiet_until = supervisor.now + settings.link_timeout * SECOND;
+    char *note =
+        format_text("waiting up to %d s for %s to come up: %s", supervisor.cluster.options->start_timeout,
+                    supervisor.cluster.hosts[frame->host].name, reason);
+    supervisor_report(&supervisor, note);
+    free(note);
+}
+
 static void receive(struct frame *frame)
 {
     int jobs_before = supervisor.next_number;
@@ -94,6 +109,8 @@ static void receive(struct frame *frame)
         handle_silent_host(frame);
     else if (frame->kind == FRAME_INPUT_WANTED)
         input_relay_receive(frame);
+    else if (frame->kind == FRAME_HOST_LATE)
+        handle_late_host(frame);
     else
         supervisor_receive(&supervisor, frame);
     if (supervisor.next_number != jobs_before)
@@ -285,6 +302,8 @@ int head_run(const struct options *options, struct job_spec *spec)
                   signal_bit(SIGCONT),
               handle_signal);
     tree_open(receive);
+    if (options->allocation.scheduler)
+        tree_set_group_launcher(options->allocation.scheduler->group_launcher, options->tolerates_faults);
     tree_add_local(local_agent, agent_link);
     open_destination(&destinations[STREAM_OUTPUT], STDOUT_FILENO);
     open_destination(&destinations[STREAM_ERROR], STDERR_FILENO);

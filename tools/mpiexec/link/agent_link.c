@@ -63,6 +63,14 @@ void agent_link_close(struct agent_link *link)
     queue_free(&link->outgoing);
 }
 
+void agent_link_disconnect(struct agent_link *link)
+{
+    watch_close(&link->input);
+    watch_close(&link->output);
+    link->is_connected = false;
+    link->silence = 0;
+}
+
 static void skip_to_greeting(struct agent_link *link)
 {
     struct reader input = queue_contents(&link->incoming);
@@ -79,7 +87,7 @@ static void deliver_frames(struct agent_link *link)
 {
     struct reader stream = queue_contents(&link->incoming);
     size_t before = stream.left;
-    for (struct frame frame; frame_next(&stream, &frame);)
+    for (struct frame frame = {.link = link}; frame_next(&stream, &frame);)
         if (frame.kind == FRAME_KEEPALIVE)
             keepalive_connect(&link->keepalive, get_text(&frame.fields));
         else if (frame.kind != FRAME_HEARTBEAT)

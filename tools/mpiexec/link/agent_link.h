@@ -23,6 +23,9 @@ void agent_link_open(struct agent_link *link, void (*deliver)(struct frame *fram
 void agent_link_connect(struct agent_link *link, int input, int output);
 void agent_link_close(struct agent_link *link);
 
+/* Closes the descriptors, and keeps the unsent frames for the next ones. */
+void agent_link_disconnect(struct agent_link *link);
+
 /* Connects it to the socket that a callback has led to, with TLS if that is due. Returns NULL, or from malloc
  * why TLS cannot be had; the link has then ended. */
 char *agent_link_connect_back(struct agent_link *link, const struct callback *callback, int socket,

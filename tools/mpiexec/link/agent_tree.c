@@ -11,31 +11,41 @@
 #include "base/settings.h"
 #include "mpiexec/common/process.h"
 #include "mpiexec/link/agent_link.h"
+#include "mpiexec/link/error_output.h"
 #include "os/start_failure.h"
 
 #define EXIT_TIMEOUT (5 * SECOND)
+#define NO_ANSWER "it did not answer within DUNLIN_LINK_TIMEOUT"
+#define RETRY_PAUSE (500 * MILLISECOND)
 
 enum {
-    ERROR_OUTPUT_LIMIT = 600,
+    SSH_FAILURE = 255,
     SILENT_HEARTBEATS = 3, /* two heartbeats of a healthy agent can be nearly this far apart */
     UNANSWERED_PROBE_LIMIT = 2,
 };
 
-/* A child agent. The struct exists until the process that started the agent has been reaped. */
+/* How ssh says that a host is not there yet: it has no name, no route or no server. */
+static const char *const signs_of_lateness[] = {"Could not resolve hostname", "connect to host"};
+
+/* A child agent. The struct exists until the process that started the agent has been reaped, or for an agent
+ * of a group until its launcher reports its end. */
 struct branch {
     struct link link;
     int host;
     char *name;
     enum launcher launcher;
-    pid_t pid;
+    pid_t pid; /* 0 in a group, and between two tries of ssh */
     char *program;
+    struct words command;
+    int patience; /* the seconds for which ssh is tried again */
+    int64_t first_try;
+    int64_t next_try;
     struct callback callback;
     struct agent_link agent_link;
-    struct watch errors;
-    struct queue error_output; /* the tail of the process's standard error */
-    int64_t deadline;          /* for killing it */
-    pid_t probe;               /* 0 unless one runs */
-    int64_t probed_silence;    /* the link's silence when the latest probe began */
+    struct error_output errors;
+    int64_t deadline;       /* for killing it */
+    pid_t probe;            /* 0 unless one runs */
+    int64_t probed_silence; /* the link's silence when the latest probe began */
     int unanswered_probes;
     bool is_unreachable;
     char *problem; /* why its link could not be encrypted */
@@ -45,10 +55,20 @@ static struct list branches;
 static struct branch **routes; /* by host */
 static int route_count;
 static void (*pass_frame_up)(struct frame *frame);
+static const struct group_launcher *group_launcher;
+static struct list unstarted_groups;
+static bool is_fault_tolerant;
+static bool expects_end;
 
 void tree_open(void (*pass_up)(struct frame *frame))
 {
     pass_frame_up = pass_up;
+}
+
+void tree_set_group_launcher(const struct group_launcher *launcher, bool tolerates_faults)
+{
+    is_fault_tolerant = tolerates_faults;
+    group_launcher = launcher;
 }
 
 static void set_route(int host, struct branch *branch)
@@ -69,13 +89,22 @@ static void report(struct writer *writer)
     free(writer->bytes);
 }
 
-static void report_lost(int host, char *reason)
+/* Frees the reason. */
+static void report_reason(enum frame_kind kind, int host, char *reason)
 {
     struct writer writer = {0};
-    frame_begin(&writer, FRAME_HOST_LOST, host);
+    frame_begin(&writer, kind, host);
     put_text(&writer, reason);
     report(&writer);
     free(reason);
+}
+
+void tree_report_signal(int host, int number)
+{
+    struct writer writer = {0};
+    frame_begin(&writer, FRAME_SIGNALLED, host);
+    put_number(&writer, number);
+    report(&writer);
 }
 
 static void report_silent(const struct branch *branch)
@@ -85,19 +114,6 @@ static void report_silent(const struct branch *branch)
     put_wide(&writer, branch->agent_link.silence);
     put_number(&writer, !branch->agent_link.awaits_greeting);
     report(&writer);
-}
-
-static void read_errors(struct watch *watch)
-{
-    struct queue *error_output = &CONTAINER_OF(watch, struct branch, errors)->error_output;
-    char text[CHUNK_LIMIT];
-    ssize_t length = read(watch->descriptor, text, sizeof text);
-    if (length == 0)
-        watch_close(watch);
-    for (ssize_t i = 0; i < length; i++)
-        if (text[i] != '\r')
-            put_raw(&error_output->writer, (unsigned char)text[i] < ' ' ? " " : &text[i], 1);
-    queue_drop(error_output, maximum((int64_t)queue_contents(error_output).left - ERROR_OUTPUT_LIMIT, 0));
 }
 
 static void connect_branch(struct branch *branch, int descriptor)
@@ -114,8 +130,11 @@ static void on_connected(struct callback *callback, int socket)
 static struct branch *add_branch(int host, const char *program)
 {
     struct branch *branch = allocate(1, sizeof *branch);
-    *branch = (struct branch){
-        .host = host, .callback.connected = on_connected, .errors.descriptor = -1, .deadline = FOREVER};
+    *branch = (struct branch){.host = host,
+                              .callback.connected = on_connected,
+                              .errors.watch.descriptor = -1,
+                              .deadline = FOREVER,
+                              .next_try = FOREVER};
     branch->program = format_text("%s", program);
     agent_link_open(&branch->agent_link, pass_frame_up);
     branch->agent_link.awaits_greeting = host != LOCAL_HOST;
@@ -131,13 +150,15 @@ static void remove_branch(struct branch *branch, char *reason)
         if (routes[host] == branch)
             routes[host] = NULL;
     list_remove(&branches, &branch->link);
-    report_lost(branch->host, reason);
+    report_reason(FRAME_HOST_LOST, branch->host, reason);
+    if (branch->launcher == LAUNCHER_GROUP)
+        group_launcher->forget(branch->host, !agent_link_has_ended(&branch->agent_link));
     if (branch->probe)
         kill(branch->probe, SIGKILL);
     callback_close(&branch->callback);
     agent_link_close(&branch->agent_link);
-    watch_close(&branch->errors);
-    queue_free(&branch->error_output);
+    error_output_close(&branch->errors);
+    words_free(&branch->command);
     free(branch->name);
     free(branch->program);
     free(branch);
@@ -153,47 +174,37 @@ void tree_add_local(pid_t pid, int descriptor)
 /* A scheduler's command gets its own process group, because it catches the terminal's signals even if they
  * are ignored. It also outlives mpiexec, to clean up its task. Returns NULL, or an error message from
  * malloc. */
-static char *run_launcher(struct branch *branch, char **words, char **environment, int stream)
+static char *run_launcher(struct branch *branch, char **environment, int stream)
 {
-    int errors[2];
-    require(pipe2(errors, O_CLOEXEC) == 0, "open a link to an agent");
-    watch_open(&branch->errors, errors[0], read_errors);
-    int output = branch->launcher == LAUNCHER_CALL_BACK ? errors[1] : stream;
+    char **words = branch->command.items;
+    int errors = error_output_open(&branch->errors);
+    int output = branch->launcher == LAUNCHER_CALL_BACK ? errors : stream;
     branch->pid = process_start(&(struct process_spec){.program = words[0],
                                                        .words = words,
                                                        .environment = environment,
-                                                       .streams = {stream, output, errors[1]},
+                                                       .streams = {stream, output, errors},
                                                        .control = -1,
                                                        .pmi = -1,
                                                        .has_own_group = branch->launcher != LAUNCHER_SSH,
                                                        .dies_with_parent = branch->launcher == LAUNCHER_SSH});
     char *problem =
         branch->pid < 0 ? format_text("cannot run %s: %s", words[0], describe_failure_to_start(errno)) : NULL;
-    close(errors[1]);
+    close(errors);
     close(stream);
     return problem;
 }
 
-static char *start_over_streams(struct branch *branch, const struct words *command)
+static char *start_over_streams(struct branch *branch)
 {
     int ends[2];
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "open a link to an agent");
     connect_branch(branch, ends[0]);
-    return run_launcher(branch, command->items, environ, ends[1]);
-}
-
-/* Returns the read end of a pipe that holds one short line. */
-static int pipe_with_line(const char *text)
-{
-    int ends[2];
-    require(pipe2(ends, O_CLOEXEC) == 0 && dprintf(ends[1], "%s\n", text) > 0, "open a link to an agent");
-    close(ends[1]);
-    return ends[0];
+    return run_launcher(branch, environ, ends[1]);
 }
 
 /* The secret is the variable's value if it is set, and otherwise random. If `variable` is empty, the secret
  * goes to the command's standard input. */
-static char *start_with_call_back(struct branch *branch, struct words *command, const char *variable)
+static char *start_with_call_back(struct branch *branch, const char *variable)
 {
     const char *given = getenv(variable);
     char *secret = given && *given ? format_text("%s", given) : callback_random_secret();
@@ -202,37 +213,104 @@ static char *start_with_call_back(struct branch *branch, struct words *command, 
                             "its agent cannot connect to mpiexec");
     if (!problem) {
         struct words environment = environment_without((const char *const[]){NULL});
-        words_take(command, invitation);
+        words_take(&branch->command, invitation);
         if (*variable) {
-            words_add(command, variable);
+            words_add(&branch->command, variable);
             words_set(&environment, variable, secret);
         }
-        problem =
-            run_launcher(branch, command->items, environment.items, pipe_with_line(*variable ? "" : secret));
+        problem = run_launcher(branch, environment.items, process_input_of(*variable ? "" : secret));
         words_free(&environment);
     }
     free(secret);
     return problem;
 }
 
+static void start_branch(struct branch *branch, const char *variable)
+{
+    char *problem = branch->launcher == LAUNCHER_CALL_BACK ? start_with_call_back(branch, variable)
+                                                           : start_over_streams(branch);
+    if (problem)
+        remove_branch(branch, problem);
+}
+
+static struct agent_group *find_group(const char *label)
+{
+    FOR_EACH (struct agent_group, group, &unstarted_groups)
+        if (strcmp(group->label, label) == 0)
+            return group;
+    struct agent_group *group = allocate(1, sizeof *group);
+    group->label = format_text("%s", label);
+    group->tolerates_faults = is_fault_tolerant;
+    list_append(&unstarted_groups, &group->link);
+    return group;
+}
+
+static void add_to_group(struct branch *branch, const char *label)
+{
+    struct agent_group *group = find_group(label);
+    words_free(&group->command);
+    group->command = branch->command;
+    branch->command = (struct words){0};
+    group->hosts = grow(group->hosts, group->names.count, sizeof *group->hosts);
+    group->hosts[group->names.count] = branch->host;
+    words_add(&group->names, branch->name);
+}
+
+static void start_group(struct agent_group *group)
+{
+    if (group_launcher->prepare)
+        group_launcher->prepare();
+    group->secret = callback_random_secret();
+    char *problem = callback_invite(&group->invitation);
+    for (int i = 0; i < group->names.count; i++) {
+        char *secret = agent_group_secret_for(group->secret, group->names.items[i]);
+        if (problem)
+            tree_end_agent(group->hosts[i], format_text("its agent cannot connect to mpiexec: %s", problem));
+        else
+            callback_expect(&routes[group->hosts[i]]->callback, secret, group->invitation);
+        free(secret);
+    }
+    if (!problem)
+        group_launcher->start(group);
+    free(problem);
+}
+
+static void free_group(struct agent_group *group)
+{
+    list_remove(&unstarted_groups, &group->link);
+    words_free(&group->command);
+    words_free(&group->names);
+    free(group->label);
+    free(group->hosts);
+    free(group->secret);
+    free(group->invitation);
+    free(group);
+}
+
+/* A group starts in tree_progress, when all of its hosts are known. */
 void tree_start_agent(struct reader *fields)
 {
     int host = get_number(fields, LOCAL_HOST + 1, HOST_LIMIT);
     const char *name = get_text(fields);
-    enum launcher launcher = get_number(fields, LAUNCHER_SSH, LAUNCHER_CALL_BACK);
-    const char *variable = get_text(fields);
+    int patience = get_number(fields, 0, INT32_MAX);
+    enum launcher launcher = get_number(fields, LAUNCHER_SSH, LAUNCHER_GROUP);
+    const char *variable_or_label = get_text(fields);
     struct words command = get_words(fields);
-    fields->failed |= command.count == 0;
-    if (!fields->failed) {
-        struct branch *branch = add_branch(host, basename(command.items[0]));
-        branch->name = format_text("%s", name);
-        branch->launcher = launcher;
-        char *problem = launcher == LAUNCHER_CALL_BACK ? start_with_call_back(branch, &command, variable)
-                                                       : start_over_streams(branch, &command);
-        if (problem)
-            remove_branch(branch, problem);
+    fields->failed |= command.count == 0 || (launcher == LAUNCHER_GROUP && !group_launcher);
+    if (fields->failed) {
+        words_free(&command);
+        return;
     }
-    words_free(&command);
+    struct branch *branch = add_branch(host, basename(command.items[0]));
+    branch->name = format_text("%s", name);
+    branch->launcher = launcher;
+    branch->command = command;
+    branch->patience = launcher == LAUNCHER_SSH ? patience : 0;
+    branch->first_try = loop_now();
+    if (launcher == LAUNCHER_GROUP)
+        add_to_group(branch, variable_or_label);
+    else
+        start_branch(branch, variable_or_label);
 }
 
 void tree_pass_down(const struct frame *frame)
@@ -301,6 +379,7 @@ void tree_send_heartbeats(int64_t interval)
 void tree_expect_end(void)
 {
     int64_t now = loop_now();
+    expects_end = true;
     FOR_EACH (struct branch, branch, &branches)
         branch->deadline =
             earlier(branch->deadline, branch->agent_link.awaits_greeting ? now : now + EXIT_TIMEOUT);
@@ -309,61 +388,133 @@ void tree_expect_end(void)
 static char *explain_end(const struct branch *branch, int wait_status)
 {
     if (branch->is_unreachable && !branch->agent_link.awaits_greeting)
-        return format_text("it did not answer within DUNLIN_LINK_TIMEOUT");
-    struct reader error_output = queue_contents(&branch->error_output);
-    while (error_output.left > 0 && error_output.next[error_output.left - 1] == ' ')
-        error_output.left--;
+        return format_text(NO_ANSWER);
     int status;
     char *end = branch->is_unreachable ? format_text("did not reach it, and it does not answer")
                                        : process_describe_end(wait_status, &status);
-    char *reason =
-        format_text("%s %s%s%.*s", branch->program, end, error_output.left ? ": " : "",
-                    (int)error_output.left, error_output.left ? (const char *)error_output.next : "");
+    char *event = format_text("%s %s", branch->program, end);
+    char *reason = error_output_quote(&branch->errors, event);
+    free(event);
     free(end);
     return reason;
 }
 
-static void end_branch(struct branch *branch, int wait_status)
+/* Frees the reason. */
+static void end_branch(struct branch *branch, char *reason)
 {
     while (agent_link_read(&branch->agent_link))
         continue;
-    if (branch->errors.descriptor >= 0)
-        read_errors(&branch->errors);
     char *encryption = agent_link_encryption_failure(&branch->agent_link);
-    char *problem = branch->problem ? branch->problem : explain_end(branch, wait_status);
-    remove_branch(branch, encryption && !branch->problem ? explain(problem, "%s", encryption) : problem);
+    if (encryption)
+        reason = explain(reason, "%s", encryption);
     free(encryption);
+    if (branch->problem)
+        free(reason);
+    remove_branch(branch, branch->problem ? branch->problem : reason);
+}
+
+void tree_end_agent(int host, char *reason)
+{
+    if (routes[host])
+        end_branch(routes[host], reason);
+    else
+        free(reason);
+}
+
+static bool is_late(const struct branch *branch, int wait_status, const char *reason)
+{
+    bool has_sign = false;
+    for (size_t i = 0; i < LENGTH_OF(signs_of_lateness); i++)
+        has_sign |= strstr(reason, signs_of_lateness[i]) != NULL;
+    return has_sign && branch->patience && branch->agent_link.awaits_greeting && WIFEXITED(wait_status) &&
+           WEXITSTATUS(wait_status) == SSH_FAILURE;
+}
+
+static void try_again_later(struct branch *branch, char *reason)
+{
+    report_reason(FRAME_HOST_LATE, branch->host, reason);
+    agent_link_disconnect(&branch->agent_link);
+    error_output_close(&branch->errors);
+    branch->pid = 0;
+    branch->next_try = loop_now() + RETRY_PAUSE;
+    branch->deadline = FOREVER;
+}
+
+static void handle_exit(struct branch *branch, int wait_status)
+{
+    while (agent_link_read(&branch->agent_link))
+        continue;
+    error_output_read(&branch->errors);
+    char *reason = explain_end(branch, wait_status);
+    if (expects_end || !is_late(branch, wait_status, reason))
+        end_branch(branch, reason);
+    else if (loop_now() < branch->first_try + branch->patience * SECOND)
+        try_again_later(branch, reason);
+    else
+        end_branch(branch, explain(reason, "it did not come up within the --start-timeout of %d s",
+                                   branch->patience));
 }
 
 void tree_child_ended(pid_t pid, int wait_status)
 {
     FOR_EACH (struct branch, branch, &branches)
         if (branch->pid == pid)
-            end_branch(branch, wait_status);
+            handle_exit(branch, wait_status);
         else if (branch->probe == pid)
             end_probe(branch, wait_status);
+    if (group_launcher && group_launcher->child_ended)
+        group_launcher->child_ended(pid, wait_status);
+}
+
+/* Frames for a host that may need another try are kept until its agent greets. When a link ends too early,
+ * whatever started the agent gets time to say why. */
+static void progress_link(struct branch *branch, int64_t now)
+{
+    struct agent_link *agent_link = &branch->agent_link;
+    if (!branch->patience || !agent_link->awaits_greeting)
+        agent_link_flush(agent_link);
+    if (agent_link_has_ended(agent_link)) {
+        watch_close(&agent_link->output);
+        branch->deadline = earlier(branch->deadline, expects_end && !branch->pid ? now : now + EXIT_TIMEOUT);
+    }
+    branch->is_unreachable |=
+        agent_link_is_lost(agent_link) || branch->unanswered_probes >= UNANSWERED_PROBE_LIMIT;
+}
+
+/* After a branch may have been removed the loop must not wait, since the head has frames to send. */
+static int64_t progress_branch(struct branch *branch, int64_t now)
+{
+    progress_link(branch, now);
+    bool must_end = branch->is_unreachable || has_passed(branch->deadline, now);
+    if (must_end && branch->pid) {
+        kill(branch->pid, SIGKILL);
+        return FOREVER;
+    }
+    if (must_end) {
+        end_branch(branch, format_text(branch->is_unreachable ? NO_ANSWER : "its agent has hung up"));
+        return now;
+    }
+    if (has_passed(branch->next_try, now)) {
+        branch->next_try = FOREVER;
+        start_branch(branch, NULL);
+        return now;
+    }
+    return earlier(branch->deadline, branch->next_try);
 }
 
 int64_t tree_progress(int64_t now)
 {
-    int64_t deadline = FOREVER;
-    FOR_EACH (struct branch, branch, &branches) {
-        agent_link_flush(&branch->agent_link);
-        if (agent_link_has_ended(&branch->agent_link)) {
-            watch_close(&branch->agent_link.output);
-            branch->deadline = earlier(branch->deadline, now + EXIT_TIMEOUT);
-        }
-        branch->is_unreachable |=
-            agent_link_is_lost(&branch->agent_link) || branch->unanswered_probes >= UNANSWERED_PROBE_LIMIT;
-        if (branch->is_unreachable || has_passed(branch->deadline, now))
-            kill(branch->pid, SIGKILL);
-        else
-            deadline = earlier(deadline, branch->deadline);
+    int64_t deadline = unstarted_groups.first ? now : FOREVER;
+    FOR_EACH (struct agent_group, group, &unstarted_groups) {
+        start_group(group);
+        free_group(group);
     }
-    return deadline;
+    FOR_EACH (struct branch, branch, &branches)
+        deadline = earlier(deadline, progress_branch(branch, now));
+    return group_launcher ? earlier(deadline, group_launcher->progress(now)) : deadline;
 }
 
 bool tree_is_empty(void)
 {
-    return !branches.first;
+    return !branches.first && !(group_launcher && group_launcher->is_busy && group_launcher->is_busy());
 }

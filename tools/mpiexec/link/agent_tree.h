@@ -7,10 +7,20 @@
 
 #include <sys/types.h>
 
+#include "mpiexec/link/agent_group.h"
 #include "mpiexec/link/frame.h"
 
 /* `pass_up` gets the frames that go to the head, including a FRAME_HOST_LOST for each agent that ends. */
 void tree_open(void (*pass_up)(struct frame *frame));
+
+/* Only the head has one, and only where hosts are opened with LAUNCHER_GROUP. */
+void tree_set_group_launcher(const struct group_launcher *launcher, bool tolerates_faults);
+
+/* For the group launcher: removes a host's agent, unless it is gone already. Frees the reason. */
+void tree_end_agent(int host, char *reason);
+
+/* For the group launcher: passes a signal up as if the host's agent had got it. */
+void tree_report_signal(int host, int number);
 
 /* Adds the agent that the head forked. */
 void tree_add_local(pid_t pid, int descriptor);

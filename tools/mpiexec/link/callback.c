@@ -10,10 +10,14 @@
 #include "base/network_interfaces.h"
 #include "base/settings.h"
 #include "base/tcp_ports.h"
+#include "mpiexec/link/frame.h"
+
+/* It starts each end's first message in a meeting. */
+#define MEETING_MARK (UINT64_C(0x44756e6c696e0000) + AGENT_VERSION)
 
 enum role { CLIENT, SERVER };
 
-enum { ATTEMPTS_PER_INVITATION = 32 };
+enum { ATTEMPTS_PER_INVITATION = 32, ACCEPTS_PER_TURN = 64 };
 
 struct proof {
     uint64_t wish; /* the sender's, for encryption */
@@ -29,6 +33,10 @@ struct attempt {
     enum encryption_wish own_wish;
     struct proof proof; /* the other end's */
     size_t received;
+
+    /* In a meeting. */
+    enum role role;
+    struct token nonces[2]; /* by role */
 };
 
 static struct {
@@ -47,10 +55,14 @@ char *callback_random_secret(void)
     return format_text("%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
 }
 
+static struct token master_key(const char *secret)
+{
+    return siphash((struct token){0}, secret, strlen(secret));
+}
+
 static void derive_key(struct callback *callback, const char *secret, const char *invitation)
 {
-    struct token master = siphash((struct token){0}, secret, strlen(secret));
-    callback->key = siphash(master, invitation, strlen(invitation));
+    callback->key = siphash(master_key(secret), invitation, strlen(invitation));
 }
 
 static struct token signature_of(const struct attempt *attempt, const struct callback *callback,
@@ -173,7 +185,7 @@ static void server_socket_ready(struct watch *watch)
 
 /* The oldest attempt makes room, so that idle connections cannot lock an agent out. When descriptors run out
  * with none to drop, the listener is closed, since it would otherwise stay readable for ever. */
-static void accept_client(struct watch *watch)
+static bool accept_client(struct watch *watch)
 {
     int socket = accept4(watch->descriptor, NULL, NULL, SOCK_CLOEXEC);
     bool is_shortage = socket < 0 && (errno == EMFILE || errno == ENFILE);
@@ -183,9 +195,17 @@ static void accept_client(struct watch *watch)
     else if (is_shortage || is_full)
         drop(CONTAINER_OF(listener.attempts.first, struct attempt, link), 0);
     if (socket < 0)
-        return;
+        return false;
     struct in6_addr destination = socket_own_address(socket);
     server_socket_ready(&add_attempt(NULL, socket, &destination, server_socket_ready)->watch);
+    return true;
+}
+
+/* A turn of the loop visits every agent, so thousands that call at once must not take a turn each. */
+static void accept_clients(struct watch *watch)
+{
+    for (int count = 0; count < ACCEPTS_PER_TURN && watch->descriptor >= 0 && accept_client(watch); count++)
+        continue;
 }
 
 static int open_listener(void)
@@ -193,11 +213,11 @@ static int open_listener(void)
     int descriptor;
     int error = tcp_port_listen(&descriptor, &listener.port);
     if (!error)
-        watch_open(&listener.watch, descriptor, accept_client);
+        watch_open(&listener.watch, descriptor, accept_clients);
     return error;
 }
 
-char *callback_listen(struct callback *callback, const char *secret, char **invitation)
+char *callback_invite(char **invitation)
 {
     static struct ip_addresses own; /* listed once, since a parent may invite thousands of agents */
     char explanation[MPI_MAX_ERROR_STRING] = "no network interface is up";
@@ -218,11 +238,23 @@ char *callback_listen(struct callback *callback, const char *secret, char **invi
     }
     text_close(text);
     free(nonce);
-    derive_key(callback, secret, *invitation);
+    return NULL;
+}
+
+void callback_expect(struct callback *callback, const char *secret, const char *invitation)
+{
+    derive_key(callback, secret, invitation);
     callback->is_listening = true;
     list_append(&listener.callbacks, &callback->link);
     listener.callback_count++;
-    return NULL;
+}
+
+char *callback_listen(struct callback *callback, const char *secret, char **invitation)
+{
+    char *problem = callback_invite(invitation);
+    if (!problem)
+        callback_expect(callback, secret, *invitation);
+    return problem;
 }
 
 static void client_socket_ready(struct watch *watch)
@@ -275,6 +307,59 @@ void callback_connect(struct callback *callback, const char *secret, const char 
     for (int i = 0; i < parent.count; i++)
         if (is_same_host || !address_is_own(&parent.items[i]))
             start_connecting(callback, &parent.items[i], port);
+}
+
+/* A client with another secret gets an empty proof, which tells it so and reveals nothing. */
+static void judge_visitor(struct watch *watch)
+{
+    struct attempt *attempt = CONTAINER_OF(watch, struct attempt, watch);
+    if (!receive_proof(attempt))
+        return;
+    if (!is_proven(attempt, attempt->callback, CLIENT)) {
+        send(watch->descriptor, &(struct proof){0}, sizeof(struct proof), MSG_NOSIGNAL);
+        drop(attempt, EACCES);
+    } else if (send_proof(attempt, attempt->callback, SERVER)) {
+        succeed(attempt, attempt->callback);
+    }
+}
+
+static void start_proving(struct attempt *attempt)
+{
+    struct callback *callback = attempt->callback;
+    attempt->nonces[attempt->role == CLIENT ? SERVER : CLIENT] = attempt->proof.signature;
+    callback->key = siphash(callback->key, attempt->nonces, sizeof attempt->nonces);
+    attempt->received = 0;
+    attempt->watch.ready = attempt->role == CLIENT ? client_socket_ready : judge_visitor;
+    if (attempt->role == CLIENT)
+        send_proof(attempt, callback, CLIENT);
+}
+
+/* A nonce travels in the form of a proof. */
+static void exchange_nonces(struct watch *watch)
+{
+    struct attempt *attempt = CONTAINER_OF(watch, struct attempt, watch);
+    if (watch->events == EPOLLOUT) {
+        struct proof greeting = {MEETING_MARK, attempt->nonces[attempt->role]};
+        if (send(watch->descriptor, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting)
+            watch_for(watch, EPOLLIN);
+        else
+            drop(attempt, errno);
+    } else if (receive_proof(attempt)) {
+        if (attempt->proof.wish == MEETING_MARK)
+            start_proving(attempt);
+        else
+            drop(attempt, EPROTO);
+    }
+}
+
+/* The proofs leave out the destination, since a proxy may translate it and the nonces prevent a replay. */
+void callback_meet(struct callback *callback, const char *secret, int socket, bool is_server)
+{
+    struct attempt *attempt = add_attempt(callback, socket, &in6addr_any, exchange_nonces);
+    attempt->role = is_server ? SERVER : CLIENT;
+    require(getrandom(attempt->nonces, sizeof attempt->nonces, 0) == sizeof attempt->nonces, "draw a nonce");
+    callback->key = master_key(secret);
+    watch_for(&attempt->watch, EPOLLOUT);
 }
 
 bool callback_is_connecting(const struct callback *callback)

@@ -8,6 +8,9 @@
  * All invitations of a process share one port, which is open only while one of them is unanswered. The proof
  * tells which one a connection answers.
  *
+ * Two processes that have no other way to pass an invitation meet at a port that both know. They exchange
+ * nonces on the connection, and then the same proofs.
+ *
  * There are no timeouts, since either end may be stopped.
  */
 #pragma once
@@ -28,7 +31,7 @@ struct callback {
     bool is_listening;
     struct link link;
 
-    /* For the agent. */
+    /* For the agent, and for both ends of a meeting. */
     struct list attempts;
     int cause; /* the errno of the latest attempt that failed */
 };
@@ -39,6 +42,14 @@ char *callback_random_secret(void);
 /* Returns NULL, or what is wrong. Both texts are from malloc; the invitation is one word that no shell would
  * change. */
 char *callback_listen(struct callback *callback, const char *secret, char **invitation);
+
+/* The two halves of callback_listen, for agents that share an invitation. Each needs a secret of its own. */
+char *callback_invite(char **invitation);
+void callback_expect(struct callback *callback, const char *secret, const char *invitation);
+
+/* Takes ownership of a socket that is connected or connecting. If it fails, the cause is EACCES where the
+ * secrets differ, and EPROTO where the other end is not this version of mpiexec. */
+void callback_meet(struct callback *callback, const char *secret, int socket, bool is_server);
 
 /* Sets DUNLIN_ENCRYPT's value to the parent's. */
 void callback_connect(struct callback *callback, const char *secret, const char *invitation);

@@ -31,8 +31,14 @@ enum frame_kind {
     FRAME_HEARTBEAT, /* shows that the sender is not stopped */
     FRAME_KEEPALIVE, /* the parent's invitation to a connection (keepalive.h) */
 
+    /* Between the mpiexecs of a rendezvous. A guest also sends FRAME_SIGNALLED and FRAME_HOST_LOST. */
+    FRAME_ARRIVAL,    /* random id, index, count, DUNLIN_ENCRYPT's value, hash of the programs, host's name */
+    FRAME_INVITATION, /* for an agent: invitation (callback.h), secret */
+    FRAME_VERDICT,    /* exit status, message */
+
     /* From the head. */
-    FRAME_OPEN,         /* a new host's number and name, enum launcher, secret's variable, command */
+    FRAME_OPEN,         /* a new host's number and name, the seconds for which it may be late, enum launcher,
+                           secret's variable or group's label, command */
     FRAME_SETUP,        /* heartbeat interval in ms, link timeout, interfaces, ports, variables to set,
                            defaults for variables, struct capture, whether to keep detached helpers */
     FRAME_START,        /* job, size, list of commands (head/launch.c), struct host_job */
@@ -60,14 +66,15 @@ enum frame_kind {
     FRAME_SIGNALLED,     /* a signal that the agent itself got */
     FRAME_TIME_WANTED,   /* job, rank; it handles the signal of FRAME_TERMINATE */
     FRAME_HOST_SILENT,   /* duration, whether the agent has started; from its parent, at each heartbeat */
+    FRAME_HOST_LATE,     /* why ssh has failed; from its parent, which will try again */
     FRAME_HOST_LOST,     /* why; the host's parent sends it on the host's behalf */
 };
 
 /* What starts an agent, and so what its link is. */
 enum launcher {
     LAUNCHER_SSH,       /* the command's standard streams */
-    LAUNCHER_STREAMS,   /* the same, with a scheduler's command */
     LAUNCHER_CALL_BACK, /* a scheduler's command, and a connection that the agent makes (callback.h) */
+    LAUNCHER_GROUP,     /* such a connection, and one start for many hosts (agent_group.h) */
 };
 
 struct frame {
@@ -75,6 +82,7 @@ struct frame {
     int host;
     struct reader fields;
     struct reader whole;
+    struct agent_link *link; /* that it came by, if an agent_link delivers it */
 };
 
 /* How the ranks' standard streams are connected. */

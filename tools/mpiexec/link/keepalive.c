@@ -32,14 +32,19 @@ static bool set_option(int socket, int level, int option, int64_t value)
 }
 
 /* No probes are sent while data is unacknowledged, as the last proof may be. TCP_USER_TIMEOUT covers that. */
-static void enable_keepalive(struct callback *callback, int socket)
+bool keepalive_enable(int socket)
+{
+    int64_t interval = maximum(settings.link_timeout / PROBES_PER_TIMEOUT, 1);
+    return set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, interval) &&
+           set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval) &&
+           set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, settings.link_timeout * SECOND / MILLISECOND) &&
+           set_option(socket, SOL_SOCKET, SO_KEEPALIVE, true);
+}
+
+static void on_connected(struct callback *callback, int socket)
 {
     struct keepalive *keepalive = CONTAINER_OF(callback, struct keepalive, callback);
-    int64_t interval = maximum(settings.link_timeout / PROBES_PER_TIMEOUT, 1);
-    if (!set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, interval) ||
-        !set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval) ||
-        !set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, settings.link_timeout * SECOND / MILLISECOND) ||
-        !set_option(socket, SOL_SOCKET, SO_KEEPALIVE, true)) {
+    if (!keepalive_enable(socket)) {
         close(socket);
         return;
     }
@@ -52,7 +57,7 @@ void keepalive_close(struct keepalive *keepalive)
     callback_close(&keepalive->callback);
     if (keepalive->state == KEEPALIVE_UP)
         watch_close(&keepalive->connection);
-    *keepalive = (struct keepalive){.callback.connected = enable_keepalive};
+    *keepalive = (struct keepalive){.callback.connected = on_connected};
 }
 
 char *keepalive_listen(struct keepalive *keepalive)

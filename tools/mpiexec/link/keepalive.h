@@ -29,6 +29,9 @@ void keepalive_connect(struct keepalive *keepalive, const char *invitation);
 
 void keepalive_close(struct keepalive *keepalive);
 
+/* Makes any connection break in the same way. It must carry too little to fill a stopped reader's buffer. */
+bool keepalive_enable(int socket);
+
 /* For a host without such a connection, mpiexec runs itself as "mpiexec --probe-host HOST SECONDS", since
  * looking a name up blocks. */
 #define PROBE_OPTION "--probe-host"

@@ -7,10 +7,21 @@
 enum { FIRST_REMOTE_HOST = LOCAL_HOST + 1 };
 
 /* These describe a host or a login, so other hosts keep their own. */
-static const char *const host_variables[] = {"HOSTNAME=",     "HOST=",        "DISPLAY=",
-                                             "XAUTHORITY=",   "SSH_",         "XDG_RUNTIME_DIR=",
-                                             "XDG_SESSION_",  "KRB5CCNAME=",  "DBUS_SESSION_BUS_ADDRESS=",
-                                             "PBS_NODEFILE=", "PE_HOSTFILE=", NULL};
+static const char *const host_variables[] = {"HOSTNAME=",
+                                             "HOST=",
+                                             "DISPLAY=",
+                                             "XAUTHORITY=",
+                                             "SSH_",
+                                             "XDG_RUNTIME_DIR=",
+                                             "XDG_SESSION_",
+                                             "KRB5CCNAME=",
+                                             "DBUS_SESSION_BUS_ADDRESS=",
+                                             "PBS_NODEFILE=",
+                                             "PE_HOSTFILE=",
+                                             "K_MPI_JOB_ROLE=",
+                                             "NVIDIA_VISIBLE_DEVICES=",
+                                             "NVIDIA_DRIVER_CAPABILITIES=",
+                                             NULL};
 
 /* A scheduler may give these another value on each host. */
 static const char *const granted_variables[] = {
@@ -41,22 +52,24 @@ static void put_ssh_command(struct writer *outbox, const struct options *options
     free(program);
 }
 
+/* A host outside the allocation forms a group of its own, so that the launcher's refusal names it. */
 static void put_scheduler_command(struct writer *outbox, const struct options *options,
-                                  const struct host_entry *host)
+                                  const struct host_entry *host, bool is_allocated)
 {
     const struct scheduler *scheduler = options->allocation.scheduler;
     struct words words = {0};
     words_add(&words, options->allocation.launcher);
     for (int i = 0; i < options->launcher_arguments.count; i++)
         words_add(&words, options->launcher_arguments.items[i]);
-    scheduler->add_arguments(&words, host);
+    if (scheduler->add_arguments)
+        scheduler->add_arguments(&words, host);
     words_add(&words, options->own_program);
     words_take(&words, format_text(AGENT_OPTION "=%d", AGENT_VERSION));
-    /* A scheduler relays streams in the clear. */
-    bool uses_streams = scheduler->carries_streams && settings.encrypt != ENCRYPT_ON;
-    put_number(outbox, uses_streams ? LAUNCHER_STREAMS : LAUNCHER_CALL_BACK);
-    put_text(outbox, scheduler->secret_variable);
+    char *label = is_allocated ? format_text(":%d", host->scheduler_index) : format_text("%s", host->name);
+    put_number(outbox, scheduler->group_launcher ? LAUNCHER_GROUP : LAUNCHER_CALL_BACK);
+    put_text(outbox, scheduler->group_launcher ? label : scheduler->secret_variable);
     put_words(outbox, &words);
+    free(label);
     words_free(&words);
 }
 
@@ -69,16 +82,21 @@ static bool is_schedulers_variable(const struct scheduler *scheduler, const char
 }
 
 /* An agent from a fork or from srun has the environment already. The scheduler is NULL for ssh. */
-static void put_environment(struct writer *outbox, int host, const struct scheduler *scheduler)
+static void put_environment(struct cluster *cluster, int host, const struct scheduler *scheduler)
 {
+    const struct allocation *allocation = &cluster->options->allocation;
+    struct writer *outbox = &cluster->outbox;
     struct words all = {0};
     struct words overrides = {0};
     struct words defaults = {0};
-    if (host != LOCAL_HOST && !(scheduler && scheduler->carries_streams))
+    if (host != LOCAL_HOST && !(scheduler && scheduler->provides_environment))
         all = environment_without(host_variables);
     for (int i = 0; i < all.count; i++)
         words_add(scheduler && is_schedulers_variable(scheduler, all.items[i]) ? &defaults : &overrides,
                   all.items[i]);
+    if (allocation->scheduler && allocation->scheduler->add_variables)
+        allocation->scheduler->add_variables(&overrides, allocation,
+                                             host_list_find(&allocation->hosts, cluster->hosts[host].name));
     put_words(outbox, &overrides);
     put_words(outbox, &defaults);
     words_free(&all);
@@ -98,7 +116,7 @@ static void send_setup(struct cluster *cluster, int host, const struct scheduler
     put_text(outbox, settings.interfaces);
     put_text(outbox, settings.tcp_interfaces);
     put_text(outbox, settings.ports);
-    put_environment(outbox, host, scheduler);
+    put_environment(cluster, host, scheduler);
     put_capture(outbox, &capture);
     put_number(outbox, options->signals.keeps_detached);
     frame_end(outbox, start);
@@ -156,8 +174,9 @@ static int open_host(struct cluster *cluster, const struct host_entry *entry, bo
     size_t start = frame_begin(&cluster->outbox, FRAME_OPEN, parent);
     put_number(&cluster->outbox, host);
     put_text(&cluster->outbox, entry->name);
+    put_number(&cluster->outbox, options->start_timeout);
     if (scheduler)
-        put_scheduler_command(&cluster->outbox, options, entry);
+        put_scheduler_command(&cluster->outbox, options, entry, is_allocated);
     else
         put_ssh_command(&cluster->outbox, options, entry);
     frame_end(&cluster->outbox, start);
@@ -172,12 +191,25 @@ static bool is_own_name(const char *own, const char *name)
            strcmp(name, "localhost") == 0 || strcmp(name, "127.0.0.1") == 0 || strcmp(name, "::1") == 0;
 }
 
-/* A host of the allocation is known by the scheduler's name for it. */
+static bool is_own_host(const struct cluster *cluster, const char *name, const struct host_entry *allocated)
+{
+    return is_own_name(cluster->options->own_name, name) || (allocated && allocated == cluster->own_entry);
+}
+
+/* A host of the allocation is known by the scheduler's name for it. NULL for another host. */
+static const struct host_entry *find_allocated(const struct cluster *cluster, const char *name)
+{
+    const struct allocation *allocation = &cluster->options->allocation;
+    const struct host_entry *allocated = host_list_find(&allocation->hosts, name);
+    return allocation->confined_host && is_own_host(cluster, name, allocated) ? allocation->confined_host
+                                                                              : allocated;
+}
+
 int cluster_find_host(const struct cluster *cluster, const struct host_entry *named)
 {
-    const struct options *options = cluster->options;
-    const struct host_entry *allocated = host_list_find(&options->allocation.hosts, named->name);
-    if (is_own_name(options->own_name, named->name) || (allocated && allocated == cluster->own_entry))
+    const struct allocation *allocation = &cluster->options->allocation;
+    const struct host_entry *allocated = find_allocated(cluster, named->name);
+    if (is_own_host(cluster, named->name, allocated) && !(allocation->confined_host && allocation->launcher))
         return LOCAL_HOST;
     const struct host_entry *entry = allocated ? allocated : named;
     for (int host = FIRST_REMOTE_HOST; host < cluster->count; host++)
@@ -191,7 +223,7 @@ int cluster_use_host(struct cluster *cluster, const struct host_entry *named)
     int host = cluster_find_host(cluster, named);
     if (host != HEAD)
         return host;
-    const struct host_entry *allocated = host_list_find(&cluster->options->allocation.hosts, named->name);
+    const struct host_entry *allocated = find_allocated(cluster, named->name);
     struct host_entry login = allocated ? *allocated : *named;
     login.user = named->user;
     login.port = named->port;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mpiexec/allocation/allocation.h"
+#include "mpiexec/allocation/rendezvous.h"
 #include "mpiexec/link/frame.h"
 #include "mpiexec/placement/binding.h"
 #include "mpiexec/placement/mapping.h"
@@ -65,6 +66,8 @@ struct options {
 
     char *own_name;    /* of the head's host */
     char *own_program; /* the path of mpiexec on the other hosts */
+    struct rendezvous rendezvous;
+    int start_timeout; /* the seconds for which a host may be late */
     struct allocation allocation;
     struct words remote_shell;       /* for hosts that the allocation's launcher does not reach */
     struct words launcher_arguments; /* the user's, for the allocation's launcher */
