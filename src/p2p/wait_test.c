@@ -9,15 +9,9 @@ struct request_array {
     const MPI_Request *requests;
 };
 
-/* The standard has MPI_ERROR set only if one of several requests fails. MPICH and Open MPI set it on success
- * too, and programs that were built for them read it. */
-#if defined(ABI_IS_MPICH) || defined(ABI_IS_OPENMPI)
-enum { ALWAYS_SETS_ERROR = true };
-#else
-enum { ALWAYS_SETS_ERROR = false };
-#endif
-
-/* The statuses of a call that completes several requests. */
+/* The statuses of a call that completes several requests. The standard has their MPI_ERROR set only if a
+ * request fails. MPICH and Open MPI set it on success too, and programs read it, so Dunlin does as they do.
+ */
 struct outcome {
     MPI_Status *statuses;
     int count;
@@ -93,8 +87,6 @@ static COLD void set_error_in_status(struct outcome *outcome, int index, int err
     char text[MPI_MAX_ERROR_STRING] = "";
     error_explanation(error, text);
     outcome->error = fail(MPI_ERR_IN_STATUS, "request %d failed with error %d: %s", index, error, text);
-    for (int earlier = 0; outcome->statuses && earlier < outcome->count; earlier++)
-        outcome->statuses[earlier].MPI_ERROR = MPI_SUCCESS;
 }
 
 static ALWAYS_INLINE void finish_next(struct outcome *outcome, struct request *request, int index,
@@ -104,7 +96,7 @@ static ALWAYS_INLINE void finish_next(struct outcome *outcome, struct request *r
     int error = finish(request, status, handles ? &handles[index] : NULL);
     if (unlikely(error) && !outcome->error)
         set_error_in_status(outcome, index, error);
-    if ((ALWAYS_SETS_ERROR || unlikely(outcome->error)) && status)
+    if (status)
         status->MPI_ERROR = error;
     outcome->count++;
 }
