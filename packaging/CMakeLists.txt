@@ -17,6 +17,8 @@ add_data(dunlin.pc lib/pkgconfig dunlin.pc mpi.pc mpi-c.pc mpi-cxx.pc)
 if(TARGET mpifort)
     list(APPEND wrapper_pages mpifort.1 mpif90.1 mpif77.1)
     set(libraries "-lmpifort_abi -lmpi_abi")
+    set(compile_options [[ -specs=${libdir}/dunlin/gfortran.specs]])
+    add_data(gfortran.specs lib/dunlin gfortran.specs)
     add_data(dunlin.pc lib/pkgconfig dunlin-fort.pc mpi-fort.pc)
 endif()
 

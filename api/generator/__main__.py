@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from . import bindings, handles
-from .abis import ABIS, STANDARD, Abi
+from .abis import ABIS, Abi
 from .fortran import glue, modules
-from .header import header
+from .header import Header
 from .table import TableError, read_area, read_constants
 
 API = Path(__file__).resolve().parent.parent
@@ -27,18 +27,16 @@ def generate(abi: Abi, output: Path) -> None:
     callbacks = read_area(API / "callbacks.api", abi)
     areas = [read_area(path, abi) for path in sorted((API / "functions").glob("*.api"))]
     objects = handles.predefined_objects(constants)
-    write(output / "include/mpi.h", header(abi, constants, callbacks, areas))
-    # The core sees no prototypes: it never calls a binding.
-    write(output / "api/mpi_types.h", header(abi, constants, callbacks, []))
+    write(output / "include/mpi.h", Header(abi, constants, callbacks, is_public=True).lines(areas))
+    write(output / "api/mpi_types.h", Header(abi, constants, callbacks, is_public=False).lines(areas))
     write(output / "api/indices.h", handles.indices_header(objects))
     write(output / "api/handles.h", handles.handles_header(abi, objects))
     write(output / "api/handles.c", handles.handles_source(abi, constants, objects))
     for area in areas:
         write(output / f"bindings/{area.name}.c", bindings.source(area))
-    write(output / "fortran/glue.c", glue.source(abi, areas))
-    if abi == STANDARD:
-        write(output / "include/mpif.h", modules.include_file(constants))
-        write(output / "fortran/mpi.f90", modules.source(constants, callbacks, areas))
+    write(output / "fortran/glue.c", glue.source(abi, constants, areas))
+    write(output / "include/mpif.h", modules.include_file(abi, constants))
+    write(output / "fortran/mpi.f90", modules.source(abi, constants, callbacks, areas))
 
 
 def main() -> None:

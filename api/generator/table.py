@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .abis import Abi
+from .abis import ABIS, Abi
 from .kinds import HANDLES, KINDS
 
 FLAGS = {"anytime", "query", "tool", "forms", "twin", "fast_path"}
 ENTRY = re.compile(
     r"(?P<name>\w+)\((?P<parameters>.*?)\)(?P<flags>[\w ]*?)(?: returns (?P<returns>\w+))?"
-    r"(?: -> (?P<target>\w+)(?:\((?P<arguments>.*)\))?)?"
+    r"(?: replaced by (?P<successor>\w+))?(?: -> (?P<target>\w+)(?:\((?P<arguments>.*)\))?)?"
 )
 PARAMETER = re.compile(
     r"(?:(?P<name>\w+): )?(?P<marks>(?:(?:large|raw|out|inout) )*)(?P<kind>\w+)"
@@ -35,6 +35,8 @@ class Constant:
     """The exported object or function whose address it is."""
     is_variable: bool = False
     """Programs read it from an exported variable of its name."""
+    successor: str = ""
+    """What replaces it, if MPI has removed it."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Function:
     target: str
     arguments: tuple[str, ...]
     variadic: bool
+    successor: str
+    """What replaces it, if MPI has removed it."""
     large: bool = False
     form: str = ""
 
@@ -99,8 +103,11 @@ def parse_constant(name: str, c_type: str, text: str) -> Constant:
 
 
 def read_constants(path: Path, abi: Abi) -> list[Constant]:
-    rows = ((name, c_type, values[abi.column]) for name, c_type, *values in map(str.split, entries(path)))
-    return [parse_constant(*row) for row in rows if row[2] != "-"]
+    return [
+        replace(parse_constant(name, c_type, values[abi.column]), successor="".join(values[len(ABIS) :]))
+        for name, c_type, *values in map(str.split, entries(path))
+        if values[abi.column] != "-"
+    ]
 
 
 def split_list(text: str) -> list[str]:
@@ -149,6 +156,7 @@ def parse_function(entry: str) -> Function:
         target=match["target"] or "",
         arguments=tuple(arguments),
         variadic="..." in items,
+        successor=f"MPI_{match['successor']}" if match["successor"] else "",
     )
 
 

@@ -95,5 +95,26 @@ EXPORT void pmpi_sizeof_f08ts_(const struct native_descriptor *array, int *size,
         *error = MPI_SUCCESS;
 }
 
-EXPORT void mpi_sizeof_f08ts_(const struct native_descriptor *array, int *size, int *error)
-    WEAK_ALIAS(pmpi_sizeof_f08ts_);
+#define SIZEOF_ALIAS(name)                                                                                   \
+    EXPORT void name(const struct native_descriptor *array, int *size, int *error)                           \
+        WEAK_ALIAS(pmpi_sizeof_f08ts_);
+
+SIZEOF_ALIAS(mpi_sizeof_f08ts_)
+
+#ifdef ABI_IS_MPICH
+/* MPICH's mpi_f08 has a module procedure for each type. */
+#define SIZEOF(type) SIZEOF_ALIAS(__mpi_f08_types_MOD_mpi_sizeof_##type)
+
+SIZEOF(character)
+SIZEOF(logical)
+SIZEOF(xint8)
+SIZEOF(xint16)
+SIZEOF(xint32)
+SIZEOF(xint64)
+SIZEOF(xreal32)
+SIZEOF(xreal64)
+SIZEOF(xreal128)
+SIZEOF(xcomplex32)
+SIZEOF(xcomplex64)
+SIZEOF(xcomplex128)
+#endif

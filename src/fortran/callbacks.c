@@ -122,8 +122,23 @@ EXPORT void mpi_conversion_fn_null_c_(void)
 {
 }
 
+#ifndef ABI_IS_STANDARD
+EXPORT void __mpi_f08_callbacks_MOD_mpi_conversion_fn_null(void)
+{
+}
+
+EXPORT void __mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c(void)
+{
+}
+#endif
+
 static bool converts(any_function *function)
 {
+#ifndef ABI_IS_STANDARD
+    if (function == __mpi_f08_callbacks_MOD_mpi_conversion_fn_null ||
+        function == __mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c)
+        return false;
+#endif
     return function != mpi_conversion_fn_null_ && function != mpi_conversion_fn_null_c_;
 }
 

@@ -47,7 +47,7 @@ __attribute__((constructor)) static void give_sentinels_one_address(void)
     /* The C library may have been loaded earlier, and bound to its own copies. */
     MPI_F_STATUS_IGNORE = FORTRAN_STATUS_IGNORE;
     MPI_F_STATUSES_IGNORE = FORTRAN_STATUSES_IGNORE;
-    MPI_F08_STATUS_IGNORE = FORTRAN_STATUS_IGNORE;
-    MPI_F08_STATUSES_IGNORE = FORTRAN_STATUSES_IGNORE;
+    MPI_F08_STATUS_IGNORE = F08_SENTINEL(STATUS_IGNORE);
+    MPI_F08_STATUSES_IGNORE = F08_SENTINEL(STATUSES_IGNORE);
 #endif
 }

@@ -131,13 +131,13 @@ char **glue_strings(struct glue *glue, const char *texts, size_t length, int cou
 
 char **glue_argv(struct glue *glue, const char *texts, size_t length)
 {
-    return texts == FORTRAN_ARGV_NULL ? MPI_ARGV_NULL : convert_arguments(glue, texts, length, length);
+    return IS_SENTINEL(texts, ARGV_NULL) ? MPI_ARGV_NULL : convert_arguments(glue, texts, length, length);
 }
 
 /* The array is texts(command, argument). */
 char ***glue_argvs(struct glue *glue, const char *texts, size_t length, int count)
 {
-    char ***lists = texts == FORTRAN_ARGVS_NULL ? MPI_ARGVS_NULL : glue_take(glue, count, sizeof(char **));
+    char ***lists = IS_SENTINEL(texts, ARGVS_NULL) ? MPI_ARGVS_NULL : glue_take(glue, count, sizeof(char **));
     for (int command = 0; lists && command < count; command++)
         lists[command] = convert_arguments(glue, texts + command * length, length, count * length);
     return lists;

@@ -8,6 +8,17 @@
 
 #include "fortran/sentinels.h"
 
+/* GNU ld and gold print the text when they link a reference to the symbol. mpif.h has no other way to warn.
+ */
+#define LINK_WARNING(symbol, text)                                                                           \
+    __asm__(".pushsection .gnu.warning." #symbol "\n.string \"" text "\"\n.popsection")
+
+#ifdef ABI_IS_MPICH
+/* MPICH's mpi_f08 has streams, whose handles are the same integers as in C. */
+#define PMPIX_Stream_fromint(stream) (stream)
+#define PMPIX_Stream_toint(stream) (stream)
+#endif
+
 /* No string that Dunlin returns is longer than an info value, though the ABI allows 8 KiB for the library's
  * version. */
 enum { GLUE_MEMORY = 1024, OUT_STRING_LIMIT = 2048 };
@@ -92,28 +103,29 @@ int fortran_count_neighbors(int comm, bool are_destinations);
 
 static inline void *fortran_address(void *address)
 {
-    if (address == FORTRAN_IN_PLACE)
+    if (IS_SENTINEL(address, IN_PLACE))
         return MPI_IN_PLACE;
-    if (address == FORTRAN_BUFFER_AUTOMATIC)
+    if (IS_SENTINEL(address, BUFFER_AUTOMATIC))
         return MPI_BUFFER_AUTOMATIC;
-    return address == FORTRAN_BOTTOM ? MPI_BOTTOM : address;
+    return IS_SENTINEL(address, BOTTOM) ? MPI_BOTTOM : address;
 }
 
 static inline MPI_Status *fortran_status(void *status)
 {
-    return status == FORTRAN_STATUS_IGNORE || status == FORTRAN_STATUSES_IGNORE ? MPI_STATUS_IGNORE : status;
+    return IS_SENTINEL(status, STATUS_IGNORE) || IS_SENTINEL(status, STATUSES_IGNORE) ? MPI_STATUS_IGNORE
+                                                                                      : status;
 }
 
 static inline int *fortran_weights(void *weights)
 {
-    if (weights == FORTRAN_UNWEIGHTED)
+    if (IS_SENTINEL(weights, UNWEIGHTED))
         return MPI_UNWEIGHTED;
-    return weights == FORTRAN_WEIGHTS_EMPTY ? MPI_WEIGHTS_EMPTY : weights;
+    return IS_SENTINEL(weights, WEIGHTS_EMPTY) ? MPI_WEIGHTS_EMPTY : weights;
 }
 
 static inline int *fortran_error_codes(int *codes)
 {
-    return codes == FORTRAN_ERRCODES_IGNORE ? MPI_ERRCODES_IGNORE : codes;
+    return IS_SENTINEL(codes, ERRCODES_IGNORE) ? MPI_ERRCODES_IGNORE : codes;
 }
 
 /* In MPICH a predefined keyval is one greater in Fortran than in C, where it is odd. */

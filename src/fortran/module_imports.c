@@ -1,5 +1,5 @@
-/* The procedures that programs import from inside MPICH's and Open MPI's mpi modules: MPI_Sizeof for each
- * type, and the comparisons of handles. */
+/* The procedures that programs import from inside MPICH's and Open MPI's modules: MPI_Sizeof for each type,
+ * and the comparisons and conversions of handles. Those for statuses are in predefined.c. */
 #include "fortran/glue.h"
 
 #ifndef ABI_IS_STANDARD
@@ -10,7 +10,8 @@
     {                                                                                                        \
         (void)variable;                                                                                      \
         *size = bytes;                                                                                       \
-        *error = MPI_SUCCESS;                                                                                \
+        if (error)                                                                                           \
+            *error = MPI_SUCCESS;                                                                            \
     }
 
 DEFINE_SIZEOF(1)
@@ -34,7 +35,24 @@ static int differ(const int *left, const int *right)
     EXPORT int unequal(const int *left, const int *right) WEAK_ALIAS(differ);
 
 #ifdef ABI_IS_MPICH
-#define COMPARISONS(kind) COMPARISON_ALIASES(__mpi_constants_MOD_##kind##eq, __mpi_constants_MOD_##kind##neq)
+static int same_handle(int handle)
+{
+    return handle;
+}
+
+/* mpi_f08 also compares a handle with an integer, on either side. */
+#define F08_COMPARISONS(stem)                                                                                \
+    COMPARISON_ALIASES(stem##_eq, stem##_neq)                                                                \
+    COMPARISON_ALIASES(stem##_f08_eq_f, stem##_f08_neq_f)                                                    \
+    COMPARISON_ALIASES(stem##_f_eq_f08, stem##_f_neq_f08)
+#define HANDLE_PROCEDURES(kind)                                                                              \
+    COMPARISON_ALIASES(__mpi_constants_MOD_##kind##eq, __mpi_constants_MOD_##kind##neq)                      \
+    F08_COMPARISONS(__mpi_f08_types_MOD_mpi_##kind)                                                          \
+    EXPORT int __mpi_f08_types_MOD_mpi_##kind##_c2f(int handle) WEAK_ALIAS(same_handle);                     \
+    EXPORT int __mpi_f08_types_MOD_mpi_##kind##_f2c(int handle) WEAK_ALIAS(same_handle);
+
+F08_COMPARISONS(__mpi_f08_types_MOD_mpix_stream)
+
 #define SIZEOF(type, bytes)                                                                                  \
     SIZEOF_ALIAS(__mpi_sizeofs_MOD_mpi_sizeof_##type, bytes)                                                 \
     SIZEOF_ALIAS(__mpi_sizeofs_MOD_mpi_sizeof_##type##v, bytes)
@@ -57,8 +75,9 @@ SIZEOF(cx, 8)
 SIZEOF(cx8, 8)
 SIZEOF(cx16, 16)
 #else
-#define COMPARISONS(kind)                                                                                    \
-    COMPARISON_ALIASES(__mpi_types_MOD_ompi_##kind##_op_eq, __mpi_types_MOD_ompi_##kind##_op_ne)
+#define HANDLE_PROCEDURES(kind)                                                                              \
+    COMPARISON_ALIASES(__mpi_types_MOD_ompi_##kind##_op_eq, __mpi_types_MOD_ompi_##kind##_op_ne)             \
+    COMPARISON_ALIASES(__mpi_f08_types_MOD_ompi_##kind##_op_eq, __mpi_f08_types_MOD_ompi_##kind##_op_ne)
 #define RANK(type, rank, bytes)                                                                              \
     SIZEOF_ALIAS(mpi_sizeof_##type##_##rank##_, bytes) SIZEOF_ALIAS(pmpi_sizeof_##type##_##rank##_, bytes)
 #define RANKS(type, a, b, c, d, bytes)                                                                       \
@@ -85,15 +104,15 @@ SIZEOF(complex64, 16)
 SIZEOF(complex128, 32)
 #endif
 
-COMPARISONS(comm)
-COMPARISONS(datatype)
-COMPARISONS(errhandler)
-COMPARISONS(file)
-COMPARISONS(group)
-COMPARISONS(info)
-COMPARISONS(message)
-COMPARISONS(op)
-COMPARISONS(request)
-COMPARISONS(session)
-COMPARISONS(win)
+HANDLE_PROCEDURES(comm)
+HANDLE_PROCEDURES(datatype)
+HANDLE_PROCEDURES(errhandler)
+HANDLE_PROCEDURES(file)
+HANDLE_PROCEDURES(group)
+HANDLE_PROCEDURES(info)
+HANDLE_PROCEDURES(message)
+HANDLE_PROCEDURES(op)
+HANDLE_PROCEDURES(request)
+HANDLE_PROCEDURES(session)
+HANDLE_PROCEDURES(win)
 #endif

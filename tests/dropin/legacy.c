@@ -1,9 +1,11 @@
-/* What MPICH and Open MPI offer beyond the standard ABI. Built with the latter, it checks the conversions to
- * Fortran, and that a status reports success.
+/* What MPICH and Open MPI offer beyond the standard: the conversions to Fortran, the calls that MPI 3.0
+ * removed, and MPI_ERROR after success. Built with their headers, it also checks their extensions.
  *
  * run: 2
  */
 #include "check.h"
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 static void convert_handles(void)
 {
@@ -28,17 +30,38 @@ static void convert_handles(void)
     MPI_Comm_free(&comm);
 }
 
-static int error_field_after_success(void)
+enum completion { WAITALL, TESTALL, WAITSOME, TESTSOME, WAITANY, WAIT };
+
+static int error_field_after_success(enum completion call)
 {
     MPI_Request request;
     MPI_Status status = {.MPI_ERROR = -1};
+    int count;
+    int index;
     MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &request);
     MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
-    MPI_Waitall(1, &request, &status);
+    while (request != MPI_REQUEST_NULL) {
+        if (call == WAITALL)
+            MPI_Waitall(1, &request, &status);
+        else if (call == TESTALL)
+            MPI_Testall(1, &request, &count, &status);
+        else if (call == WAITSOME || call == TESTSOME)
+            (call == WAITSOME ? MPI_Waitsome : MPI_Testsome)(1, &request, &count, &index, &status);
+        else if (call == WAITANY)
+            MPI_Waitany(1, &request, &index, &status);
+        else
+            MPI_Wait(&request, &status);
+    }
     return status.MPI_ERROR;
 }
 
-#if MPI_ABI_VERSION < 1
+/* A call with one status returns the error, and leaves the field alone. */
+static void check_error_fields(void)
+{
+    for (enum completion call = WAITALL; call <= WAIT; call++)
+        CHECK_EQUAL(error_field_after_success(call), call < WAITANY ? MPI_SUCCESS : -1);
+}
+
 /* Open MPI's header defines these names only to refuse them. */
 #undef MPI_Address
 #undef MPI_Errhandler_create
@@ -103,6 +126,7 @@ static void handle_errors(void)
     CHECK_EQUAL(errors_seen, 1);
 }
 
+#if MPI_ABI_VERSION < 1
 static void use_extensions(void)
 {
     uint16_t half = 0x3c00; /* 1.0 */
@@ -129,11 +153,11 @@ int main(void)
 {
     test_start();
     convert_handles();
-#if MPI_ABI_VERSION < 1
+    check_error_fields();
     construct_types();
+#if MPI_ABI_VERSION < 1
     use_extensions();
-    handle_errors();
 #endif
-    CHECK_EQUAL(error_field_after_success(), MPI_SUCCESS);
+    handle_errors();
     return test_end();
 }

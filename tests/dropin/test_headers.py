@@ -15,13 +15,13 @@ TYPES = (
 )
 PROGRAMS = os.environ.get("DROP_IN_PROGRAMS", "p2p/requests comm/attributes mpit/variables dropin/legacy")
 
-# Dunlin has the newest releases' values. Debian's MPICH has no 16-byte integers.
-CHANGED_SINCE = {"MPI_VERSION", "MPI_SUBVERSION", "MPI_INTEGER16"}
+# Dunlin has the newest releases' values. Debian's MPICH has no 16-byte integers, and its Open MPI no CUDA.
+CHANGED_SINCE = {"MPI_VERSION", "MPI_SUBVERSION", "MPI_INTEGER16", "MPIX_CUDA_AWARE_SUPPORT"}
 
 # Names outside MPI 5.0 that need nothing of the library, or that it has under an MPIX_ or a standard name.
 NEEDLESS = re.compile(
     r"MPI_(CXX_COMPLEX|ERR_PROC_FAILED.*|ERR_REVOKED|FT|INFO_KEY_.*|AINT_FMT_.*|T_.*_INVALID|.*_KEY_MAX"
-    r"|COMBINER_.*_INTEGER|CONVERSION_FN_NULL)"
+    r"|CONVERSION_FN_NULL)"
 )
 LEFT_OUT = re.compile(r"P?MPI_(2COMPLEX|2DOUBLE_COMPLEX|Session_set_info)|MPIX_Threadcomm_init")
 
@@ -88,7 +88,6 @@ def test_constants_and_layouts(other, tmp_path):
     assert len(names) > 280
     types = [f"MPI_{name}" for name in TYPES.split() if f"MPI_{name};" in real]
     expressions = names + [f"{measure}({name})" for name in types for measure in ("sizeof", "_Alignof")]
-    expressions.remove("_Alignof(MPI_Status)")  # ours asks for less, since Fortran's are arrays of integers
     expressions += [f"offsetof(MPI_Status, MPI_{field})" for field in ("SOURCE", "TAG", "ERROR")]
     assert differences(other, expressions, tmp_path) == {}
 
@@ -98,18 +97,12 @@ def test_no_constant_is_missing(other):
     assert unexplained(standard - constants(own_header(other))) == []
 
 
-def symbols(*libraries):
-    """Each exported name, with its size if it is data."""
-    rows = map(str.split, harness.output_of(["nm", "-DS", "--defined-only", *libraries]).splitlines())
-    return {row[-1]: int(row[1], 16) if len(row) == 4 and row[2] in "BDRV" else 0 for row in rows if row}
-
-
 def test_exports(other, tmp_path):
     program = other.build(
         tmp_path / "a", "-xc", "-", "-xnone", "-Wl,--no-as-needed", stdin="int main(void) {}"
     )
-    theirs = symbols(re.search(r"libmpi\S* => (\S+)", harness.output_of(["ldd", program]))[1])
-    ours = symbols(other_mpis.SUPPLIED / other.abi / "libmpi.so")
+    theirs = other_mpis.symbols(re.search(r"libmpi\S* => (\S+)", harness.output_of(["ldd", program]))[1])
+    ours = other_mpis.symbols(other_mpis.SUPPLIED / other.abi / "libmpi.so")
     declared = set(re.findall(r"\b(P?MPI_\w+|MPIX_\w+_init)\s*\(", real_header(other)[0]))
     assert unexplained(declared & theirs.keys() - ours.keys()) == []
     objects = [name for name in ours if name.startswith("ompi_") and name in theirs]
@@ -146,15 +139,15 @@ def completed_header(other):
     real, source = real_header(other)
     known = set(re.findall(r"\w+", real))
     for declaration in re.findall(
-        r"^(?:#define .*|(?:typedef (?!struct \{)|extern _|\w+ P?MPI)[^;]*;)", own_header(other), re.MULTILINE
+        r"^(?:#define .*|(?:typedef (?!struct [^;]*\{)|extern _|\w+ P?MPI)[^;]*;)",
+        own_header(other),
+        re.MULTILINE,
     ):
         name = re.search(r"(?<=#define )\w+|\b(?!__|visibility)\w+(?=[(\[;])", declaration)[0]
         if name not in known:
-            source += (
-                f"#define {name} P{name}\n"
-                if re.match(r"int MPI_\w+_c\(", declaration)
-                else f"{declaration}\n"
-            )
+            source += f"{declaration}\n"
+        if re.fullmatch(r"PMPI_\w+_c", name) and name[1:] not in known:
+            source += f"#define {name[1:]} {name}\n"
     return source.replace(")ompi_", ")&ompi_")  # the real header may declare the object, as no array
 
 

@@ -13,7 +13,12 @@ from other_mpis import GREET, SUPPLIED, job, places, run_on_dunlin
 
 NATIVE = harness.program("dropin/greet")
 
-F08_PROGRAM = "use mpi_f08\ncall MPI_Init()\ncall MPI_Finalize()\nend\n"
+# The name that Intel's compiler gives MPI_COMM_WORLD of mpi_f08.
+INTEL_F08_PROGRAM = """
+extern int mpi_f08_compile_constants_mp_mpi_comm_world_ __attribute__((weak));
+int MPI_Finalize(void);
+int main(void) { return &mpi_f08_compile_constants_mp_mpi_comm_world_ && MPI_Finalize(); }
+"""
 
 OLDER_FORTRAN = """
 program older
@@ -162,11 +167,10 @@ def test_fortran(abi, interface, tmp_path):
 @pytest.mark.parametrize("abi", ["mpich", "openmpi"])
 def test_what_dunlin_lacks_is_named(abi, tmp_path):
     other_mpis.need_drop_ins()
-    (tmp_path / "new.f90").write_text(F08_PROGRAM)
-    harness.output_of([harness.need_program(f"mpifort.{abi}"), "new.f90"], cwd=tmp_path)
-    assert f"{tmp_path}/a.out uses another MPI's mpi_f08 module" in complaint(
-        mpiexec(tmp_path / "a.out"), 126
+    program = other_mpis.find(f"debian-{abi}").build(
+        tmp_path / "new", "-xc", "-", "-xnone", stdin=INTEL_F08_PROGRAM
     )
+    assert f"{program} uses the mpi_f08 module of a compiler other" in complaint(mpiexec(program), 126)
     (tmp_path / "old.cc").write_text("#include <mpi.h>\nint main() { return MPI::COMM_WORLD.Get_rank(); }")
     harness.output_of([harness.need_program(f"mpicxx.{abi}"), "old.cc"], cwd=tmp_path)
     assert "uses the C++ bindings" in complaint(mpiexec(tmp_path / "a.out"), 126)

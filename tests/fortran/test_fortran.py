@@ -37,7 +37,7 @@ def test_classic(tmp_path, interface):
 
 
 def test_mpi_f08(tmp_path):
-    build_and_run(tmp_path, MPIFORT, "modern.f90", *STRICT)
+    build_and_run(tmp_path, MPIFORT, "modern.F90", *STRICT)
 
 
 def test_array_sections(tmp_path):
@@ -105,9 +105,8 @@ def test_drop_in_has_what_the_mpi_module_imports(abi):
     theirs = procedures(*(folder / f"lib{name}.so" for name in FOREIGN_LIBRARIES[abi]))
     ours = procedures(harness.BUILD / f"lib/dunlin/{abi}/lib{FOREIGN_LIBRARIES[abi][0]}.so")
     wanted = r"mpi_[a-z0-9_]*[a-z0-9]_|__mpi_(constants|sizeofs|types)_MOD_[a-z].*"
-    unwanted = r".*(_f08(ts)?(_large)?_$|stream).*"
     missing = {name for name in theirs - ours if re.fullmatch(wanted, name)}
-    assert {name for name in missing if not re.fullmatch(unwanted, name)} == set()
+    assert {name for name in missing if "stream" not in name} == set()
 
 
 @pytest.mark.parametrize("interface", ["include 'mpif.h'", "use mpi"])

@@ -4,8 +4,9 @@ import shutil
 import sys
 
 import harness
+import other_mpis
 import pytest
-from fortran_builds import INTERFACES, MPIFORT, foreign_options
+from fortran_builds import BUILDABLE, INTERFACES, MODULES, MPIFORT, foreign_options
 
 SOURCE = harness.ROOT / "tests/fortran/plugin.F90"
 
@@ -34,6 +35,11 @@ call MPI_Comm_get_parent(iparent, ierror)
 call MPI_Comm_disconnect(iparent, ierror)
 call MPI_Finalize(ierror)
 end
+"""
+
+MAIN = """
+void initialize(void), use_sentinels(void), finalize(void);
+int main(void) { initialize(), use_sentinels(), finalize(); }
 """
 
 C_LIBRARIES = {"standard": "libmpi_abi.so.1", "mpich": "libmpi.so.12", "openmpi": "libmpi.so.40"}
@@ -98,3 +104,11 @@ def test_libraries_built_for_another_mpi(tmp_path, child, abi, interface):
     )
     for order in ORDERS:
         assert_recognised(tmp_path, abi, order)
+
+
+@pytest.mark.parametrize("name", BUILDABLE)
+def test_program_with_copies_of_another_mpi_f08s_sentinels(tmp_path, child, name):
+    (tmp_path / "main.c").write_text(MAIN)
+    shutil.copy(child, tmp_path)
+    program = MODULES[name].build(tmp_path, "-DUSE_F08", "-fno-pie", "-no-pie", SOURCE, "main.c")
+    assert other_mpis.run_on_dunlin(2, program, cwd=tmp_path) == ""

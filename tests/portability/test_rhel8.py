@@ -182,7 +182,7 @@ def test_a_program_of_another_mpi(rhel8, build, sysroot, tmp_path, abi, is_wrapp
     assert result.stdout.count("Dunlin") == 2
 
 
-@pytest.mark.parametrize("name", ["classic.F90", "modern.f90", "sections.f90"])
+@pytest.mark.parametrize("name", ["classic.F90", "modern.F90", "sections.f90"])
 def test_gfortran_8_can_use_the_modules(tarball, tmp_path, name):
     """That compiler passes an array of components as a temporary, which no nonblocking call can use."""
     (compiler,) = harness.need_conda("gfortran8").glob("bin/*-conda-linux-gnu-gfortran")

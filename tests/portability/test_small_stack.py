@@ -100,7 +100,7 @@ def test_a_fatal_error_while_starting():
 
 def test_fortran(tmp_path):
     harness.need_program("gfortran")
-    sources = [harness.ROOT / "tests/fortran" / name for name in ("check.f90", "modern.f90")]
+    sources = [harness.ROOT / "tests/fortran" / name for name in ("check.f90", "modern.F90")]
     harness.output_of([harness.BUILD / "bin/mpifort", *sources, "-o", "program"], cwd=tmp_path)
     harness.assert_passed(mpiexec("-n", 2, tmp_path / "program"), 2)
 

@@ -6,7 +6,7 @@ import harness
 import pytest
 
 HEADER = harness.BUILD / "include/mpi.h"
-STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
+STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-Wno-deprecated-declarations"]
 CONSTANT = re.compile(r"^(?:#define (?=\w+ +\S)| +(?=\w+ *=))(MPI_[A-Z0-9_]+)\b", re.MULTILINE)
 TYPES = "Aint Offset Count Status Comm Datatype Errhandler File Group Info Message Op Request Session Win"
 TOOL_TYPES = (

@@ -41,6 +41,12 @@ def find(name):
     return OtherMpi(abi, Path(include), [word for word in words if word.startswith(("-L", "-l"))])
 
 
+def symbols(*libraries):
+    """Each exported name, with its size if it is data."""
+    rows = map(str.split, harness.output_of(["nm", "-DS", "--defined-only", *libraries]).splitlines())
+    return {row[-1]: int(row[1], 16) if len(row) == 4 and row[2] in "BDRV" else 0 for row in rows if row}
+
+
 def places(output):
     """The lines in which the ranks of GREET say who they are."""
     return sorted(line for line in output.splitlines() if line.endswith(" here"))

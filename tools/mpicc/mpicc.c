@@ -4,23 +4,42 @@
  * environment variables which override it. Queries are spelt as MPICH and Open MPI spell them, since build
  * systems know those two.
  */
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "os/compiler.h"
 
 #ifdef IS_FORTRAN
-static const char *const libraries[] = {"mpifort_abi", "mpi_abi"};
+enum { COMPILES_FORTRAN = true };
 static const char *const override_endings[] = {VARIABLE, "F90", "F77"};
 #else
-static const char *const libraries[] = {"mpi_abi"};
+enum { COMPILES_FORTRAN = false };
 static const char *const override_endings[] = {VARIABLE};
 #endif
+
+#define ABI_VARIABLE "DUNLIN_BUILD_ABI"
+#define MISMATCH_OPTION "-fallow-argument-mismatch"
+
+static const struct abi {
+    const char *name;
+    const char *subfolder; /* of include and of lib; empty for the standard ABI, which is the default */
+    const char *c_library;
+    const char *fortran_library;
+} abis[] = {
+    {"standard", "", "mpi_abi", "mpifort_abi"},
+    {"mpich", "/dunlin/mpich", "mpi", "mpifort"},
+    {"openmpi", "/dunlin/openmpi", "mpi", "mpi_mpifh"},
+};
 
 enum part {
     PART_COMPILER = 1 << 0,
@@ -64,6 +83,7 @@ struct words {
 struct request {
     const struct query *query; /* NULL to run the compiler */
     const char *compiler;
+    const struct abi *abi;
     struct words arguments;
     bool has_input;
     bool stops_before_linking;
@@ -168,6 +188,16 @@ static bool is_input(const char *argument)
     return argument[0] != '-' || !argument[1] || starts_with(argument, "-l") || starts_with(argument, "-Wl,");
 }
 
+static const struct abi *find_abi(const char *name, const char *origin)
+{
+    for (size_t index = 0; name && index < LENGTH_OF(abis); index++)
+        if (strcmp(name, abis[index].name) == 0)
+            return &abis[index];
+    fprintf(stderr, PROGRAM ": %s must be mpich, openmpi or standard, not \"%s\"\n", origin,
+            name ? name : "");
+    exit(1);
+}
+
 static struct request read_request(char **argument)
 {
     struct request request = {.compiler = default_compiler()};
@@ -176,6 +206,10 @@ static struct request read_request(char **argument)
         const struct query *query = find_query(*argument);
         if (query) {
             request.query = query;
+        } else if (strcmp(*argument, "--abi") == 0) {
+            request.abi = find_abi(*++argument, "--abi");
+        } else if (starts_with(*argument, "--abi=")) {
+            request.abi = find_abi(strchr(*argument, '=') + 1, "--abi");
         } else if (names_compiler(*argument)) {
             request.compiler = strchr(*argument, '=') + 1;
         } else {
@@ -184,6 +218,8 @@ static struct request read_request(char **argument)
             request.stops_before_linking |= !is_linker_argument && stops_before_linking(*argument);
         }
     }
+    if (!request.abi)
+        request.abi = is_blank(getenv(ABI_VARIABLE)) ? abis : find_abi(getenv(ABI_VARIABLE), ABI_VARIABLE);
     return request;
 }
 
@@ -195,8 +231,8 @@ static unsigned wanted_parts(const struct request *request)
     return parts == WHOLE_COMMAND && !links ? parts & ~PART_LINK : parts;
 }
 
-/* The folder of this name beside our own. */
-static void find_folder(const char *name, char folder[PATH_MAX])
+/* The ABI's part of the folder of this name beside our own. */
+static void find_folder(const char *name, const struct abi *abi, char folder[PATH_MAX])
 {
     char path[PATH_MAX];
     if (!realpath("/proc/self/exe", path) && !realpath((const char *)getauxval(AT_EXECFN), path))
@@ -204,47 +240,140 @@ static void find_folder(const char *name, char folder[PATH_MAX])
     for (int level = 0; level < 2 && path[0]; level++)
         *strrchr(path, '/') = '\0';
     errno = ENAMETOOLONG;
-    if (snprintf(folder, PATH_MAX, "%s/%s", path, name) >= PATH_MAX)
+    if (snprintf(folder, PATH_MAX, "%s/%s%s", path, name, abi->subfolder) >= PATH_MAX)
         fail("use", path);
-}
-
-static void add_libraries(struct words *words, const char *option)
-{
-    for (size_t index = 0; index < LENGTH_OF(libraries); index++)
-        add_joined(words, option, libraries[index]);
-}
-
-static void add_link_options(struct words *words, const char *library)
-{
-    add_joined(words, "-L", library);
-    if (strchr(library, ',')) { /* -Wl would split it */
-        add(words, "-Xlinker");
-        add_joined(words, "-rpath=", library);
-    } else {
-        add_joined(words, "-Wl,-rpath,", library);
+    if (*abi->subfolder && access(folder, F_OK) != 0) {
+        fprintf(stderr, PROGRAM ": this Dunlin was built or installed without the %s ABI: %s: %s\n",
+                abi->name, folder, strerror(errno));
+        exit(1);
     }
-    add_libraries(words, "-l");
+}
+
+static void add_libraries(struct words *words, const struct abi *abi, const char *option)
+{
+    if (COMPILES_FORTRAN)
+        add_joined(words, option, abi->fortran_library);
+    add_joined(words, option, abi->c_library);
+}
+
+/* Adds options for the linker as one word, which build systems keep whole, unless -Wl would split one. */
+static void add_for_linker(struct words *words, const struct words *options, bool has_comma)
+{
+    if (!has_comma)
+        add(words, "-Wl");
+    for (int index = 0; index < options->count; index++) {
+        if (has_comma) {
+            add(words, "-Xlinker");
+            add(words, options->each[index]);
+            continue;
+        }
+        char *start = words->each[words->count - 1];
+        if (asprintf(&words->each[words->count - 1], "%s,%s", start, options->each[index]) < 0)
+            fail("build", "the command");
+        free(start);
+    }
+}
+
+static int is_soname(const struct dirent *file)
+{
+    return fnmatch("libmpi*.so.[0-9]*", file->d_name, 0) == 0;
+}
+
+/* A library that was built for the other MPI may need any of that MPI's libraries, and the loader would look
+ * for them without the program's run-time path. So the program itself needs them all, and they are loaded
+ * first. */
+static void add_every_soname(struct words *words, const char *folder)
+{
+    struct dirent **files;
+    int count = scandir(folder, &files, is_soname, alphasort);
+    if (count < 0)
+        fail("list", folder);
+    struct words options = {0};
+    add(&options, "--push-state");
+    add(&options, "--no-as-needed");
+    for (int index = 0; index < count; index++) {
+        char file[NAME_MAX + 2];
+        snprintf(file, sizeof file, "/%s", files[index]->d_name);
+        add_joined(&options, folder, file);
+        free(files[index]);
+    }
+    free(files);
+    add(&options, "--pop-state");
+    add_for_linker(words, &options, strchr(folder, ','));
+    free_words(&options);
+}
+
+/* The wheel has no links, and so a drop-in library has only its soname there. */
+static bool has_link_name(const char *folder)
+{
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/libmpi.so", folder) < PATH_MAX && access(path, F_OK) == 0;
+}
+
+static void add_link_options(struct words *words, const struct abi *abi, const char *folder)
+{
+    add_joined(words, "-L", folder);
+    if (strchr(folder, ',')) { /* -Wl would split it */
+        add(words, "-Xlinker");
+        add_joined(words, "-rpath=", folder);
+    } else {
+        add_joined(words, "-Wl,-rpath,", folder);
+    }
+    if (*abi->subfolder)
+        add_every_soname(words, folder);
+    if (!*abi->subfolder || has_link_name(folder))
+        add_libraries(words, abi, "-l");
+}
+
+/* False also if the command cannot be run. Its output is discarded. */
+static bool succeeds_quietly(char **command)
+{
+    posix_spawn_file_actions_t actions;
+    if ((errno = posix_spawn_file_actions_init(&actions)) ||
+        (errno = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0)) ||
+        (errno = posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO)) ||
+        (errno = posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDERR_FILENO)))
+        fail("ask", command[0]);
+    pid_t child;
+    int status;
+    bool has_started = posix_spawnp(&child, command[0], &actions, NULL, command, environ) == 0;
+    posix_spawn_file_actions_destroy(&actions);
+    return has_started && waitpid(child, &status, 0) == child && status == 0;
+}
+
+/* mpif.h declares no procedures, so gfortran compares the calls of one with each other. Since version 10,
+ * buffers of different types or ranks are an error without this option. Earlier versions refuse it. */
+static bool takes_mismatch_option(const char *compiler)
+{
+    struct words trial = {0};
+    add_compiler(&trial, compiler);
+    add_compiler(&trial, MISMATCH_OPTION " -### -c -x f95 /dev/null");
+    bool takes_it = succeeds_quietly(trial.each);
+    free_words(&trial);
+    return takes_it;
 }
 
 static struct words compose(const struct request *request, unsigned parts)
 {
     char include[PATH_MAX];
     char library[PATH_MAX];
-    find_folder("include", include);
-    find_folder("lib", library);
+    find_folder("include", request->abi, include);
+    find_folder("lib", request->abi, library);
     struct words words = {0};
     if (parts & PART_COMPILER)
         add_compiler(&words, request->compiler);
     if (parts & PART_COMPILE)
         add_joined(&words, "-I", include);
+    if (parts & PART_COMPILE && COMPILES_FORTRAN && takes_mismatch_option(request->compiler))
+        add(&words, MISMATCH_OPTION);
     for (int index = 0; parts & PART_ARGUMENTS && index < request->arguments.count; index++)
         add(&words, request->arguments.each[index]);
     if (parts & PART_LINK)
-        add_link_options(&words, library);
+        add_link_options(&words, request->abi, library);
     if (parts & (PART_INCLUDE_FOLDER | PART_LIBRARY_FOLDER))
         add(&words, parts & PART_INCLUDE_FOLDER ? include : library);
     if (parts & PART_LIBRARY_NAME)
-        add_libraries(&words, "");
+        add_libraries(&words, request->abi, "");
     return words;
 }
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from ..abis import STANDARD, Abi
+from ..abis import Abi
 from ..bindings import indent
 from ..kinds import HANDLES, POINTER_KINDS
 from ..signatures import element_type, is_callback
-from ..table import Area, Parameter
+from ..table import Area, Constant, Parameter
+from . import foreign
 from .procedures import WITH_POINTER_FORM, Procedure, is_choice, is_text, procedures
 
 # C counts the end of the string in these, and Fortran doesn't.
@@ -19,7 +20,8 @@ ADDRESS_SUFFICES = re.compile("MPI_(Get_address|Free_mem|Win_detach|Fetch_and_op
 class Glue:
     """The parts of one procedure's body, gathered parameter by parameter."""
 
-    def __init__(self, procedure: Procedure) -> None:
+    def __init__(self, abi: Abi, procedure: Procedure) -> None:
+        self.abi = abi
         self.procedure = procedure
         self.function = procedure.function
         self.declarations: list[str] = []
@@ -114,7 +116,7 @@ class Glue:
         if name == "buffer_addr":
             self.after.append(
                 f"if (!glue.error && *(void **){name} == MPI_BUFFER_AUTOMATIC)\n"
-                f"    *(void **){name} = FORTRAN_BUFFER_AUTOMATIC;"
+                f"    *(void **){name} = F08_SENTINEL(BUFFER_AUTOMATIC);"
             )
         return f"fortran_{parameter.kind}({name})" if parameter.kind in {"status", "weights"} else name
 
@@ -139,7 +141,7 @@ class Glue:
         given = f"P{handle.stem}_fromint(*{name})"
         if parameter.direction == "in" and parameter.kind != "request":
             return given
-        initial = f"MPI_{handle.prefix}_NULL" if parameter.direction == "out" else given
+        initial = f"{handle.namespace}_{handle.prefix}_NULL" if parameter.direction == "out" else given
         self.before.append(f"{handle.c_type} {name}_c = {initial};")
         self.before += self.claims(parameter, f"*{name}", f"{name}_c")
         if parameter.direction == "in":
@@ -197,7 +199,7 @@ class Glue:
             self.values |= {count: f"{name}_layout.count", datatype: f"{name}_layout.datatype"}
         elif stem in {"MPI_Psend_init", "MPI_Precv_init"}:
             self.values["datatype"] = f"section_spread(&glue, {shape}, *datatype)"
-        elif "attach" in stem or stem == "MPI_Win_create":
+        elif "attach" in stem or stem == "MPI_Win_create" or stem.endswith("_enqueue"):
             self.values[name] = f"section_contiguous(&glue, {shape})"
         elif not ADDRESS_SUFFICES.fullmatch(stem):
             self.values[name] = f"section_copy(&glue, {shape}, {str(parameter.direction != 'in').lower()})"
@@ -222,6 +224,8 @@ class Glue:
         name = self.function.name
         if any(is_callback(each) for each in self.function.parameters):
             name = name.lower().replace("mpi_", "fortran_", 1)
+        elif self.function.large and not self.abi.has_large_counts:
+            name = f"P{name}"
         return early, f"{name}({', '.join(arguments)})"
 
     def owner(self) -> str:
@@ -243,11 +247,11 @@ class Glue:
 
 def needs_own_glue(procedure: Procedure) -> bool:
     detaches = any(each.name == "buffer_addr" for each in procedure.parameters)
-    return not procedure.is_f08 or procedure.function.large or procedure.has_choice or detaches
+    return not procedure.is_f08 or procedure.is_only_in_f08 or procedure.has_choice or detaches
 
 
-def definition(procedure: Procedure) -> Iterator[str]:
-    glue = Glue(procedure)
+def definition(abi: Abi, procedure: Procedure) -> Iterator[str]:
+    glue = Glue(abi, procedure)
     name = procedure.specific_name
     target = procedure.symbol("P" + (name if needs_own_glue(procedure) else procedure.stem))
 
@@ -259,14 +263,19 @@ def definition(procedure: Procedure) -> Iterator[str]:
         yield from (indent(line) for line in glue.body())
         yield "}"
     names = [name, f"{name}_cptr"] if name in WITH_POINTER_FORM else [name]
-    for alias in (procedure.symbol(prefix + each) for each in names for prefix in ("", "P")):
+    own = [procedure.symbol(prefix + each) for each in names for prefix in ("", "P")]
+    for alias in dict.fromkeys(own + foreign.names(abi, procedure)):
         if alias != target:
             yield f"{prototype(alias)} WEAK_ALIAS({target});"
+    if successor := procedure.function.successor:
+        yield f'LINK_WARNING({procedure.symbol(name)}, "MPI 3.0 removed {name}; use {successor}");'
 
 
-def source(abi: Abi, areas: list[Area]) -> Iterator[str]:
+def source(abi: Abi, constants: list[Constant], areas: list[Area]) -> Iterator[str]:
     yield "/* Generated from the API table. */"
     yield from (f'#include "fortran/{name}.h"' for name in ("callbacks", "copies", "section"))
-    for is_f08 in (False, True) if abi == STANDARD else (False,):
-        for procedure in procedures(areas, is_f08):
-            yield from definition(procedure)
+    yield '#pragma GCC diagnostic ignored "-Wdeprecated-declarations"'
+    for is_f08 in (False, True):
+        for procedure in procedures(abi, areas, is_f08):
+            yield from definition(abi, procedure)
+    yield from foreign.handle_variables(abi, constants)

@@ -1,8 +1,9 @@
-"""Writes mpif.h, and the source of the modules mpi and mpi_f08. They are for the standard ABI."""
+"""Writes mpif.h, and the source of the modules mpi and mpi_f08."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ..abis import MPICH, PUBLIC_FIELDS, Abi
 from ..kinds import HANDLES, STANDARD_HANDLES
 from ..signatures import CALLBACKS_WITH_LARGE_TWIN, element_type, is_callback
 from ..table import Area, Constant, Function, Parameter
@@ -19,10 +20,6 @@ FORTRAN_ONLY = {
     "MPI_ADDRESS_KIND": 8,
     "MPI_OFFSET_KIND": 8,
     "MPI_COUNT_KIND": 8,
-    "MPI_STATUS_SIZE": 8,
-    "MPI_SOURCE": 1,
-    "MPI_TAG": 2,
-    "MPI_ERROR": 3,
 }
 SENTINELS = {
     "BOTTOM": ("integer", ""),
@@ -40,6 +37,20 @@ F08_SENTINELS = SENTINELS | {
     "STATUS_IGNORE": ("type(MPI_Status)", ""),
     "STATUSES_IGNORE": ("type(MPI_Status)", "(1)"),
 }
+# These two agree with src/fortran/sentinels.h. In the other ABIs each sentinel is a block of its own.
+MPICH_BLOCKS = {
+    "mpipriv1": ["BOTTOM", "IN_PLACE", "STATUS_IGNORE"],
+    "mpipriv2": ["STATUSES_IGNORE", "ERRCODES_IGNORE"],
+    "mpiprivc": ["ARGVS_NULL", "ARGV_NULL"],
+    "mpifcmb5": ["UNWEIGHTED"],
+    "mpifcmb9": ["WEIGHTS_EMPTY"],
+    "mpifcmba": ["BUFFER_AUTOMATIC"],
+}
+MPICH_F08_SYMBOLS = {
+    **{name: f"__mpi_f08_link_constants_MOD_mpi_{name.lower()}" for name in SENTINELS},
+    **{name: f"MPIR_F08_MPI_{name}" for name in ("BOTTOM", "IN_PLACE")},
+    **{name: f"MPIR_F08_MPI_{name}_OBJ" for name in ("STATUS_IGNORE", "STATUSES_IGNORE")},
+}
 HANDLE_TYPES = [handle.c_type for handle in STANDARD_HANDLES]
 COMPARISONS = {"==": "equal", "/=": "unequal"}
 
@@ -50,7 +61,9 @@ def integer_constants(constants: list[Constant]) -> Iterator[tuple[str, str, int
     for each in constants:
         if each.name == "MPI_DISPLACEMENT_CURRENT":
             yield INTEGERS["MPI_Offset"], each.name, each.value
-        elif each.c_type == "int" and not each.name.startswith(("MPI_T_", "MPI_F_")):
+        elif each.name.startswith("MPI_F_"):
+            yield "integer", each.name.replace("_F_", "_"), each.value + (each.name != "MPI_F_STATUS_SIZE")
+        elif each.c_type == "int" and not each.name.startswith("MPI_T_"):
             yield "integer", each.name, each.value - each.name.startswith("MPI_MAX_")
 
 
@@ -65,23 +78,24 @@ def predefined_callbacks(constants: list[Constant], is_f08: bool) -> list[Consta
     return [each for each in constants if "_function" in each.c_type and each.c_type not in absent]
 
 
-def old_declarations(constants: list[Constant]) -> Iterator[str]:
+def old_declarations(abi: Abi, constants: list[Constant]) -> Iterator[str]:
     """What mpif.h and the mpi module have beyond the integer constants."""
     for each in handle_constants(constants):
         yield f"integer {each.name}\nparameter ({each.name}={each.value})"
     for name in ("MPI_SUBARRAYS_SUPPORTED", "MPI_ASYNC_PROTECTS_NONBLOCKING"):
         yield f"logical {name}\nparameter ({name}=.false.)"
-    for name, (fortran_type, shape) in SENTINELS.items():
-        yield f"{fortran_type} MPI_{name}{shape}\ncommon /mpi_fortran_{name.lower()}/ MPI_{name}"
+    yield from (f"{fortran_type} MPI_{name}{shape}" for name, (fortran_type, shape) in SENTINELS.items())
+    blocks = MPICH_BLOCKS if abi == MPICH else {f"mpi_fortran_{name.lower()}": [name] for name in SENTINELS}
+    yield from (f"common /{block}/ MPI_{name}" for block, names in blocks.items() for name in names)
     yield from (f"external {each.name}" for each in predefined_callbacks(constants, is_f08=False))
 
 
-def include_file(constants: list[Constant]) -> Iterator[str]:
+def include_file(abi: Abi, constants: list[Constant]) -> Iterator[str]:
     """Valid in fixed and in free form."""
     statements = [
         f"{kind} {name}\nparameter ({name}={value})" for kind, name, value in integer_constants(constants)
     ]
-    statements += old_declarations(constants)
+    statements += old_declarations(abi, constants)
     # -fdefault-real-8 would make double precision 16 bytes wide.
     results = {"real(8)": ("WTIME", "WTICK"), INTEGERS["MPI_Aint"]: ("AINT_ADD", "AINT_DIFF")}
     for result, names in results.items():
@@ -109,6 +123,8 @@ def type_of(parameter: Parameter, procedure: Procedure, wants_pointer: bool) -> 
         return f"procedure({c_type.removesuffix(' *')})" if procedure.is_f08 else "external"
     if kind in {"pointer", "attribute"}:
         return pointer_type(parameter, procedure, wants_pointer)
+    if kind == "old_aint":
+        return "integer"
     return "logical" if kind == "logical" else INTEGERS[c_type.removesuffix(" *")]
 
 
@@ -153,10 +169,11 @@ def interface_body(procedure: Procedure, name: str) -> Iterator[str]:
     yield f"end {kind}"
 
 
-def interfaces(areas: list[Area], is_f08: bool) -> Iterator[str]:
+def interfaces(abi: Abi, areas: list[Area], is_f08: bool) -> Iterator[str]:
     generics = defaultdict(list)
-    for procedure in procedures(areas, is_f08):
-        generics[procedure.generic_name].append(procedure)
+    for procedure in procedures(abi, areas, is_f08):
+        if not procedure.is_gpu_call:
+            generics[procedure.generic_name].append(procedure)
     for prefix in ("", "P"):
         for name, specifics in generics.items():
             suffixes = ["", "_cptr"] if name in WITH_POINTER_FORM and not is_f08 else [""]
@@ -181,14 +198,21 @@ def abstract_interface(callback: Function) -> Iterator[str]:
     yield "end subroutine"
 
 
-def types_module(constants: list[Constant]) -> Iterator[str]:
+def status_type(abi: Abi) -> Iterator[str]:
+    yield "type, bind(C) :: MPI_Status"
+    for field in abi.status:
+        declared = field.replace("[", "(").replace("]", ")")
+        yield f"integer{', private' * (field not in PUBLIC_FIELDS)} :: {declared}"
+    yield "end type"
+
+
+def types_module(abi: Abi, constants: list[Constant]) -> Iterator[str]:
     yield "module mpi_types\nimplicit none"
     yield from (
         f"{kind}, parameter :: {name} = {value}" for kind, name, value in integer_constants(constants)
     )
     yield from (f"type, bind(C) :: {name}\ninteger :: MPI_VAL\nend type" for name in HANDLE_TYPES)
-    yield "type, bind(C) :: MPI_Status\ninteger :: MPI_SOURCE, MPI_TAG, MPI_ERROR"
-    yield "integer, private :: internal(MPI_STATUS_SIZE - 3)\nend type"
+    yield from status_type(abi)
     for operator, verb in COMPARISONS.items():
         yield from (f"private :: {name}_{verb}" for name in HANDLE_TYPES)
         yield f"interface operator({operator})"
@@ -236,16 +260,17 @@ MODULE_OPENING = (
 )
 
 
-def f08_module(constants: list[Constant], callbacks: Area, areas: list[Area]) -> Iterator[str]:
+def f08_module(abi: Abi, constants: list[Constant], callbacks: Area, areas: list[Area]) -> Iterator[str]:
     yield f"module mpi_f08\n{MODULE_OPENING}"
     for each in handle_constants(constants):
         yield f"type({each.c_type}), parameter :: {each.name} = {each.c_type}({each.value})"
     yield "logical, parameter :: MPI_SUBARRAYS_SUPPORTED = .true., MPI_ASYNC_PROTECTS_NONBLOCKING = .true."
     for name, (fortran_type, shape) in F08_SENTINELS.items():
-        yield f'{fortran_type}, target, bind(C, name="mpi_fortran_{name.lower()}_") :: MPI_{name}{shape}'
+        symbol = MPICH_F08_SYMBOLS[name] if abi == MPICH else f"mpi_fortran_{name.lower()}_"
+        yield f'{fortran_type}, target, bind(C, name="{symbol}") :: &\nMPI_{name}{shape}'
     yield "abstract interface"
     for callback in callbacks.functions:
-        is_current = not callback.name.startswith(("MPI_T_", "MPI_Copy_", "MPI_Delete_"))
+        is_current = not callback.name.startswith(("MPI_T_", "MPI_Copy_", "MPI_Delete_", "MPI_Handler_"))
         if is_current and (
             not callback.large or callback.name.removesuffix("_c") in CALLBACKS_WITH_LARGE_TWIN
         ):
@@ -255,17 +280,17 @@ def f08_module(constants: list[Constant], callbacks: Area, areas: list[Area]) ->
         f"procedure({each.c_type[:-1]}) :: {each.name}"
         for each in predefined_callbacks(constants, is_f08=True)
     )
-    yield from interfaces(areas, is_f08=True)
+    yield from interfaces(abi, areas, is_f08=True)
     yield "end module"
 
 
-def source(constants: list[Constant], callbacks: Area, areas: list[Area]) -> Iterator[str]:
+def source(abi: Abi, constants: list[Constant], callbacks: Area, areas: list[Area]) -> Iterator[str]:
     yield "! Generated from the API table."
-    yield from types_module(constants)
-    yield from f08_module(constants, callbacks, areas)
+    yield from types_module(abi, constants)
+    yield from f08_module(abi, constants, callbacks, areas)
     yield f"module mpi\n{MODULE_OPENING}"
-    yield from old_declarations(constants)
-    yield from interfaces(areas, is_f08=False)
+    yield from old_declarations(abi, constants)
+    yield from interfaces(abi, areas, is_f08=False)
     yield "end module"
     # Programs written for Open MPI look for extensions in these; ours are in the modules above.
     yield from (f"module {name}\nend module" for name in ("mpi_ext", "mpi_f08_ext"))

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..abis import MPICH, Abi
 from ..kinds import KINDS
 from ..table import Area, Function, Parameter
 
-C_ONLY = re.compile(
-    r"MPI_T_.*|MPIX_(Query_.*|.*_enqueue(_c)?|.*[sS]tream.*|Info_set_hex)|.*_(toint|fromint|[cf](08)?2[cf](08)?)"
-)
+C_ONLY = re.compile(r"MPI_T_.*|.*_(toint|fromint|[cf](08)?2[cf](08)?)")
+# Only MPICH's own mpi_f08 has these.
+GPU_CALLS = re.compile(r"MPIX_(Query_.*|.*_enqueue(_c)?|.*[sS]tream.*|Info_set_hex)")
 NOT_IN_F08 = re.compile(r"MPI_(Keyval|Attr)_.*")
 WITHOUT_COMMAND_LINE = {"MPI_Init", "MPI_Init_thread", "MPI_Info_create_env"}
 WITH_POINTER_FORM = {"MPI_Alloc_mem", "MPI_Win_allocate", "MPI_Win_allocate_shared", "MPI_Win_shared_query"}
@@ -30,6 +31,8 @@ def is_text(parameter: Parameter) -> bool:
 class Procedure:
     function: Function
     is_f08: bool
+    has_extra_error: bool = False
+    """MPICH's mpi_f08 gives MPI_Pcontrol an ierror, unlike the standard."""
 
     @property
     def stem(self) -> str:
@@ -43,6 +46,14 @@ class Procedure:
     @property
     def has_choice(self) -> bool:
         return any(is_choice(each) for each in self.parameters)
+
+    @property
+    def is_gpu_call(self) -> bool:
+        return bool(GPU_CALLS.fullmatch(self.function.name))
+
+    @property
+    def is_only_in_f08(self) -> bool:
+        return self.function.large or self.is_gpu_call or self.has_extra_error
 
     @property
     def keeps_addresses(self) -> bool:
@@ -65,7 +76,7 @@ class Procedure:
 
     @property
     def has_error(self) -> bool:
-        return not self.result and not self.function.variadic
+        return self.has_extra_error or not (self.result or self.function.variadic)
 
     @property
     def has_narrow_attributes(self) -> bool:
@@ -91,9 +102,11 @@ def is_distinct(large: Function) -> bool:
     )
 
 
-def procedures(areas: list[Area], is_f08: bool) -> Iterator[Procedure]:
+def procedures(abi: Abi, areas: list[Area], is_f08: bool) -> Iterator[Procedure]:
+    is_mpich_f08 = is_f08 and abi == MPICH
     for function in (each for area in areas for each in area.functions):
-        if C_ONLY.fullmatch(function.name):
+        if C_ONLY.fullmatch(function.name) or (GPU_CALLS.fullmatch(function.name) and not is_mpich_f08):
             continue
-        if not NOT_IN_F08.fullmatch(function.name) if is_f08 else not function.large:
-            yield Procedure(function, is_f08)
+        is_old = NOT_IN_F08.fullmatch(function.name) or function.successor
+        if not (is_old if is_f08 else function.large):
+            yield Procedure(function, is_f08, has_extra_error=is_mpich_f08 and function.variadic)

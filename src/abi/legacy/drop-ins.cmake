@@ -3,12 +3,10 @@
 # The lint reads each source once, as the standard ABI compiles it.
 set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
 
-list(FILTER legacy_sources EXCLUDE REGEX "/cxx\\.c$")
-
 function(add_drop_in abi version fortran_name)
     add_headers(${abi}_headers ${abi})
     add_mpi_library(${abi}_c lib/dunlin/${abi} mpi ${version}
-        ${base_sources} ${core_sources} ${legacy_sources} fortran/sentinels.c ${bindings_${abi}})
+        ${base_sources} ${core_sources} fortran/sentinels.c ${bindings_${abi}})
     target_link_libraries(${abi}_c PRIVATE ${abi}_headers ${CMAKE_DL_LIBS})
     add_fortran_library(${abi}_fortran ${abi} lib/dunlin/${abi} ${fortran_name} ${version} ${abi}_c ${abi}_headers)
 endfunction()
@@ -32,7 +30,7 @@ set(exports ${CMAKE_CURRENT_LIST_DIR}/openmpi.map)
 set_target_properties(openmpi_c PROPERTIES LINK_DEPENDS ${exports})
 target_link_options(openmpi_c PRIVATE LINKER:--version-script=${exports})
 add_other_name(openmpi mpi_usempi_ignore_tkr 40 openmpi_fortran)
-add_other_name(openmpi mpi_usempif08 40 openmpi_fortran) # programs are linked with it that do not use it
+add_other_name(openmpi mpi_usempif08 40 openmpi_fortran)
 
 add_mpi_library(openmpi_cxx lib/dunlin/openmpi mpi_cxx 40 abi/legacy/cxx.c)
 target_link_libraries(openmpi_cxx PRIVATE openmpi_headers)
@@ -42,8 +40,6 @@ depend_on_neighbor(openmpi_cxx openmpi_c)
 foreach(name Allgather Allgatherv Allreduce Alltoall Alltoallv Alltoallw Barrier Bcast Exscan Gather Gatherv
         Neighbor_allgather Neighbor_allgatherv Neighbor_alltoall Neighbor_alltoallv Neighbor_alltoallw
         Reduce Reduce_scatter Reduce_scatter_block Scan Scatter Scatterv)
-    string(TOLOWER ${name} lower)
     target_link_options(openmpi_c PRIVATE
         LINKER:--defsym=MPIX_${name}_init=PMPI_${name}_init,--defsym=PMPIX_${name}_init=PMPI_${name}_init)
-    target_link_options(openmpi_fortran PRIVATE LINKER:--defsym=mpix_${lower}_init_=pmpi_${lower}_init_)
 endforeach()

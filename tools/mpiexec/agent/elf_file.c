@@ -101,21 +101,20 @@ static struct reader find_strings(struct reader file, struct reader tags)
     return (struct reader){0};
 }
 
-/* Matches names such as mpi_init_f08_, mpi_send_f08ts_, __mpi_f08_types_MOD_... and ompi_f08_mpi_comm_world.
- */
-static bool is_of_f08_module(const char *symbol)
+/* gfortran's names for what is in a module start with two underscores. Intel's and NVIDIA's compilers write
+ * mpi_f08_types_..., and flang _QMmpi_f08_types... */
+static bool is_of_other_compilers_f08(const char *symbol)
 {
-    const char *name = symbol + strspn(symbol, "_op");
-    return starts_with(name, "mpi_") && (strstr(name, "_f08_") || strstr(name, "_f08ts_"));
+    return starts_with(symbol, "mpi_f08_") || starts_with(symbol, "_QMmpi_f08");
 }
 
 /* The string table includes the names of all imported symbols. */
 static const char *find_unsupported(struct reader strings)
 {
     for (size_t offset = 0; offset < strings.left; offset += strlen(string_at(strings, offset)) + 1) {
-        if (is_of_f08_module(string_at(strings, offset)))
-            return "another MPI's mpi_f08 module, which Dunlin cannot stand in for; compile it with Dunlin's "
-                   "mpifort";
+        if (is_of_other_compilers_f08(string_at(strings, offset)))
+            return "the mpi_f08 module of a compiler other than gfortran, which Dunlin cannot stand in for; "
+                   "compile it with Dunlin's mpifort";
         if (strcmp(string_at(strings, offset), "_ZN3MPI10COMM_WORLDE") == 0)
             return "the C++ bindings (MPI::COMM_WORLD), which MPI 3.0 removed and Dunlin lacks; use the C "
                    "interface";

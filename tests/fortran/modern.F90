@@ -1,4 +1,5 @@
 ! mpi_f08: keywords, large counts, callbacks, and what it shares with C and with the mpi module.
+! With OTHER_MODULE it is MPICH's or Open MPI's, and the macros that start with NO_ say what that one lacks.
 module modern_cases
   use, intrinsic :: iso_c_binding
   use checks
@@ -35,13 +36,29 @@ contains
     integer :: got, old_status(MPI_STATUS_SIZE), count
     call MPI_Sendrecv(comm=world, sendbuf=7, sendcount=1, sendtype=MPI_INTEGER, dest=rank, sendtag=3, &
                       recvbuf=got, recvcount=1, recvtype=MPI_INTEGER, source=rank, recvtag=3, status=status)
+#ifdef NO_MPI_4
+    old_status = transfer(status, old_status)
+    copy = status
+#else
     call MPI_Status_f082f(f08_status=status, f_status=old_status)
-    call PMPI_Status_f2f08(old_status, copy)
+    call MPI_Status_f2f08(old_status, copy)
+#endif
     call PMPI_Get_count(status=copy, datatype=MPI_BYTE, count=count)
     call check(got == 7 .and. count == 4 .and. all([copy%MPI_TAG, old_status(MPI_TAG)] == 3), 'keywords')
     call check(all([world, MPI_COMM_SELF] /= MPI_COMM_NULL) .and. world == MPI_COMM_WORLD, 'comparisons')
   end subroutine
 
+  subroutine test_polymorphism()
+    class(*), allocatable :: first, second
+    integer :: bytes
+    allocate(first, source=world)
+    allocate(second, source=MPI_SUM)
+    call check(storage_size(first) == 32 .and. .not. same_type_as(first, second), 'handles as class(*)')
+    call MPI_Sizeof([big, big], bytes)
+    call check(bytes == 8, 'MPI_Sizeof')
+  end subroutine
+
+#ifndef OTHER_MODULE
   subroutine test_bfloat16()
     integer(c_int16_t), parameter :: one = int(z'3f80', c_int16_t), two = int(z'4000', c_int16_t)
     integer(c_int16_t) :: total
@@ -49,7 +66,9 @@ contains
     call MPI_Reduce_local(one, total, 1, MPIX_BFLOAT16, MPI_SUM)
     call check(total == two, 'MPIX_BFLOAT16')
   end subroutine
+#endif
 
+#ifndef NO_LARGE_COUNTS
   subroutine add_many(invec, inoutvec, len, datatype)
     type(c_ptr), value :: invec, inoutvec
     integer(wide) :: len
@@ -75,11 +94,16 @@ contains
     call MPI_Type_free(long)
     call MPI_Allgatherv(rank, 1_wide, MPI_INTEGER, cells, [(1_wide, i=1, ranks)], &
                         [(int(ranks - i, address), i=1, ranks)], MPI_INTEGER, world)
+#ifdef NO_LARGE_OPS
+    op = MPI_SUM
+#else
     call MPI_Op_create_c(add_many, .true., op)
+#endif
     call MPI_Allreduce(MPI_IN_PLACE, cells, int(ranks, wide), MPI_INTEGER, op, world)
-    call MPI_Op_free(op)
+    if (op /= MPI_SUM) call MPI_Op_free(op)
     call check(all(cells == [((ranks - i) * ranks, i=1, ranks)]), 'large collectives')
   end subroutine
+#endif
 
   subroutine test_attributes()
     integer, target, save :: variable
@@ -91,12 +115,14 @@ contains
     logical :: is_there
     call MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, keyval, 0_address)
     call MPI_Comm_set_attr(world, keyval, big)
+#ifndef OTHER_MODULE
     code = c_get(c_comm(world%MPI_VAL), keyval, pointer, flag)
     call c_f_pointer(pointer, cell)
     call check(code == MPI_SUCCESS .and. cell == big, "C sees a pointer to Fortran's value")
     code = c_set(c_comm(world%MPI_VAL), keyval, c_loc(variable))
     call MPI_Comm_get_attr(world, keyval, attribute, is_there)
     call check(attribute == transfer(c_loc(variable), attribute), "Fortran sees C's pointer")
+#endif
     call MPI_Type_create_keyval(MPI_TYPE_DUP_FN, MPI_TYPE_NULL_DELETE_FN, keyval, 0_address)
     call MPI_Type_set_attr(MPI_REAL, keyval, -big)
     call MPI_Type_dup(MPI_REAL, copy)
@@ -178,6 +204,7 @@ contains
     call check(all(stored == big + [1, 2]), 'a data representation')
   end subroutine
 
+#ifndef NO_MPI_4
   subroutine note_error(session, error_code)
     type(MPI_Session) :: session
     integer :: error_code
@@ -199,6 +226,7 @@ contains
     call check(all(seen == [session%MPI_VAL, MPI_ERR_OTHER]), "a session's handler")
     call MPI_Session_finalize(session)
   end subroutine
+#endif
 
   subroutine test_pointers()
     type(c_ptr) :: memory
@@ -210,9 +238,11 @@ contains
     call MPI_Buffer_detach(memory, size)
     call check(c_associated(memory, c_loc(bytes)) .and. size == 1000, 'a detached buffer')
     call MPI_Free_mem(bytes)
+#ifndef NO_AUTOMATIC
     call MPI_Comm_attach_buffer(world, MPI_BUFFER_AUTOMATIC, 0)
     call MPI_Comm_detach_buffer(world, memory, size)
     call check(c_associated(memory, c_loc(MPI_BUFFER_AUTOMATIC)), 'MPI_BUFFER_AUTOMATIC')
+#endif
   end subroutine
 end module
 
@@ -224,12 +254,19 @@ program modern
   call MPI_Comm_rank(world, rank)
   call MPI_Comm_size(world, ranks)
   call test_keywords()
+  call test_polymorphism()
+#ifndef OTHER_MODULE
   call test_bfloat16()
+#endif
+#ifndef NO_LARGE_COUNTS
   call test_large_counts()
+#endif
   call test_attributes()
   call test_generalized_request()
   call test_representation()
+#ifndef NO_MPI_4
   call test_session()
+#endif
   call test_pointers()
   call MPI_Finalize()
   call report_pass()

@@ -1,8 +1,9 @@
 /* MPI_LB and MPI_UB, which MPI 3.0 removed. A struct with these markers is built without them, and resized.
  */
+#include "abi/removed.h"
+
 #include <stdlib.h>
 
-#include "abi/legacy/legacy.h"
 #include "datatype/functions.h"
 
 /* The arguments of the constructor. */
@@ -57,8 +58,8 @@ static int construct(const struct plain_members *members, bool is_large, struct 
     return error;
 }
 
-int legacy_construct_struct(bool is_large, const struct numbers *arguments, const MPI_Datatype *handles,
-                            struct datatype **result)
+int construct_struct_with_markers(bool is_large, const struct numbers *arguments, const MPI_Datatype *handles,
+                                  struct datatype **result)
 {
     int64_t count = numbers_get(arguments[COUNT], 0);
     int64_t first_marker = 0;
