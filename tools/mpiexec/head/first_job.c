@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "mpiexec/head/output_routing.h"
 #include "mpiexec/placement/description.h"
 
 enum { DEFAULT_COLUMNS = 100 };
@@ -103,6 +104,8 @@ void first_job_resume(struct supervisor *supervisor)
     char *problem = try_to_start(supervisor);
     if (problem)
         supervisor_fail(supervisor, STATUS_USAGE, problem);
+    else if ((problem = output_prepare(supervisor)))
+        supervisor_fail(supervisor, STATUS_FAILURE, problem);
 }
 
 /* Every host has been started for the job's sake, and may lead to others. */

@@ -25,18 +25,25 @@ static struct {
     int64_t pause;
 } relay = {.watch = {.descriptor = STDIN_FILENO, .ready = read_input}, .pause = FOREVER};
 
-void input_relay_open(struct supervisor *supervisor)
+static void find_readers(const struct supervisor *supervisor)
 {
     const char *ranks = supervisor->cluster.options->capture.input_ranks;
     const struct launch *first = supervisor_find(supervisor, FIRST_JOB);
+    if (!first || relay.hosts)
+        return;
     if (rank_set_greatest(ranks) >= first->size)
         quit(STATUS_USAGE, "rank %d is to get standard input, but the last rank is %d",
              rank_set_greatest(ranks), first->size - 1);
-    relay.supervisor = supervisor;
     relay.host_count = supervisor->cluster.count;
     relay.hosts = allocate(relay.host_count, sizeof *relay.hosts);
     for (int rank = 0; rank < first->size; rank++)
         relay.hosts[first->members[rank].host].reads |= rank_set_contains(ranks, rank);
+}
+
+void input_relay_open(struct supervisor *supervisor)
+{
+    relay.supervisor = supervisor;
+    find_readers(supervisor);
 }
 
 static void warn_of_backlog(int host)
@@ -93,6 +100,7 @@ static bool is_any_full(void)
 
 int64_t input_relay_progress(void)
 {
+    find_readers(relay.supervisor);
     if (has_passed(relay.pause, relay.supervisor->now))
         relay.pause = FOREVER;
     if (relay.is_wanted && !relay.has_ended && relay.pause == FOREVER && !relay.watch.events &&

@@ -4,7 +4,8 @@
 
 #include "mpiexec/head/supervisor.h"
 
-/* Call it once the first job has its hosts. Quits if the ranks that are to read do not exist. */
+/* Once the first job has its hosts, this or input_relay_progress quits if the ranks that are to read do not
+ * exist. */
 void input_relay_open(struct supervisor *supervisor);
 
 /* For FRAME_INPUT_WANTED. */

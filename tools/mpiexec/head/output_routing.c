@@ -16,6 +16,8 @@ static void complete_origin(const struct supervisor *supervisor, struct origin *
 char *output_prepare(const struct supervisor *supervisor)
 {
     const struct launch *first = supervisor_find(supervisor, FIRST_JOB);
+    if (!first)
+        return NULL;
     struct origin origin = {.job_size = first->size};
     complete_origin(supervisor, &origin, first->members[0].host);
     char *problem = NULL;
