@@ -5,7 +5,7 @@ _dunlin_offer() {
 }
 
 _dunlin_offer_options() {
-    _dunlin_offer -W "$("$@" --help 2>/dev/null | awk '{ for (i = 1; $i ~ /^-/; i++) print $i }')"
+    _dunlin_offer -W "$("$@" --help 2>/dev/null | grep -oE '^ ( -[^ ]+)+')"
 }
 
 _dunlin() {

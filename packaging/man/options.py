@@ -21,7 +21,7 @@ def print_group(name: str, sources: list[str]) -> None:
         print(f".SS {group[1]}")
         table = source.split(f"struct known_option {group[2]}[] = {{")[1].split("\n};")[0]
         for names, value, meaning in (map(joined, row) for row in re.findall(ROW, table)):
-            spellings = ", ".join(rf"\fB{spelling}\fR" for spelling in names.split())
+            spellings = ", ".join(rf"\%\fB{spelling}\fR" for spelling in names.split())
             print(f".TP\n{spellings} \\fI{value}\\fR\n{meaning}".replace("-", r"\-"))
 
 

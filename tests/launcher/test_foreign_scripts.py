@@ -1,14 +1,16 @@
 """The options and variables of other launchers that choose hosts, the remote shell and the environment."""
 
+import itertools
 import os
 import re
 import shlex
 import signal
 
 import harness
+import machines
 import pytest
 import rigs
-from launching import complaint, lines
+from launching import RANK, complaint, lines
 
 WHERE = ["-l", "cat", "/proc/sys/kernel/hostname"]
 SPAWN = harness.program("launcher/spawn_with_keys")
@@ -240,6 +242,57 @@ def test_spawn_keys(cluster, keys, expected):
     assert lines(run(cluster, "B=b", SPAWN, 2, *keys)) == expected
 
 
+@pytest.fixture(scope="module")
+def unlike_hosts():
+    """node1 has 16 cores on two sockets, and odd has 6 on three."""
+    with machines.Machines() as cluster:
+        cluster.write("/run/rig/bare", "odd\nnode1\n")
+        cluster.write("/run/rig/mixed", "node1\nodd\nnode2 max_slots=3\nnode1\n")
+        yield cluster
+
+
+def hosts_of(cluster, line, launcher=(harness.MPIEXEC,)):
+    result = cluster.launch(f"{line} --bind-to none where", launcher, cwd="/run/rig")
+    assert result.returncode == 0, result.stderr
+    places = sorted((int(line.split()[1]), line.split()[2]) for line in result.stdout.splitlines())
+    return " ".join(f"{host}:{len(list(run))}" for host, run in itertools.groupby(host for _, host in places))
+
+
+HOST_FILE_LINES = {
+    "--hostfile bare": "odd:6 node1:16",
+    "--machinefile bare -n 8": "odd:6 node1:2",
+    "--hostfile mixed": "node1:2 odd:6 node2:3",
+    "--hostfile bare --host node1": "node1:1",
+    "--default-hostfile bare": "odd:6 node1:16",
+    "--mca orte_set_default_slots sockets --hostfile bare": "odd:3 node1:2",
+}
+
+
+@pytest.mark.parametrize("line", HOST_FILE_LINES)
+def test_a_bare_host_has_a_slot_for_each_core(unlike_hosts, line):
+    assert hosts_of(unlike_hosts, line) == HOST_FILE_LINES[line]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("line", HOST_FILE_LINES)
+def test_open_mpi_reads_host_files_so(unlike_hosts, line):
+    launcher = [harness.need_program("mpirun.openmpi"), "--allow-run-as-root"]
+    assert hosts_of(unlike_hosts, line, launcher) == HOST_FILE_LINES[line]
+
+
+def test_the_universe_has_the_cores_of_all_bare_hosts(unlike_hosts):
+    result = unlike_hosts.launch(f"--hostfile /run/rig/bare -n 1 {RANK}")
+    assert lines(result)[0].endswith("universe=22")
+
+
+def test_a_spawn_waits_for_the_cores_of_bare_hosts(unlike_hosts):
+    result = unlike_hosts.launch(f"-n 1 {SPAWN} 7 hostfile /run/rig/bare")
+    assert [line.split()[1] for line in lines(result)] == 6 * ["odd"] + ["node1"]
+    unlike_hosts.write("/run/rig/lost", "odd\nnowhere\n")
+    result = unlike_hosts.launch(f"-n 1 {SPAWN} 7 hostfile /run/rig/lost")
+    assert "nowhere is lost: ssh exited with status 255" in lines(result)[0]
+
+
 def test_a_spawn_fails_for_a_bad_key(cluster):
     assert "cannot read /run/rig/absent" in lines(run(cluster, "", SPAWN, 1, "hostfile", "absent"))[0]
     assert "names no variable" in lines(run(cluster, "", SPAWN, 1, "env", "=1"))[0]
@@ -250,3 +303,39 @@ def test_a_program_that_spawns_without_mpiexec_heeds_the_variables(cluster):
     variables = {"HYDRA_HOST_FILE": "/run/rig/two", "OMPI_MCA_plm_rsh_agent": "/run/rig/logging/other"}
     assert lines(cluster.run([SPAWN, 2], env=variables)) == ["0 node1 /", "1 node2 /"]
     assert logins(cluster) == ["login other node1", "login other node2"]
+
+
+@pytest.mark.long
+def test_the_manuals_scripts_run(tmp_path):
+    """Slurm is real, PBS's command is a stand-in, and no host here has the GPUs of the last example."""
+    modules = "/usr/share/modules/init/bash"
+    harness.need(os.path.exists(modules), "environment-modules")
+    manual = (harness.ROOT / "docs/migrating.md").read_text()
+    for name, script in re.findall(r"### (\w+)\n\n```sh\n(.*?)```", manual, re.DOTALL):
+        (tmp_path / name).write_text(script)
+    (tmp_path / "program").write_text("#!/bin/sh\necho $(hostname) $PMI_SIZE $OMP_NUM_THREADS\n")
+    (tmp_path / "program").chmod(0o755)
+    site = {"BASH_ENV": modules, "MODULEPATH": f"{harness.BUILD}/share/modulefiles"}
+    with rigs.Cluster(["node1", "node2"]) as cluster:
+        cluster.start_slurm()
+        for name, ranks, rest in (("Slurm", 4, "8"), ("OpenMP", 2, "4 2")):
+            lines(cluster.run(["sbatch", "--wait", "-Q", "-o", "out", name], env=site, cwd=tmp_path))
+            output = sorted((tmp_path / "out").read_text().splitlines())
+            assert output == ranks * [f"node1 {rest}"] + ranks * [f"node2 {rest}"]
+        cluster.imitate_schedulers()
+        job = cluster.pbs_job(4 * "node1\n" + 4 * "node2\n") | {"PBS_O_WORKDIR": str(tmp_path)}
+        result = cluster.run(["bash", tmp_path / "PBS"], "node1", env=site | job)
+        assert lines(result) == 4 * ["node1 8"] + 4 * ["node2 8"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("variable", ["PRTE_MCA_plm_slurm_args", "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS"])
+def test_arguments_for_srun(variable):
+    """Slurm 23.11 and later set the other two themselves."""
+    variables = dict.fromkeys(("OMPI_MCA_plm_slurm_args", "HYDRA_LAUNCHER_EXTRA_ARGS"), "--external-launcher")
+    show = ["sh", "-c", "scontrol -o show step $SLURM_JOB_ID | grep -o Network=mine"]
+    with rigs.Cluster(["node1", "node2"]) as cluster:
+        cluster.start_slurm()
+        variables[variable] = "--network=mine"
+        result = cluster.run(["salloc", "-Q", "-N2", harness.MPIEXEC, *show], env=variables)
+        assert lines(result) == 2 * ["Network=mine"]
