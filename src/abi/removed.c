@@ -50,10 +50,21 @@ static int construct(const struct plain_members *members, bool is_large, struct 
         members->handles, &plain);
     if (error)
         return error;
-    int64_t lower = members->lower == INT64_MAX ? plain->lower_bound : members->lower;
-    int64_t upper = members->upper == INT64_MIN ? plain->lower_bound + plain->extent : members->upper;
+    /* The members' own markers count too. A side with no marker at all keeps the bound of the data. */
+    bool has_lower = members->lower != INT64_MAX;
+    bool has_upper = members->upper != INT64_MIN;
+    int64_t lower = members->lower;
+    int64_t upper = members->upper;
+    if (!has_lower || plain->has_lower_marker)
+        lower = minimum(lower, plain->lower_bound);
+    if (!has_upper || plain->has_upper_marker)
+        upper = maximum(upper, plain->lower_bound + plain->extent);
     int64_t extent = upper - lower;
     error = datatype_construct(COMBINER_RESIZED, is_large, ARGUMENTS(ONE(lower), ONE(extent)), plain, result);
+    if (!error) {
+        (*result)->has_lower_marker = has_lower || plain->has_lower_marker;
+        (*result)->has_upper_marker = has_upper || plain->has_upper_marker;
+    }
     datatype_free(&plain);
     return error;
 }

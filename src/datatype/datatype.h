@@ -34,7 +34,9 @@ struct datatype {
     bool is_run; /* the same, for a single element */
     /* Cannot be freed. Only the named ones, below DATATYPE_PREDEFINED, have the same index everywhere. */
     bool is_predefined;
-    bool has_markers; /* its bounds were set, and do not follow from its data */
+    /* That bound was set, and does not follow from the data. MPI_LB and MPI_UB set one alone. */
+    bool has_lower_marker;
+    bool has_upper_marker;
     uint8_t alignment;
     uint8_t format;       /* of a datatype that is its own `basic`; for a pair, that of its value */
     uint8_t family;       /* likewise */

@@ -145,7 +145,7 @@ static int create_pair(const struct pair *pair)
                                datatype_predefined(pair->index));
 }
 
-/* The markers MPI_LB and MPI_UB of the older ABIs are in neither table, and get no object. */
+/* The markers MPI_LB and MPI_UB are in neither table, and get no object. */
 int datatype_prepare(void)
 {
     int error = MPI_SUCCESS;

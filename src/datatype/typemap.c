@@ -55,7 +55,7 @@ bool builder_require(struct builder *builder, int64_t value, int64_t least, int6
 
 static bool has_bounds(const struct type_shape *shape)
 {
-    return shape->has_markers || shape->size > 0;
+    return shape->has_lower_marker || shape->has_upper_marker || shape->size > 0;
 }
 
 /* As shape_repeat, for a shape whose piece is tiled if it has more than one copy. */
@@ -88,7 +88,8 @@ struct type_shape shape_block(struct builder *builder, const struct datatype *da
         .high = datatype->true_lower_bound + datatype->true_extent,
         .lower_bound = datatype->lower_bound,
         .upper_bound = datatype->lower_bound + datatype->extent,
-        .has_markers = datatype->has_markers,
+        .has_lower_marker = datatype->has_lower_marker,
+        .has_upper_marker = datatype->has_upper_marker,
         .piece = count > 1 ? datatype->stream : datatype->element,
     };
     return repeat_tiled(builder, shape, count, datatype->extent);
@@ -119,7 +120,8 @@ struct type_shape shape_move(struct builder *builder, struct type_shape shape, i
 struct type_shape shape_resize(struct builder *builder, struct type_shape shape, int64_t lower_bound,
                                int64_t extent)
 {
-    shape.has_markers = true;
+    shape.has_lower_marker = true;
+    shape.has_upper_marker = true;
     shape.lower_bound = lower_bound;
     shape.upper_bound = builder_add(builder, lower_bound, extent);
     return builder->error ? empty : shape;
@@ -132,18 +134,28 @@ struct shape_list shape_list_begin(struct builder *builder, int64_t count)
     return list;
 }
 
+/* On each side, markers prevail over the bounds of data without them. */
+static void join_bounds(struct type_shape *joined, const struct type_shape *shape)
+{
+    if (!has_bounds(shape))
+        return;
+    bool is_first = !has_bounds(joined);
+    if (is_first || (shape->has_lower_marker && !joined->has_lower_marker))
+        joined->lower_bound = shape->lower_bound;
+    else if (shape->has_lower_marker == joined->has_lower_marker)
+        joined->lower_bound = minimum(joined->lower_bound, shape->lower_bound);
+    if (is_first || (shape->has_upper_marker && !joined->has_upper_marker))
+        joined->upper_bound = shape->upper_bound;
+    else if (shape->has_upper_marker == joined->has_upper_marker)
+        joined->upper_bound = maximum(joined->upper_bound, shape->upper_bound);
+    joined->has_lower_marker |= shape->has_lower_marker;
+    joined->has_upper_marker |= shape->has_upper_marker;
+}
+
 void shape_list_append(struct builder *builder, struct shape_list *list, struct type_shape shape)
 {
     struct type_shape *joined = &list->joined;
-    /* Markers prevail over the bounds of data without them. */
-    if (!has_bounds(joined) || (shape.has_markers && !joined->has_markers)) {
-        joined->lower_bound = shape.lower_bound;
-        joined->upper_bound = shape.upper_bound;
-        joined->has_markers = shape.has_markers;
-    } else if (has_bounds(&shape) && shape.has_markers == joined->has_markers) {
-        joined->lower_bound = minimum(joined->lower_bound, shape.lower_bound);
-        joined->upper_bound = maximum(joined->upper_bound, shape.upper_bound);
-    }
+    join_bounds(joined, &shape);
     if (shape.size == 0)
         return;
     bool is_first = joined->size == 0;
@@ -168,10 +180,11 @@ int builder_finish(struct builder *builder, struct type_shape shape)
     datatype->size = shape.size;
     datatype->true_lower_bound = shape.low;
     datatype->true_extent = builder_subtract(builder, shape.high, shape.low);
-    datatype->has_markers = shape.has_markers;
+    datatype->has_lower_marker = shape.has_lower_marker;
+    datatype->has_upper_marker = shape.has_upper_marker;
     datatype->lower_bound = shape.lower_bound;
     datatype->extent = builder_subtract(builder, shape.upper_bound, shape.lower_bound);
-    if (!shape.has_markers && !builder->error) {
+    if (!shape.has_upper_marker && !builder->error) {
         /* The extent is rounded up to the alignment, as that of a C struct is. */
         int64_t padding = -datatype->extent & (datatype->alignment - 1);
         datatype->extent =

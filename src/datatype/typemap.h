@@ -14,7 +14,8 @@ struct type_shape {
     int64_t high;
     int64_t lower_bound; /* its markers, or else the bounds of the older types that hold its data */
     int64_t upper_bound;
-    bool has_markers;
+    bool has_lower_marker;
+    bool has_upper_marker;
     struct piece piece;
 };
 

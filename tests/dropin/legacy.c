@@ -107,6 +107,24 @@ static void construct_types(void)
     check_bounds(type, -3, 6);
 }
 
+/* A struct that ends with MPI_UB, as a member of another: its lower bound is no marker. */
+static void nest_markers(void)
+{
+    MPI_Datatype inner;
+    MPI_Datatype outer;
+    int ones[] = {1, 1, 1};
+    MPI_Type_struct(2, ones, (MPI_Aint[]){0, 12}, (MPI_Datatype[]){MPI_INT, MPI_UB}, &inner);
+    MPI_Type_struct(3, ones, (MPI_Aint[]){0, 8, 24}, (MPI_Datatype[]){MPI_INT, inner, MPI_UB}, &outer);
+    check_bounds(outer, 0, 24);
+    MPI_Type_struct(3, ones, (MPI_Aint[]){0, 8, 16}, (MPI_Datatype[]){MPI_INT, inner, MPI_UB}, &outer);
+    check_bounds(outer, 0, 20);
+    MPI_Type_free(&inner);
+    MPI_Type_struct(2, ones, (MPI_Aint[]){-4, 0}, (MPI_Datatype[]){MPI_LB, MPI_INT}, &inner);
+    MPI_Type_struct(3, ones, (MPI_Aint[]){0, 8, 16}, (MPI_Datatype[]){MPI_INT, inner, MPI_INT}, &outer);
+    check_bounds(outer, 4, 20);
+    MPI_Type_free(&inner);
+}
+
 static int errors_seen;
 
 static void count_error(MPI_Comm *comm, int *code, ...)
@@ -155,6 +173,7 @@ int main(void)
     convert_handles();
     check_error_fields();
     construct_types();
+    nest_markers();
 #if MPI_ABI_VERSION < 1
     use_extensions();
 #endif
