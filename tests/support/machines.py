@@ -5,6 +5,7 @@ the kernel's affinity calls.
 """
 
 import functools
+import re
 import shlex
 from pathlib import Path
 from xml.etree import ElementTree
@@ -41,6 +42,25 @@ def ranges(cpus):
     firsts = [cpu for cpu in sorted(cpus) if cpu - 1 not in cpus]
     lasts = [cpu for cpu in sorted(cpus) if cpu + 1 not in cpus]
     return ",".join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
+
+
+def abbreviated(cpus, host):
+    """Gives "*" for all of the host's CPUs, and "c" before the numbers of whole cores of SMT."""
+    cores = {cpu for cpu in cpus if cpu < 16}
+    if not cpus or ranges(cpus) == sysfs_of(MACHINES[host])["cpu/online"]:
+        return "*"
+    if MACHINES[host] == SMT and cpus == cores | {core + 16 for core in cores}:
+        return f"c{ranges(cores)}"
+    return ranges(cpus)
+
+
+def notation(places, previous=rigs.LOGIN):
+    """The ranks' hosts and CPUs as launcher/maps.txt writes them."""
+    words = []
+    for host, cpus in places:
+        words += [f"{host}:"] * (host != previous) + [abbreviated(cpus, host)]
+        previous = host
+    return " ".join(words)
 
 
 @functools.cache
@@ -102,28 +122,21 @@ class Machines(rigs.Cluster):
         for file in Path(f"/proc/{self.pid}/root/run/rig/affinity").iterdir():
             file.unlink()
         words = shlex.split(line)
-        first = next(
-            index
-            for index, word in enumerate(words)
-            if not word.partition("=")[0].isupper() or word[0] == "-"
-        )
+        first = next(index for index, word in enumerate(words) if not re.match(r"\w+=", word))
         prefix = [
             f"/run/rig/machines/{host}",
             *words[:first],
             *(["taskset", "-c", allowed] if allowed else []),
         ]
-        return self.run([*prefix, *launcher, *words[first:]], host, timeout=60, **options)
+        return self.run([*prefix, *launcher, *words[first:]], host, cwd="/run/rig", timeout=60, **options)
 
-    def map_of(self, line, *arguments, **options):
-        """Each rank's CPUs, or "*" for all, after the name of its host if that is not the previous rank's."""
+    def places(self, line, *arguments, **options):
+        """Each rank's host and CPUs."""
         result = self.launch(f"{line} where", *arguments, **options)
         assert result.returncode == 0, result.stdout + result.stderr
-        places = [line.split()[1:] for line in result.stdout.splitlines() if line.startswith("place ")]
-        words, previous = [], options.get("host", rigs.LOGIN)
-        for expected, (rank, host, *cpus) in enumerate(sorted(places, key=lambda place: int(place[0]))):
-            assert int(rank) == expected
-            listed = ranges({int(cpu) for cpu in cpus})
-            words += [f"{host}:"] * (host != previous)
-            words.append("*" if listed in ("", sysfs_of(MACHINES[host])["cpu/online"]) else listed)
-            previous = host
-        return " ".join(words)
+        rows = [line.split()[1:] for line in result.stdout.splitlines() if line.startswith("place ")]
+        places = {int(rank): (host, {int(cpu) for cpu in cpus}) for rank, host, *cpus in rows}
+        return [places[rank] for rank in range(len(rows))]
+
+    def map_of(self, line, *arguments, **options):
+        return notation(self.places(line, *arguments, **options), options.get("host", rigs.LOGIN))
