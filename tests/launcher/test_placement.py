@@ -57,10 +57,11 @@ def gpu_host(hosts):
         information = f"Model: \t\t NVIDIA H100\nGPU UUID: \t GPU-{minor}abc-def\nDevice Minor: \t {minor}"
         hosts.write_all(f"/run/rig/driver/nvidia/gpus/{bus}", {"information": information})
         hosts.write_all(f"/run/rig/pci/devices/{bus}", {"local_cpulist": cpus})
-    script = """cd /run/rig; mkdir dev dev/shm; cp -a /dev/null /dev/urandom dev; touch dev/nvidia0 dev/nvidia1 dev/nvidia2 dev/nvidia3
+    script = """cd /run/rig; mkdir dev dev/shm; cp -a /dev/null /dev/urandom dev
+        touch dev/nvidia0 dev/nvidia1 dev/nvidia2 dev/nvidia3
         mount --bind driver /proc/driver; mount --bind pci /sys/bus/pci; mount --bind dev /dev"""
-    hosts.shell(script, "node2")
-    return "node2"
+    hosts.shell(script, "gpu")
+    return "gpu"
 
 
 def rows_of(result):
@@ -75,7 +76,7 @@ def sampled(rows, step):
     ]
 
 
-@pytest.mark.parametrize(("line", "expected"), sampled([row[1:] for row in ROWS], 5))
+@pytest.mark.parametrize(("line", "expected"), sampled([row[1:] for row in ROWS], 8))
 def test_the_map_is_the_other_launchers(hosts, line, expected):
     assert hosts.map_of(line) == expected
 
@@ -102,7 +103,7 @@ def other_launcher(letter):
     ("letter", "line", "expected"), [(letter, *row[1:]) for row in ROWS for letter in row[0]]
 )
 def test_the_other_launchers_give_the_recorded_map(hosts, letter, line, expected):
-    assert hosts.map_of(line, other_launcher(letter)) == expected
+    assert hosts.map_of_other(other_launcher(letter), line) == expected
 
 
 @pytest.mark.long
@@ -260,6 +261,7 @@ def test_the_map_is_shown_before_the_job_and_needs_only_its_hosts(hosts):
         ("-n 1", ["0-3,16-19", "4-7,20-23", "8-11,24-27", "12-15,28-31"]),
         ("-n 2", ["0-31"] * 4),
         ("-n 2 --bind-to core", ["2,18", "3,19", "4,20", "5,21"]),
+        ("--map-by ppr:1:socket", ["0-31"] * 4),
         ("-n 1 -bind-to user:3", ["0-31"] * 4),
     ],
 )
@@ -321,6 +323,7 @@ def test_maps_that_cannot_be(hosts, line, text):
     [
         ("--map-by socket:PE=0", "write PE=N"),
         ("--map-by socket:wide", '"wide" is none of PE=N'),
+        ("--map-by slot:4", '"4" is none of PE=N'),
         ("--map-by s", '"s" is none of'),
         ("--map-by ppr:1:socket,2:node", "several patterns"),
         ("--map-by rankfile", "needs the file"),

@@ -4,9 +4,12 @@ Each host's sysfs shows its machine, HWLOC_SYNTHETIC describes it too, and launc
 the kernel's affinity calls.
 """
 
+import contextlib
 import functools
+import os
 import re
 import shlex
+import signal
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -20,14 +23,14 @@ ALTERNATING = "package:3 [numa] l3:1 l2:2 l1:1 core:1 pu:1(indexes=2*3:1*2)"
 # Two sockets of 96 cores, with twelve L3 caches each.
 HUGE = "package:2 [numa] l3:12 l2:8 l1:1 core:1 pu:2(indexes=2*192:1*2)"
 
-MACHINES = {"login": SMT, "node1": SMT, "node2": SMT, "odd": ALTERNATING, "huge": HUGE}
+MACHINES = {"login": SMT, "node1": SMT, "node2": SMT, "gpu": SMT, "odd": ALTERNATING, "huge": HUGE}
 CACHES = {"L1Cache": (0, 1), "L2Cache": (2, 2), "L3Cache": (3, 3)}  # the index in sysfs, and the level
 
-# Prints the rank, its host, and its CPUs unless it is unbound.
+# Prints the job's size, the rank, its host, and its CPUs unless it is unbound.
 WHERE = """#!/bin/sh
 read -r host < /proc/sys/kernel/hostname
 [ ! -e /run/rig/affinity/$$ ] || read -r cpus < /run/rig/affinity/$$
-echo "place ${OMPI_COMM_WORLD_RANK:-$PMI_RANK} $host $cpus"
+echo "place ${OMPI_COMM_WORLD_SIZE:-$PMI_SIZE} ${OMPI_COMM_WORLD_RANK:-$PMI_RANK} $host $cpus"
 """
 
 
@@ -61,6 +64,18 @@ def notation(places, previous=rigs.LOGIN):
         words += [f"{host}:"] * (host != previous) + [abbreviated(cpus, host)]
         previous = host
     return " ".join(words)
+
+
+def read_places(output):
+    """Each rank's host and CPUs, as soon as all ranks have printed them."""
+    places = {}
+    for line in output:
+        if line.startswith("place "):
+            size, rank, host, *cpus = line.split()[1:]
+            places[int(rank)] = (host, {int(cpu) for cpu in cpus})
+            if len(places) == int(size):
+                break
+    return [places[rank] for rank in range(len(places))]
 
 
 @functools.cache
@@ -117,26 +132,31 @@ class Machines(rigs.Cluster):
             (top / name).parent.mkdir(parents=True, exist_ok=True)
             (top / name).write_text(f"{text}\n")
 
-    def launch(self, line, launcher=(harness.MPIEXEC,), host=rigs.LOGIN, allowed=None, **options):
-        """Runs a line of options, which may start with variables."""
+    def prepare(self, line, launcher, host=rigs.LOGIN, allowed=None):
+        """Unbinds all processes, and gives the command for a line that may start with variables."""
         for file in Path(f"/proc/{self.pid}/root/run/rig/affinity").iterdir():
             file.unlink()
         words = shlex.split(line)
         first = next(index for index, word in enumerate(words) if not re.match(r"\w+=", word))
-        prefix = [
-            f"/run/rig/machines/{host}",
-            *words[:first],
-            *(["taskset", "-c", allowed] if allowed else []),
-        ]
-        return self.run([*prefix, *launcher, *words[first:]], host, cwd="/run/rig", timeout=60, **options)
+        narrowing = ["taskset", "-c", allowed] if allowed else []
+        return [f"/run/rig/machines/{host}", *words[:first], *narrowing, *launcher, *words[first:]]
 
-    def places(self, line, *arguments, **options):
-        """Each rank's host and CPUs."""
-        result = self.launch(f"{line} where", *arguments, **options)
+    def launch(self, line, launcher=(harness.MPIEXEC,), host=rigs.LOGIN, allowed=None, env=None):
+        return self.run(self.prepare(line, launcher, host, allowed), host, env, cwd="/run/rig")
+
+    def places(self, line, **options):
+        result = self.launch(f"{line} where", **options)
         assert result.returncode == 0, result.stdout + result.stderr
-        rows = [line.split()[1:] for line in result.stdout.splitlines() if line.startswith("place ")]
-        places = {int(rank): (host, {int(cpu) for cpu in cpus}) for rank, host, *cpus in rows}
-        return [places[rank] for rank in range(len(rows))]
+        return read_places(result.stdout.splitlines())
 
-    def map_of(self, line, *arguments, **options):
-        return notation(self.places(line, *arguments, **options), options.get("host", rigs.LOGIN))
+    def map_of(self, line, **options):
+        return notation(self.places(line, **options), options.get("host", rigs.LOGIN))
+
+    def map_of_other(self, launcher, line):
+        """Ends the launcher once the map is known, since Open MPI 5 may hang after such short ranks."""
+        command = ["timeout", "-k", 1, 60, *self.prepare(f"{line} where", launcher)]
+        with self.start(command, cwd="/run/rig") as job:
+            places = read_places(job.stdout)
+            with contextlib.suppress(ValueError, ProcessLookupError):
+                os.kill(rigs.child_of(job), signal.SIGTERM)
+            return notation(places) or job.stderr.read()

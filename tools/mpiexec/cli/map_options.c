@@ -106,6 +106,11 @@ static struct {
     bool is_for_version_5;
 } request;
 
+static bool maps_by_object(void)
+{
+    return request.map.is_given && request.map.word > (enum word)LEVEL_HOST && request.map.word < SLOT;
+}
+
 const char *keep_text(char *text)
 {
     static struct words kept;
@@ -244,7 +249,7 @@ void note_map_by(struct parser *parser)
     request.modifiers |= take_modifiers(parser, rest, modifiers,
                                         "PE=N, PE-LIST=CPUS, ORDERED, FILE=PATH, SPAN, HWTCPUS, CORECPUS, "
                                         "NOLOCAL, OVERSUBSCRIBE and NOOVERSUBSCRIBE",
-                                        &request.map);
+                                        maps_by_object() ? &request.map : NULL);
     free(text);
 }
 
@@ -324,11 +329,6 @@ static bool has(enum word modifier)
 static bool maps_by(enum word word)
 {
     return request.map.is_given && request.map.word == word;
-}
-
-static bool maps_by_object(void)
-{
-    return request.map.is_given && request.map.word > (enum word)LEVEL_HOST && request.map.word < SLOT;
 }
 
 /* What a parameter sets. It counts only if no option has set that. */

@@ -8,6 +8,14 @@ static const struct host_entry *own_entry(const struct mapping *mapping)
     return &entries[mapping->fills_own_host];
 }
 
+/* A pattern such as ppr:1:socket limits only the first job. */
+static struct mapping current_mapping(const struct cluster *cluster)
+{
+    struct mapping mapping = cluster->options->mapping;
+    mapping.has_one_round &= !cluster->has_mapped || mapping.object == LEVEL_HOST;
+    return mapping;
+}
+
 static struct sites find_sites(const struct cluster *cluster, const struct host_list *list)
 {
     const struct mapping *mapping = &cluster->options->mapping;
@@ -73,7 +81,8 @@ static int64_t measure(const struct cluster *cluster, const struct host_list *li
                        int64_t (*count)(const struct mapping *, struct sites))
 {
     struct sites sites = find_sites(cluster, list);
-    int64_t result = count(&cluster->options->mapping, sites);
+    struct mapping mapping = current_mapping(cluster);
+    int64_t result = count(&mapping, sites);
     free(sites.items);
     return result;
 }
@@ -177,14 +186,14 @@ static void place_fixed(struct cluster *cluster, struct job_map *map)
  * job. */
 static void place_app(struct cluster *cluster, const struct app *app, struct place *places)
 {
-    const struct mapping *mapping = &cluster->options->mapping;
+    struct mapping mapping = current_mapping(cluster);
     struct sites sites = find_sites(cluster, &app->hosts);
     int *chosen = allocate(app->count, sizeof *chosen);
     int *hosts = allocate(sites.count, sizeof *hosts);
     int64_t earlier = app->hosts.count > 0 ? 0 : cluster->next_slot;
-    if (earlier + app->count > mapping_limit(mapping, sites))
+    if (earlier + app->count > mapping_limit(&mapping, sites))
         earlier = 0;
-    mapping_choose(mapping, sites, earlier, app->count, chosen);
+    mapping_choose(&mapping, sites, earlier, app->count, chosen);
     if (app->hosts.count == 0)
         cluster->next_slot = earlier + app->count;
     for (int i = 0; i < app->count; i++) {
