@@ -114,6 +114,12 @@ def test_ranks_have_their_own_pods_environment_and_a_pod_may_have_none(pods):
     assert sorted(results[0][1].splitlines()) == ["[0] a0", "[1] a1"]
 
 
+def test_one_pod_is_a_job_and_a_dry_run_ends_all(pods):
+    assert finish([start(pods, "node1", 0, "--nnodes", 1, "hostname")]) == [(0, "node1\n", "")]
+    results = finish(start_all(pods, "--dry-run", "false"))
+    assert [status for status, _, _ in results] == [0, 0, 0] and "node3" in results[0][1]
+
+
 def test_without_indexes_the_address_tells_the_first_and_names_may_repeat(pods):
     pods.write("/run/rig/saved", f"\ufeff{pods.read(SECRET)}\r\n")
     jobs = [start(pods, "node2", None, RANK), start(pods, "node1", None, RANK)]
@@ -235,6 +241,7 @@ def test_a_pod_that_falls_silent_ends_the_job_and_itself(pods):
     assert re.match("mpiexec: rank 1 on node2 is lost: .*did not answer", results[0][2])
 
 
+@pytest.mark.long
 def test_a_job_that_tolerates_faults_outlives_an_evicted_pod(pods):
     work = "echo ready; until [ -e /run/rig/go ]; do sleep 0.05; done; hostname"
     jobs = start_all(pods, "--with-ft", "ulfm", RANK, "system", work)
@@ -274,6 +281,7 @@ def test_under_the_operator_a_workers_name_may_resolve_late(workers, flavor):
     assert (job.returncode, sorted(output.splitlines())) == (0, expected)
 
 
+@pytest.mark.long
 def test_only_a_pod_waits_for_a_name_and_not_for_ever(workers):
     typo = [harness.MPIEXEC, "-host", "typo", "true"]
     assert "ssh exited with status 255: ssh: Could not resolve" in complaint(workers.run(typo), 1)
@@ -284,6 +292,7 @@ def test_only_a_pod_waits_for_a_name_and_not_for_ever(workers):
     )
 
 
+@pytest.mark.long
 def test_a_refused_login_is_not_waited_for(workers):
     result = workers.run(
         [harness.MPIEXEC, "-host", "10.77.0.1", "--ssh", "ssh -o BatchMode=yes -o PubkeyAuthentication=no", "true"], env=LAUNCHER
@@ -291,6 +300,7 @@ def test_a_refused_login_is_not_waited_for(workers):
     assert "Permission denied" in complaint(result, 1)
 
 
+@pytest.mark.long
 def test_a_signal_ends_the_wait(workers):
     job = workers.start([harness.MPIEXEC, "-host", "typo", "true"], env=LAUNCHER)
     read_until(job.stderr, b"waiting up to")

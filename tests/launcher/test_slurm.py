@@ -82,7 +82,8 @@ def test_one_step_has_each_hosts_whole_share_whatever_srun_would_read(slurm):
         " SLURM_MEM_PER_NODE=10 SLURM_GRES=none SLURM_TASK_PROLOG=/bin/false SLURM_DISTRIBUTION=arbitrary"
     )
     describe = "scontrol -o show step $SLURM_JOB_ID.$SLURM_STEP_ID; echo $SLURM_LABELIO"
-    command = ["env", *leaks.split(), MPIEXEC, "-ppn", 1, "sh", "-c", describe]
+    # With --with-ft it is an ordinary step in every release, whose resources Slurm shows.
+    command = ["env", *leaks.split(), MPIEXEC, "--with-ft", "ulfm", "-ppn", 1, "sh", "-c", describe]
     found = lines(slurm.run(salloc("-N3 --ntasks-per-node 2 -c2 --gres gpu:3", *command)))
     assert found[:3] == ["1"] * 3
     for step in found[3:]:
@@ -106,8 +107,8 @@ def long(*arguments):
     ("allocation", "expected"),
     [
         ("--ntasks-per-node 2 --gpus-per-task 2", "0,1 2,3 0,1 2,3"),
-        ("--ntasks-per-node 1 --gpus 8", "0,1,2,3 0,1,2,3"),
-        ("-n8 --ntasks-per-gpu 1", "0 1 2 3 0 1 2 3"),
+        long("--ntasks-per-node 1 --gpus 8", "0,1,2,3 0,1,2,3"),
+        long("-n8 --ntasks-per-gpu 1", "0 1 2 3 0 1 2 3"),
         long("--ntasks-per-node 2 --gpus-per-task 1 --gpu-bind none", "0,1 0,1 0,1 0,1"),
         long("--ntasks-per-node 2 --gpus-per-node 3 --gpu-bind map_gpu:2,0", "2 0 2 0"),
         long("--ntasks-per-node 1 --gres gpu:2 --cpus-per-gpu 2 --mem-per-gpu 50", "0,1 0,1"),
@@ -181,6 +182,7 @@ def test_a_task_with_a_terminal_is_still_a_task(slurm):
     assert "0/4 host=node1" in in_terminal(slurm, f"--mpi=pmi2 sh -c '{RANK}; true'")
 
 
+@pytest.mark.long
 def test_a_spawn_starts_a_step_for_the_hosts_that_it_adds(slurm):
     command = salloc("-N3 --ntasks-per-node 2", MPIEXEC, "-n", 1, harness.program("launcher/spawner"))
     assert values(slurm.run(command)) == "node1 node2 node2 node3"
@@ -208,6 +210,7 @@ def test_a_killed_agent_is_the_host_that_is_lost(slurm):
     wait_until(lambda: not slurm.processes("dunlin-agent") and not slurm.processes("srun"))
 
 
+@pytest.mark.long
 def test_an_agent_that_cannot_start_is_the_host_that_is_lost(slurm):
     slurm.shell(f"mount --bind /bin/false {MPIEXEC}", "node3")
     try:
@@ -217,6 +220,7 @@ def test_an_agent_that_cannot_start_is_the_host_that_is_lost(slurm):
     assert re.fullmatch(r"rank 2 on node3 is lost: .*Exited with exit code 1", complaint(result, 1))
 
 
+@pytest.mark.long
 def test_a_host_outside_the_allocation_is_the_one_that_is_lost(slurm):
     result = slurm.run(salloc(TWO_HOSTS, MPIEXEC, "-host", "node1,node3", "sleep", 1000))
     assert complaint(result, 1).startswith("rank 1 on node3 is lost: srun exited")
@@ -257,6 +261,7 @@ def test_agents_reach_a_login_host_as_srun_is_reached(slurm):
     assert [line[:3] for line in lines(result)] == ["0/2", "1/2"]
 
 
+@pytest.mark.long
 def test_input_passes_when_agents_encrypt(slurm):
     result = slurm.run(salloc(TWO_HOSTS, MPIEXEC, "cat"), env={"DUNLIN_ENCRYPT": "on"}, stdin="input\n")
     assert lines(result) == ["input"]

@@ -14,7 +14,9 @@
 #include "mpiexec/link/agent_link.h"
 #include "mpiexec/link/agent_tree.h"
 
-enum { SPARE_STRANGERS = 32, LISTED_INDEXES = 8, FAREWELL_MILLISECONDS = 1000 };
+#define FAREWELL_TIMEOUT (2 * SECOND)
+
+enum { SPARE_STRANGERS = 32, LISTED_INDEXES = 8 };
 
 enum guest_state {
     STRANGER, /* it has not said who it is, and perhaps not proved the secret */
@@ -238,7 +240,20 @@ void rendezvous_server_progress(void)
     serve_guests();
 }
 
-/* Reading first keeps the close from resetting a connection, which could discard the verdict. */
+static void await_hang_up(struct agent_link *connection, int64_t deadline)
+{
+    while (connection->input.descriptor >= 0) {
+        agent_link_flush(connection);
+        struct pollfd ready = {.fd = connection->input.descriptor,
+                               .events = connection->output.events ? POLLIN | POLLOUT : POLLIN};
+        if (poll(&ready, 1, (int)maximum((deadline - clock_now()) / MILLISECOND, 0)) <= 0)
+            return;
+        agent_link_read(connection);
+    }
+}
+
+/* A pod's network ends with its process, so a verdict has surely arrived only when the guest hangs up. This
+ * may run within a turn of the event loop, and so cannot use it. */
 static void say_farewell(int status, const char *message)
 {
     if (getpid() != server.pid)
@@ -247,14 +262,15 @@ static void say_farewell(int status, const char *message)
     FOR_EACH (struct guest, guest, &server.guests) {
         if (guest->state == MEMBER)
             send_verdict(guest, status, message);
+        else if (guest->state == STRANGER && guest->connection.is_connected)
+            send_verdict(guest, status ? status : STATUS_FAILURE, status ? message : "the job has ended already");
         guest->state = DISMISSED;
-        struct pollfd room = {.fd = guest->connection.output.descriptor, .events = POLLOUT};
-        while (!agent_link_flush(&guest->connection) && guest->connection.output.events &&
-               poll(&room, 1, FAREWELL_MILLISECONDS) > 0)
-            continue;
-        while (agent_link_read(&guest->connection))
-            continue;
+        guest->host = HEAD;
+        agent_link_flush(&guest->connection);
     }
+    int64_t deadline = clock_now() + FAREWELL_TIMEOUT;
+    FOR_EACH (struct guest, guest, &server.guests)
+        await_hang_up(&guest->connection, deadline);
 }
 
 void rendezvous_finish(int status)

@@ -32,12 +32,12 @@ struct step {
 
 static struct list steps;
 
-/* srun needs connections from the hosts too, so the agents can come the same way. Under salloc, mpiexec's
- * host may lack the ranks' network, and have a firewall that is open only for SrunPortRange. */
+/* srun needs connections from the hosts too, so the agents can come the same way. mpiexec's host may have a
+ * firewall that is open only for SrunPortRange, and a login host may lack the ranks' network. */
 static void prepare(void)
 {
     static bool is_prepared;
-    if (is_prepared || allocation_variable("SLURMD_NODENAME"))
+    if (is_prepared)
         return;
     is_prepared = true;
     if (interfaces_load(&(struct ip_addresses){0}))
