@@ -295,7 +295,15 @@ def test_only_a_pod_waits_for_a_name_and_not_for_ever(workers):
 @pytest.mark.long
 def test_a_refused_login_is_not_waited_for(workers):
     result = workers.run(
-        [harness.MPIEXEC, "-host", "10.77.0.1", "--ssh", "ssh -o BatchMode=yes -o PubkeyAuthentication=no", "true"], env=LAUNCHER
+        [
+            harness.MPIEXEC,
+            "-host",
+            "10.77.0.1",
+            "--ssh",
+            "ssh -o BatchMode=yes -o PubkeyAuthentication=no",
+            "true",
+        ],
+        env=LAUNCHER,
     )
     assert "Permission denied" in complaint(result, 1)
 

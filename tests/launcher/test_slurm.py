@@ -163,8 +163,17 @@ def test_ranks_are_not_confined_to_the_task_that_runs_mpiexec(slurm):
     harness.need(allowed > 1, "two CPUs")
     job = shlex.join([MPIEXEC, "--bind-to", "none", "-l", "sh", "-c", "echo $(hostname)/$(nproc)"])
     script = f"[ $SLURM_PROCID != 0 ] || taskset -c 0 {job}"
-    found = values(slurm.run(salloc("-N3 -n12", "srun", "-N1", "-n2", "-w", "node2", "sh", "-c", script)))
+    found = values(
+        slurm.run(salloc("-N3 -n12", "srun", "--wait=0", "-N1", "-n2", "-w", "node2", "sh", "-c", script))
+    )
     assert found.split() == [f"node2/{allowed}"] * 2
+
+
+@pytest.mark.long
+def test_nolocal_avoids_mpiexecs_host_within_a_step(slurm):
+    script = f"[ $SLURM_PROCID != 0 ] || {MPIEXEC} --nolocal -n 2 hostname"
+    step = ["srun", "--wait=0", "sh", "-c", script]
+    assert lines(slurm.run(salloc(f"{TWO_HOSTS} --ntasks-per-node 2", *step))) == ["node2"] * 2
 
 
 @pytest.mark.parametrize("plugin", ["none", long("pmi2"), long("pmix")])

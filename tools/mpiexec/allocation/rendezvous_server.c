@@ -263,7 +263,8 @@ static void say_farewell(int status, const char *message)
         if (guest->state == MEMBER)
             send_verdict(guest, status, message);
         else if (guest->state == STRANGER && guest->connection.is_connected)
-            send_verdict(guest, status ? status : STATUS_FAILURE, status ? message : "the job has ended already");
+            send_verdict(guest, status ? status : STATUS_FAILURE,
+                         status ? message : "the job has ended already");
         guest->state = DISMISSED;
         guest->host = HEAD;
         agent_link_flush(&guest->connection);

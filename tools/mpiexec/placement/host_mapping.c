@@ -205,6 +205,11 @@ static const struct host_entry *find_allocated(const struct cluster *cluster, co
                                                                               : allocated;
 }
 
+bool cluster_is_own_host(const struct cluster *cluster, const struct host_entry *named)
+{
+    return is_own_host(cluster, named->name, find_allocated(cluster, named->name));
+}
+
 int cluster_find_host(const struct cluster *cluster, const struct host_entry *named)
 {
     const struct allocation *allocation = &cluster->options->allocation;

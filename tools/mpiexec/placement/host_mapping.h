@@ -33,4 +33,7 @@ void cluster_broadcast(struct cluster *cluster, enum frame_kind kind);
 /* The number of the host that an entry names. If it has no agent, the first gives HEAD, and the second starts
  * one. */
 int cluster_find_host(const struct cluster *cluster, const struct host_entry *named);
+
+/* Whether mpiexec runs there. Within a step of Slurm's, that host's agent may not be the local one. */
+bool cluster_is_own_host(const struct cluster *cluster, const struct host_entry *named);
 int cluster_use_host(struct cluster *cluster, const struct host_entry *named);

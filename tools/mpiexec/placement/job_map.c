@@ -27,7 +27,7 @@ static struct sites find_sites(const struct cluster *cluster, const struct host_
         site->entry = list->count > 0 ? &list->entries[i] : own_entry(mapping);
         bool matters = mapping->avoids_own_host || mapping_needs_topology(mapping, site->entry);
         int host = matters ? cluster_find_host(cluster, site->entry) : HEAD;
-        site->is_own_host = host == LOCAL_HOST;
+        site->is_own_host = matters && cluster_is_own_host(cluster, site->entry);
         site->topology = cluster->hosts[host].topology.count > 0 ? &cluster->hosts[host].topology : NULL;
     }
     return sites;
