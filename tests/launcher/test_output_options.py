@@ -38,10 +38,10 @@ CASES = {
     ("openmpi5", "--output merge-stderr-to-stdout"): (OUTPUT + ERROR, "", {}),
     ("openmpi5", "--output dir=a:nocopy"): ("", "", within("a/prterun-HOST-PID@1")),
     ("openmpi5", "--output-directory a"): (OUTPUT, ERROR, within("a/prterun-HOST-PID@1")),
-    ("openmpi5", "--output file=a"): (
+    ("openmpi5", "--output file=d/a"): (
         OUTPUT,
         ERROR,
-        {"a.prterun-HOST-PID@1.0.out": OUTPUT, "a.prterun-HOST-PID@1.0.err": ERROR},
+        {"d/a.prterun-HOST-PID@1.0.out": OUTPUT, "d/a.prterun-HOST-PID@1.0.err": ERROR},
     ),
     ("mpich", "-prepend-pattern '%r %g %p %h %% '"): labelled("0 0 0 HOST % "),
     ("mpich", "-l -outfile-pattern o.%r.%h"): ("", "[0] " + ERROR, {"o.0.HOST": "[0] " + OUTPUT}),

@@ -151,7 +151,7 @@ def test_a_scheduler_may_signal_every_process(tmp_path, number, order):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGXCPU])
 def test_a_signal_to_one_agent_reaches_all_hosts(cluster, tmp_path, number):
     words = programs(number, tmp_path / "go", "catch", [*SHELL, "catch"], "catch")
-    with cluster.start([harness.MPIEXEC, *HOSTS, *words]) as job:
+    with cluster.start([harness.MPIEXEC, "--timeout", 60, *HOSTS, *words]) as job:
         await_ready(job, 3)
         cluster.shell(f"kill -{int(number)} $(pgrep -n dunlin-agent)")
         read_until(job.stdout, b"signalled\n", 3)
@@ -166,9 +166,9 @@ def test_slurm_signals_the_steps_of_a_job(tmp_path, name):
     words = programs(signal.Signals[f"SIG{name}"], tmp_path / "go", "catch", "catch", [*SHELL, "catch"])
     with rigs.Cluster() as cluster:
         cluster.start_slurm()
-        with cluster.start(["salloc", "-Q", "-N3", "-n3", harness.MPIEXEC, *words]) as job:
+        with cluster.start(["salloc", "-Q", "-N3", "-n3", harness.MPIEXEC, "--timeout", 60, *words]) as job:
             await_ready(job, 3)
-            cluster.shell(f"scancel -s {name} $(squeue -s -h -o %i)")
+            cluster.shell(f"scancel -s {name} 1")
             read_until(job.stdout, b"signalled\n", 3)
             time.sleep(3)
             (tmp_path / "go").touch()
