@@ -1,14 +1,16 @@
 """The options for input and output, which do what they do in the launchers that they come from."""
 
 import hashlib
+import os
 import random
 import re
+import resource
 import shlex
 
 import harness
 import pytest
 import rigs
-from launching import HOST, complaint, lines, mpiexec, read_until, running
+from launching import HOST, complaint, lines, mpiexec, read_until, running, wait_until
 
 TALK = ["sh", "-c", "echo out ${OMPI_COMM_WORLD_RANK-$PMI_RANK}; echo error >&2"]
 OUTPUT, ERROR = "out 0\n", "error\n"
@@ -121,12 +123,17 @@ def test_a_spawned_job_has_a_folder_of_its_own(tmp_path):
     assert files_in(tmp_path)["o/2/rank.3/stdout"] == "3 HOST\n"
 
 
-@pytest.mark.parametrize("ranks", [60, pytest.param(2100, marks=pytest.mark.long)])
+@pytest.mark.parametrize("ranks", [80, pytest.param(2100, marks=pytest.mark.long)])
 def test_files_outnumber_the_descriptors_that_mpiexec_keeps_for_them(tmp_path, ranks):
-    limited = ["sh", "-c", f'ulimit -n {ranks * 3 + 200}; exec "$@"', "-", harness.MPIEXEC]
-    script = "echo a; echo b >&2; cat >/dev/null; echo $PMI_RANK; echo c >&2"
-    words = ["-n", ranks, "--output-filename", "o:nojobid,nocopy", "sh", "-c", script]
-    assert lines(harness.run([*limited, *words], cwd=tmp_path)) == []
+    limit = ranks * 4 + 200
+    script = "echo a; echo b >&2; cat; echo $PMI_RANK; echo c >&2"
+    words = ["-n", ranks, "-s", "all", "--output-filename", "o:nojobid,nocopy", "sh", "-c", script]
+    with running(
+        *words, cwd=tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+    ) as job:
+        wait_until(lambda: len(list(tmp_path.glob("o/*/std*"))) == 2 * ranks)
+        assert len(os.listdir(f"/proc/{job.pid}/fd")) < 2 * ranks
+        assert (job.communicate(timeout=60), job.returncode) == ((b"", b""), 0)
     width = len(str(ranks))
     expected = {f"o/rank.{rank:0{width}}/stdout": f"a\n{rank}\n" for rank in range(ranks)}
     assert files_in(tmp_path) == expected | {name[:-3] + "err": "b\nc\n" for name in expected}

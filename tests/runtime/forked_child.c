@@ -17,6 +17,15 @@ static MPI_Win window;
 static int *exposed;
 static int *allocated;
 
+static bool is_child;
+
+/* LeakSanitizer cannot stop the threads that a child has lost, and would say so. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void)
+{
+    return is_child;
+}
+
 static void clean_up(void)
 {
     int is_finalized;
@@ -34,6 +43,7 @@ static void clean_up(void)
 
 static void exit_through_handlers(void)
 {
+    is_child = true;
     CHECK(atexit(clean_up) == 0);
     exit(7);
 }
