@@ -72,7 +72,7 @@ static void run_child(void (*body)(void))
     pid_t child = fork();
     if (child == 0)
         body();
-    int status;
+    int status = 0;
     CHECK(child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status));
     CHECK_EQUAL(WEXITSTATUS(status), 7);
 }
