@@ -114,12 +114,14 @@ def test_ranks_have_their_own_pods_environment_and_a_pod_may_have_none(pods):
     assert sorted(results[0][1].splitlines()) == ["[0] a0", "[1] a1"]
 
 
+@pytest.mark.long
 def test_one_pod_is_a_job_and_a_dry_run_ends_all(pods):
     assert finish([start(pods, "node1", 0, "--nnodes", 1, "hostname")]) == [(0, "node1\n", "")]
     results = finish(start_all(pods, "--dry-run", "false"))
     assert [status for status, _, _ in results] == [0, 0, 0] and "node3" in results[0][1]
 
 
+@pytest.mark.long
 def test_without_indexes_the_address_tells_the_first_and_names_may_repeat(pods):
     pods.write("/run/rig/saved", f"\ufeff{pods.read(SECRET)}\r\n")
     jobs = [start(pods, "node2", None, RANK), start(pods, "node1", None, RANK)]
@@ -193,6 +195,7 @@ def test_mistakes(words, env, problem):
     assert problem in complaint(harness.run([harness.MPIEXEC, *words.split(), "true"], env=env), 2)
 
 
+@pytest.mark.long
 def test_ports_and_encryption_follow_the_settings_and_a_late_pod_is_refused(pods):
     env = {"DUNLIN_PORTS": "20000-20010", "DUNLIN_ENCRYPT": "on"}
     with pods.socket("node1", kind=socket.SOCK_RAW, protocol=socket.IPPROTO_TCP) as tap:
@@ -213,6 +216,7 @@ def test_ports_and_encryption_follow_the_settings_and_a_late_pod_is_refused(pods
 
 
 @pytest.mark.parametrize("victim", [0, 1])
+@pytest.mark.long
 def test_a_killed_pod_ends_the_others(pods, victim):
     jobs = start_all(pods, *WAITING)
     read_until(jobs[0].stdout, b"ready\n", 3)
