@@ -79,7 +79,7 @@ cmake_minimum_required(VERSION 3.18)
 project(Solve Fortran)
 find_package(MPI REQUIRED)
 add_executable(a.out solve.f90)
-target_link_libraries(a.out scalapack-$ENV{DUNLIN_BUILD_ABI} MPI::MPI_Fortran)
+target_link_libraries(a.out $ENV{SCALAPACK} MPI::MPI_Fortran)
 """
 
 MANGLED = """
@@ -111,9 +111,8 @@ def assert_runs_on_dunlin(folder):
     assert other_mpis.run_on_dunlin(2, folder / "a.out", cwd=folder) == 2 * "11\n"
 
 
-@pytest.mark.parametrize(
-    ("wrapper", "name"), [("mpicc", "a.c"), pytest.param("mpicxx", "a.cc", marks=pytest.mark.long)]
-)
+@pytest.mark.long
+@pytest.mark.parametrize(("wrapper", "name"), [("mpicc", "a.c"), ("mpicxx", "a.cc")])
 def test_hdf5(abi, tmp_path, wrapper, name):
     (tmp_path / name).write_text(HDF5_C)
     harness.output_of(
@@ -124,6 +123,7 @@ def test_hdf5(abi, tmp_path, wrapper, name):
     assert_runs_on_dunlin(tmp_path)
 
 
+@pytest.mark.long
 def test_hdf5_in_fortran(abi, tmp_path):
     (tmp_path / "a.f90").write_text(HDF5_FORTRAN)
     options = [f"-lhdf5_{abi}_fortran", *hdf5_options(abi)]
@@ -134,16 +134,17 @@ def test_hdf5_in_fortran(abi, tmp_path):
 @pytest.mark.parametrize(
     "build",
     [
-        "mpifort solve.f90 -Wl,--as-needed -lscalapack-$DUNLIN_BUILD_ABI",
+        "mpifort solve.f90 -Wl,--as-needed $SCALAPACK",
         pytest.param("cmake -G Ninja -B . && ninja", marks=pytest.mark.long),
     ],
     ids=["mpifort", "cmake"],
 )
 def test_scalapack(abi, tmp_path, build):
-    harness.need(any(Path("/usr/lib").glob(f"*/libscalapack-{abi}.so")), f"libscalapack-{abi}-dev")
+    library = next(Path("/usr/lib").glob(f"*/libscalapack-{abi}.so*"), None)
+    harness.need(library, f"Debian's ScaLAPACK for {abi}")
     (tmp_path / "solve.f90").write_text(SCALAPACK)
     (tmp_path / "CMakeLists.txt").write_text(CMAKE)
-    settings = {"DUNLIN_BUILD_ABI": abi, "PATH": f"{BIN}:{os.environ['PATH']}"}
+    settings = {"DUNLIN_BUILD_ABI": abi, "SCALAPACK": str(library), "PATH": f"{BIN}:{os.environ['PATH']}"}
     harness.output_of(["sh", "-c", build], env=settings, cwd=tmp_path)
     assert_runs_on_dunlin(tmp_path)
 
@@ -201,6 +202,7 @@ def test_every_declared_function_links(abi):
     assert declared - other_mpis.symbols(other_mpis.SUPPLIED / abi / "libmpi.so").keys() == set()
 
 
+@pytest.mark.long
 def test_folder_with_a_comma(abi, tmp_path):
     prefix = tmp_path / "a, b"
     harness.output_of(["cmake", "--install", harness.BUILD, "--prefix", prefix])

@@ -77,6 +77,7 @@ def test_callbacks_statuses_and_large_counts(name, tmp_path):
     run(MODULES[name].build(tmp_path, HERE / "check.f90", HERE / "modern.F90"), 3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", [each for each in BUILDABLE if "mpich" in each.values[0]])
 def test_array_sections(name, tmp_path):
     """With MPICH's module, gfortran passes an array of components as a temporary, unfit for MPI_Irecv."""

@@ -64,5 +64,5 @@ MODULES = {
     "conda-openmpi": Module("conda", "openmpi", "libmpi_usempif08.so.40", "NO_AUTOMATIC NO_LARGE_COUNTS"),
 }
 
-# conda-forge's MPICH needs gfortran 15, which CI does not install.
-BUILDABLE = [pytest.param(name, marks=[pytest.mark.long] * (name == "conda-mpich")) for name in MODULES]
+# CI builds with Debian's alone. conda-forge's MPICH needs gfortran 15, which it does not install.
+BUILDABLE = [pytest.param(name, marks=[pytest.mark.long] * ("conda" in name)) for name in MODULES]
