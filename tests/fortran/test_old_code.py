@@ -61,7 +61,9 @@ def test_c_compiler_names_each_successor(compiler):
     assert dict(warnings) == C_SUCCESSORS
 
 
-@pytest.mark.parametrize("options", [[], ["-DUSE_MODULE"]], ids=["mpif.h", "module"])
+@pytest.mark.parametrize(
+    "options", [[], pytest.param(["-DUSE_MODULE"], marks=pytest.mark.long)], ids=["mpif.h", "module"]
+)
 def test_fortran_linker_names_each_successor(tmp_path, options):
     harness.need_program("gfortran")
     result = harness.run([MPIFORT, *options, *SOURCES], cwd=tmp_path)
@@ -74,7 +76,7 @@ def test_fortran_linker_names_each_successor(tmp_path, options):
     ("system", "version"),
     [
         ("mpifort", 8),
-        ("pkg-config", 8),
+        pytest.param("pkg-config", 8, marks=pytest.mark.long),
         ("pkg-config", None),
         pytest.param("cmake", None, marks=pytest.mark.long),
         pytest.param("cmake", 8, marks=pytest.mark.long),

@@ -49,6 +49,7 @@ def test_every_symbol_is_there(name):
     assert {symbol: size for symbol, size in theirs.items() if ours.get(symbol) != size} == {}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", MODULES)
 def test_named_handles_have_their_values(name):
     module = MODULES[name]
