@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -39,7 +38,7 @@ static void set_watched(int descriptor, bool is_watched)
 /* Each is replaced rather than closed, so that its owner cannot come to use a file of the program's. */
 void watch_abandon_all(void)
 {
-    int inert = watched_end > 0 ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1;
+    int inert = watched_end > 0 ? open("/", O_PATH | O_CLOEXEC) : -1;
     for (int descriptor = 0; descriptor < watched_end; descriptor++) {
         if (watched[descriptor / CHAR_BIT] >> descriptor % CHAR_BIT & 1 &&
             dup3(inert, descriptor, O_CLOEXEC) < 0)

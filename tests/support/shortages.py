@@ -102,7 +102,7 @@ def judge(outcome, job, resource, folder):
         path.unlink()
     if status is None:
         return f"a process stayed\n{errors}"
-    if status < 0 or re.search("signal|workload.c", errors):
+    if status < 0 or re.search(r"\bsignal\b|workload.c", errors):
         return f"it crashed or went wrong, with status {status}\n{errors}"
     if litter:
         return f"it left {litter}"
