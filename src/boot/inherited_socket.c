@@ -180,6 +180,8 @@ static int find_lost_control_socket(int *control_socket)
 int inherited_socket_find(int *control_socket)
 {
     *control_socket = -1;
+    if (control_demands_singleton(getenv(CONTROL_SINGLETONS_SETTING)))
+        return MPI_SUCCESS;
     if (!has_bootstrap_record(CONTROL_DESCRIPTOR))
         return may_have_lost_control_socket() ? find_lost_control_socket(control_socket) : MPI_SUCCESS;
     if (try_to_lock(CONTROL_DESCRIPTOR))

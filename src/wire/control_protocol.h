@@ -53,9 +53,14 @@ static inline void control_name_guard(char name[CONTROL_GUARD_SIZE], const void 
 #define CONTROL_SINGLETONS_ADVICE                                                                            \
     "If each rank is meant to run alone, set " CONTROL_SINGLETONS_SETTING "=allow"
 
+static inline bool control_demands_singleton(const char *setting)
+{
+    return setting && strcasecmp(setting, "alone") == 0;
+}
+
 static inline bool control_allows_singletons(const char *setting)
 {
-    return setting && strcasecmp(setting, "allow") == 0;
+    return control_demands_singleton(setting) || (setting && strcasecmp(setting, "allow") == 0);
 }
 
 /* Makes mpiexec serve the process that started it, over the socket at CONTROL_DESCRIPTOR. The next word is
@@ -112,7 +117,8 @@ struct probe {
     enum {
         PROBE_COUNT,
         PROBE_DESCRIBE, /* also asks for the location and the wait report (inspect/deadlock/wait_report.h) */
-        PROBE_QUIT,     /* ends a deadlocked process that mpiexec did not start */
+        PROBE_IN_GRACE_PERIOD, /* as the one before; another thread or a child may be writing a checkpoint */
+        PROBE_QUIT,            /* ends a deadlocked process that mpiexec did not start */
     } request;
 };
 

@@ -51,8 +51,9 @@ def test_a_script_cannot_hide_a_failure_by_going_on():
 
 
 def test_one_rank_may_run_a_program_alone():
-    rounds = script("$0 a; [ $PMI_RANK = 1 ] || DUNLIN_SINGLETONS=allow $0 b; $0 c")
-    assert lines(mpiexec("-n", 2, *rounds)) == sorted([*worlds("ac", 2), "b 1"])
+    alone = "[ $PMI_RANK = 1 ] || DUNLIN_SINGLETONS=alone $0 b"
+    rounds = script(f"{alone}; $0 a; {alone}; $0 c")
+    assert lines(mpiexec("-n", 2, *rounds)) == sorted([*worlds("ac", 2), "b 1", "b 1"])
 
 
 def test_a_rank_whose_program_died_joins_the_next_one():

@@ -41,7 +41,7 @@ static void fail_for_absence(struct supervisor *supervisor, struct launch *launc
         queued++;
     char *event = format_text(
         "ended without running MPI program number %d, which rank %d has started. All ranks "
-        "must run the same number; give a program that is to run alone " CONTROL_SINGLETONS_SETTING "=allow",
+        "must run the same number; give a program that is to run alone " CONTROL_SINGLETONS_SETTING "=alone",
         launch->program + 2, queued);
     supervisor_abort(supervisor, launch, absent, STATUS_FAILURE, event);
     free(event);
