@@ -7,6 +7,7 @@
 
 #include "io/name_cache.h"
 #include "io/strided_write.h"
+#include "node/watch.h"
 
 static int class_of_errno(int cause)
 {
@@ -239,6 +240,8 @@ int disk_open(struct file *file, bool may_create)
         file->filesystem = filesystem_of_descriptor(file->descriptor);
         strided_write_prepare(file);
     }
+    /* A child that shared the descriptor would keep this rank's locks after its death. */
+    watch_keep_from_children(file->descriptor, file->comm->size > 1);
     file->is_pipe = (mode & MPI_MODE_SEQUENTIAL) && lseek(file->descriptor, 0, SEEK_CUR) < 0;
     return outcome(cause, "open", file->name);
 }
@@ -248,6 +251,7 @@ int disk_close(struct file *file)
 {
     if (file->descriptor < 0)
         return MPI_SUCCESS;
+    watch_keep_from_children(file->descriptor, false);
     int cause;
     SYSTEM_CALL(cause, close(file->descriptor) < 0 && errno != EINTR ? -1 : 0);
     file->descriptor = -1;

@@ -88,7 +88,7 @@ void stream_set_watched(struct stream *stream, bool is_watched)
         return;
     int error = MPI_SUCCESS;
     if (!events)
-        watch_stop(&stream->watch);
+        watch_pause(&stream->watch);
     else if (stream->events)
         error = watch_change(&stream->watch, events);
     else

@@ -21,17 +21,18 @@ static struct {
 
 int watch_count;
 
-/* A bit for each watched descriptor. It never moves, since another thread may fork at any time. */
+/* A bit for each descriptor that children must not have. It never moves, since another thread may fork at any
+ * time. */
 static uint8_t watched[DESCRIPTOR_LIMIT / CHAR_BIT];
 static int watched_end;
 
-static void set_watched(int descriptor, bool is_watched)
+void watch_keep_from_children(int descriptor, bool is_kept)
 {
-    if (descriptor >= DESCRIPTOR_LIMIT)
+    if (descriptor < 0 || descriptor >= DESCRIPTOR_LIMIT)
         return;
     uint8_t bit = 1 << descriptor % CHAR_BIT;
     uint8_t *byte = &watched[descriptor / CHAR_BIT];
-    *byte = is_watched ? *byte | bit : *byte & ~bit;
+    *byte = is_kept ? *byte | bit : *byte & ~bit;
     watched_end = (int)maximum(watched_end, descriptor + 1);
 }
 
@@ -43,7 +44,7 @@ void watch_abandon_all(void)
         if (watched[descriptor / CHAR_BIT] >> descriptor % CHAR_BIT & 1 &&
             dup3(inert, descriptor, O_CLOEXEC) < 0)
             close(descriptor);
-        set_watched(descriptor, false);
+        watch_keep_from_children(descriptor, false);
     }
     if (inert >= 0)
         close(inert);
@@ -65,7 +66,7 @@ int watch_start(struct watch *watch, uint32_t events)
     watches.is_open = true;
     int error = control(EPOLL_CTL_ADD, watch, events);
     if (!error)
-        set_watched(watch->descriptor, true);
+        watch_keep_from_children(watch->descriptor, true);
     /* A thread that sleeps on the futex must move to epoll. */
     if (!error && watch_count++ == 0)
         doorbell_wake_self();
@@ -77,15 +78,19 @@ int watch_change(struct watch *watch, uint32_t events)
     return control(EPOLL_CTL_MOD, watch, events);
 }
 
-void watch_stop(struct watch *watch)
+void watch_pause(struct watch *watch)
 {
-    if (watches.is_open && event_sets_change(&watches.sets, EPOLL_CTL_DEL, watch->descriptor, 0, NULL)) {
+    if (watches.is_open && event_sets_change(&watches.sets, EPOLL_CTL_DEL, watch->descriptor, 0, NULL))
         watch_count--;
-        set_watched(watch->descriptor, false);
-    }
     for (int index = 0; index < watches.batch_size; index++)
         if (watches.batch[index].data.ptr == watch)
             watches.batch[index].data.ptr = NULL;
+}
+
+void watch_stop(struct watch *watch)
+{
+    watch_pause(watch);
+    watch_keep_from_children(watch->descriptor, false);
 }
 
 bool watch_poll(void)

@@ -12,11 +12,17 @@ struct watch {
 int watch_start(struct watch *watch, uint32_t events);
 int watch_change(struct watch *watch, uint32_t events);
 
+/* Until the next watch_start. */
+void watch_pause(struct watch *watch);
+
 /* Call it before closing the descriptor. */
 void watch_stop(struct watch *watch);
 
 /* For a child of fork. It must not keep its parent's connections open, or peers would miss their end. */
 void watch_abandon_all(void);
+
+/* Has that include a descriptor which is not watched. Undo it before closing the descriptor. */
+void watch_keep_from_children(int descriptor, bool is_kept);
 
 extern INTERNAL int watch_count;
 
