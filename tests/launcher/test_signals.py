@@ -14,6 +14,8 @@ from launching import HOST, lines, mpiexec, read_until, running, state_of, wait_
 CHECKPOINTER = harness.program("launcher/checkpointer")
 SHELL = ["sh", "-c", '"$@"; exit $?', "-"]
 OWN_GROUP = ["sh", "-c", 'setsid -w "$@"; exit $?', "-"]
+PIPELINE = ["sh", "-c", 'sleep 1000 & "$@" | cat', "-"]
+EXIT_TRAP = ["bash", "-c", 'trap "echo trapped >&2" EXIT; "$@"; trap - EXIT', "-"]
 TERMINATED = b"mpiexec: ended the job on signal 15 (Terminated)\n"
 HOSTS = ["-hosts", "node1,node2,node3"]
 
@@ -47,7 +49,7 @@ def saved(signals, ranks):
 
 @pytest.mark.parametrize("transport", ["shm", pytest.param("tcp", marks=pytest.mark.long)])
 def test_handlers_checkpoint_together_while_the_others_end(tmp_path, transport):
-    manners = ["catch", "once", "sigwait", [*SHELL, "catch"], [*OWN_GROUP, "catch"], "default", "ignore"]
+    manners = ["catch", "once", "sigwait", [*PIPELINE, "catch"], [*OWN_GROUP, "catch"], "default", "ignore"]
     settings = ["-genv", "DUNLIN_TRANSPORTS", transport]
     with running(*settings, *programs(signal.SIGTERM, tmp_path / "go", *manners)) as job:
         pids = await_ready(job, 7)
@@ -78,6 +80,14 @@ def test_handlers_that_wait_for_a_dead_rank_are_not_waited_for():
         assert job.returncode == 128 + signal.SIGKILL
 
 
+@pytest.mark.long
+def test_a_stuck_rank_with_a_child_gets_its_whole_grace_period():
+    with_child = ["sh", "-c", 'sleep 1000 & exec "$@"', "-", "stuck"]
+    with running("--grace-period", 10, *programs(signal.SIGTERM, "-", with_child, "default")) as job:
+        os.kill(await_ready(job, 2)["default"], signal.SIGKILL)
+        assert b"at the end of the grace period of 10 s" in job.communicate(timeout=60)[1]
+
+
 @pytest.mark.parametrize("seconds", [0, pytest.param(3, marks=pytest.mark.long)])
 def test_the_grace_period_ends(seconds):
     with running("--grace-period", seconds, *programs(signal.SIGTERM, "-", "catch")) as job:
@@ -101,7 +111,7 @@ def test_a_second_signal_cuts_the_grace_period_short(second):
 @pytest.mark.parametrize("name", ["USR1", "USR2", "ALRM", "XCPU", "URG", "RTMIN", "WINCH"])
 def test_a_notice_reaches_each_program_once_and_spares_its_wrapper(tmp_path, name):
     number = signal.Signals[f"SIG{name}"]
-    manners = ["catch", [*SHELL, "sigwait"], [*OWN_GROUP, "catch"]]
+    manners = [["timeout", 100, "catch"], [*EXIT_TRAP, "sigwait"], [*OWN_GROUP, "catch"]]
     with running("--forward-signals", "SIGWINCH", *programs(number, tmp_path / "go", *manners)) as job:
         await_ready(job, 3)
         job.send_signal(number)

@@ -27,6 +27,7 @@ static struct {
     enum deadlock_action action;
     bool is_reported; /* mpiexec's latest report says that this process waits */
     struct probe probe;
+    bool is_in_grace_period;
     bool owes_answer;
     int quiet_ticks; /* in a row, for a singleton without mpiexec */
     bool has_warned;
@@ -129,7 +130,7 @@ static void send_wait_state(const struct wait *wait, const char *location, const
 
 static void report(const struct wait *wait, const struct list *all)
 {
-    bool is_described = detector.owes_answer && detector.probe.request == PROBE_DESCRIBE;
+    bool is_described = detector.owes_answer && detector.probe.request != PROBE_COUNT;
     char *wait_report = is_described ? wait_report_of(wait, all) : NULL;
     if (is_described)
         flush_output();
@@ -203,7 +204,9 @@ static void tick(struct wait *sleeper, const struct list *all, int64_t now)
         return;
     look_for_mismatches();
     bool have_others_run = false;
-    enum deadlock_action action = blocked.is_open_ended
+    detector.is_in_grace_period |= detector.probe.request == PROBE_IN_GRACE_PERIOD;
+    bool may_be_saving = detector.is_in_grace_period && deadlock_probe_has_helpers(blocked.count);
+    enum deadlock_action action = blocked.is_open_ended || may_be_saving
                                       ? DEADLOCK_ACTION_UNKNOWN
                                       : deadlock_probe_action(blocked.count, &have_others_run);
     detector.thread_wakeups += have_others_run;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -96,6 +97,12 @@ static bool have_other_threads_run(void)
     last_sleeps = sleeps;
     last_time = time;
     return true;
+}
+
+bool deadlock_probe_has_helpers(int waiting)
+{
+    return read_own_status().threads > maximum(waiting, 1) ||
+           waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
 enum deadlock_action deadlock_probe_action(int waiting, bool *have_others_run)

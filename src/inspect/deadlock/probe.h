@@ -16,3 +16,6 @@ uint64_t deadlock_probe_balance(const struct job *job);
  * threads that wait for them. `*have_others_run` tells whether any thread that could call MPI has run since
  * the last call. */
 enum deadlock_action deadlock_probe_action(int waiting, bool *have_others_run);
+
+/* Whether the process has a child, or a thread beside those that wait in MPI. */
+bool deadlock_probe_has_helpers(int waiting);

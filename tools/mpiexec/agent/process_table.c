@@ -12,6 +12,7 @@ bool process_table_read(pid_t pid, struct process_entry *entry)
     uint64_t blocked = 0;
     *entry = (struct process_entry){.pid = pid};
     for (int i = 0; i < lines.count; i++) {
+        sscanf(lines.items[i], "Name: %15s", entry->name);
         sscanf(lines.items[i], "State: %c", &entry->state);
         sscanf(lines.items[i], "PPid: %d", &entry->parent);
         sscanf(lines.items[i], "SigBlk: %" SCNx64, &blocked);

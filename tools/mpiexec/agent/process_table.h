@@ -8,6 +8,7 @@
 struct process_entry {
     pid_t pid;
     pid_t parent;
+    char name[16];
     char state;       /* as ps shows it */
     uint64_t ignored; /* sets of signals (common/signals.h) */
     uint64_t handled; /* caught, or blocked for sigwait or a signalfd */

@@ -10,13 +10,21 @@
 #include "mpiexec/common/signals.h"
 
 #define TIME_TO_TERMINATE (500 * MILLISECOND)
+#define TIME_FOR_HEAD (5 * SECOND)
 #define REVIEW_INTERVAL (100 * MILLISECOND)
 
 static struct list ranks;
 static int64_t review_time = FOREVER;
 
 /* A rank that a scheduler has signalled may have run its handler, and now ignore the signal. */
-static bool may_ranks_have_signal;
+static int64_t own_signal_time = FOREVER;
+
+/* The head answers a signal that ends the job, unless the job is to outlast this host. */
+static bool may_ranks_have_signal(const struct rank_processes *processes)
+{
+    return own_signal_time != FOREVER &&
+           (processes->ending_signal || loop_now() < own_signal_time + TIME_FOR_HEAD);
+}
 
 void rank_signals_add(struct rank_processes *processes, int job, int rank, pid_t command)
 {
@@ -40,6 +48,7 @@ void rank_signals_remove(struct rank_processes *processes, bool is_in_mpi)
     list_remove(&ranks, &processes->link);
     free(processes->members);
     free(processes->handlers);
+    free(processes->spared);
 }
 
 static void add_member(pid_t pid, pid_t group)
@@ -74,13 +83,40 @@ static void signal_all(const struct rank_processes *processes, int number)
         killpg(program_group, number);
 }
 
+static const struct process_entry *find_member(const struct rank_processes *processes, pid_t pid)
+{
+    for (int i = 0; i < processes->member_count; i++)
+        if (processes->members[i].pid == pid)
+            return &processes->members[i];
+    return NULL;
+}
+
+static bool wraps_program(const struct rank_processes *processes, pid_t pid)
+{
+    for (const struct process_entry *each = find_member(processes, processes->program); each;
+         each = find_member(processes, each->parent))
+        if (each->parent == pid)
+            return true;
+    return false;
+}
+
+/* Bash with a trap on EXIT catches every fatal signal, only to run that trap and die. `timeout` takes SIGALRM
+ * for its own. */
+static bool would_end_as_wrapper(const struct process_entry *member, int number)
+{
+    uint64_t unlikely_traps = signal_bit(SIGSEGV) | signal_bit(SIGVTALRM) | signal_bit(SIGXFSZ);
+    return (member->handled & unlikely_traps) == unlikely_traps ||
+           (number == SIGALRM && strcmp(member->name, "timeout") == 0);
+}
+
 /* False if the rank has neither an MPI program nor a process that handles the signal. */
 static bool notify(const struct rank_processes *processes, int number)
 {
     bool is_delivered = false;
     for (int i = 0; i < processes->member_count; i++) {
         const struct process_entry *member = &processes->members[i];
-        if (member->pid == processes->program || member->handled & signal_bit(number))
+        bool is_spared = would_end_as_wrapper(member, number) && wraps_program(processes, member->pid);
+        if (member->pid == processes->program || (member->handled & signal_bit(number) && !is_spared))
             is_delivered |= kill(member->pid, number) == 0;
     }
     return is_delivered;
@@ -104,6 +140,32 @@ static void ask_for_time(struct rank_processes *processes)
     processes->has_asked_for_time = true;
 }
 
+/* A program that saves may need those beside it, such as the `tee` that reads its output. */
+static void signal_all_but_helpers(struct rank_processes *processes, int number)
+{
+    for (int i = 0; i < processes->member_count; i++) {
+        const struct process_entry *member = &processes->members[i];
+        if (member->handled & signal_bit(number) || wraps_program(processes, member->pid)) {
+            kill(member->pid, number);
+            continue;
+        }
+        processes->spared = grow(processes->spared, processes->spared_count, sizeof(pid_t));
+        processes->spared[processes->spared_count++] = member->pid;
+    }
+}
+
+/* They get the signal half a second after the program's end, which lets a pipeline drain. */
+static void review_spared(struct rank_processes *processes, int64_t now)
+{
+    if (find_member(processes, processes->program))
+        processes->kill_time = now + TIME_TO_TERMINATE;
+    if (!has_passed(processes->kill_time, now))
+        return;
+    for (; processes->spared_count > 0; processes->spared_count--)
+        if (find_member(processes, processes->spared[processes->spared_count - 1]))
+            kill(processes->spared[processes->spared_count - 1], processes->ending_signal);
+}
+
 /* A stopped process is continued, so that it can act on the signal. */
 static void terminate(struct rank_processes *processes, int number)
 {
@@ -117,7 +179,11 @@ static void terminate(struct rank_processes *processes, int number)
         processes->handlers[processes->handler_count++] = member->pid;
         ask_for_time(processes);
     }
-    signal_all(processes, number);
+    const struct process_entry *program = find_member(processes, processes->program);
+    if (program && program->handled & signal_bit(number))
+        signal_all_but_helpers(processes, number);
+    else
+        signal_all(processes, number);
     if (is_stopped)
         signal_all(processes, SIGCONT);
     processes->ending_signal = number;
@@ -135,13 +201,13 @@ void rank_signals_terminate(int job, int number)
 
 void rank_signals_expect_end(void)
 {
-    may_ranks_have_signal = true;
+    own_signal_time = loop_now();
 }
 
 /* A process that a debugger holds cannot act on the signal. */
 static bool is_member_busy(const struct rank_processes *processes, const struct process_entry *member)
 {
-    if (may_ranks_have_signal)
+    if (may_ranks_have_signal(processes))
         return true;
     if (!processes->ending_signal)
         return member->pid == processes->program;
@@ -164,7 +230,7 @@ bool rank_signals_command_ended(struct rank_processes *processes, int wait_statu
     processes->has_command_ended = true;
     processes->wait_status = wait_status;
     bool was_signalled =
-        processes->ending_signal || may_ranks_have_signal ||
+        processes->ending_signal || may_ranks_have_signal(processes) ||
         (WIFSIGNALED(wait_status) && signals_from_schedulers() & signal_bit(WTERMSIG(wait_status)));
     if (!was_signalled || (killpg(processes->command, 0) != 0 && !find_program_group(processes)))
         return true;
@@ -175,6 +241,8 @@ bool rank_signals_command_ended(struct rank_processes *processes, int wait_statu
 /* Returns whether the rank needs another review. */
 static bool review(struct rank_processes *processes, int64_t now)
 {
+    if (processes->spared_count > 0)
+        review_spared(processes, now);
     bool needs_time = is_busy(processes);
     if (processes->has_command_ended && !needs_time) {
         ranks_end(processes);

@@ -29,6 +29,8 @@ struct rank_processes {
     int ending_signal; /* 0 until it has been sent */
     pid_t *handlers;   /* of that signal when it was sent; a handler may go on to ignore it */
     int handler_count;
+    pid_t *spared; /* of that signal, while the program handles it */
+    int spared_count;
     int64_t kill_time; /* unless it is busy */
     bool has_asked_for_time;
 };

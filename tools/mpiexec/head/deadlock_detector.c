@@ -212,13 +212,14 @@ static struct wave_status spread_wave(struct supervisor *supervisor)
 {
     const struct deadlock_detector *detector = &supervisor->detector;
     bool is_snapshot = detector->under_way == WAVE_SNAPSHOT;
+    int description = supervisor->is_ending ? PROBE_IN_GRACE_PERIOD : PROBE_DESCRIBE;
     struct wave_status wave_status = {true, true};
     FOR_EACH (struct launch, launch, &supervisor->launches) {
         for (int rank = 0; rank < launch->size; rank++) {
             struct member *member = &launch->members[rank];
             bool owes_answer = member->wait.call && member->wait.wave != detector->wave;
             if (owes_answer && member->wait.probed != detector->wave) {
-                probe(supervisor, launch, rank, is_snapshot ? PROBE_DESCRIBE : PROBE_COUNT);
+                probe(supervisor, launch, rank, is_snapshot ? description : PROBE_COUNT);
                 member->wait.probed = detector->wave;
             }
             wave_status.is_answered &= !owes_answer;
