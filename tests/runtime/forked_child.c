@@ -1,6 +1,7 @@
 /* A child of fork cannot harm the job, whatever it calls as it exits, and however long it stays.
  *
  * run: 1 3
+ * run: 2 DUNLIN_TRANSPORTS=tcp DUNLIN_SPIN_TIME=100000
  * run: 2 DUNLIN_PROGRESS_THREAD=on
  * not with device buffers: a child of fork cannot use the device
  */
@@ -111,8 +112,7 @@ static int sockets_before_init;
 /* A fabric's library keeps its own. */
 static void hold_no_socket(void)
 {
-    const char *transports = getenv("DUNLIN_TRANSPORTS");
-    if (!transports || (!strstr(transports, "ucx") && !strstr(transports, "ofi")))
+    if (!test_names_fabric())
         CHECK(count_sockets() <= sockets_before_init);
     _exit(7);
 }
@@ -130,6 +130,10 @@ int main(void)
     exchange_around(ask_and_communicate);
     exchange_around(abort_quietly);
     exchange_around(hold_no_socket);
+    /* A socket with this much traffic in a row is read without epoll. */
+    for (int round = 0; round < 200; round++)
+        MPI_Barrier(copy);
+    run_child(hold_no_socket);
     if (fork() == 0) {
         close(STDOUT_FILENO);
         close(STDERR_FILENO);
