@@ -64,7 +64,7 @@ def run_suite(command, folder):
 def test_part_of_the_main_suite(tmp_path):
     """TEST_SEED chooses it."""
     modules = sorted(path.name for path in SOURCE.glob("test/test_*.py"))[int(harness.SEED) % PARTS :: PARTS]
-    command = [harness.MPIEXEC, "-n", 2, PYTHON, SOURCE / "test/main.py", "--include", "|".join(modules)]
+    command = [harness.MPIEXEC, "-n", 2, PYTHON, SOURCE / "test/main.py", "-i", "|".join(modules)]
     first, second = run_suite(command, tmp_path)
     assert first == second > len(modules)
 

@@ -122,7 +122,7 @@ static const struct known_option known[] = {
     {"--rendezvous", "HOST[:PORT]", set_address,
      "Form one job with the other mpiexecs that meet at this one.", NULL},
     {"--nnodes", "N", set_count, "The number of those mpiexecs, with the first.", NULL},
-    {"--node-rank", "INDEX", set_index, "This one's place among them (" INDEX_VARIABLE ").", NULL},
+    {"--node-rank", "INDEX", set_index, "This one's place among them (JOB_COMPLETION_INDEX).", NULL},
     {"--secret-file", "FILE", read_secret, "The secret that they share.", NULL},
     {"--start-timeout", "SECONDS", set_start_timeout, "Wait this long for hosts that are not up yet.", NULL},
 };
