@@ -252,10 +252,8 @@ def unlike_hosts():
 
 
 def hosts_of(cluster, line, launcher=(harness.MPIEXEC,)):
-    result = cluster.launch(f"{line} --bind-to none where", launcher, cwd="/run/rig")
-    assert result.returncode == 0, result.stderr
-    places = sorted((int(line.split()[1]), line.split()[2]) for line in result.stdout.splitlines())
-    return " ".join(f"{host}:{len(list(run))}" for host, run in itertools.groupby(host for _, host in places))
+    places = cluster.places(f"{line} --bind-to none", launcher=launcher)
+    return " ".join(f"{host}:{len(list(run))}" for host, run in itertools.groupby(host for host, _ in places))
 
 
 HOST_FILE_LINES = {
