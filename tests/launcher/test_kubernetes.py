@@ -297,6 +297,20 @@ def test_only_a_pod_waits_for_a_name_and_not_for_ever(workers):
 
 
 @pytest.mark.long
+def test_a_worker_that_drops_packets_is_waited_for(workers):
+    wall = "add table inet wall; add chain inet wall in { type filter hook input priority 0; policy drop; }"
+    workers.shell(f"{harness.need_program('nft')} '{wall}'", "node1")
+    try:
+        job = workers.start([harness.MPIEXEC, "-host", "10.77.0.1", "hostname"], env=LAUNCHER | IMPATIENT)
+        note = read_until(job.stderr, b"does not answer").decode()
+    finally:
+        workers.shell("nft delete table inet wall", "node1")
+    output, _ = job.communicate(timeout=60)
+    assert (job.returncode, output) == (0, "node1\n")
+    assert "waiting up to 600 s for 10.77.0.1" in note
+
+
+@pytest.mark.long
 def test_a_refused_login_is_not_waited_for(workers):
     result = workers.run(
         [

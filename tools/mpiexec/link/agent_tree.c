@@ -421,13 +421,14 @@ void tree_end_agent(int host, char *reason)
         free(reason);
 }
 
+/* A host that drops packets gives no sign: its ssh is killed when the probes go unanswered. */
 static bool is_late(const struct branch *branch, int wait_status, const char *reason)
 {
     bool has_sign = false;
     for (size_t i = 0; i < LENGTH_OF(signs_of_lateness); i++)
         has_sign |= strstr(reason, signs_of_lateness[i]) != NULL;
-    return has_sign && branch->patience && branch->agent_link.awaits_greeting && WIFEXITED(wait_status) &&
-           WEXITSTATUS(wait_status) == SSH_FAILURE;
+    bool has_failed = has_sign && WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == SSH_FAILURE;
+    return branch->patience && branch->agent_link.awaits_greeting && (has_failed || branch->is_unreachable);
 }
 
 static void try_again_later(struct branch *branch, char *reason)
@@ -436,6 +437,9 @@ static void try_again_later(struct branch *branch, char *reason)
     agent_link_disconnect(&branch->agent_link);
     error_output_close(&branch->errors);
     branch->pid = 0;
+    branch->is_unreachable = false;
+    branch->unanswered_probes = 0;
+    branch->probed_silence = 0;
     branch->next_try = loop_now() + RETRY_PAUSE;
     branch->deadline = FOREVER;
 }
