@@ -7,6 +7,7 @@
 #include "base/setting_table.h"
 #include "base/settings.h"
 #include "mpiexec/cli/capture.h"
+#include "mpiexec/cli/parameters.h"
 #include "mpiexec/common/process.h"
 #include "os/cpu_limits.h"
 
@@ -40,11 +41,11 @@ static void read_settings(struct options *options, const struct job_spec *spec)
     load_settings(&options->environment, &(struct words){0});
     static const char *const timeouts[] = {"MPIEXEC_TIMEOUT", "I_MPI_JOB_TIMEOUT", "I_MPI_MPIEXEC_TIMEOUT"};
     for (size_t i = 0; i < LENGTH_OF(timeouts) && !options->timeout; i++) {
-        const char *timeout = getenv(timeouts[i]);
+        const char *timeout = first_programs_variable(options, spec, timeouts[i]);
         if (timeout && !parse_integer(timeout, 0, INT_MAX, &options->timeout))
             quit(STATUS_USAGE, "%s is \"%s\", but must be a number of seconds", timeouts[i], timeout);
     }
-    const char *universe = getenv("MPIEXEC_UNIVERSE_SIZE");
+    const char *universe = first_programs_variable(options, spec, "MPIEXEC_UNIVERSE_SIZE");
     if (!options->universe_size && universe && !parse_integer(universe, 1, INT_MAX, &options->universe_size))
         quit(STATUS_USAGE, "MPIEXEC_UNIVERSE_SIZE is \"%s\", but must be a number of processes", universe);
 }

@@ -2,14 +2,18 @@
 
 #include "mpiexec/common/text.h"
 
+const char *first_programs_variable(const struct options *options, const struct job_spec *spec,
+                                    const char *name)
+{
+    const char *value = spec->count > 0 ? words_value(&spec->apps[0].environment, name) : NULL;
+    value = value ? value : words_value(&options->environment, name);
+    return value ? value : getenv(name);
+}
+
 static const char *variable_value(const struct parser *parser, const char *name)
 {
     const char *value = words_value(&parser->variables, name);
-    if (!value)
-        value = words_value(&parser->options->environment, name);
-    if (!value && parser->spec->count > 0)
-        value = words_value(&parser->spec->apps[0].environment, name);
-    return value ? value : getenv(name);
+    return value ? value : first_programs_variable(parser->options, parser->spec, name);
 }
 
 static const char *mca_option_value(const struct parser *parser, const char *name)

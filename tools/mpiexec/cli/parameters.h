@@ -14,7 +14,11 @@
 /* Slurm puts this into other launchers' variables for extra arguments. It is not the user's wish. */
 #define SLURMS_OWN_ARGUMENT "--external-launcher"
 
-/* From -genv, from the first program's -env or -x, or from mpiexec's environment. */
+/* As its ranks see it: from its -env, or else from -genv or -x, or else from mpiexec's environment. */
+const char *first_programs_variable(const struct options *options, const struct job_spec *spec,
+                                    const char *name);
+
+/* From an option that stands for it, or else the first program's. */
 const char *find_variable(struct parser *parser, const char *names);
 
 /* From --mca and its kin, or else from a variable with OMPI_MCA_, PRTE_MCA_ or PMIX_MCA_ before the name, or
