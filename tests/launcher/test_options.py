@@ -40,6 +40,21 @@ def test_sections_form_one_job():
     assert lines(mpiexec("-n", 1, RANK, "describe", env={"MPIEXEC_UNIVERSE_SIZE": "7"}))[0].endswith("=7")
 
 
+@pytest.mark.parametrize(
+    "options", ["-genv A 1 -genvlist A", "-genv A 1 -envlist A", "-envlist A -x A=1", "-env A 1 -envlist A"]
+)
+def test_a_list_of_variables_yields_to_an_option_that_sets_one(options):
+    assert lines(mpiexec(*options.split(), "printenv", "A", env={"A": "inherited"})) == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("option", "name"),
+    [("-genv", "MPIEXEC_TIMEOUT"), ("-x", "I_MPI_JOB_TIMEOUT"), ("-env", "MPIEXEC_UNIVERSE_SIZE")],
+)
+def test_an_option_may_set_a_variable_of_mpiexecs(option, name):
+    assert complaint(mpiexec(option, f"{name}=many", "true"), 2).startswith(f'{name} is "many"')
+
+
 def test_variables_hold_for_one_section_or_all():
     show = echo("$PMI_RANK $A/$B/$C/$D")
     first = ["-env", "A", "a b", "-genv", "B", "b", "-x", "C=c=c", "-x", "D", "-x", "UNSET"]

@@ -17,6 +17,9 @@ FILES = {
     "windows": "\ufeff# saved by Notepad\r\nrank 1 = odd\tslot=1:1\r\n\r\nrank 0=login  # not bound\r\n",
     "sequence": "node2\nnode1\nnode2\nnode2\n",
     "bare": "odd\nnode1\n",
+    "pair": "node1\nnode2\n",
+    "second": "node2 slots=2\n",
+    "lost": "node1\nnowhere\n",
     "limited": "node1 slots=1 max_slots=2\nnode2 slots=1 max_slots=3\n",
     "gap": "rank 0=login slot=0\nrank 2=login slot=1\n",
     "twice": "rank 0=login slot=0\nrank 0=login slot=1\n",
@@ -106,9 +109,7 @@ def test_the_other_launchers_give_the_recorded_map(hosts, letter, line, expected
     assert hosts.map_of_other(other_launcher(letter), line) == expected
 
 
-@pytest.mark.long
-@pytest.mark.parametrize(("line", "expected"), [row[1:] for row in ROWS])
-def test_a_dry_run_shows_the_map_of_a_real_one(hosts, line, expected):
+def dry_map(hosts, line):
     places = {}
     for row in rows_of(hosts.launch(f"{line} where", [harness.MPIEXEC, "--dry-run"])):
         if heading := re.match(r"(\w+): ", row):
@@ -116,7 +117,91 @@ def test_a_dry_run_shows_the_map_of_a_real_one(hosts, line, expected):
         elif rank := re.match(r"  rank (\d+): CPUs? (\S+)", row):
             bounds = [[int(number) for number in part.split("-")] for part in rank[2].split(",")]
             places[int(rank[1])] = (host, {cpu for each in bounds for cpu in range(each[0], each[-1] + 1)})
-    assert machines.notation([places[rank] for rank in range(len(places))]) == expected
+    return machines.notation([places[rank] for rank in range(len(places))])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("line", "expected"), [row[1:] for row in ROWS])
+def test_a_dry_run_shows_the_map_of_a_real_one(hosts, line, expected):
+    assert dry_map(hosts, line) == expected
+
+
+LSF = "LSB_JOBID=1 'LSB_MCPU_HOSTS=node1 2 node2 2' --bind-to core"
+OMP = "-genv I_MPI_PIN_DOMAIN omp -genv OMP_NUM_THREADS 1"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (f"{LSF} -n 1 --host node1 a : -n 3", "node1: c0 c1 node2: c0 c1"),
+        (f"{LSF} -n 4 -H node1:2,node2:2 a : -n 1", "node1: c0 c1 node2: c0 c1 node1: c2"),
+        (f"{LSF} -n 1 -hosts node1 a : -n 3", "node1: c0 c1 c2 c3"),
+        (f"{LSF} -n 1 a : --hostfile second", "node1: c0 node2: c0 c1"),
+        ("--default-hostfile pair --bind-to core -H node2 a : -n 2", "node2: c0 node1: c0 c1"),
+        ("HYDRA_HOST_FILE=pair --bind-to core -n 1 a : --hostfile second", "node1: c0 node2: c0 c1"),
+        ("--bind-to core -n 1 -H node2 a : -n 2", "node2: c0 c1 c2"),
+        ("--bind-to core -n 1 a : --hostfile second -n 1", "node2: c0 c1"),
+        (f"{OMP} -host node1 a : -host node2 -env OMP_NUM_THREADS 4", "node1: 0 node2: c0-1"),
+        (f"{OMP} -n 2 a : -n 2 -env OMP_NUM_THREADS 4", "2 10 c0-1 c8-9"),
+        ("-n 1 --map-by slot:PE=2 a : -n 1 --oversubscribe --map-by slot:pe=2", "c0-1 c2-3"),
+        ("-ppn 2 --bind-to core -n 1 a : -N 2 -n 1", "c0 c1"),
+    ],
+)
+def test_what_belongs_to_one_program(hosts, line, expected):
+    assert dry_map(hosts, line) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("--hostfile pair -n 4 --map-by socket:PE=5", "node1: c0-4 c8-12 node2: c0-4 c8-12"),
+        ("-n 3 --map-by socket:PE=5", "c0-4 c5-9 c10-14"),
+        ("--map-by numa:PE=8", "c0-7 c8-15"),
+        ("-n 2 --map-by ppr:1:numa:PE=8:overload-allowed", "c0-3 c4-7"),
+        ("-n 2 --map-by slot:PE=8 --bind-to core:no-overload", "c0-7 c8-15"),
+        ("-n 4 --map-by socket --use-hwthread-cpus", "c0-7 c8-15 c0-7 c8-15"),
+        ("OMPI_MCA_hwloc_base_use_hwthreads_as_cpus=1 -n 3 --map-by socket", "c0-7 c8-15 c0-7"),
+    ],
+)
+def test_ranks_of_several_cpus(hosts, line, expected):
+    assert dry_map(hosts, line) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "text"),
+    [
+        ("--map-by ppr:1:numa:PE=8", "PE=8 asks for more than the 4 cores that a rank's NUMA node has"),
+        ("--map-by slot:PE=17", "PE=17 asks for more than the 16 cores that a rank's host has"),
+        ("-n 17 --bind-to core:no-overload", "17 ranks would share CPUs"),
+        ("-n 3 --map-by ppr:3:numa:PE=2 --bind-to core:no-overload", "3 ranks would share CPUs"),
+    ],
+)
+def test_too_few_cpus(hosts, line, text):
+    assert text in complaint(hosts.launch(f"--dry-run {line} true"), 2)
+
+
+def test_a_given_universe_size_spares_the_hosts_that_get_no_rank(hosts):
+    assert dry_map(hosts, "--hostfile lost -n 1 --universe-size 4") == "node1: *"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("--map-by slot:PE=8", "--map-by slot:PE=1"),
+        ("--map-by slot:PE=8", "--map-by slot"),
+        ("--map-by slot:PE=8", "--cpus-per-proc 2"),
+        ("--bind-to core", "--bind-to-none"),
+        ("-N 1", "-ppn 4"),
+        ("--rank-by slot", "--rank-by node"),
+        ("--cpu-set 0", "--cpu-set 1"),
+        ("--rankfile a", "--rankfile b"),
+        ("-binding domain=core", "-binding domain=numa"),
+        ("-g 1", "-g 2"),
+    ],
+)
+def test_programs_cannot_differ_in_placement(first, second):
+    message = complaint(mpiexec(*first.split(), "true", ":", *second.split(), "true"), 2)
+    assert message.startswith(f"{second.split()[0]}: the programs of a job share one placement")
 
 
 @pytest.mark.parametrize(

@@ -169,6 +169,24 @@ def test_ranks_are_not_confined_to_the_task_that_runs_mpiexec(slurm):
     assert found.split() == [f"node2/{allowed}"] * 2
 
 
+@pytest.mark.parametrize(
+    ("step", "ranks", "expected"),
+    [
+        ("-c2 -w node2", 2, ["node2: 2"]),
+        ("-c1 -w node2", 6, ["node1: 4", "node2: 2"]),
+        long("-c1 -w node1 --pty", 6, ["node1: 4", "node2: 2"]),
+        long("-c1 -w node2 --pty", 1, ["node1: 1"]),
+    ],
+)
+def test_a_steps_only_task_keeps_a_job_that_fits_it(slurm, step, ranks, expected):
+    command = (
+        f"salloc -Q {TWO_HOSTS} --ntasks-per-node 4 srun -N1 -n1 {step} {MPIEXEC} --dry-run -n {ranks} true"
+    )
+    with slurm.start(["script", "-qec", command, "/dev/null"]) as job:
+        output = job.stdout.read()
+    assert re.findall(r"(node\d: \d+) rank", output) == expected, output
+
+
 @pytest.mark.long
 def test_nolocal_avoids_mpiexecs_host_within_a_step(slurm):
     script = f"[ $SLURM_PROCID != 0 ] || {MPIEXEC} --nolocal -n 2 hostname"

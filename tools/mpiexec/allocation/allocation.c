@@ -15,6 +15,7 @@ static const struct scheduler *const schedulers[] = {
 static void allocation_free(struct allocation *allocation)
 {
     host_list_free(&allocation->hosts);
+    host_list_free(&allocation->task_hosts);
     free(allocation->launcher);
     *allocation = (struct allocation){0};
 }

@@ -19,6 +19,10 @@ struct allocation {
     /* This host, if mpiexec has only one task's share of it, so that the launcher must start its agent too.
      */
     const struct host_entry *confined_host;
+
+    /* If mpiexec is the only task of a step, and no shell at a terminal: its host and its CPUs. */
+    struct host_list task_hosts;
+    int task_cpus;
 };
 
 struct scheduler {

@@ -13,6 +13,12 @@ static bool is_in_step(void)
     return step && parse_integer(step, 0, INT32_MAX, &(int){0}) && allocation_variable("SLURM_STEP_NODELIST");
 }
 
+static bool is_one(const char *variable)
+{
+    const char *value = allocation_variable(variable);
+    return value && strcmp(value, "1") == 0;
+}
+
 /* Within a step of several tasks SLURM_TASKS_PER_NODE is about the step's hosts, unless srun had
  * --preserve-env. */
 static bool describes_step(void)
@@ -41,6 +47,37 @@ static char *read_component(struct host_list *hosts, int component)
     return problem;
 }
 
+static int count_in(const char *variable)
+{
+    const char *value = allocation_variable(variable);
+    int count;
+    return value && parse_integer(value, 1, INT32_MAX, &count) ? count : 1;
+}
+
+/* A step of one task has overwritten the job's numbers of tasks, so they are worked out from its CPUs. */
+static char *restore_job_slots(struct host_list *hosts, int task_cpus)
+{
+    struct host_list cpus = {0};
+    char *problem = host_list_parse_ranges(&cpus, allocation_variable("SLURM_JOB_NODELIST"),
+                                           allocation_variable("SLURM_JOB_CPUS_PER_NODE"));
+    if (!problem && (cpus.count > 1 || cpus.entries[0].slots > task_cpus))
+        for (int i = 0; i < cpus.count; i++)
+            hosts->entries[i].slots =
+                (int)maximum(cpus.entries[i].slots / count_in("SLURM_CPUS_PER_TASK"), 1);
+    host_list_free(&cpus);
+    return problem;
+}
+
+static char *read_only_task(struct allocation *allocation)
+{
+    int cpus = count_in("SLURM_CPUS_ON_NODE");
+    char *problem = is_one("SLURM_TASKS_PER_NODE") ? restore_job_slots(&allocation->hosts, cpus) : NULL;
+    if (problem || allocation_variable("SLURM_PTY_PORT"))
+        return problem;
+    allocation->task_cpus = cpus;
+    return host_list_parse_ranges(&allocation->task_hosts, allocation_variable("SLURM_STEP_NODELIST"), NULL);
+}
+
 /* A task has only its own CPUs and GPUs, which are too few where the host has several slots. */
 static const struct host_entry *find_confined_host(const struct host_list *hosts)
 {
@@ -62,6 +99,8 @@ static char *read_slurm(struct allocation *allocation)
     char *problem = size ? NULL : read_component(&allocation->hosts, NO_COMPONENT);
     for (int component = 0; component < count && !problem; component++)
         problem = read_component(&allocation->hosts, component);
+    if (!problem && !size && is_in_step() && is_one("SLURM_STEP_TASKS_PER_NODE"))
+        problem = read_only_task(allocation);
     allocation->confined_host = find_confined_host(&allocation->hosts);
     return problem;
 }

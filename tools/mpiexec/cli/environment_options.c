@@ -111,7 +111,7 @@ static void choose_inherited(struct parser *parser)
     *(is_global ? &parser->chooses_inherited : &parser->app->chooses_inherited) = true;
     char *names = format_text("%s", strcmp(key, "list") == 0 ? list : "");
     for (char *rest = names; rest;)
-        export_to(is_global ? &parser->options->environment : &parser->app->environment, strsep(&rest, ","));
+        export_to(is_global ? &parser->listed : &parser->app->listed, strsep(&rest, ","));
     free(names);
 }
 
@@ -137,9 +137,22 @@ static void export_open_mpi_list(struct parser *parser)
     parser->options->environment = listed;
 }
 
+/* A list passes on mpiexec's values, and yields to any option that sets one, wherever that stands. */
+static void export_listed(struct words *environment, struct words *listed, const struct words *for_all)
+{
+    for (int i = 0; i < listed->count; i++)
+        if (!words_value(environment, listed->items[i]) && !words_value(for_all, listed->items[i]))
+            words_assign(environment, listed->items[i]);
+    words_free(listed);
+}
+
 static void choose_environment(struct parser *parser)
 {
+    struct words *for_all = &parser->options->environment;
     export_open_mpi_list(parser);
+    export_listed(for_all, &parser->listed, for_all);
+    for (struct app *app = parser->spec->apps; app < parser->spec->apps + parser->spec->count; app++)
+        export_listed(&app->environment, &app->listed, for_all);
     const char *choice =
         parser->chooses_inherited ? NULL : find_variable(parser, "HYDRA_ENV I_MPI_HYDRA_ENV");
     if (choice && strcmp(choice, "none") == 0)

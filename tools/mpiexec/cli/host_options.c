@@ -16,6 +16,8 @@ static void add_hosts(struct parser *parser)
     const char *hosts = take_value(parser);
     check(parser, host_list_parse(&parser->app->hosts, hosts));
     words_set(&parser->app->info, "host", hosts);
+    parser->shares_first_hosts |= parser->app == parser->spec->apps &&
+                                  is_among(parser->typed + strspn(parser->typed, "-"), "hosts hostlist");
 }
 
 static void add_host_ranges(struct parser *parser)
@@ -24,7 +26,7 @@ static void add_host_ranges(struct parser *parser)
     parser->has_open_mpi_hosts = true;
 }
 
-/* The first file serves the job. One that comes with a later program is that program's. */
+/* The first file serves the job, but see return_file_to_owner. A later program's further one is its own. */
 static void add_file(struct parser *parser)
 {
     bool is_later = parser->app > parser->spec->apps && parser->options->hosts.count > 0;
@@ -36,6 +38,8 @@ static void add_file(struct parser *parser)
 
 static void add_open_mpi_file(struct parser *parser)
 {
+    if (parser->options->hosts.count == 0)
+        parser->file_owner = parser->spec->count - 1;
     add_file(parser);
     parser->has_open_mpi_hosts = true;
 }
@@ -124,7 +128,8 @@ static void fill_open_mpi_slots(struct parser *parser)
 {
     struct options *options = parser->options;
     struct default_slots slots = read_default_slots(parser);
-    host_file_fill_slots(&options->hosts, slots, &options->allocation.hosts);
+    if (parser->has_open_mpi_hosts)
+        host_file_fill_slots(&options->hosts, slots, &options->allocation.hosts);
     for (struct app *app = parser->spec->apps; app < parser->spec->apps + parser->spec->count; app++)
         if (words_value(&app->info, "host"))
             host_file_copy_logins(&app->hosts, &options->hosts);
@@ -143,19 +148,63 @@ static void choose_hosts_for_spawning(struct parser *parser, const struct host_l
         options->hosts = *granted;
 }
 
+/* A later program's --hostfile serves the others only if nothing else gives them hosts, as in Open MPI. */
+static void return_file_to_owner(struct parser *parser, const struct host_list *granted)
+{
+    struct host_list *hosts = &parser->options->hosts;
+    struct host_list file = *hosts;
+    *hosts = (struct host_list){0};
+    parser->has_open_mpi_hosts = false;
+    read_default_hosts(parser, granted);
+    if (hosts->count + granted->count > 0) {
+        parser->spec->apps[parser->file_owner].hosts = file;
+    } else {
+        *hosts = file;
+        parser->has_open_mpi_hosts = true;
+    }
+}
+
+/* Whether a program is to run on the allocation or the default hosts, if there are any. */
+static bool wants_default_hosts(const struct parser *parser)
+{
+    for (int i = 0; i < parser->spec->count && !parser->shares_first_hosts; i++)
+        if (parser->spec->apps[i].hosts.count == 0)
+            return true;
+    return false;
+}
+
 /* If the user names the hosts, an unreadable allocation is no error: they are then reached by ssh. */
 static void choose_hosts_for_job(struct parser *parser, const struct host_list *granted, const char *problem)
 {
     struct options *options = parser->options;
     struct app *first = parser->spec->apps;
-    if (options->hosts.count + first->hosts.count == 0)
+    bool wants_default = wants_default_hosts(parser);
+    if (parser->file_owner && parser->spec->apps[parser->file_owner].hosts.count == 0)
+        return_file_to_owner(parser, granted);
+    else if (options->hosts.count == 0 && wants_default)
         read_default_hosts(parser, granted);
     if (options->hosts.count > 0)
         return;
-    if (problem && first->hosts.count == 0)
-        quit(STATUS_USAGE, "%s; to run without it, name the hosts, as in -host localhost", problem);
-    options->hosts = first->hosts.count > 0 ? first->hosts : *granted;
-    first->hosts = (struct host_list){0};
+    if (problem && wants_default)
+        quit(STATUS_USAGE, "%s; to run without it, name the hosts, as in -hosts localhost", problem);
+    if (wants_default && granted->count > 0) {
+        options->hosts = *granted;
+    } else {
+        options->hosts = first->hosts;
+        first->hosts = (struct host_list){0};
+    }
+}
+
+/* A job that fits the task in which mpiexec runs stays there. A larger one takes the whole allocation. */
+static struct host_list find_granted(struct allocation *allocation, const struct job_spec *spec)
+{
+    int64_t ranks = 0;
+    for (int i = 0; i < spec->count; i++)
+        ranks += maximum(spec->apps[i].count, 1);
+    if (ranks == 0 || ranks > allocation->task_cpus)
+        return allocation->hosts;
+    allocation->confined_host = NULL;
+    return allocation->task_hosts;
 }
 
 static void choose_hosts(struct parser *parser)
@@ -166,12 +215,13 @@ static void choose_hosts(struct parser *parser)
     options->own_name = copy_unless_empty(name[0] ? name : "localhost");
     char *problem = allocation_read(&options->allocation, options->own_name);
     bool is_ignored = ignores_allocation(parser);
-    struct host_list granted = is_ignored ? (struct host_list){0} : options->allocation.hosts;
+    struct host_list granted =
+        is_ignored ? (struct host_list){0} : find_granted(&options->allocation, parser->spec);
     if (parser->spec->count == 0)
         choose_hosts_for_spawning(parser, &granted);
     else
         choose_hosts_for_job(parser, &granted, is_ignored ? NULL : problem);
-    if (parser->has_open_mpi_hosts)
+    if (parser->has_open_mpi_hosts || parser->file_owner)
         fill_open_mpi_slots(parser);
     free(problem);
 }

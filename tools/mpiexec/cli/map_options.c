@@ -39,6 +39,8 @@ enum word {
     REPORT,
     DISPLAY,
     DO_NOT_LAUNCH,
+    OVERLOAD,
+    NO_OVERLOAD,
     IGNORED,
     DEVICE,
     WORDS,
@@ -79,11 +81,14 @@ static const char *const spellings[WORDS] = {
     [REPORT] = "report",
     [DISPLAY] = "display displaydevel",
     [DO_NOT_LAUNCH] = "donotlaunch",
-    [IGNORED] = "overload-allowed no-overload inherit noinherit donotresolve",
+    [OVERLOAD] = "overload-allowed",
+    [NO_OVERLOAD] = "no-overload",
+    [IGNORED] = "inherit noinherit donotresolve",
     [DEVICE] = "dist distance gpu pci ib en eth hfi hsn",
 };
 
 #define WORD(word) (UINT64_C(1) << (word))
+#define ANY_OVERLOAD (WORD(OVERLOAD) | WORD(NO_OVERLOAD))
 #define ANY_LEVEL ((WORD(LEVELS) - 1) | WORD(PACKAGE))
 
 /* One of the three options. */
@@ -104,6 +109,7 @@ static struct {
     const char *cpu_set;
     const char *file;
     bool is_for_version_5;
+    bool has_all_options; /* what comes now is a parameter */
 } request;
 
 static bool maps_by_object(void)
@@ -116,6 +122,31 @@ const char *keep_text(char *text)
     static struct words kept;
     words_take(&kept, text);
     return text;
+}
+
+void require_same_placement(const struct parser *parser, enum subject subject, const char *value)
+{
+    static struct {
+        int program; /* the first that gave any */
+        struct words values;
+    } given[SUBJECTS];
+    struct words *values = &given[subject].values;
+    if (request.has_all_options)
+        return;
+    if (values->count == 0 || given[subject].program == parser->spec->count) {
+        given[subject].program = parser->spec->count;
+        words_add(values, value);
+        return;
+    }
+    for (int i = 0; i < values->count; i++)
+        if (strcasecmp(values->items[i], value) == 0)
+            return;
+    quit(STATUS_USAGE,
+         "%s: the programs of a job share one placement, so %s cannot follow an earlier program's %s; "
+         "%s",
+         parser->typed, value, values->items[0],
+         subject == GPUS ? "set " GPU_VARIABLE " with -env"
+                         : "give each rank its host and cores with one --rankfile");
 }
 
 /* As in Open MPI, a word may be cut short while it stays the only one. Hydra numbers devices, as in "gpu1".
@@ -153,7 +184,9 @@ static enum word take_word(const struct parser *parser, const char *typed, uint6
              parser->typed, typed);
     if (word == UNKNOWN)
         quit(STATUS_USAGE, "%s: \"%s\" is none of %s", parser->typed, typed ? typed : "", choices);
-    request.is_for_version_5 |= word == PACKAGE || word == HWT_CPUS || word == CORE_CPUS;
+    /* Open MPI 4 has --use-hwthread-cpus too, so only the user's own words count. */
+    bool is_typed = !parser->known->info_key || strstr(parser->known->info_key, "%s");
+    request.is_for_version_5 |= is_typed && (word == PACKAGE || word == HWT_CPUS || word == CORE_CPUS);
     return word == PACKAGE ? (enum word)LEVEL_SOCKET : word;
 }
 
@@ -173,14 +206,18 @@ static void set_cpu_set(const struct parser *parser, const char *list)
     request.cpu_set = keep_text(copy_unless_empty(list));
 }
 
-/* The option's value, or the one that it stands for. From malloc. */
-static char *take_directive(struct parser *parser)
+/* The option's value, or the one that it stands for. From malloc. Any program may add a switch such as
+ * --oversubscribe for the job. */
+static char *take_directive(struct parser *parser, enum subject subject)
 {
     const char *meaning = parser->known->info_key ? parser->known->info_key : "%s";
     const char *gap = strstr(meaning, "%s");
-    return gap ? format_text("%.*s%s%s", (int)(gap - meaning), meaning, take_value(parser),
-                             gap + strlen("%s"))
-               : format_text("%s", meaning);
+    char *text =
+        gap ? format_text("%.*s%s%s", (int)(gap - meaning), meaning, take_value(parser), gap + strlen("%s"))
+            : format_text("%s", meaning);
+    if (text[0] != ':' || strchr(text, '='))
+        require_same_placement(parser, subject, text);
+    return text;
 }
 
 /* Open MPI 4 also has commas between them. Hydra has a number there. */
@@ -231,8 +268,8 @@ void note_map_by(struct parser *parser)
     static const uint64_t modifiers = WORD(PE) | WORD(PE_LIST) | WORD(FILE_NAME) | WORD(SPAN) |
                                       WORD(OVERSUBSCRIBE) | WORD(NO_OVERSUBSCRIBE) | WORD(NO_LOCAL) |
                                       WORD(HWT_CPUS) | WORD(CORE_CPUS) | WORD(ORDERED) | WORD(DISPLAY) |
-                                      WORD(DO_NOT_LAUNCH) | WORD(IGNORED);
-    char *text = take_directive(parser);
+                                      WORD(DO_NOT_LAUNCH) | ANY_OVERLOAD | WORD(IGNORED);
+    char *text = take_directive(parser, MAPPING);
     char *rest = text;
     const char *first = memchr(text, '=', strcspn(text, ":")) ? "" : strsep(&rest, ":");
     if (*first) {
@@ -255,7 +292,7 @@ void note_map_by(struct parser *parser)
 
 void note_rank_by(struct parser *parser)
 {
-    char *text = take_directive(parser);
+    char *text = take_directive(parser, RANKING);
     char *rest = text;
     enum word word =
         take_word(parser, strsep(&rest, ":"), ANY_LEVEL | WORD(SLOT) | WORD(NODE) | WORD(FILL) | WORD(SPAN),
@@ -285,7 +322,7 @@ static void set_user_list(struct parser *parser, char *list)
 
 void note_bind_to(struct parser *parser)
 {
-    char *text = take_directive(parser);
+    char *text = take_directive(parser, BINDING);
     char *rest = text;
     const char *first = strsep(&rest, ":");
     uint64_t allowed = ANY_LEVEL | WORD(NONE) | WORD(SLOT) | WORD(ROUND_ROBIN) | WORD(USER) | WORD(CPU_LIST);
@@ -296,14 +333,16 @@ void note_bind_to(struct parser *parser)
         set_user_list(parser, rest ? rest : text + strlen(text));
     else
         request.modifiers |= take_modifiers(
-            parser, rest, WORD(PE) | WORD(ORDERED) | WORD(IF_SUPPORTED) | WORD(REPORT) | WORD(IGNORED),
-            "a number, OVERLOAD-ALLOWED, IF-SUPPORTED and ORDERED", &request.bind);
+            parser, rest,
+            WORD(PE) | WORD(ORDERED) | WORD(IF_SUPPORTED) | WORD(REPORT) | ANY_OVERLOAD | WORD(IGNORED),
+            "a number, OVERLOAD-ALLOWED, NO-OVERLOAD, IF-SUPPORTED and ORDERED", &request.bind);
     free(text);
 }
 
 void note_cpu_set(struct parser *parser)
 {
     set_cpu_set(parser, take_value(parser));
+    require_same_placement(parser, CPU_SET, request.cpu_set);
 }
 
 void note_rank_file(struct parser *parser)
@@ -311,12 +350,15 @@ void note_rank_file(struct parser *parser)
     request.map = (struct directive){true, RANK_FILE, 0};
     request.ranks_per_object = 0;
     request.file = keep_text(format_text("%s", take_value(parser)));
+    require_same_placement(parser, MAPPING, request.file);
 }
 
 void note_rank_map(struct parser *parser)
 {
     parser->options->mapping.fixed_count = 0;
-    const char *problem = rank_map_parse(&parser->options->mapping, take_value(parser));
+    const char *map = take_value(parser);
+    require_same_placement(parser, MAPPING, map);
+    const char *problem = rank_map_parse(&parser->options->mapping, map);
     if (problem)
         quit(STATUS_USAGE, "%s: %s", parser->typed, problem);
 }
@@ -331,9 +373,7 @@ static bool maps_by(enum word word)
     return request.map.is_given && request.map.word == word;
 }
 
-/* What a parameter sets. It counts only if no option has set that. */
-enum subject { MAPPING, RANKING, BINDING, CPU_SET, WIDTH, MODIFIER };
-
+/* A parameter counts only if no option has set its subject. */
 static const struct parameter {
     const char *(*find)(struct parser *parser, const char *names);
     const char *names;
@@ -386,6 +426,7 @@ static void read_parameter(struct parser *parser, const struct parameter *parame
 
 static void read_parameters(struct parser *parser)
 {
+    request.has_all_options = true;
     int ranks_per_host = parser->options->mapping.ranks_per_object;
     for (size_t i = 0; i < LENGTH_OF(parameters); i++)
         read_parameter(parser, &parameters[i]);
@@ -464,6 +505,7 @@ static void apply_mapping(struct mapping *mapping)
     if (request.cpu_set && cpu_mask_parse(&listed, request.cpu_set))
         mapping->most_per_host = (int)maximum(cpu_mask_count(&listed) / maximum(request.cpus_per_rank, 1), 1);
     mapping->cpus_per_rank = request.cpus_per_rank;
+    mapping->cpu_group = maps_by_object() ? mapped_level() : LEVEL_HOST;
     mapping->counts_hwthreads = has(HWT_CPUS) || (request.cpus_per_rank && request.bind.is_given &&
                                                   request.bind.word == (enum word)LEVEL_HWTHREAD);
     mapping->avoids_own_host = has(NO_LOCAL);
@@ -503,6 +545,8 @@ static void bind_to_objects(struct binding *binding)
     }
     binding->fills_objects = request.is_for_version_5 && request.map.is_given;
     binding->keeps_to_sockets = request.cpus_per_rank > 1 && binding->level >= LEVEL_CORE;
+    binding->needs_width = binding->keeps_to_sockets && !has(OVERLOAD) && !has(OVERSUBSCRIBE);
+    binding->forbids_overload = has(NO_OVERLOAD);
     binding->order = choose_order();
     binding->order_level = ranked_level();
     binding->is_optional |= !has_level && !request.cpus_per_rank && !request.ranks_per_object;

@@ -23,7 +23,10 @@ struct parser {
     struct words common_info;
     struct words tuned_variables; /* as -x takes them */
     struct words withheld;        /* for the programs that do not choose */
+    struct words listed;          /* what -genvlist passes on */
     bool chooses_inherited;
+    bool shares_first_hosts; /* the first program's came from an option that is for the whole job */
+    int file_owner;          /* the later program with which the job's --hostfile came, or 0 */
     bool has_open_mpi_hosts; /* a bare name in the job's host file has more than one slot */
     const char *display_flag;
     char *prefix;

@@ -252,6 +252,7 @@ void note_pin_properties(struct parser *parser)
         note_bind_to(parser);
         return;
     }
+    require_same_placement(parser, BINDING, properties);
     char *copy = format_text("%s", properties);
     char *rest;
     for (char *value = strtok_r(copy, "; ", &rest); value; value = strtok_r(NULL, "; ", &rest)) {

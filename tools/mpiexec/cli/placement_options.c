@@ -7,6 +7,9 @@
 static void set_ranks_per_host(struct parser *parser)
 {
     parser->options->mapping.ranks_per_object = parser->known->value[0] ? take_count(parser) : 1;
+    char *pattern = format_text("ppr:%d:node", parser->options->mapping.ranks_per_object);
+    require_same_placement(parser, MAPPING, pattern);
+    free(pattern);
 }
 
 static void report_bindings(struct parser *parser)
@@ -47,6 +50,7 @@ static void display(struct parser *parser)
 static void set_gpu_binding(struct parser *parser)
 {
     const char *word = take_value(parser);
+    require_same_placement(parser, GPUS, word);
     parser->options->binding.takes_nearest_gpu = strcmp(word, "closest") == 0;
     if (!parser->options->binding.takes_nearest_gpu && strcmp(word, "none") != 0)
         quit(STATUS_USAGE, "%s needs closest or none, not \"%s\"", parser->typed, word);
@@ -55,6 +59,7 @@ static void set_gpu_binding(struct parser *parser)
 static void set_gpus_per_rank(struct parser *parser)
 {
     parser->attached = take_value(parser);
+    require_same_placement(parser, GPUS, parser->attached);
     bool is_automatic = strcasecmp(parser->attached, "auto") == 0;
     parser->options->binding.gpus_per_rank = is_automatic ? 0 : take_count(parser);
     parser->attached = NULL;

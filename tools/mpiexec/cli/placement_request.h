@@ -13,6 +13,12 @@ void note_cpu_set(struct parser *parser);
 void note_rank_file(struct parser *parser);
 void note_rank_map(struct parser *parser);
 
+/* What an option or a parameter sets. */
+enum subject { MAPPING, RANKING, BINDING, CPU_SET, WIDTH, MODIFIER, GPUS, SUBJECTS };
+
+/* A job has one placement, so this quits if an earlier program has given the subject only other values. */
+void require_same_placement(const struct parser *parser, enum subject subject, const char *value);
+
 /* Adds what their parameters and variables say, and sets the mapping and the binding. False if nothing has
  * chosen the CPUs. */
 bool apply_map_options(struct parser *parser);

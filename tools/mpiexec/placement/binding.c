@@ -45,6 +45,47 @@ static char *bind_to_list(const struct host_job *job, const struct topology *top
     return problem;
 }
 
+static int domain_size_of(const struct host_job *job, int index)
+{
+    return job->ranks[index].domain_size ? job->ranks[index].domain_size : job->binding.width;
+}
+
+/* 0 if no rank has a smaller domain. */
+static int largest_domain_below(const struct host_job *job, int limit)
+{
+    int largest = 0;
+    for (int i = 0; i < job->count; i++)
+        if (domain_size_of(job, i) < limit)
+            largest = (int)maximum(largest, domain_size_of(job, i));
+    return largest;
+}
+
+/* Programs may differ in their numbers of threads. The largest domains are chosen first, while sockets are
+ * whole, and the others from what is left, if that suffices. */
+static void bind_by_domain_size(const struct host_job *job, const struct topology *topology,
+                                struct cpu_mask *masks)
+{
+    struct binding binding = job->binding;
+    struct cpu_mask taken = {0};
+    for (binding.width = largest_domain_below(job, INT32_MAX); binding.width > 0;
+         binding.width = largest_domain_below(job, binding.width)) {
+        int count = 0;
+        for (int i = 0; i < job->count; i++)
+            count += domain_size_of(job, i) == binding.width;
+        struct cpu_mask *domains = allocate(count, sizeof *domains);
+        struct topology left = topology_filter(topology, &taken, false);
+        domains_bind(&binding, left.count / binding.width >= count ? &left : topology, count, domains);
+        for (int i = 0, next = 0; i < job->count; i++) {
+            if (domain_size_of(job, i) == binding.width) {
+                masks[i] = domains[next++];
+                cpu_mask_add_all(&taken, &masks[i]);
+            }
+        }
+        topology_free(&left);
+        free(domains);
+    }
+}
+
 static char *bind_within(const struct host_job *job, const struct topology *vacant, bool has_room,
                          struct cpu_mask *masks)
 {
@@ -56,7 +97,9 @@ static char *bind_within(const struct host_job *job, const struct topology *vaca
     if (binding->is_optional && job->count > topology_count(vacant, binding_cpu_level(binding)))
         return NULL;
     if (binding->kind == BIND_OBJECTS)
-        objects_bind(job, vacant, masks);
+        return objects_bind(job, vacant, masks);
+    if (binding_domain_size(binding) > 0)
+        bind_by_domain_size(job, vacant, masks);
     else if (binding->kind == BIND_DOMAINS)
         domains_bind(binding, vacant, job->count, masks);
     else if (binding->kind == BIND_SHARES && has_room)
@@ -136,6 +179,7 @@ struct binding binding_for_children(const struct binding *parents)
     struct binding binding = *parents;
     if (binding.kind == BIND_NUMBERS || binding.kind == BIND_SLOTS)
         binding.kind = BIND_NONE;
+    binding.needs_width = false;
     return binding;
 }
 
@@ -150,6 +194,8 @@ void put_host_job(struct writer *writer, const struct host_job *job)
     put_number(writer, binding->ranks_per_turn);
     put_number(writer, binding->fills_objects);
     put_number(writer, binding->keeps_to_sockets);
+    put_number(writer, binding->needs_width);
+    put_number(writer, binding->forbids_overload);
     put_number(writer, binding->order);
     put_number(writer, binding->order_level);
     put_number(writer, binding->layout);
@@ -169,6 +215,7 @@ void put_host_job(struct writer *writer, const struct host_job *job)
         put_number(writer, rank->rank);
         put_number(writer, rank->app);
         put_text(writer, rank->cpus);
+        put_number(writer, rank->domain_size);
     }
 }
 
@@ -189,6 +236,8 @@ static struct binding get_binding(struct reader *reader)
     binding.ranks_per_turn = get_number(reader, 0, RANK_LIMIT);
     binding.fills_objects = get_number(reader, false, true);
     binding.keeps_to_sockets = get_number(reader, false, true);
+    binding.needs_width = get_number(reader, false, true);
+    binding.forbids_overload = get_number(reader, false, true);
     binding.order = get_number(reader, RANKS_AS_MAPPED, RANKS_TAKE_TURNS);
     binding.order_level = get_number(reader, LEVEL_HOST, LEVEL_HWTHREAD);
     binding.layout = get_number(reader, LAYOUT_COMPACT, LAYOUT_SCATTER);
@@ -215,6 +264,7 @@ struct host_job get_host_job(struct reader *reader, int job_size, int app_count)
         rank->rank = get_number(reader, 0, job_size - 1);
         rank->app = get_number(reader, 0, app_count - 1);
         rank->cpus = get_optional_text(reader);
+        rank->domain_size = get_number(reader, 0, RANK_LIMIT);
     }
     return job;
 }

@@ -32,6 +32,8 @@ struct binding {
     int ranks_per_turn;
     bool fills_objects;    /* an object gets a rank for each of its CPUs before the next gets one */
     bool keeps_to_sockets; /* no rank spans two, if all still fit */
+    bool needs_width;      /* it is an error if a rank gets fewer objects */
+    bool forbids_overload; /* it is an error if ranks must share a CPU */
     enum local_order order;
     enum level order_level;
 
@@ -56,6 +58,7 @@ struct local_rank {
     int rank;
     int app;
     const char *cpus; /* from a rank file, or NULL */
+    int domain_size;  /* binding_domain_size of its own program, or 0 */
 };
 
 /* A job's ranks on one host, in their order. */
@@ -87,6 +90,12 @@ struct binding binding_for_children(const struct binding *parents);
 static inline enum level binding_cpu_level(const struct binding *binding)
 {
     return binding->counts_hwthreads ? LEVEL_HWTHREAD : LEVEL_CORE;
+}
+
+/* The CPUs of a domain, if a number gives them; otherwise 0. */
+static inline int binding_domain_size(const struct binding *binding)
+{
+    return binding->kind == BIND_DOMAINS && binding->level == LEVEL_HWTHREAD ? binding->width : 0;
 }
 
 static inline bool binding_has_gpus(const struct binding *binding)

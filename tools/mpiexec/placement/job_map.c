@@ -55,10 +55,11 @@ void job_map_survey_host(struct cluster *cluster, const struct job_spec *spec, i
 
 /* Each host takes a rank at least, so a job of a few leaves the end of a long list alone. But
  * MPI_UNIVERSE_SIZE counts the slots of all of the job's hosts, and so needs those that a host file leaves
- * open. */
+ * open, unless the user has set it. */
 void job_map_survey(struct cluster *cluster, const struct job_spec *spec)
 {
     const struct mapping *mapping = &cluster->options->mapping;
+    bool counts_universe = !cluster->has_mapped && !cluster->options->universe_size;
     int64_t ranks = cluster->next_slot;
     for (const struct app *app = spec->apps; app < spec->apps + spec->count; app++)
         ranks += app->count ? app->count : HOST_LIMIT;
@@ -68,7 +69,7 @@ void job_map_survey(struct cluster *cluster, const struct job_spec *spec)
             const struct site *site = &sites.items[i];
             if (mapping->avoids_own_host && site->is_own_host)
                 continue;
-            bool is_counted = !cluster->has_mapped && site->entry->slot_unit != SLOTS_COUNTED;
+            bool is_counted = counts_universe && site->entry->slot_unit != SLOTS_COUNTED;
             if ((left > 0 || is_counted) && mapping_needs_topology(mapping, site->entry))
                 job_map_survey_host(cluster, spec, cluster_use_host(cluster, site->entry));
             left -= !site->entry->is_repeat;
@@ -182,12 +183,39 @@ static void place_fixed(struct cluster *cluster, struct job_map *map)
     free(distinct);
 }
 
+/* Ranks that have been placed fill slots of the sites that name their hosts. */
+static void take_slots(const struct cluster *cluster, struct sites sites, const struct place *placed,
+                       int count)
+{
+    int *ranks = allocate(cluster->count, sizeof *ranks);
+    for (int i = 0; i < count; i++)
+        ranks[placed[i].host]++;
+    for (struct site *site = sites.items; count > 0 && site < sites.items + sites.count; site++) {
+        int *left = &ranks[cluster_find_host(cluster, site->entry)];
+        site->taken =
+            (int)minimum(*left, mapping_count_slots(&cluster->options->mapping, (struct sites){site, 1}));
+        *left -= site->taken;
+    }
+    free(ranks);
+}
+
+/* The ranks of the first job's programs that come before any without hosts of its own. */
+static int count_leading_ranks(const struct cluster *cluster, const struct job_spec *spec)
+{
+    int ranks = 0;
+    for (int i = 0; !cluster->has_mapped && i < spec->count && spec->apps[i].hosts.count > 0; i++)
+        ranks += spec->apps[i].count;
+    return ranks;
+}
+
 /* Programs without hosts of their own go on at the slot after the previous one's, even that of an earlier
- * job. */
-static void place_app(struct cluster *cluster, const struct app *app, struct place *places)
+ * job. They leave the slots of the leading ranks, such as a master on a host that it names. */
+static void place_app(struct cluster *cluster, const struct app *app, struct place *places,
+                      const struct place *leading, int leading_count)
 {
     struct mapping mapping = current_mapping(cluster);
     struct sites sites = find_sites(cluster, &app->hosts);
+    take_slots(cluster, sites, leading, app->hosts.count > 0 ? 0 : leading_count);
     int *chosen = allocate(app->count, sizeof *chosen);
     int *hosts = allocate(sites.count, sizeof *hosts);
     int64_t earlier = app->hosts.count > 0 ? 0 : cluster->next_slot;
@@ -213,10 +241,11 @@ struct job_map job_map_create(struct cluster *cluster, const struct job_spec *sp
     for (int index = 0; index < spec->count; index++)
         map.size += spec->apps[index].count;
     map.places = allocate(map.size, sizeof *map.places);
+    int leading_count = count_leading_ranks(cluster, spec);
     bool adopts = options->adopted_job_size && !cluster->has_mapped;
     for (int index = 0, rank = 0; index < spec->count; index++) {
         if (!adopts && !is_fixed(cluster))
-            place_app(cluster, &spec->apps[index], &map.places[rank]);
+            place_app(cluster, &spec->apps[index], &map.places[rank], map.places, leading_count);
         for (int i = 0; i < spec->apps[index].count; i++)
             map.places[rank++].app = index;
     }
@@ -231,10 +260,11 @@ struct job_map job_map_create(struct cluster *cluster, const struct job_spec *sp
     return map;
 }
 
-static void add_rank(struct host_job *job, const struct place *place, int rank)
+static void add_rank(struct host_job *job, const struct place *place, int rank, int domain_size)
 {
     job->ranks = grow(job->ranks, job->count, sizeof *job->ranks);
-    job->ranks[job->count++] = (struct local_rank){.rank = rank, .app = place->app, .cpus = place->cpus};
+    job->ranks[job->count++] =
+        (struct local_rank){.rank = rank, .app = place->app, .cpus = place->cpus, .domain_size = domain_size};
 }
 
 struct host_job *job_map_split(const struct cluster *cluster, const struct job_map *map, bool is_spawned)
@@ -244,12 +274,12 @@ struct host_job *job_map_split(const struct cluster *cluster, const struct job_m
     for (int rank = 0; rank < map->size; rank++) {
         const struct place *place = &map->places[rank];
         struct host_job *job = &jobs[place->host];
-        if (job->count == 0 && is_spawned)
-            job->binding = binding_for_children(&options->binding);
-        else if (job->count == 0)
-            job->binding =
-                options->program_bindings ? options->program_bindings[place->app] : options->binding;
-        add_rank(job, place, rank);
+        const struct binding *own = options->program_bindings && !is_spawned
+                                        ? &options->program_bindings[place->app]
+                                        : &options->binding;
+        if (job->count == 0)
+            job->binding = is_spawned ? binding_for_children(own) : *own;
+        add_rank(job, place, rank, binding_domain_size(own));
     }
     return jobs;
 }

@@ -13,6 +13,7 @@ struct app {
     struct words words;
     struct words environment; /* what differs from mpiexec's */
     struct words withheld;    /* "NAME=" for each variable of mpiexec's that other hosts do not get */
+    struct words listed;      /* what its -envlist passes on, until the whole command line is read */
     bool chooses_inherited;   /* an option of this program has set `withheld` */
     struct words info;      /* "key=value" for MPI_INFO_ENV; "wdir", "path" and "soft" take effect here too */
     struct host_list hosts; /* empty for those of the options */

@@ -6,6 +6,7 @@
 struct hand {
     int turn;
     int64_t slots;
+    int taken;    /* of the first round's slots */
     bool shrinks; /* to one slot after a round */
     int64_t room; /* in this and later rounds */
     int64_t left; /* in this round */
@@ -35,6 +36,20 @@ static int64_t count_objects(const struct site *site, enum level level)
     return site->topology && level != LEVEL_HOST ? topology_count(site->topology, level) : 1;
 }
 
+/* The ranks that can each have their CPUs within one object. If none can, they span objects. */
+static int64_t count_wide_ranks(const struct mapping *mapping, const struct topology *topology)
+{
+    struct runs groups = topology_objects(topology, mapping->cpu_group, topology_whole(topology));
+    int64_t ranks = 0;
+    for (int i = 0; i < groups.count; i++) {
+        struct runs cpus = topology_objects(topology, cpu_level(mapping), groups.items[i]);
+        ranks += cpus.count / mapping->cpus_per_rank;
+        free(cpus.items);
+    }
+    free(groups.items);
+    return ranks > 0 ? ranks : topology_count(topology, cpu_level(mapping)) / mapping->cpus_per_rank;
+}
+
 static int64_t listed_slots(const struct mapping *mapping, const struct site *site)
 {
     const enum level levels[] = {[SLOTS_COUNTED] = LEVEL_HOST,
@@ -47,7 +62,7 @@ static int64_t listed_slots(const struct mapping *mapping, const struct site *si
         slots = minimum(slots, mapping->most_per_host);
     if (mapping->cpus_per_rank <= 1 || !site->topology)
         return slots;
-    return minimum(slots, maximum(count_objects(site, cpu_level(mapping)) / mapping->cpus_per_rank, 1));
+    return minimum(slots, maximum(count_wide_ranks(mapping, site->topology), 1));
 }
 
 static int64_t slots_of(const struct mapping *mapping, const struct site *site)
@@ -123,7 +138,8 @@ static void merge_namesakes(struct sites sites, struct hand *hands)
         if (firsts[i] != i) {
             hands[firsts[i]].slots += hands[i].slots;
             hands[firsts[i]].room += hands[i].room;
-            hands[i].slots = hands[i].room = 0;
+            hands[firsts[i]].taken += hands[i].taken;
+            hands[i].slots = hands[i].room = hands[i].taken = 0;
         }
     }
     free(firsts);
@@ -133,14 +149,17 @@ static void merge_namesakes(struct sites sites, struct hand *hands)
 static int begin_round(struct hand *hands, int count, int *active)
 {
     int active_count = 0;
+    bool has_taken = false;
     for (int i = 0; i < count; i++) {
-        hands[i].left = minimum(hands[i].slots, hands[i].room);
+        has_taken |= hands[i].taken > 0;
+        hands[i].left = minimum(hands[i].slots - hands[i].taken, hands[i].room);
+        hands[i].taken = 0;
         hands[i].room -= hands[i].left;
         hands[i].slots = hands[i].shrinks ? minimum(hands[i].slots, 1) : hands[i].slots;
         if (hands[i].left > 0)
             active[active_count++] = i;
     }
-    ASSERT(active_count > 0);
+    ASSERT(active_count > 0 || has_taken);
     return active_count;
 }
 
@@ -186,6 +205,7 @@ void mapping_choose(const struct mapping *mapping, struct sites sites, int64_t e
         int64_t slots = slots_of(mapping, site);
         hands[i] = (struct hand){.turn = turn_size(mapping->dealing, site),
                                  .slots = slots,
+                                 .taken = site->taken,
                                  .shrinks = mapping->spreads_excess,
                                  .room = room_of(mapping, site, slots)};
     }

@@ -28,6 +28,7 @@ struct mapping {
     int ranks_per_object; /* takes the place of the hosts' slots, unless it is 0 */
     enum level object;
     int cpus_per_rank;     /* a host has room for no more ranks than have so many CPUs each; or 0 */
+    enum level cpu_group;  /* within one of which a rank has those CPUs */
     int most_per_host;     /* in a round; or 0 */
     bool counts_hwthreads; /* as CPUs and as slots, in place of cores */
     bool fills_own_host;   /* where no hosts are named, this one has a slot for each CPU */
@@ -48,6 +49,7 @@ struct site {
     const struct host_entry *entry;
     const struct topology *topology; /* NULL if it is not known */
     bool is_own_host;
+    int taken; /* of its slots in the first round, by programs that name their own hosts */
 };
 
 struct sites {

@@ -140,9 +140,40 @@ static void reorder(const struct binding *binding, const struct topology *topolo
     free(ranks_in);
 }
 
-void objects_bind(const struct host_job *job, const struct topology *topology, struct cpu_mask *masks)
+/* Ranks of several CPUs rather span the objects that they are mapped by than share CPUs, or get too few. */
+static struct binding fit_groups(struct binding binding, const struct topology *topology, int count)
 {
-    const struct binding *binding = &job->binding;
+    if (!binding.keeps_to_sockets || binding.ranks_per_turn > 0)
+        return binding;
+    struct groups groups = find_groups(&binding, topology, binding.group_level, binding.group_width);
+    if (groups.room == 0 ||
+        (groups.room < count && count <= topology_count(topology, binding.level) / binding.width))
+        binding.group_level = LEVEL_HOST;
+    free_groups(&groups);
+    return binding;
+}
+
+static char *check_choices(const struct binding *binding, const struct groups *groups,
+                           const struct choice *choices, int count)
+{
+    for (int rank = 0; binding->needs_width && rank < count; rank++)
+        if (choices[rank].objects->count < binding->width)
+            return format_text("PE=%d asks for more than the %d %ss that a rank's %s has for the job; lower "
+                               "it, or add --oversubscribe",
+                               binding->width, choices[rank].objects->count, level_names[binding->level],
+                               level_names[binding->group_level]);
+    bool is_overloaded = count > groups->room;
+    for (int i = 0; i < groups->count; i++)
+        is_overloaded |= groups->items[i].ranks > groups->items[i].room;
+    if (binding->forbids_overload && is_overloaded)
+        return format_text("%d ranks would share CPUs, which NO-OVERLOAD forbids", count);
+    return NULL;
+}
+
+char *objects_bind(const struct host_job *job, const struct topology *topology, struct cpu_mask *masks)
+{
+    const struct binding fitted = fit_groups(job->binding, topology, job->count);
+    const struct binding *binding = &fitted;
     struct choice *choices = allocate(job->count, sizeof *choices);
     struct groups groups = choose(binding, topology, job->count, choices);
     for (int first = 0, end = 0; binding->order != RANKS_AS_MAPPED && first < job->count; first = end) {
@@ -156,6 +187,8 @@ void objects_bind(const struct host_job *job, const struct topology *topology, s
             topology_add_to_mask(topology, objects->items[(choices[rank].first + i) % objects->count],
                                  &masks[rank]);
     }
+    char *problem = check_choices(binding, &groups, choices, job->count);
     free_groups(&groups);
     free(choices);
+    return problem;
 }
