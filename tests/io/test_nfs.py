@@ -31,7 +31,7 @@ def run_parts(hosts, name, options, parts, wrapper=()):
     ("name", "options", "atomic"),
     [
         ("v4", "vers=4.2", "atomic"),
-        ("v3", "vers=3", "atomic"),
+        pytest.param("v3", "vers=3", "atomic", marks=pytest.mark.long),
         ("loose", "vers=3,nolock,nocto,actimeo=600", "atomic-is-refused"),
     ],
 )

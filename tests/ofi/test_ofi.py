@@ -49,7 +49,8 @@ def test_conformance(tmp_path, release, provider):
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("release", [pytest.param("system", marks=pytest.mark.long), "newest"])
+@pytest.mark.long
+@pytest.mark.parametrize("release", ofi.RELEASES)
 def test_verbs_is_chosen_where_ucx_cannot_start(rdma_guests, release):
     settings = ofi.settings(release) | {"DUNLIN_TRANSPORTS": "", "UCX_NET_DEVICES": "none"}
     result = rdma_guests.mpiexec(2, harness.program("ucx/carrier"), "ucx", env=settings, timeout=300)
