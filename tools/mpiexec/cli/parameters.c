@@ -1,6 +1,6 @@
 #include "mpiexec/cli/parameters.h"
 
-#include "mpiexec/common/text.h"
+#include <unistd.h>
 
 const char *first_programs_variable(const struct options *options, const struct job_spec *spec,
                                     const char *name)
@@ -26,18 +26,18 @@ static const char *tuned_value(const struct parser *parser, const char *name)
     return words_value(&parser->tuned_mca, name);
 }
 
+/* Every start looks up hundreds of names, so this neither allocates nor formats. */
 static const char *find(struct parser *parser, const char *names, const char *prefix,
                         const char *(*look_up)(const struct parser *, const char *))
 {
-    struct words synonyms = {0};
-    split_line(names, &synonyms);
+    char *name = stpcpy(parser->source, prefix);
+    size_t room = parser->source + sizeof parser->source - 1 - name;
     const char *value = NULL;
-    for (int i = 0; i < synonyms.count && !value; i++) {
-        snprintf(parser->source, sizeof parser->source, "%s%s", prefix, synonyms.items[i]);
-        value = look_up(parser, look_up == variable_value ? parser->source : synonyms.items[i]);
+    for (size_t length; !value && (length = strcspn(names += strspn(names, " "), " ")) > 0; names += length) {
+        *(char *)mempcpy(name, names, minimum(length, room)) = '\0';
+        value = look_up(parser, look_up == variable_value ? parser->source : name);
         value = value && value[0] && strcmp(value, SLURMS_OWN_ARGUMENT) != 0 ? value : NULL;
     }
-    words_free(&synonyms);
     static const struct known_option any = {.value = "a value"};
     parser->known = &any;
     parser->typed = parser->source;
@@ -50,8 +50,28 @@ const char *find_variable(struct parser *parser, const char *names)
     return find(parser, names, "", variable_value);
 }
 
+static bool mentions_mca(char *const *assignments)
+{
+    while (assignments && *assignments && !strstr(*assignments, "_MCA_"))
+        assignments++;
+    return assignments && *assignments;
+}
+
+/* Most jobs have none, and are spared the search for each. */
+static bool has_any_mca(const struct parser *parser)
+{
+    static int in_environment = -1;
+    if (in_environment < 0)
+        in_environment = mentions_mca(environ);
+    return in_environment || parser->mca.count || parser->tuned_mca.count ||
+           mentions_mca(parser->variables.items) || mentions_mca(parser->options->environment.items) ||
+           (parser->spec->count > 0 && mentions_mca(parser->spec->apps[0].environment.items));
+}
+
 const char *find_mca(struct parser *parser, const char *names)
 {
+    if (!has_any_mca(parser))
+        return find(parser, "", "", variable_value);
     static const char *const prefixes[] = {"OMPI_MCA_", "PRTE_MCA_", "PMIX_MCA_"};
     const char *value = find(parser, names, "--mca ", mca_option_value);
     for (size_t i = 0; i < LENGTH_OF(prefixes) && !value; i++)
