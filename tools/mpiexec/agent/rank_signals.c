@@ -190,12 +190,28 @@ static void terminate(struct rank_processes *processes, int number)
     processes->kill_time = loop_now() + TIME_TO_TERMINATE;
 }
 
+static bool has_several_jobs(void)
+{
+    FOR_EACH (struct rank_processes, processes, &ranks)
+        if (processes->job != CONTAINER_OF(ranks.first, struct rank_processes, link)->job)
+            return true;
+    return false;
+}
+
+/* A rank reports the death of another job's as an error. So they stand still until all have the signal. */
 void rank_signals_terminate(int job, int number)
 {
     survey();
+    bool holds_ranks = job == ALL_JOBS && has_several_jobs();
+    FOR_EACH (struct rank_processes, processes, &ranks)
+        if (holds_ranks && !processes->ending_signal)
+            signal_all(processes, SIGSTOP);
     FOR_EACH (struct rank_processes, processes, &ranks)
         if ((job == ALL_JOBS || job == processes->job) && !processes->ending_signal)
             terminate(processes, number);
+    FOR_EACH (struct rank_processes, processes, &ranks)
+        if (holds_ranks)
+            signal_all(processes, SIGCONT);
     review_time = earlier(review_time, loop_now() + REVIEW_INTERVAL);
 }
 

@@ -127,7 +127,8 @@ int64_t ending_progress(struct supervisor *supervisor, struct launch *launch)
             report_overdue(supervisor, launch);
         ending_kill_job(supervisor, launch);
     } else {
-        send_signal(supervisor, FRAME_TERMINATE, launch->number, launch->next_signal);
+        send_signal(supervisor, FRAME_TERMINATE, supervisor->is_ending ? ALL_JOBS : launch->number,
+                    launch->next_signal);
         deadlock_detector_reset(&supervisor->detector);
         launch->next_signal = SIGKILL;
         launch->signal_time = supervisor->now + grace_period(supervisor);
