@@ -13,15 +13,16 @@ enum { BYTES = 40000, ROUNDS = 3 };
 static const char *fatal_call = "";
 static bool is_victim;
 static bool leaves_lock;
+static bool forks;
 static char data[BYTES];
 
-/* A child keeps the descriptor open and so the lock taken, as a server does for a host that it has lost. It
- * ends with the job. */
+/* A child of fork does not keep the descriptor. One that the library does not hear of does, and so keeps the
+ * lock taken, as a server does for a host that it has lost. Both end with the job. */
 static void pass(const char *call)
 {
     if (!is_victim || strcmp(call, fatal_call) != 0)
         return;
-    if (leaves_lock && fork() == 0) {
+    if ((forks && fork() == 0) || (leaves_lock && syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0)) {
         while (access("over", F_OK) != 0)
             usleep(10000);
         _exit(0);
@@ -104,6 +105,7 @@ static void use_file(const char *place)
     OK(MPIX_Comm_agree(MPI_COMM_WORLD, &flag));
     fatal_call = "pwrite";
     leaves_lock = strcmp(place, "orphaned-lock") == 0;
+    forks = strcmp(place, "lock-and-child") == 0;
     if (strstr(place, "lock"))
         die_with_lock(file);
     else if (strcmp(place, "aggregator") == 0)

@@ -21,3 +21,7 @@ def test_survivors_return(tmp_path, place, victim, transports):
 
 def test_a_lock_that_outlives_its_holder(tmp_path):
     check_survivors(tmp_path, "orphaned-lock", 1, "shm")
+
+
+def test_a_forked_child_does_not_keep_the_lock(tmp_path):
+    check_survivors(tmp_path, "lock-and-child", 1, "shm")
