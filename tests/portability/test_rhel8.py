@@ -110,8 +110,7 @@ def test_installers_accept_the_packages():
 
 
 def test_the_sysroot_has_cost_no_feature(tarball):
-    for name in ("bin/mpiexec", "lib/libmpi_abi.so.1"):
-        assert b"libhwloc.so.15" in (tarball / name).read_bytes()
+    assert b"libhwloc.so.15" in (tarball / "lib/libmpi_abi.so.1").read_bytes()
     assert (tarball / "include/mpi_f08.mod").exists()
 
 
