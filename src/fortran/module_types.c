@@ -32,10 +32,16 @@ struct virtual_table {
 #define HANDLE_TYPE(module, kind) DERIVED_TYPE(module, module##_##kind, sizeof(int))
 #define MPI_TYPES(module)                                                                                    \
     HANDLE_TYPE(module, Mpi_comm)                                                                            \
-    HANDLE_TYPE(module, Mpi_datatype) HANDLE_TYPE(module, Mpi_errhandler) HANDLE_TYPE(module, Mpi_file)      \
-        HANDLE_TYPE(module, Mpi_group) HANDLE_TYPE(module, Mpi_info) HANDLE_TYPE(module, Mpi_message)        \
-            HANDLE_TYPE(module, Mpi_op) HANDLE_TYPE(module, Mpi_request) HANDLE_TYPE(module, Mpi_session)    \
-                HANDLE_TYPE(module, Mpi_win) DERIVED_TYPE(module, module##_Mpi_status, sizeof(MPI_Status))
+    HANDLE_TYPE(module, Mpi_datatype)                                                                        \
+    HANDLE_TYPE(module, Mpi_errhandler)                                                                      \
+    HANDLE_TYPE(module, Mpi_file)                                                                            \
+    HANDLE_TYPE(module, Mpi_group)                                                                           \
+    HANDLE_TYPE(module, Mpi_info)                                                                            \
+    HANDLE_TYPE(module, Mpi_message)                                                                         \
+    HANDLE_TYPE(module, Mpi_op)                                                                              \
+    HANDLE_TYPE(module, Mpi_request)                                                                         \
+    HANDLE_TYPE(module, Mpi_session)                                                                         \
+    HANDLE_TYPE(module, Mpi_win) DERIVED_TYPE(module, module##_Mpi_status, sizeof(MPI_Status))
 
 /* A module that uses iso_c_binding has that one's types too. */
 #define POINTER_TYPES(module)                                                                                \
