@@ -238,10 +238,11 @@ def test_shares_are_disjoint_complete_and_no_smaller_than_even_ones(hosts, ranks
     assert shown == [machines.ranges(share) for share in shares]
 
 
-def test_a_small_job_reads_few_files_on_a_large_host(hosts):
+@pytest.mark.parametrize(("options", "files"), [("-n 2", 2), ("-n 2 --bind-to none", 0)])
+def test_a_small_job_reads_few_files_on_a_large_host(hosts, options, files):
     tracer = [harness.need_program("strace"), "-f", "-e", "trace=openat", harness.MPIEXEC]
-    result = hosts.launch("-n 2 true", tracer, host="huge", env={"LSAN_OPTIONS": "detect_leaks=0"})
-    assert len(re.findall(r"/sys/devices/system/(cpu/cpu|node)", result.stderr)) == 2
+    result = hosts.launch(f"{options} true", tracer, host="huge", env={"LSAN_OPTIONS": "detect_leaks=0"})
+    assert len(re.findall(r"/sys/devices/system/(cpu/cpu|node)", result.stderr)) == files
 
 
 def real_cpus(*words, prefix=()):

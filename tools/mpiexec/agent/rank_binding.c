@@ -74,13 +74,23 @@ static bool may_bind(void)
     return sched_getaffinity(0, sizeof own, own.sets) == 0 && sched_setaffinity(0, sizeof own, own.sets) == 0;
 }
 
+/* Whether that is certain without the topology, which takes time to read. */
+static bool stay_unbound(const struct host_job *job, bool is_plain)
+{
+    struct cpu_mask own;
+    if (job->binding.kind == BIND_NONE)
+        return binding_uses_whole_host(&job->binding) && !job->binding.is_reported;
+    return is_plain && (job->count == 1 || (sched_getaffinity(0, sizeof own, own.sets) == 0 &&
+                                            job->count > cpu_mask_count(&own)));
+}
+
 char *rank_binding_choose(int job_number, const struct host_job *job, const char *visible_gpus,
                           struct seat *seats)
 {
     const struct binding *binding = &job->binding;
     struct neighbors neighbors = find_neighbors();
     bool is_plain = binding_is_default(binding) && !binding->is_reported && neighbors.ranks == 0;
-    if (is_plain && job->count == 1)
+    if (stay_unbound(job, is_plain))
         return NULL;
     struct topology topology = read_topology(is_plain ? job->count : 0);
     if (binding_has_gpus(binding))

@@ -103,10 +103,15 @@ static inline bool binding_has_gpus(const struct binding *binding)
     return binding->takes_nearest_gpu || binding->gpus_per_rank > 0;
 }
 
+static inline bool binding_uses_whole_host(const struct binding *binding)
+{
+    return !binding->cpu_set && !binding->excluded && !binding->uses_first_threads &&
+           !binding_has_gpus(binding);
+}
+
 static inline bool binding_is_default(const struct binding *binding)
 {
-    return binding->kind == BIND_SHARES && !binding->cpu_set && !binding->excluded &&
-           !binding->uses_first_threads && !binding_has_gpus(binding);
+    return binding->kind == BIND_SHARES && binding_uses_whole_host(binding);
 }
 
 /* The texts point into the message, and the ranks are from malloc. */
