@@ -1,5 +1,8 @@
 /* The module's entry: makes UCX's worker, polls it, and says what it can do. */
+#include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
+#include <ucs/async/async_fwd.h>
 #include <unistd.h>
 
 #include "transport/ucx/module/internal.h"
@@ -9,8 +12,9 @@ enum { FRAGMENT_BYTES = 8 * KIB, TCP_FRAGMENT_BYTES = 32 * KIB };
 
 _Static_assert(FRAGMENT_BYTES + FABRIC_LABEL_LIMIT < CARD_ZERO_COPY_BYTES, "UCX must not register a message");
 
-/* The process that has to remove UCX's files, or 0. */
-static pid_t owner_of_files;
+/* The process that has made the worker, or 0. A child of fork has neither UCX's thread nor its files. */
+static pid_t owner;
+static bool has_files;
 
 static bool progress(void)
 {
@@ -92,8 +96,8 @@ static const char *open_port(const struct ucx_host *host, const struct fabric_us
     const char *failure = ucx_make_context(host);
     if (!failure)
         failure = open_worker(host, port);
-    if (ucx.worker && getenv("UCX_POSIX_USE_PROC_LINK") && ucx_has_transport("posix"))
-        owner_of_files = getpid();
+    owner = ucx.worker ? getpid() : 0;
+    has_files = ucx.worker && getenv("UCX_POSIX_USE_PROC_LINK") && ucx_has_transport("posix");
     if (failure)
         return failure;
     describe(host, port);
@@ -102,15 +106,41 @@ static const char *open_port(const struct ucx_host *host, const struct fabric_us
     return NULL;
 }
 
+static void sleep_for_good(int descriptor, ucs_event_set_types_t events, void *answer)
+{
+    (void)descriptor;
+    (void)events;
+    close(*(int *)answer);
+    for (;;)
+        pause();
+}
+
+/* UCX's destructors free what its thread looks up at each tick of a timer, and leave that thread running. So
+ * it is given a last event, from which it does not return. */
+static void stop_thread(void)
+{
+    enum { PATIENCE_MILLISECONDS = 2000 };
+    static int event[2];
+    static int answer[2];
+    if (pipe2(event, O_CLOEXEC) != 0 || pipe2(answer, O_CLOEXEC) != 0 ||
+        ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD_SPINLOCK, event[0], UCS_EVENT_SET_EVREAD,
+                                    sleep_for_good, &answer[1], NULL) != UCS_OK)
+        return;
+    if (write(event[1], "", 1) == 1)
+        poll(&(struct pollfd){.fd = answer[0], .events = POLLIN}, 1, PATIENCE_MILLISECONDS);
+}
+
 /* Sessions may open again until the process ends, and then the kernel frees all that UCX holds. Only its
  * shared memory may have names in /dev/shm. UCX would warn of each send to a peer that has left, which it
  * offers no way to cancel. */
-__attribute__((destructor)) static void remove_files(void)
+__attribute__((destructor)) static void prepare_exit(void)
 {
-    if (owner_of_files != getpid())
+    if (owner != getpid())
         return;
     ucx_silence();
-    ucp_worker_destroy(ucx.worker);
+    if (has_files)
+        ucp_worker_destroy(ucx.worker);
+    stop_thread();
 }
 
 __attribute__((visibility("default")))
