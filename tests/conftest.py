@@ -160,9 +160,8 @@ class ProgramRun(pytest.Item):
                 release = release if (name, release) in fabrics.ON_VERBS else "newest"
                 print(f"over the {release} {name} and verbs")
                 guests = shared_rig(self.config, RDMA_GUESTS, boot_rdma_guests)
-                return functools.partial(guests.mpiexec, timeout=GUEST_SECONDS), settings | fabrics.on_verbs(
-                    name, release
-                )
+                settings = settings | fabrics.on_verbs(name, release) | {"TMPDIR": str(guests.shared)}
+                return functools.partial(guests.mpiexec, timeout=GUEST_SECONDS), settings
             print(f"over the {release} {name} and its {way}")
             settings = fabrics.LIBRARIES[name].settings(release, way) | settings
             spans_hosts = name == "ofi" or way == "tcp"

@@ -148,7 +148,8 @@ static void check_file(MPI_Comm comm)
 {
     int rank = rank_in(comm);
     int size = size_of(comm);
-    char path[] = "/tmp/dunlin-merged-XXXXXX";
+    char path[256];
+    snprintf(path, sizeof path, "%.200s/dunlin-merged-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     if (rank == 0)
         CHECK_EQUAL(close(mkstemp(path)), 0);
     MPI_Bcast(path, sizeof path, MPI_CHAR, 0, comm);
